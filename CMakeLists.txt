@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(airlock VERSION 0.1.0 LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  message(FATAL_ERROR "GCC 12 destroys temporaries in a co_await expression wrongly. "
+                      "Build with Clang: cmake --preset default")
+endif()
+
+option(AIRLOCK_SANITIZE "Build with ASan and UBSan" OFF)
+
+include(cmake/Targets.cmake)
+
+foreach(folder base policy wire guest jail gateway shim vm store sandbox image daemon client cli)
+  add_subdirectory(src/${folder})
+endforeach()
+add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

@@ -1,0 +1,52 @@
+# Compiler settings, and the two kinds of target that every folder is made of.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_program(CCACHE ccache)
+if(CCACHE)
+  # Without this sloppiness ccache passes over every file that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
+endif()
+
+include_directories(${PROJECT_SOURCE_DIR}/src)
+add_compile_definitions(
+  _GLIBCXX_ASSERTIONS
+  BOOST_ASIO_SEPARATE_COMPILATION
+  BOOST_ASIO_NO_DEPRECATED
+  AIRLOCK_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+  -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers
+  -fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+add_link_options(LINKER:--as-needed,--gc-sections,-z,relro,-z,now)
+if(AIRLOCK_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# System libraries are named bare (-lname), so that the guest's static link finds their archives.
+function(airlock_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC ${ARG_LINKS})
+  if(NOT name STREQUAL "base")
+    target_precompile_headers(${name} REUSE_FROM base)
+  endif()
+endfunction()
+
+function(airlock_program name)
+  cmake_parse_arguments(ARG "STATIC" "" "SOURCES;LINKS" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_precompile_headers(${name} REUSE_FROM base)
+  target_link_libraries(${name} PRIVATE ${ARG_LINKS})
+  if(ARG_STATIC)
+    target_link_options(${name} PRIVATE -static -s)
+  else()
+    target_link_libraries(${name} PRIVATE fmt)
+  endif()
+endfunction()

@@ -1,0 +1,38 @@
+// Every fact about the CPU architecture. A port starts here.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#if !defined(__x86_64__)
+#error "Airlock runs on x86-64 only"
+#endif
+
+namespace airlock::arch {
+
+inline constexpr std::string_view kName = "x86_64";
+inline constexpr std::string_view kDebianName = "amd64";
+inline constexpr size_t kPageSize = 4096;
+
+inline constexpr std::string_view kQemuProgram = "qemu-system-x86_64";
+// QEMU's default firmware can leave the ACPI tables corrupt when there is an initramfs, hence qboot.
+inline constexpr std::string_view kQemuMachine = "microvm,x-option-roms=off";
+inline constexpr std::string_view kQemuFirmware = "qboot.rom";
+// Without `arat` an idle guest ticks at 250 Hz.
+inline constexpr std::string_view kQemuEmulatedCpu = "Nehalem,+arat";
+
+// A reboot or a panic ends the VMM. There is no keyboard, and probing for one takes half a second.
+inline constexpr std::string_view kKernelArguments =
+    "console=ttyS0 reboot=t panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
+
+// Offsets in a bzImage's setup header (the kernel's Documentation/arch/x86/boot.rst).
+struct BootHeader {
+  static constexpr size_t kSetupSectors = 0x1f1;
+  static constexpr size_t kMagic = 0x202;
+  static constexpr size_t kPayloadOffset = 0x248;
+  static constexpr size_t kPayloadLength = 0x24c;
+};
+
+inline unsigned long long cycle_counter() { return __builtin_ia32_rdtsc(); }
+
+}  // namespace airlock::arch

@@ -1,0 +1,145 @@
+// Structured concurrency on one Asio event loop. A coroutine is always awaited, raced or held by a TaskGroup,
+// so it has an owner. It may take references, which must then outlive that await or group.
+//
+// Cancellation is an exception, thrown from the pending co_await and from every later one. It is not an
+// Error, so `catch (const Error&)` never swallows it.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/this_coro.hpp>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+namespace airlock {
+
+template <class T = void>
+using Task = boost::asio::awaitable<T>;
+using Executor = boost::asio::any_io_executor;
+inline constexpr auto this_executor = boost::asio::this_coro::executor;
+
+// Runs a loop until `main` ends, and rethrows what it threw.
+void run_loop(Task<> main);
+
+Task<> sleep_for(Duration duration);
+Task<> wait_forever();
+// Lets everything else that is ready run first.
+Task<> yield();
+
+// Runs both until one ends, then cancels the other and waits for it. Returns whether `first` was the one, or
+// rethrows what that one threw.
+Task<bool> race(Task<> first, Task<> second);
+// Runs both to their ends. If one throws, the other is cancelled.
+Task<> both(Task<> first, Task<> second);
+
+// Runs a task to its end. A cancellation takes effect only after that.
+Task<> shield(Task<> task);
+// Runs `cleanup`, shielded, however `body` ends.
+Task<> finally(Task<> body, Task<> cleanup);
+
+// Awaits a task and returns its Error, if any: co_await is not allowed in a catch block.
+Task<std::optional<Error>> attempt(Task<> task);
+
+// Awaits a task and stores its result, for use with the functions above.
+template <class T, class Target>
+Task<> store_result(Task<T> task, Target& target) {
+  target = co_await std::move(task);
+}
+
+template <class T>
+Task<> discard_result(Task<T> task) {
+  co_await std::move(task);
+}
+
+// Throws "timed out waiting for <what>".
+Task<> with_timeout(Duration limit, std::string_view what, Task<> task);
+template <class T>
+Task<T> with_timeout(Duration limit, std::string_view what, Task<T> task) {
+  std::optional<T> result;
+  co_await with_timeout(limit, what, store_result(std::move(task), result));
+  co_return std::move(result).value();
+}
+
+// Runs blocking work on a thread of its own. It cannot be cancelled, so `work` may capture by reference.
+Task<> offload_void(std::function<void()> work);
+template <class Work, class T = std::invoke_result_t<Work>>
+Task<T> offload(Work work) {
+  if constexpr (std::is_void_v<T>) {
+    co_await offload_void(std::ref(work));
+  } else {
+    std::optional<T> result;
+    co_await offload_void([&] { result.emplace(work()); });
+    co_return std::move(result).value();
+  }
+}
+
+// Wakes coroutines that wait for some state to change. They recheck the state in a loop.
+class Condition {
+ public:
+  Condition();
+  ~Condition();
+  Task<> wait();
+  void notify_all();
+
+ private:
+  struct Timer;
+  std::unique_ptr<Timer> timer_;
+};
+
+// Something that happens once.
+class Event {
+ public:
+  void set();
+  bool is_set() const { return set_; }
+  Task<> wait();
+
+ private:
+  bool set_ = false;
+  Condition changed_;
+};
+
+class AsyncMutex {
+  struct Unlock {
+    void operator()(AsyncMutex* mutex) const;
+  };
+
+ public:
+  using Guard = std::unique_ptr<AsyncMutex, Unlock>;
+  Task<Guard> lock();
+
+ private:
+  bool locked_ = false;
+  Condition released_;
+};
+
+// Owns background coroutines. Await stop() before destroying what they refer to; the destructor only cancels.
+// An exception that escapes one of them is logged.
+class TaskGroup {
+ public:
+  explicit TaskGroup(Executor executor);
+  TaskGroup(const TaskGroup&) = delete;
+  TaskGroup& operator=(const TaskGroup&) = delete;
+  ~TaskGroup();
+
+  // Does nothing once stop() has been called.
+  void spawn(Task<> task);
+  size_t size() const;
+  // Waits until at most `count` tasks are left.
+  Task<> drain(size_t count = 0);
+  // Cancels every task and waits for them.
+  Task<> stop();
+  // Awaits `body`, then stops the group, also if `body` throws or is cancelled.
+  Task<> run_with(Task<> body) { return finally(std::move(body), stop()); }
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace airlock

@@ -1,0 +1,29 @@
+#include "base/clock.h"
+
+#include <ctime>
+
+#include <fmt/core.h>
+
+namespace airlock {
+
+int64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+int64_t now_ms() { return now_ns() / 1'000'000; }
+
+std::string format_time(int64_t ms) {
+  // A guest can report any time at all; keep it within four-digit years.
+  ms = std::clamp<int64_t>(ms, 0, 253'402'300'799'999);
+  const time_t seconds = ms / 1000;
+  tm t{};
+  ::gmtime_r(&seconds, &t);
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", t.tm_year + 1900, t.tm_mon + 1, t.tm_mday,
+                     t.tm_hour, t.tm_min, t.tm_sec, ms % 1000);
+}
+
+Duration elapsed_since(SteadyClock::time_point start) {
+  return std::chrono::duration_cast<Duration>(SteadyClock::now() - start);
+}
+
+}  // namespace airlock

@@ -1,0 +1,21 @@
+#include "base/home.h"
+
+#include "base/files.h"
+#include "base/process.h"
+
+namespace airlock {
+
+Path default_home() {
+  if (const auto home = environment_variable("AIRLOCK_HOME")) return fs::absolute(*home);
+  if (const auto state = environment_variable("XDG_STATE_HOME")) return fs::absolute(*state) / "airlock";
+  if (const auto user = environment_variable("HOME")) return fs::absolute(*user) / ".local/state/airlock";
+  fail(Code::invalid_request, "set AIRLOCK_HOME to a folder for Airlock's state");
+}
+
+void create_home(const Path& home) {
+  std::error_code error;
+  if (fs::create_directories(home, error)) fs::permissions(home, fs::perms::owner_all);
+  if (error) fail_system(error.value(), "create the state folder " + home.native());
+}
+
+}  // namespace airlock

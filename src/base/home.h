@@ -1,0 +1,17 @@
+// Where the state folder is, and how a client finds the daemon in it.
+#pragma once
+
+#include "base/fd.h"
+
+namespace airlock {
+
+// $AIRLOCK_HOME, or `airlock` in the user's folder for state.
+Path default_home();
+
+inline Path daemon_socket(const Path& home) { return home / "airlock.sock"; }
+inline Path daemon_log(const Path& home) { return home / "daemon.log"; }
+
+// Creates the folder, for its owner alone, if it does not exist.
+void create_home(const Path& home);
+
+}  // namespace airlock

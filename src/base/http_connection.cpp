@@ -1,0 +1,65 @@
+#include "base/http_connection.h"
+
+#include "base/text.h"
+
+namespace airlock::http {
+
+Task<bool> Connection::fill(size_t count) {
+  const size_t got = co_await stream_.read_some(input_.prepare(count));
+  input_.commit(got);
+  co_return got > 0;
+}
+
+Task<std::optional<Head>> Connection::read_head(Parser::Expect expect) {
+  Parser& parser = parser_.emplace(expect);
+  for (;;) {
+    if (auto head = parser.parse_head(input_)) co_return head;
+    if (co_await fill(4096)) continue;
+    if (!has_unread_input()) co_return std::nullopt;
+    parser.end_of_input();
+  }
+}
+
+Task<std::string_view> Connection::read_body() {
+  Parser& parser = parser_.value();
+  for (;;) {
+    if (const auto piece = parser.parse_body(input_)) co_return *piece;
+    if (!co_await fill(65536)) parser.end_of_input();
+  }
+}
+
+Task<std::string> Connection::read_whole_body(size_t limit) {
+  std::string body;
+  for (auto piece = co_await read_body(); !piece.empty(); piece = co_await read_body()) {
+    if (piece.size() > limit - body.size()) fail(Code::too_large, "the body is longer than {} bytes", limit);
+    body += piece;
+  }
+  co_return body;
+}
+
+Task<> Connection::write_head(const Head& head, std::string_view body) {
+  chunking_ = head.framing.kind == Framing::chunked;
+  std::string bytes = serialize(head);
+  bytes += chunking_ ? encode_chunk(body) : body;
+  co_await stream_.write(bytes);
+}
+
+Task<> Connection::write_body(std::string_view bytes) {
+  if (chunking_) {
+    co_await stream_.write(encode_chunk(bytes));
+  } else {
+    co_await stream_.write(bytes);
+  }
+}
+
+Task<> Connection::end_body() {
+  if (chunking_) co_await stream_.write(kLastChunk);
+}
+
+Task<> Connection::invite_body(const Head& request) {
+  if (!request.http_1_0 && equal_ignoring_case(request.headers.get("Expect").value_or(""), "100-continue")) {
+    co_await stream_.write("HTTP/1.1 100 Continue\r\n\r\n");
+  }
+}
+
+}  // namespace airlock::http

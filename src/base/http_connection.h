@@ -1,0 +1,41 @@
+// HTTP/1.1 messages over a stream, for either side of it. Bodies pass piece by piece, in constant memory.
+#pragma once
+
+#include <optional>
+
+#include "base/http_parser.h"
+#include "base/stream.h"
+
+namespace airlock::http {
+
+// One coroutine may read while another writes. The stream must outlive this.
+class Connection {
+ public:
+  explicit Connection(Stream& stream) : stream_(stream) {}
+
+  // Empty if the peer closed the connection between messages.
+  Task<std::optional<Head>> read_head(Parser::Expect expect);
+  // Empty at the end of the body; valid until the next read.
+  Task<std::string_view> read_body();
+  // Throws too_large past `limit`.
+  Task<std::string> read_whole_body(size_t limit);
+  bool body_was_read() const { return parser_ && parser_->done(); }
+  bool has_unread_input() const { return !input_.data().empty(); }
+
+  // Sends the head, together with the body's start if there is one.
+  Task<> write_head(const Head& head, std::string_view body = {});
+  Task<> write_body(std::string_view bytes);
+  Task<> end_body();
+  // Tells a client that sent `Expect: 100-continue` to go on.
+  Task<> invite_body(const Head& request);
+
+ private:
+  Task<bool> fill(size_t count);
+
+  Stream& stream_;
+  ReadBuffer input_;
+  std::optional<Parser> parser_;
+  bool chunking_ = false;
+};
+
+}  // namespace airlock::http

@@ -1,0 +1,48 @@
+#include "base/json.h"
+
+#include <boost/json/serialize.hpp>
+#include <boost/json/stream_parser.hpp>
+
+namespace airlock {
+
+json::value parse_json(std::string_view text) {
+  json::parse_options options;
+  options.allow_invalid_utf8 = true;
+  json::stream_parser parser({}, options);
+  json::error_code error;
+  const size_t consumed = parser.write(without_bom(text), error);
+  if (!error) parser.finish(error);
+  // The text is not quoted back, since it may hold a secret.
+  if (error) fail(Code::invalid_request, "malformed JSON at byte {}: {}", consumed, error.message());
+  return parser.release();
+}
+
+std::string to_text(const json::value& value) { return json::serialize(value); }
+
+namespace json_detail {
+
+void wrong_type(const std::string& where, std::string_view expected) {
+  fail(Code::invalid_request, "{} must be {}", where.empty() ? "the JSON value" : "field " + quote(where),
+       expected);
+}
+
+void unknown_field(const std::string& where, const std::vector<std::string>& known) {
+  fail(Code::invalid_request, "unknown field {}; the fields here are: {}", quote(where), join(known, ", "));
+}
+
+std::string member_path(const std::string& parent, std::string_view name) {
+  return parent.empty() ? std::string(name) : fmt::format("{}.{}", parent, name);
+}
+
+std::string_view string_at(const json::value& value, const std::string& where) {
+  if (!value.is_string()) wrong_type(where, "a string");
+  return value.get_string();
+}
+
+const json::object& object_at(const json::value& value, const std::string& where) {
+  if (!value.is_object()) wrong_type(where, "an object");
+  return value.get_object();
+}
+
+}  // namespace json_detail
+}  // namespace airlock

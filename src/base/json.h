@@ -1,0 +1,172 @@
+// JSON to and from plain structs. A struct lists its members once, with BOOST_DESCRIBE_STRUCT; a member that
+// the input leaves out keeps its default. A type with `parse` and `str` travels as a string.
+#pragma once
+
+#include <concepts>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <boost/describe.hpp>
+#include <boost/json/value.hpp>
+#include <boost/mp11.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace airlock {
+
+namespace json = boost::json;
+using StringMap = std::map<std::string, std::string>;
+
+// Strings may hold any bytes, since arguments and file names do. Throws invalid_request.
+json::value parse_json(std::string_view text);
+std::string to_text(const json::value& value);
+
+// Users' input refuses unknown fields. Our programs ignore them, so that old and new versions can talk.
+enum class UnknownFields : uint8_t { refuse, ignore };
+
+template <class Enum>
+std::string_view name_of(Enum value) {
+  return boost::describe::enum_to_string(value, "unknown");
+}
+
+namespace json_detail {
+
+template <class T>
+concept Textual = requires(const T& value) {
+  { T::parse(std::string_view()) } -> std::same_as<T>;
+  value.str();
+};
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+template <class T>
+concept List = std::same_as<T, std::vector<typename T::value_type>>;
+template <class T>
+concept Map = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
+
+template <class T>
+using Members = boost::describe::describe_members<T, boost::describe::mod_public>;
+
+// A member that would be a keyword ends in '_', which its field does not.
+constexpr std::string_view field_name(std::string_view member) {
+  return member.substr(0, member.find_last_not_of('_') + 1);
+}
+
+[[noreturn]] void wrong_type(const std::string& where, std::string_view expected);
+[[noreturn]] void unknown_field(const std::string& where, const std::vector<std::string>& known);
+std::string member_path(const std::string& parent, std::string_view name);
+std::string_view string_at(const json::value& value, const std::string& where);
+const json::object& object_at(const json::value& value, const std::string& where);
+
+}  // namespace json_detail
+
+template <class T>
+json::value to_json(const T& value) {
+  using namespace json_detail;
+  if constexpr (std::is_enum_v<T>) {
+    return json::string(name_of(value));
+  } else if constexpr (std::same_as<T, std::string>) {
+    return json::string(value);
+  } else if constexpr (std::is_arithmetic_v<T> || std::same_as<T, json::value>) {
+    return json::value(value);
+  } else if constexpr (Textual<T>) {
+    return json::string(value.str());
+  } else if constexpr (Optional<T>) {
+    return value ? to_json(*value) : json::value();
+  } else if constexpr (List<T>) {
+    json::array items;
+    for (const auto& item : value) items.push_back(to_json(item));
+    return items;
+  } else {
+    json::object fields;
+    if constexpr (Map<T>) {
+      for (const auto& [key, item] : value) fields[key] = to_json(item);
+    } else {
+      boost::mp11::mp_for_each<Members<T>>(
+          [&](auto member) { fields[field_name(member.name)] = to_json(value.*member.pointer); });
+    }
+    return fields;
+  }
+}
+
+// Throws invalid_request, naming the field at fault.
+template <class T>
+T from_json(const json::value& value, UnknownFields unknown, const std::string& where = {}) {
+  using namespace json_detail;
+  if constexpr (std::same_as<T, json::value>) {
+    return value;
+  } else if constexpr (std::same_as<T, bool>) {
+    if (!value.is_bool()) wrong_type(where, "true or false");
+    return value.get_bool();
+  } else if constexpr (std::is_integral_v<T>) {
+    json::error_code error;
+    const auto number = value.to_number<T>(error);
+    if (error) {
+      wrong_type(where, fmt::format("a whole number from {} to {}", std::numeric_limits<T>::min(),
+                                    std::numeric_limits<T>::max()));
+    }
+    return number;
+  } else if constexpr (std::is_enum_v<T>) {
+    std::vector<std::string> names;
+    std::optional<T> found;
+    boost::mp11::mp_for_each<boost::describe::describe_enumerators<T>>([&](auto enumerator) {
+      names.emplace_back(enumerator.name);
+      if (string_at(value, where) == enumerator.name) found = enumerator.value;
+    });
+    if (!found) wrong_type(where, "one of " + join(names, ", "));
+    return *found;
+  } else if constexpr (std::same_as<T, std::string>) {
+    return std::string(string_at(value, where));
+  } else if constexpr (Textual<T>) {
+    return T::parse(string_at(value, where));
+  } else if constexpr (Optional<T>) {
+    if (value.is_null()) return std::nullopt;
+    return from_json<typename T::value_type>(value, unknown, where);
+  } else if constexpr (List<T>) {
+    if (!value.is_array()) wrong_type(where, "an array");
+    T items;
+    for (const auto& item : value.get_array()) {
+      items.push_back(
+          from_json<typename T::value_type>(item, unknown, fmt::format("{}[{}]", where, items.size())));
+    }
+    return items;
+  } else if constexpr (Map<T>) {
+    T items;
+    for (const auto& field : object_at(value, where)) {
+      items[field.key()] =
+          from_json<typename T::mapped_type>(field.value(), unknown, member_path(where, field.key()));
+    }
+    return items;
+  } else {
+    T result{};
+    for (const auto& field : object_at(value, where)) {
+      const std::string path = member_path(where, field.key());
+      bool known = false;
+      boost::mp11::mp_for_each<Members<T>>([&](auto member) {
+        if (field.key() != field_name(member.name)) return;
+        auto& target = result.*member.pointer;
+        target = from_json<std::remove_reference_t<decltype(target)>>(field.value(), unknown, path);
+        known = true;
+      });
+      if (known || unknown == UnknownFields::ignore) continue;
+      std::vector<std::string> names;
+      boost::mp11::mp_for_each<Members<T>>([&](auto member) { names.emplace_back(field_name(member.name)); });
+      unknown_field(path, names);
+    }
+    return result;
+  }
+}
+
+template <class T>
+std::string encode(const T& value) {
+  return to_text(to_json(value));
+}
+
+template <class T>
+T decode(std::string_view text, UnknownFields unknown = UnknownFields::ignore) {
+  return from_json<T>(parse_json(text), unknown);
+}
+
+}  // namespace airlock

@@ -1,0 +1,53 @@
+// Making, connecting and accepting sockets.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <sys/socket.h>
+
+#include "base/stream.h"
+
+namespace airlock {
+
+class SocketAddress {
+ public:
+  // `host` is an IPv4 or IPv6 address, not a name.
+  static SocketAddress from(std::string_view host, uint16_t port);
+  static SocketAddress local_of(int socket);
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  socklen_t size() const;
+  int family() const { return storage_.ss_family; }
+  // "192.0.2.1:80" or "[2001:db8::1]:80".
+  std::string str() const;
+
+ private:
+  sockaddr_storage storage_{};
+};
+
+struct HostPort {
+  std::string host;  // Without brackets.
+  std::optional<uint16_t> port;
+};
+// Splits "host", "host:port" or "[v6]:port". Empty if the port is not a number from 0 to 65535.
+std::optional<HostPort> split_host_port(std::string_view text);
+
+Fd make_socket(int family, int type);
+std::pair<Fd, Fd> make_socket_pair();
+void set_socket_option(int socket, int level, int option, int value);
+
+// Binds, and listens too if `type` is SOCK_STREAM.
+Fd listen_on(const SocketAddress& address, int type = SOCK_STREAM);
+Task<Fd> accept_from(Pollable& listener);
+// Connects a TCP socket, and turns Nagle's algorithm off. Throws `unreachable`.
+Task<Fd> connect_to(Fd socket, SocketAddress address);
+
+// Paths may be longer than sockaddr_un allows. Listening replaces an old socket.
+Fd listen_unix(const Path& path);
+// Empty if nothing listens there. Follows no link in the last component.
+std::optional<Fd> connect_unix(const Path& path, int flags = SOCK_NONBLOCK);
+
+}  // namespace airlock

@@ -1,0 +1,138 @@
+#include "policy/request.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "base/sockets.h"
+#include "base/text.h"
+
+namespace airlock::policy {
+namespace {
+
+constexpr auto kHopHeaders =
+    std::to_array<std::string_view>({"connection", "keep-alive", "proxy-connection", "proxy-authorization",
+                                     "te", "trailer", "upgrade", "http2-settings"});
+
+// CDNs and frameworks let these override the host, path or method that was judged.
+constexpr auto kReroutingHeaders = std::to_array<std::string_view>({"forwarded",
+                                                                    "x-forwarded-host",
+                                                                    "x-forwarded-server",
+                                                                    "x-forwarded-port",
+                                                                    "x-forwarded-proto",
+                                                                    "x-forwarded-scheme",
+                                                                    "x-forwarded-prefix",
+                                                                    "x-forwarded-uri",
+                                                                    "x-forwarded-path",
+                                                                    "x-host",
+                                                                    "x-original-host",
+                                                                    "x-http-host-override",
+                                                                    "x-original-url",
+                                                                    "x-original-uri",
+                                                                    "x-rewrite-url",
+                                                                    "x-override-url",
+                                                                    "x-http-method-override",
+                                                                    "x-http-method",
+                                                                    "x-method-override",
+                                                                    "fastly-orig-host",
+                                                                    "alt-used"});
+
+constexpr auto kRebuiltHeaders =
+    std::to_array<std::string_view>({"host", "expect", "content-length", "transfer-encoding"});
+
+uint16_t default_port(bool tls) { return tls ? 443 : 80; }
+
+HostName destination(std::string_view name) {
+  try {
+    return HostName::parse(name);
+  } catch (const Error& error) {
+    throw Error(Code::forbidden, error.what());
+  }
+}
+
+HostName host_of(std::string_view authority, const Transport& transport) {
+  const auto parts = split_host_port(authority);
+  if (!parts) fail(Code::invalid_request, "{} is not a host and port", quote(authority));
+  if (parts->port.value_or(transport.port) != transport.port) {
+    fail(Code::forbidden, "the request names {} but was sent to port {}", quote(authority), transport.port);
+  }
+  return destination(parts->host);
+}
+
+void require_same(const HostName& host, const HostName& other, std::string_view where) {
+  if (host != other)
+    fail(Code::forbidden, "the Host header says {} but {} says {}", host.str(), where, other.str());
+}
+
+void strip_hop_headers(http::Headers& headers) {
+  std::vector<std::string> named;
+  for (const auto& header : headers) {
+    if (!equal_ignoring_case(header.name, "Connection")) continue;
+    for (const auto name : split(header.value, ',')) named.emplace_back(trim(name));
+  }
+  for (const auto& name : named) headers.remove(name);
+  for (const auto name : kHopHeaders) headers.remove(name);
+}
+
+}  // namespace
+
+Request Request::interpret(const http::Head& head, const Transport& transport) {
+  if (head.method != to_upper(head.method)) fail(Code::invalid_request, "the method must be in capitals");
+  if (head.method == "CONNECT")
+    fail(Code::forbidden, "CONNECT is not allowed: no proxy setting is needed here");
+  if (head.headers.count("Host") != 1) fail(Code::invalid_request, "a request needs exactly one Host header");
+  const HostName host = host_of(head.headers.get("Host").value_or(""), transport);
+  if (transport.tls) {
+    if (transport.server_name.empty()) fail(Code::forbidden, "the TLS handshake named no server (SNI)");
+    require_same(host, destination(transport.server_name), "the TLS handshake");
+  }
+
+  std::string target = head.target;
+  if (!target.starts_with('/')) {
+    const std::string_view scheme = transport.tls ? "https://" : "http://";
+    if (!to_lower(target).starts_with(scheme)) {
+      fail(Code::invalid_request, "the target {} is neither a path nor a URL that starts with {}",
+           quote(target), scheme);
+    }
+    const size_t end = std::min(target.find_first_of("/?", scheme.size()), target.size());
+    require_same(host, host_of(target.substr(scheme.size(), end - scheme.size()), transport), "the URL");
+    target.erase(0, end);
+    if (!target.starts_with('/')) target.insert(0, "/");
+  }
+  const auto [path, query] = cut(target, '?');
+  return {head.method,
+          transport.tls,
+          host,
+          transport.port,
+          RequestPath::parse(path),
+          std::optional<std::string>(query)};
+}
+
+std::string Request::authority() const {
+  return port == default_port(tls) ? host.str() : fmt::format("{}:{}", host.str(), port);
+}
+
+bool is_managed_header(std::string_view name) {
+  // CGI-style servers read '_' as '-'.
+  std::string key = to_lower(name);
+  std::ranges::replace(key, '_', '-');
+  const auto among = [&](const auto& names) { return std::ranges::find(names, key) != names.end(); };
+  return among(kHopHeaders) || among(kReroutingHeaders) || among(kRebuiltHeaders);
+}
+
+http::Head rebuild(const Request& request, const http::Head& original) {
+  http::Head head{.method = request.method, .target = request.target(), .framing = original.framing};
+  head.headers.add("Host", request.authority());
+  http::Headers rest = original.headers;
+  strip_hop_headers(rest);
+  for (const auto& header : rest) {
+    if (!is_managed_header(header.name)) head.headers.add(header.name, header.value);
+  }
+  return head;
+}
+
+void strip_response_headers(http::Headers& headers) {
+  strip_hop_headers(headers);
+  headers.remove("Alt-Svc");
+}
+
+}  // namespace airlock::policy

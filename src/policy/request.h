@@ -1,0 +1,47 @@
+// What an HTTP request means, once all that it says about its destination has been checked to agree.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/http_message.h"
+#include "policy/host_name.h"
+#include "policy/request_path.h"
+
+namespace airlock::policy {
+
+// What is known about the connection that a request came on.
+struct Transport {
+  bool tls = false;
+  uint16_t port = 0;
+  std::string server_name;  // TLS only; empty if the client sent none.
+};
+
+struct Request {
+  // Throws invalid_request if the request is ambiguous, and forbidden if no rule could ever allow it.
+  static Request interpret(const http::Head& head, const Transport& transport);
+
+  // The host, with the port unless it is the scheme's own.
+  std::string authority() const;
+  std::string target() const { return query ? path.str() + "?" + *query : path.str(); }
+
+  std::string method;
+  bool tls;
+  HostName host;
+  uint16_t port;
+  RequestPath path;
+  std::optional<std::string> query;
+};
+
+// The head to send to the origin, made of the judged values alone. Headers that re-route a request are left
+// out.
+http::Head rebuild(const Request& request, const http::Head& original);
+// Removes from an origin's reply what is meant for the next hop, or would lead the client to another
+// protocol.
+void strip_response_headers(http::Headers& headers);
+
+// Whether the gateway writes or removes this request header itself.
+bool is_managed_header(std::string_view name);
+
+}  // namespace airlock::policy

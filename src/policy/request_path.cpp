@@ -1,0 +1,73 @@
+#include "policy/request_path.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace airlock::policy {
+namespace {
+
+Segments split_at_slashes(std::string segment) {
+  std::ranges::replace(segment, '\\', '/');
+  const auto parts = split(segment, '/');
+  return {parts.begin(), parts.end()};
+}
+
+// One round of what a lenient server does: decodes what it can, and keeps the rest.
+std::string decode_leniently(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto escape = text[i] == '%' ? percent_decode(text.substr(i, 3)) : std::nullopt;
+    decoded += escape ? escape->front() : text[i];
+    i += escape ? 2 : 0;
+  }
+  return decoded;
+}
+
+bool hides_dot_segment(std::string segment) {
+  // Each proxy on the way to the origin may decode once more.
+  for (int round = 0; round < 3; ++round) segment = decode_leniently(segment);
+  return std::ranges::any_of(split_at_slashes(segment), [](std::string_view part) {
+    const std::string_view name = trim(part.substr(0, part.find_first_of(std::string_view(";?#\0", 4))));
+    return name == "." || name == "..";
+  });
+}
+
+}  // namespace
+
+RequestPath RequestPath::parse(std::string_view text) {
+  const auto refuse = [&](std::string_view why) {
+    fail(Code::invalid_request, "the path {} {}", quote(text), why);
+  };
+  if (!text.starts_with('/')) refuse("does not start with '/'");
+  if (has_control(text) || text.find_first_of(" ?#") != std::string_view::npos)
+    refuse("has a forbidden character");
+
+  RequestPath path;
+  std::vector<std::string> raw;
+  bool trailing_slash = false;
+  for (const auto part : split(text.substr(1), '/')) {
+    const std::string segment = percent_decode(part).value_or(std::string(1, '\0'));
+    if (segment.find('\0') != std::string::npos) refuse("has a bad percent escape");
+    trailing_slash = segment == "." || segment == "..";
+    if (segment == ".." && !raw.empty()) {
+      raw.pop_back();
+      path.segments_.pop_back();
+    }
+    if (trailing_slash) continue;
+    if (hides_dot_segment(segment)) refuse("hides a dot segment, which servers read in different ways");
+    raw.emplace_back(part);
+    path.segments_.push_back(segment);
+  }
+  if (trailing_slash) {
+    raw.emplace_back();
+  } else if (path.segments_.back().empty()) {
+    path.segments_.pop_back();
+  }
+  path.text_ = "/" + join(raw, "/");
+  for (const auto& segment : path.segments_) {
+    std::ranges::move(split_at_slashes(segment), std::back_inserter(path.split_segments_));
+  }
+  return path;
+}
+
+}  // namespace airlock::policy

@@ -1,0 +1,31 @@
+// A URL's path, in a form where the path that is judged is the path that is sent.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace airlock::policy {
+
+using Segments = std::vector<std::string>;
+
+class RequestPath {
+ public:
+  // Resolves dot segments, encoded ones too. Throws invalid_request for what servers disagree on: a dot
+  // segment behind an encoded slash, a ';' or double encoding, and bad escapes.
+  static RequestPath parse(std::string_view text);
+
+  // What to send. Escapes are as the client wrote them.
+  const std::string& str() const { return text_; }
+  // Decoded. A trailing slash adds no segment.
+  const Segments& segments() const { return segments_; }
+  // As a server sees it that takes %2F and backslashes for slashes.
+  const Segments& split_segments() const { return split_segments_; }
+
+ private:
+  std::string text_;
+  Segments segments_;
+  Segments split_segments_;
+};
+
+}  // namespace airlock::policy

@@ -1,0 +1,126 @@
+#include "wire/channel.h"
+
+#include <cstring>
+
+#include <sys/socket.h>
+
+namespace airlock::wire {
+namespace {
+
+constexpr size_t kMaxDescriptors = 16;
+
+struct alignas(cmsghdr) ControlBuffer {
+  std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
+};
+
+[[noreturn]] void channel_closed() { fail(Code::unreachable, "the connection was closed"); }
+
+}  // namespace
+
+Task<> Channel::fill(size_t count) {
+  while (input_.data().size() < count) {
+    if (io_.should_yield()) co_await yield();
+    const auto room = input_.prepare(std::max<size_t>(count - input_.data().size(), 4096));
+    iovec part{room.data(), room.size()};
+    ControlBuffer control;
+    msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+    if (descriptors_ == Descriptors::accept) {
+      message.msg_control = control.bytes.data();
+      message.msg_controllen = control.bytes.size();
+    }
+    const ssize_t got = ::recvmsg(io_.fd(), &message, MSG_CMSG_CLOEXEC);
+    if (got < 0 && errno == EAGAIN) {
+      co_await io_.readable();
+      continue;
+    }
+    if (got <= 0) channel_closed();
+    input_.commit(got);
+    const cmsghdr* header = CMSG_FIRSTHDR(&message);
+    if (header == nullptr || header->cmsg_type != SCM_RIGHTS) continue;
+    for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
+      int fd = -1;
+      std::memcpy(&fd, CMSG_DATA(header) + at, sizeof fd);
+      received_.emplace_back(fd);
+    }
+  }
+}
+
+Task<Frame> Channel::next() {
+  co_await fill(kFrameHeaderBytes);
+  const FrameHeader header = decode_frame_header(input_.data());
+  co_await fill(kFrameHeaderBytes + header.length);
+  const Frame frame{header.type, input_.data().substr(kFrameHeaderBytes, header.length)};
+  input_.consume(kFrameHeaderBytes + header.length);
+  throw_if_failure(frame);
+  co_return frame;
+}
+
+Task<Call> Channel::receive_call() {
+  Call call = co_await receive<Call>();
+  if (call.version != kVersion) {
+    fail(Code::bad_peer, "protocol version {} is not supported here; this is version {}", call.version,
+         kVersion);
+  }
+  co_return call;
+}
+
+Fd Channel::take_descriptor() {
+  if (received_.empty())
+    fail(Code::insufficient_resources, "a descriptor did not arrive: too many files are open");
+  Fd descriptor = std::move(received_.front());
+  received_.pop_front();
+  return descriptor;
+}
+
+Task<> Channel::send_frame(FrameType type, std::string_view payload, std::vector<Fd> attached) {
+  if (attached.size() > kMaxDescriptors) fail(Code::internal, "too many descriptors for one frame");
+  output_.push_back({encode_frame(type, payload), std::move(attached)});
+  return flush();
+}
+
+Task<> Channel::flush() {
+  if (io_.should_yield()) co_await yield();
+  while (!output_.empty()) {
+    if (!try_send(output_.front())) {
+      co_await io_.writable();
+    } else if (output_.front().sent == output_.front().bytes.size()) {
+      output_.pop_front();
+    }
+  }
+}
+
+bool Channel::try_send(Outgoing& outgoing) {
+  iovec part{outgoing.bytes.data() + outgoing.sent, outgoing.bytes.size() - outgoing.sent};
+  ControlBuffer control;
+  msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+  if (!outgoing.attached.empty()) {
+    std::vector<int> fds;
+    std::ranges::transform(outgoing.attached, std::back_inserter(fds), &Fd::get);
+    const size_t size = fds.size() * sizeof(int);
+    message.msg_control = control.bytes.data();
+    message.msg_controllen = CMSG_SPACE(size);
+    cmsghdr* header = CMSG_FIRSTHDR(&message);
+    *header = {.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(header), fds.data(), size);
+  }
+  const ssize_t sent = ::sendmsg(io_.fd(), &message, MSG_NOSIGNAL);
+  if (sent < 0 && errno == EAGAIN) return false;
+  if (sent < 0) channel_closed();
+  outgoing.sent += sent;
+  outgoing.attached.clear();
+  return true;
+}
+
+Task<> Channel::answer(Task<> handler) {
+  if (const auto error = co_await attempt(std::move(handler))) {
+    co_await attempt(send_frame(FrameType::failure, encode_failure(*error)));
+  }
+}
+
+std::vector<Fd> attach(Fd descriptor) {
+  std::vector<Fd> attached;
+  attached.push_back(std::move(descriptor));
+  return attached;
+}
+
+}  // namespace airlock::wire

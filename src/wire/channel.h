@@ -1,0 +1,66 @@
+// Frames over a socket on the event loop. On a Unix socket they can carry descriptors.
+#pragma once
+
+#include <deque>
+
+#include "base/stream.h"
+#include "wire/frame.h"
+
+namespace airlock::wire {
+
+// One coroutine may receive, and any number may send. A cancelled send never leaves half a frame.
+class Channel {
+ public:
+  // Descriptors are dropped unless the peer is trusted to send them.
+  enum class Descriptors : uint8_t { refuse, accept };
+  explicit Channel(Fd socket, Descriptors descriptors = Descriptors::refuse)
+      : io_(std::move(socket)), descriptors_(descriptors) {}
+
+  // Valid until the next call. Throws a failure frame's error, and `unreachable` if the connection has ended.
+  Task<Frame> next();
+  template <class Message>
+  Task<Message> receive() {
+    co_return decode_message<Message>(co_await next());
+  }
+  Task<Call> receive_call();
+  // The oldest descriptor that has arrived and not been taken.
+  Fd take_descriptor();
+
+  // The payload is copied before these return their tasks.
+  Task<> send_frame(FrameType type, std::string_view payload, std::vector<Fd> attached = {});
+  template <class Message>
+  Task<> send(const Message& message, std::vector<Fd> attached = {}) {
+    return send_frame(FrameType::message, encode(message), std::move(attached));
+  }
+
+  template <class Request, class Reply = typename Request::Reply>
+  Task<Reply> call(const Request& request, std::vector<Fd> attached = {}) {
+    co_await send(make_call(request), std::move(attached));
+    co_return co_await receive<Reply>();
+  }
+
+  // Runs the callee's side of a call. If `handler` throws, the caller is sent the error.
+  Task<> answer(Task<> handler);
+
+  Pollable& io() { return io_; }
+
+ private:
+  struct Outgoing {
+    std::string bytes;
+    std::vector<Fd> attached;
+    size_t sent = 0;
+  };
+  Task<> fill(size_t count);
+  Task<> flush();
+  bool try_send(Outgoing& outgoing);
+
+  Pollable io_;
+  Descriptors descriptors_;
+  ReadBuffer input_;
+  std::deque<Fd> received_;
+  std::deque<Outgoing> output_;
+};
+
+std::vector<Fd> attach(Fd descriptor);
+
+}  // namespace airlock::wire

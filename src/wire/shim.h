@@ -1,0 +1,88 @@
+// The calls that airlock-shim answers, beside Configure, and the files that it keeps in its sandbox's folder.
+#pragma once
+
+#include "wire/gateway.h"
+
+namespace airlock::wire {
+
+inline constexpr int kShimListenerFd = 3;
+
+inline constexpr std::string_view kShimSocketFile = "shim.sock";
+inline constexpr std::string_view kShimLogFile = "shim.log";
+inline constexpr std::string_view kGatewayLogFile = "gateway.log";
+inline constexpr std::string_view kConsoleFile = "console.log";
+inline constexpr std::string_view kAuditFile = "audit.jsonl";
+// Says how the VMM ended.
+inline constexpr std::string_view kExitFile = "exit";
+
+// Where the VMM sees the files that it is given.
+inline constexpr std::string_view kJailFolder = "/vm";
+
+// The operator's settings for the way out.
+struct Egress {
+  std::vector<std::string> dns_servers;  // Empty for the host's own.
+  std::vector<policy::Cidr> allow_private;
+  std::string roots_file;
+};
+BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file))
+
+// The first call: makes the network namespace and starts the gateway, which allows nothing until it is
+// configured.
+struct Prepare {
+  static constexpr std::string_view kOp = "prepare";
+  using Reply = Done;
+  std::string gateway_program;
+  Egress egress;
+};
+BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress))
+
+// Starts the VMM in its jail. Descriptors that come with the call become its 3, 4 and so on.
+struct StartVmm {
+  static constexpr std::string_view kOp = "start_vmm";
+  using Reply = Done;
+  std::string program;
+  std::vector<std::string> arguments;
+  std::vector<std::string> read_only;  // Names in the sandbox's folder.
+  std::vector<std::string> writable;
+  std::vector<std::string> host_data;  // The VMM's own files, such as firmware: read-only, at the same paths.
+  bool kvm = false;
+  size_t descriptors = 0;
+};
+BOOST_DESCRIBE_STRUCT(StartVmm, (), (program, arguments, read_only, writable, host_data, kvm, descriptors))
+
+// The reply brings that many unconnected TCP sockets from inside the namespace.
+struct MakeSockets {
+  static constexpr std::string_view kOp = "sockets";
+  using Reply = Done;
+  size_t count = 1;
+};
+BOOST_DESCRIBE_STRUCT(MakeSockets, (), (count))
+
+// The reply brings the VMM's /proc files: maps, pagemap and mem. Only an ancestor is sure to be allowed to
+// open them.
+struct OpenVmmMemory {
+  static constexpr std::string_view kOp = "vmm_memory";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(OpenVmmMemory, (), ())
+
+struct NetworkStatus {
+  bool gateway_running = false;
+  uint64_t spoofed_packets = 0;
+};
+BOOST_DESCRIBE_STRUCT(NetworkStatus, (), (gateway_running, spoofed_packets))
+
+struct GetNetworkStatus {
+  static constexpr std::string_view kOp = "network_status";
+  using Reply = NetworkStatus;
+};
+BOOST_DESCRIBE_STRUCT(GetNetworkStatus, (), ())
+
+// The reply brings the shim's pidfd. SIGTERM ends a shim, with all that it owns; so does the end of its VMM.
+struct Identify {
+  static constexpr std::string_view kOp = "identify";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(Identify, (), ())
+
+}  // namespace airlock::wire
