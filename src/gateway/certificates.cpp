@@ -1,0 +1,119 @@
+#include "gateway/certificates.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#include "base/error.h"
+
+namespace airlock::gateway {
+namespace {
+
+constexpr size_t kMaxMinted = 512;
+constexpr std::chrono::days kLeafLifetime{30};
+constexpr Duration kReuseLeafFor = 24h;
+constexpr std::array<unsigned char, 9> kProtocols{8, 'h', 't', 't', 'p', '/', '1', '.', '1'};
+
+void require(bool succeeded) {
+  if (!succeeded) fail(Code::internal, "cannot set up TLS: {}", openssl_error());
+}
+
+SSL_CTX* new_context(const SSL_METHOD* method) {
+  SSL_CTX* context = SSL_CTX_new(method);
+  require(context != nullptr);
+  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  // Many peers close without saying so. HTTP's own framing shows whether a message was cut short.
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);
+  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(context, 0);
+  SSL_CTX_set_read_ahead(context, 1);
+  return context;
+}
+
+int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* length, const unsigned char* offered,
+                    unsigned offered_length, void*) {
+  const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length, kProtocols.data(),
+                                           kProtocols.size(), offered, offered_length);
+  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+void load_roots(SSL_CTX* context, int file) {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> pem(BIO_new_fd(file, BIO_NOCLOSE), BIO_free);
+  const std::unique_ptr<BIO, decltype(&BIO_free)> buffer(BIO_new(BIO_f_buffer()), BIO_free);
+  require(pem && buffer);
+  BIO_push(buffer.get(), pem.get());
+  while (X509* root = PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr)) {
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
+    X509_free(root);
+  }
+  // The loop always ends on an error: the end of the file.
+  ERR_clear_error();
+}
+
+}  // namespace
+
+void Certificates::set_authority(std::string certificate_pem, std::string key_pem) {
+  certificate_pem_ = std::move(certificate_pem);
+  key_pem_ = std::move(key_pem);
+  authority_.reset();
+  minted_.clear();
+}
+
+Tls Certificates::for_guest(const std::string& address) {
+  if (!guest_side_) {
+    guest_side_.reset(new_context(TLS_server_method()));
+    SSL_CTX_set_cert_cb(guest_side_.get(), on_hello, this);
+    SSL_CTX_set_alpn_select_cb(guest_side_.get(), choose_protocol, nullptr);
+  }
+  Tls tls(SSL_new(guest_side_.get()), SSL_free);
+  require(tls && SSL_set_app_data(tls.get(), &address) == 1);
+  SSL_set_accept_state(tls.get());
+  return tls;
+}
+
+// Exceptions must not cross OpenSSL's C frames.
+int Certificates::on_hello(SSL* tls, void* context) {
+  try {
+    static_cast<Certificates*>(context)->present(tls);
+    return 1;
+  } catch (const std::exception&) {
+    return 0;
+  }
+}
+
+void Certificates::present(SSL* tls) {
+  if (!authority_) authority_ = {Certificate::from_pem(certificate_pem_), PrivateKey::from_pem(key_pem_)};
+  if (!leaf_key_) leaf_key_ = PrivateKey::generate();
+  const char* asked = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
+  const std::string name = asked != nullptr ? policy::HostName::parse(asked).str()
+                                            : *static_cast<const std::string*>(SSL_get_app_data(tls));
+
+  auto found = minted_.find(name);
+  if (found == minted_.end() || now_ms() - found->second.at > kReuseLeafFor.count()) {
+    if (minted_.size() >= kMaxMinted) minted_.clear();
+    const auto role = asked != nullptr ? Certificate::Role::server_name : Certificate::Role::server_address;
+    Minted fresh{Certificate::issue(role, name, *leaf_key_, &*authority_, kLeafLifetime), now_ms()};
+    found = minted_.insert_or_assign(name, std::move(fresh)).first;
+  }
+  require(SSL_use_certificate(tls, found->second.certificate.get()) == 1 &&
+          SSL_use_PrivateKey(tls, leaf_key_->get()) == 1 && SSL_clear_chain_certs(tls) == 1 &&
+          SSL_add1_chain_cert(tls, authority_->certificate.get()) == 1);
+}
+
+Tls Certificates::for_origin(const policy::HostName& name) {
+  if (!origin_side_) {
+    origin_side_.reset(new_context(TLS_client_method()));
+    SSL_CTX_set_verify(origin_side_.get(), SSL_VERIFY_PEER, nullptr);
+    SSL_CTX_set_alpn_protos(origin_side_.get(), kProtocols.data(), kProtocols.size());
+    load_roots(origin_side_.get(), roots_.get());
+    roots_.reset();
+  }
+  Tls tls(SSL_new(origin_side_.get()), SSL_free);
+  require(tls && SSL_set_tlsext_host_name(tls.get(), name.str().c_str()) == 1 &&
+          SSL_set1_host(tls.get(), name.str().c_str()) == 1);
+  SSL_set_hostflags(tls.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  SSL_set_connect_state(tls.get());
+  return tls;
+}
+
+}  // namespace airlock::gateway

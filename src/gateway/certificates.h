@@ -1,0 +1,49 @@
+// TLS for both sides: certificates made up for the guest, and verification of origins.
+#pragma once
+
+#include <map>
+
+#include <openssl/ssl.h>
+
+#include "base/clock.h"
+#include "base/x509.h"
+#include "policy/host_name.h"
+
+namespace airlock::gateway {
+
+using Tls = std::unique_ptr<SSL, decltype(&SSL_free)>;
+
+// Many sandboxes never open a connection, so all the costly set-up waits for the first one.
+class Certificates {
+ public:
+  // `roots` is a PEM file of the authorities that origins are checked against.
+  explicit Certificates(Fd roots) : roots_(std::move(roots)) {}
+
+  void set_authority(std::string certificate_pem, std::string key_pem);
+
+  // It presents a certificate for whatever name the guest asks for, or for `address` if it asks for none.
+  // That grants nothing: it lets a refusal be read. `address` must outlive the handshake.
+  Tls for_guest(const std::string& address);
+  // Its handshake fails unless the origin's certificate is valid for `name`.
+  Tls for_origin(const policy::HostName& name);
+
+ private:
+  using TlsContext = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
+  struct Minted {
+    Certificate certificate;
+    int64_t at;
+  };
+  static int on_hello(SSL* tls, void* context);
+  void present(SSL* tls);
+
+  Fd roots_;
+  std::string certificate_pem_;
+  std::string key_pem_;
+  std::optional<Identity> authority_;
+  std::optional<PrivateKey> leaf_key_;
+  std::map<std::string, Minted> minted_;
+  TlsContext guest_side_{nullptr, SSL_CTX_free};
+  TlsContext origin_side_{nullptr, SSL_CTX_free};
+};
+
+}  // namespace airlock::gateway

@@ -1,0 +1,95 @@
+#include "gateway/dns_server.h"
+
+#include <netinet/in.h>
+
+#include "gateway/dns_message.h"
+#include "wire/machine_layout.h"
+
+namespace airlock::gateway {
+namespace {
+
+constexpr size_t kMaxQueries = 128;
+constexpr size_t kMaxQueryBytes = 1500;
+constexpr uint32_t kTtlSeconds = 30;
+
+Task<> resolve_if_admitted(const DnsQuery& query, Context& context, std::vector<policy::Address>& addresses) {
+  const auto name = policy::HostName::parse(query.name());
+  if (!context.policy.admits(name))
+    fail(Code::forbidden, "no rule allows this name, so it was not looked up");
+  if (query.wants_ipv4()) addresses = co_await context.uplink.resolve(name);
+}
+
+// Empty for what is not a query.
+Task<std::string> answer(std::string bytes, Context& context) {
+  const auto query = DnsQuery::parse(bytes);
+  if (!query) co_return "";
+  wire::AuditRecord record{.kind = wire::AuditKind::dns,
+                           .verdict = wire::AuditVerdict::allowed,
+                           .host = query->name(),
+                           .method = query->type()};
+  std::vector<policy::Address> addresses;
+  if (const auto error = co_await attempt(resolve_if_admitted(*query, context, addresses)))
+    note_error(record, *error);
+  // On a failure too, so that the client connects and is told the reason.
+  if (query->wants_ipv4() && std::ranges::none_of(addresses, &policy::Address::is_v4)) {
+    addresses = {policy::Address::parse(wire::kStandInAddress)};
+  }
+  co_await context.uplink.record(record);
+  co_return query->answer(addresses, kTtlSeconds);
+}
+
+Task<> reply_to(std::string query, sockaddr_in client, int socket, Context& context) {
+  const std::string reply = co_await answer(std::move(query), context);
+  if (!reply.empty())
+    ::sendto(socket, reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&client),
+             sizeof client);
+}
+
+Task<> receive_datagrams(Pollable& socket, Context& context, TaskGroup& queries) {
+  for (;;) {
+    co_await queries.drain(kMaxQueries);
+    co_await socket.readable();
+    std::string query(kMaxQueryBytes, '\0');
+    sockaddr_in client{};
+    socklen_t size = sizeof client;
+    const ssize_t count =
+        ::recvfrom(socket.fd(), query.data(), query.size(), 0, reinterpret_cast<sockaddr*>(&client), &size);
+    if (count > 0) queries.spawn(reply_to(query.substr(0, count), client, socket.fd(), context));
+  }
+}
+
+Task<std::string> read_exactly(FdStream& stream, size_t count) {
+  std::string bytes(count, '\0');
+  for (std::span<char> rest = bytes; !rest.empty();) {
+    const size_t got = co_await with_timeout(10s, "a DNS query", stream.read_some(rest));
+    if (got == 0) fail(Code::unreachable, "the client has gone");
+    rest = rest.subspan(got);
+  }
+  co_return bytes;
+}
+
+Task<> answer_stream(FdStream stream, Context& context) {
+  for (;;) {
+    const std::string prefix = co_await read_exactly(stream, 2);
+    const size_t length = (static_cast<uint8_t>(prefix[0]) << 8) | static_cast<uint8_t>(prefix[1]);
+    if (length > kMaxQueryBytes) co_return;
+    const std::string reply = co_await answer(co_await read_exactly(stream, length), context);
+    if (reply.empty()) co_return;
+    co_await stream.write(std::string{static_cast<char>(reply.size() >> 8), static_cast<char>(reply.size())} +
+                          reply);
+  }
+}
+
+}  // namespace
+
+Task<> serve_dns_datagrams(Fd socket, Context& context) {
+  Pollable datagrams(std::move(socket));
+  TaskGroup queries(co_await this_executor);
+  co_await queries.run_with(receive_datagrams(datagrams, context, queries));
+}
+
+Task<> serve_dns_stream(Fd socket, Context& context) {
+  co_await attempt(answer_stream(FdStream(std::move(socket)), context));
+}
+
+}  // namespace airlock::gateway

@@ -1,0 +1,12 @@
+// airlock-gateway is all the network that one guest has. It answers DNS, ends TLS, judges each request and
+// adds secrets last. It parses hostile bytes, so it can open nothing itself: for a way out it asks its shim.
+#pragma once
+
+#include "base/stream.h"
+
+namespace airlock::gateway {
+
+// Serves the descriptors of wire::GatewayDescriptor until the shim has gone.
+Task<> run();
+
+}  // namespace airlock::gateway

@@ -1,0 +1,74 @@
+#include "gateway/peer.h"
+
+#include <openssl/err.h>
+#include <sys/socket.h>
+
+namespace airlock::gateway {
+
+Task<> Peer::wait_or_fail(int result) {
+  const int error = SSL_get_error(tls_.get(), result);
+  if (error == SSL_ERROR_WANT_READ) return io().readable();
+  if (error == SSL_ERROR_WANT_WRITE) return io().writable();
+  // This also empties the error queue, which all connections share.
+  const std::string reason = openssl_error();
+  if (const long verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
+    fail(Code::unreachable, "its certificate was refused: {}", X509_verify_cert_error_string(verdict));
+  }
+  if (error == SSL_ERROR_SSL) fail(Code::unreachable, "TLS failed: {}", reason);
+  fail(Code::unreachable, "the connection was lost");
+}
+
+Task<> Peer::handshake(Tls tls) {
+  tls_ = std::move(tls);
+  if (SSL_set_fd(tls_.get(), socket_.fd()) != 1)
+    fail(Code::internal, "cannot start TLS: {}", openssl_error());
+  for (;;) {
+    ERR_clear_error();
+    const int result = SSL_do_handshake(tls_.get());
+    if (result == 1) co_return;
+    co_await wait_or_fail(result);
+  }
+}
+
+std::string Peer::server_name() const {
+  const char* name = tls_ ? SSL_get_servername(tls_.get(), TLSEXT_NAMETYPE_host_name) : nullptr;
+  return name != nullptr ? name : "";
+}
+
+Task<size_t> Peer::read_some(std::span<char> buffer) {
+  if (!tls_) co_return co_await socket_.read_some(buffer);
+  if (io().should_yield()) co_await yield();
+  for (;;) {
+    size_t count = 0;
+    if (SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count) == 1) co_return count;
+    if (SSL_get_error(tls_.get(), 0) == SSL_ERROR_ZERO_RETURN) co_return 0;
+    co_await wait_or_fail(0);
+  }
+}
+
+Task<> Peer::write(std::string_view bytes) {
+  if (!tls_) co_return co_await socket_.write(bytes);
+  if (io().should_yield()) co_await yield();
+  while (!bytes.empty()) {
+    size_t count = 0;
+    if (SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &count) != 1) co_await wait_or_fail(0);
+    bytes.remove_prefix(count);
+  }
+}
+
+bool Peer::is_idle() {
+  char byte = 0;
+  if (!tls_) return ::recv(socket_.fd(), &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN;
+  const int result = SSL_peek(tls_.get(), &byte, 1);
+  const bool idle = SSL_get_error(tls_.get(), result) == SSL_ERROR_WANT_READ;
+  ERR_clear_error();
+  return idle;
+}
+
+Task<> Peer::close() {
+  if (tls_) SSL_shutdown(tls_.get());
+  ERR_clear_error();
+  co_await close_gently(socket_);
+}
+
+}  // namespace airlock::gateway

@@ -1,0 +1,8 @@
+airlock_library(guest
+  SOURCES account.cpp agent.cpp boot.cpp cgroups.cpp command.cpp commands.cpp file_worker.cpp identity.cpp
+          network.cpp output_log.cpp
+  LINKS wire)
+if(NOT AIRLOCK_SANITIZE)
+  airlock_program(airlock-guest STATIC SOURCES main.cpp static_fmt.cpp LINKS guest)
+  set_source_files_properties(static_fmt.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+endif()

@@ -1,0 +1,64 @@
+#include "guest/cgroups.h"
+
+#include <csignal>
+
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace airlock::guest {
+namespace {
+
+Path commands_cgroup() { return "/sys/fs/cgroup/airlock"; }
+
+}  // namespace
+
+void prepare_cgroups() {
+  const Path parent = commands_cgroup();
+  write_file(parent.parent_path() / "cgroup.subtree_control", "+cpu +memory +pids");
+  fs::create_directory(parent);
+  write_file(parent / "cgroup.subtree_control", "+memory");
+
+  struct sysinfo system{};
+  check(::sysinfo(&system), "measure memory");
+  const uint64_t free = system.freeram * system.mem_unit;
+  write_file(parent / "memory.max", std::to_string(free - std::min(free / 4, 32 * kMiB)));
+  const auto threads =
+      parse_integer<uint64_t>(trim(read_file("/proc/sys/kernel/threads-max"))).value_or(1024);
+  write_file(parent / "pids.max", std::to_string(threads * 3 / 4));
+}
+
+void freeze_commands(bool frozen) { write_file(commands_cgroup() / "cgroup.freeze", frozen ? "1" : "0"); }
+
+CommandCgroup::CommandCgroup(const std::string& name) : path_(commands_cgroup() / name) {
+  check(::mkdir(path_.c_str(), 0755), "make a cgroup for the command");
+}
+
+Fd CommandCgroup::open() const { return open_file(path_, O_PATH | O_DIRECTORY); }
+
+void CommandCgroup::signal_all(int signal) const {
+  if (removed_) return;
+  // Unlike the loop below, this cannot be outrun by forking.
+  if (signal == SIGKILL) return write_file(path_ / "cgroup.kill", "1");
+  const std::string members = read_file(path_ / "cgroup.procs");
+  for (const auto line : split(members, '\n')) {
+    if (const pid_t pid = parse_integer<pid_t>(line).value_or(0); pid > 1) ::kill(pid, signal);
+  }
+}
+
+bool CommandCgroup::saw_oom_kill() const {
+  const std::string events = read_file_if_present(path_ / "memory.events").value_or("");
+  return events.find("\noom_kill ") != std::string::npos && events.find("\noom_kill 0") == std::string::npos;
+}
+
+bool CommandCgroup::try_remove() noexcept {
+  removed_ = removed_ || ::rmdir(path_.c_str()) == 0 || errno == ENOENT;
+  return removed_;
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,237 @@
+#include "guest/command.h"
+
+#include <csignal>
+
+#include <pty.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/units.h"
+#include "guest/account.h"
+#include "guest/identity.h"
+
+namespace airlock::guest {
+namespace {
+
+constexpr size_t kLogBytes = 4 * kMiB;
+
+std::vector<std::string> environment_for(const wire::StartCommand& request, const Account& account) {
+  StringMap variables = request.env;
+  variables.merge(trust_environment());
+  variables.insert({{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+                    {"HOME", account.home},
+                    {"USER", account.name},
+                    {"LOGNAME", account.name},
+                    {"SHELL", account.shell},
+                    {"LANG", "C.UTF-8"}});
+  if (request.tty) variables.emplace("TERM", "xterm-256color");
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+// Keeps the list of commands small, whatever was run.
+std::vector<std::string> abridged(const std::vector<std::string>& argv) {
+  std::vector<std::string> kept;
+  size_t room = 1024;
+  for (const auto& argument : argv) {
+    if (argument.size() >= room) {
+      kept.push_back(argument.substr(0, room) + "...");
+      break;
+    }
+    kept.push_back(argument);
+    room -= argument.size() + 1;
+  }
+  return kept;
+}
+
+void enter_directory(const std::string& cwd, const Account& account) {
+  if (::chdir(account.home.c_str()) != 0) fs::current_path("/");
+  if (!cwd.empty() && ::chdir(cwd.c_str()) != 0) {
+    fail(errno == ENOENT ? Code::file_not_found : Code::file_error, "cannot work in {}: {}", quote(cwd),
+         std::generic_category().message(errno));
+  }
+}
+
+}  // namespace
+
+Command::Command(const wire::StartCommand& request, int64_t number)
+    : timeout_(request.timeout_ms), cgroup_(request.id), log_(kLogBytes) {
+  const Account account = Account::find(request.user);
+  const std::vector<Fd> streams = open_streams(request, account.uid);
+  const Fd cgroup = cgroup_.open();
+  Spawning child = begin_spawn({.argv = request.argv,
+                                .env = environment_for(request, account),
+                                .fds = {streams[0].get(), streams[1].get(), streams[2].get()},
+                                .new_session = true,
+                                .cgroup = cgroup.get(),
+                                .prepare = [&] {
+                                  if (request.tty)
+                                    check(::ioctl(streams[0].get(), TIOCSCTTY, 0), "take the terminal");
+                                  account.assume();
+                                  enter_directory(request.cwd, account);
+                                }});
+  spawn_report_ = std::move(child.report);
+  info_ = {request.id, abridged(request.argv), account.name, child.pid, request.tty.has_value(), now_ms()};
+  info_.number = number;
+}
+
+// Returns the child's ends. They are given to its account, or it could not open /dev/stdout.
+std::vector<Fd> Command::open_streams(const wire::StartCommand& request, uid_t owner) {
+  std::vector<Fd> ends(3);
+  if (request.tty) {
+    Fd master = open_file("/dev/ptmx", O_RDWR | O_NOCTTY);
+    check(::unlockpt(master.get()), "unlock a terminal");
+    const Fd terminal(
+        check(::ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a terminal"));
+    for (Fd& end : ends) end = duplicate(terminal.get());
+    input_.emplace(duplicate(master.get()));
+    out_.pipe.emplace(std::move(master));
+    resize(*request.tty);
+  } else {
+    if (request.open_stdin) {
+      Pipe pipe = make_pipe();
+      input_.emplace(std::move(pipe.write));
+      ends[0] = std::move(pipe.read);
+    }
+    for (Output* output : {&out_, &err_}) {
+      Pipe pipe = make_pipe();
+      output->pipe.emplace(std::move(pipe.read));
+      ends[output == &out_ ? 1 : 2] = std::move(pipe.write);
+    }
+  }
+  for (const Fd& end : ends) {
+    if (end && owner != 0) check(::fchown(end.get(), owner, -1), "hand over a stream");
+  }
+  return ends;
+}
+
+Task<> Command::wait_until_started() {
+  FdStream report(std::move(spawn_report_));
+  std::string text(4096, '\0');
+  text.resize(co_await report.read_some(text));
+  throw_if_spawn_failed(text);
+}
+
+Task<> Command::run() {
+  co_await both(both(collect(out_), collect(err_)), enforce_timeout());
+  // Closing a terminal hangs up its process, so these stay open until it has ended.
+  out_.pipe.reset();
+  err_.pipe.reset();
+  const auto turn = co_await input_turn_.lock();
+  input_.reset();
+}
+
+Task<> Command::collect(Output& output) {
+  if (!output.pipe) co_return;
+  do {
+    co_await output.pipe->readable();
+    while (log_.is_full()) co_await log_drained_.wait();
+  } while (read_once(output) != 0);
+}
+
+std::optional<size_t> Command::read_once(Output& output) {
+  if (!output.pipe) return 0;
+  std::array<char, 65536> buffer;
+  const ssize_t count = ::read(output.pipe->fd(), buffer.data(), buffer.size());
+  if (count < 0 && errno == EAGAIN) return std::nullopt;
+  // A terminal ends with EIO.
+  if (count <= 0) return 0;
+  log_.append(output.source, {buffer.data(), static_cast<size_t>(count)});
+  log_grew_.notify_all();
+  return count;
+}
+
+Task<> Command::enforce_timeout() {
+  if (timeout_ && co_await race(sleep_for(*timeout_), ended_.wait()) && !has_ended()) {
+    timed_out_ = true;
+    cgroup_.signal_all(SIGKILL);
+  }
+  co_await ended_.wait();
+}
+
+void Command::on_exit(ExitStatus status) {
+  // All that the process wrote is in its pipes by now. The bound is the largest pipe: a background process
+  // may keep it from ever running dry.
+  for (Output* output : {&out_, &err_}) {
+    const uint64_t limit = log_.end() + kMiB;
+    while (log_.end() < limit && read_once(*output).value_or(0) > 0) {
+    }
+  }
+  offset_at_exit_ = log_.end();
+  info_.exit = {.exit_code = status.code,
+                .signal = status.signal,
+                .timed_out = timed_out_,
+                .oom_killed = !status.success() && cgroup_.saw_oom_kill(),
+                .ended_at = now_ms()};
+  ended_.set();
+  log_grew_.notify_all();
+}
+
+Task<> Command::send_output(wire::Channel& channel, OutputLog::Reader& reader, bool follow) {
+  // The reader's hold on the log ends with this call.
+  const ScopeExit release([this] { log_drained_.notify_all(); });
+  const uint64_t end_at_start = log_.end();
+  const auto stop_at = [&] { return std::max(end_at_start, offset_at_exit_); };
+  if (reader.missed() > 0) co_await channel.send(wire::OutputNote{.missed = reader.missed()});
+  while (reader.offset() < stop_at() || (follow && !has_ended())) {
+    const auto piece = reader.next();
+    if (piece.bytes.empty()) {
+      co_await log_grew_.wait();
+      continue;
+    }
+    log_drained_.notify_all();
+    const bool is_error = piece.source == OutputLog::Source::err;
+    co_await channel.send_frame(is_error ? wire::FrameType::error_data : wire::FrameType::data, piece.bytes);
+  }
+  if (has_ended()) co_await channel.send(wire::OutputNote{.exit = info_.exit});
+  co_await channel.send_frame(wire::FrameType::end, {});
+}
+
+Task<> Command::receive_input(wire::Channel& channel, bool close) {
+  if (!input_ || has_ended()) fail(Code::wrong_state, "the standard input of command {} is closed", id());
+  co_await channel.send(wire::Done{});
+  for (auto frame = co_await channel.next(); frame.type != wire::FrameType::end;
+       frame = co_await channel.next()) {
+    co_await write_input(frame.payload);
+  }
+  if (close && info_.tty) {
+    co_await write_input("\x04");
+  } else if (close) {
+    const auto turn = co_await input_turn_.lock();
+    input_.reset();
+  }
+  co_await channel.send(wire::Done{});
+}
+
+Task<> Command::write_input(std::string_view bytes) {
+  const auto turn = co_await input_turn_.lock();
+  bool written = false;
+  if (input_) co_await attempt(store_result(race(input_->write(bytes), ended_.wait()), written));
+  if (!written) fail(Code::wrong_state, "command {} no longer reads its standard input", id());
+}
+
+void Command::signal(int number, bool descendants) {
+  if (descendants) {
+    cgroup_.signal_all(number);
+  } else if (!has_ended()) {
+    ::kill(-pid(), number);
+  }
+}
+
+void Command::resize(wire::TerminalSize size) {
+  const winsize window{.ws_row = size.rows, .ws_col = size.cols};
+  if (!out_.pipe || ::ioctl(out_.pipe->fd(), TIOCSWINSZ, &window) != 0) {
+    fail(Code::wrong_state, "command {} has no terminal", id());
+  }
+}
+
+wire::CommandInfo Command::info() const {
+  wire::CommandInfo info = info_;
+  info.output_bytes = log_.end();
+  return info;
+}
+
+}  // namespace airlock::guest

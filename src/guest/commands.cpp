@@ -1,0 +1,85 @@
+#include "guest/commands.h"
+
+#include <sys/wait.h>
+
+#include "base/units.h"
+
+namespace airlock::guest {
+namespace {
+
+constexpr size_t kRememberedCommands = 256;
+constexpr size_t kRememberedOutputBytes = 16 * kMiB;
+
+// A reader that has left must not keep a quiet command's log pinned.
+Task<> stream_output(Command& command, wire::Channel& channel, OutputLog::Reader& reader, bool follow) {
+  co_await channel.send(command.info());
+  co_await race(command.send_output(channel, reader, follow), wait_for_hangup(channel.io()));
+}
+
+}  // namespace
+
+Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
+  const auto command = std::make_shared<Command>(request, ++started_);
+  std::optional<OutputLog::Reader> reader;
+  if (request.follow) reader.emplace(command->log(), 0);
+  commands_.push_back(command);
+  running_.spawn(run(command, request.unlisted));
+  if (const auto error = co_await attempt(command->wait_until_started())) {
+    // It stays in the table until it has been reaped, or its cgroup could not be removed.
+    co_await command->wait_until_ended();
+    commands_.remove(command);
+    throw Error(*error);
+  }
+  co_await (reader ? stream_output(*command, channel, *reader, true) : channel.send(command->info()));
+}
+
+Task<> Commands::read_output(wire::Channel& channel, wire::ReadOutput request) {
+  const auto command = find(request.id);
+  if (request.offset > command->log().end()) {
+    fail(Code::invalid_request, "offset {} is past the output's end, which is at {}", request.offset,
+         command->log().end());
+  }
+  OutputLog::Reader reader(command->log(), request.offset);
+  co_await stream_output(*command, channel, reader, request.follow);
+}
+
+Task<> Commands::run(std::shared_ptr<Command> command, bool unlisted) {
+  co_await command->run();
+  if (unlisted) commands_.remove(command);
+  forget_old_commands();
+}
+
+void Commands::forget_old_commands() {
+  size_t count = 0;
+  size_t bytes = 0;
+  for (auto entry = commands_.end(); entry != commands_.begin();) {
+    Command& command = **--entry;
+    if (!command.is_over()) continue;
+    bytes += command.log().memory();
+    if (bytes > kRememberedOutputBytes) command.log().shrink();
+    if (++count > kRememberedCommands) entry = commands_.erase(entry);
+  }
+}
+
+std::shared_ptr<Command> Commands::find(const std::string& id) const {
+  const auto found = std::ranges::find(commands_, id, &Command::id);
+  if (found == commands_.end()) fail(Code::command_not_found, "the sandbox has no command {}", quote(id));
+  return *found;
+}
+
+wire::CommandList Commands::list() const {
+  wire::CommandList list;
+  for (const auto& command : commands_) list.items.push_back(command->info());
+  return list;
+}
+
+void Commands::reap_children() {
+  int status = 0;
+  for (pid_t pid = ::waitpid(-1, &status, WNOHANG); pid > 0; pid = ::waitpid(-1, &status, WNOHANG)) {
+    const auto found = std::ranges::find_if(
+        commands_, [&](const auto& command) { return command->pid() == pid && !command->has_ended(); });
+    if (found != commands_.end()) (*found)->on_exit(ExitStatus::from_wait_status(status));
+  }
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,31 @@
+// The table of commands. It remembers those that have ended, within bounds, so that a client can come back
+// for them.
+#pragma once
+
+#include "guest/command.h"
+
+namespace airlock::guest {
+
+class Commands {
+ public:
+  explicit Commands(Executor executor) : running_(std::move(executor)) {}
+
+  // Both of these answer on `channel` themselves.
+  Task<> start(wire::Channel& channel, wire::StartCommand request);
+  Task<> read_output(wire::Channel& channel, wire::ReadOutput request);
+
+  std::shared_ptr<Command> find(const std::string& id) const;
+  wire::CommandList list() const;
+  // As PID 1 we inherit every orphan, so this reaps more than our commands.
+  void reap_children();
+
+ private:
+  Task<> run(std::shared_ptr<Command> command, bool unlisted);
+  void forget_old_commands();
+
+  std::list<std::shared_ptr<Command>> commands_;  // Oldest first.
+  int64_t started_ = 0;
+  TaskGroup running_;
+};
+
+}  // namespace airlock::guest

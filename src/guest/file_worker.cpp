@@ -1,0 +1,166 @@
+#include "guest/file_worker.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/tar.h"
+#include "guest/account.h"
+
+namespace airlock::guest {
+namespace {
+
+using wire::FrameType;
+
+class Transfer {
+ public:
+  explicit Transfer(int socket) : socket_(socket) {}
+
+  void answer(const wire::Call& call) {
+    try {
+      if (call.is<wire::StatPath>()) stat(call.as<wire::StatPath>());
+      if (call.is<wire::ReadPath>()) read(call.as<wire::ReadPath>());
+      if (call.is<wire::WritePath>()) write(call.as<wire::WritePath>());
+    } catch (const fs::filesystem_error& error) {
+      refuse(Error(Code::internal,
+                   fmt::format("{}: {}", quote(error.path1().native()), error.code().message()),
+                   error.code().value()));
+    } catch (const Error& error) {
+      refuse(error);
+    }
+  }
+
+ private:
+  void stat(const wire::StatPath& request) const {
+    enter_account(request.user);
+    struct stat status{};
+    check(::lstat(request.path.c_str(), &status), "read {}", quote(request.path));
+    wire::FileInfo info;
+    if (S_ISLNK(status.st_mode)) {
+      info.link_target = fs::read_symlink(request.path);
+      ::stat(request.path.c_str(), &status);  // A dangling link keeps its own status.
+    }
+    if (S_ISREG(status.st_mode)) info.type = wire::FileType::file;
+    if (S_ISDIR(status.st_mode)) info.type = wire::FileType::directory;
+    info.size = status.st_size;
+    info.mode = status.st_mode & 07777;
+    info.modified_at = status.st_mtime * 1000;
+    send(FrameType::message, encode(info));
+  }
+
+  void read(const wire::ReadPath& request) {
+    enter_account(request.user);
+    const Path path = request.path;
+    if (request.archive) {
+      struct stat status{};
+      check(::lstat(path.c_str(), &status), "read {}", quote(request.path));
+      const Path name = (path.has_filename() ? path : path.parent_path()).filename();
+      send_done();
+      pack_tar(path, name.empty() || name == ".." ? "." : name,
+               [&](auto bytes) { send(FrameType::data, bytes); });
+    } else {
+      const Fd file = open_file(path, O_RDONLY | O_NONBLOCK);
+      if (!fs::is_regular_file(path_of(file.get())))
+        fail(Code::file_error, "{} is not a regular file", quote(request.path));
+      send_done();
+      buffer_.resize(size_t{128} << 10);
+      while (const size_t count = read_some(file.get(), buffer_))
+        send(FrameType::data, {buffer_.data(), count});
+    }
+    send(FrameType::end, {});
+  }
+
+  void write(const wire::WritePath& request) {
+    enter_account(request.user);
+    if (request.archive) {
+      fs::create_directories(request.path);
+      send_done();
+      unpack_tar([this] { return receive(); }, request.path, {.trusted = true});
+    } else {
+      write_one_file(fs::weakly_canonical(fs::absolute(request.path)), request.mode);
+    }
+    send_done();
+  }
+
+  void write_one_file(const Path& path, std::optional<uint32_t> mode) {
+    struct stat old{.st_mode = S_IFREG | 0644};
+    const bool existed = ::stat(path.c_str(), &old) == 0;
+    if (!S_ISREG(old.st_mode) || !path.has_filename())
+      fail(Code::file_error, "{} is not a regular file", quote(path.native()));
+    if (existed) check(::access(path.c_str(), W_OK), "write {}", quote(path.native()));
+    fs::create_directories(path.parent_path());
+    receive_file(open_file(path.parent_path(), O_PATH).get(), path.filename(), [&](int file) {
+      send_done();
+      for (auto bytes = receive(); !bytes.empty(); bytes = receive()) write_all(file, bytes);
+      if (existed && ::geteuid() == 0) check(::fchown(file, old.st_uid, old.st_gid), "keep the file's owner");
+      check(::fchmod(file, mode.value_or(old.st_mode & 07777)), "set the file's mode");
+    });
+  }
+
+  // Relative paths start at the account's home, as a command's do.
+  static void enter_account(const std::string& user) {
+    const Account account = Account::find(user);
+    account.assume();
+    if (::chdir(account.home.c_str()) != 0) fs::current_path("/");
+  }
+
+  void refuse(const Error& error) {
+    Code code = error.code() == Code::internal ? Code::file_error : error.code();
+    if (error.system_error() == ENOENT) code = Code::file_not_found;
+    if (error.system_error() == ENOSPC) code = Code::disk_full;
+    send(FrameType::failure, wire::encode_failure(Error(code, error.what())));
+    // Closing with input unread would reset the connection, and could lose the failure.
+    buffer_.resize(65536);
+    while (read_some(socket_, buffer_) > 0) {
+    }
+  }
+
+  void send(FrameType type, std::string_view payload) const {
+    write_all(socket_, wire::encode_frame(type, payload));
+  }
+  void send_done() const { send(FrameType::message, encode(wire::Done{})); }
+
+  // The next piece of an upload; empty at its end.
+  std::string_view receive() {
+    for (;;) {
+      const auto header = wire::decode_frame_header(receive_exactly(wire::kFrameHeaderBytes));
+      if (header.type == FrameType::end) return {};
+      if (header.length > 0) return receive_exactly(header.length);
+    }
+  }
+
+  std::string_view receive_exactly(size_t count) {
+    if (buffer_.size() < count) buffer_.resize(count);
+    if (::recv(socket_, buffer_.data(), count, MSG_WAITALL) != static_cast<ssize_t>(count)) {
+      fail(Code::file_error, "the upload was cut off");
+    }
+    return {buffer_.data(), count};
+  }
+
+  int socket_;
+  std::string buffer_;
+};
+
+}  // namespace
+
+bool is_file_call(const wire::Call& call) {
+  return call.is<wire::StatPath>() || call.is<wire::ReadPath>() || call.is<wire::WritePath>();
+}
+
+void start_file_worker(const wire::Call& call, int socket) {
+  if (check(::fork(), "start a file transfer") != 0) return;
+  try {
+    // Holding a command's pipe open would keep that command from seeing the end of its input.
+    constexpr int kSocket = 3;
+    ::dup2(socket, kSocket);
+    ::close_range(kSocket + 1, ~0U, 0);
+    set_nonblocking(kSocket, false);
+    Transfer(kSocket).answer(call);
+  } catch (const std::exception&) {
+    ::_exit(1);  // The caller has gone, so there is nobody to tell.
+  }
+  ::_exit(0);
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,141 @@
+#include "jail/jail.h"
+
+#include <sstream>
+
+#include <grp.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "jail/seccomp.h"
+
+namespace airlock::jail {
+namespace {
+
+// Above what systemd and useradd hand out, and below 2^31, where some programs go wrong.
+constexpr uid_t kFirstSpareUid = 0x70000000;
+constexpr uid_t kSpareUidCount = 2 * 4194304;  // Twice the largest PID.
+
+struct Binding {
+  std::string option;
+  Path source;
+  Path target;
+};
+
+std::vector<Binding> bindings_for(const Spec& spec, const Path& program_target) {
+  std::vector<Binding> bindings{{"--ro-bind", spec.program, program_target}};
+  for (const auto& mount : spec.mounts)
+    bindings.push_back({mount.writable ? "--bind" : "--ro-bind", mount.source, mount.target});
+  for (const auto& device : spec.devices) bindings.push_back({"--dev-bind", device, device});
+  return bindings;
+}
+
+// A spare uid can reach nothing in our private folders. So, in a mount namespace of its own, the child first
+// puts what bubblewrap will need where that uid can find it. Any folder that every host has would do.
+Path staging_folder() { return "/run"; }
+Path staged(size_t index) { return staging_folder() / std::to_string(index); }
+
+void stage(const std::vector<Binding>& bindings, uid_t uid) {
+  check(::unshare(CLONE_NEWNS), "make a mount namespace");
+  check(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts private");
+  // Opened first, since the staging folder may hide them.
+  std::vector<Fd> sources;
+  sources.reserve(bindings.size());
+  for (const auto& binding : bindings) sources.push_back(open_file(binding.source, O_PATH));
+  check(::mount("tmpfs", staging_folder().c_str(), "tmpfs", MS_NOSUID, "mode=755,size=64k"),
+        "mount a staging folder");
+
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    const Path place = staged(i);
+    struct stat status{};
+    check(::fstat(sources[i].get(), &status), "examine {}", bindings[i].source.native());
+    if (S_ISCHR(status.st_mode)) {
+      // The host's own node is often for root or a group alone.
+      check(::mknod(place.c_str(), S_IFCHR | 0600, status.st_rdev), "make a node for {}",
+            bindings[i].source.native());
+    } else {
+      check(S_ISDIR(status.st_mode) ? ::mkdir(place.c_str(), 0700) : ::mknod(place.c_str(), S_IFREG, 0),
+            "make a mount point");
+      check(::mount(path_of(sources[i].get()).c_str(), place.c_str(), nullptr, MS_BIND, nullptr), "bind {}",
+            bindings[i].source.native());
+    }
+    if (bindings[i].option != "--ro-bind")
+      check(::chown(place.c_str(), uid, uid), "hand over {}", bindings[i].source.native());
+  }
+}
+
+void become_uid(uid_t uid) {
+  check(::setgroups(0, nullptr), "drop groups");
+  check(::setresgid(uid, uid, uid), "change group");
+  check(::setresuid(uid, uid, uid), "change user");
+}
+
+std::vector<std::string> bubblewrap_command(const Spec& spec, const std::vector<Binding>& bindings) {
+  const auto bubblewrap = find_program("bwrap");
+  if (!bubblewrap) fail(Code::internal, "bwrap is not installed; install the package bubblewrap");
+  std::vector<std::string> argv{*bubblewrap};
+  const auto add = [&](std::initializer_list<std::string> words) { argv.insert(argv.end(), words); };
+  add({"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
+       "--as-pid-1"});
+  add({"--uid", "65534", "--gid", "65534", "--hostname", "jail", "--cap-drop", "ALL", "--new-session",
+       "--die-with-parent"});
+  add({"--seccomp", std::to_string(spec.fds.size()), "--info-fd", std::to_string(spec.fds.size() + 1)});
+  for (const std::string folder : {"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache"}) {
+    if (fs::is_symlink(folder)) {
+      add({"--symlink", fs::read_symlink(folder), folder});
+    } else if (fs::exists(folder)) {
+      add({"--ro-bind", folder, folder});
+    }
+  }
+  for (const std::string device : {"/dev/null", "/dev/zero", "/dev/urandom"})
+    add({"--dev-bind", device, device});
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    add({bindings[i].option, spec.uid ? staged(i) : bindings[i].source, bindings[i].target});
+  }
+  add({"--remount-ro", "/", "--chdir", "/", "--", bindings.front().target});
+  argv.insert(argv.end(), spec.arguments.begin(), spec.arguments.end());
+  return argv;
+}
+
+}  // namespace
+
+std::optional<SpareUids> spare_uids() {
+  if (::geteuid() != 0) return std::nullopt;
+  // Root in a container may have few uids to give.
+  const std::string map = read_file("/proc/self/uid_map");
+  uint64_t first = 0;
+  uint64_t outside = 0;
+  uint64_t count = 0;
+  std::istringstream(map) >> first >> outside >> count;
+  if (first > kFirstSpareUid || first + count < kFirstSpareUid + kSpareUidCount) return std::nullopt;
+  const uid_t own = kFirstSpareUid + (2 * static_cast<uid_t>(::getpid()));
+  return SpareUids{own, own + 1};
+}
+
+Jail::Jail(const Spec& spec, const NetworkNamespace& network) {
+  const auto bindings = bindings_for(spec, "/usr/bin" / spec.program.filename());
+  const Fd filter = make_jail_filter();
+  Pipe info = make_pipe();
+  SpawnOptions options{
+      .argv = bubblewrap_command(spec, bindings), .env = std::vector<std::string>(), .fds = spec.fds};
+  options.fds.insert(options.fds.end(), {filter.get(), info.write.get()});
+  options.prepare = [&] {
+    network.enter();
+    if (!spec.uid) return;
+    stage(bindings, *spec.uid);
+    become_uid(*spec.uid);
+  };
+  bubblewrap_.emplace(Process::spawn(options));
+  info.write.reset();
+
+  const std::string description = read_all(info.read.get(), 65536);
+  if (description.empty())
+    fail(Code::internal, "bubblewrap {} before it made the jail", bubblewrap_->wait().describe());
+  pid_ = parse_json(description).at("child-pid").to_number<pid_t>();
+  program_.emplace(Process::adopt(pid_));
+}
+
+}  // namespace airlock::jail

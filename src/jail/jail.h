@@ -1,0 +1,52 @@
+// Runs a program under bubblewrap: with its own user, mount, PID, IPC, UTS and cgroup namespaces, no
+// capabilities, a seccomp filter, and a read-only root that holds the host's libraries and what it is given.
+#pragma once
+
+#include <csignal>
+#include <optional>
+
+#include "base/process.h"
+#include "jail/network_namespace.h"
+
+namespace airlock::jail {
+
+// Host uids that no account has, two for each living process. Empty if we are not allowed to use them, as an
+// ordinary user is not.
+struct SpareUids {
+  uid_t first;
+  uid_t second;
+};
+std::optional<SpareUids> spare_uids();
+
+struct Mount {
+  Path source;
+  Path target;
+  bool writable = false;
+};
+
+struct Spec {
+  Path program;
+  std::vector<std::string> arguments;
+  std::vector<Mount> mounts;
+  std::vector<Path> devices;  // Beside null, zero and urandom.
+  std::vector<int> fds;       // What becomes its descriptor 0, 1, 2...
+  std::optional<uid_t> uid;   // The host uid to run as, which is also given the writable mounts.
+};
+
+// The program dies with this object, and with the process that made it.
+class Jail {
+ public:
+  Jail(const Spec& spec, const NetworkNamespace& network);
+
+  // The program's own PID, as the host sees it.
+  pid_t pid() const { return pid_; }
+  Task<ExitStatus> exited() { return bubblewrap_->exited(); }
+  void kill() const { program_->signal(SIGKILL); }
+
+ private:
+  std::optional<Process> bubblewrap_;
+  std::optional<Process> program_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace airlock::jail

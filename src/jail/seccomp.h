@@ -1,0 +1,16 @@
+// System call filters. A refused call fails with EPERM.
+#pragma once
+
+#include "base/fd.h"
+
+namespace airlock::jail {
+
+// For bubblewrap to put on every jailed program: a file of BPF that takes away namespaces, mounts, tracing,
+// new network sockets and the kernel's larger attack surfaces. VMMs add a tighter filter of their own.
+Fd make_jail_filter();
+
+// From here on the calling process can only serve the sockets that it has or is sent: it cannot open a file,
+// make or connect a socket, run a program or map code.
+void confine_to_open_sockets();
+
+}  // namespace airlock::jail

@@ -1,0 +1,38 @@
+// The shim's side of its gateway.
+#pragma once
+
+#include "jail/jail.h"
+#include "shim/dialer.h"
+#include "shim/network.h"
+#include "shim/spool.h"
+#include "wire/channel.h"
+
+namespace airlock::shim {
+
+class GatewayProcess {
+ public:
+  GatewayProcess(const wire::Prepare& request, const Path& folder, const jail::NetworkNamespace& network,
+                 GatewayListeners listeners, std::optional<uid_t> uid);
+
+  // Serves the gateway until it ends or misbehaves. After that the sandbox has no network.
+  Task<> run();
+  // Returns once the gateway acts on the new settings.
+  Task<> configure(wire::Configure settings);
+  bool is_running() const { return jail_.has_value(); }
+
+ private:
+  Task<> serve_uplink(TaskGroup& lookups);
+  Task<> answer(wire::Lookup lookup);
+  Task<> look_up(const wire::Lookup& lookup, wire::LookupReply& reply, std::vector<Fd>& attached);
+
+  Path log_file_;
+  Dialer dialer_;
+  AuditSpool audit_;
+  Fd output_;
+  std::unique_ptr<wire::Channel> settings_;
+  AsyncMutex settings_turn_;
+  std::unique_ptr<wire::Channel> uplink_;
+  std::optional<jail::Jail> jail_;
+};
+
+}  // namespace airlock::shim

@@ -1,0 +1,35 @@
+#include "shim/network.h"
+
+#include "base/sockets.h"
+#include "jail/packet_rules.h"
+#include "wire/machine_layout.h"
+
+namespace airlock::shim {
+namespace {
+
+constexpr uint16_t kDnsPort = 5300;
+constexpr uint16_t kWebPort = 8000;
+
+jail::Tap tap_of(const wire::Link& link) {
+  return {link.tap, link.host_mac, link.host_address, wire::kLinkNetmask, link.guest_address};
+}
+
+}  // namespace
+
+GatewayListeners build_network(const jail::NetworkNamespace& network, uid_t vmm_uid) {
+  auto sockets = network.open_inside([&] {
+    const jail::Tap egress = tap_of(wire::kEgressLink);
+    const jail::Tap control = tap_of(wire::kControlLink);
+    jail::install_packet_rules(egress, control, kDnsPort, kWebPort);
+    jail::create_tap(egress, vmm_uid);
+    jail::create_tap(control, vmm_uid);
+    std::vector<Fd> listeners;
+    listeners.push_back(listen_on(SocketAddress::from(egress.address, kWebPort)));
+    listeners.push_back(listen_on(SocketAddress::from(egress.address, kDnsPort)));
+    listeners.push_back(listen_on(SocketAddress::from(egress.address, kDnsPort), SOCK_DGRAM));
+    return listeners;
+  });
+  return {std::move(sockets.at(0)), std::move(sockets.at(1)), std::move(sockets.at(2))};
+}
+
+}  // namespace airlock::shim

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/async.h"
+#include "policy/address.h"
+#include "policy/host_name.h"
+
+namespace airlock::shim {
+
+// Looks up exactly this name, with no search domains, in the hosts file and then in DNS. IPv4 addresses come
+// first. With no `servers` it asks the host's own. Throws `unreachable`.
+Task<std::vector<policy::Address>> resolve(policy::HostName name, std::vector<std::string> servers);
+
+}  // namespace airlock::shim

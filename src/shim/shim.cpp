@@ -1,0 +1,131 @@
+#include "shim/shim.h"
+
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/sockets.h"
+#include "jail/packet_rules.h"
+#include "shim/gateway_process.h"
+
+namespace airlock::shim {
+namespace {
+
+class Shim {
+ public:
+  Shim(Path folder, Executor executor) : folder_(std::move(folder)), tasks_(std::move(executor)) {}
+
+  Task<> run(Fd listener) {
+    FdStream signals(open_signals({SIGTERM, SIGINT}));
+    tasks_.spawn(accept_calls(Pollable(std::move(listener))));
+    co_await tasks_.run_with(discard_result(race(discard_result(next_signal(signals)), watch_vmm())));
+  }
+
+ private:
+  Task<> watch_vmm() {
+    // The daemon may have died before it got that far.
+    co_await with_timeout(60s, "a VMM to run", vmm_started_.wait());
+    ExitStatus status;
+    co_await both(store_result(vmm_.value().exited(), status),
+                  spool_output(std::move(console_), folder_ / wire::kConsoleFile));
+    write_file(folder_ / wire::kExitFile, status.describe());
+  }
+
+  Task<> accept_calls(Pollable listener) {
+    for (;;) tasks_.spawn(serve(co_await accept_from(listener)));
+  }
+
+  Task<> serve(Fd socket) {
+    wire::Channel channel(std::move(socket), wire::Channel::Descriptors::accept);
+    co_await channel.answer(dispatch(channel));
+  }
+
+  Task<> dispatch(wire::Channel& channel) {
+    const wire::Call call = co_await channel.receive_call();
+    std::vector<Fd> attached;
+    if (call.is<wire::Identify>()) {
+      Process self = Process::adopt(::getpid());
+      const ScopeExit spare([&] { self.disown(); });
+      attached.push_back(duplicate(self.pidfd()));
+    } else if (call.is<wire::Prepare>()) {
+      prepare(call.as<wire::Prepare>());
+    } else if (call.is<wire::Configure>()) {
+      co_await gateway_.value().configure(call.as<wire::Configure>());
+    } else if (call.is<wire::StartVmm>()) {
+      start_vmm(call.as<wire::StartVmm>(), channel);
+    } else if (call.is<wire::MakeSockets>()) {
+      attached = make_sockets(call.as<wire::MakeSockets>().count);
+    } else if (call.is<wire::OpenVmmMemory>()) {
+      for (const char* name : {"maps", "pagemap", "mem"}) {
+        attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().pid(), name), O_RDONLY));
+      }
+    } else if (call.is<wire::GetNetworkStatus>()) {
+      co_return co_await channel.send(network_status());
+    } else {
+      call.unsupported();
+    }
+    co_await channel.send(wire::Done{}, std::move(attached));
+  }
+
+  void prepare(const wire::Prepare& request) {
+    if (network_) fail(Code::wrong_state, "the sandbox is already prepared");
+    const auto& network = network_.emplace(uids_.has_value());
+    GatewayListeners listeners = build_network(network, uids_ ? uids_->first : ::geteuid());
+    const auto uid = uids_ ? std::optional(uids_->second) : std::nullopt;
+    tasks_.spawn(gateway_.emplace(request, folder_, network, std::move(listeners), uid).run());
+  }
+
+  void start_vmm(const wire::StartVmm& request, wire::Channel& channel) {
+    if (vmm_) fail(Code::wrong_state, "the sandbox already has a VMM");
+    Pipe console = make_pipe();
+    jail::Spec spec{.program = request.program,
+                    .arguments = request.arguments,
+                    .devices = {"/dev/net/tun"},
+                    .fds = {-1, console.write.get(), console.write.get()},
+                    .uid = uids_ ? std::optional(uids_->first) : std::nullopt};
+    if (request.kvm) spec.devices.emplace_back("/dev/kvm");
+    for (const auto& name : request.read_only)
+      spec.mounts.push_back({folder_ / name, Path(wire::kJailFolder) / name});
+    for (const auto& name : request.writable)
+      spec.mounts.push_back({folder_ / name, Path(wire::kJailFolder) / name, true});
+    for (const auto& path : request.host_data) spec.mounts.push_back({path, path});
+    std::vector<Fd> passed;
+    while (passed.size() < request.descriptors)
+      spec.fds.push_back(passed.emplace_back(channel.take_descriptor()).get());
+
+    vmm_.emplace(spec, network_.value());
+    console_ = std::move(console.read);
+    vmm_started_.set();
+  }
+
+  std::vector<Fd> make_sockets(size_t count) const {
+    return network_.value().open_inside([&] {
+      std::vector<Fd> sockets;
+      while (sockets.size() < count) sockets.push_back(make_socket(AF_INET, SOCK_STREAM));
+      return sockets;
+    });
+  }
+
+  wire::NetworkStatus network_status() const {
+    const std::string count =
+        network_.value().run_inside([] { return std::to_string(jail::count_spoofed_packets()); });
+    return {gateway_.value().is_running(), parse_integer<uint64_t>(count).value()};
+  }
+
+  Path folder_;
+  std::optional<jail::SpareUids> uids_ = jail::spare_uids();
+  std::optional<jail::NetworkNamespace> network_;
+  std::optional<GatewayProcess> gateway_;
+  std::optional<jail::Jail> vmm_;
+  Fd console_;
+  Event vmm_started_;
+  TaskGroup tasks_;
+};
+
+}  // namespace
+
+Task<> run(Path folder, Fd listener) {
+  Shim shim(std::move(folder), co_await this_executor);
+  co_await shim.run(std::move(listener));
+}
+
+}  // namespace airlock::shim

@@ -1,0 +1,59 @@
+#include "shim/spool.h"
+
+#include <unistd.h>
+
+#include "base/units.h"
+
+namespace airlock::shim {
+namespace {
+
+constexpr size_t kKeptOutputBytes = 64 * kKiB;
+constexpr uint64_t kMaxAuditBytes = 64 * kMiB;
+constexpr size_t kMaxAuditText = 1024;
+
+// A full disk must not end the sandbox.
+void write_if_possible(int file, std::string_view bytes) {
+  [[maybe_unused]] const auto written = ::write(file, bytes.data(), bytes.size());
+}
+
+}  // namespace
+
+Task<> spool_output(Fd pipe, Path file) {
+  FdStream input(std::move(pipe));
+  const Fd output = open_file(file, O_RDWR | O_CREAT | O_APPEND);
+  std::string buffer(16 * kKiB, '\0');
+  while (const size_t count = co_await input.read_some(buffer)) {
+    write_if_possible(output.get(), std::string_view(buffer).substr(0, count));
+    if (::lseek(output.get(), 0, SEEK_END) > static_cast<off_t>(2 * kKeptOutputBytes)) {
+      ::lseek(output.get(), -static_cast<off_t>(kKeptOutputBytes), SEEK_END);
+      const std::string latest = read_all(output.get(), kKeptOutputBytes);
+      check(::ftruncate(output.get(), 0), "shorten {}", file.native());
+      write_if_possible(output.get(), latest);
+    }
+    // A serial port yields single bytes. Letting them gather also caps a flood, at 3 MB/s.
+    co_await sleep_for(5ms);
+  }
+}
+
+void AuditSpool::append(wire::AuditRecord record) {
+  if (size_ > kMaxAuditBytes) return;
+  record.secrets.resize(std::min<size_t>(record.secrets.size(), 16));
+  std::vector<std::string*> texts{&record.host, &record.method, &record.path, &record.rule, &record.reason};
+  for (auto& name : record.secrets) texts.push_back(&name);
+  for (std::string* text : texts) *text = printable(text->substr(0, kMaxAuditText));
+  record.time = format_time(now_ms());
+
+  std::string line = encode(record) + "\n";
+  size_ += line.size();
+  if (size_ > kMaxAuditBytes) {
+    line += encode(
+        wire::AuditRecord{.time = record.time,
+                          .kind = wire::AuditKind::overflow,
+                          .verdict = wire::AuditVerdict::failed,
+                          .reason = "the audit log is full; later traffic is judged but not recorded"});
+    line += "\n";
+  }
+  write_if_possible(file_.get(), line);
+}
+
+}  // namespace airlock::shim

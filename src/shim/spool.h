@@ -1,0 +1,23 @@
+// The files that a shim keeps for the daemon. The guest decides how much is written, so each has a bound.
+#pragma once
+
+#include "base/stream.h"
+#include "wire/gateway.h"
+
+namespace airlock::shim {
+
+// Copies a pipe to a file until the pipe ends. The file keeps the latest output, and a flood is slowed down.
+Task<> spool_output(Fd pipe, Path file);
+
+// One JSON record a line. Past its bound it notes once that records are being dropped.
+class AuditSpool {
+ public:
+  explicit AuditSpool(const Path& file) : file_(open_file(file, O_WRONLY | O_CREAT | O_APPEND)) {}
+  void append(wire::AuditRecord record);
+
+ private:
+  Fd file_;
+  uint64_t size_ = 0;
+};
+
+}  // namespace airlock::shim
