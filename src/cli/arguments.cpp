@@ -1,0 +1,258 @@
+// The only file that uses CLI11, which is slow to compile.
+#include "cli/arguments.h"
+
+#include <csignal>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/actions.h"
+#include "cli/output.h"
+
+namespace airlock::cli {
+namespace {
+
+// As with Docker: the commands that pass on another program's status keep the usual ones free for it.
+constexpr int kOwnFailure = 125;
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+constexpr int kUsage = 2;
+
+// An option that takes one value each time it is given.
+void add_repeated(CLI::App& command, const std::string& name, const std::string& value, Strings& target,
+                  const std::string& help) {
+  command.add_option(name, target, help)->type_name(value)->allow_extra_args(false);
+}
+
+template <class Target>
+void add_single(CLI::App& command, const std::string& name, const std::string& value, Target& target,
+                const std::string& help) {
+  command.add_option(name, target, help)->type_name(value);
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
+    app_.require_subcommand(0, 1);
+    add_sandbox_commands();
+    add_process_commands();
+    add_secret_commands();
+    add_host_commands();
+  }
+
+  int run(int argc, char** argv) {
+    const std::string_view name = argc > 1 ? argv[1] : "";
+    const bool relays_status = name == "run" || name == "exec" || name == "shell";
+    try {
+      // What follows "--" is another program's. CLI11 would read brackets in it as lists.
+      char** const separator =
+          relays_status ? std::find(argv, argv + argc, std::string_view("--")) : argv + argc;
+      app_.parse(static_cast<int>(separator - argv), argv);
+      if (separator != argv + argc) {
+        if (!exec_.argv.empty()) fail(Code::invalid_request, "unexpected {} before --", quote(exec_.argv[0]));
+        exec_.argv.assign(separator + 1, argv + argc);
+      }
+      if (action_) return action_();
+      std::cerr << app_.help();
+      return kUsage;
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);
+      complain(std::string(error.what()) + "; see --help");
+      return relays_status ? kOwnFailure : kUsage;
+    } catch (const std::exception&) {
+      const Error error = as_error(std::current_exception());
+      // Whoever was reading our output has had enough.
+      if (error.system_error() == EPIPE) return 128 + SIGPIPE;
+      complain(error.what());
+      if (error.code() == Code::program_not_found) return kNotFound;
+      if (error.code() == Code::program_not_executable) return kCannotRun;
+      return relays_status ? kOwnFailure : 1;
+    }
+  }
+
+ private:
+  template <class Action>
+  CLI::App& add(CLI::App& parent, const std::string& name, const std::string& help, Action action) {
+    CLI::App* command = parent.add_subcommand(name, help);
+    command->callback([this, action] {
+      action_ = [action] {
+        if constexpr (std::is_void_v<decltype(action())>) {
+          action();
+          return 0;
+        } else {
+          return action();
+        }
+      };
+    });
+    return *command;
+  }
+
+  CLI::App& with_sandbox(CLI::App& command) {
+    command.add_option("SANDBOX", sandbox_, "The sandbox's id or name")->required();
+    return command;
+  }
+
+  CLI::App& with_format(CLI::App& command) {
+    CLI::Option* json = command.add_flag("--json", format_.json, "Print JSON");
+    command.add_flag("-q,--quiet", format_.quiet, "Print only the first column")->excludes(json);
+    return command;
+  }
+
+  CLI::App& with_create_options(CLI::App& command) {
+    add_single(command, "--template", "NAME", create_.template_name, "What to start from (base)");
+    add_single(command, "--name", "NAME", create_.name, "A name that works wherever the id does");
+    add_repeated(command, "-l,--label", "KEY=VALUE", create_.labels, "A label to find it by");
+    add_single(command, "--cpus", "N", create_.cpus, "CPUs (1)");
+    add_single(command, "-m,--memory", "SIZE", create_.memory, "Memory (1G)");
+    add_single(command, "--disk", "SIZE", create_.disk, "Room for changed files (8G)");
+    add_repeated(command, "-e,--env", "NAME[=VALUE]", create_.env, "A variable for every command");
+    add_repeated(command, "--copy", "SRC:DST", create_.copies, "Copy a file or folder in");
+    add_repeated(command, "--allow", "RULE", create_.allow, "Allow [METHODS ]HOST[:PORT][/PATH]");
+    add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", create_.secrets, "Let it use a stored secret");
+    command.add_flag("--cold", create_.cold, "Boot afresh, instead of restoring a snapshot");
+    return command;
+  }
+
+  CLI::App& with_account_options(CLI::App& command) {
+    add_single(command, "-u,--user", "USER[:GROUP]", exec_.user, "Who to run as (root)");
+    add_single(command, "-w,--workdir", "DIR", exec_.workdir, "Where to start (the user's home)");
+    return command;
+  }
+
+  CLI::App& with_exec_options(CLI::App& command) {
+    CLI::Option* interactive = command.add_flag("-i,--interactive", exec_.interactive,
+                                                "Pass on standard input even if it is a terminal");
+    command.add_flag("-n,--no-stdin", exec_.no_stdin, "Leave standard input unread")->excludes(interactive);
+    command.add_flag("-t,--tty", exec_.tty, "Give the command a terminal");
+    add_single(with_account_options(command), "--timeout", "DURATION", exec_.timeout,
+               "Kill it after this long, such as 30s");
+    command.add_option("COMMAND", exec_.argv, "The program and its arguments, after --");
+    return command;
+  }
+
+  void add_sandbox_commands() {
+    auto& run = add(app_, "run", "Create a sandbox, run a command in it, and remove it",
+                    [this] { return cli::run(create_, exec_, keep_); });
+    with_exec_options(with_create_options(run))
+        .add_flag("--keep", keep_, "Leave the sandbox running afterwards");
+    with_create_options(
+        add(app_, "create", "Create a sandbox, and print its id", [this] { create(create_); }));
+
+    auto& ls =
+        with_format(add(app_, "ls", "List sandboxes", [this] { list_sandboxes(format_, names_, value_); }));
+    add_repeated(ls, "-l,--label", "KEY[=VALUE]", names_, "Only those with this label");
+    add_single(ls, "--state", "STATE", value_, "Only those in this state");
+    with_sandbox(add(app_, "inspect", "Describe a sandbox, in JSON", [this] {
+      inspect(sandbox_);
+    })).add_flag("--json", format_.json, "It always is");
+    add(app_, "rm", "Remove sandboxes", [this] { return remove_sandboxes(names_); })
+        .add_option("SANDBOX", names_, "Ids or names")
+        ->required();
+    with_format(with_sandbox(add(app_, "audit", "Show what a sandbox asked of the network", [this] {
+      audit(sandbox_, format_, follow_);
+    }))).add_flag("-f,--follow", follow_, "Go on until the sandbox ends");
+
+    auto& cp = add(app_, "cp", "Copy a file or folder into or out of a sandbox",
+                   [this] { copy(name_, destination_, exec_.user); });
+    cp.add_option("SRC", name_, "PATH or SANDBOX:PATH; end it with /. for a folder's contents")->required();
+    cp.add_option("DST", destination_, "SANDBOX:PATH or PATH")->required();
+    add_single(cp, "-u,--user", "USER[:GROUP]", exec_.user,
+               "Who reads or owns the files in the sandbox (root)");
+  }
+
+  void add_process_commands() {
+    auto& exec = with_exec_options(with_sandbox(
+        add(app_, "exec", "Run a command in a sandbox", [this] { return cli::exec(sandbox_, exec_); })));
+    exec.add_flag("-d,--detach", exec_.detach, "Print the command's id, and do not wait");
+    add_repeated(exec, "-e,--env", "NAME[=VALUE]", exec_.env, "A variable for this command");
+    with_account_options(with_sandbox(
+        add(app_, "shell", "Open a shell in a sandbox", [this] { return shell(sandbox_, exec_); })));
+    with_format(with_sandbox(
+        add(app_, "ps", "List a sandbox's commands", [this] { list_commands(sandbox_, format_); })));
+
+    auto& logs = with_sandbox(add(app_, "logs", "Print a command's output",
+                                  [this] { cli::logs(sandbox_, name_, offset_, follow_); }));
+    logs.add_option("COMMAND", name_, "The command's id")->required();
+    logs.add_flag("-f,--follow", follow_, "Go on until the command ends");
+    add_single(logs, "--offset", "BYTES", offset_, "Skip this much");
+    auto& kill = with_sandbox(add(app_, "kill", "Signal a command and all its descendants",
+                                  [this] { cli::kill(sandbox_, name_, value_.value_or("KILL")); }));
+    kill.add_option("COMMAND", name_, "The command's id")->required();
+    add_single(kill, "-s,--signal", "SIGNAL", value_, "Which signal (KILL)");
+  }
+
+  void add_secret_commands() {
+    CLI::App& secret = *app_.add_subcommand("secret", "Store keys that sandboxes can use but not read")
+                            ->require_subcommand(1);
+    auto& set = add(secret, "set", "Store a secret, with its value from standard input",
+                    [this] { set_secret(name_, secret_); });
+    set.add_option("NAME", name_, "The secret's name")->required();
+    add_repeated(set, "--for", "RULE", secret_.rules, "Where the value may ever go");
+    set.get_option("--for")->required();
+    add_repeated(set, "--header", "NAME", secret_.headers, "Another header that may carry it");
+    add_repeated(set, "--query", "NAME", secret_.query, "A query parameter that may carry it");
+    with_format(add(secret, "ls", "List secrets, without their values", [this] { list_secrets(format_); }));
+    add(secret, "rm", "Remove secrets", [this] { return remove_secrets(names_); })
+        .add_option("NAME", names_, "Their names")
+        ->required();
+
+    CLI::App& key =
+        *app_.add_subcommand("key", "Manage the API keys that TCP clients need")->require_subcommand(1);
+    add_single(add(key, "create", "Make a key, and print it this once", [this] { create_key(value_); }),
+               "NAME,--name", "TEXT", value_, "What it is for");
+    with_format(add(key, "ls", "List keys", [this] { list_keys(format_); }));
+    add(key, "rm", "Remove keys", [this] { return remove_keys(names_); })
+        .add_option("KEY", names_, "Their ids or names")
+        ->required();
+  }
+
+  void add_host_commands() {
+    auto& setup = add(app_, "setup", "Check the host and build the base template", [this] {
+      if (value_) setup_.from = *value_;
+      cli::setup(setup_);
+    });
+    add_single(setup, "--mirror", "URL", setup_.mirror, "The Debian mirror to use (the host's own)");
+    add_single(setup, "--from", "DIR", value_, "Copy from another state folder, with no download");
+    setup.add_flag("--rebuild", setup_.rebuild, "Build again, with the latest packages");
+    add(app_, "doctor", "Check the host, and say how to fix it", [this] {
+      return doctor(format_.json);
+    }).add_flag("--json", format_.json, "Print JSON");
+
+    auto& serve = add(app_, "serve", "Run the daemon in the foreground", [this] { cli::serve(serve_); });
+    add_single(serve, "--listen", "ADDR:PORT", serve_.listen,
+               "Also serve the API on TCP, to holders of a key");
+    add_repeated(serve, "--dns", "ADDR[:PORT]", serve_.dns,
+                 "Resolve allowed names here (the host's own servers)");
+    add_repeated(serve, "--upstream-ca", "FILE", serve_.upstream_ca,
+                 "Also trust these authorities for origins");
+    add_repeated(serve, "--allow-private", "CIDR", serve_.allow_private,
+                 "Let allowed names resolve into this range");
+    add(app_, "stop", "End the daemon; sandboxes go on", stop);
+  }
+
+  CLI::App app_{"Airlock runs untrusted code in a microVM, with API keys and network rules outside it.",
+                "airlock"};
+  std::function<int()> action_;
+
+  // Only one subcommand runs, so they can share these.
+  std::string sandbox_;
+  std::string name_;
+  std::string destination_;
+  Strings names_;
+  OptionalString value_;
+  uint64_t offset_ = 0;
+  bool follow_ = false;
+  bool keep_ = false;
+  ListOptions format_;
+  CreateOptions create_;
+  ExecOptions exec_;
+  SecretOptions secret_;
+  daemon::SetupOptions setup_;
+  daemon::ServeOptions serve_;
+};
+
+}  // namespace
+
+int run_command_line(int argc, char** argv) { return CommandLine().run(argc, argv); }
+
+}  // namespace airlock::cli

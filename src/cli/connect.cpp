@@ -1,0 +1,61 @@
+#include "cli/connect.h"
+
+#include <thread>
+
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/home.h"
+#include "base/process.h"
+#include "base/sockets.h"
+
+namespace airlock::cli {
+namespace {
+
+void start_daemon(const Path& home) {
+  create_home(home);
+  // Of several commands that begin at once, one starts the daemon and the others wait here.
+  const Fd turn = lock_file(home / "start.lock");
+  if (is_daemon_running(home)) return;
+
+  const Fd log = open_file(daemon_log(home), O_RDWR | O_CREAT | O_APPEND);
+  const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
+  // A bare environment: ours may well hold the very token that is about to be stored.
+  std::vector<std::string> env{"AIRLOCK_HOME=" + home.native(),
+                               "PATH=" + environment_variable("PATH").value_or("")};
+  Process daemon = Process::spawn({.argv = {own_executable(), "serve"},
+                                   .env = std::move(env),
+                                   .fds = {-1, log.get(), log.get()},
+                                   .new_session = true,
+                                   .prepare = [] { fs::current_path("/"); }});
+  // It may be taking over sandboxes, which would die with it if it were killed.
+  const ScopeExit leave_running([&] { daemon.disown(); });
+  std::optional<SteadyClock::time_point> ended_at;
+  while (!is_daemon_running(home)) {
+    std::this_thread::sleep_for(5ms);
+    pollfd ended{.fd = daemon.pidfd(), .events = POLLIN};
+    if (!ended_at && ::poll(&ended, 1, 0) > 0) ended_at = SteadyClock::now();
+    // It may have lost to one that was started by hand, and is not listening yet.
+    if (!ended_at || elapsed_since(*ended_at) < 2s) continue;
+    ::lseek(log.get(), log_start, SEEK_SET);
+    fail(Code::unreachable, "the daemon did not start:\n{}", trim(read_all(log.get(), size_t{1} << 20)));
+  }
+}
+
+}  // namespace
+
+bool is_daemon_running(const Path& home) { return connect_unix(daemon_socket(home), 0).has_value(); }
+
+client::Client connect_locally(const Path& home) {
+  if (!is_daemon_running(home)) start_daemon(home);
+  return client::Client::for_socket(daemon_socket(home));
+}
+
+client::Client connect() {
+  if (const auto url = environment_variable("AIRLOCK_URL"))
+    return client::Client::for_url(*url, environment_variable("AIRLOCK_API_KEY"));
+  return connect_locally(default_home());
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,83 @@
+#include "cli/output.h"
+
+#include <unistd.h>
+
+namespace airlock::cli {
+namespace {
+
+// JSON escapes only the C0 controls, and a terminal obeys C1 controls too.
+std::string scalar_text(const json::value& value) {
+  std::string text = to_text(value);
+  for (int code = 0x80; code < 0xa0; ++code)
+    replace_all(text, std::string{'\xc2', static_cast<char>(code)}, fmt::format("\\u{:04x}", code));
+  return text;
+}
+
+std::string indented(const json::value& value, const std::string& margin) {
+  const std::string inner = margin + "  ";
+  Strings lines;
+  if (const auto* object = value.if_object()) {
+    for (const auto& field : *object)
+      lines.push_back(inner + scalar_text(json::string(field.key())) + ": " + indented(field.value(), inner));
+  } else if (const auto* array = value.if_array()) {
+    for (const auto& item : *array) lines.push_back(inner + indented(item, inner));
+  }
+  if (lines.empty()) return scalar_text(value);
+  const std::string_view brackets = value.is_object() ? "{}" : "[]";
+  return fmt::format("{}\n{}\n{}{}", brackets[0], join(lines, ",\n"), margin, brackets[1]);
+}
+
+}  // namespace
+
+void print_line(std::string_view line) { write_all(STDOUT_FILENO, fmt::format("{}\n", line)); }
+
+void print_json(const json::value& value) { print_line(indented(value, "")); }
+
+void complain(std::string_view message) {
+  Strings lines;
+  for (const auto line : split(message, '\n')) lines.push_back(printable(line));
+  report("airlock: " + join(lines, "\n  "));
+}
+
+std::string text_of(const json::value& object, std::string_view field) {
+  const json::value& value = object.at(field);
+  if (value.is_null()) return "";
+  return value.is_string() ? std::string(value.get_string()) : to_text(value);
+}
+
+void print_list(const json::array& items, const ListOptions& format, const Strings& headings,
+                const std::function<Strings(const json::value&)>& to_row) {
+  if (format.json) return print_json(items);
+  std::vector<Strings> rows;
+  if (!format.quiet) rows.push_back(headings);
+  for (const auto& item : items) rows.push_back(to_row(item));
+
+  std::vector<size_t> widths(format.quiet ? 1 : headings.size());
+  for (auto& row : rows) {
+    for (size_t column = 0; column < widths.size(); ++column) {
+      row[column] = printable(row[column]);
+      widths[column] = std::max(widths[column], row[column].size());
+    }
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t column = 0; column < widths.size(); ++column)
+      line += fmt::format("{:<{}}  ", row[column], widths[column]);
+    print_line(line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+int for_each_reporting(const Strings& names, const std::function<void(const std::string&)>& action) {
+  int status = 0;
+  for (const auto& name : names) {
+    try {
+      action(name);
+    } catch (const Error& error) {
+      complain(error.what());
+      status = 1;
+    }
+  }
+  return status;
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,27 @@
+// Results go to standard output, and all else to standard error. What a guest may have chosen is made
+// printable.
+#pragma once
+
+#include <functional>
+
+#include "base/json.h"
+#include "cli/actions.h"
+
+namespace airlock::cli {
+
+void print_line(std::string_view line);
+void print_json(const json::value& value);
+// "airlock: MESSAGE" on standard error.
+void complain(std::string_view message);
+
+// A field of a reply as plain text; empty for null.
+std::string text_of(const json::value& object, std::string_view field);
+
+// `to_row` gives an item's cells, of which the first is what -q prints.
+void print_list(const json::array& items, const ListOptions& format, const Strings& headings,
+                const std::function<Strings(const json::value&)>& to_row);
+
+// Goes on past failures, which it reports. Returns the exit status.
+int for_each_reporting(const Strings& names, const std::function<void(const std::string&)>& action);
+
+}  // namespace airlock::cli

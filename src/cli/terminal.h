@@ -1,0 +1,28 @@
+// The user's terminal.
+#pragma once
+
+#include <optional>
+
+#include <termios.h>
+
+#include "base/json.h"
+
+namespace airlock::cli {
+
+// {rows, cols}, of whichever standard stream is a terminal; the usual size if none is.
+json::object terminal_size();
+
+// Changes the mode of the terminal on standard input, if there is one, for as long as it lives.
+class TerminalMode {
+ public:
+  enum Mode : uint8_t { raw, no_echo };
+  explicit TerminalMode(Mode mode);
+  TerminalMode(const TerminalMode&) = delete;
+  TerminalMode& operator=(const TerminalMode&) = delete;
+  ~TerminalMode();
+
+ private:
+  std::optional<termios> original_;
+};
+
+}  // namespace airlock::cli

@@ -1,0 +1,1 @@
+airlock_library(client SOURCES client.cpp response.cpp LINKS base)

@@ -1,0 +1,134 @@
+#include "client/client.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+
+#include "base/sockets.h"
+
+namespace airlock::client {
+namespace {
+
+// The daemon may refuse a request before it has read it all. Its reply then says more than the failed write
+// does.
+struct DaemonStoppedReading : std::exception {};
+
+void send_bytes(const Fd& socket, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::send(socket.get(), std::to_address(bytes.begin()), bytes.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) throw DaemonStoppedReading();
+    bytes.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+}
+
+Response send_then_read(Fd socket, const std::function<void(const Fd&)>& send) {
+  try {
+    send(socket);
+  } catch (const DaemonStoppedReading&) {
+    const Response refusal(std::move(socket));
+    fail(Code::unreachable, "the daemon stopped reading the request");
+  }
+  return Response(std::move(socket));
+}
+
+}  // namespace
+
+Client Client::for_socket(Path socket) {
+  Client client;
+  client.socket_ = std::move(socket);
+  return client;
+}
+
+Client Client::for_url(std::string_view url, std::optional<std::string> key) {
+  constexpr std::string_view kScheme = "http://";
+  std::string_view rest = trim(url);
+  const bool has_scheme = to_lower(rest).starts_with(kScheme);
+  rest.remove_prefix(has_scheme ? kScheme.size() : 0);
+  while (rest.ends_with('/')) rest.remove_suffix(1);
+  const auto parts = split_host_port(rest);
+  if (!parts || parts->host.empty() || rest.find('/') != std::string_view::npos) {
+    fail(Code::invalid_request, "{} is not a daemon's URL: write it as http://HOST:PORT", quote(url));
+  }
+  Client client;
+  client.host_ = parts->host;
+  client.port_ = parts->port.value_or(80);
+  client.key_ = std::move(key);
+  return client;
+}
+
+Fd Client::connect() const {
+  if (!socket_.empty()) {
+    auto socket = connect_unix(socket_, 0);
+    if (!socket) fail(Code::unreachable, "no daemon is listening on {}", socket_.native());
+    return std::move(*socket);
+  }
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int error = ::getaddrinfo(host_.c_str(), std::to_string(port_).c_str(), &hints, &first)) {
+    fail(Code::unreachable, "cannot resolve {}: {}", quote(host_), ::gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
+  int error = 0;
+  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+    Fd socket = make_socket(entry->ai_family, SOCK_STREAM);
+    set_socket_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    if (::connect(socket.get(), entry->ai_addr, entry->ai_addrlen) == 0) return socket;
+    error = errno;
+  }
+  fail(Code::unreachable, "cannot reach the daemon at {}:{}: {}", host_, port_,
+       std::generic_category().message(error));
+}
+
+http::Head Client::head_for(std::string_view method, std::string_view target, http::Framing framing) const {
+  http::Head head{.method = std::string(method), .target = std::string(target), .framing = framing};
+  const std::string host = host_.find(':') != std::string::npos ? "[" + host_ + "]" : host_;
+  head.headers.add("Host", host_.empty() ? "localhost" : fmt::format("{}:{}", host, port_));
+  if (key_) head.headers.add("Authorization", fmt::format("Bearer {}", trim(*key_)));
+  return head;
+}
+
+Response Client::open(std::string_view method, std::string_view target, const json::value& body) const {
+  const std::string text = body.is_null() ? "" : to_text(body);
+  http::Head head = head_for(method, target, {http::Framing::sized, text.size()});
+  if (!text.empty()) head.headers.add("Content-Type", "application/json");
+  return send_then_read(connect(),
+                        [&](const Fd& socket) { send_bytes(socket, http::serialize(head) + text); });
+}
+
+json::value Client::call(std::string_view method, std::string_view target, const json::value& body) const {
+  return open(method, target, body).read_json();
+}
+
+void Client::upload(std::string_view method, std::string_view target,
+                    const std::function<void(const ByteSink&)>& produce) const {
+  send_then_read(connect(), [&](const Fd& socket) {
+    send_bytes(socket, http::serialize(head_for(method, target, {http::Framing::chunked})));
+    produce([&](std::string_view bytes) { send_bytes(socket, http::encode_chunk(bytes)); });
+    send_bytes(socket, http::kLastChunk);
+  });
+}
+
+json::array Client::list(std::string_view target) const {
+  const std::string first_page = with_parameter(target, "limit", "1000");
+  json::array items;
+  for (json::value page = call("GET", first_page);;
+       page = call("GET", with_parameter(first_page, "after", page.at("next").as_string()))) {
+    for (auto& item : page.at("items").as_array()) items.push_back(std::move(item));
+    if (page.at("next").is_null()) return items;
+  }
+}
+
+std::string sandbox_path(std::string_view id) {
+  if (id.empty()) fail(Code::invalid_request, "the sandbox's id is empty");
+  return "/v1/sandboxes/" + percent_encode(id);
+}
+
+std::string command_path(std::string_view sandbox, std::string_view command) {
+  return sandbox_path(sandbox) + "/commands/" + percent_encode(command);
+}
+
+std::string with_parameter(std::string_view target, std::string_view name, std::string_view value) {
+  return fmt::format("{}{}{}={}", target, target.find('?') == std::string_view::npos ? '?' : '&', name,
+                     percent_encode(value));
+}
+
+}  // namespace airlock::client

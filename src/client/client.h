@@ -1,0 +1,40 @@
+// A blocking client of the REST API. Each call has its own connection, so threads can share a client.
+#pragma once
+
+#include "base/tar.h"
+#include "client/response.h"
+
+namespace airlock::client {
+
+class Client {
+ public:
+  static Client for_socket(Path socket);
+  // `url` is http://HOST[:PORT].
+  static Client for_url(std::string_view url, std::optional<std::string> key);
+
+  // A null body is no body.
+  Response open(std::string_view method, std::string_view target, const json::value& body = {}) const;
+  json::value call(std::string_view method, std::string_view target, const json::value& body = {}) const;
+  // Sends what `produce` writes, as it writes it.
+  void upload(std::string_view method, std::string_view target,
+              const std::function<void(const ByteSink&)>& produce) const;
+  // All pages of a list.
+  json::array list(std::string_view target) const;
+
+ private:
+  Fd connect() const;
+  http::Head head_for(std::string_view method, std::string_view target, http::Framing framing) const;
+
+  Path socket_;
+  std::string host_;
+  uint16_t port_ = 0;
+  std::optional<std::string> key_;
+};
+
+// "/v1/sandboxes/ID", with the id escaped.
+std::string sandbox_path(std::string_view id);
+std::string command_path(std::string_view sandbox, std::string_view command);
+// Adds an escaped query parameter.
+std::string with_parameter(std::string_view target, std::string_view name, std::string_view value);
+
+}  // namespace airlock::client

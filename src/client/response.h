@@ -1,0 +1,30 @@
+#pragma once
+
+#include "base/http_parser.h"
+#include "base/json.h"
+
+namespace airlock::client {
+
+// A reply that is being read. It owns its connection, which stays open for as long as this lives.
+class Response {
+ public:
+  // Reads the head. If the daemon answered with an error, throws that.
+  explicit Response(Fd socket);
+
+  // Empty at the end of the body. A body that was cut off throws instead.
+  std::string_view read();
+  json::value read_json();
+  // For JSON Lines. An `error` event is thrown.
+  std::optional<json::value> read_line();
+  void wait_until_closed();
+
+ private:
+  bool fill();
+
+  Fd socket_;
+  ReadBuffer input_;
+  http::Parser parser_{http::Parser::Expect::response};
+  std::string partial_line_;
+};
+
+}  // namespace airlock::client

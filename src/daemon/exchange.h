@@ -1,0 +1,81 @@
+// One HTTP request, and the means to answer it.
+#pragma once
+
+#include "base/http_connection.h"
+#include "base/json.h"
+
+namespace airlock::daemon {
+
+struct Caller {
+  std::string project;
+  // Whoever can open the Unix socket. Only the operator may touch the host itself.
+  bool is_operator = false;
+};
+
+// A client's connection, which can carry many exchanges.
+struct Link {
+  explicit Link(Fd fd) : socket(std::move(fd)) {}
+  FdStream socket;
+  http::Connection http{socket};
+  // Run when the connection ends, however it ends.
+  std::vector<std::function<Task<>()>> on_close;
+};
+
+class Exchange {
+ public:
+  Exchange(Link& link, http::Head request) : link_(link), request_(std::move(request)) {}
+
+  const http::Head& request() const { return request_; }
+  Link& link() { return link_; }
+
+  // Set by the server and the router, before a handler runs.
+  Caller caller;
+  StringMap path_parameters;
+  std::multimap<std::string, std::string> query;
+
+  std::optional<std::string> parameter(const std::string& name) const;
+  bool flag(const std::string& name) const;
+  uint64_t number(const std::string& name, uint64_t otherwise, uint64_t least = 0,
+                  uint64_t most = INT64_MAX) const;
+
+  // Refuses unknown fields. No body at all reads as {}.
+  template <class Body>
+  Task<Body> read_json() {
+    co_return from_json<Body>(co_await read_json_value(), UnknownFields::refuse);
+  }
+  // Empty at the end of the body.
+  Task<std::string_view> read_body();
+
+  Task<> reply(int status, std::string_view content_type, std::string_view body);
+  Task<> reply(int status, const json::value& body);
+  Task<> reply_no_content();
+  // Once a stream has begun, this can only add a last line, or leave the stream without its end.
+  Task<> reply_error(const Error& error);
+
+  Task<> begin_stream(std::string_view content_type);
+  Task<> begin_lines() { return begin_stream(kJsonLines); }
+  Task<> write(std::string_view bytes) { return link_.http.write_body(bytes); }
+  Task<> write_line(const json::value& line);
+  Task<> end_stream();
+
+  // Runs `work`, which is cancelled if the client leaves. The request's body must have been read.
+  Task<> while_connected(Task<> work);
+  // Whether the reply is complete and the connection can carry another request.
+  bool can_go_on() const { return finished_ && keep_alive_; }
+  int status() const { return status_; }
+
+ private:
+  static constexpr std::string_view kJsonLines = "application/x-ndjson";
+  Task<json::value> read_json_value();
+  http::Head make_head(int status, std::string_view content_type, http::Framing framing);
+
+  Link& link_;
+  http::Head request_;
+  bool body_invited_ = false;
+  int status_ = 0;
+  bool sending_lines_ = false;
+  bool keep_alive_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace airlock::daemon

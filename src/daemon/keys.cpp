@@ -1,0 +1,29 @@
+#include "daemon/keys.h"
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/x509.h"
+#include "sandbox/validation.h"
+
+namespace airlock::daemon {
+
+NewKey create_key(store::Catalog& catalog, const std::string& project,
+                  const std::optional<std::string>& name) {
+  if (name) sandbox::validate_name("key", *name);
+  const std::string key = "alk_" + to_hex(random_bytes(20));
+  const store::KeyRecord record{project, random_id("key"), name, sha256(key), now_ms()};
+  catalog.save(record);
+  return {record, key};
+}
+
+std::string authenticate(store::Catalog& catalog, std::string_view authorization) {
+  const auto [scheme, key] = cut(authorization, ' ');
+  if (!key || !equal_ignoring_case(scheme, "Bearer")) {
+    fail(Code::unauthorized, "send an API key as 'Authorization: Bearer KEY'; airlock key create makes one");
+  }
+  const auto record = catalog.find_key_by_hash(sha256(trim(*key)));
+  if (!record) fail(Code::unauthorized, "this API key is unknown, or has been removed");
+  return record->project;
+}
+
+}  // namespace airlock::daemon

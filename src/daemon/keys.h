@@ -1,0 +1,19 @@
+// API keys. Only a key's hash is stored, and a plain hash will do, since a key is 160 random bits. These
+// calls block.
+#pragma once
+
+#include "store/catalog.h"
+
+namespace airlock::daemon {
+
+struct NewKey {
+  store::KeyRecord record;
+  std::string key;
+};
+NewKey create_key(store::Catalog& catalog, const std::string& project,
+                  const std::optional<std::string>& name);
+
+// Returns the project of the key in an Authorization header, or throws `unauthorized`.
+std::string authenticate(store::Catalog& catalog, std::string_view authorization);
+
+}  // namespace airlock::daemon

@@ -1,0 +1,65 @@
+#include "daemon/router.h"
+
+namespace airlock::daemon {
+namespace {
+
+std::string decode_part(std::string_view text) {
+  auto decoded = percent_decode(text);
+  if (!decoded) fail(Code::invalid_request, "{} has a bad percent escape", quote(text));
+  return std::move(*decoded);
+}
+
+std::optional<StringMap> match(std::string_view pattern, std::string_view path) {
+  const auto expected = split(pattern, '/');
+  const auto actual = split(path, '/');
+  if (expected.size() != actual.size()) return std::nullopt;
+  StringMap parameters;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (expected[i].starts_with('{') && !actual[i].empty()) {
+      parameters.emplace(expected[i].substr(1, expected[i].size() - 2), decode_part(actual[i]));
+    } else if (expected[i] != actual[i]) {
+      return std::nullopt;
+    }
+  }
+  return parameters;
+}
+
+void read_query(std::string text, const Route& route, Exchange& exchange) {
+  std::ranges::replace(text, '+', ' ');
+  for (const auto pair : split(text, '&')) {
+    if (pair.empty()) continue;
+    const auto [raw_name, value] = cut(pair, '=');
+    const std::string name = decode_part(raw_name);
+    if (std::ranges::count(route.parameters, name) == 0) {
+      fail(Code::invalid_request, "unknown parameter {}; this route takes {}", quote(name),
+           route.parameters.empty() ? "none" : join(route.parameters, ", "));
+    }
+    exchange.query.emplace(name, decode_part(value.value_or("")));
+  }
+}
+
+}  // namespace
+
+Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange) {
+  const auto [path, query] = cut(exchange.request().target, '?');
+  std::vector<std::string> other_methods;
+  for (const Route& route : routes) {
+    auto parameters = match(route.pattern, path);
+    if (!parameters) continue;
+    if (route.method != exchange.request().method) {
+      other_methods.push_back(route.method);
+      continue;
+    }
+    if (route.operator_only && !exchange.caller.is_operator) {
+      fail(Code::forbidden, "only the operator can do this, through the daemon's Unix socket");
+    }
+    exchange.path_parameters = std::move(*parameters);
+    read_query(std::string(query.value_or("")), route, exchange);
+    co_return co_await route.handler(exchange);
+  }
+  if (other_methods.empty())
+    fail(Code::route_not_found, "there is no route {}: /openapi.json lists them", quote(path));
+  fail(Code::method_not_allowed, "{} takes only {}", quote(path), join(other_methods, ", "));
+}
+
+}  // namespace airlock::daemon

@@ -1,0 +1,105 @@
+#include "daemon/serve.h"
+
+#include <csignal>
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/home.h"
+#include "base/sockets.h"
+#include "daemon/server.h"
+#include "daemon/v1/routes.h"
+
+namespace airlock::daemon {
+namespace {
+
+SocketAddress parse_endpoint(std::string_view flag, const std::string& text,
+                             std::optional<uint16_t> default_port) {
+  const bool bare_v6 = std::ranges::count(text, ':') > 1 && !text.starts_with('[');
+  auto parts = bare_v6 ? HostPort{text} : split_host_port(text);
+  const auto port = parts && parts->port ? parts->port : default_port;
+  if (!parts || !port || parts->host.empty())
+    fail(Code::invalid_request, "{} takes an IP address and a port, not {}", flag, quote(text));
+  return SocketAddress::from(parts->host == "localhost" ? "127.0.0.1" : parts->host, *port);
+}
+
+sandbox::HostOptions host_options(const ServeOptions& options) {
+  sandbox::HostOptions result{.upstream_cas = {options.upstream_ca.begin(), options.upstream_ca.end()}};
+  for (const auto& server : options.dns)
+    result.dns_servers.push_back(parse_endpoint("--dns", server, 53).str());
+  for (const auto& range : options.allow_private) result.allow_private.push_back(policy::Cidr::parse(range));
+  return result;
+}
+
+Fd listen_tcp(const SocketAddress& address) {
+  Fd listener = listen_on(address);
+  // A client whose machine has vanished must not hold its sandbox for ever.
+  set_socket_option(listener.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  return listener;
+}
+
+Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_source) {
+  const Path socket = daemon_socket(api.host.layout.home());
+  co_await api.service.recover();
+  if (tcp) {
+    spdlog::info("listening on http://{}", SocketAddress::local_of(tcp.get()).str());
+    server.listen(std::move(tcp), Server::Access::by_key);
+  }
+  server.listen(listen_unix(socket), Server::Access::operator_only);
+  const ScopeExit remove_socket([&] { ::unlink(socket.c_str()); });
+  spdlog::info("listening on {}", socket.native());
+
+  FdStream signals(std::move(signal_source));
+  co_await race(discard_result(next_signal(signals)), api.stop_requested.wait());
+  spdlog::info("stopping; sandboxes go on");
+}
+
+Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signals) {
+  sandbox::Service service(host, co_await this_executor);
+  v1::Api api{host, service, stop_waiters};
+  Server server(co_await this_executor, v1::routes(api), host.catalog);
+  co_await finally(
+      finally(serve_until_stopped(api, server, std::move(tcp), std::move(signals)), server.stop()),
+      service.shut_down());
+}
+
+}  // namespace
+
+void serve(const Path& home, const ServeOptions& options) {
+  const sandbox::HostOptions settings = host_options(options);
+  const auto address =
+      options.listen ? std::optional(parse_endpoint("--listen", *options.listen, {})) : std::nullopt;
+  ::umask(077);
+  ignore_sigpipe();
+  raise_descriptor_limit();
+  // A core file would hold secrets.
+  const rlimit no_core{};
+  check(::setrlimit(RLIMIT_CORE, &no_core), "turn off core files");
+  // Before any thread exists, so that all of them block these.
+  Fd signals = open_signals({SIGINT, SIGTERM, SIGHUP});
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("airlock"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+
+  const store::Layout layout(home);
+  layout.create_folders();
+  // Declared before the lock, so that those who wait for us to stop are let go only after it is free.
+  std::vector<Fd> stop_waiters;
+  const auto lock = try_lock_file(layout.daemon_lock());
+  if (!lock)
+    fail(Code::wrong_state, "a daemon is already running for {}: end it first, with airlock stop",
+         home.native());
+  Fd tcp = address ? listen_tcp(*address) : Fd();
+  sandbox::Host host(layout, settings);
+  if (!host.engine->uses_kvm())
+    spdlog::warn("sandboxes run on an emulated CPU: slower, and held in by the jail alone");
+  run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals)));
+}
+
+}  // namespace airlock::daemon

@@ -1,0 +1,223 @@
+#include "base/units.h"
+#include "daemon/v1/handlers.h"
+
+namespace airlock::daemon::v1 {
+namespace {
+
+using sandbox::OutputEvent;
+
+BOOST_DEFINE_FIXED_ENUM_CLASS(ExecMode, uint8_t, wait, stream, detach)
+BOOST_DEFINE_FIXED_ENUM_CLASS(CommandState, uint8_t, running, exited)
+
+struct ExecBody {
+  std::vector<std::string> argv;
+  StringMap env;
+  std::string cwd;
+  std::string user;
+  std::optional<int64_t> timeout_ms;
+  std::optional<sandbox::TerminalSize> tty;
+  std::optional<std::string> stdin_;
+  std::optional<std::string> stdin_base64;
+  bool open_stdin = false;
+  ExecMode mode = ExecMode::wait;
+  uint64_t max_output_bytes = 4 * kMiB;
+};
+BOOST_DESCRIBE_STRUCT(ExecBody, (),
+                      (argv, env, cwd, user, timeout_ms, tty, stdin_, stdin_base64, open_stdin, mode,
+                       max_output_bytes))
+
+struct SignalBody {
+  std::string signal = "SIGKILL";
+  bool descendants = true;
+};
+BOOST_DESCRIBE_STRUCT(SignalBody, (), (signal, descendants))
+
+CommandState state_of(const sandbox::CommandInfo& command) {
+  return command.exit ? CommandState::exited : CommandState::running;
+}
+
+void add_exit(json::object& view, const std::optional<sandbox::CommandExit>& exit) {
+  view["exit_code"] = exit ? json::value(exit->exit_code) : nullptr;
+  view["signal"] = exit && exit->signal != 0 ? json::value(signal_name(exit->signal)) : nullptr;
+  view["timed_out"] = exit && exit->timed_out;
+  view["oom_killed"] = exit && exit->oom_killed;
+  view["ended_at"] = exit ? json::value(format_time(exit->ended_at)) : nullptr;
+}
+
+json::object command_view(const sandbox::CommandInfo& command) {
+  json::object view{{"id", command.id},
+                    {"state", name_of(state_of(command))},
+                    {"argv", to_json(command.argv)},
+                    {"user", command.user},
+                    {"pid", command.pid},
+                    {"tty", command.tty},
+                    {"started_at", format_time(command.started_at)},
+                    {"output_bytes", command.output_bytes}};
+  add_exit(view, command.exit);
+  return view;
+}
+
+json::object event_view(const OutputEvent& event) {
+  json::object view{{"type", "exit"}, {"offset", event.offset}};
+  if (event.kind == OutputEvent::exit) {
+    add_exit(view, event.status);
+  } else if (event.kind == OutputEvent::gap) {
+    view["type"] = "gap";
+    view["missed"] = event.missed;
+  } else {
+    view["type"] = event.kind == OutputEvent::out ? "stdout" : "stderr";
+    view["base64"] = to_base64(event.bytes);
+  }
+  return view;
+}
+
+Task<> stream_events(Exchange& exchange, sandbox::Attachment& attachment, bool follow) {
+  co_await exchange.begin_lines();
+  co_await exchange.write_line(
+      json::object{{"type", "command"}, {"command", command_view(attachment.command)}});
+  for (;;) {
+    const OutputEvent event = co_await attachment.output->next_output();
+    if (event.kind == OutputEvent::end && follow)
+      fail(Code::bad_peer, "the output ended without the command's status");
+    if (event.kind != OutputEvent::end) co_await exchange.write_line(event_view(event));
+    if (event.kind == OutputEvent::end || event.kind == OutputEvent::exit) break;
+  }
+  co_await exchange.end_stream();
+}
+
+struct Collected {
+  void add(std::string_view more, size_t limit) {
+    truncated = truncated || more.size() > limit - bytes.size();
+    bytes += more.substr(0, limit - bytes.size());
+  }
+  void add_to(json::object& view, const std::string& name) const {
+    const std::string text = to_valid_utf8(bytes);
+    view[name] = text;
+    view[name + "_base64"] = text != bytes ? json::value(to_base64(bytes)) : nullptr;
+    view[name + "_truncated"] = truncated;
+  }
+
+  std::string bytes;
+  bool truncated = false;
+};
+
+Task<> reply_when_ended(Exchange& exchange, sandbox::Attachment& attachment, size_t limit) {
+  Collected out;
+  Collected err;
+  OutputEvent event;
+  while ((event = co_await attachment.output->next_output()).kind != OutputEvent::exit) {
+    if (event.kind == OutputEvent::end) fail(Code::bad_peer, "the output ended without the command's status");
+    (event.kind == OutputEvent::err ? err : out).add(event.bytes, limit);
+  }
+  attachment.command.exit = event.status;
+  attachment.command.output_bytes = event.offset;
+  json::object view = command_view(attachment.command);
+  out.add_to(view, "stdout");
+  err.add_to(view, "stderr");
+  co_await exchange.reply(200, view);
+}
+
+Task<std::string_view> take_piece(std::string_view& rest) {
+  const std::string_view piece = rest.substr(0, 64 * kKiB);
+  rest.remove_prefix(piece.size());
+  co_return piece;
+}
+
+Task<> feed_stdin(sandbox::Sandbox& sandbox, std::string command, std::optional<std::string> input,
+                  bool close) {
+  if (!input) co_return;
+  std::string_view rest = *input;
+  const auto error =
+      co_await attempt(sandbox.write_input(std::move(command), close, [&] { return take_piece(rest); }));
+  // A command is free not to read its input.
+  if (error && error->code() != Code::wrong_state) throw Error(*error);
+}
+
+std::optional<std::string> input_of(const ExecBody& body) {
+  if (!body.stdin_base64) return body.stdin_;
+  if (body.stdin_) fail(Code::invalid_request, "give 'stdin' or 'stdin_base64', not both");
+  auto bytes = from_base64(*body.stdin_base64);
+  if (!bytes) fail(Code::invalid_request, "field 'stdin_base64' is not base64");
+  return bytes;
+}
+
+const std::string& command_id(const Exchange& exchange) { return exchange.path_parameters.at("command"); }
+
+}  // namespace
+
+Task<> exec(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<ExecBody>();
+  if (body.max_output_bytes > 64 * kMiB)
+    fail(Code::invalid_request, "'max_output_bytes' can be at most 64 MiB; stream larger output");
+  auto input = input_of(body);
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  auto attachment = co_await sandbox->start_command({.argv = body.argv,
+                                                     .env = body.env,
+                                                     .cwd = body.cwd,
+                                                     .user = body.user,
+                                                     .timeout_ms = body.timeout_ms,
+                                                     .tty = body.tty,
+                                                     .open_stdin = body.open_stdin || input,
+                                                     .follow = body.mode != ExecMode::detach});
+  auto feeding = feed_stdin(*sandbox, attachment.command.id, std::move(input), !body.open_stdin);
+  if (body.mode == ExecMode::detach) {
+    co_await exchange.while_connected(std::move(feeding));
+    co_return co_await exchange.reply(202, command_view(attachment.command));
+  }
+  auto answering = body.mode == ExecMode::stream
+                       ? stream_events(exchange, attachment, true)
+                       : reply_when_ended(exchange, attachment, body.max_output_bytes);
+  co_await exchange.while_connected(both(std::move(feeding), std::move(answering)));
+}
+
+Task<> list_commands(Api& api, Exchange& exchange) {
+  std::optional<CommandState> state;
+  if (const auto text = exchange.parameter("state"))
+    state = from_json<CommandState>(json::string(*text), UnknownFields::refuse, "state");
+  const auto request = page_request(exchange);
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  store::Page<sandbox::CommandInfo> page;
+  for (auto& command : co_await sandbox->commands()) {
+    if (command.number <= request.after || (state && state_of(command) != state)) continue;
+    if (page.items.size() == request.limit) {
+      page.next = page.items.back().number;
+      break;
+    }
+    page.items.push_back(std::move(command));
+  }
+  co_await exchange.reply(200, page_view(page, command_view));
+}
+
+Task<> get_command(Api& api, Exchange& exchange) {
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await exchange.reply(200, command_view(co_await sandbox->command(command_id(exchange))));
+}
+
+Task<> read_output(Api& api, Exchange& exchange) {
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  auto attachment = co_await sandbox->read_output(command_id(exchange), exchange.number("offset", 0),
+                                                  exchange.flag("follow"));
+  co_await exchange.while_connected(stream_events(exchange, attachment, exchange.flag("follow")));
+}
+
+Task<> write_stdin(Api& api, Exchange& exchange) {
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await sandbox->write_input(command_id(exchange), exchange.flag("close"), body_of(exchange));
+  co_await exchange.reply_no_content();
+}
+
+Task<> signal_command(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<SignalBody>();
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await sandbox->signal(command_id(exchange), parse_signal(body.signal), body.descendants);
+  co_await exchange.reply_no_content();
+}
+
+Task<> resize_command(Api& api, Exchange& exchange) {
+  const auto size = co_await exchange.read_json<sandbox::TerminalSize>();
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await sandbox->resize(command_id(exchange), size);
+  co_await exchange.reply_no_content();
+}
+
+}  // namespace airlock::daemon::v1

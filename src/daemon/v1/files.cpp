@@ -1,0 +1,51 @@
+#include "daemon/v1/handlers.h"
+
+namespace airlock::daemon::v1 {
+namespace {
+
+std::string path_in(const Exchange& exchange) { return exchange.parameter("path").value_or(""); }
+std::string user_in(const Exchange& exchange) { return exchange.parameter("user").value_or(""); }
+
+Task<> relay(vm::AgentCall& source, Exchange& exchange) {
+  for (auto piece = co_await source.read(); !piece.empty(); piece = co_await source.read())
+    co_await exchange.write(piece);
+  co_await exchange.end_stream();
+}
+
+Task<> download(Api& api, Exchange& exchange, bool archive) {
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  const sandbox::Transfer source = co_await sandbox->read({path_in(exchange), user_in(exchange), archive});
+  co_await exchange.begin_stream(archive ? "application/x-tar" : "application/octet-stream");
+  co_await exchange.while_connected(relay(*source, exchange));
+}
+
+Task<> upload(Api& api, Exchange& exchange, bool archive) {
+  sandbox::WritePath request{path_in(exchange), user_in(exchange), archive};
+  if (const auto mode = exchange.parameter("mode")) {
+    request.mode = parse_integer<uint32_t>(*mode, 8);
+    if (!request.mode || *request.mode > 07777)
+      fail(Code::invalid_request, "the parameter 'mode' must be octal, like 644");
+  }
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await sandbox->write(request, body_of(exchange));
+  co_await exchange.reply_no_content();
+}
+
+}  // namespace
+
+Task<> stat_path(Api& api, Exchange& exchange) {
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  const sandbox::FileInfo info = co_await sandbox->stat({path_in(exchange), user_in(exchange)});
+  co_await exchange.reply(200, json::object{{"type", name_of(info.type)},
+                                            {"size", info.size},
+                                            {"mode", fmt::format("{:04o}", info.mode)},
+                                            {"modified_at", format_time(info.modified_at)},
+                                            {"link_target", to_json(info.link_target)}});
+}
+
+Task<> read_file(Api& api, Exchange& exchange) { return download(api, exchange, false); }
+Task<> read_archive(Api& api, Exchange& exchange) { return download(api, exchange, true); }
+Task<> write_file(Api& api, Exchange& exchange) { return upload(api, exchange, false); }
+Task<> write_archive(Api& api, Exchange& exchange) { return upload(api, exchange, true); }
+
+}  // namespace airlock::daemon::v1

@@ -1,0 +1,19 @@
+// The REST API. Handlers only translate; openapi.json describes them.
+#pragma once
+
+#include "daemon/router.h"
+#include "sandbox/service.h"
+
+namespace airlock::daemon::v1 {
+
+struct Api {
+  sandbox::Host& host;
+  sandbox::Service& service;
+  // The connections of those who asked the daemon to stop. They are closed when it has.
+  std::vector<Fd>& stop_waiters;
+  Event stop_requested;
+};
+
+std::vector<Route> routes(Api& api);
+
+}  // namespace airlock::daemon::v1

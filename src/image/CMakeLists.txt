@@ -1,0 +1,1 @@
+airlock_library(image SOURCES base_template.cpp debian.cpp LINKS sandbox)

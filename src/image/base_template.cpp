@@ -1,0 +1,86 @@
+#include "image/base_template.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/x509.h"
+#include "image/debian.h"
+#include "sandbox/kernels.h"
+
+namespace airlock::image {
+namespace {
+
+constexpr const char* kBase = "base";
+
+bool has_kernel(const store::Layout& layout, store::Catalog& catalog) {
+  const auto kernel = sandbox::current_kernel(catalog);
+  return kernel && fs::exists(layout.kernels() / *kernel);
+}
+
+bool has_image(const store::Layout& layout, store::Catalog& catalog) {
+  const auto record = catalog.find_template(store::kDefaultProject, kBase);
+  return record && fs::exists(layout.image(record->image));
+}
+
+void publish_image(const store::Layout& layout, store::Catalog& catalog, const Path& draft,
+                   const std::string& digest) {
+  if (!fs::exists(layout.image(digest))) {
+    sync_path(draft);
+    fs::rename(draft, layout.image(digest));
+    sync_path(layout.images());
+  }
+  const auto old = catalog.find_template(store::kDefaultProject, kBase);
+  catalog.save(store::TemplateRecord{
+      store::kDefaultProject, kBase, digest, {"bash", "-lc", "ls; python3 -c 'import json'"}, now_ms()});
+  // Sandboxes and snapshots have links of their own to it.
+  if (old && old->image != digest) fs::remove(layout.image(old->image));
+}
+
+void copy_base(const store::Layout& from, const store::Layout& layout, store::Catalog& catalog,
+               const Path& draft) {
+  if (const auto missing = find_missing_base(from))
+    fail(Code::template_not_found, "cannot copy from {}: {}", from.home().native(), *missing);
+  store::Catalog theirs(from.catalog());
+  sandbox::copy_kernel(layout, catalog, from.kernels() / sandbox::current_kernel(theirs).value());
+  const std::string digest = theirs.find_template(store::kDefaultProject, kBase).value().image;
+  share_file(from.image(digest), draft);
+  publish_image(layout, catalog, draft, digest);
+}
+
+}  // namespace
+
+void provide_base_template(const store::Layout& layout, const BaseOptions& options,
+                           const std::function<void(std::string_view)>& progress) {
+  const Fd lock = lock_file(layout.setup_lock());
+  std::error_code ignored;
+  for (const auto& leftover : std::vector<Path>{fs::directory_iterator(layout.setup_scratch()), {}})
+    fs::remove_all(leftover, ignored);
+  const auto scratch = OwnedFolder::temporary(layout.setup_scratch());
+  const Path draft = scratch.path() / "image";
+  store::Catalog catalog(layout.catalog());
+
+  if (options.from) {
+    progress("Copying the kernel and the base image from " + options.from->native());
+    return copy_base(store::Layout(*options.from), layout, catalog, draft);
+  }
+  if (options.rebuild || !has_kernel(layout, catalog)) {
+    progress("Fetching the guest kernel from Debian");
+    sandbox::install_kernel(layout, catalog,
+                            fetch_kernel_package(DebianSource::choose(options.mirror), scratch.path()));
+  }
+  if (options.rebuild || !has_image(layout, catalog)) {
+    progress("Building the base image from Debian; this takes a few minutes");
+    build_base_image(DebianSource::choose(options.mirror), scratch.path(), draft);
+    fs::permissions(draft, fs::perms(0444));
+    publish_image(layout, catalog, draft, sha256_of_file(draft));
+  }
+}
+
+std::optional<std::string> find_missing_base(const store::Layout& layout) {
+  if (!fs::exists(layout.catalog())) return "it has not been set up";
+  store::Catalog catalog(layout.catalog());
+  if (!has_kernel(layout, catalog)) return "it has no guest kernel";
+  if (!has_image(layout, catalog)) return "it has no base image";
+  return std::nullopt;
+}
+
+}  // namespace airlock::image

@@ -1,0 +1,117 @@
+#include "image/debian.h"
+
+#include <unistd.h>
+
+#include "base/arch.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "base/text.h"
+
+namespace airlock::image {
+namespace {
+
+constexpr const char* kPackages =
+    "bash,coreutils,python3,python3-pip,python3-venv,python-is-python3,nodejs,npm,git,curl,ca-certificates,"
+    "iproute2,procps,sudo,kmod,netbase,less";
+
+// Runs inside the new root. The machine is disposable, so pip may install into the system's Python.
+constexpr const char* kCustomize = R"(chroot "$1" sh -ec '
+useradd --create-home --uid 1000 --shell /bin/bash --groups sudo user
+echo "user ALL=(ALL:ALL) NOPASSWD: ALL" > /etc/sudoers.d/user
+chmod 440 /etc/sudoers.d/user
+printf "[global]\nbreak-system-packages = true\nroot-user-action = ignore\n" > /etc/pip.conf
+rm -f /etc/hostname /etc/resolv.conf')";
+
+// $1 is a tar file, $2 a folder to unpack it in, and $3 the image to write.
+constexpr const char* kMakeImage = R"(trap 'rm -rf "$2"' EXIT
+mkdir "$2"
+tar --extract --preserve-permissions --numeric-owner --xattrs --xattrs-include='*' --exclude='./dev/*' -f "$1" -C "$2"
+rm -f "$2/etc/apt/apt.conf.d/99mmdebstrap"
+mkfs.erofs --quiet "$3" "$2")";
+
+void add(std::vector<std::string>& argv, std::initializer_list<std::string> words) {
+  argv.insert(argv.end(), words);
+}
+
+void run_mmdebstrap(const DebianSource& source, std::vector<std::string> options, const Path& tar) {
+  const auto program = find_program("mmdebstrap");
+  if (!program) fail(Code::wrong_state, "mmdebstrap is not installed: install that package");
+  // Even for root: its mounts then live in a namespace of their own, and cannot be left behind.
+  std::vector<std::string> argv{*program, "--mode=unshare", "--format=tar",
+                                fmt::format("--architectures={}", arch::kDebianName)};
+  std::ranges::move(options, std::back_inserter(argv));
+  for (const auto& option : source.apt_options) argv.push_back("--aptopt=" + option);
+  add(argv, {source.suite, "-"});
+  argv.insert(argv.end(), source.mirrors.begin(), source.mirrors.end());
+
+  const Fd output = open_file(tar, O_WRONLY | O_CREAT | O_EXCL);
+  const ExitStatus status = Process::spawn({.argv = argv, .fds = {-1, output.get(), STDERR_FILENO}}).wait();
+  if (!status.success()) {
+    fail(Code::internal, "mmdebstrap {}; its output above says why. --mirror chooses another Debian mirror",
+         status.describe());
+  }
+}
+
+}  // namespace
+
+DebianSource DebianSource::choose(const std::optional<std::string>& mirror) {
+  const std::string release = read_file_if_present("/etc/os-release").value_or("");
+  DebianSource source{.suite = release.find("VERSION_CODENAME=trixie") != std::string::npos ? "trixie"
+                                                                                            : "bookworm"};
+  if (mirror) {
+    if (!is_word(*mirror, "-._~:/%+@[]"))
+      fail(Code::invalid_request, "{} is not a mirror's URL", quote(*mirror));
+    source.mirrors = {*mirror};
+  }
+  if (!find_program("apt-get")) return source;
+
+  const std::string settings =
+      run_tool({"apt-config", "dump", "--no-empty", "Acquire::http", "Acquire::https",
+                "Acquire::Check-Valid-Until", "Acquire::Check-Date"});
+  for (const auto line : split(settings, '\n')) {
+    if (!line.empty()) source.apt_options.emplace_back(line);
+  }
+  if (mirror) return source;
+
+  const std::string targets = run_tool({"apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)",
+                                        "Origin: Debian", "Component: main", "Created-By: Packages",
+                                        fmt::format("Architecture: {}", arch::kDebianName)});
+  for (const auto line : split(targets, '\n')) {
+    const auto [codename, url] = cut(line, ' ');
+    const bool ours = codename == source.suite || codename == source.suite + "-updates" ||
+                      codename == source.suite + "-security";
+    if (ours && url) source.mirrors.push_back(fmt::format("deb {} {} main", *url, codename));
+  }
+  return source;
+}
+
+void build_base_image(const DebianSource& source, const Path& scratch, const Path& image) {
+  const Path tar = scratch / "root.tar";
+  std::vector<std::string> options{"--variant=minbase", std::string("--include=") + kPackages,
+                                   std::string("--customize-hook=") + kCustomize};
+  for (const std::string unwanted : {"doc", "man", "info", "locale"})
+    options.push_back("--dpkgopt=path-exclude=/usr/share/" + unwanted + "/*");
+  add(options, {"--dpkgopt=path-include=/usr/share/doc/*/copyright",
+                "--dpkgopt=path-include=/usr/share/man/man[0-9]"});
+  run_mmdebstrap(source, std::move(options), tar);
+
+  std::vector<std::string> argv;
+  // Files can have their owners only in a namespace that has the user's subordinate ids.
+  if (::geteuid() != 0) add(argv, {"unshare", "--map-auto", "--map-root-user"});
+  add(argv, {"sh", "-ec", kMakeImage, "sh", tar, scratch / "root", image});
+  run_tool(argv);
+}
+
+Path fetch_kernel_package(const DebianSource& source, const Path& scratch) {
+  const Path tar = scratch / "kernel.tar";
+  const std::string package =
+      fmt::format("linux-image-{}cloud-{}", source.suite == "bookworm" ? "6.12-" : "", arch::kDebianName);
+  run_mmdebstrap(source, {"--quiet", "--variant=extract", "--include=" + package}, tar);
+  Path folder = scratch / "kernel";
+  fs::create_directory(folder);
+  run_tool({"tar", "--extract", "--no-same-owner", "-f", tar, "-C", folder, "--wildcards", "./boot",
+            "./*lib/modules"});
+  return folder;
+}
+
+}  // namespace airlock::image

@@ -1,0 +1,28 @@
+// A cache of freshly booted guests, one for each template and size. Creating a sandbox restores one of them.
+#pragma once
+
+#include "sandbox/instance.h"
+
+namespace airlock::sandbox {
+
+class BootSnapshots {
+ public:
+  explicit BootSnapshots(Host& host);
+
+  // Returns the snapshot's folder. If there is none, it boots a guest and captures it, once for all who are
+  // waiting.
+  Task<Path> get(BootPlan plan);
+  // Removes those made by another agent or engine, and all but the most recently used. Blocks, and no create
+  // may be under way.
+  void prune();
+
+ private:
+  Task<> build(const BootPlan& plan, const Path& folder);
+  Task<> boot_and_capture(Instance& instance, const BootPlan& plan, const Path& into);
+
+  Host& host_;
+  std::string maker_;
+  std::map<Path, AsyncMutex> builds_;
+};
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,51 @@
+#include "sandbox/capacity.h"
+
+#include <thread>
+
+#include <sys/sysinfo.h>
+
+#include "base/files.h"
+#include "base/units.h"
+
+namespace airlock::sandbox {
+namespace {
+
+constexpr uint64_t kLeastMemoryMib = 192;
+constexpr uint64_t kLeastDiskMib = 64;
+constexpr uint64_t kDiskReserveMib = 256;
+// Firecracker's limit, applied to every engine so that they behave the same.
+constexpr uint32_t kMostCpus = 32;
+
+}  // namespace
+
+Capacity Capacity::measure(const Path& data_folder) {
+  struct sysinfo system{};
+  check(::sysinfo(&system), "measure memory");
+  return {std::thread::hardware_concurrency(), system.totalram * system.mem_unit / kMiB,
+          fs::space(data_folder).available / kMiB};
+}
+
+void Capacity::require_room_for(vm::Size size) const {
+  if (size.cpus < 1) fail(Code::invalid_request, "a sandbox needs at least 1 CPU");
+  if (size.memory_mib < kLeastMemoryMib)
+    fail(Code::invalid_request, "a sandbox needs at least {} of memory", format_mib(kLeastMemoryMib));
+  if (size.disk_mib < kLeastDiskMib)
+    fail(Code::invalid_request, "a sandbox needs at least {} of disk", format_mib(kLeastDiskMib));
+
+  constexpr Code kShort = Code::insufficient_resources;
+  if (size.cpus > std::min(cpus, kMostCpus))
+    fail(kShort, "cannot give {} CPUs: this host can give {}", size.cpus, std::min(cpus, kMostCpus));
+  if (size.memory_mib > memory_mib)
+    fail(kShort, "cannot give {} of memory: this host has {}", format_mib(size.memory_mib),
+         format_mib(memory_mib));
+  if (free_disk_mib < kDiskReserveMib)
+    fail(Code::disk_full, "the state folder's disk has only {} free: make room there",
+         format_mib(free_disk_mib));
+  // The default is only a ceiling, which nobody asked to have in full.
+  if (size.disk_mib > std::max(free_disk_mib, kDefaultSize.disk_mib)) {
+    fail(kShort, "cannot give {} of disk: the state folder's disk has {} free", format_mib(size.disk_mib),
+         format_mib(free_disk_mib));
+  }
+}
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,43 @@
+// What all sandboxes on this host share.
+#pragma once
+
+#include "sandbox/authority.h"
+#include "store/layout.h"
+#include "vm/machine.h"
+
+namespace airlock::sandbox {
+
+// The operator's choices.
+struct HostOptions {
+  std::vector<std::string> dns_servers;
+  std::vector<policy::Cidr> allow_private;
+  std::vector<Path> upstream_cas;
+};
+
+// Only the holder of the daemon's lock may make one. That blocks, and throws if sandboxes could not run.
+struct Host {
+  Host(store::Layout state, const HostOptions& options);
+
+  store::Layout layout;
+  store::Catalog catalog;
+  store::Vault vault;
+  Authority authority;
+  std::unique_ptr<vm::Engine> engine;
+  wire::Egress egress;
+  std::string agent;  // The program itself, so that an upgrade under a running daemon cannot mix versions.
+};
+
+// One of the programs that are installed beside `airlock`. Throws if it is not there.
+Path companion_program(std::string_view name);
+
+// For `airlock doctor`. Each throws what is wrong.
+struct EngineSummary {
+  std::string name;
+  std::string version;
+  bool kvm = false;
+};
+EngineSummary examine_engine();
+// Starts a shim and its jailed gateway in an empty folder, and ends them.
+Task<> try_jail(Path folder);
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,53 @@
+#include "sandbox/validation.h"
+
+#include "base/random.h"
+
+namespace airlock::sandbox {
+
+void validate_name(std::string_view kind, std::string_view name) {
+  if (name.empty() || name.size() > 128 || !is_word(name, "-_.") || !is_word(name.substr(0, 1), "_")) {
+    fail(Code::invalid_request,
+         "{} cannot name a {}: use up to 128 letters, digits, '_', '.' and '-', and start with none of the "
+         "last two",
+         quote(name), kind);
+  }
+}
+
+void validate_sandbox_name(std::string_view name) {
+  validate_name("sandbox", name);
+  if (name.starts_with(kSandboxIdPrefix) && name.size() == random_id(kSandboxIdPrefix).size() &&
+      is_word(name, "")) {
+    fail(Code::invalid_request, "{} cannot name a sandbox, since it looks like an id", quote(name));
+  }
+}
+
+void validate_labels(const StringMap& labels) {
+  if (labels.size() > 64) fail(Code::invalid_request, "a sandbox can have at most 64 labels");
+  for (const auto& [key, value] : labels) {
+    if (key.empty() || key.size() > 128 || !is_word(key, "-_./:")) {
+      fail(Code::invalid_request,
+           "{} is not a label's key: use up to 128 letters, digits and - _ . / :", quote(key));
+    }
+    if (value.size() > 4096 || value.find('\0') != std::string::npos || to_valid_utf8(value) != value) {
+      fail(Code::invalid_request, "the label {} needs a value of UTF-8 text, up to 4096 bytes", quote(key));
+    }
+  }
+}
+
+void validate_env(const StringMap& env) {
+  size_t bytes = 0;
+  for (const auto& [name, value] : env) {
+    if (name.empty() || has_control(name) || name.find('=') != std::string::npos) {
+      fail(Code::invalid_request, "{} is not the name of an environment variable", quote(name));
+    }
+    validate_c_string("the variable " + printable(name), value);
+    bytes += name.size() + value.size();
+  }
+  if (bytes > size_t{256} << 10) fail(Code::invalid_request, "the environment is larger than 256 KiB");
+}
+
+void validate_c_string(std::string_view field, std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) fail(Code::invalid_request, "{} has a NUL byte", field);
+}
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,159 @@
+#include "store/catalog.h"
+
+#include "store/migrations.h"
+
+namespace airlock::store {
+namespace {
+
+using Values = std::vector<Database::Value>;
+
+Database::Value nullable(const std::optional<std::string>& text) {
+  return text ? Database::Value(*text) : nullptr;
+}
+
+template <class Record>
+std::optional<Record> first_record(const std::vector<Database::Row>& rows) {
+  if (rows.empty()) return std::nullopt;
+  return decode<Record>(rows[0].at(0));
+}
+
+template <class Record>
+Page<Record> page_of(Database& database, std::string_view table, std::string_view condition, Values values,
+                     PageRequest request) {
+  // One more than asked for, to learn whether there is a next page.
+  values.insert(values.end(), {request.after, static_cast<int64_t>(request.limit + 1)});
+  auto rows = database.query(
+      fmt::format("SELECT record, seq FROM {} WHERE {} AND seq > ? ORDER BY seq LIMIT ?", table, condition),
+      values);
+  Page<Record> page;
+  if (rows.size() > request.limit) {
+    rows.pop_back();
+    page.next = parse_integer<int64_t>(rows.back().at(1));
+  }
+  for (const auto& row : rows) page.items.push_back(decode<Record>(row.at(0)));
+  return page;
+}
+
+template <class Record>
+void save_by_name(Database& database, std::string_view table, const Record& record) {
+  database.query(fmt::format("INSERT INTO {} (project, name, record) VALUES (?, ?, ?) "
+                             "ON CONFLICT (project, name) DO UPDATE SET record = excluded.record",
+                             table),
+                 {record.project, record.name, encode(record)});
+}
+
+void save_unique(Database& database, std::string_view kind, const std::optional<std::string>& name,
+                 std::string_view sql, const Values& values) {
+  try {
+    database.query(sql, values);
+  } catch (const Error& error) {
+    if (error.code() != Code::name_taken) throw;
+    fail(Code::name_taken, "there is already a {} named {}: remove it, or choose another name", kind,
+         quote(name.value_or("")));
+  }
+}
+
+}  // namespace
+
+Catalog::Catalog(const Path& file) : database_(file) { migrate(database_, catalog_migrations()); }
+
+std::optional<std::string> Catalog::host_setting(const std::string& name) {
+  const auto rows = database_.query("SELECT value FROM host_settings WHERE name = ?", {name});
+  if (rows.empty()) return std::nullopt;
+  return rows[0].at(0);
+}
+
+void Catalog::set_host_setting(const std::string& name, const std::string& value) {
+  database_.query(
+      "INSERT INTO host_settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+      {name, value});
+}
+
+void Catalog::save(const SandboxRecord& sandbox) {
+  save_unique(
+      database_, "sandbox", sandbox.name,
+      "INSERT INTO sandboxes (project, id, name, state, record) VALUES (?, ?, ?, ?, ?) "
+      "ON CONFLICT (id) DO UPDATE SET name = excluded.name, state = excluded.state, record = excluded.record",
+      {sandbox.project, sandbox.id, nullable(sandbox.name), std::string(name_of(sandbox.state)),
+       encode(sandbox)});
+}
+
+std::optional<SandboxRecord> Catalog::find_sandbox(const std::string& project,
+                                                   const std::string& id_or_name) {
+  return first_record<SandboxRecord>(database_.query(
+      "SELECT record FROM sandboxes WHERE project = ?1 AND (id = ?2 OR name = ?2)", {project, id_or_name}));
+}
+
+Page<SandboxRecord> Catalog::list_sandboxes(const std::string& project, const SandboxFilter& filter,
+                                            PageRequest page) {
+  std::string condition = "project = ?";
+  Values values{project};
+  if (filter.state) {
+    condition += " AND state = ?";
+    values.emplace_back(std::string(name_of(*filter.state)));
+  }
+  for (const auto& [key, value] : filter.labels) {
+    condition +=
+        " AND EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = coalesce(?, "
+        "value))";
+    values.insert(values.end(), {key, nullable(value)});
+  }
+  return page_of<SandboxRecord>(database_, "sandboxes", condition, values, page);
+}
+
+std::vector<SandboxRecord> Catalog::all_sandboxes() {
+  std::vector<SandboxRecord> sandboxes;
+  for (const auto& row : database_.query("SELECT record FROM sandboxes"))
+    sandboxes.push_back(decode<SandboxRecord>(row.at(0)));
+  return sandboxes;
+}
+
+void Catalog::remove_sandbox(const std::string& project, const std::string& id) {
+  database_.query("DELETE FROM sandboxes WHERE project = ? AND id = ?", {project, id});
+}
+
+void Catalog::save(const TemplateRecord& record) { save_by_name(database_, "templates", record); }
+
+std::optional<TemplateRecord> Catalog::find_template(const std::string& project, const std::string& name) {
+  return first_record<TemplateRecord>(
+      database_.query("SELECT record FROM templates WHERE project = ? AND name = ?", {project, name}));
+}
+
+void Catalog::save(const SecretRecord& secret) { save_by_name(database_, "secrets", secret); }
+
+std::optional<SecretRecord> Catalog::find_secret(const std::string& project, const std::string& name) {
+  return first_record<SecretRecord>(
+      database_.query("SELECT record FROM secrets WHERE project = ? AND name = ?", {project, name}));
+}
+
+Page<SecretRecord> Catalog::list_secrets(const std::string& project, PageRequest page) {
+  return page_of<SecretRecord>(database_, "secrets", "project = ?", {project}, page);
+}
+
+bool Catalog::remove_secret(const std::string& project, const std::string& name) {
+  return !database_.query("DELETE FROM secrets WHERE project = ? AND name = ? RETURNING seq", {project, name})
+              .empty();
+}
+
+void Catalog::save(const KeyRecord& key) {
+  save_unique(database_, "key", key.name,
+              "INSERT INTO api_keys (project, id, name, hash, record) VALUES (?, ?, ?, ?, ?)",
+              {key.project, key.id, nullable(key.name), key.hash, encode(key)});
+}
+
+std::optional<KeyRecord> Catalog::find_key_by_hash(const std::string& hash) {
+  return first_record<KeyRecord>(database_.query("SELECT record FROM api_keys WHERE hash = ?", {hash}));
+}
+
+Page<KeyRecord> Catalog::list_keys(const std::string& project, PageRequest page) {
+  return page_of<KeyRecord>(database_, "api_keys", "project = ?", {project}, page);
+}
+
+bool Catalog::remove_key(const std::string& project, const std::string& id_or_name) {
+  return !database_
+              .query("DELETE FROM api_keys WHERE project = ?1 AND (id = ?2 OR name = ?2) RETURNING seq",
+                     {project, id_or_name})
+              .empty();
+}
+
+}  // namespace airlock::store

@@ -1,0 +1,61 @@
+// All of Airlock's SQL is behind this class. Its calls block, and may come from any thread.
+#pragma once
+
+#include "store/database.h"
+#include "store/records.h"
+
+namespace airlock::store {
+
+struct PageRequest {
+  int64_t after = 0;
+  size_t limit = 100;
+};
+
+template <class Item>
+struct Page {
+  std::vector<Item> items;
+  std::optional<int64_t> next;
+};
+
+struct SandboxFilter {
+  std::optional<SandboxState> state;
+  std::vector<std::pair<std::string, std::optional<std::string>>>
+      labels;  // With no value, any value matches.
+};
+
+class Catalog {
+ public:
+  explicit Catalog(const Path& file);
+
+  // Facts about this host, which belong to no project.
+  std::optional<std::string> host_setting(const std::string& name);
+  void set_host_setting(const std::string& name, const std::string& value);
+
+  // Throws name_taken.
+  void save(const SandboxRecord& sandbox);
+  std::optional<SandboxRecord> find_sandbox(const std::string& project, const std::string& id_or_name);
+  Page<SandboxRecord> list_sandboxes(const std::string& project, const SandboxFilter& filter,
+                                     PageRequest page);
+  // Those of every project, for a daemon that is starting.
+  std::vector<SandboxRecord> all_sandboxes();
+  void remove_sandbox(const std::string& project, const std::string& id);
+
+  void save(const TemplateRecord& record);
+  std::optional<TemplateRecord> find_template(const std::string& project, const std::string& name);
+
+  void save(const SecretRecord& secret);
+  std::optional<SecretRecord> find_secret(const std::string& project, const std::string& name);
+  Page<SecretRecord> list_secrets(const std::string& project, PageRequest page);
+  bool remove_secret(const std::string& project, const std::string& name);
+
+  // Throws name_taken.
+  void save(const KeyRecord& key);
+  std::optional<KeyRecord> find_key_by_hash(const std::string& hash);
+  Page<KeyRecord> list_keys(const std::string& project, PageRequest page);
+  bool remove_key(const std::string& project, const std::string& id_or_name);
+
+ private:
+  Database database_;
+};
+
+}  // namespace airlock::store

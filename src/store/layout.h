@@ -1,0 +1,36 @@
+// The state folder. Everything large is under data/, on one filesystem, so that it can be linked and cloned.
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+namespace airlock::store {
+
+class Layout {
+ public:
+  explicit Layout(Path home) : home_(std::move(home)) {}
+  void create_folders() const;
+
+  const Path& home() const { return home_; }
+  Path catalog() const { return home_ / "catalog.db"; }
+  Path keys() const { return home_ / "keys"; }
+  Path daemon_lock() const { return home_ / "daemon.lock"; }
+  Path setup_lock() const { return home_ / "setup.lock"; }
+  Path upstream_roots() const { return home_ / "upstream-roots.pem"; }
+
+  Path data() const { return home_ / "data"; }
+  Path images() const { return data() / "images"; }
+  Path image(const std::string& digest) const { return images() / (digest + ".erofs"); }
+  Path kernels() const { return data() / "kernels"; }
+  Path boot_snapshots() const { return data() / "boot"; }
+  Path sandboxes() const { return data() / "sandboxes"; }
+  // Work in progress. Each is emptied by the holder of its lock.
+  Path daemon_scratch() const { return data() / "tmp"; }
+  Path setup_scratch() const { return data() / "setup"; }
+
+ private:
+  Path home_;
+};
+
+}  // namespace airlock::store

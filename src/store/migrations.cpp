@@ -1,0 +1,75 @@
+#include "store/migrations.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace airlock::store {
+namespace {
+
+// `record` is the whole row as JSON. Other columns repeat what is searched by. `seq` orders lists, and is
+// their cursor.
+constexpr std::array kMigrations{R"(
+CREATE TABLE projects (name TEXT PRIMARY KEY);
+INSERT INTO projects VALUES ('default');
+
+CREATE TABLE host_settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE sandboxes (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT,
+  state TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+CREATE INDEX sandboxes_by_state ON sandboxes (state);
+
+CREATE TABLE templates (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+
+CREATE TABLE secrets (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+
+CREATE TABLE api_keys (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT,
+  hash TEXT NOT NULL UNIQUE,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+)"};
+
+}  // namespace
+
+std::span<const char* const> catalog_migrations() { return kMigrations; }
+
+void migrate(Database& database, std::span<const char* const> migrations) {
+  database.transaction([&] {
+    const size_t version = parse_integer<size_t>(database.query("PRAGMA user_version").at(0).at(0)).value();
+    if (version > migrations.size()) {
+      fail(Code::wrong_state,
+           "the catalog has version {}, and this Airlock knows only up to {}: upgrade Airlock", version,
+           migrations.size());
+    }
+    if (version == migrations.size()) return;
+    for (const char* script : migrations.subspan(version)) database.run_script(script);
+    database.run_script(fmt::format("PRAGMA user_version = {}", migrations.size()));
+  });
+}
+
+}  // namespace airlock::store

@@ -1,0 +1,33 @@
+// Encryption at rest, with XChaCha20-Poly1305. The keys are files beside the catalog, never in it.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include <boost/describe/class.hpp>
+
+#include "base/fd.h"
+
+namespace airlock::store {
+
+struct Sealed {
+  std::string key_id;
+  std::string ciphertext;  // Base64 of the nonce, then the encrypted value.
+};
+BOOST_DESCRIBE_STRUCT(Sealed, (), (key_id, ciphertext))
+
+class Vault {
+ public:
+  // Loads the keys in `folder`, and makes the first if there is none.
+  explicit Vault(const Path& folder);
+
+  // A value opens only with the `purpose` that it was sealed for.
+  Sealed seal(std::string_view value, std::string_view purpose) const;
+  std::string open(const Sealed& sealed, std::string_view purpose) const;
+
+ private:
+  Path folder_;
+  std::map<std::string, std::string> keys_;  // By id. Ids start with their date, so the last is the newest.
+};
+
+}  // namespace airlock::store

@@ -1,0 +1,133 @@
+#include "vm/agent.h"
+
+#include "base/sockets.h"
+#include "wire/machine_layout.h"
+
+namespace airlock::vm {
+namespace {
+
+using wire::FrameType;
+
+// Making a socket in the namespace costs a fork, so they are fetched a few at a time.
+constexpr size_t kSocketBatch = 8;
+
+// A guest must not be able to pass for the daemon, and say that a key is bad or a sandbox is gone.
+Code believable(Code code) {
+  switch (code) {
+    case Code::invalid_request:
+    case Code::command_not_found:
+    case Code::program_not_found:
+    case Code::program_not_executable:
+    case Code::user_not_found:
+    case Code::file_not_found:
+    case Code::file_error:
+    case Code::wrong_state:
+    case Code::disk_full:
+      return code;
+    default:
+      return Code::bad_peer;
+  }
+}
+
+}  // namespace
+
+AgentCall::AgentCall(Agent& agent, Fd socket) : agent_(agent), channel_(std::move(socket)) {
+  agent_.open_sockets_.insert(channel_.io().fd());
+}
+
+AgentCall::~AgentCall() { agent_.open_sockets_.erase(channel_.io().fd()); }
+
+Task<wire::Frame> AgentCall::exchange(wire::Call call) {
+  // If this fails, so will the read, with a better message.
+  co_await attempt(channel_.send(call));
+  co_return co_await next();
+}
+
+Task<wire::Frame> AgentCall::next() {
+  try {
+    co_return co_await channel_.next();
+  } catch (const Error& error) {
+    if (error.code() == Code::unreachable) agent_.fail_unreachable();
+    throw Error(believable(error.code()), error.what());
+  }
+}
+
+Task<std::string_view> AgentCall::read() {
+  const wire::Frame frame = co_await next();
+  if (frame.type == FrameType::end) co_return std::string_view();
+  if (frame.type != FrameType::data || frame.payload.empty())
+    fail(Code::bad_peer, "the agent sent something other than data");
+  co_return frame.payload;
+}
+
+Task<> AgentCall::send_all(AsyncSource source) {
+  for (bool more = true; more;) {
+    const std::string_view piece = co_await source();
+    const std::string_view frame = piece.substr(0, wire::kMaxPayloadBytes);
+    more = !piece.empty();
+    if (co_await attempt(channel_.send_frame(more ? FrameType::data : FrameType::end, frame))) break;
+  }
+  co_await wait_forever();
+}
+
+Task<> AgentCall::upload(AsyncSource source) {
+  // The reply can come at any time, if it is a failure.
+  co_await race(discard_result(next()), send_all(std::move(source)));
+}
+
+Task<OutputEvent> AgentCall::next_output() {
+  const wire::Frame frame = co_await next();
+  OutputEvent event{.offset = offset_};
+  if (frame.type == FrameType::message) {
+    const auto note = wire::decode_message<wire::OutputNote>(frame);
+    event.kind = note.exit ? OutputEvent::exit : OutputEvent::gap;
+    event.status = note.exit.value_or(wire::CommandExit());
+    event.missed = note.missed;
+    // A status of 256 would reach a shell as success.
+    if (event.status.exit_code < 0 || event.status.exit_code > 255)
+      fail(Code::bad_peer, "the agent sent an impossible exit code");
+  } else if (frame.type != FrameType::end) {
+    event.kind = frame.type == FrameType::data ? OutputEvent::out : OutputEvent::err;
+    event.bytes = frame.payload;
+  }
+  offset_ += event.missed + event.bytes.size();
+  co_return event;
+}
+
+Task<std::unique_ptr<AgentCall>> Agent::connect(Duration patience) {
+  if (spare_sockets_.empty() && !cut_off_reason_)
+    spare_sockets_ = co_await shim_.fetch(wire::MakeSockets{kSocketBatch}, kSocketBatch);
+  if (cut_off_reason_) {
+    spare_sockets_.clear();
+    fail_unreachable();
+  }
+  Fd socket = std::move(spare_sockets_.back());
+  spare_sockets_.pop_back();
+  // Close with a reset. A socket that lingered would keep the namespace alive after its sandbox has gone.
+  const linger abortive{.l_onoff = 1, .l_linger = 0};
+  check(::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &abortive, sizeof abortive), "set up a socket");
+
+  auto call = std::make_unique<AgentCall>(*this, duplicate(socket.get()));
+  const auto address = SocketAddress::from(wire::kControlLink.guest_address, wire::kAgentPort);
+  if (co_await attempt(
+          discard_result(with_timeout(patience, "the agent", connect_to(std::move(socket), address)))))
+    fail_unreachable();
+  co_return call;
+}
+
+Task<> Agent::wait_until_listening() {
+  // A booting guest has no way to tell us, and TCP's own retries would add up to a second.
+  while (co_await attempt(discard_result(connect(50ms)))) co_await sleep_for(10ms);
+}
+
+void Agent::cut_off(std::string reason) {
+  if (!cut_off_reason_) cut_off_reason_ = std::move(reason);
+  spare_sockets_.clear();
+  for (const int socket : open_sockets_) ::shutdown(socket, SHUT_RDWR);
+}
+
+void Agent::fail_unreachable() const {
+  throw Error(Code::unreachable, cut_off_reason_.value_or("the sandbox's agent does not answer"));
+}
+
+}  // namespace airlock::vm

@@ -1,0 +1,78 @@
+#include "vm/shim.h"
+
+#include <csignal>
+
+#include "base/files.h"
+#include "base/sockets.h"
+
+namespace airlock::vm {
+namespace {
+
+std::vector<std::string> last_lines(const Path& file, size_t count) {
+  const std::string text = read_file_if_present(file).value_or("");
+  std::vector<std::string> lines;
+  for (const auto line : split(text, '\n')) {
+    if (!trim(line).empty()) lines.push_back(printable(trim(line).substr(0, 300)));
+  }
+  lines.erase(lines.begin(), lines.end() - static_cast<ptrdiff_t>(std::min(count, lines.size())));
+  return lines;
+}
+
+}  // namespace
+
+Task<std::unique_ptr<Shim>> Shim::spawn(Path program, Path folder) {
+  Process process = co_await offload([&] {
+    // Made here, so that we can connect without waiting for the shim to start.
+    const Fd listener = listen_unix(folder / wire::kShimSocketFile);
+    const Fd log = open_file(folder / wire::kShimLogFile, O_WRONLY | O_CREAT | O_APPEND);
+    return Process::spawn(
+        {.argv = {program, folder},
+         .env = std::vector<std::string>{"PATH=" + environment_variable("PATH").value_or("")},
+         .fds = {-1, log.get(), log.get(), listener.get()},
+         .new_session = true});
+  });
+  co_return std::make_unique<Shim>(std::move(folder), std::move(process));
+}
+
+Task<std::unique_ptr<Shim>> Shim::find(Path folder) {
+  auto socket = connect_unix(folder / wire::kShimSocketFile);
+  if (!socket) co_return nullptr;
+  wire::Channel channel(std::move(*socket), wire::Channel::Descriptors::accept);
+  const auto error = co_await attempt(
+      discard_result(with_timeout(10s, "the sandbox's shim", channel.call(wire::Identify{}))));
+  if (error && error->code() == Code::unreachable) co_return nullptr;
+  if (error) throw Error(*error);
+  co_return std::make_unique<Shim>(std::move(folder), Process(channel.take_descriptor()));
+}
+
+wire::Channel Shim::connect() const {
+  auto socket = connect_unix(folder_ / wire::kShimSocketFile);
+  if (!socket) fail(Code::unreachable, "the sandbox has ended");
+  return wire::Channel(std::move(*socket), wire::Channel::Descriptors::accept);
+}
+
+Task<> Shim::stop() {
+  process_.signal(SIGTERM);
+  if (co_await race(exited(), sleep_for(10s))) co_return;
+  process_.signal(SIGKILL);
+  co_await exited();
+}
+
+Postmortem read_postmortem(const Path& folder) {
+  Postmortem result{.console = last_lines(folder / wire::kConsoleFile, 20)};
+  if (const auto exit = read_file_if_present(folder / wire::kExitFile)) {
+    result.cause = "the VMM " + *exit;
+  } else {
+    const auto log = last_lines(folder / wire::kShimLogFile, 1);
+    result.cause = log.empty() ? "its shim was killed, or the host restarted" : log[0];
+  }
+  // Either ends the VMM in good order.
+  for (const auto& line : last_lines(folder / wire::kConsoleFile, 200)) {
+    if (const size_t at = line.find("Kernel panic"); at != std::string::npos)
+      result.cause = "the guest reported: " + line.substr(at);
+    if (line.find("] reboot: ") != std::string::npos) result.cause = "the guest shut itself down";
+  }
+  return result;
+}
+
+}  // namespace airlock::vm

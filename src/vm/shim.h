@@ -1,0 +1,58 @@
+// The daemon's side of a shim.
+#pragma once
+
+#include <memory>
+
+#include "base/process.h"
+#include "wire/channel.h"
+#include "wire/shim.h"
+
+namespace airlock::vm {
+
+// Destroying this kills the shim, and with it the sandbox, unless it has been disowned.
+class Shim {
+ public:
+  static Task<std::unique_ptr<Shim>> spawn(Path program, Path folder);
+  // Finds the shim that an earlier daemon started. Null if it has ended.
+  static Task<std::unique_ptr<Shim>> find(Path folder);
+  Shim(Path folder, Process process) : folder_(std::move(folder)), process_(std::move(process)) {}
+
+  const Path& folder() const { return folder_; }
+
+  template <class Request, class Reply = typename Request::Reply>
+  Task<Reply> call(const Request& request, std::vector<Fd> attached = {}) {
+    wire::Channel channel = connect();
+    co_return co_await with_timeout(kPatience, "the sandbox's shim",
+                                    channel.call(request, std::move(attached)));
+  }
+  // For the calls whose reply brings descriptors.
+  template <class Request>
+  Task<std::vector<Fd>> fetch(const Request& request, size_t count) {
+    wire::Channel channel = connect();
+    co_await with_timeout(kPatience, "the sandbox's shim", channel.call(request));
+    std::vector<Fd> descriptors;
+    while (descriptors.size() < count) descriptors.push_back(channel.take_descriptor());
+    co_return descriptors;
+  }
+
+  Task<> exited() { return discard_result(process_.exited()); }
+  // Returns when the shim and all that it started have ended.
+  Task<> stop();
+  void disown() { process_.disown(); }
+
+ private:
+  static constexpr Duration kPatience = 60s;
+  wire::Channel connect() const;
+
+  Path folder_;
+  Process process_;
+};
+
+// What a shim has left in its folder about how its VMM ended. It is printable.
+struct Postmortem {
+  std::string cause;
+  std::vector<std::string> console;  // The last lines.
+};
+Postmortem read_postmortem(const Path& folder);
+
+}  // namespace airlock::vm
