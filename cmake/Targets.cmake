@@ -18,6 +18,7 @@ add_compile_definitions(
   _GLIBCXX_ASSERTIONS
   BOOST_ASIO_SEPARATE_COMPILATION
   BOOST_ASIO_NO_DEPRECATED
+  BOOST_DISABLE_ASSERTS # Beast asserts on a last chunk that arrives in pieces, which a peer can arrange.
   AIRLOCK_VERSION="${PROJECT_VERSION}")
 add_compile_options(
   -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers

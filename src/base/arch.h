@@ -19,11 +19,11 @@ inline constexpr std::string_view kQemuProgram = "qemu-system-x86_64";
 inline constexpr std::string_view kQemuMachine = "microvm,x-option-roms=off";
 inline constexpr std::string_view kQemuFirmware = "qboot.rom";
 // Without `arat` an idle guest ticks at 250 Hz.
-inline constexpr std::string_view kQemuEmulatedCpu = "Nehalem,+arat";
+inline constexpr std::string_view kQemuEmulatedCpu = "Nehalem,+arat,-spec-ctrl";
 
 // A reboot or a panic ends the VMM. There is no keyboard, and probing for one takes half a second.
 inline constexpr std::string_view kKernelArguments =
-    "console=ttyS0 reboot=t panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
+    "console=ttyS0 pci=off reboot=t panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
 
 // Offsets in a bzImage's setup header (the kernel's Documentation/arch/x86/boot.rst).
 struct BootHeader {

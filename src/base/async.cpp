@@ -1,5 +1,6 @@
 #include "base/async.h"
 
+#include <array>
 #include <thread>
 
 #include <boost/asio/bind_cancellation_slot.hpp>
@@ -120,14 +121,24 @@ Task<> offload_void(std::function<void()> work) {
   std::jthread worker;
   const auto executor = asio::prefer(co_await this_executor, asio::execution::outstanding_work.tracked);
   const auto start = [&](auto resume) {
-    worker = std::jthread([&, resume = std::move(resume)]() mutable {
-      try {
-        work();
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      asio::post(Executor(executor), std::move(resume));
-    });
+    const auto finish = [&, held = std::make_shared<decltype(resume)>(std::move(resume))] {
+      asio::post(Executor(executor), std::move(*held));
+    };
+    // Asio runs this outside the coroutine, where an exception would end the whole loop.
+    try {
+      worker = std::jthread([&, finish] {
+        try {
+          work();
+        } catch (...) {
+          failure = std::current_exception();
+        }
+        finish();
+      });
+    } catch (const std::system_error& error) {
+      failure = std::make_exception_ptr(
+          Error(Code::insufficient_resources, std::string("cannot start a thread: ") + error.what()));
+      finish();
+    }
   };
   co_await asio::async_initiate<const asio::use_awaitable_t<>&, void()>(start, asio::use_awaitable);
   if (failure) std::rethrow_exception(failure);
@@ -138,18 +149,17 @@ struct Condition::Timer : asio::steady_timer {
   using asio::steady_timer::steady_timer;
 };
 
-Condition::Condition() = default;
-Condition::~Condition() = default;
-
 Task<> Condition::wait() {
-  if (!timer_) timer_ = std::make_unique<Timer>(co_await this_executor, SteadyClock::time_point::max());
+  auto timer = timer_.lock();
+  if (!timer)
+    timer_ = timer = std::make_shared<Timer>(co_await this_executor, SteadyClock::time_point::max());
   boost::system::error_code ignored;
-  co_await timer_->async_wait(asio::redirect_error(asio::use_awaitable, ignored));
+  co_await timer->async_wait(asio::redirect_error(asio::use_awaitable, ignored));
   co_await throw_if_cancelled();
 }
 
 void Condition::notify_all() {
-  if (timer_) timer_->cancel();
+  if (const auto timer = timer_.lock()) timer->cancel();
 }
 
 void Event::set() {

@@ -82,14 +82,13 @@ Task<T> offload(Work work) {
 // Wakes coroutines that wait for some state to change. They recheck the state in a loop.
 class Condition {
  public:
-  Condition();
-  ~Condition();
   Task<> wait();
   void notify_all();
 
  private:
   struct Timer;
-  std::unique_ptr<Timer> timer_;
+  // The waiters own it, so a Condition can outlive its loop.
+  std::weak_ptr<Timer> timer_;
 };
 
 // Something that happens once.

@@ -1,5 +1,8 @@
 #include "base/files.h"
 
+#include <algorithm>
+#include <vector>
+
 #include <linux/fs.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>

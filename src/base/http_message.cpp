@@ -1,5 +1,7 @@
 #include "base/http_message.h"
 
+#include <algorithm>
+
 #include <boost/beast/http/status.hpp>
 
 #include "base/error.h"

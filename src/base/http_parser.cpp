@@ -19,9 +19,16 @@ class Parser::Engine {
   Head head;
   bool has_head = false;
   std::string_view piece;
+  std::string chunk_extension;
 };
 
 namespace {
+
+constexpr size_t kMaxFields = 256;
+
+[[noreturn]] void head_too_large() {
+  fail(Code::too_large, "the HTTP headers are longer than {} bytes or {} fields", kMaxHeadBytes, kMaxFields);
+}
 
 template <bool IsRequest>
 class BeastEngine final : public Parser::Engine, beast::http::basic_parser<IsRequest> {
@@ -61,7 +68,8 @@ class BeastEngine final : public Parser::Engine, beast::http::basic_parser<IsReq
     head.http_1_0 = version == 10;
   }
 
-  void on_field_impl(beast::http::field, Text name, Text value, error_code&) override {
+  void on_field_impl(beast::http::field, Text name, Text value, error_code& error) override {
+    if (++fields_ > kMaxFields) error = beast::http::error::header_limit;
     // Trailers arrive here too. They are dropped, since whoever judged the head never saw them.
     if (!has_head) head.headers.add(name, value);
   }
@@ -89,10 +97,11 @@ class BeastEngine final : public Parser::Engine, beast::http::basic_parser<IsReq
     return on_body_impl(body, error);
   }
   void on_body_init_impl(const boost::optional<uint64_t>&, error_code&) override {}
-  void on_chunk_header_impl(uint64_t, Text, error_code&) override {}
+  void on_chunk_header_impl(uint64_t, Text extension, error_code&) override { chunk_extension = extension; }
   void on_finish_impl(error_code&) override {}
 
   bool skip_body_;
+  size_t fields_ = 0;
 };
 
 void refuse_ambiguous_framing(const Head& head) {
@@ -111,11 +120,13 @@ void refuse_ambiguous_framing(const Head& head) {
   }
 }
 
-// Beast waits for a CRLF pair, so a peer that ends its lines otherwise would be left hanging.
+// A peer that speaks something else would be left hanging while we wait for a blank line.
 void refuse_foreign_start(std::string_view start) {
   const size_t newline = start.find('\n');
   const bool bare_newline = newline != std::string_view::npos && (newline == 0 || start[newline - 1] != '\r');
-  if (bare_newline || (!start.empty() && !is_letter(start[0])))
+  const bool other_protocol =
+      newline != std::string_view::npos && start.substr(0, newline).find("HTTP/") == std::string_view::npos;
+  if (bare_newline || other_protocol || (!start.empty() && !is_letter(start[0])))
     fail(Code::invalid_request, "this is not HTTP/1.1");
 }
 
@@ -135,6 +146,8 @@ Parser::~Parser() = default;
 
 bool Parser::done() const { return engine_->done(); }
 
+const std::string& Parser::chunk_extension() const { return engine_->chunk_extension; }
+
 // Returns whether any input was consumed.
 bool Parser::advance(ReadBuffer& input) {
   if (input.data().empty()) return false;
@@ -143,7 +156,7 @@ bool Parser::advance(ReadBuffer& input) {
   input.consume(consumed);
   const bool starved = error == beast::http::error::need_more;
   if (error == beast::http::error::header_limit || (starved && input.data().size() > kMaxHeadBytes)) {
-    fail(Code::too_large, "the HTTP headers are longer than {} bytes", kMaxHeadBytes);
+    head_too_large();
   }
   if (error && !starved) fail(Code::invalid_request, "malformed HTTP: {}", error.message());
   return consumed > 0;
@@ -155,7 +168,7 @@ std::optional<Head> Parser::parse_head(ReadBuffer& input) {
   refuse_foreign_start(start);
   if (start.size() < kMaxHeadBytes && start.find("\r\n\r\n") == std::string_view::npos) return std::nullopt;
   advance(input);
-  if (!engine_->has_head) fail(Code::too_large, "the HTTP headers are longer than {} bytes", kMaxHeadBytes);
+  if (!engine_->has_head) head_too_large();
   refuse_ambiguous_framing(engine_->head);
   return std::move(engine_->head);
 }

@@ -30,6 +30,8 @@ class Parser {
   void end_of_input();
 
   bool done() const;
+  // What follows the size of the latest chunk, with its ';'.
+  const std::string& chunk_extension() const;
 
   class Engine;
 

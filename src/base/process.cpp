@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 

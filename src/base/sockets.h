@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include "base/stream.h"
@@ -20,6 +21,7 @@ class SocketAddress {
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   socklen_t size() const;
+  uint16_t port() const { return ntohs(reinterpret_cast<const sockaddr_in&>(storage_).sin_port); }
   int family() const { return storage_.ss_family; }
   // "192.0.2.1:80" or "[2001:db8::1]:80".
   std::string str() const;

@@ -1,7 +1,9 @@
 #include "base/stream.h"
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <vector>
 
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -46,8 +48,12 @@ Task<> Pollable::writable() { return wait(true); }
 Task<> Pollable::wait(bool for_writing) {
   using Descriptor = boost::asio::posix::descriptor_base;
   if (!registration_) registration_ = std::make_unique<Registration>(co_await this_executor, fd());
-  co_await registration_->descriptor.async_wait(for_writing ? Descriptor::wait_write : Descriptor::wait_read,
-                                                boost::asio::use_awaitable);
+  // Asio recycles its per-descriptor state, so an event queued for a closed descriptor can wake this one.
+  pollfd state{.fd = fd(), .events = static_cast<short>(for_writing ? POLLOUT : POLLIN)};
+  do {
+    co_await registration_->descriptor.async_wait(
+        for_writing ? Descriptor::wait_write : Descriptor::wait_read, boost::asio::use_awaitable);
+  } while (::poll(&state, 1, 0) == 0);
 }
 
 Task<size_t> FdStream::read_some(std::span<char> buffer) {

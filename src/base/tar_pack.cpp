@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <sys/stat.h>

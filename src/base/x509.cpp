@@ -1,6 +1,7 @@
 #include "base/x509.h"
 
 #include <array>
+#include <functional>
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

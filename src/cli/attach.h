@@ -22,8 +22,10 @@ Outcome attach(const client::Client& client, const std::string& sandbox, const E
 // it.
 int conclude(Outcome outcome);
 
-// Writes a command's output to our own. Returns the exit event, if the stream has one.
-std::optional<json::value> print_output(client::Response& events);
+// Writes a command's output to our own. Returns the exit event, if the stream has one. If our reader leaves,
+// `on_closed` is told which stream it was; without it, that is an error.
+std::optional<json::value> print_output(client::Response& events,
+                                        const std::function<void(const std::string&)>& on_closed = {});
 
 // NAME=VALUE pairs; a bare NAME takes our own value, if it has one.
 json::object parse_env(const Strings& entries);

@@ -37,16 +37,23 @@ class Remote {
   Remote(client::Client client, std::string sandbox, std::string user)
       : client_(std::move(client)), sandbox_(std::move(sandbox)), user_(std::move(user)) {}
 
-  void copy_in(const Path& source, const Path& destination) const {
+  void copy_in(const Path& source, const Path& destination, const std::string& owner = {}) const {
     const Landing landing = choose_landing(source, fs::is_directory(fs::symlink_status(source)), destination,
                                            kind_of(destination));
-    client_.upload("PUT", target("archive", landing.folder),
+    client_.upload("PUT", client::with_parameter(target("archive", landing.folder), "owner", owner),
                    [&](const ByteSink& send) { pack_tar(source, landing.name, send); });
   }
 
   void copy_out(const Path& source, const Path& destination) const {
     const json::value info = client_.call("GET", target("stat", source));
     const bool is_folder = info.at("type") == "directory" && info.at("link_target").is_null();
+    // An earlier copy may have put this link here, pointing wherever the guest liked.
+    if (fs::is_symlink(without_trailing_slash(destination))) {
+      fail(Code::file_error, "refusing to write through the link {}: name its target instead",
+           quote(destination.native()));
+    }
+    if (fs::is_other(fs::status(destination)))
+      fail(Code::file_error, "{} is not a file or a folder", quote(destination.native()));
     Kind kind = fs::is_directory(destination) ? Kind::folder : Kind::missing;
     if (kind != Kind::folder && fs::exists(fs::symlink_status(destination))) kind = Kind::other;
     const Landing landing = choose_landing(source, is_folder, destination, kind);
@@ -109,9 +116,9 @@ Placement Placement::parse(const std::string& text) {
 }
 
 void Placement::apply(const client::Client& client, const std::string& sandbox,
-                      const std::string& user) const {
-  Remote(client, sandbox, user)
-      .copy_in(fs::is_directory(source) ? Path(source) / "." : Path(source), destination);
+                      const std::string& owner) const {
+  Remote(client, sandbox, "")
+      .copy_in(fs::is_directory(source) ? Path(source) / "." : Path(source), destination, owner);
 }
 
 void copy(const std::string& source, const std::string& destination, const std::string& user) {

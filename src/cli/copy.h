@@ -10,7 +10,7 @@ struct Placement {
   static Placement parse(const std::string& text);
   // A folder's contents end up in DST, whether or not that exists. A file becomes DST, or goes into it if it
   // is a folder.
-  void apply(const client::Client& client, const std::string& sandbox, const std::string& user) const;
+  void apply(const client::Client& client, const std::string& sandbox, const std::string& owner) const;
 
   std::string source;
   std::string destination;

@@ -1,4 +1,6 @@
 // The subcommands about this host and its daemon.
+#include <algorithm>
+
 #include "base/home.h"
 #include "base/process.h"
 #include "cli/connect.h"

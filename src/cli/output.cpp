@@ -1,5 +1,7 @@
 #include "cli/output.h"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 namespace airlock::cli {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/units.h"
 #include "cli/attach.h"
 #include "cli/connect.h"

@@ -1,5 +1,7 @@
 #include "client/client.h"
 
+#include <algorithm>
+
 #include <netdb.h>
 #include <netinet/tcp.h>
 

@@ -38,7 +38,9 @@ bool Response::fill() {
 std::string_view Response::read() {
   for (;;) {
     if (const auto piece = parser_.parse_body(input_)) return *piece;
-    if (!fill()) fail(Code::unreachable, "the stream from the daemon broke off");
+    if (fill()) continue;
+    const auto reason = percent_decode(cut(parser_.chunk_extension(), '=').after.value_or("")).value_or("");
+    throw Error(Code::unreachable, reason.empty() ? "the stream from the daemon broke off" : reason);
   }
 }
 

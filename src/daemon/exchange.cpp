@@ -124,6 +124,9 @@ Task<> Exchange::reply_error(const Error& error) {
   } else if (sending_lines_) {
     body["type"] = "error";
     co_await write_line(body);
+  } else {
+    // A chunk that is announced and never sent: every client sees a broken stream, and ours can read why.
+    co_await link_.socket.write(fmt::format("1;error={}\r\n", percent_encode(error.what())));
   }
 }
 

@@ -1,5 +1,7 @@
 #include "daemon/router.h"
 
+#include <algorithm>
+
 namespace airlock::daemon {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "daemon/serve.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include <netinet/in.h>
@@ -73,7 +74,7 @@ Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signal
 }  // namespace
 
 void serve(const Path& home, const ServeOptions& options) {
-  const sandbox::HostOptions settings = host_options(options);
+  sandbox::HostOptions settings = host_options(options);
   const auto address =
       options.listen ? std::optional(parse_endpoint("--listen", *options.listen, {})) : std::nullopt;
   ::umask(077);
@@ -96,6 +97,7 @@ void serve(const Path& home, const ServeOptions& options) {
     fail(Code::wrong_state, "a daemon is already running for {}: end it first, with airlock stop",
          home.native());
   Fd tcp = address ? listen_tcp(*address) : Fd();
+  if (tcp) settings.daemon_port = SocketAddress::local_of(tcp.get()).port();
   sandbox::Host host(layout, settings);
   if (!host.engine->uses_kvm())
     spdlog::warn("sandboxes run on an emulated CPU: slower, and held in by the jail alone");

@@ -1,5 +1,7 @@
 #include "gateway/certificates.h"
 
+#include <array>
+
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 

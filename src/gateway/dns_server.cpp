@@ -1,5 +1,7 @@
 #include "gateway/dns_server.h"
 
+#include <algorithm>
+
 #include <netinet/in.h>
 
 #include "gateway/dns_message.h"

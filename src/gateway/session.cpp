@@ -1,5 +1,7 @@
 #include "gateway/session.h"
 
+#include <algorithm>
+
 #include <netinet/in.h>
 // After netinet/in.h, which it would otherwise clash with.
 #include <linux/netfilter_ipv4.h>
@@ -26,6 +28,7 @@ struct Origin {
 struct Exchange {
   http::Head head;
   wire::AuditRecord record;
+  bool reuses_origin = false;
   bool request_sent = false;
   bool reply_begun = false;
   bool keep_alive = false;
@@ -108,8 +111,10 @@ class Session {
     exchange.record.duration_ms = elapsed_since(started).count();
     co_await context_.uplink.record(exchange.record);
 
-    // A reply that broke off at the origin breaks off here too.
-    if (error && exchange.reply_begun) co_return false;
+    // A reply that broke off at the origin breaks off here too. So does a kept-alive connection: clients
+    // retry after that, and not after a 502.
+    if (error && (exchange.reply_begun || (exchange.reuses_origin && error->code() == Code::unreachable)))
+      co_return false;
     if (error) co_await explain(exchange);
     if (!exchange.keep_alive) co_await guest_.close();
     co_return exchange.keep_alive;
@@ -146,7 +151,8 @@ class Session {
     exchange.record.host = request.host.str();
     exchange.record.path = request.path.str();
     authorize(request, exchange);
-    if (!origin_ || origin_->host != request.host || !origin_->peer.is_idle()) {
+    exchange.reuses_origin = origin_ && origin_->host == request.host && origin_->peer.is_idle();
+    if (!exchange.reuses_origin) {
       co_await connect(request);
       authorize(request, exchange);
     }
@@ -154,6 +160,7 @@ class Session {
     http::Head outgoing = policy::rebuild(request, exchange.head);
     exchange.record.secrets = policy::add_credentials(context_.credentials, request, outgoing);
     co_await origin_->http.write_head(outgoing);
+    exchange.request_sent = http_.body_was_read();
     co_await http_.invite_body(exchange.head);
     // Both at once: an origin may answer before it has read the whole request.
     if (!co_await race(relay_reply(exchange), relay_body(exchange)))
@@ -179,6 +186,8 @@ class Session {
     }
     exchange.request_sent = accepted && !co_await attempt(origin_->http.end_body());
     co_await wait_for_hangup(guest_.io());
+    // It may only have half-closed, and be waiting for the reply.
+    co_await sleep_for(10s);
   }
 
   Task<http::Head> read_final_head(Expect expect) {
@@ -201,7 +210,7 @@ class Session {
     if (reply.framing.kind == Framing::chunked || reply.framing.kind == Framing::until_close) {
       reply.framing = {exchange.head.http_1_0 ? Framing::until_close : Framing::chunked};
     }
-    reply.keep_alive = exchange.head.keep_alive;
+    reply.keep_alive = exchange.head.keep_alive && http_.body_was_read();
     exchange.record.status = reply.status;
     exchange.reply_begun = true;
     co_await http_.write_head(reply);
@@ -211,8 +220,9 @@ class Session {
       co_await http_.write_body(piece);
     }
     co_await http_.end_body();
-    exchange.keep_alive = reply.keep_alive && exchange.request_sent;
-    exchange.origin_is_spent = !origin_keeps_alive || origin_->http.has_unread_input();
+    exchange.keep_alive = reply.keep_alive;
+    exchange.origin_is_spent =
+        !origin_keeps_alive || !exchange.request_sent || origin_->http.has_unread_input();
   }
 
   Context& context_;

@@ -1,6 +1,11 @@
 #include "guest/account.h"
 
+#include <algorithm>
+
 #include <grp.h>
+#include <linux/securebits.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -65,6 +70,16 @@ Account Account::find(std::string_view user, std::string_view passwd_file, std::
 Account Account::find(std::string_view user) {
   return find(user, read_file_if_present("/etc/passwd").value_or(""),
               read_file_if_present("/etc/group").value_or(""));
+}
+
+void Account::own_new_files() const {
+  check(::prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "keep root's powers");
+  ::setfsgid(gid);
+  ::setfsuid(uid);
+}
+
+void Account::go_home() const {
+  if (::chdir(home.c_str()) != 0) fs::current_path("/");
 }
 
 void Account::assume() const {

@@ -15,6 +15,10 @@ struct Account {
 
   // Turns the calling process into this account, for good.
   void assume() const;
+  // Changes to its home folder, or to / if it cannot.
+  void go_home() const;
+  // Makes this account the owner of the files that the calling process creates. The process keeps its powers.
+  void own_new_files() const;
 
   std::string name;
   uid_t uid = 0;

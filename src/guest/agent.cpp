@@ -26,6 +26,9 @@ void perform(const wire::Call& call, Commands& commands) {
   } else if (call.is<wire::SignalCommand>()) {
     const auto request = call.as<wire::SignalCommand>();
     commands.find(request.id)->signal(request.signal, request.descendants);
+  } else if (call.is<wire::CloseOutput>()) {
+    const auto request = call.as<wire::CloseOutput>();
+    commands.find(request.id)->close_output(request.error_stream);
   } else if (call.is<wire::ResizeTerminal>()) {
     const auto request = call.as<wire::ResizeTerminal>();
     commands.find(request.id)->resize(request.size);

@@ -1,5 +1,7 @@
 #include "guest/boot.h"
 
+#include <algorithm>
+
 #include <linux/magic.h>
 #include <sys/mount.h>
 #include <sys/stat.h>

@@ -1,5 +1,6 @@
 #include "guest/cgroups.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include <sys/stat.h>

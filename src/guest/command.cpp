@@ -1,5 +1,7 @@
 #include "guest/command.h"
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 
 #include <pty.h>
@@ -48,7 +50,7 @@ std::vector<std::string> abridged(const std::vector<std::string>& argv) {
 }
 
 void enter_directory(const std::string& cwd, const Account& account) {
-  if (::chdir(account.home.c_str()) != 0) fs::current_path("/");
+  account.go_home();
   if (!cwd.empty() && ::chdir(cwd.c_str()) != 0) {
     fail(errno == ENOENT ? Code::file_not_found : Code::file_error, "cannot work in {}: {}", quote(cwd),
          std::generic_category().message(errno));
@@ -116,16 +118,23 @@ Task<> Command::wait_until_started() {
 }
 
 Task<> Command::run() {
-  co_await both(both(collect(out_), collect(err_)), enforce_timeout());
-  // Closing a terminal hangs up its process, so these stay open until it has ended.
-  out_.pipe.reset();
-  err_.pipe.reset();
+  co_await both(both(collect_until_closed(out_), collect_until_closed(err_)), enforce_timeout());
+  // Closing the last handle of a terminal hangs up its process, so this one stays open until that has ended.
   const auto turn = co_await input_turn_.lock();
   input_.reset();
 }
 
+Task<> Command::collect_until_closed(Output& output) {
+  if (output.pipe) co_await race(collect(output), output.close_requested.wait());
+  output.pipe.reset();
+}
+
+void Command::close_output(bool error_stream) {
+  if (info_.tty) return signal(SIGHUP, false);
+  (error_stream ? err_ : out_).close_requested.set();
+}
+
 Task<> Command::collect(Output& output) {
-  if (!output.pipe) co_return;
   do {
     co_await output.pipe->readable();
     while (log_.is_full()) co_await log_drained_.wait();
@@ -147,7 +156,7 @@ std::optional<size_t> Command::read_once(Output& output) {
 Task<> Command::enforce_timeout() {
   if (timeout_ && co_await race(sleep_for(*timeout_), ended_.wait()) && !has_ended()) {
     timed_out_ = true;
-    cgroup_.signal_all(SIGKILL);
+    signal(SIGKILL, true);
   }
   co_await ended_.wait();
 }
@@ -198,7 +207,8 @@ Task<> Command::receive_input(wire::Channel& channel, bool close) {
     co_await write_input(frame.payload);
   }
   if (close && info_.tty) {
-    co_await write_input("\x04");
+    // In the middle of a line, the first one only ends that line.
+    co_await write_input(mid_line_ ? "\x04\x04" : "\x04");
   } else if (close) {
     const auto turn = co_await input_turn_.lock();
     input_.reset();
@@ -208,22 +218,21 @@ Task<> Command::receive_input(wire::Channel& channel, bool close) {
 
 Task<> Command::write_input(std::string_view bytes) {
   const auto turn = co_await input_turn_.lock();
+  if (!bytes.empty()) mid_line_ = !bytes.ends_with('\n') && !bytes.ends_with('\r');
   bool written = false;
   if (input_) co_await attempt(store_result(race(input_->write(bytes), ended_.wait()), written));
   if (!written) fail(Code::wrong_state, "command {} no longer reads its standard input", id());
 }
 
 void Command::signal(int number, bool descendants) {
-  if (descendants) {
-    cgroup_.signal_all(number);
-  } else if (!has_ended()) {
-    ::kill(-pid(), number);
-  }
+  // Root can leave its cgroup, so a kill goes both ways. Other signals must arrive only once.
+  if (!has_ended() && (!descendants || number == SIGKILL)) ::kill(-pid(), number);
+  if (descendants) cgroup_.signal_all(number);
 }
 
 void Command::resize(wire::TerminalSize size) {
   const winsize window{.ws_row = size.rows, .ws_col = size.cols};
-  if (!out_.pipe || ::ioctl(out_.pipe->fd(), TIOCSWINSZ, &window) != 0) {
+  if (!input_ || ::ioctl(input_->fd(), TIOCSWINSZ, &window) != 0) {
     fail(Code::wrong_state, "command {} has no terminal", id());
   }
 }

@@ -26,6 +26,7 @@ class Command {
   Task<> send_output(wire::Channel& channel, OutputLog::Reader& reader, bool follow);
   Task<> receive_input(wire::Channel& channel, bool close);
   void signal(int number, bool descendants);
+  void close_output(bool error_stream);
   void resize(wire::TerminalSize size);
 
   wire::CommandInfo info() const;
@@ -40,8 +41,10 @@ class Command {
   struct Output {
     OutputLog::Source source;
     std::optional<Pollable> pipe;
+    Event close_requested;
   };
   std::vector<Fd> open_streams(const wire::StartCommand& request, uid_t owner);
+  Task<> collect_until_closed(Output& output);
   Task<> collect(Output& output);
   // Returns the number of bytes, 0 at the stream's end, or nothing if it would block.
   std::optional<size_t> read_once(Output& output);
@@ -56,6 +59,7 @@ class Command {
 
   std::optional<FdStream> input_;
   AsyncMutex input_turn_;
+  bool mid_line_ = false;
   Output out_{OutputLog::Source::out};
   Output err_{OutputLog::Source::err};
   OutputLog log_;

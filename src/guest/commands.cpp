@@ -1,5 +1,7 @@
 #include "guest/commands.h"
 
+#include <algorithm>
+
 #include <sys/wait.h>
 
 #include "base/units.h"
@@ -45,7 +47,8 @@ Task<> Commands::read_output(wire::Channel& channel, wire::ReadOutput request) {
 
 Task<> Commands::run(std::shared_ptr<Command> command, bool unlisted) {
   co_await command->run();
-  if (unlisted) commands_.remove(command);
+  // To the back, so that a long command is not the first to be forgotten.
+  if (commands_.remove(command) > 0 && !unlisted) commands_.push_back(command);
   forget_old_commands();
 }
 
@@ -70,6 +73,7 @@ std::shared_ptr<Command> Commands::find(const std::string& id) const {
 wire::CommandList Commands::list() const {
   wire::CommandList list;
   for (const auto& command : commands_) list.items.push_back(command->info());
+  std::ranges::sort(list.items, {}, &wire::CommandInfo::number);
   return list;
 }
 

@@ -23,7 +23,7 @@ class Commands {
   Task<> run(std::shared_ptr<Command> command, bool unlisted);
   void forget_old_commands();
 
-  std::list<std::shared_ptr<Command>> commands_;  // Oldest first.
+  std::list<std::shared_ptr<Command>> commands_;  // Those that ended longest ago come first.
   int64_t started_ = 0;
   TaskGroup running_;
 };

@@ -72,7 +72,13 @@ class Transfer {
   }
 
   void write(const wire::WritePath& request) {
-    enter_account(request.user);
+    if (request.owner.empty()) {
+      enter_account(request.user);
+    } else {
+      const Account owner = Account::find(request.owner);
+      owner.own_new_files();
+      owner.go_home();
+    }
     if (request.archive) {
       fs::create_directories(request.path);
       send_done();
@@ -102,7 +108,7 @@ class Transfer {
   static void enter_account(const std::string& user) {
     const Account account = Account::find(user);
     account.assume();
-    if (::chdir(account.home.c_str()) != 0) fs::current_path("/");
+    account.go_home();
   }
 
   void refuse(const Error& error) {

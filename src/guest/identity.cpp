@@ -1,5 +1,7 @@
 #include "guest/identity.h"
 
+#include <array>
+
 #include <linux/random.h>
 #include <sys/ioctl.h>
 #include <unistd.h>

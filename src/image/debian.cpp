@@ -1,5 +1,7 @@
 #include "image/debian.h"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 #include "base/arch.h"

@@ -1,5 +1,7 @@
 #include "jail/seccomp.h"
 
+#include <memory>
+
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>

@@ -1,5 +1,6 @@
 #include "policy/address.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include <arpa/inet.h>
@@ -9,6 +10,8 @@
 
 namespace airlock::policy {
 namespace {
+
+constexpr std::string_view kLoopback = "a loopback address";
 
 struct SpecialRange {
   Cidr range;
@@ -22,7 +25,7 @@ std::vector<SpecialRange> special_ranges() {
   const auto add = [&](std::string_view kind, std::initializer_list<std::string_view> cidrs) {
     for (const auto cidr : cidrs) ranges.push_back({Cidr::parse(cidr), kind});
   };
-  add("a loopback address", {"127.0.0.0/8", "::1", "0.0.0.0/8", "::"});
+  add(kLoopback, {"127.0.0.0/8", "::1", "0.0.0.0/8", "::"});
   add("a private address", {"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "fec0::/10"});
   add("a link-local address", {"169.254.0.0/16", "fe80::/10"});
   add("a carrier-grade NAT address", {"100.64.0.0/10"});
@@ -96,13 +99,18 @@ std::optional<std::string_view> special_kind(const Address& address) {
   return std::nullopt;
 }
 
+bool is_this_host(const Address& address, std::span<const Address> own_addresses) {
+  return special_kind(address) == kLoopback ||
+         std::ranges::find(own_addresses, address) != own_addresses.end();
+}
+
 std::optional<std::string_view> reason_to_refuse(const Address& address,
                                                  std::span<const Address> own_addresses,
                                                  std::span<const Cidr> opened) {
   if (std::ranges::any_of(opened, [&](const Cidr& range) { return range.contains(address); }))
     return std::nullopt;
   if (const auto kind = special_kind(address)) return kind;
-  if (std::ranges::find(own_addresses, address) != own_addresses.end()) return "an address of this host";
+  if (is_this_host(address, own_addresses)) return "an address of this host";
   return std::nullopt;
 }
 

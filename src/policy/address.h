@@ -43,6 +43,8 @@ class Cidr {
 // What kind of special address this is, such as "a loopback address"; empty for a public one.
 std::optional<std::string_view> special_kind(const Address& address);
 
+bool is_this_host(const Address& address, std::span<const Address> own_addresses);
+
 // Why the address must not be dialled, or empty if it may be. `opened` are the operator's exceptions.
 std::optional<std::string_view> reason_to_refuse(const Address& address,
                                                  std::span<const Address> own_addresses,

@@ -1,5 +1,6 @@
 #include "policy/credentials.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"

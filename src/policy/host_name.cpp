@@ -1,5 +1,7 @@
 #include "policy/host_name.h"
 
+#include <algorithm>
+
 #include <idn2.h>
 
 #include "base/error.h"

@@ -1,5 +1,7 @@
 #include "policy/policy.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -22,6 +24,11 @@ Verdict Policy::judge(const Request& request) const {
   std::string missing = request.host.str();
   if (request.port != 80 && request.port != 443) missing += fmt::format(":{}", request.port);
   if (admits(request.host, request.port)) {
+    // As a rule, these paths would allow far more than this request.
+    const auto& segments = request.path.segments();
+    if (segments.empty() || join(segments, "").find('*') != std::string::npos) {
+      return {.reason = "the rules for this host do not allow this method and path"};
+    }
     // People paste this into a shell, so the guest's text must not be able to end the quotes.
     std::string path = request.path.str();
     replace_all(path, "'", "%27");

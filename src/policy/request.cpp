@@ -1,5 +1,6 @@
 #include "policy/request.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"

@@ -1,5 +1,7 @@
 #include "policy/request_path.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -34,6 +36,13 @@ bool hides_dot_segment(std::string segment) {
 
 }  // namespace
 
+Segments split_again(const Segments& segments) {
+  Segments parts;
+  for (const auto& segment : segments)
+    std::ranges::move(split_at_slashes(segment), std::back_inserter(parts));
+  return parts;
+}
+
 RequestPath RequestPath::parse(std::string_view text) {
   const auto refuse = [&](std::string_view why) {
     fail(Code::invalid_request, "the path {} {}", quote(text), why);
@@ -41,6 +50,8 @@ RequestPath RequestPath::parse(std::string_view text) {
   if (!text.starts_with('/')) refuse("does not start with '/'");
   if (has_control(text) || text.find_first_of(" ?#") != std::string_view::npos)
     refuse("has a forbidden character");
+
+  if (std::ranges::count(text, '/') > 256 || text.size() > 16384) refuse("is too long");
 
   RequestPath path;
   std::vector<std::string> raw;
@@ -64,9 +75,7 @@ RequestPath RequestPath::parse(std::string_view text) {
     path.segments_.pop_back();
   }
   path.text_ = "/" + join(raw, "/");
-  for (const auto& segment : path.segments_) {
-    std::ranges::move(split_at_slashes(segment), std::back_inserter(path.split_segments_));
-  }
+  path.split_segments_ = split_again(path.segments_);
   return path;
 }
 

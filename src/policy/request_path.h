@@ -9,6 +9,9 @@ namespace airlock::policy {
 
 using Segments = std::vector<std::string>;
 
+// The segments as a server sees them that takes %2F and backslashes for slashes.
+Segments split_again(const Segments& segments);
+
 class RequestPath {
  public:
   // Resolves dot segments, encoded ones too. Throws invalid_request for what servers disagree on: a dot
@@ -19,7 +22,6 @@ class RequestPath {
   const std::string& str() const { return text_; }
   // Decoded. A trailing slash adds no segment.
   const Segments& segments() const { return segments_; }
-  // As a server sees it that takes %2F and backslashes for slashes.
   const Segments& split_segments() const { return split_segments_; }
 
  private:

@@ -1,5 +1,7 @@
 #include "policy/rule.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/sockets.h"
 #include "base/text.h"
@@ -73,6 +75,7 @@ void Rule::parse_path(std::string_view text) {
   path_ = RequestPath::parse(text).segments();
   any_suffix_ = !path_.empty() && path_.back() == "**";
   if (any_suffix_) path_.pop_back();
+  split_path_ = split_again(path_);
   if (path_.empty() && !any_suffix_) bad_rule("the path is empty");
   for (const auto& segment : path_) {
     if (segment.empty()) bad_rule("the path has an empty segment");
@@ -101,21 +104,20 @@ bool Rule::matches_method(const std::string& method) const {
   return methods_.empty() || std::ranges::binary_search(methods_, method);
 }
 
-bool Rule::matches_path(const Segments& segments) const {
-  if (any_suffix_ ? segments.size() < path_.size() : segments.size() != path_.size()) return false;
-  return std::equal(path_.begin(), path_.end(), segments.begin(),
-                    [](const auto& pattern, const auto& segment) {
-                      return pattern == "*" ? !segment.empty() : pattern == segment;
-                    });
+bool Rule::matches_path(const Segments& segments, const Segments& split_segments) const {
+  const auto fits = [&](const Segments& patterns, const Segments& actual) {
+    if (any_suffix_ ? actual.size() < patterns.size() : actual.size() != patterns.size()) return false;
+    return std::equal(patterns.begin(), patterns.end(), actual.begin(),
+                      [](const auto& pattern, const auto& segment) {
+                        return pattern == "*" ? !segment.empty() : pattern == segment;
+                      });
+  };
+  return fits(path_, segments) && fits(split_path_, split_segments);
 }
 
 bool Rule::matches(const Request& request) const {
-  if (!matches_name(request.host) || !matches_port(request.port) || !matches_method(request.method))
-    return false;
-  // A rule that itself spells out %2F has said what it means by it.
-  const bool literal =
-      std::ranges::any_of(path_, [](const auto& s) { return s.find('/') != std::string::npos; });
-  return matches_path(request.path.segments()) && (literal || matches_path(request.path.split_segments()));
+  return matches_name(request.host) && matches_port(request.port) && matches_method(request.method) &&
+         matches_path(request.path.segments(), request.path.split_segments());
 }
 
 bool Rule::covers(const Rule& other) const {
@@ -124,12 +126,7 @@ bool Rule::covers(const Rule& other) const {
   const bool ports = other.port_ ? matches_port(*other.port_) : !port_;
   const bool methods =
       methods_.empty() || (!other.methods_.empty() && std::ranges::includes(methods_, other.methods_));
-  // Our '*' must not come to span an encoded slash that `other` spells out.
-  const auto slashed = [](const auto& pattern, const auto& segment) {
-    return pattern == "*" && segment.find('/') != std::string::npos;
-  };
-  const bool paths = (any_suffix_ || !other.any_suffix_) && matches_path(other.path_) &&
-                     std::equal(path_.begin(), path_.end(), other.path_.begin(), std::not_fn(slashed));
+  const bool paths = (any_suffix_ || !other.any_suffix_) && matches_path(other.path_, other.split_path_);
   return hosts && ports && methods && paths;
 }
 

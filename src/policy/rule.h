@@ -30,13 +30,14 @@ class Rule {
   static Rule parse_trimmed(std::string_view text);
   void parse_path(std::string_view text);
   bool matches_method(const std::string& method) const;
-  bool matches_path(const Segments& segments) const;
+  bool matches_path(const Segments& segments, const Segments& split_segments) const;
 
   std::vector<std::string> methods_;  // Empty for any.
   HostName host_;
   bool subdomains_ = false;
   std::optional<uint16_t> port_;  // Empty for 80 and 443.
   Segments path_;                 // "*" stands for any one segment.
+  Segments split_path_;
   bool any_suffix_ = true;
 };
 

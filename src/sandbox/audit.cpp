@@ -1,5 +1,7 @@
 #include "sandbox/audit.h"
 
+#include <algorithm>
+
 #include <sys/inotify.h>
 #include <unistd.h>
 

@@ -1,6 +1,8 @@
 // Reads the audit records that a sandbox's shim has spooled.
 #pragma once
 
+#include <vector>
+
 #include "base/stream.h"
 
 namespace airlock::sandbox {

@@ -1,5 +1,7 @@
 #include "sandbox/boot_snapshots.h"
 
+#include <algorithm>
+
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/random.h"
@@ -60,6 +62,7 @@ Task<Path> BootSnapshots::get(BootPlan plan) {
   Path folder = host_.layout.boot_snapshots() / (maker_ + "-" + sha256(recipe).substr(0, 16));
   const auto turn = co_await builds_[folder].lock();
   const bool cached = co_await offload([&] {
+    const std::scoped_lock lock(folders_mutex_);
     std::error_code missing;
     fs::last_write_time(folder, fs::file_time_type::clock::now(), missing);
     return !missing;
@@ -89,6 +92,7 @@ Task<> BootSnapshots::build(const BootPlan& plan, const Path& folder) {
     write_file(draft->path() / "manifest.json", encode(manifest));
     publish_folder(draft->path(), folder);
     machine.reset();
+    prune();
   });
 }
 
@@ -100,11 +104,14 @@ Task<> BootSnapshots::boot_and_capture(Instance& instance, const BootPlan& plan,
 }
 
 void BootSnapshots::prune() {
+  const std::scoped_lock lock(folders_mutex_);
   std::vector<Path> folders{fs::directory_iterator(host_.layout.boot_snapshots()), {}};
   std::ranges::sort(folders, std::greater(), [](const Path& folder) { return fs::last_write_time(folder); });
   size_t kept = 0;
   for (const auto& folder : folders) {
-    if (folder.filename().native().starts_with(maker_) && ++kept <= kKeptSnapshots) continue;
+    // A create may still be linking to one that was chosen a moment ago.
+    const bool recent = fs::file_time_type::clock::now() - fs::last_write_time(folder) < 5min;
+    if (folder.filename().native().starts_with(maker_) && (++kept <= kKeptSnapshots || recent)) continue;
     // Moved first, so that a crash cannot leave half a snapshot under its name.
     const auto bin = OwnedFolder::temporary(host_.layout.daemon_scratch());
     fs::rename(folder, bin.path() / "old");

@@ -1,6 +1,8 @@
 // A cache of freshly booted guests, one for each template and size. Creating a sandbox restores one of them.
 #pragma once
 
+#include <mutex>
+
 #include "sandbox/instance.h"
 
 namespace airlock::sandbox {
@@ -12,8 +14,7 @@ class BootSnapshots {
   // Returns the snapshot's folder. If there is none, it boots a guest and captures it, once for all who are
   // waiting.
   Task<Path> get(BootPlan plan);
-  // Removes those made by another agent or engine, and all but the most recently used. Blocks, and no create
-  // may be under way.
+  // Removes those made by another agent or engine, and all but the most recently used. Blocks.
   void prune();
 
  private:
@@ -22,6 +23,7 @@ class BootSnapshots {
 
   Host& host_;
   std::string maker_;
+  std::mutex folders_mutex_;  // Keeps a snapshot from being pruned as it is being chosen.
   std::map<Path, AsyncMutex> builds_;
 };
 

@@ -1,5 +1,6 @@
 #include "sandbox/capacity.h"
 
+#include <algorithm>
 #include <thread>
 
 #include <sys/sysinfo.h>

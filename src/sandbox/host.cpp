@@ -31,7 +31,7 @@ wire::Egress prepare_egress(const store::Layout& layout, const HostOptions& opti
   for (const auto& file : options.upstream_cas) roots += certificates_in(file);
   roots += read_file_if_present("/etc/ssl/certs/ca-certificates.crt").value_or("");
   replace_file(layout.upstream_roots(), roots, 0644);
-  return {options.dns_servers, options.allow_private, layout.upstream_roots()};
+  return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_port};
 }
 
 Task<> start_gateway(vm::Shim& shim) {

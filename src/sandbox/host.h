@@ -12,6 +12,7 @@ struct HostOptions {
   std::vector<std::string> dns_servers;
   std::vector<policy::Cidr> allow_private;
   std::vector<Path> upstream_cas;
+  uint16_t daemon_port = 0;
 };
 
 // Only the holder of the daemon's lock may make one. That blocks, and throws if sandboxes could not run.

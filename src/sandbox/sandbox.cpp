@@ -43,6 +43,7 @@ Task<Attachment> Sandbox::start_command(StartCommand request) {
   Transfer call = co_await agent().connect();
   CommandInfo info = co_await call->begin(request);
   info.id = request.id;
+  if (request.timeout_ms) call->give_up_after(Duration(*request.timeout_ms));
   co_return Attachment{std::move(info), std::move(call)};
 }
 
@@ -61,6 +62,10 @@ Task<> Sandbox::write_input(std::string command, bool close, AsyncSource source)
 
 Task<> Sandbox::signal(std::string command, int number, bool descendants) {
   co_await agent().call(wire::SignalCommand{command, number, descendants});
+}
+
+Task<> Sandbox::close_output(std::string command, bool error_stream) {
+  co_await agent().call(wire::CloseOutput{command, error_stream});
 }
 
 Task<> Sandbox::resize(std::string command, TerminalSize size) {
@@ -86,6 +91,8 @@ Task<Transfer> Sandbox::read(ReadPath request) {
 }
 
 Task<> Sandbox::write(WritePath request, AsyncSource source) {
+  if (!request.user.empty() && !request.owner.empty())
+    fail(Code::invalid_request, "give 'user' or 'owner', not both");
   validate_path(request.path, request.user);
   const Transfer call = co_await agent().connect();
   co_await call->begin(request);

@@ -38,6 +38,7 @@ class Sandbox {
   Task<Attachment> read_output(std::string command, uint64_t offset, bool follow);
   Task<> write_input(std::string command, bool close, AsyncSource source);
   Task<> signal(std::string command, int number, bool descendants);
+  Task<> close_output(std::string command, bool error_stream);
   Task<> resize(std::string command, TerminalSize size);
   Task<CommandInfo> command(std::string id);
   Task<std::vector<CommandInfo>> commands();

@@ -1,5 +1,7 @@
 #include "sandbox/secrets.h"
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "base/random.h"
 #include "sandbox/validation.h"

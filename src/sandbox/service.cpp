@@ -1,5 +1,7 @@
 #include "sandbox/service.h"
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "base/random.h"
 #include "sandbox/kernels.h"
@@ -145,6 +147,10 @@ Task<> Service::remove_locked(std::shared_ptr<Sandbox> sandbox) {
 
 Task<> Service::tear_down(Sandbox& sandbox) {
   sandbox.record_.state = State::removing;
+  // Its shim may have been too slow to answer when the daemon started. Without the folder it could never be
+  // found.
+  if (!sandbox.instance_)
+    sandbox.instance_ = co_await Instance::find(host_, sandbox.folder_, size_of(sandbox.record_));
   if (sandbox.instance_) co_await sandbox.instance_->stop("the sandbox was removed");
   sandbox.ended_.set();
   co_await offload([&] {
@@ -231,18 +237,24 @@ Task<store::Page<store::SecretRecord>> Service::list_secrets(std::string project
 
 Task<> Service::refresh_holders(std::string project, std::string secret) {
   TaskGroup updates(co_await this_executor);
+  std::vector<std::string> failures;
   for (const auto& [id, sandbox] : sandboxes_) {
     const auto& record = sandbox->record_;
     if (record.project == project && std::ranges::count(record.bindings, secret, &store::Binding::secret) > 0)
-      updates.spawn(refresh_gateway(sandbox));
+      updates.spawn(refresh_gateway(sandbox, failures));
   }
   co_await updates.drain();
+  if (!failures.empty()) {
+    fail(Code::unreachable, "the change is stored, but did not reach {}; repeat this call, or remove them",
+         join(failures, ", "));
+  }
 }
 
-// A gateway that does not take the change is killed by its shim, so the old secret is never used again.
-Task<> Service::refresh_gateway(std::shared_ptr<Sandbox> sandbox) {
+Task<> Service::refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures) {
   const auto turn = co_await sandbox->lifecycle_.lock();
-  if (sandbox->record_.state == State::running) co_await configure_gateway(*sandbox);
+  if (sandbox->record_.state != State::running) co_return;
+  if (const auto error = co_await attempt(configure_gateway(*sandbox)))
+    failures.push_back(fmt::format("{} ({})", sandbox->record_.id, error->what()));
 }
 
 }  // namespace airlock::sandbox

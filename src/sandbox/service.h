@@ -57,7 +57,7 @@ class Service {
   Task<> watch(std::shared_ptr<Sandbox> sandbox);
   Task<> mark_dead(Sandbox& sandbox);
   Task<> configure_gateway(Sandbox& sandbox);
-  Task<> refresh_gateway(std::shared_ptr<Sandbox> sandbox);
+  Task<> refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures);
   Task<> refresh_holders(std::string project, std::string secret);
   Task<> save(Sandbox& sandbox, store::SandboxState state);
 

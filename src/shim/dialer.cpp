@@ -36,13 +36,15 @@ Task<Fd> connect_within(Duration limit, SocketAddress address) {
 
 }  // namespace
 
-Task<std::vector<Address>> Dialer::look_up(policy::HostName name) const {
+Task<std::vector<Address>> Dialer::look_up(policy::HostName name, std::optional<uint16_t> port) const {
   if (!policy_.admits(name)) fail(Code::forbidden, "no rule allows {}", name.str());
   const auto resolved = co_await resolve(name, egress_.dns_servers);
   const auto own = own_addresses();
   std::vector<Address> permitted;
   std::string_view refusal;
   for (const auto& address : resolved) {
+    if (port == egress_.daemon_port && policy::is_this_host(address, own))
+      fail(Code::forbidden, "that is the Airlock daemon's own port");
     const auto reason = policy::reason_to_refuse(address, own, egress_.allow_private);
     if (reason) refusal = *reason;
     if (!reason && permitted.size() < kMaxAddresses) permitted.push_back(address);
@@ -62,7 +64,7 @@ void Dialer::require_allowed(const policy::HostName& name, uint16_t port) const 
 
 Task<Fd> Dialer::dial(policy::HostName name, uint16_t port) const {
   require_allowed(name, port);
-  const auto addresses = co_await look_up(name);
+  const auto addresses = co_await look_up(name, port);
   std::optional<Error> first_error;
   for (const auto& address : addresses) {
     Fd socket;

@@ -16,7 +16,7 @@ class Dialer {
   void set_policy(policy::Policy policy) { policy_ = std::move(policy); }
 
   // The name's addresses, without those that may not be dialled.
-  Task<std::vector<policy::Address>> look_up(policy::HostName name) const;
+  Task<std::vector<policy::Address>> look_up(policy::HostName name, std::optional<uint16_t> port = {}) const;
   Task<Fd> dial(policy::HostName name, uint16_t port) const;
 
  private:

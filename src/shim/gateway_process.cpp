@@ -43,6 +43,7 @@ Task<> GatewayProcess::run() {
 
 Task<> GatewayProcess::configure(wire::Configure settings) {
   const auto turn = co_await settings_turn_.lock();
+  if (!is_running()) co_return;
   dialer_.set_policy(settings.policy);
   if (const auto error =
           co_await attempt(discard_result(with_timeout(10s, "the gateway", settings_->call(settings))))) {

@@ -16,7 +16,7 @@ class GatewayProcess {
 
   // Serves the gateway until it ends or misbehaves. After that the sandbox has no network.
   Task<> run();
-  // Returns once the gateway acts on the new settings.
+  // Returns once the old settings are out of use. A gateway that does not take the new ones is killed.
   Task<> configure(wire::Configure settings);
   bool is_running() const { return jail_.has_value(); }
 

@@ -1,5 +1,7 @@
 #include "shim/resolver.h"
 
+#include <algorithm>
+
 #include <ares.h>
 #include <sys/epoll.h>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/async.h"
 #include "policy/address.h"
 #include "policy/host_name.h"

@@ -1,5 +1,7 @@
 #include "shim/spool.h"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 #include "base/units.h"
@@ -8,7 +10,7 @@ namespace airlock::shim {
 namespace {
 
 constexpr size_t kKeptOutputBytes = 64 * kKiB;
-constexpr uint64_t kMaxAuditBytes = 64 * kMiB;
+constexpr uint64_t kMaxAuditBytes = 32 * kMiB;
 constexpr size_t kMaxAuditText = 1024;
 
 // A full disk must not end the sandbox.
@@ -36,7 +38,9 @@ Task<> spool_output(Fd pipe, Path file) {
 }
 
 void AuditSpool::append(wire::AuditRecord record) {
-  if (size_ > kMaxAuditBytes) return;
+  // A flood of refusals must not crowd out the record of what got through.
+  uint64_t& used = record.rule.empty() ? other_bytes_ : forwarded_bytes_;
+  if (used > kMaxAuditBytes) return;
   record.secrets.resize(std::min<size_t>(record.secrets.size(), 16));
   std::vector<std::string*> texts{&record.host, &record.method, &record.path, &record.rule, &record.reason};
   for (auto& name : record.secrets) texts.push_back(&name);
@@ -44,13 +48,14 @@ void AuditSpool::append(wire::AuditRecord record) {
   record.time = format_time(now_ms());
 
   std::string line = encode(record) + "\n";
-  size_ += line.size();
-  if (size_ > kMaxAuditBytes) {
-    line += encode(
-        wire::AuditRecord{.time = record.time,
-                          .kind = wire::AuditKind::overflow,
-                          .verdict = wire::AuditVerdict::failed,
-                          .reason = "the audit log is full; later traffic is judged but not recorded"});
+  used += line.size();
+  if (used > kMaxAuditBytes) {
+    const std::string kind = &used == &forwarded_bytes_ ? "forwarded requests" : "refusals and DNS queries";
+    line +=
+        encode(wire::AuditRecord{.time = record.time,
+                                 .kind = wire::AuditKind::overflow,
+                                 .verdict = wire::AuditVerdict::failed,
+                                 .reason = "the audit log is full, so later " + kind + " are not recorded"});
     line += "\n";
   }
   write_if_possible(file_.get(), line);

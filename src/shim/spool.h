@@ -17,7 +17,8 @@ class AuditSpool {
 
  private:
   Fd file_;
-  uint64_t size_ = 0;
+  uint64_t forwarded_bytes_ = 0;
+  uint64_t other_bytes_ = 0;
 };
 
 }  // namespace airlock::shim

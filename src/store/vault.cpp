@@ -1,5 +1,7 @@
 #include "store/vault.h"
 
+#include <algorithm>
+
 #include <sodium.h>
 
 #include "base/clock.h"

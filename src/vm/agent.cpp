@@ -1,5 +1,7 @@
 #include "vm/agent.h"
 
+#include <algorithm>
+
 #include "base/sockets.h"
 #include "wire/machine_layout.h"
 
@@ -10,6 +12,7 @@ using wire::FrameType;
 
 // Making a socket in the namespace costs a fork, so they are fetched a few at a time.
 constexpr size_t kSocketBatch = 8;
+constexpr uint64_t kMaxLateBytes = uint64_t{64} << 20;
 
 // A guest must not be able to pass for the daemon, and say that a key is bad or a sandbox is gone.
 Code believable(Code code) {
@@ -75,8 +78,19 @@ Task<> AgentCall::upload(AsyncSource source) {
   co_await race(discard_result(next()), send_all(std::move(source)));
 }
 
+// A slow client is not the guest's fault: after the deadline it may still collect what the guest had
+// buffered.
+Task<wire::Frame> AgentCall::next_in_time() {
+  constexpr std::string_view kWhat = "the command to end after its timeout";
+  const Duration left = -elapsed_since(deadline_.value());
+  const wire::Frame frame = co_await with_timeout(std::max<Duration>(left, 0s) + 30s, kWhat, next());
+  if (left < 0s) late_bytes_ += std::max<size_t>(frame.payload.size(), 64);
+  if (late_bytes_ > kMaxLateBytes) fail(Code::timeout, "timed out waiting for {}", kWhat);
+  co_return frame;
+}
+
 Task<OutputEvent> AgentCall::next_output() {
-  const wire::Frame frame = co_await next();
+  const wire::Frame frame = co_await (deadline_ ? next_in_time() : next());
   OutputEvent event{.offset = offset_};
   if (frame.type == FrameType::message) {
     const auto note = wire::decode_message<wire::OutputNote>(frame);

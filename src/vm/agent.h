@@ -42,17 +42,22 @@ class AgentCall {
   Task<> upload(AsyncSource source);
   // Counts offsets from `offset`, which must be that of the request.
   void expect_output_from(uint64_t offset) { offset_ = offset; }
+  // The guest enforces a command's timeout, but may have been subverted. Past this, waiting for it fails.
+  void give_up_after(Duration limit) { deadline_ = SteadyClock::now() + limit; }
   Task<OutputEvent> next_output();
 
  private:
   static constexpr Duration kPatience = 120s;
   Task<wire::Frame> exchange(wire::Call call);
   Task<wire::Frame> next();
+  Task<wire::Frame> next_in_time();
   Task<> send_all(AsyncSource source);
 
   Agent& agent_;
   wire::Channel channel_;
   uint64_t offset_ = 0;
+  std::optional<SteadyClock::time_point> deadline_;
+  uint64_t late_bytes_ = 0;
 };
 
 class Agent {

@@ -1,5 +1,7 @@
 #include "vm/initramfs.h"
 
+#include <memory>
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <sys/stat.h>

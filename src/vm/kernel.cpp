@@ -1,5 +1,6 @@
 #include "vm/kernel.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include <archive.h>

@@ -1,5 +1,6 @@
 #include "vm/shim.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/files.h"

@@ -111,8 +111,9 @@ struct WritePath {
   std::string user;
   bool archive = false;  // The data is a tar stream, and `path` the folder to unpack it in.
   std::optional<uint32_t> mode;
+  std::string owner;  // If set, root does the writing, and this account gets what is made.
 };
-BOOST_DESCRIBE_STRUCT(WritePath, (), (path, user, archive, mode))
+BOOST_DESCRIBE_STRUCT(WritePath, (), (path, user, archive, mode, owner))
 
 // After the reply come data frames and an end frame.
 struct ReadPath {
@@ -169,6 +170,15 @@ struct SignalCommand {
   bool descendants = true;  // Otherwise only its process group, as a terminal does.
 };
 BOOST_DESCRIBE_STRUCT(SignalCommand, (), (id, signal, descendants))
+
+// As when the reader of a pipe leaves: the command's next write to that stream fails.
+struct CloseOutput {
+  static constexpr std::string_view kOp = "close_output";
+  using Reply = Done;
+  std::string id;
+  bool error_stream = false;
+};
+BOOST_DESCRIBE_STRUCT(CloseOutput, (), (id, error_stream))
 
 struct ResizeTerminal {
   static constexpr std::string_view kOp = "resize";

@@ -1,5 +1,7 @@
 #include "wire/channel.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include <sys/socket.h>

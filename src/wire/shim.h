@@ -23,8 +23,9 @@ struct Egress {
   std::vector<std::string> dns_servers;  // Empty for the host's own.
   std::vector<policy::Cidr> allow_private;
   std::string roots_file;
+  uint16_t daemon_port = 0;  // Refused on this host's addresses, even if their range is open.
 };
-BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file))
+BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file, daemon_port))
 
 // The first call: makes the network namespace and starts the gateway, which allows nothing until it is
 // configured.

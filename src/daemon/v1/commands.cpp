@@ -26,6 +26,13 @@ BOOST_DESCRIBE_STRUCT(ExecBody, (),
                       (argv, env, cwd, user, timeout_ms, tty, stdin_, stdin_base64, open_stdin, mode,
                        max_output_bytes))
 
+BOOST_DEFINE_FIXED_ENUM_CLASS(OutputStream, uint8_t, stdout, stderr)
+
+struct CloseBody {
+  OutputStream stream = OutputStream::stdout;
+};
+BOOST_DESCRIBE_STRUCT(CloseBody, (), (stream))
+
 struct SignalBody {
   std::string signal = "SIGKILL";
   bool descendants = true;
@@ -203,6 +210,13 @@ Task<> read_output(Api& api, Exchange& exchange) {
 Task<> write_stdin(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   co_await sandbox->write_input(command_id(exchange), exchange.flag("close"), body_of(exchange));
+  co_await exchange.reply_no_content();
+}
+
+Task<> close_output(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<CloseBody>();
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await sandbox->close_output(command_id(exchange), body.stream == OutputStream::stderr);
   co_await exchange.reply_no_content();
 }
 

@@ -20,7 +20,8 @@ Task<> download(Api& api, Exchange& exchange, bool archive) {
 }
 
 Task<> upload(Api& api, Exchange& exchange, bool archive) {
-  sandbox::WritePath request{path_in(exchange), user_in(exchange), archive};
+  sandbox::WritePath request{
+      path_in(exchange), user_in(exchange), archive, {}, exchange.parameter("owner").value_or("")};
   if (const auto mode = exchange.parameter("mode")) {
     request.mode = parse_integer<uint32_t>(*mode, 8);
     if (!request.mode || *request.mode > 07777)

@@ -7,7 +7,8 @@ namespace airlock::daemon::v1 {
 
 using Handler = Task<>(Api&, Exchange&);
 Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox;
-Handler exec, list_commands, get_command, read_output, write_stdin, signal_command, resize_command;
+Handler exec, list_commands, get_command, read_output, write_stdin, close_output, signal_command,
+    resize_command;
 Handler stat_path, read_file, write_file, read_archive, write_archive;
 Handler read_audit;
 Handler set_secret, list_secrets, remove_secret;

@@ -1,5 +1,6 @@
 #include "vm/qemu/dirty_pages.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include <sys/stat.h>

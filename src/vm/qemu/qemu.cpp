@@ -1,5 +1,7 @@
 #include "vm/qemu/qemu.h"
 
+#include <algorithm>
+
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/sockets.h"
