@@ -1,0 +1,13 @@
+find_package(GTest CONFIG)
+if(NOT GTest_FOUND)
+  return()
+endif()
+
+airlock_program(unit-tests
+  SOURCES base/async_test.cpp base/files_test.cpp base/http_test.cpp base/tar_test.cpp base/text_test.cpp
+          gateway/dns_message_test.cpp guest/account_test.cpp guest/output_log_test.cpp
+          policy/address_test.cpp policy/credentials_test.cpp policy/request_test.cpp policy/rule_test.cpp
+          sandbox/capacity_test.cpp sandbox/secrets_test.cpp store/catalog_test.cpp vm/dirty_pages_test.cpp
+          wire/channel_test.cpp
+  LINKS gateway guest sandbox GTest::gmock_main rapidcheck)
+target_include_directories(unit-tests PRIVATE .)

@@ -1,0 +1,92 @@
+"""The whole test process moves into the lab, so that nothing it starts has a route out."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+
+import pytest
+
+from lab.airlock import SEED, Airlock
+from lab.network import Network
+from lab.world import World
+from support import Sandbox
+
+NETWORK = Network()
+# A shell starts background jobs with SIGINT ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    return World(NETWORK, tmp_path_factory.mktemp("lab"))
+
+
+@pytest.fixture
+def world(lab):
+    lab.reset()
+    return lab
+
+
+@pytest.fixture(scope="session")
+def prepared_home(tmp_path_factory):
+    """A state folder with a boot snapshot, and nothing else, for others to be copied from."""
+    airlock = Airlock(tmp_path_factory.mktemp("prepared") / "home")
+    airlock("setup", "--from", SEED)
+    yield airlock.home
+    shutil.rmtree(airlock.home)
+
+
+def copy_of(prepared_home, folder):
+    def link_or_copy(source, target):
+        return os.link(source, target) if "/data/" in source else shutil.copy2(source, target)
+
+    shutil.copytree(prepared_home, folder / "home", copy_function=link_or_copy)
+    airlock = Airlock(folder / "home")
+    yield airlock
+    airlock.close()
+    shutil.rmtree(airlock.home)
+
+
+@pytest.fixture
+def fresh(prepared_home, tmp_path):
+    """Airlock with a state folder for this test alone, and no daemon yet."""
+    yield from copy_of(prepared_home, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def airlock(prepared_home, lab, tmp_path_factory):
+    for airlock in copy_of(prepared_home, tmp_path_factory.mktemp("daemon")):
+        airlock.serve(*lab.serve_flags())
+        yield airlock
+
+
+@pytest.fixture(scope="module")
+def box(airlock):
+    """One sandbox for all the tests of a module."""
+    return Sandbox(airlock)
+
+
+@pytest.fixture
+def create(airlock):
+    """Makes sandboxes that last for one test."""
+    made = []
+
+    def make(*options):
+        made.append(Sandbox(airlock, *options))
+        return made[-1]
+
+    yield make
+    existing = {item["id"] for item in json.loads(airlock("ls", "--json"))}
+    for sandbox in made:
+        if sandbox.id in existing:
+            airlock("rm", sandbox.id)
+
+
+@pytest.fixture(scope="module")
+def token(airlock):
+    """The value of the secret TOKEN."""
+    value = "ghp_" + secrets.token_hex(18)
+    airlock("secret", "set", "TOKEN", "--for", "api.example.com", input=value)
+    return value

@@ -1,0 +1,163 @@
+"""The REST API as a contract: its document, its errors, its lists and its keys."""
+
+import http.client
+import json
+import re
+
+import jsonschema
+import openapi_spec_validator
+import pytest
+
+from lab.airlock import ROOT, Airlock
+
+
+@pytest.fixture(scope="module")
+def document(airlock):
+    return airlock.request("GET", "/openapi.json")[1]
+
+
+def test_the_document_is_valid_and_lists_every_route_and_code(document):
+    openapi_spec_validator.validate(document)
+    routes = re.findall(r'\{"([A-Z]+)",\s+"(/[^"]*)"', (ROOT / "src/daemon/v1/routes.cpp").read_text())
+    assert set(routes) == {(method.upper(), path) for path, item in document["paths"].items() for method in item}
+    codes = re.search(r"\(Code, uint8_t,([^)]*)\)", (ROOT / "src/base/error.h").read_text())[1]
+    assert document["components"]["schemas"]["Error"]["properties"]["code"]["enum"] == re.findall(r"\w+", codes)
+
+
+def test_replies_match_the_document(airlock, document):
+    names = {"name": "DOC"}
+    seen = set()
+
+    def call(method, route, query="", body=None):
+        status, reply = airlock.request(method, route.format(**names) + query, body)
+        seen.add((method, route))
+        response = document["paths"][route][method.lower()]["responses"][str(status)]
+        if not isinstance(reply, bytes):
+            kind = "application/x-ndjson" if isinstance(reply, list) else "application/json"
+            for item in reply if isinstance(reply, list) else [reply]:
+                jsonschema.validate(item, {**response["content"][kind]["schema"], "components": document["components"]})
+        return reply
+
+    sandbox, command = "/v1/sandboxes/{id}", "/v1/sandboxes/{id}/commands/{command}"
+    call("PUT", "/v1/secrets/{name}", body={"value": "v", "rules": ["api.example.com"]})
+    names["id"] = call("POST", "/v1/sandboxes", body={"secrets": [{"name": "DOC"}]})["id"]
+    call("PATCH", sandbox, body={})
+    call("POST", sandbox + "/exec", body={"argv": ["curl", "https://api.example.com/"]})
+    call("POST", sandbox + "/exec", body={"argv": ["echo"], "mode": "stream"})
+    names["command"] = call("POST", sandbox + "/exec", body={"argv": ["cat"], "mode": "detach", "tty": {}})["id"]
+    call("POST", command + "/stdin", body=b"text\n")
+    call("POST", command + "/resize", body={"rows": 10})
+    call("POST", command + "/signal", body={"signal": "term"})
+    call("POST", command + "/close", body={"stream": "stderr"})
+    assert call("GET", command + "/output", "?follow=true")[-1]["signal"] == "SIGTERM"
+    call("PUT", sandbox + "/file", "?path=/tmp/f", b"x")
+    call("PUT", sandbox + "/archive", "?path=/srv", call("GET", sandbox + "/archive", "?path=/tmp/f"))
+    assert call("GET", sandbox + "/file", "?path=/srv/f") == b"x"
+    call("GET", sandbox + "/stat", "?path=/bin")
+    names["key"] = call("POST", "/v1/keys", body={"name": "doc"})["id"]
+    for route in (
+        command,
+        sandbox,
+        sandbox + "/commands",
+        sandbox + "/audit",
+        "/v1/sandboxes",
+        "/v1/secrets",
+        "/v1/keys",
+    ):
+        assert call("GET", route).get("items") != []
+    call("GET", "/v1/daemon")
+    for route in (sandbox, "/v1/secrets/{name}", "/v1/keys/{key}"):
+        call("DELETE", route)
+    every = {(method.upper(), path) for path, item in document["paths"].items() for method in item}
+    assert every - seen == {("POST", "/v1/daemon/stop"), ("GET", "/openapi.json")}
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "code", "cause"),
+    [
+        (b'{"name": ', 400, "invalid_request", "malformed JSON"),
+        (b"[" * 1000, 400, "invalid_request", "too deep"),
+        (b"[]", 400, "invalid_request", "must be an object"),
+        ({"memory": 512}, 400, "invalid_request", "unknown field 'memory'"),
+        ({"secrets": [{"name": "A", "rule": []}]}, 400, "invalid_request", "unknown field 'secrets[0].rule'"),
+        ({"cpus": "2"}, 400, "invalid_request", "'cpus' must be a whole number"),
+        ({"allow": ["api.*.com"]}, 400, "invalid_request", "bad rule 'api.*.com'"),
+        ({"name": "../up"}, 400, "invalid_request", "cannot name a sandbox"),
+        ({"env": {"A=B": "c"}}, 400, "invalid_request", "'A=B' is not the name"),
+        ({"template": "absent"}, 404, "template_not_found", "'absent'"),
+        ({"secrets": [{"name": "ABSENT"}]}, 404, "secret_not_found", "'ABSENT'"),
+        ({"memory_mib": 1}, 400, "invalid_request", "at least 192M"),
+        ({"memory_mib": 2**50}, 422, "insufficient_resources", "of memory: this host has"),
+        ({"disk_mib": 2**50}, 422, "insufficient_resources", "of disk"),
+        ({"cpus": 1000}, 422, "insufficient_resources", "1000 CPUs"),
+    ],
+)
+def test_a_bad_create_names_the_cause_and_changes_nothing(airlock, body, status, code, cause):
+    before = airlock("ls", "--json"), sorted(airlock.home.rglob("*"))
+    actual_status, error = airlock.request("POST", "/v1/sandboxes", body)
+    assert (actual_status, error["code"]) == (status, code)
+    assert cause in error["message"]
+    assert (airlock("ls", "--json"), sorted(airlock.home.rglob("*"))) == before
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "code"),
+    [
+        ("GET", "/v1/sandboxes/absent", "sandbox_not_found"),
+        ("GET", "/v1/sandboxes/%zz", "invalid_request"),
+        ("GET", "/v1/sandboxes?colour=red", "invalid_request"),
+        ("GET", "/v1/sandboxes?limit=0", "invalid_request"),
+        ("GET", "/v1/sandboxes?state=asleep", "invalid_request"),
+        ("PUT", "/v1/sandboxes", "method_not_allowed"),
+        ("GET", "/v2", "route_not_found"),
+        ("DELETE", "/v1/secrets/absent", "secret_not_found"),
+    ],
+)
+def test_other_mistakes_have_stable_codes(airlock, method, path, code):
+    assert airlock.request(method, path)[1]["code"] == code
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--memory", "512"], "write it with a unit"),
+        (["--copy", "absent:/x"], "cannot copy 'absent'"),
+        (["--secret", "ABSENT"], "no secret 'ABSENT'"),
+        (["--bogus"], "--bogus"),
+    ],
+)
+def test_run_keeps_125_for_its_own_failures(airlock, options, cause):
+    result = airlock.attempt("run", *options, "--", "true")
+    assert (result.returncode, cause in result.stderr, result.stdout) == (125, True, "")
+
+
+def test_lists_are_filtered_and_paged_and_names_are_unique(airlock, create):
+    ids = [create("--name", f"n{n}", "--label", "suite=list", "--label", f"odd={n % 2}").id for n in range(3)]
+    assert airlock("ls", "-q", "--label", "odd=0", "--label", "suite").split() == [ids[0], ids[2]]
+    assert airlock("ls", "-q", "--label", "suite=' OR 1=1 --") == ""
+    first = airlock.request("GET", "/v1/sandboxes?label=suite&limit=2")[1]
+    second = airlock.request("GET", f"/v1/sandboxes?label=suite&limit=2&after={first['next']}")[1]
+    assert ([item["id"] for item in first["items"] + second["items"]], second["next"]) == (ids, None)
+    assert airlock.request("POST", "/v1/sandboxes", {"name": "n1"})[1]["code"] == "name_taken"
+    assert json.loads(airlock("inspect", "n1"))["id"] == ids[1]
+    assert airlock.attempt("rm", "absent", "n1").returncode == 1
+    assert [line.split()[1] for line in airlock("ls", "--label", "suite").splitlines()] == ["NAME", "n0", "n2"]
+
+
+def test_tcp_needs_a_key_and_a_key_is_not_the_operator(fresh, tmp_path):
+    fresh.serve("--listen", "127.0.0.1:7701")
+    connection = http.client.HTTPConnection("127.0.0.1", 7701)
+    connection.request("GET", "/v1/sandboxes")
+    assert connection.getresponse().status == 401
+    connection.close()
+
+    key = fresh("key", "create", "ci").strip()
+    remote = Airlock(tmp_path / "elsewhere")
+    remote.env |= {"AIRLOCK_URL": "http://127.0.0.1:7701", "AIRLOCK_API_KEY": key}
+    assert remote("run", "--", "cat", input="over tcp") == "over tcp"
+    for forbidden in (["key", "create"], ["key", "ls"], ["stop"]):
+        assert "only the operator" in remote.attempt(*forbidden).stderr
+    assert not any(key.encode() in path.read_bytes() for path in fresh.home.glob("*.*") if path.is_file())
+    fresh("key", "rm", "ci")
+    assert "unknown, or has been removed" in remote.attempt("ls").stderr
+    assert not remote.home.exists()

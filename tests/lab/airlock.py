@@ -1,0 +1,108 @@
+"""Drives the real programs, with a state folder of their own."""
+
+import http.client
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("AIRLOCK_BIN", ROOT / "build/bin")) / "airlock"
+# A state folder that has been set up, to take the kernel and the base image from.
+SEED = Path(os.environ.get("AIRLOCK_SEED_HOME", ROOT / "build/home"))
+
+
+class UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path: Path) -> None:
+        super().__init__("localhost", timeout=300)
+        self._path = path
+
+    def connect(self) -> None:
+        # Through a descriptor, since the path may be too long for a socket's address.
+        handle = os.open(self._path, os.O_PATH)
+        try:
+            self.sock = socket.socket(socket.AF_UNIX)
+            self.sock.settimeout(self.timeout)
+            self.sock.connect(f"/proc/self/fd/{handle}")
+        finally:
+            os.close(handle)
+
+
+class Child(subprocess.Popen):  # type: ignore[type-arg]
+    def __exit__(self, kind: Any, *details: Any) -> None:
+        """A test that has failed must not then wait for ever."""
+        if kind is not None:
+            self.kill()
+        super().__exit__(kind, *details)
+
+
+class Airlock:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("AIRLOCK_")}
+        self.env["AIRLOCK_HOME"] = str(home)
+        self.daemon: subprocess.Popen[bytes] | None = None
+
+    def popen(self, *args: str | Path, **options: Any) -> "subprocess.Popen[Any]":
+        defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": self.env}
+        return Child([PROGRAM, *args], **{**defaults, **options})
+
+    def attempt(self, *args: str | Path, **options: Any) -> "subprocess.CompletedProcess[Any]":
+        defaults: dict[str, Any] = {"capture_output": True, "text": True, "env": self.env, "timeout": 300}
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        return subprocess.run([PROGRAM, *args], check=False, **{**defaults, **options})
+
+    def __call__(self, *args: str | Path, **options: Any) -> Any:
+        """Runs a subcommand that must succeed, and returns its output."""
+        result = self.attempt(*args, **options)
+        if result.returncode != 0:
+            raise RuntimeError(f"airlock {args} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+        return result.stdout
+
+    def connect(self) -> UnixConnection:
+        return UnixConnection(self.home / "airlock.sock")
+
+    def request(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
+        """One REST call. Bytes are sent as they are, and all else as JSON."""
+        connection = self.connect()
+        try:
+            connection.request(method, path, body if body is None or isinstance(body, bytes) else json.dumps(body))
+            reply = connection.getresponse()
+            data = reply.read()
+            kind = reply.getheader("Content-Type")
+            if kind == "application/x-ndjson":
+                return reply.status, [json.loads(line) for line in data.splitlines()]
+            return reply.status, json.loads(data) if kind == "application/json" else data
+        finally:
+            connection.close()
+
+    def is_listening(self) -> bool:
+        try:
+            return self.request("GET", "/v1/daemon")[0] == 200
+        except OSError:
+            return False
+
+    def serve(self, *flags: str) -> None:
+        with open(self.home / "daemon.log", "ab") as log:
+            self.daemon = self.popen("serve", *flags, stdout=log, stderr=log)
+        deadline = time.monotonic() + 60
+        while not self.is_listening():
+            if self.daemon.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError("the daemon did not start:\n" + (self.home / "daemon.log").read_text())
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        self("stop")
+        if self.daemon:
+            self.daemon.wait(60)
+            self.daemon = None
+
+    def close(self) -> None:
+        """Removes every sandbox, and ends the daemon."""
+        if sandboxes := self("ls", "-q").split():
+            self("rm", *sandboxes)
+        self.stop()

@@ -1,0 +1,31 @@
+"""A certificate authority for the lab's origins."""
+
+import ssl
+import subprocess
+from pathlib import Path
+
+
+def _issue(folder: Path, name: str, *options: str) -> None:
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
+    subprocess.run(
+        ["openssl", "req", "-x509", "-days", "2", *key, "-subj", f"/CN={name}", "-out", f"{name}.pem", *options],
+        cwd=folder,
+        check=True,
+        capture_output=True,
+    )
+
+
+class Authority:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self._folder = folder
+        self.root = folder / "root.pem"
+        _issue(folder, "root")
+
+    def server_context(self, names: list[str]) -> ssl.SSLContext:
+        alternatives = "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)
+        extensions = ["-addext", alternatives, "-addext", "basicConstraints=critical,CA:FALSE"]
+        _issue(self._folder, "server", "-CA", "root.pem", "-CAkey", "root.key", *extensions)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self._folder / "server.pem", self._folder / "server.key")
+        return context

@@ -1,0 +1,46 @@
+"""The lab's servers, and the names that they go by."""
+
+import socket
+from pathlib import Path
+
+from lab.certificates import Authority
+from lab.dns import DnsServer
+from lab.network import DNS, FORBIDDEN, HOST, PRIVATE, SHARED, Network
+from lab.origin import Origin
+
+RECORDS = {
+    "api.example.com": SHARED,
+    "neighbour.example.com": SHARED,
+    "a.b.wild.example.com": SHARED,
+    "wild.example.com": SHARED,
+    "xn--bcher-kva.example.com": SHARED,
+    "wrong-name.example.com": SHARED,
+    "evil.example.net": FORBIDDEN,
+    "intranet.example.com": PRIVATE,
+    "loopback.example.com": "127.0.0.1",
+    "wrapped.example.com": "::ffff:127.0.0.1",
+    "own.example.com": HOST,
+}
+
+
+class World:
+    def __init__(self, network: Network, folder: Path) -> None:
+        self.network = network
+        self.authority = Authority(folder / "authority")
+        self.dns = DnsServer(network.bind(DNS, 53, socket.SOCK_DGRAM), dict(RECORDS))
+        self.shared, self.forbidden, self.private = Origin(), Origin(), Origin()
+        tls = self.authority.server_context([name for name in RECORDS if not name.startswith("wrong-name")])
+        for origin, address in [(self.shared, SHARED), (self.forbidden, FORBIDDEN), (self.private, PRIVATE)]:
+            origin.serve(network.bind(address, 80))
+            origin.serve(network.bind(address, 443), tls)
+            origin.serve(network.bind(address, 8443), tls)
+
+    def serve_flags(self) -> list[str]:
+        """What makes a daemon use this world."""
+        return ["--dns", DNS, "--upstream-ca", str(self.authority.root)]
+
+    def reset(self) -> None:
+        self.dns.records = dict(RECORDS)
+        self.dns.queries.clear()
+        for origin in (self.shared, self.forbidden, self.private):
+            origin.reset()

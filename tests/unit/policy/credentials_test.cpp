@@ -1,0 +1,40 @@
+#include "policy/credentials.h"
+
+#include "base/text.h"
+#include "support.h"
+
+namespace airlock::test {
+namespace {
+
+std::string after_swap(const policy::Request& request, http::Headers headers) {
+  const std::vector<policy::Credential> credentials{
+      {"NAME", "fake", "real", {policy::Rule::parse("a.test/v1/**")}, {{}, {"key"}}}};
+  http::Head head{.method = request.method, .target = request.target(), .headers = std::move(headers)};
+  const bool used = !policy::add_credentials(credentials, request, head).empty();
+  return used ? http::serialize(head) : "unused";
+}
+
+TEST(Credentials, OnlySlotsAreFilled) {
+  EXPECT_EQ(after_swap(https("GET", "a.test", "/v1/fake?q=fake&key=fake"),
+                       {{"authorization", "token fake"}, {"Cookie", "fake"}}),
+            "GET /v1/fake?q=fake&key=real HTTP/1.1\r\nauthorization: token real\r\nCookie: fake\r\n\r\n");
+  EXPECT_THAT(after_swap(https("GET", "a.test", "/v1"), {{"Authorization", "basic " + to_base64("fake:")}}),
+              HasSubstr(to_base64("real:")));
+}
+
+TEST(Credentials, NothingIsFilledOutOfScopeOrInTheClear) {
+  const http::Headers headers{{"Authorization", "fake"}};
+  EXPECT_EQ(after_swap(https("GET", "a.test", "/v1/../v2"), headers), "unused");
+  EXPECT_EQ(after_swap(https("GET", "b.test", "/v1"), headers), "unused");
+  auto plain = https("GET", "a.test", "/v1");
+  plain.tls = false;
+  EXPECT_EQ(after_swap(plain, headers), "unused");
+}
+
+TEST(Credentials, APlaceholderKeepsOnlyAWellKnownPrefix) {
+  EXPECT_EQ(policy::make_placeholder("sk-ant-api03-SECRET", "123"), "sk-ant-api03-airlock123");
+  EXPECT_EQ(policy::make_placeholder("my_own_SECRET", "123"), "airlock123");
+}
+
+}  // namespace
+}  // namespace airlock::test

@@ -1,0 +1,45 @@
+#include "store/catalog.h"
+
+#include "store/migrations.h"
+#include "support.h"
+
+namespace airlock::test {
+namespace {
+
+TEST(Migrations, ApplyInOrderAndAllOrNone) {
+  const auto folder = scratch_folder();
+  store::Database database(folder.path() / "db");
+  const std::vector<const char*> steps{"CREATE TABLE t (a); INSERT INTO t VALUES ('kept')",
+                                       "ALTER TABLE t ADD b", "nonsense"};
+  store::migrate(database, std::span(steps).first(1));
+  EXPECT_THAT(error_of([&] { store::migrate(database, steps); }), HasSubstr("syntax error"));
+  EXPECT_THAT(database.query("SELECT * FROM t").at(0), ElementsAre("kept"));
+  store::migrate(database, std::span(steps).first(2));
+  EXPECT_THAT(database.query("SELECT * FROM t").at(0), ElementsAre("kept", ""));
+  EXPECT_THAT(error_of([&] { store::migrate(database, std::span(steps).first(1)); }),
+              HasSubstr("upgrade Airlock"));
+}
+
+TEST(Catalog, KeepsSandboxesByProjectWithUniqueNames) {
+  const auto folder = scratch_folder();
+  store::Catalog(folder.path() / "db")
+      .save(store::SandboxRecord{.project = "default", .id = "a", .name = "one", .labels = {{"k.x", "v"}}});
+  store::Catalog catalog(folder.path() / "db");
+  catalog.save(store::SandboxRecord{.project = "default", .id = "b"});
+  catalog.save(store::SandboxRecord{.project = "default", .id = "c"});
+  EXPECT_THAT(
+      error_of([&] { catalog.save(store::SandboxRecord{.project = "default", .id = "d", .name = "one"}); }),
+      HasSubstr("already a sandbox named 'one'"));
+  EXPECT_EQ(catalog.find_sandbox("default", "one").value().id, "a");
+  EXPECT_FALSE(catalog.find_sandbox("another", "a"));
+  EXPECT_EQ(catalog.list_sandboxes("default", {.labels = {{"k.x", "v"}}}, {}).items.size(), 1U);
+
+  const auto first = catalog.list_sandboxes("default", {}, {.limit = 2});
+  catalog.remove_sandbox("default", "b");
+  const auto second = catalog.list_sandboxes("default", {}, {first.next.value(), 2});
+  EXPECT_EQ(second.items.at(0).id, "c");
+  EXPECT_FALSE(second.next);
+}
+
+}  // namespace
+}  // namespace airlock::test

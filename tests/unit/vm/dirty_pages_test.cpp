@@ -1,0 +1,37 @@
+#include "vm/qemu/dirty_pages.h"
+
+#include <algorithm>
+
+#include <sys/mman.h>
+
+#include "base/arch.h"
+#include "support.h"
+
+namespace airlock::test {
+namespace {
+
+TEST(DirtyPages, AreThoseWrittenAndNotThoseRead) {
+  constexpr size_t kSize = 3000 * arch::kPageSize;
+  const auto folder = scratch_folder();
+  write_file(folder.path() / "base", std::string(kSize, 'b'));
+  clone_file(folder.path() / "base", folder.path() / "capture");
+  auto* memory = static_cast<char*>(::mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE,
+                                           open_file(folder.path() / "base", O_RDONLY).get(), 0));
+  ASSERT_NE(memory, MAP_FAILED);
+  const ScopeExit unmap([&] { ::munmap(memory, kSize); });
+  // Splits the mapping in two.
+  ASSERT_EQ(::madvise(memory, 2000 * arch::kPageSize, MADV_DONTDUMP), 0);
+  EXPECT_EQ(std::count(memory, memory + kSize, 'b'), static_cast<ptrdiff_t>(kSize));
+  for (const size_t page : {0, 1023, 1024, 1999, 2000, 2999}) memory[(page * arch::kPageSize) + 7] = 'w';
+
+  const vm::qemu::ProcessMemory self{open_file("/proc/self/maps", O_RDONLY),
+                                     open_file("/proc/self/pagemap", O_RDONLY),
+                                     open_file("/proc/self/mem", O_RDONLY)};
+  EXPECT_EQ(vm::qemu::write_dirty_pages(self, folder.path() / "base",
+                                        open_file(folder.path() / "capture", O_WRONLY).get()),
+            6 * arch::kPageSize);
+  EXPECT_TRUE(read_file(folder.path() / "capture") == std::string_view(memory, kSize));
+}
+
+}  // namespace
+}  // namespace airlock::test
