@@ -14,6 +14,11 @@ inline constexpr std::string_view kName = "x86_64";
 inline constexpr std::string_view kDebianName = "amd64";
 inline constexpr size_t kPageSize = 4096;
 
+// The official release that `airlock setup` installs, and the checksum of its archive.
+inline constexpr std::string_view kFirecrackerVersion = "1.16.1";
+inline constexpr std::string_view kFirecrackerSha256 =
+    "382a02a869e4d6d5cb14c40577f9545e8458021ea8b0b2d3fc10ec14d9c242e6";
+
 inline constexpr std::string_view kQemuProgram = "qemu-system-x86_64";
 // QEMU's default firmware can leave the ACPI tables corrupt when there is an initramfs, hence qboot.
 inline constexpr std::string_view kQemuMachine = "microvm,x-option-roms=off";
@@ -21,9 +26,13 @@ inline constexpr std::string_view kQemuFirmware = "qboot.rom";
 // Without `arat` an idle guest ticks at 250 Hz.
 inline constexpr std::string_view kQemuEmulatedCpu = "Nehalem,+arat,-spec-ctrl";
 
-// A reboot or a panic ends the VMM. There is no keyboard, and probing for one takes half a second.
+// A panic reboots, which ends the VMM. There is no keyboard, and probing for one takes half a second.
 inline constexpr std::string_view kKernelArguments =
-    "console=ttyS0 pci=off reboot=t panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
+    "console=ttyS0 pci=off panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
+
+// The way to reset that each takes for a clean end: a triple fault, and the keyboard controller.
+inline constexpr std::string_view kQemuReboot = "reboot=t";
+inline constexpr std::string_view kFirecrackerReboot = "reboot=k";
 
 // Offsets in a bzImage's setup header (the kernel's Documentation/arch/x86/boot.rst).
 struct BootHeader {

@@ -117,6 +117,10 @@ void make_sparse_file(const Path& path, uint64_t size) {
   check(::ftruncate(file.get(), static_cast<off_t>(size)), "size {}", path.native());
 }
 
+void remove_cgroup(const Path& folder) noexcept {
+  for (int tries = 0; tries < 1000 && ::rmdir(folder.c_str()) != 0 && errno == EBUSY; ++tries) ::usleep(2000);
+}
+
 std::optional<Fd> try_lock_file(const Path& path) {
   Fd file = open_file(path, O_RDWR | O_CREAT);
   if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;

@@ -35,6 +35,9 @@ bool supports_reflinks(const Path& folder);
 void share_file(const Path& from, const Path& to);
 void make_sparse_file(const Path& path, uint64_t size);
 
+// Removes a cgroup if it exists, waiting a moment for processes that were killed to leave it.
+void remove_cgroup(const Path& folder) noexcept;
+
 // Takes an exclusive lock that lasts as long as the descriptor. Empty if someone else holds it.
 std::optional<Fd> try_lock_file(const Path& path);
 Fd lock_file(const Path& path);

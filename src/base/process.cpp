@@ -177,6 +177,11 @@ std::optional<std::string> environment_variable(const char* name) {
   return value;
 }
 
+bool counts_oom_kill(std::string_view events) {
+  return std::ranges::any_of(split(events, '\n'),
+                             [](auto line) { return line.starts_with("oom_kill ") && line != "oom_kill 0"; });
+}
+
 void raise_descriptor_limit() {
   rlimit limit{};
   check(::getrlimit(RLIMIT_NOFILE, &limit), "read the descriptor limit");

@@ -208,12 +208,19 @@ class CommandLine {
 
   void add_host_commands() {
     auto& setup = add(app_, "setup", "Check the host and build the base template", [this] {
-      if (value_) setup_.from = *value_;
+      if (value_) setup_.base.from = *value_;
       cli::setup(setup_);
     });
-    add_single(setup, "--mirror", "URL", setup_.mirror, "The Debian mirror to use (the host's own)");
+    add_single(setup, "--mirror", "URL", setup_.base.mirror, "The Debian mirror to use (the host's own)");
     add_single(setup, "--from", "DIR", value_, "Copy from another state folder, with no download");
-    setup.add_flag("--rebuild", setup_.rebuild, "Build again, with the latest packages");
+    add_single(setup, "--firecracker-url", "URL", setup_.firecracker.url,
+               "Download Firecracker's release archive from here");
+    add_single(setup, "--firecracker-sha256", "HEX", setup_.firecracker.sha256,
+               "Its checksum, if it is not the pinned release");
+    setup.get_option("--firecracker-sha256")->needs("--firecracker-url");
+    setup.add_flag("--no-firecracker", setup_.no_firecracker, "Do not download Firecracker")
+        ->excludes("--firecracker-url");
+    setup.add_flag("--rebuild", setup_.base.rebuild, "Build again, with the latest packages");
     add(app_, "doctor", "Check the host, and say how to fix it", [this] {
       return doctor(format_.json);
     }).add_flag("--json", format_.json, "Print JSON");
@@ -227,6 +234,15 @@ class CommandLine {
                  "Also trust these authorities for origins");
     add_repeated(serve, "--allow-private", "CIDR", serve_.allow_private,
                  "Let allowed names resolve into this range");
+    add_single(serve, "--engine", "NAME", serve_.engine,
+               "firecracker, qemu-kvm or qemu-emulated (the best that works)");
+    serve.add_flag("--require-kvm", serve_.require_kvm, "Refuse to fall back to an emulated CPU");
+    add_single(serve, "--emulated-cpu", "MODEL", serve_.emulated_cpu,
+               "QEMU's model of CPU, where one is emulated");
+    add_single(serve, "--disk-rate", "SIZE", serve_.disk_rate,
+               "Limit each sandbox's disk to this much a second");
+    add_single(serve, "--network-rate", "SIZE", serve_.network_rate,
+               "Limit each sandbox's traffic to this much a second, each way");
     add(app_, "stop", "End the daemon; sandboxes go on", stop);
   }
 

@@ -22,8 +22,11 @@ void start_daemon(const Path& home) {
   const Fd log = open_file(daemon_log(home), O_RDWR | O_CREAT | O_APPEND);
   const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
   // A bare environment: ours may well hold the very token that is about to be stored.
-  std::vector<std::string> env{"AIRLOCK_HOME=" + home.native(),
-                               "PATH=" + environment_variable("PATH").value_or("")};
+  std::vector<std::string> env{"AIRLOCK_HOME=" + home.native()};
+  for (const char* name : {"PATH", "AIRLOCK_ENGINE"})
+    env.push_back(fmt::format("{}={}", name, environment_variable(name).value_or("")));
+  if (const auto program = environment_variable("AIRLOCK_FIRECRACKER"))
+    env.push_back("AIRLOCK_FIRECRACKER=" + fs::absolute(*program).native());
   Process daemon = Process::spawn({.argv = {own_executable(), "serve"},
                                    .env = std::move(env),
                                    .fds = {-1, log.get(), log.get()},

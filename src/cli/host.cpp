@@ -25,10 +25,32 @@ bool has_problem(const std::vector<Finding>& findings) {
 
 void stop_daemon(const client::Client& client) { client.open("POST", "/v1/daemon/stop").wait_until_closed(); }
 
+// Its flags may have chosen another engine than the doctor would.
+std::string describe_daemon(const Path& home, bool is_set_up) {
+  if (!is_daemon_running(home)) return "not running; it starts when it is needed";
+  return is_set_up ? "running, with the engine " +
+                         text_of(connect_locally(home).call("GET", "/v1/daemon"), "engine")
+                   : "running";
+}
+
 // The first create makes the boot snapshot that later ones restore, and proves that everything works.
-void try_a_sandbox(const client::Client& client) {
-  client::Response lease = client.open("POST", "/v1/sandboxes", json::object{{"remove_on_disconnect", true}});
-  client.call("DELETE", client::sandbox_path(text_of(lease.read_json(), "id")));
+json::value try_a_sandbox(const Path& home) {
+  // A daemon that we left running would be in the way of an `airlock serve` with flags.
+  const bool was_running = is_daemon_running(home);
+  const auto client = connect_locally(home);
+  json::value sandbox;
+  std::exception_ptr failure;
+  try {
+    client::Response lease =
+        client.open("POST", "/v1/sandboxes", json::object{{"remove_on_disconnect", true}});
+    sandbox = lease.read_json();
+    client.call("DELETE", client::sandbox_path(text_of(sandbox, "id")));
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  if (!was_running) stop_daemon(client);
+  if (failure) std::rethrow_exception(failure);
+  return sandbox;
 }
 
 }  // namespace
@@ -43,27 +65,23 @@ void setup(const daemon::SetupOptions& options) {
     fail(Code::wrong_state, "this host cannot run sandboxes yet; the fixes are above");
   daemon::set_up(home, options, progress);
 
-  progress("Starting a first sandbox");
-  // A daemon that we left running would be in the way of an `airlock serve` with flags.
-  const bool was_running = is_daemon_running(home);
-  const auto client = connect_locally(home);
-  std::exception_ptr failure;
-  try {
-    try_a_sandbox(client);
-  } catch (const Error&) {
-    failure = std::current_exception();
+  progress("Choosing an engine, and starting a first sandbox");
+  json::value sandbox = try_a_sandbox(home);
+  if (sandbox.at("isolation") == "hardware" && daemon::add_firecracker(home, options, progress)) {
+    if (is_daemon_running(home)) progress("The daemon that is running takes it up after airlock stop");
+    sandbox = try_a_sandbox(home);
   }
-  if (!was_running) stop_daemon(client);
-  if (failure) std::rethrow_exception(failure);
-  progress("Ready. Try: airlock run -- uname -a");
+  if (const std::string reason = text_of(sandbox, "fallback_reason"); !reason.empty())
+    progress("Falling back, since " + reason);
+  progress(
+      fmt::format("Ready, with the engine {}. Try: airlock run -- uname -a", text_of(sandbox, "engine")));
 }
 
 int doctor(bool json) {
   const Path home = default_home();
   auto findings = daemon::examine_host(home);
   findings.push_back(daemon::examine_template(home));
-  findings.push_back({"daemon", Health::ok,
-                      is_daemon_running(home) ? "running" : "not running; it starts when it is needed"});
+  findings.push_back({"daemon", Health::ok, describe_daemon(home, findings.back().health == Health::ok)});
   if (json) {
     print_json(to_json(findings));
   } else {

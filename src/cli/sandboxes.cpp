@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <unistd.h>
+
 #include "base/units.h"
 #include "cli/attach.h"
 #include "cli/connect.h"
@@ -41,7 +43,8 @@ class Lease {
   Lease(client::Client client, const json::object& body)
       : client_(std::move(client)),
         connection_(client_.open("POST", "/v1/sandboxes", body)),
-        id_(text_of(connection_.read_json(), "id")) {}
+        sandbox_(connection_.read_json()),
+        id_(text_of(sandbox_, "id")) {}
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
 
@@ -56,6 +59,7 @@ class Lease {
   }
 
   const client::Client& client() const { return client_; }
+  const json::value& sandbox() const { return sandbox_; }
   const std::string& id() const { return id_; }
   void keep() {
     client_.call("PATCH", client::sandbox_path(id_), json::object{{"remove_on_disconnect", false}});
@@ -65,6 +69,7 @@ class Lease {
  private:
   client::Client client_;
   client::Response connection_;
+  json::value sandbox_;
   std::string id_;
   bool kept_ = false;
 };
@@ -74,6 +79,12 @@ std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, const std::str
   std::vector<Placement> placements;
   std::ranges::transform(options.copies, std::back_inserter(placements), Placement::parse);
   auto lease = std::make_unique<Lease>(connect(), body);
+  // Only to a person: for a program, standard error is the command's, and the API has `fallback_reason`.
+  const json::value& made = lease->sandbox();
+  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() &&
+      ::isatty(STDERR_FILENO) != 0) {
+    complain("KVM does not work here, so the CPU is emulated; airlock doctor says more");
+  }
   for (const auto& placement : placements) placement.apply(lease->client(), lease->id(), user);
   return lease;
 }

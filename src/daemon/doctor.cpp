@@ -1,5 +1,7 @@
 #include "daemon/doctor.h"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 #include "base/files.h"
@@ -7,16 +9,15 @@
 #include "image/base_template.h"
 #include "sandbox/capacity.h"
 #include "sandbox/host.h"
+#include "sandbox/kernels.h"
 
 namespace airlock::daemon {
 namespace {
 
 Finding examine_tools() {
-  const std::vector<std::pair<std::string, std::string>> packages{{"bwrap", "bubblewrap"},
-                                                                  {"mkfs.ext4", "e2fsprogs"},
-                                                                  {"mkfs.erofs", "erofs-utils"},
-                                                                  {"mmdebstrap", "mmdebstrap"},
-                                                                  {"depmod", "kmod"}};
+  const std::vector<std::pair<std::string, std::string>> packages{
+      {"bwrap", "bubblewrap"},      {"mkfs.ext4", "e2fsprogs"}, {"mkfs.erofs", "erofs-utils"},
+      {"mmdebstrap", "mmdebstrap"}, {"depmod", "kmod"},         {"curl", "curl"}};
   std::vector<std::string> missing;
   for (const auto& [program, package] : packages) {
     if (!find_program(program)) missing.push_back(package);
@@ -27,16 +28,31 @@ Finding examine_tools() {
           "sudo apt-get install " + join(missing, " ")};
 }
 
-std::vector<Finding> examine_engine() {
+std::vector<Finding> describe_choice(const sandbox::EngineChoice& choice) {
+  if (choice.engine == nullptr)
+    return {{"engine", Health::ok, "/dev/kvm opens; a trial boot will show whether it works"}};
+  Finding engine{"engine", Health::ok, choice.engine->name() + " " + choice.engine->version()};
+  if (!choice.passed_over.empty()) {
+    engine = {"engine", Health::warning, engine.detail + ", as a fallback. " + choice.passed_over,
+              "once that is mended, run airlock stop and airlock setup"};
+  }
+  if (choice.engine->uses_kvm())
+    return {engine, {"isolation", Health::ok, "hardware virtualisation, inside a jail"}};
+  return {engine,
+          {"isolation", Health::warning,
+           "the CPU is emulated: it is slower, and the jail around QEMU is the security boundary"}};
+}
+
+std::vector<Finding> examine_engine(const Path& home) {
+  // A state folder that does not exist yet is not made just to be looked at.
+  const auto stand_in = OwnedFolder::temporary(fs::temp_directory_path());
+  const store::Layout layout(fs::exists(store::Layout(home).catalog()) ? home : stand_in.path());
   try {
-    const auto engine = sandbox::examine_engine();
-    const Finding name{"engine", Health::ok, engine.name + " " + engine.version};
-    if (engine.kvm) return {name, {"isolation", Health::ok, "hardware virtualisation, inside a jail"}};
-    return {name,
-            {"isolation", Health::warning,
-             "the CPU is emulated: it is slower, and the jail around QEMU is the security boundary"}};
+    store::Catalog catalog(layout.catalog());
+    sandbox::Engines engines(layout, catalog, sandbox::EngineOptions::from_environment());
+    return describe_choice(engines.known_choice(sandbox::current_kernel(catalog).value_or("")));
   } catch (const Error& error) {
-    return {{"engine", Health::problem, error.what(), "scripts/quickstart installs what is missing"}};
+    return {{"engine", Health::problem, error.what()}};
   }
 }
 
@@ -45,22 +61,33 @@ std::string fix_for_jail() {
     return "let this user open /dev/net/tun: sudo modprobe tun; sudo chmod 666 /dev/net/tun";
   if (trim(read_file_if_present("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").value_or("")) ==
       "1") {
-    return "AppArmor restricts user namespaces here: sudo sysctl "
-           "kernel.apparmor_restrict_unprivileged_userns=0";
+    return "AppArmor restricts user namespaces here. Exempt airlock-shim with the profile in "
+           "docs/engines.md, or lift it for all: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0";
   }
   return "allow user namespaces (sysctl user.max_user_namespaces, kernel.unprivileged_userns_clone), and "
          "load the modules "
          "tun and nf_tables; a container must be privileged";
 }
 
-Finding examine_jail() {
+std::vector<Finding> examine_jail() {
+  sandbox::JailStrength strength;
   try {
     const auto folder = OwnedFolder::temporary(fs::temp_directory_path());
-    run_loop(sandbox::try_jail(folder.path()));
-    return {"jail", Health::ok, "namespaces, taps, packet rules and seccomp work"};
+    run_loop(store_result(sandbox::try_jail(folder.path()), strength));
   } catch (const Error& error) {
-    return {"jail", Health::problem, error.what(), fix_for_jail()};
+    return {{"jail", Health::problem, error.what(), fix_for_jail()}};
   }
+  Finding limits{"limits", Health::ok, strength.caps};
+  if (!strength.fully_capped) {
+    limits = {"limits", Health::warning, strength.caps + "; a guest is still held to its own size",
+              "run the daemon as root, or in a cgroup of yours: systemd-run --user airlock serve"};
+  }
+  Finding uids{"uids", Health::ok, "each VMM and gateway has its own"};
+  if (!strength.own_uids)
+    uids = {"uids", Health::warning,
+            "each VMM and gateway has yours, so one that broke out of its jail would be you",
+            "run the daemon as root"};
+  return {{"jail", Health::ok, "namespaces, taps, packet rules and seccomp work"}, limits, uids};
 }
 
 Finding examine_storage(const Path& home) {
@@ -81,8 +108,9 @@ Finding examine_storage(const Path& home) {
 }  // namespace
 
 std::vector<Finding> examine_host(const Path& home) {
-  std::vector<Finding> findings = examine_engine();
-  findings.insert(findings.end(), {examine_tools(), examine_jail(), examine_storage(home)});
+  std::vector<Finding> findings = examine_engine(home);
+  std::ranges::move(examine_jail(), std::back_inserter(findings));
+  findings.insert(findings.end(), {examine_tools(), examine_storage(home)});
   return findings;
 }
 

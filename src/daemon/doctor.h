@@ -16,7 +16,7 @@ struct Finding {
 };
 BOOST_DESCRIBE_STRUCT(Finding, (), (topic, health, detail, fix))
 
-// What must hold before `airlock setup` can begin. Changes nothing.
+// What must hold before `airlock setup` can begin.
 std::vector<Finding> examine_host(const Path& home);
 // Whether `airlock setup` has been run.
 Finding examine_template(const Path& home);

@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/home.h"
 #include "base/sockets.h"
+#include "base/units.h"
 #include "daemon/server.h"
 #include "daemon/v1/routes.h"
 
@@ -34,6 +35,12 @@ sandbox::HostOptions host_options(const ServeOptions& options) {
   for (const auto& server : options.dns)
     result.dns_servers.push_back(parse_endpoint("--dns", server, 53).str());
   for (const auto& range : options.allow_private) result.allow_private.push_back(policy::Cidr::parse(range));
+  result.engine = sandbox::EngineOptions::from_environment();
+  if (options.engine) result.engine.engine = options.engine;
+  result.engine.require_kvm = options.require_kvm;
+  result.engine.emulated_cpu = options.emulated_cpu;
+  if (options.disk_rate) result.engine.limits.disk_mib = parse_size_mib(*options.disk_rate);
+  if (options.network_rate) result.engine.limits.network_mib = parse_size_mib(*options.network_rate);
   return result;
 }
 
@@ -49,6 +56,10 @@ Fd listen_tcp(const SocketAddress& address) {
 Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_source) {
   const Path socket = daemon_socket(api.host.layout.home());
   co_await api.service.recover();
+  // Now, so that --require-kvm fails at once and a fallback heads the log. Before set-up there is nothing to
+  // try.
+  const auto error = co_await attempt(discard_result(api.service.choose_engine()));
+  if (error && error->code() == Code::wrong_state) throw Error(*error);
   if (tcp) {
     spdlog::info("listening on http://{}", SocketAddress::local_of(tcp.get()).str());
     server.listen(std::move(tcp), Server::Access::by_key);
@@ -99,8 +110,7 @@ void serve(const Path& home, const ServeOptions& options) {
   Fd tcp = address ? listen_tcp(*address) : Fd();
   if (tcp) settings.daemon_port = SocketAddress::local_of(tcp.get()).port();
   sandbox::Host host(layout, settings);
-  if (!host.engine->uses_kvm())
-    spdlog::warn("sandboxes run on an emulated CPU: slower, and held in by the jail alone");
+
   run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals)));
 }
 

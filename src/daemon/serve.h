@@ -15,6 +15,11 @@ struct ServeOptions {
   std::vector<std::string> dns;
   std::vector<std::string> upstream_ca;
   std::vector<std::string> allow_private;
+  std::optional<std::string> engine;
+  bool require_kvm = false;
+  std::optional<std::string> emulated_cpu;
+  std::optional<std::string> disk_rate;
+  std::optional<std::string> network_rate;
 };
 
 // Runs until it is told to stop. Sandboxes go on after that.

@@ -2,15 +2,36 @@
 
 #include <sys/stat.h>
 
+#include "sandbox/engines.h"
+
 namespace airlock::daemon {
 
-void set_up(const Path& home, const SetupOptions& options,
-            const std::function<void(std::string_view)>& progress) {
+void set_up(const Path& home, const SetupOptions& options, const Progress& progress) {
   const store::Layout layout(home);
   layout.create_folders();
   // The image's files must get their usual modes, whatever the operator's own mask is.
   ::umask(022);
-  image::provide_base_template(layout, options, progress);
+  if (options.firecracker.url) {
+    progress("Downloading Firecracker");
+    image::download_firecracker(layout, options.firecracker);
+  }
+  image::provide_base_template(layout, options.base, progress);
+}
+
+bool add_firecracker(const Path& home, const SetupOptions& options, const Progress& progress) {
+  const store::Layout layout(home);
+  const auto chosen = sandbox::EngineOptions::from_environment();
+  if (options.no_firecracker || options.base.from || chosen.firecracker || chosen.engine) return false;
+  if (image::has_firecracker(layout) && !options.base.rebuild) return false;
+  progress("KVM works here, so downloading Firecracker");
+  try {
+    image::download_firecracker(layout, options.firecracker);
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Code::unreachable) throw;
+    progress(fmt::format("Going on with QEMU: {}", error.what()));
+    return false;
+  }
 }
 
 }  // namespace airlock::daemon

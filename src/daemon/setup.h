@@ -1,14 +1,23 @@
-// The part of `airlock setup` that needs no daemon. It runs in the operator's own process, with their
+// The parts of `airlock setup` that need no daemon. They run in the operator's own process, with their
 // network.
 #pragma once
 
 #include "image/base_template.h"
+#include "image/firecracker_release.h"
 
 namespace airlock::daemon {
 
-using SetupOptions = image::BaseOptions;
+struct SetupOptions {
+  image::BaseOptions base;
+  image::FirecrackerSource firecracker;
+  bool no_firecracker = false;
+};
 
-void set_up(const Path& home, const SetupOptions& options,
-            const std::function<void(std::string_view)>& progress);
+using Progress = std::function<void(std::string_view)>;
+
+// Provides the kernel and the base template, and Firecracker if the operator said where to get it.
+void set_up(const Path& home, const SetupOptions& options, const Progress& progress);
+// For a host where KVM has been seen to work. Returns whether it installed Firecracker.
+bool add_firecracker(const Path& home, const SetupOptions& options, const Progress& progress);
 
 }  // namespace airlock::daemon

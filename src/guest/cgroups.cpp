@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -53,8 +54,7 @@ void CommandCgroup::signal_all(int signal) const {
 }
 
 bool CommandCgroup::saw_oom_kill() const {
-  const std::string events = read_file_if_present(path_ / "memory.events").value_or("");
-  return events.find("\noom_kill ") != std::string::npos && events.find("\noom_kill 0") == std::string::npos;
+  return counts_oom_kill(read_file_if_present(path_ / "memory.events").value_or(""));
 }
 
 bool CommandCgroup::try_remove() noexcept {

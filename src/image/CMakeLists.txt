@@ -1,1 +1,1 @@
-airlock_library(image SOURCES base_template.cpp debian.cpp LINKS sandbox)
+airlock_library(image SOURCES base_template.cpp debian.cpp firecracker_release.cpp LINKS sandbox)

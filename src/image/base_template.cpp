@@ -4,6 +4,8 @@
 #include "base/files.h"
 #include "base/x509.h"
 #include "image/debian.h"
+#include "sandbox/engines.h"
+#include "sandbox/firecrackers.h"
 #include "sandbox/kernels.h"
 
 namespace airlock::image {
@@ -44,6 +46,10 @@ void copy_base(const store::Layout& from, const store::Layout& layout, store::Ca
   const std::string digest = theirs.find_template(store::kDefaultProject, kBase).value().image;
   share_file(from.image(digest), draft);
   publish_image(layout, catalog, draft, digest);
+  if (const auto firecracker = sandbox::installed_firecracker(theirs))
+    sandbox::install_firecracker(layout, catalog, from.firecracker(*firecracker));
+  // They count only if they were reached on this same host.
+  sandbox::Engines::copy_verdicts(theirs, catalog);
 }
 
 }  // namespace
@@ -62,6 +68,8 @@ void provide_base_template(const store::Layout& layout, const BaseOptions& optio
     progress("Copying the kernel and the base image from " + options.from->native());
     return copy_base(store::Layout(*options.from), layout, catalog, draft);
   }
+  // The operator may have mended KVM since.
+  sandbox::Engines::forget_verdicts(catalog);
   if (options.rebuild || !has_kernel(layout, catalog)) {
     progress("Fetching the guest kernel from Debian");
     sandbox::install_kernel(layout, catalog,

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -115,14 +116,19 @@ std::optional<SpareUids> spare_uids() {
   return SpareUids{own, own + 1};
 }
 
-Jail::Jail(const Spec& spec, const NetworkNamespace& network) {
+Jail::Jail(const Spec& spec, const NetworkNamespace& network)
+    : cgroup_(spec.name, spec.limits, spec.cgroup_ledger) {
   const auto bindings = bindings_for(spec, "/usr/bin" / spec.program.filename());
   const Fd filter = make_jail_filter();
   Pipe info = make_pipe();
   SpawnOptions options{
       .argv = bubblewrap_command(spec, bindings), .env = std::vector<std::string>(), .fds = spec.fds};
   options.fds.insert(options.fds.end(), {filter.get(), info.write.get()});
+  options.cgroup = cgroup_.birthplace();
   options.prepare = [&] {
+    cgroup_.join();
+    const rlimit largest_file{spec.limits.file_bytes, spec.limits.file_bytes};
+    check(::setrlimit(RLIMIT_FSIZE, &largest_file), "limit the size of files");
     network.enter();
     if (!spec.uid) return;
     stage(bindings, *spec.uid);

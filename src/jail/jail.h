@@ -1,11 +1,12 @@
 // Runs a program under bubblewrap: with its own user, mount, PID, IPC, UTS and cgroup namespaces, no
-// capabilities, a seccomp filter, and a read-only root that holds the host's libraries and what it is given.
+// capabilities, a seccomp filter, a cgroup, and a read-only root that holds the host's libraries and what it
+// is given.
 #pragma once
 
-#include <csignal>
 #include <optional>
 
 #include "base/process.h"
+#include "jail/cgroup.h"
 #include "jail/network_namespace.h"
 
 namespace airlock::jail {
@@ -25,6 +26,9 @@ struct Mount {
 };
 
 struct Spec {
+  std::string name;  // Unique on this host. It names the cgroup.
+  Limits limits;
+  Path cgroup_ledger;
   Path program;
   std::vector<std::string> arguments;
   std::vector<Mount> mounts;
@@ -41,9 +45,10 @@ class Jail {
   // The program's own PID, as the host sees it.
   pid_t pid() const { return pid_; }
   Task<ExitStatus> exited() { return bubblewrap_->exited(); }
-  void kill() const { program_->signal(SIGKILL); }
+  bool ran_out_of_memory() const { return cgroup_.ran_out_of_memory(); }
 
  private:
+  Cgroup cgroup_;
   std::optional<Process> bubblewrap_;
   std::optional<Process> program_;
   pid_t pid_ = 0;

@@ -38,6 +38,18 @@ table inet airlock {{
   }}
 }})";
 
+constexpr std::string_view kRateRules = R"(
+table inet airlock {{
+  chain limit_from_guest {{
+    type filter hook prerouting priority mangle;
+    iifname "{0}" limit rate over {1} mbytes/second drop
+  }}
+  chain limit_to_guest {{
+    type filter hook postrouting priority filter;
+    oifname "{0}" limit rate over {1} mbytes/second drop
+  }}
+}})";
+
 std::string run_nftables(const std::string& commands) {
   const std::unique_ptr<nft_ctx, decltype(&nft_ctx_free)> context(nft_ctx_new(NFT_CTX_DEFAULT), nft_ctx_free);
   nft_ctx_buffer_output(context.get());
@@ -70,6 +82,10 @@ void install_packet_rules(const Tap& egress, const Tap& control, uint16_t dns_po
   write_file("/proc/sys/net/ipv4/icmp_ratemask", "0");
   run_nftables(fmt::format(kRules, egress.name, egress.guest_address, control.name, control.guest_address,
                            dns_port, web_port));
+}
+
+void limit_rate(std::string_view tap, uint64_t mib_per_second) {
+  run_nftables(fmt::format(kRateRules, tap, mib_per_second));
 }
 
 uint64_t count_spoofed_packets() {

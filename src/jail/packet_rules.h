@@ -23,5 +23,7 @@ void create_tap(const Tap& tap, uid_t owner);
 // only replies are admitted. A packet that does not have the guest's source address is dropped first.
 void install_packet_rules(const Tap& egress, const Tap& control, uint16_t dns_port, uint16_t web_port);
 uint64_t count_spoofed_packets();
+// Drops what exceeds this rate in either direction, which TCP takes as a sign to slow down.
+void limit_rate(std::string_view tap, uint64_t mib_per_second);
 
 }  // namespace airlock::jail

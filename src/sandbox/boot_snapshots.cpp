@@ -10,7 +10,6 @@ namespace airlock::sandbox {
 namespace {
 
 constexpr size_t kKeptSnapshots = 16;
-constexpr const char* kTemplateHostname = "sandbox";
 
 // Says what a snapshot was made from and by. It holds no policy, no secret and no host path.
 struct Manifest {
@@ -26,16 +25,6 @@ struct Manifest {
 BOOST_DESCRIBE_STRUCT(Manifest, (),
                       (version, architecture, engine, engine_version, cpu, kernel, layers, size))
 
-// An emulated guest sees little of the host's CPU, but it does run on its cycle counter.
-std::string host_cpu() {
-  const std::string info = read_file("/proc/cpuinfo");
-  const size_t at = info.find("model name");
-  return at == std::string::npos
-             ? ""
-             : std::string(
-                   trim(cut(cut(std::string_view(info).substr(at), '\n').before, ':').after.value_or("")));
-}
-
 Task<> run_to_end(vm::Agent& agent, std::vector<std::string> argv) {
   const auto call = co_await agent.connect();
   co_await call->begin(wire::StartCommand{.id = random_id("warm"),
@@ -47,18 +36,24 @@ Task<> run_to_end(vm::Agent& agent, std::vector<std::string> argv) {
   }
 }
 
+Task<> warm_and_capture(Instance& instance, const BootPlan& plan, const Path& into) {
+  if (!plan.source.warm_up.empty())
+    co_await with_timeout(3min, "the warm-up command", run_to_end(instance.agent(), plan.source.warm_up));
+  co_await instance.capture(into, kScratchHostname);
+}
+
 }  // namespace
 
 BootSnapshots::BootSnapshots(Host& host)
     : host_(host),
-      maker_(sha256(join({AIRLOCK_VERSION, host.engine->name(), host.engine->version(), host_cpu(),
-                          sha256(host.agent), host.authority.root().pem()},
-                         "\n"))
-                 .substr(0, 16)) {}
+      maker_(
+          sha256(join({AIRLOCK_VERSION, host_cpu(), sha256(host.agent), host.authority.root().pem()}, "\n"))
+              .substr(0, 16)) {}
 
 Task<Path> BootSnapshots::get(BootPlan plan) {
-  const std::string recipe =
-      join({plan.source.image, encode(plan.source.warm_up), plan.kernel, encode(plan.size)}, "\n");
+  const std::string recipe = join({plan.source.image, encode(plan.source.warm_up), plan.kernel,
+                                   encode(plan.size), plan.engine->name(), plan.engine->version()},
+                                  "\n");
   Path folder = host_.layout.boot_snapshots() / (maker_ + "-" + sha256(recipe).substr(0, 16));
   const auto turn = co_await builds_[folder].lock();
   const bool cached = co_await offload([&] {
@@ -72,35 +67,21 @@ Task<Path> BootSnapshots::get(BootPlan plan) {
 }
 
 Task<> BootSnapshots::build(const BootPlan& plan, const Path& folder) {
-  std::optional<OwnedFolder> machine;
-  std::optional<OwnedFolder> draft;
-  co_await offload([&] {
-    machine.emplace(OwnedFolder::temporary(host_.layout.daemon_scratch()));
-    draft.emplace(OwnedFolder::temporary(host_.layout.daemon_scratch()));
+  const auto draft = co_await offload([&] { return OwnedFolder::temporary(host_.layout.daemon_scratch()); });
+  co_await with_scratch_guest(host_, plan, kBootPatience, [&](Instance& instance) {
+    return warm_and_capture(instance, plan, draft.path());
   });
-  // Its gateway is never configured, so this guest has no network.
-  const auto instance = co_await Instance::prepare(host_, machine->path(), plan.size);
-  co_await finally(boot_and_capture(*instance, plan, draft->path()),
-                   instance->stop("the boot snapshot is made"));
   co_await offload([&] {
-    const Manifest manifest{.engine = host_.engine->name(),
-                            .engine_version = host_.engine->version(),
+    const Manifest manifest{.engine = plan.engine->name(),
+                            .engine_version = plan.engine->version(),
                             .cpu = host_cpu(),
                             .kernel = plan.kernel,
                             .layers = {plan.source.image},
                             .size = plan.size};
-    write_file(draft->path() / "manifest.json", encode(manifest));
-    publish_folder(draft->path(), folder);
-    machine.reset();
+    write_file(draft.path() / "manifest.json", encode(manifest));
+    publish_folder(draft.path(), folder);
     prune();
   });
-}
-
-Task<> BootSnapshots::boot_and_capture(Instance& instance, const BootPlan& plan, const Path& into) {
-  co_await instance.boot(plan, kTemplateHostname);
-  if (!plan.source.warm_up.empty())
-    co_await with_timeout(3min, "the warm-up command", run_to_end(instance.agent(), plan.source.warm_up));
-  co_await instance.capture(into, kTemplateHostname);
 }
 
 void BootSnapshots::prune() {

@@ -14,12 +14,11 @@ class BootSnapshots {
   // Returns the snapshot's folder. If there is none, it boots a guest and captures it, once for all who are
   // waiting.
   Task<Path> get(BootPlan plan);
-  // Removes those made by another agent or engine, and all but the most recently used. Blocks.
+  // Removes those made by another agent or on another CPU, and all but the most recently used. Blocks.
   void prune();
 
  private:
   Task<> build(const BootPlan& plan, const Path& folder);
-  Task<> boot_and_capture(Instance& instance, const BootPlan& plan, const Path& into);
 
   Host& host_;
   std::string maker_;

@@ -1,7 +1,6 @@
 #include "sandbox/host.h"
 
 #include "base/files.h"
-#include "vm/qemu/qemu.h"
 
 namespace airlock::sandbox {
 namespace {
@@ -34,9 +33,10 @@ wire::Egress prepare_egress(const store::Layout& layout, const HostOptions& opti
   return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_port};
 }
 
-Task<> start_gateway(vm::Shim& shim) {
+Task<JailStrength> start_gateway(vm::Shim& shim) {
   co_await shim.call(wire::Prepare{companion_program("airlock-gateway"), {.roots_file = "/dev/null"}});
   co_await shim.call(wire::Configure{});
+  co_return co_await shim.call(wire::DescribeJail{});
 }
 
 }  // namespace
@@ -46,7 +46,8 @@ Host::Host(store::Layout state, const HostOptions& options)
       catalog(layout.catalog()),
       vault(layout.keys()),
       authority(catalog, vault),
-      engine(vm::qemu::find_engine(false)),
+      engines(layout, catalog, options.engine),
+      limits(options.engine.limits),
       egress(prepare_egress(layout, options)),
       agent(read_file(companion_program("airlock-guest"))) {}
 
@@ -57,16 +58,12 @@ Path companion_program(std::string_view name) {
   return program;
 }
 
-EngineSummary examine_engine() {
-  const auto engine = vm::qemu::find_engine(false);
-  return {engine->name(), engine->version(), engine->uses_kvm()};
-}
-
-Task<> try_jail(Path folder) {
+Task<JailStrength> try_jail(Path folder) {
   const auto shim = co_await vm::Shim::spawn(companion_program("airlock-shim"), folder);
-  const auto error = co_await attempt(start_gateway(*shim));
+  JailStrength strength;
+  const auto error = co_await attempt(store_result(start_gateway(*shim), strength));
   co_await shim->stop();
-  if (!error) co_return;
+  if (!error) co_return strength;
   const std::string log = read_file_if_present(folder / wire::kGatewayLogFile).value_or("");
   throw Error(error->code(), log.empty() ? error->what() : printable(trim(log)));
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "sandbox/authority.h"
-#include "store/layout.h"
-#include "vm/machine.h"
+#include "sandbox/engines.h"
 
 namespace airlock::sandbox {
 
@@ -13,6 +12,7 @@ struct HostOptions {
   std::vector<policy::Cidr> allow_private;
   std::vector<Path> upstream_cas;
   uint16_t daemon_port = 0;
+  EngineOptions engine;
 };
 
 // Only the holder of the daemon's lock may make one. That blocks, and throws if sandboxes could not run.
@@ -23,7 +23,8 @@ struct Host {
   store::Catalog catalog;
   store::Vault vault;
   Authority authority;
-  std::unique_ptr<vm::Engine> engine;
+  Engines engines;
+  vm::RateLimits limits;
   wire::Egress egress;
   std::string agent;  // The program itself, so that an upgrade under a running daemon cannot mix versions.
 };
@@ -31,14 +32,8 @@ struct Host {
 // One of the programs that are installed beside `airlock`. Throws if it is not there.
 Path companion_program(std::string_view name);
 
-// For `airlock doctor`. Each throws what is wrong.
-struct EngineSummary {
-  std::string name;
-  std::string version;
-  bool kvm = false;
-};
-EngineSummary examine_engine();
-// Starts a shim and its jailed gateway in an empty folder, and ends them.
-Task<> try_jail(Path folder);
+// Starts a shim and its jailed gateway in an empty folder, and ends them. Throws what went wrong.
+using wire::JailStrength;
+Task<JailStrength> try_jail(Path folder);
 
 }  // namespace airlock::sandbox

@@ -7,23 +7,47 @@
 namespace airlock::sandbox {
 namespace {
 
-// Generous, since an emulated CPU on a busy host is slow. A VMM that ends is noticed at once.
-constexpr Duration kBootPatience = 5min;
+Task<> boot_and_work(Instance& instance, const BootPlan& plan, Duration limit,
+                     const std::function<Task<>(Instance&)>& work) {
+  const std::string what = fmt::format("the guest to boot within {} s", limit / 1s);
+  co_await with_timeout(limit, what, instance.boot(plan, kScratchHostname));
+  if (work) co_await work(instance);
+}
 
 }  // namespace
 
-Instance::Instance(Host& host, std::unique_ptr<vm::Shim> shim, vm::Size size)
-    : host_(host), shim_(std::move(shim)), machine_(host.engine->machine(*shim_, size)), agent_(*shim_) {}
-
-Task<std::unique_ptr<Instance>> Instance::prepare(Host& host, Path folder, vm::Size size) {
-  auto shim = co_await vm::Shim::spawn(companion_program("airlock-shim"), folder);
-  co_await shim->call(wire::Prepare{companion_program("airlock-gateway"), host.egress});
-  co_return std::make_unique<Instance>(host, std::move(shim), size);
+Task<> with_scratch_guest(Host& host, BootPlan plan, Duration boot_limit,
+                          std::function<Task<>(Instance&)> work) {
+  std::optional<OwnedFolder> folder(
+      co_await offload([&] { return OwnedFolder::temporary(host.layout.daemon_scratch()); }));
+  // Its gateway is never configured, and so serves nothing.
+  const auto instance = co_await Instance::prepare(host, folder->path(), plan);
+  co_await finally(boot_and_work(*instance, plan, boot_limit, work), instance->stop("its work is done"));
+  co_await offload([&] { folder.reset(); });
 }
 
-Task<std::unique_ptr<Instance>> Instance::find(Host& host, Path folder, vm::Size size) {
+Instance::Instance(Host& host, std::unique_ptr<vm::Shim> shim, std::string engine, vm::Size size)
+    : host_(host), shim_(std::move(shim)), engine_(std::move(engine)), size_(size), agent_(*shim_) {}
+
+vm::Machine& Instance::machine() {
+  if (!machine_) machine_ = host_.engines.named(engine_).machine(*shim_, size_);
+  return *machine_;
+}
+
+Task<std::unique_ptr<Instance>> Instance::prepare(Host& host, Path folder, const BootPlan& plan) {
+  auto shim = co_await vm::Shim::spawn(companion_program("airlock-shim"), folder);
+  const wire::Prepare request{companion_program("airlock-gateway"), host.egress,
+                              plan.engine->limits_network() ? 0 : host.limits.network_mib};
+  if (const auto error = co_await attempt(discard_result(shim->call(request)))) {
+    co_await shim->stop();
+    throw Error(*error);
+  }
+  co_return std::make_unique<Instance>(host, std::move(shim), plan.engine->name(), plan.size);
+}
+
+Task<std::unique_ptr<Instance>> Instance::find(Host& host, Path folder, std::string engine, vm::Size size) {
   auto shim = co_await vm::Shim::find(folder);
-  co_return shim ? std::make_unique<Instance>(host, std::move(shim), size) : nullptr;
+  co_return shim ? std::make_unique<Instance>(host, std::move(shim), std::move(engine), size) : nullptr;
 }
 
 Task<> Instance::boot(BootPlan plan, std::string hostname) { co_await while_alive(run_boot(plan, hostname)); }
@@ -41,7 +65,7 @@ Task<> Instance::run_boot(const BootPlan& plan, const std::string& hostname) {
     vm::write_initramfs(host_.agent, kernel, folder / vm::file::kInitramfs);
     vm::create_disk(folder / vm::file::kDisk, plan.size.disk_mib);
   });
-  co_await machine_->boot();
+  co_await machine().boot();
   co_await with_timeout(kBootPatience, "the guest to boot", agent_.wait_until_listening());
   const Certificate& root = host_.authority.root();
   co_await agent_.call(wire::Initialize{root.pem(), root.hashed_name()});
@@ -50,7 +74,7 @@ Task<> Instance::run_boot(const BootPlan& plan, const std::string& hostname) {
 
 Task<> Instance::run_restore(const Path& snapshot, const std::string& hostname) {
   co_await offload([&] { vm::copy_snapshot(snapshot, shim_->folder()); });
-  co_await machine_->restore();
+  co_await machine().restore();
   co_await awaken(hostname);
 }
 
@@ -74,7 +98,7 @@ Task<> Instance::while_alive(Task<> start) {
 
 Task<> Instance::capture(Path into, std::string hostname) {
   co_await agent_.call(wire::Freeze{});
-  co_await finally(machine_->capture(into), awaken(hostname));
+  co_await finally(machine().capture(into), awaken(hostname));
 }
 
 Task<> Instance::stop(std::string reason) {

@@ -12,6 +12,10 @@ namespace {
 
 using State = store::SandboxState;
 
+constexpr vm::Size kTrialSize{.cpus = 1, .memory_mib = 256, .disk_mib = 64};
+// Working KVM takes a second or two. Broken KVM can crawl for minutes without failing.
+constexpr Duration kTrialPatience = 20s;
+
 vm::Size size_of(const store::SandboxRecord& record) {
   return {record.cpus, record.memory_mib, record.disk_mib};
 }
@@ -40,6 +44,14 @@ BootPlan Service::plan_boot(const std::string& project, const CreateSpec& spec) 
   return {*source, *kernel, spec.size};
 }
 
+Task<EngineChoice> Service::choose_engine() {
+  BootPlan plan = co_await offload([&] { return plan_boot(store::kDefaultProject, {.size = kTrialSize}); });
+  co_return co_await host_.engines.choose(plan.kernel, [&](const vm::Engine& engine) {
+    plan.engine = &engine;
+    return with_scratch_guest(host_, plan, kTrialPatience, {});
+  });
+}
+
 Task<std::shared_ptr<Sandbox>> Service::create(std::string project, CreateSpec spec) {
   if (spec.name) validate_sandbox_name(*spec.name);
   validate_labels(spec.labels);
@@ -54,12 +66,11 @@ Task<std::shared_ptr<Sandbox>> Service::create(std::string project, CreateSpec s
                               .cpus = spec.size.cpus,
                               .memory_mib = spec.size.memory_mib,
                               .disk_mib = spec.size.disk_mib,
-                              .engine = host_.engine->name(),
-                              .kvm = host_.engine->uses_kvm(),
+
                               .started_by = spec.cold ? store::StartedBy::boot : store::StartedBy::restore,
                               .remove_on_disconnect = spec.remove_on_disconnect,
                               .policy = {spec.allow}};
-  const BootPlan plan = co_await offload([&] {
+  BootPlan plan = co_await offload([&] {
     record.bindings = secrets_.bind(project, spec.secrets);
     return plan_boot(project, spec);
   });
@@ -68,6 +79,13 @@ Task<std::shared_ptr<Sandbox>> Service::create(std::string project, CreateSpec s
     if (spec.env.contains(binding.env))
       fail(Code::invalid_request, "the variable {} is given both a value and a secret", quote(binding.env));
   }
+  const EngineChoice choice = co_await choose_engine();
+  plan.engine = choice.engine;
+  record.engine = choice.engine->name();
+  record.engine_version = choice.engine->version();
+  record.kvm = choice.engine->uses_kvm();
+  if (!choice.passed_over.empty()) record.fallback_reason = choice.passed_over;
+
   auto sandbox = std::make_shared<Sandbox>(record, host_.layout.sandboxes() / record.id);
   co_await shield(create_locked(sandbox, plan));
   co_return sandbox;
@@ -89,7 +107,7 @@ Task<> Service::launch(Sandbox& sandbox, BootPlan plan) {
   std::optional<Path> snapshot;
   if (sandbox.record_.started_by == store::StartedBy::restore) snapshot = co_await boot_snapshots_.get(plan);
   co_await offload([&] { fs::create_directory(sandbox.folder_); });
-  sandbox.instance_ = co_await Instance::prepare(host_, sandbox.folder_, plan.size);
+  sandbox.instance_ = co_await Instance::prepare(host_, sandbox.folder_, plan);
   // Side by side, which is safe because a gateway serves nothing until it has its policy.
   const std::string& hostname = sandbox.record_.id;
   co_await both(configure_gateway(sandbox), snapshot ? sandbox.instance_->restore(*snapshot, hostname)
@@ -150,7 +168,8 @@ Task<> Service::tear_down(Sandbox& sandbox) {
   // Its shim may have been too slow to answer when the daemon started. Without the folder it could never be
   // found.
   if (!sandbox.instance_)
-    sandbox.instance_ = co_await Instance::find(host_, sandbox.folder_, size_of(sandbox.record_));
+    sandbox.instance_ =
+        co_await Instance::find(host_, sandbox.folder_, sandbox.record_.engine, size_of(sandbox.record_));
   if (sandbox.instance_) co_await sandbox.instance_->stop("the sandbox was removed");
   sandbox.ended_.set();
   co_await offload([&] {
@@ -167,7 +186,10 @@ Task<> Service::watch(std::shared_ptr<Sandbox> sandbox) {
 }
 
 Task<> Service::mark_dead(Sandbox& sandbox) {
-  auto postmortem = co_await offload([&] { return vm::read_postmortem(sandbox.folder_); });
+  auto postmortem = co_await offload([&] {
+    vm::remove_leftover_cgroups(sandbox.folder_);
+    return vm::read_postmortem(sandbox.folder_);
+  });
   sandbox.record_.cause_of_death = postmortem.cause;
   sandbox.record_.last_console_lines = std::move(postmortem.console);
   if (sandbox.instance_) sandbox.instance_->agent().cut_off("the sandbox died: " + postmortem.cause);
@@ -198,8 +220,8 @@ Task<> Service::recover_one(std::shared_ptr<Sandbox> sandbox) {
   const auto turn = co_await sandbox->lifecycle_.lock();
   const auto& record = sandbox->record_;
   // A shim that does not answer is as good as dead.
-  co_await attempt(
-      store_result(Instance::find(host_, sandbox->folder_, size_of(record)), sandbox->instance_));
+  co_await attempt(store_result(Instance::find(host_, sandbox->folder_, record.engine, size_of(record)),
+                                sandbox->instance_));
   if (record.state == State::creating || record.state == State::removing || record.remove_on_disconnect) {
     co_await tear_down(*sandbox);
   } else if (record.state == State::dead) {

@@ -31,6 +31,9 @@ class Service {
   // Lets go of all sandboxes, which run on.
   Task<> shut_down();
 
+  // Runs the trial boots that it needs, the first time. Throws if `airlock setup` has not been run.
+  Task<EngineChoice> choose_engine();
+
   // Returns once a command can run. If it throws, nothing is left.
   Task<std::shared_ptr<Sandbox>> create(std::string project, CreateSpec spec);
   Task<std::shared_ptr<Sandbox>> find(std::string project, std::string id_or_name);

@@ -1,11 +1,15 @@
 #include "shim/gateway_process.h"
 
 #include "base/sockets.h"
+#include "base/units.h"
 
 namespace airlock::shim {
 namespace {
 
 constexpr size_t kMaxLookups = 256;
+// Its tasks are itself and bubblewrap.
+constexpr jail::Limits kGatewayLimits{
+    .cpu_percent = 100, .memory_bytes = 512 * kMiB, .tasks = 4, .file_bytes = 0};
 
 }  // namespace
 
@@ -30,7 +34,13 @@ GatewayProcess::GatewayProcess(const wire::Prepare& request, const Path& folder,
   output_ = std::move(output.read);
   settings_ = std::make_unique<wire::Channel>(std::move(settings));
   uplink_ = std::make_unique<wire::Channel>(std::move(uplink));
-  jail_.emplace(jail::Spec{.program = request.gateway_program, .fds = fds, .uid = uid}, network);
+  jail_.emplace(jail::Spec{.name = fmt::format("airlock-{}-gateway", folder.filename().native()),
+                           .limits = kGatewayLimits,
+                           .cgroup_ledger = folder / wire::kCgroupsFile,
+                           .program = request.gateway_program,
+                           .fds = fds,
+                           .uid = uid},
+                network);
 }
 
 Task<> GatewayProcess::run() {

@@ -16,11 +16,12 @@ jail::Tap tap_of(const wire::Link& link) {
 
 }  // namespace
 
-GatewayListeners build_network(const jail::NetworkNamespace& network, uid_t vmm_uid) {
+GatewayListeners build_network(const jail::NetworkNamespace& network, uid_t vmm_uid, uint64_t network_mib) {
   auto sockets = network.open_inside([&] {
     const jail::Tap egress = tap_of(wire::kEgressLink);
     const jail::Tap control = tap_of(wire::kControlLink);
     jail::install_packet_rules(egress, control, kDnsPort, kWebPort);
+    if (network_mib > 0) jail::limit_rate(egress.name, network_mib);
     jail::create_tap(egress, vmm_uid);
     jail::create_tap(control, vmm_uid);
     std::vector<Fd> listeners;

@@ -13,6 +13,6 @@ struct GatewayListeners {
 
 // Makes the taps and packet rules in an empty namespace, and returns the sockets that the guest's traffic
 // lands on.
-GatewayListeners build_network(const jail::NetworkNamespace& network, uid_t vmm_uid);
+GatewayListeners build_network(const jail::NetworkNamespace& network, uid_t vmm_uid, uint64_t network_mib);
 
 }  // namespace airlock::shim

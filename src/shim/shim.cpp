@@ -1,5 +1,7 @@
 #include "shim/shim.h"
 
+#include <csignal>
+
 #include <unistd.h>
 
 #include "base/files.h"
@@ -9,6 +11,9 @@
 
 namespace airlock::shim {
 namespace {
+
+// QEMU has a thread for each CPU, and up to 64 for its disks.
+constexpr uint32_t kMaxVmmTasks = 128;
 
 class Shim {
  public:
@@ -27,7 +32,10 @@ class Shim {
     ExitStatus status;
     co_await both(store_result(vmm_.value().exited(), status),
                   spool_output(std::move(console_), folder_ / wire::kConsoleFile));
-    write_file(folder_ / wire::kExitFile, status.describe());
+    // bubblewrap passes a signal on as a shell does.
+    if (status.code > 128) status.signal = status.code - 128;
+    write_file(folder_ / wire::kExitFile,
+               vmm_->ran_out_of_memory() ? "was killed for want of memory" : status.describe());
   }
 
   Task<> accept_calls(Pollable listener) {
@@ -58,6 +66,10 @@ class Shim {
       for (const char* name : {"maps", "pagemap", "mem"}) {
         attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().pid(), name), O_RDONLY));
       }
+    } else if (call.is<wire::DescribeJail>()) {
+      const auto place = jail::CgroupPlace::find();
+      co_return co_await channel.send(
+          wire::JailStrength{uids_.has_value(), place.uncapped().empty(), place.describe()});
     } else if (call.is<wire::GetNetworkStatus>()) {
       co_return co_await channel.send(network_status());
     } else {
@@ -69,7 +81,8 @@ class Shim {
   void prepare(const wire::Prepare& request) {
     if (network_) fail(Code::wrong_state, "the sandbox is already prepared");
     const auto& network = network_.emplace(uids_.has_value());
-    GatewayListeners listeners = build_network(network, uids_ ? uids_->first : ::geteuid());
+    GatewayListeners listeners =
+        build_network(network, uids_ ? uids_->first : ::geteuid(), request.network_mib);
     const auto uid = uids_ ? std::optional(uids_->second) : std::nullopt;
     tasks_.spawn(gateway_.emplace(request, folder_, network, std::move(listeners), uid).run());
   }
@@ -77,7 +90,10 @@ class Shim {
   void start_vmm(const wire::StartVmm& request, wire::Channel& channel) {
     if (vmm_) fail(Code::wrong_state, "the sandbox already has a VMM");
     Pipe console = make_pipe();
-    jail::Spec spec{.program = request.program,
+    jail::Spec spec{.name = fmt::format("airlock-{}-vmm", folder_.filename().native()),
+                    .limits = {request.cpu_percent, request.memory_bytes, kMaxVmmTasks, request.file_bytes},
+                    .cgroup_ledger = folder_ / wire::kCgroupsFile,
+                    .program = request.program,
                     .arguments = request.arguments,
                     .devices = {"/dev/net/tun"},
                     .fds = {-1, console.write.get(), console.write.get()},

@@ -23,6 +23,7 @@ class Layout {
   Path images() const { return data() / "images"; }
   Path image(const std::string& digest) const { return images() / (digest + ".erofs"); }
   Path kernels() const { return data() / "kernels"; }
+  Path firecracker(const std::string& name) const { return data() / "firecracker" / name / "firecracker"; }
   Path boot_snapshots() const { return data() / "boot"; }
   Path sandboxes() const { return data() / "sandboxes"; }
   // Work in progress. Each is emptied by the holder of its lock.

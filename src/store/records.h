@@ -38,7 +38,9 @@ struct SandboxRecord {
   uint64_t memory_mib = 0;
   uint64_t disk_mib = 0;
   std::string engine;
+  std::string engine_version;
   bool kvm = false;
+  std::optional<std::string> fallback_reason;
   StartedBy started_by = StartedBy::restore;
   bool remove_on_disconnect = false;
 
@@ -50,8 +52,8 @@ struct SandboxRecord {
 };
 BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                       (project, id, name, state, created_at, labels, env, template_name, image, cpus,
-                       memory_mib, disk_mib, engine, kvm, started_by, remove_on_disconnect, policy, bindings,
-                       cause_of_death, last_console_lines))
+                       memory_mib, disk_mib, engine, engine_version, kvm, fallback_reason, started_by,
+                       remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines))
 
 struct TemplateRecord {
   std::string project;

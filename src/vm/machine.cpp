@@ -1,11 +1,18 @@
 #include "vm/machine.h"
 
+#include <algorithm>
+
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/units.h"
 
 namespace airlock::vm {
 namespace {
+
+constexpr const char* kOutputFolder = "output";
+// What a VMM may use beside its guest's share: for devices, and for an emulator's translated code.
+constexpr uint32_t kVmmCpuPercent = 50;
+constexpr uint64_t kVmmMemoryBytes = 448 * kMiB;
 
 void share_boot_files(const Path& from, const Path& to) {
   for (const char* name : {file::kKernel, file::kInitramfs, file::kModules, file::kImage})
@@ -23,6 +30,8 @@ Task<> Machine::capture(Path into) {
   co_await prepare_capture(into);
   co_await finally(save_paused(into), resume());
   co_await offload([&] {
+    take_from_vmm(file::kState, into, 64 * kMiB);
+    finish_capture(into);
     // Readable by any uid, since each VMM has its own. The folders above keep other users out.
     for (const char* name : {file::kMemory, file::kState, file::kDisk})
       fs::permissions(into / name, fs::perms(0444));
@@ -35,18 +44,43 @@ Task<> Machine::save_paused(const Path& into) {
   co_await offload([&] { clone_file(folder() / file::kDisk, into / file::kDisk); });
 }
 
-void Machine::take_from_vmm(const Path& from, const Path& to, uint64_t max_bytes) {
-  const Fd source = open_untrusted_file(from);
-  if (fs::file_size(path_of(source.get())) > max_bytes)
-    fail(Code::bad_peer, "the VMM wrote too large a file");
-  clone_file(source.get(), to);
-  fs::remove(from);
+Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
+  co_await offload([&] { fs::create_directory(folder() / kOutputFolder); });
+  command.read_only.insert(command.read_only.end(), {file::kImage, file::kModules});
+  command.writable = {file::kDisk, kOutputFolder};
+  command.descriptors = descriptors.size();
+  command.cpu_percent = (size_.cpus * 100) + kVmmCpuPercent;
+  command.memory_bytes = memory_bytes() + (memory_bytes() / 64) + kVmmMemoryBytes;
+  command.file_bytes = std::max(memory_bytes(), size_.disk_mib * kMiB);
+  co_await shim_.call(command, std::move(descriptors));
 }
 
-std::string kernel_arguments() {
+Path Machine::output(std::string_view name) const { return folder() / kOutputFolder / name; }
+
+void Machine::take_from_vmm(std::string_view name, const Path& into, uint64_t max_bytes) const {
+  const Fd source = open_untrusted_file(output(name));
+  if (fs::file_size(path_of(source.get())) > max_bytes)
+    fail(Code::bad_peer, "the VMM wrote too large a file");
+  clone_file(source.get(), into / name);
+  fs::remove(output(name));
+}
+
+std::string kernel_arguments(std::string_view more) {
   // Only errors go to the console, which is slow. The self-tests of ciphers would take seconds under
   // emulation.
-  return fmt::format("{} quiet cryptomgr.notests", arch::kKernelArguments);
+  return fmt::format("{} quiet cryptomgr.notests {}", arch::kKernelArguments, more);
+}
+
+std::string jailed(std::string_view name) { return fmt::format("{}/{}", wire::kJailFolder, name); }
+
+std::string jailed_output(std::string_view name) { return fmt::format("{}/{}", jailed(kOutputFolder), name); }
+
+bool is_older_than(std::string_view version, int major, int minor) {
+  const auto parts = split(version, '.');
+  const auto number = [&](size_t i) {
+    return i < parts.size() ? parse_integer<int>(parts[i]).value_or(0) : 0;
+  };
+  return std::pair(number(0), number(1)) < std::pair(major, minor);
 }
 
 void copy_snapshot(const Path& snapshot, const Path& folder) {

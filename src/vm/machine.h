@@ -15,6 +15,12 @@ struct Size {
 };
 BOOST_DESCRIBE_STRUCT(Size, (), (cpus, memory_mib, disk_mib))
 
+// For each sandbox, in MiB a second. 0 is no limit.
+struct RateLimits {
+  uint64_t disk_mib = 0;
+  uint64_t network_mib = 0;
+};
+
 // The files of a machine's folder, and of a snapshot's. Only the disk is ever written to; the others are hard
 // links.
 namespace file {
@@ -30,7 +36,7 @@ inline constexpr const char* kState = "state";
 // One VMM, which its shim starts in a jail. Only one operation may be in flight.
 class Machine {
  public:
-  explicit Machine(Shim& shim) : shim_(shim) {}
+  Machine(Shim& shim, Size size) : shim_(shim), size_(size) {}
   virtual ~Machine() = default;
 
   // Both return once the guest's CPU runs. A restore needs the memory and state files too.
@@ -46,17 +52,27 @@ class Machine {
  protected:
   // The part of a capture that can be done while the guest runs.
   virtual Task<> prepare_capture(const Path& into) = 0;
-  // Writes the memory and state files. The guest is paused.
+  // Saves memory, and has the VMM write the state file to its output folder. The guest is paused.
   virtual Task<> save(const Path& into) = 0;
+  // The part that can wait until the guest runs again. It blocks.
+  virtual void finish_capture(const Path&) {}
+
+  // Adds what every VMM is given, and its limits.
+  Task<> start_vmm(wire::StartVmm command, std::vector<Fd> descriptors);
 
   Shim& shim() const { return shim_; }
   const Path& folder() const { return shim_.folder(); }
-  // Publishes a copy of a file that the VMM wrote.
-  static void take_from_vmm(const Path& from, const Path& to, uint64_t max_bytes);
+  Size size() const { return size_; }
+  uint64_t memory_bytes() const { return size_.memory_mib << 20; }
+  // A file in the one folder that the VMM can write to. Nothing there is trusted.
+  Path output(std::string_view name) const;
+  // Publishes a copy of such a file.
+  void take_from_vmm(std::string_view name, const Path& into, uint64_t max_bytes) const;
 
  private:
   Task<> save_paused(const Path& into);
   Shim& shim_;
+  Size size_;
 };
 
 // A VMM as installed on this host.
@@ -68,12 +84,19 @@ class Engine {
   virtual std::string version() const = 0;
   // Whether the CPU's own virtualisation separates guest and host.
   virtual bool uses_kvm() const = 0;
+  // Whether it can limit the network's rate itself.
+  virtual bool limits_network() const = 0;
   // The shim must outlive the machine. Its VMM may be running already.
   virtual std::unique_ptr<Machine> machine(Shim& shim, Size size) const = 0;
 };
 
 // What every engine tells the guest's kernel.
-std::string kernel_arguments();
+std::string kernel_arguments(std::string_view more);
+// Where the VMM sees a file of its machine's folder, and one of its output folder.
+std::string jailed(std::string_view name);
+std::string jailed_output(std::string_view name);
+// For a version that starts with MAJOR.MINOR.
+bool is_older_than(std::string_view version, int major, int minor);
 
 // Fills an empty folder with what restore() needs from a snapshot.
 void copy_snapshot(const Path& snapshot, const Path& folder);

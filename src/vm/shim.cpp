@@ -37,7 +37,10 @@ Task<std::unique_ptr<Shim>> Shim::spawn(Path program, Path folder) {
 
 Task<std::unique_ptr<Shim>> Shim::find(Path folder) {
   auto socket = connect_unix(folder / wire::kShimSocketFile);
-  if (!socket) co_return nullptr;
+  if (!socket) {
+    co_await offload([&] { remove_leftover_cgroups(folder); });
+    co_return nullptr;
+  }
   wire::Channel channel(std::move(*socket), wire::Channel::Descriptors::accept);
   const auto error = co_await attempt(
       discard_result(with_timeout(10s, "the sandbox's shim", channel.call(wire::Identify{}))));
@@ -54,9 +57,16 @@ wire::Channel Shim::connect() const {
 
 Task<> Shim::stop() {
   process_.signal(SIGTERM);
-  if (co_await race(exited(), sleep_for(10s))) co_return;
-  process_.signal(SIGKILL);
-  co_await exited();
+  if (!co_await race(exited(), sleep_for(10s))) {
+    process_.signal(SIGKILL);
+    co_await exited();
+  }
+  co_await offload([&] { remove_leftover_cgroups(folder_); });
+}
+
+void remove_leftover_cgroups(const Path& folder) {
+  const std::string ledger = read_file_if_present(folder / wire::kCgroupsFile).value_or("");
+  for (const auto line : split(ledger, '\n')) remove_cgroup(line);
 }
 
 Postmortem read_postmortem(const Path& folder) {

@@ -48,6 +48,9 @@ class Shim {
   Process process_;
 };
 
+// Removes the cgroups of a shim that was killed before it could. Blocks.
+void remove_leftover_cgroups(const Path& folder);
+
 // What a shim has left in its folder about how its VMM ended. It is printable.
 struct Postmortem {
   std::string cause;

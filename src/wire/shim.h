@@ -12,6 +12,8 @@ inline constexpr std::string_view kShimLogFile = "shim.log";
 inline constexpr std::string_view kGatewayLogFile = "gateway.log";
 inline constexpr std::string_view kConsoleFile = "console.log";
 inline constexpr std::string_view kAuditFile = "audit.jsonl";
+// The folders of its cgroups, one a line, for whoever clears up after a shim that was killed.
+inline constexpr std::string_view kCgroupsFile = "cgroups";
 // Says how the VMM ended.
 inline constexpr std::string_view kExitFile = "exit";
 
@@ -27,6 +29,19 @@ struct Egress {
 };
 BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file, daemon_port))
 
+struct JailStrength {
+  bool own_uids = false;
+  bool fully_capped = false;
+  std::string caps;  // For people.
+};
+BOOST_DESCRIBE_STRUCT(JailStrength, (), (own_uids, fully_capped, caps))
+
+struct DescribeJail {
+  static constexpr std::string_view kOp = "describe_jail";
+  using Reply = JailStrength;
+};
+BOOST_DESCRIBE_STRUCT(DescribeJail, (), ())
+
 // The first call: makes the network namespace and starts the gateway, which allows nothing until it is
 // configured.
 struct Prepare {
@@ -34,8 +49,9 @@ struct Prepare {
   using Reply = Done;
   std::string gateway_program;
   Egress egress;
+  uint64_t network_mib = 0;  // A second, on the egress tap, for a VMM that cannot limit it. 0 is no limit.
 };
-BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress))
+BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress, network_mib))
 
 // Starts the VMM in its jail. Descriptors that come with the call become its 3, 4 and so on.
 struct StartVmm {
@@ -48,8 +64,13 @@ struct StartVmm {
   std::vector<std::string> host_data;  // The VMM's own files, such as firmware: read-only, at the same paths.
   bool kvm = false;
   size_t descriptors = 0;
+  uint32_t cpu_percent = 0;
+  uint64_t memory_bytes = 0;
+  uint64_t file_bytes = 0;
 };
-BOOST_DESCRIBE_STRUCT(StartVmm, (), (program, arguments, read_only, writable, host_data, kvm, descriptors))
+BOOST_DESCRIBE_STRUCT(StartVmm, (),
+                      (program, arguments, read_only, writable, host_data, kvm, descriptors, cpu_percent,
+                       memory_bytes, file_bytes))
 
 // The reply brings that many unconnected TCP sockets from inside the namespace.
 struct MakeSockets {

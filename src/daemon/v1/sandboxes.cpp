@@ -53,6 +53,8 @@ json::object sandbox_view(const store::SandboxRecord& record) {
           {"memory_mib", record.memory_mib},
           {"disk_mib", record.disk_mib},
           {"engine", record.engine},
+          {"engine_version", record.engine_version},
+          {"fallback_reason", to_json(record.fallback_reason)},
           {"isolation", isolation_name(record.kvm)},
           {"started_by", name_of(record.started_by)},
           {"remove_on_disconnect", record.remove_on_disconnect},

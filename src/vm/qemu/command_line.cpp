@@ -10,23 +10,20 @@ void add(wire::StartVmm& command, std::initializer_list<std::string> words) {
   command.arguments.insert(command.arguments.end(), words);
 }
 
-std::string jailed(std::string_view name) { return fmt::format("{}/{}", wire::kJailFolder, name); }
-
-wire::StartVmm common_command(const Installation& qemu, Size size) {
+wire::StartVmm common_command(const Setup& setup, Size size) {
+  const Installation& qemu = setup.qemu;
   wire::StartVmm command{.program = qemu.program,
-                         .read_only = {file::kImage, file::kModules, file::kMemory},
-                         .writable = {file::kDisk, kOutputFolder},
+                         .read_only = {file::kMemory},
                          .host_data = {qemu.firmware.parent_path()},
-                         .kvm = qemu.kvm,
-                         .descriptors = 1};
+                         .kvm = setup.kvm};
+  const std::string cpu =
+      setup.kvm ? "host" : setup.emulated_cpu.value_or(std::string(arch::kQemuEmulatedCpu));
   add(command, {"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"});
   add(command, {"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"});
-  add(command, {"-chardev", fmt::format("socket,id=qmp,fd={},server=on,wait=off", kQmpFd), "-mon",
-                "qmp,mode=control"});
+  add(command, {"-chardev", "socket,id=qmp,fd=3,server=on,wait=off", "-mon", "qmp,mode=control"});
   add(command, {"-machine", fmt::format("{},memory-backend=ram,suppress-vmdesc=on", arch::kQemuMachine)});
   add(command, {"-L", qemu.firmware.parent_path(), "-bios", qemu.firmware});
-  add(command, {"-accel", qemu.kvm ? "kvm" : "tcg,tb-size=256", "-cpu",
-                std::string(qemu.kvm ? "host" : arch::kQemuEmulatedCpu)});
+  add(command, {"-accel", setup.kvm ? "kvm" : "tcg,tb-size=256", "-cpu", cpu});
   add(command, {"-smp", std::to_string(size.cpus), "-m", fmt::format("{}M", size.memory_mib)});
   // A private mapping of a file opened read-only: siblings share every page that they have not written.
   add(command,
@@ -38,7 +35,11 @@ wire::StartVmm common_command(const Installation& qemu, Size size) {
   add(command, {"-global", "virtio-mmio.force-legacy=false"});
 
   for (const std::string name : {file::kImage, file::kModules, file::kDisk}) {
-    const char* access = name == file::kDisk ? "cache=writeback,discard=unmap,werror=report" : "readonly=on";
+    const std::string access =
+        name == file::kDisk
+            ? fmt::format("cache=writeback,discard=unmap,werror=report,throttling.bps-total={}",
+                          setup.limits.disk_mib << 20)
+            : "readonly=on";
     add(command, {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,{}", name,
                                         jailed(name), access)});
     add(command, {"-device", "virtio-blk-device,drive=" + name});
@@ -53,18 +54,19 @@ wire::StartVmm common_command(const Installation& qemu, Size size) {
 
 }  // namespace
 
-wire::StartVmm boot_command(const Installation& qemu, Size size, uint64_t cycle_counter_khz) {
-  wire::StartVmm command = common_command(qemu, size);
+wire::StartVmm boot_command(const Setup& setup, Size size, uint64_t cycle_counter_khz) {
+  wire::StartVmm command = common_command(setup, size);
   command.read_only.insert(command.read_only.end(), {file::kKernel, file::kInitramfs});
-  std::string arguments = kernel_arguments();
+  std::string arguments = kernel_arguments(arch::kQemuReboot);
   // An emulated guest reads the host's counter, and calibrating that against emulated timers can hang.
-  if (!qemu.kvm) arguments += fmt::format(" tsc_early_khz={} tsc=reliable no_timer_check", cycle_counter_khz);
+  if (!setup.kvm)
+    arguments += fmt::format(" tsc_early_khz={} tsc=reliable no_timer_check", cycle_counter_khz);
   add(command, {"-kernel", jailed(file::kKernel), "-initrd", jailed(file::kInitramfs), "-append", arguments});
   return command;
 }
 
-wire::StartVmm restore_command(const Installation& qemu, Size size) {
-  wire::StartVmm command = common_command(qemu, size);
+wire::StartVmm restore_command(const Setup& setup, Size size) {
+  wire::StartVmm command = common_command(setup, size);
   command.read_only.emplace_back(file::kState);
   add(command, {"-S", "-incoming", "defer"});
   return command;

@@ -5,7 +5,6 @@
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/sockets.h"
-#include "base/units.h"
 #include "vm/qemu/command_line.h"
 #include "vm/qemu/dirty_pages.h"
 #include "vm/qemu/qmp.h"
@@ -42,24 +41,22 @@ Task<uint64_t> measure_cycle_counter_khz() {
 
 class QemuMachine final : public Machine {
  public:
-  QemuMachine(Shim& shim, Installation qemu, Size size)
-      : Machine(shim), qemu_(std::move(qemu)), size_(size) {}
+  QemuMachine(Shim& shim, Setup setup, Size size) : Machine(shim, size), setup_(std::move(setup)) {}
 
   Task<> boot() override {
     // A boot maps a file of zeros, so that its first capture works like any other.
     co_await offload([&] {
-      make_sparse_file(folder() / file::kMemory, size_.memory_mib * kMiB);
+      make_sparse_file(folder() / file::kMemory, memory_bytes());
       fs::permissions(folder() / file::kMemory, fs::perms(0444));
     });
-    co_await start(boot_command(qemu_, size_, co_await measure_cycle_counter_khz()));
+    co_await start(boot_command(setup_, size(), co_await measure_cycle_counter_khz()));
   }
 
   Task<> restore() override {
-    co_await start(restore_command(qemu_, size_));
+    co_await start(restore_command(setup_, size()));
     co_await execute("migrate-set-capabilities",
                      R"({"capabilities":[{"capability":"events","state":true}]})");
-    co_await execute("migrate-incoming",
-                     fmt::format(R"({{"uri":"file:{}/{}"}})", wire::kJailFolder, file::kState));
+    co_await execute("migrate-incoming", fmt::format(R"({{"uri":"file:{}"}})", jailed(file::kState)));
     co_await qmp_->wait_for_migration();
     co_await resume();
   }
@@ -69,11 +66,8 @@ class QemuMachine final : public Machine {
 
  private:
   Task<> start(wire::StartVmm command) {
-    Fd listener = co_await offload([&] {
-      fs::create_directory(folder() / kOutputFolder);
-      return listen_unix(folder() / kQmpSocket);
-    });
-    co_await shim().call(command, wire::attach(std::move(listener)));
+    Fd listener = co_await offload([&] { return listen_unix(folder() / kQmpSocket); });
+    co_await start_vmm(std::move(command), wire::attach(std::move(listener)));
     qmp_ = co_await Qmp::connect(folder() / kQmpSocket);
   }
 
@@ -88,54 +82,54 @@ class QemuMachine final : public Machine {
 
   Task<> save(const Path& into) override {
     // Despite its name this needs no Xen. It is the one command that saves the devices without RAM.
-    co_await execute("xen-save-devices-state", fmt::format(R"({{"filename":"{}/{}/{}","live":false}})",
-                                                           wire::kJailFolder, kOutputFolder, file::kState));
+    co_await execute("xen-save-devices-state",
+                     fmt::format(R"({{"filename":"{}","live":false}})", jailed_output(file::kState)));
     auto files = co_await shim().fetch(wire::OpenVmmMemory{}, 3);
     const ProcessMemory memory{std::move(files[0]), std::move(files[1]), std::move(files[2])};
     co_await offload([&] {
-      take_from_vmm(folder() / kOutputFolder / file::kState, into / file::kState, 64 * kMiB);
       write_dirty_pages(memory, folder() / file::kMemory, open_file(into / file::kMemory, O_WRONLY).get());
     });
   }
 
-  Installation qemu_;
-  Size size_;
+  Setup setup_;
   std::unique_ptr<Qmp> qmp_;
 };
 
 class QemuEngine final : public Engine {
  public:
-  explicit QemuEngine(Installation qemu) : qemu_(std::move(qemu)) {}
+  explicit QemuEngine(Setup setup) : setup_(std::move(setup)) {}
 
-  std::string name() const override { return qemu_.kvm ? "qemu-kvm" : "qemu-emulated"; }
-  std::string version() const override { return qemu_.version; }
-  bool uses_kvm() const override { return qemu_.kvm; }
+  std::string name() const override { return std::string(setup_.kvm ? kKvmName : kEmulatedName); }
+  // Saved state loads only into the same model of CPU.
+  std::string version() const override {
+    return setup_.qemu.version + (!setup_.kvm && setup_.emulated_cpu ? " as " + *setup_.emulated_cpu : "");
+  }
+  bool uses_kvm() const override { return setup_.kvm; }
+  bool limits_network() const override { return false; }
   std::unique_ptr<Machine> machine(Shim& shim, Size size) const override {
-    return std::make_unique<QemuMachine>(shim, qemu_, size);
+    return std::make_unique<QemuMachine>(shim, setup_, size);
   }
 
  private:
-  Installation qemu_;
+  Setup setup_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> find_engine(bool kvm) {
+std::unique_ptr<Engine> make_engine(Setup setup) { return std::make_unique<QemuEngine>(std::move(setup)); }
+
+Installation find_installation() {
   constexpr std::string_view kFix = "install qemu-system-x86 (on Debian 12, from bookworm-backports)";
   const auto program = find_program(arch::kQemuProgram);
   if (!program) fail(Code::wrong_state, "QEMU is not installed: {}", kFix);
-  Installation qemu{.program = fs::canonical(*program), .kvm = kvm};
+  Installation qemu{.program = fs::canonical(*program)};
 
   // "QEMU emulator version 10.0.2 (Debian ...)"
   const std::string banner = run_tool({*program, "--version"});
   const std::string_view line = cut(banner, '\n').before;
   qemu.version = line.substr(std::min(line.find_first_of("0123456789"), line.size()));
-  const auto numbers = split(qemu.version, '.');
-  const auto number = [&](size_t i) {
-    return i < numbers.size() ? parse_integer<int>(numbers[i]).value_or(0) : 0;
-  };
   // Older ones open the shared memory file for writing, which would let one VMM alter its siblings.
-  if (std::pair(number(0), number(1)) < std::pair(8, 2)) {
+  if (is_older_than(qemu.version, 8, 2)) {
     fail(Code::wrong_state, "QEMU {} is too old, and 8.2 or later is needed: {}", qemu.version, kFix);
   }
 
@@ -146,7 +140,7 @@ std::unique_ptr<Engine> find_engine(bool kvm) {
   }
   if (qemu.firmware.empty())
     fail(Code::wrong_state, "QEMU's {} is missing: install qemu-system-data", arch::kQemuFirmware);
-  return std::make_unique<QemuEngine>(std::move(qemu));
+  return qemu;
 }
 
 }  // namespace airlock::vm::qemu

@@ -1,0 +1,64 @@
+#include "image/firecracker_release.h"
+
+#include "base/arch.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "base/x509.h"
+#include "sandbox/firecrackers.h"
+
+namespace airlock::image {
+
+void download_firecracker(const store::Layout& layout, const FirecrackerSource& source) {
+  const std::string url = source.url.value_or(fmt::format(
+      "https://github.com/firecracker-microvm/firecracker/releases/download/v{0}/firecracker-v{0}-{1}.tgz",
+      arch::kFirecrackerVersion, arch::kName));
+  const std::string expected = to_lower(source.sha256.value_or(std::string(arch::kFirecrackerSha256)));
+  const Fd lock = lock_file(layout.setup_lock());
+  const auto scratch = OwnedFolder::temporary(layout.setup_scratch());
+  const Path archive = scratch.path() / "release.tgz";
+
+  try {
+    run_tool({"curl",
+              "--silent",
+              "--show-error",
+              "--fail",
+              "--location",
+              "--globoff",
+              "--proto",
+              "=http,https,file",
+              "--connect-timeout",
+              "30",
+              "--speed-limit",
+              "1000",
+              "--speed-time",
+              "60",
+              "--max-filesize",
+              "200M",
+              "--output",
+              archive,
+              "--url",
+              url});
+  } catch (const Error& error) {
+    fail(Code::unreachable, "cannot download Firecracker: {}", error.what());
+  }
+  if (const std::string actual = sha256_of_file(archive); actual != expected) {
+    fail(Code::bad_peer, "the Firecracker download was discarded: its SHA-256 is {}, and should be {}",
+         actual, printable(expected));
+  }
+
+  const Path program = scratch.path() / "firecracker";
+  write_file(program,
+             run_tool({"tar", "--extract", "--gzip", "--to-stdout", "-f", archive, "--wildcards",
+                       fmt::format("*/firecracker-v*-{}", arch::kName)}),
+             0700);
+  store::Catalog catalog(layout.catalog());
+  sandbox::install_firecracker(layout, catalog, program);
+}
+
+bool has_firecracker(const store::Layout& layout) {
+  store::Catalog catalog(layout.catalog());
+  const auto name = sandbox::installed_firecracker(catalog);
+  return name && fs::exists(layout.firecracker(*name));
+}
+
+}  // namespace airlock::image

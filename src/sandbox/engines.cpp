@@ -1,0 +1,151 @@
+#include "sandbox/engines.h"
+
+#include <algorithm>
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/x509.h"
+#include "sandbox/firecrackers.h"
+#include "vm/firecracker/firecracker.h"
+#include "vm/qemu/qemu.h"
+
+namespace airlock::sandbox {
+namespace {
+
+// A map from trial_key() to why the trial failed, which is empty if it passed.
+constexpr const char* kVerdictsSetting = "engine_trials";
+
+StringMap load_verdicts(store::Catalog& catalog) {
+  return decode<StringMap>(catalog.host_setting(kVerdictsSetting).value_or("{}"));
+}
+
+std::string trial_key(const vm::Engine& engine, const std::string& guest_kernel) {
+  utsname host{};
+  ::uname(&host);
+  return sha256(join({engine.name(), engine.version(), guest_kernel, host.release, host_cpu()}, "\n"))
+      .substr(0, 16);
+}
+
+void require_kvm_device() {
+  if (::access("/dev/kvm", R_OK | W_OK) == 0) return;
+  fail(Code::wrong_state, "{}",
+       errno == ENOENT ? "this host has no /dev/kvm"
+                       : "this user may not open /dev/kvm, which the group kvm usually may");
+}
+
+}  // namespace
+
+EngineOptions EngineOptions::from_environment() {
+  return {.engine = environment_variable("AIRLOCK_ENGINE"),
+          .firecracker = environment_variable("AIRLOCK_FIRECRACKER")};
+}
+
+Engines::Engines(const store::Layout& layout, store::Catalog& catalog, const EngineOptions& options)
+    : catalog_(catalog), options_(options) {
+  const auto consider = [&](std::string_view name, const std::function<std::unique_ptr<vm::Engine>()>& find) {
+    Candidate& candidate = candidates_.emplace_back(Candidate{.name = std::string(name)});
+    try {
+      if (name != vm::qemu::kEmulatedName) require_kvm_device();
+      candidate.engine = find();
+    } catch (const Error& error) {
+      candidate.obstacle = error.what();
+    }
+  };
+  // A binary that the operator named must not be passed over in silence.
+  const auto firecracker =
+      options.firecracker ? keep_firecracker(layout, *options.firecracker) : installed_firecracker(catalog);
+  consider(vm::firecracker::kEngineName, [&] {
+    if (!firecracker)
+      fail(Code::wrong_state, "it is not installed, which airlock setup does where KVM works");
+    return vm::firecracker::make_engine(layout.firecracker(*firecracker), *firecracker, options.limits);
+  });
+  std::optional<vm::qemu::Installation> qemu;
+  for (const bool kvm : {true, false}) {
+    consider(kvm ? vm::qemu::kKvmName : vm::qemu::kEmulatedName, [&] {
+      if (!qemu) qemu = vm::qemu::find_installation();
+      return vm::qemu::make_engine({*qemu, kvm, options.emulated_cpu, options.limits});
+    });
+  }
+  if (options.engine && options.require_kvm && !named(*options.engine).uses_kvm()) {
+    fail(Code::invalid_request, "--require-kvm rules out the engine {}", *options.engine);
+  }
+  known_choice("");
+}
+
+const vm::Engine& Engines::named(const std::string& name) const {
+  const auto found = std::ranges::find(candidates_, name, &Candidate::name);
+  if (found == candidates_.end())
+    fail(Code::invalid_request, "there is no engine {}: choose firecracker, qemu-kvm or qemu-emulated",
+         quote(name));
+  if (!found->engine) fail(Code::wrong_state, "the engine {} cannot be used: {}", name, found->obstacle);
+  return *found->engine;
+}
+
+EngineChoice Engines::decide(const std::string& guest_kernel, const vm::Engine*& untried) {
+  if (options_.engine) return {&named(*options_.engine)};
+  const StringMap verdicts = load_verdicts(catalog_);
+  std::vector<std::string> reasons;
+  for (const auto& candidate : candidates_) {
+    std::string obstacle = candidate.obstacle;
+    if (candidate.engine && candidate.engine->uses_kvm()) {
+      const auto verdict = verdicts.find(trial_key(*candidate.engine, guest_kernel));
+      if (verdict == verdicts.end()) {
+        untried = candidate.engine.get();
+        return {};
+      }
+      obstacle = verdict->second;
+    } else if (options_.require_kvm && candidate.engine) {
+      obstacle = "--require-kvm rules it out";
+    }
+    if (obstacle.empty()) return {candidate.engine.get(), join(reasons, "; ")};
+    reasons.push_back(candidate.name + ": " + obstacle);
+  }
+  fail(Code::wrong_state, "no engine can run sandboxes here. {}", join(reasons, "; "));
+}
+
+EngineChoice Engines::known_choice(const std::string& guest_kernel) {
+  const vm::Engine* untried = nullptr;
+  return decide(guest_kernel, untried);
+}
+
+Task<EngineChoice> Engines::choose(std::string guest_kernel, Trial trial) {
+  const auto turn = co_await choosing_.lock();
+  while (!choice_) {
+    const vm::Engine* untried = nullptr;
+    const EngineChoice choice = co_await offload([&] { return decide(guest_kernel, untried); });
+    if (untried == nullptr) {
+      choice_ = choice;
+      if (!choice.passed_over.empty())
+        report(fmt::format("falling back to the engine {}. {}", choice.engine->name(), choice.passed_over));
+      break;
+    }
+    const auto error = co_await attempt(trial(*untried));
+    // That says nothing about the engine.
+    if (error && error->code() == Code::disk_full) throw Error(*error);
+    co_await offload([&] {
+      StringMap verdicts = load_verdicts(catalog_);
+      verdicts[trial_key(*untried, guest_kernel)] =
+          error ? fmt::format("its trial boot failed ({})", cut(error->what(), '\n').before) : "";
+      catalog_.set_host_setting(kVerdictsSetting, encode(verdicts));
+    });
+  }
+  co_return *choice_;
+}
+
+void Engines::forget_verdicts(store::Catalog& catalog) { catalog.set_host_setting(kVerdictsSetting, "{}"); }
+
+void Engines::copy_verdicts(store::Catalog& from, store::Catalog& to) {
+  to.set_host_setting(kVerdictsSetting, encode(load_verdicts(from)));
+}
+
+std::string host_cpu() {
+  const std::string info = read_file("/proc/cpuinfo");
+  for (const auto line : split(info, '\n')) {
+    if (line.starts_with("model name")) return std::string(trim(cut(line, ':').after.value_or("")));
+  }
+  return "";
+}
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,66 @@
+// Which engine runs sandboxes: Firecracker where KVM really works, else QEMU with KVM, else an emulated CPU.
+//
+// /dev/kvm can open and still run no guest. So an engine that uses it must first pass a trial boot, whose
+// verdict is kept in the catalog until the host's kernel or CPU, the engine or the guest's kernel changes.
+#pragma once
+
+#include "store/catalog.h"
+#include "store/layout.h"
+#include "vm/machine.h"
+
+namespace airlock::sandbox {
+
+struct EngineOptions {
+  // What AIRLOCK_ENGINE and AIRLOCK_FIRECRACKER say.
+  static EngineOptions from_environment();
+
+  std::optional<std::string> engine;  // Use this one, without a trial.
+  std::optional<Path> firecracker;    // Instead of the one that `airlock setup` installed.
+  bool require_kvm = false;
+  std::optional<std::string> emulated_cpu;
+  vm::RateLimits limits;
+};
+
+struct EngineChoice {
+  const vm::Engine* engine = nullptr;
+  std::string passed_over;  // Why not a better one; empty if there is none, or the operator chose.
+};
+
+class Engines {
+ public:
+  // Boots a guest, and throws if it does not come up.
+  using Trial = std::function<Task<>(const vm::Engine&)>;
+
+  // Blocks while it examines what is installed. Throws if the options leave no engine to try.
+  Engines(const store::Layout& layout, store::Catalog& catalog, const EngineOptions& options);
+
+  // Runs the trials that are needed, once. Throws if no engine is left.
+  Task<EngineChoice> choose(std::string guest_kernel, Trial trial);
+  // The same from kept verdicts alone, so it blocks. The engine is null if a trial is still needed.
+  EngineChoice known_choice(const std::string& guest_kernel);
+  // For a sandbox that an earlier daemon started. Throws if that engine is no longer installed.
+  const vm::Engine& named(const std::string& name) const;
+
+  static void forget_verdicts(store::Catalog& catalog);
+  static void copy_verdicts(store::Catalog& from, store::Catalog& to);
+
+ private:
+  struct Candidate {
+    std::string name;
+    std::unique_ptr<vm::Engine> engine;
+    std::string obstacle;  // Why there is no engine.
+  };
+  // Also returns, in `untried`, the engine whose trial comes next.
+  EngineChoice decide(const std::string& guest_kernel, const vm::Engine*& untried);
+
+  store::Catalog& catalog_;
+  EngineOptions options_;
+  std::vector<Candidate> candidates_;  // Best first.
+  AsyncMutex choosing_;
+  std::optional<EngineChoice> choice_;
+};
+
+// The model of the host's CPU.
+std::string host_cpu();
+
+}  // namespace airlock::sandbox

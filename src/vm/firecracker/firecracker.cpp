@@ -1,0 +1,164 @@
+#include "vm/firecracker/firecracker.h"
+
+#include "base/arch.h"
+#include "base/files.h"
+#include "base/units.h"
+#include "vm/firecracker/api.h"
+#include "wire/machine_layout.h"
+
+namespace airlock::vm::firecracker {
+namespace {
+
+constexpr const char* kApiSocket = "api.sock";
+// The guest's memory as it was when Firecracker last cleared its log of dirty pages. The VMM never sees this
+// file. It is removed before that log is touched and put back only on success, so after any failure or crash
+// it is missing, and the next capture is a full one.
+constexpr const char* kCaptureBase = "capture-base";
+
+json::object rate_limiter(uint64_t mib_per_second) {
+  // Refilled in tenths, so that a pause does not earn a long burst.
+  return {{"bandwidth", json::object{{"size", mib_per_second * kMiB / 10}, {"refill_time", 100}}}};
+}
+
+class FirecrackerMachine final : public Machine {
+ public:
+  FirecrackerMachine(Shim& shim, Path program, Size size, RateLimits limits)
+      : Machine(shim, size), program_(std::move(program)), limits_(limits), api_(output(kApiSocket)) {}
+
+  Task<> boot() override {
+    co_await offload([&] { make_sparse_file(folder() / kCaptureBase, memory_bytes()); });
+    co_await start({file::kKernel, file::kInitramfs});
+    co_await api_.put(
+        "/machine-config",
+        {{"vcpu_count", size().cpus}, {"mem_size_mib", size().memory_mib}, {"track_dirty_pages", true}});
+    co_await api_.put("/boot-source", {{"kernel_image_path", jailed(file::kKernel)},
+                                       {"initrd_path", jailed(file::kInitramfs)},
+                                       {"boot_args", kernel_arguments(arch::kFirecrackerReboot)}});
+    for (const std::string name : {file::kImage, file::kModules, file::kDisk}) {
+      const bool writable = name == file::kDisk;
+      // Only Writeback passes a guest's fsync on to the host's disk.
+      co_await api_.put("/drives/" + name, {{"drive_id", name},
+                                            {"path_on_host", jailed(name)},
+                                            {"is_root_device", false},
+                                            {"is_read_only", !writable},
+                                            {"cache_type", writable ? "Writeback" : "Unsafe"}});
+    }
+    for (const auto& link : {wire::kEgressLink, wire::kControlLink}) {
+      co_await api_.put(fmt::format("/network-interfaces/{}", link.tap),
+                        {{"iface_id", link.tap}, {"host_dev_name", link.tap}, {"guest_mac", link.guest_mac}});
+    }
+    // The balloon is never inflated. It is there so that memory which the guest frees goes back to the host.
+    co_await api_.put("/balloon",
+                      {{"amount_mib", 0}, {"deflate_on_oom", true}, {"free_page_reporting", true}});
+    co_await api_.put("/actions", {{"action_type", "InstanceStart"}});
+    co_await limit_rates();
+  }
+
+  Task<> restore() override {
+    co_await offload([&] { share_file(folder() / file::kMemory, folder() / kCaptureBase); });
+    co_await start({file::kMemory, file::kState});
+    const json::object memory{{"backend_type", "File"}, {"backend_path", jailed(file::kMemory)}};
+    co_await api_.put(
+        "/snapshot/load",
+        {{"snapshot_path", jailed(file::kState)}, {"mem_backend", memory}, {"track_dirty_pages", true}});
+    co_await limit_rates();
+    co_await resume();
+  }
+
+  Task<> pause() override { return api_.patch("/vm", {{"state", "Paused"}}); }
+  Task<> resume() override { return api_.patch("/vm", {{"state", "Resumed"}}); }
+
+ private:
+  Task<> start(std::vector<std::string> files) {
+    wire::StartVmm command{.program = program_,
+                           .arguments = {"--api-sock", jailed_output(kApiSocket), "--level", "Warn"},
+                           .read_only = std::move(files),
+                           .kvm = true};
+    co_await start_vmm(std::move(command), {});
+    co_await api_.wait_until_listening();
+  }
+
+  // Always, since a snapshot remembers the limits that it was made under. A size of 0 lifts one.
+  Task<> limit_rates() {
+    co_await api_.patch(fmt::format("/drives/{}", file::kDisk),
+                        {{"drive_id", file::kDisk}, {"rate_limiter", rate_limiter(limits_.disk_mib)}});
+    const json::object network = rate_limiter(limits_.network_mib);
+    co_await api_.patch(
+        fmt::format("/network-interfaces/{}", wire::kEgressLink.tap),
+        {{"iface_id", wire::kEgressLink.tap}, {"rx_rate_limiter", network}, {"tx_rate_limiter", network}});
+  }
+
+  // Firecracker merges a Diff into a file that already has the memory's size.
+  Task<> prepare_capture(const Path&) override {
+    diff_ = co_await offload([&] {
+      const Path draft = folder() / "capture-draft";
+      for (const Path& leftover : {draft, output(file::kMemory), output(file::kState)}) fs::remove(leftover);
+      if (!fs::exists(folder() / kCaptureBase)) return false;
+      // Prepared outside the VMM's folder, where it cannot swap the file for a link.
+      clone_file(folder() / kCaptureBase, draft);
+      sync_path(draft);
+      fs::permissions(draft, fs::perms(0666));
+      fs::rename(draft, output(file::kMemory));
+      fs::remove(folder() / kCaptureBase);
+      return true;
+    });
+  }
+
+  Task<> save(const Path&) override {
+    return api_.put("/snapshot/create", {{"snapshot_type", diff_ ? "Diff" : "Full"},
+                                         {"snapshot_path", jailed_output(file::kState)},
+                                         {"mem_file_path", jailed_output(file::kMemory)}});
+  }
+
+  void finish_capture(const Path& into) override {
+    take_from_vmm(file::kMemory, into, memory_bytes());
+    if (fs::file_size(into / file::kMemory) != memory_bytes())
+      fail(Code::bad_peer, "Firecracker wrote too little memory");
+    share_file(into / file::kMemory, folder() / kCaptureBase);
+  }
+
+  Path program_;
+  RateLimits limits_;
+  Api api_;
+  bool diff_ = false;
+};
+
+class FirecrackerEngine final : public Engine {
+ public:
+  FirecrackerEngine(Path program, std::string version, RateLimits limits)
+      : program_(std::move(program)), version_(std::move(version)), limits_(limits) {}
+
+  std::string name() const override { return std::string(kEngineName); }
+  std::string version() const override { return version_; }
+  bool uses_kvm() const override { return true; }
+  bool limits_network() const override { return true; }
+  std::unique_ptr<Machine> machine(Shim& shim, Size size) const override {
+    return std::make_unique<FirecrackerMachine>(shim, program_, size, limits_);
+  }
+
+ private:
+  Path program_;
+  std::string version_;
+  RateLimits limits_;
+};
+
+}  // namespace
+
+std::string version_of(const Path& program) {
+  constexpr std::string_view kBanner = "Firecracker v";
+  const std::string output = run_tool({program, "--version"});
+  const std::string_view line = trim(cut(output, '\n').before);
+  if (!line.starts_with(kBanner) || !is_word(line.substr(kBanner.size()), ".-"))
+    fail(Code::invalid_request, "{} is not Firecracker", program.native());
+  std::string version(line.substr(kBanner.size()));
+  // The first with free-page reporting.
+  if (is_older_than(version, 1, 14))
+    fail(Code::wrong_state, "Firecracker {} is too old, and 1.14 or later is needed", version);
+  return version;
+}
+
+std::unique_ptr<Engine> make_engine(Path program, std::string version, RateLimits limits) {
+  return std::make_unique<FirecrackerEngine>(std::move(program), std::move(version), limits);
+}
+
+}  // namespace airlock::vm::firecracker
