@@ -18,6 +18,12 @@ def eventually(condition, seconds=60):
     return value
 
 
+def findings(airlock):
+    """The doctor's exit status, and its findings by topic."""
+    result = airlock.attempt("doctor", "--json")
+    return result.returncode, {finding["topic"]: finding for finding in json.loads(result.stdout)}
+
+
 def processes():
     """Maps each living process to its parent and its command line."""
     found = {}
@@ -84,7 +90,7 @@ class Sandbox:
         return pid
 
     def vmm(self):
-        return self.pid_of("qemu-system")
+        return self.pid_of("qemu-system", "firecracker")
 
 
 class Terminal:

@@ -1,6 +1,5 @@
 """Set-up, the doctor, the daemon's flags, and the project's own scripts."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -10,12 +9,9 @@ import pytest
 import check_includes
 from lab.airlock import ROOT, SEED, Airlock
 from lab.network import DNS
-from support import Sandbox, processes
+from support import Sandbox, findings, processes
 
-
-def findings(airlock):
-    result = airlock.attempt("doctor", "--json")
-    return result.returncode, {finding["topic"]: finding for finding in json.loads(result.stdout)}
+pytestmark = pytest.mark.host_only
 
 
 def test_before_setup_everything_points_to_it(tmp_path):
@@ -31,12 +27,11 @@ def test_before_setup_everything_points_to_it(tmp_path):
 def test_setup_is_safe_to_repeat(fresh):
     sandbox = Sandbox(fresh)
     before = sorted(fresh.home.glob("data/*/*"))
-    fresh("setup")
+    fresh("setup", "--no-firecracker")
     assert sorted(fresh.home.glob("data/*/*")) == before
     assert sandbox.sh("echo alive") == "alive\n"
     status, report = findings(fresh)
-    assert (status, report["daemon"]["detail"]) == (0, "running")
-    assert report["engine"]["detail"].startswith(sandbox.inspect()["engine"])
+    assert (status, report["daemon"]["detail"]) == (0, "running, with the engine " + sandbox.inspect()["engine"])
 
 
 def test_a_failed_rebuild_keeps_the_old_template(fresh):
@@ -50,6 +45,7 @@ def test_doctor_names_the_fix_for_an_old_qemu(fresh, tmp_path):
     (tmp_path / "qemu-system-x86_64").write_text("#!/bin/sh\necho QEMU emulator version 7.2.1\n")
     (tmp_path / "qemu-system-x86_64").chmod(0o755)
     broken = Airlock(fresh.home)
+    broken.env["AIRLOCK_ENGINE"] = "qemu-emulated"
     broken.env["PATH"] = f"{tmp_path}:{broken.env['PATH']}"
     status, report = findings(broken)
     assert (status, "7.2.1 is too old" in report["engine"]["detail"]) == (1, True)

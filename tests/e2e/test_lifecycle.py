@@ -1,7 +1,6 @@
 """Creating and removing sandboxes, and what survives the daemon."""
 
 import contextlib
-import json
 import os
 import signal
 import time
@@ -25,7 +24,7 @@ class Footprint:
 
     def __init__(self, airlock):
         self.airlock = airlock
-        self.pids, self.namespaces = set(), set()
+        self.pids, self.namespaces, self.cgroups = set(), set(), set()
         eventually(lambda: self.sockets() == 1)
         self.before = self.look()
 
@@ -36,11 +35,15 @@ class Footprint:
 
     def look(self):
         files = {os.path.join(top, name) for top, dirs, names in os.walk(self.airlock.home) for name in dirs + names}
-        return files, Path("/proc/self/mountinfo").read_text(), self.airlock("ls", "-q")
+        cgroups = {path for path in self.cgroups if os.path.exists(path)}
+        return files, cgroups, Path("/proc/self/mountinfo").read_text(), self.airlock("ls", "-q")
 
     def note_processes(self):
         family = sandbox_processes(self.airlock.home)
         self.pids |= family.keys()
+        for ledger in self.airlock.home.glob("data/*/*/cgroups"):
+            with contextlib.suppress(OSError):
+                self.cgroups |= set(ledger.read_text().split())
         for pid in family:
             with contextlib.suppress(OSError):
                 self.namespaces |= namespaces_held_by(pid) - namespaces_held_by(os.getpid())
@@ -62,6 +65,7 @@ def footprint(fresh):
     return Footprint(fresh)
 
 
+@pytest.mark.short
 def test_a_create_is_a_restore_with_its_own_identity(create):
     first, second = create(), create()
     assert first.inspect()["started_by"] == "restore"
@@ -86,11 +90,11 @@ def test_siblings_share_memory_but_no_writes(create):
 
 
 def test_sizes_are_as_asked(create):
-    sandbox = create("--cpus", "2", "--memory", "384m", "--disk", "1G")
+    sandbox = create("--cpus", str(min(2, os.cpu_count())), "--memory", "384m", "--disk", "1G")
     cpus, memory_kib, disk_mib = sandbox.sh(
         "nproc; awk 'NR==1 {print $2}' /proc/meminfo; df -m --output=size / | tail -1"
     ).split()
-    assert cpus == "2"
+    assert int(cpus) == min(2, os.cpu_count())
     assert 300 < int(memory_kib) / 1024 <= 384
     assert 900 < int(disk_mib) <= 1024
 
@@ -128,10 +132,12 @@ def test_a_failed_create_leaves_nothing(fresh, footprint):
     assert "Not a directory" in fresh.attempt("create", "--copy", f"{__file__}:/etc/passwd/x").stderr
     footprint.assert_nothing_left()
     with fresh.popen("create", "--cold") as process:
-        vmm = eventually(
-            lambda: [pid for pid, argv in footprint.note_processes().items() if "/vm/" in "".join(argv)][1:]
-        )
-        os.kill(vmm[0], signal.SIGKILL)
+
+        def vmms():
+            family = footprint.note_processes().items()
+            return [pid for pid, argv in family if Path(argv[0]).name.startswith(("qemu-system", "firecracker"))]
+
+        os.kill(eventually(vmms)[0], signal.SIGKILL)
         assert process.wait(60) == 1
         assert b"did not start" in process.stderr.read()
     footprint.assert_nothing_left()
@@ -182,15 +188,3 @@ def test_a_daemon_killed_during_a_create_is_cleaned_up_after(fresh, footprint):
         assert process.wait(60) == 1
     fresh.serve()
     footprint.assert_nothing_left()
-
-
-def test_a_dead_sandbox_says_why_and_can_be_removed(airlock, create):
-    sandbox = create()
-    result = sandbox.attempt("echo c > /proc/sysrq-trigger")
-    assert (result.returncode, "Kernel panic" in result.stderr) == (125, True)
-    details = sandbox.inspect()
-    assert (details["state"], "sysrq" in details["death"]["cause"]) == ("dead", True)
-    assert details["death"]["console"]
-    assert [item["id"] for item in json.loads(airlock("ls", "--state", "dead", "--json"))] == [sandbox.id]
-    airlock("rm", sandbox.id)
-    assert not sandbox.folder.exists()

@@ -50,6 +50,7 @@ def search_memory(pid, needles):
     return found
 
 
+@pytest.mark.short
 def test_the_main_job(airlock, token, world):
     urls = ["https://api.example.com/user", "https://evil.example.net/"]
     task = ["--copy", f"{ROOT}/examples/task:/task", "--", "python3", "/task/agent.py", *urls]

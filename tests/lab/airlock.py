@@ -42,7 +42,7 @@ class Child(subprocess.Popen):  # type: ignore[type-arg]
 class Airlock:
     def __init__(self, home: Path) -> None:
         self.home = home
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith("AIRLOCK_")}
+        self.env = {name: value for name, value in os.environ.items() if name not in ("AIRLOCK_URL", "AIRLOCK_API_KEY")}
         self.env["AIRLOCK_HOME"] = str(home)
         self.daemon: subprocess.Popen[bytes] | None = None
 
@@ -86,10 +86,10 @@ class Airlock:
         except OSError:
             return False
 
-    def serve(self, *flags: str) -> None:
+    def serve(self, *flags: str, **options: Any) -> None:
         with open(self.home / "daemon.log", "ab") as log:
-            self.daemon = self.popen("serve", *flags, stdout=log, stderr=log)
-        deadline = time.monotonic() + 60
+            self.daemon = self.popen("serve", *flags, stdout=log, stderr=log, **options)
+        deadline = time.monotonic() + 120
         while not self.is_listening():
             if self.daemon.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError("the daemon did not start:\n" + (self.home / "daemon.log").read_text())

@@ -1,0 +1,55 @@
+"""What every engine must do alike, below the API."""
+
+import json
+import subprocess
+import time
+
+import pytest
+
+from lab.airlock import PROGRAM
+from support import Sandbox, eventually, proc_field
+
+
+@pytest.mark.short
+def test_captures_are_right_also_after_one_has_failed(fresh):
+    result = json.loads(subprocess.check_output([PROGRAM.with_name("capture-sequence")], env=fresh.env))
+    assert "disk: File exists" in result["failure"]
+    assert result["actual"] == result["expected"]
+    assert sorted(len(sums.splitlines()) for sums in result["actual"].values()) == [4, 8, 10, 12]
+
+
+def test_a_snapshot_records_what_made_it(box, airlock):
+    details = box.inspect()
+    (manifest,) = [json.loads(path.read_text()) for path in airlock.home.glob("data/boot/*/manifest.json")]
+    assert (manifest["engine"], manifest["engine_version"]) == (details["engine"], details["engine_version"])
+    assert manifest["kernel"].startswith(box.sh("uname -r").strip())
+    assert manifest["cpu"]
+    assert details["isolation"] == ("jail" if details["engine"] == "qemu-emulated" else "hardware")
+    assert details["engine"] == airlock.env.get("AIRLOCK_ENGINE", details["engine"])
+
+
+def test_a_guests_fsync_reaches_the_hosts_file(box):
+    box.sh("echo durable-$((6 * 7)) > /root/note; sync /root/note")
+    assert subprocess.run(["grep", "-qa", "-m1", "durable-42", box.folder / "disk"]).returncode == 0
+    # A disk that says "write through" is never sent a flush.
+    assert "write back" in box.sh("for d in /sys/block/vd*; do [ $(cat $d/ro) = 1 ] || cat $d/queue/write_cache; done")
+
+
+def test_rate_limits_hold_a_restored_guest_back(fresh, world):
+    """These are lower bounds on time, which a slow machine cannot fail."""
+    fresh.serve(*world.serve_flags(), "--disk-rate", "1M", "--network-rate", "1M")
+    sandbox = Sandbox(fresh, "--allow", "api.example.com")
+    download = "curl -sSf -o /dev/null 'http://api.example.com/bytes?count=12000000'"
+    for script in ("dd if=/dev/zero of=/root/f bs=256k count=48 conv=fsync", download):
+        start = time.monotonic()
+        sandbox.sh(script)
+        assert time.monotonic() - start > 8
+
+
+def test_memory_that_the_guest_frees_goes_back_to_the_host(box):
+    if box.inspect()["engine"] != "firecracker":
+        pytest.skip("QEMU cannot give back memory that is mapped from a read-only snapshot")
+    box.sh("fallocate -l 200M /dev/shm/big")
+    peak = proc_field(box.vmm(), "status", "RssAnon")
+    box.sh("rm /dev/shm/big")
+    eventually(lambda: proc_field(box.vmm(), "status", "RssAnon") < peak - 100_000)

@@ -1,0 +1,103 @@
+"""Runs the engine-neutral tests on each KVM engine.
+
+Where KVM works they run directly. Elsewhere they run inside a sandbox whose emulated CPU offers KVM, which is given
+this host's own QEMU, tools and build. That sandbox also has cgroup v2 and XFS, which many build machines lack.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from lab.airlock import PROGRAM, ROOT, SEED, Airlock
+from lab.network import Network
+
+TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap"]
+PREPARE = """
+cp -an /payload/. /; ldconfig
+modprobe -a kvm-amd tun veth loop xfs
+truncate -s 15G /xfs.img; mkfs.xfs -q /xfs.img; mount -o loop /xfs.img /mnt; mkdir -p /mnt/seed/data"""
+
+
+def place(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+
+
+def gather_payload(payload: Path, firecracker: str | None) -> None:
+    """All that the base template lacks for running the tests."""
+    programs = {Path(shutil.which(tool, path="/usr/bin:/usr/sbin:/sbin") or tool): "usr/bin" for tool in TOOLS}
+    programs |= dict.fromkeys(PROGRAM.parent.iterdir(), "airlock/build/bin")
+    if firecracker:
+        programs[Path(firecracker)] = "opt"
+    for program, folder in programs.items():
+        place(program, payload / folder / program.name)
+        libraries = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+        for library in map(Path, re.findall(r"=> (/\S+)", libraries)):
+            place(library, payload / "usr/lib/x86_64-linux-gnu" / library.name)
+    for name in ("usr/share/qemu/qboot.rom", "etc/mke2fs.conf"):
+        place(Path("/", name), payload / name)
+    place(ROOT / "pyproject.toml", payload / "airlock/pyproject.toml")
+    for name in ("src", "tests", "examples", "scripts"):
+        shutil.copytree(ROOT / name, payload / "airlock" / name)
+    large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools")
+    shutil.copytree(sysconfig.get_path("purelib"), payload / "airlock/packages", ignore=large)
+
+
+def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: list[str]) -> list[int]:
+    Network()
+    with tempfile.TemporaryDirectory(dir=ROOT / "build", prefix="kvm-") as folder:
+        gather_payload(Path(folder) / "payload", firecracker)
+        outer = Airlock(Path(folder) / "home")
+        outer.env.pop("AIRLOCK_FIRECRACKER", None)
+        outer("setup", "--from", SEED)
+        outer.serve("--engine", "qemu-emulated", "--emulated-cpu", "EPYC")
+        try:
+            host = outer("create", "--cold", "--memory", "5G", "--copy", f"{folder}/payload:/payload").strip()
+            outer("exec", host, "--", "sh", "-ec", PREPARE)
+            for name in ("catalog.db", "data/kernels", "data/images"):
+                outer("cp", SEED / name, f"{host}:/mnt/seed/{name}")
+            statuses = []
+            for engine in engines:
+                print(f"==> {engine}, inside an emulated host", flush=True)
+                env = [f"AIRLOCK_ENGINE={engine}", "AIRLOCK_SEED_HOME=/mnt/seed", "PYTHONPATH=/airlock/packages"]
+                env += [f"AIRLOCK_FIRECRACKER=/opt/{Path(firecracker).name}"] if firecracker else []
+                command = ["env", *env, "python3", "-m", "pytest", "--basetemp=/mnt/pytest", *pytest_arguments]
+                run = outer.attempt("exec", "-w", "/airlock", host, "--", *command, capture_output=False, timeout=None)
+                statuses.append(run.returncode)
+            return statuses
+        finally:
+            outer.close()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--short", action="store_true", help="only the tests marked short")
+    parser.add_argument("--engine", choices=["qemu-kvm", "firecracker"], help="only this engine")
+    options, pytest_arguments = parser.parse_known_args()
+    pytest_arguments = ["-m", "short" if options.short else "not host_only", *pytest_arguments]
+
+    firecracker = os.environ.get("AIRLOCK_FIRECRACKER")
+    engines = [options.engine] if options.engine else ["qemu-kvm", "firecracker"]
+    if "firecracker" in engines and not firecracker:
+        print("SKIPPED: the tests on Firecracker, since AIRLOCK_FIRECRACKER names no binary", flush=True)
+        engines.remove("firecracker")
+
+    seed = Airlock(SEED)
+    seed.env.pop("AIRLOCK_FIRECRACKER", None)
+    doctor = {finding["topic"]: finding for finding in json.loads(seed("doctor", "--json"))}
+    if doctor.get("isolation", {}).get("health") != "ok":
+        return 1 if any(run_nested(engines, firecracker, pytest_arguments)) else 0
+    command = [sys.executable, "-m", "pytest", *pytest_arguments]
+    statuses = [subprocess.call(command, env={**os.environ, "AIRLOCK_ENGINE": engine}) for engine in engines]
+    return 1 if any(statuses) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
