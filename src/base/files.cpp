@@ -117,6 +117,16 @@ void make_sparse_file(const Path& path, uint64_t size) {
   check(::ftruncate(file.get(), static_cast<off_t>(size)), "size {}", path.native());
 }
 
+void remove_tree(const Path& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (!error) return;
+  for (const auto& entry : fs::recursive_directory_iterator(path)) {
+    if (fs::is_directory(entry.symlink_status())) fs::permissions(entry, fs::perms::owner_all);
+  }
+  fs::remove_all(path);
+}
+
 void remove_cgroup(const Path& folder) noexcept {
   for (int tries = 0; tries < 1000 && ::rmdir(folder.c_str()) != 0 && errno == EBUSY; ++tries) ::usleep(2000);
 }
@@ -143,9 +153,11 @@ OwnedFolder OwnedFolder::temporary(const Path& parent) { return create(parent / 
 
 OwnedFolder::~OwnedFolder() {
   if (path_.empty()) return;
-  std::error_code error;
-  fs::remove_all(path_, error);
-  if (error) report("cannot remove " + path_.native() + ": " + error.message());
+  try {
+    remove_tree(path_);
+  } catch (const std::exception& error) {
+    report(error.what());
+  }
 }
 
 }  // namespace airlock

@@ -35,6 +35,8 @@ bool supports_reflinks(const Path& folder);
 void share_file(const Path& from, const Path& to);
 void make_sparse_file(const Path& path, uint64_t size);
 
+// Also removes folders whose mode forbids it, as a hostile program of our own uid may have left them.
+void remove_tree(const Path& path);
 // Removes a cgroup if it exists, waiting a moment for processes that were killed to leave it.
 void remove_cgroup(const Path& folder) noexcept;
 

@@ -1,6 +1,8 @@
 // The subcommands about this host and its daemon.
 #include <algorithm>
 
+#include <unistd.h>
+
 #include "base/home.h"
 #include "base/process.h"
 #include "cli/connect.h"
@@ -59,11 +61,17 @@ void setup(const daemon::SetupOptions& options) {
   const Path home = default_home();
   const auto progress = [](std::string_view step) { report(fmt::format("==> {}", step)); };
   progress("Checking the host");
-  const auto findings = daemon::examine_host(home);
+  auto findings = daemon::examine_host(home);
   for (const auto& finding : findings) report(finding_text(finding));
+  // With no usable QEMU there is no way to try KVM first, but Firecracker alone will do.
+  const bool needs_firecracker = ::access("/dev/kvm", R_OK | W_OK) == 0 &&
+                                 std::erase_if(findings, [](const Finding& finding) {
+                                   return finding.topic == "engine" && finding.health == Health::problem;
+                                 }) > 0;
   if (has_problem(findings))
     fail(Code::wrong_state, "this host cannot run sandboxes yet; the fixes are above");
   daemon::set_up(home, options, progress);
+  if (needs_firecracker) daemon::add_firecracker(home, options, progress);
 
   progress("Choosing an engine, and starting a first sandbox");
   json::value sandbox = try_a_sandbox(home);

@@ -74,15 +74,14 @@ class Lease {
   bool kept_ = false;
 };
 
-std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, const std::string& user) {
+std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, const std::string& user, bool announce) {
   const json::object body = create_body(options);
   std::vector<Placement> placements;
   std::ranges::transform(options.copies, std::back_inserter(placements), Placement::parse);
   auto lease = std::make_unique<Lease>(connect(), body);
-  // Only to a person: for a program, standard error is the command's, and the API has `fallback_reason`.
+
   const json::value& made = lease->sandbox();
-  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() &&
-      ::isatty(STDERR_FILENO) != 0) {
+  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce) {
     complain("KVM does not work here, so the CPU is emulated; airlock doctor says more");
   }
   for (const auto& placement : placements) placement.apply(lease->client(), lease->id(), user);
@@ -107,14 +106,15 @@ std::string audit_line(const json::value& record) {
 }  // namespace
 
 void create(const CreateOptions& options) {
-  const auto lease = make_sandbox(options, "");
+  const auto lease = make_sandbox(options, "", true);
   lease->keep();
   print_line(lease->id());
 }
 
 int run(const CreateOptions& sandbox, const ExecOptions& command, bool keep) {
   exec_body(command);
-  auto lease = make_sandbox(sandbox, command.user);
+  // A program that reads our standard error takes it for the command's.
+  auto lease = make_sandbox(sandbox, command.user, ::isatty(STDERR_FILENO) != 0);
   if (keep) {
     lease->keep();
     complain("keeping sandbox " + lease->id());

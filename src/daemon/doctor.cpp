@@ -79,7 +79,8 @@ std::vector<Finding> examine_jail() {
   }
   Finding limits{"limits", Health::ok, strength.caps};
   if (!strength.fully_capped) {
-    limits = {"limits", Health::warning, strength.caps + "; a guest is still held to its own size",
+    limits = {"limits", Health::warning,
+              strength.caps + ", for a daemon started from here; a guest is still held to its own size",
               "run the daemon as root, or in a cgroup of yours: systemd-run --user airlock serve"};
   }
   Finding uids{"uids", Health::ok, "each VMM and gateway has its own"};

@@ -23,13 +23,13 @@ bool add_firecracker(const Path& home, const SetupOptions& options, const Progre
   const auto chosen = sandbox::EngineOptions::from_environment();
   if (options.no_firecracker || options.base.from || chosen.firecracker || chosen.engine) return false;
   if (image::has_firecracker(layout) && !options.base.rebuild) return false;
-  progress("KVM works here, so downloading Firecracker");
+  progress("Downloading Firecracker");
   try {
     image::download_firecracker(layout, options.firecracker);
     return true;
   } catch (const Error& error) {
     if (error.code() != Code::unreachable) throw;
-    progress(fmt::format("Going on with QEMU: {}", error.what()));
+    progress(fmt::format("Going on without it: {}", error.what()));
     return false;
   }
 }

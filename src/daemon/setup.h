@@ -17,7 +17,7 @@ using Progress = std::function<void(std::string_view)>;
 
 // Provides the kernel and the base template, and Firecracker if the operator said where to get it.
 void set_up(const Path& home, const SetupOptions& options, const Progress& progress);
-// For a host where KVM has been seen to work. Returns whether it installed Firecracker.
+// For a host that can use it. Returns whether it installed Firecracker.
 bool add_firecracker(const Path& home, const SetupOptions& options, const Progress& progress);
 
 }  // namespace airlock::daemon

@@ -104,7 +104,12 @@ void Cgroup::apply(const CgroupPlace& place, const std::string& name, const Limi
     set(place.cpu, "cpu.max", fmt::format("{} {}", quota, kCpuPeriodMicroseconds));
   } else {
     set(place.cpu, "cpu.cfs_period_us", std::to_string(kCpuPeriodMicroseconds));
-    set(place.cpu, "cpu.cfs_quota_us", std::to_string(quota));
+    try {
+      set(place.cpu, "cpu.cfs_quota_us", std::to_string(quota));
+    } catch (const Error& error) {
+      // v1 refuses a quota above an ancestor's, which then is the tighter cap anyway.
+      if (error.system_error() != EINVAL) throw;
+    }
   }
   set(place.memory, place.v2 ? "memory.max" : "memory.limit_in_bytes", std::to_string(limits.memory_bytes));
   set(place.pids, "pids.max", std::to_string(limits.tasks));

@@ -13,7 +13,9 @@ struct Limits {
   uint32_t cpu_percent = 0;
   uint64_t memory_bytes = 0;
   uint32_t tasks = 0;
-  uint64_t file_bytes = 0;  // The largest file that it may write. This one needs no cgroup.
+  // These two need no cgroup.
+  uint64_t file_bytes = 0;  // The largest file that it may write.
+  uint64_t descriptors = 0;
 };
 
 // Where this process may make cgroups.

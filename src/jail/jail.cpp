@@ -68,6 +68,13 @@ void stage(const std::vector<Binding>& bindings, uid_t uid) {
   }
 }
 
+void lower_limit(int resource, rlim_t most) {
+  rlimit limit{};
+  check(::getrlimit(resource, &limit), "read a resource limit");
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
+  check(::setrlimit(resource, &limit), "set a resource limit");
+}
+
 void become_uid(uid_t uid) {
   check(::setgroups(0, nullptr), "drop groups");
   check(::setresgid(uid, uid, uid), "change group");
@@ -127,8 +134,8 @@ Jail::Jail(const Spec& spec, const NetworkNamespace& network)
   options.cgroup = cgroup_.birthplace();
   options.prepare = [&] {
     cgroup_.join();
-    const rlimit largest_file{spec.limits.file_bytes, spec.limits.file_bytes};
-    check(::setrlimit(RLIMIT_FSIZE, &largest_file), "limit the size of files");
+    lower_limit(RLIMIT_FSIZE, spec.limits.file_bytes);
+    lower_limit(RLIMIT_NOFILE, spec.limits.descriptors);
     network.enter();
     if (!spec.uid) return;
     stage(bindings, *spec.uid);

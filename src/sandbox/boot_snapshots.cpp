@@ -36,7 +36,8 @@ Task<> run_to_end(vm::Agent& agent, std::vector<std::string> argv) {
   }
 }
 
-Task<> warm_and_capture(Instance& instance, const BootPlan& plan, const Path& into) {
+Task<> boot_and_capture(Instance& instance, const BootPlan& plan, const Path& into) {
+  co_await instance.boot(plan, kScratchHostname);
   if (!plan.source.warm_up.empty())
     co_await with_timeout(3min, "the warm-up command", run_to_end(instance.agent(), plan.source.warm_up));
   co_await instance.capture(into, kScratchHostname);
@@ -46,9 +47,10 @@ Task<> warm_and_capture(Instance& instance, const BootPlan& plan, const Path& in
 
 BootSnapshots::BootSnapshots(Host& host)
     : host_(host),
-      maker_(
-          sha256(join({AIRLOCK_VERSION, host_cpu(), sha256(host.agent), host.authority.root().pem()}, "\n"))
-              .substr(0, 16)) {}
+      maker_(sha256(join({AIRLOCK_VERSION, host_cpu(), host_kernel(), sha256(host.agent),
+                          host.authority.root().pem()},
+                         "\n"))
+                 .substr(0, 16)) {}
 
 Task<Path> BootSnapshots::get(BootPlan plan) {
   const std::string recipe = join({plan.source.image, encode(plan.source.warm_up), plan.kernel,
@@ -68,9 +70,8 @@ Task<Path> BootSnapshots::get(BootPlan plan) {
 
 Task<> BootSnapshots::build(const BootPlan& plan, const Path& folder) {
   const auto draft = co_await offload([&] { return OwnedFolder::temporary(host_.layout.daemon_scratch()); });
-  co_await with_scratch_guest(host_, plan, kBootPatience, [&](Instance& instance) {
-    return warm_and_capture(instance, plan, draft.path());
-  });
+  co_await with_scratch_instance(
+      host_, plan, [&](Instance& instance) { return boot_and_capture(instance, plan, draft.path()); });
   co_await offload([&] {
     const Manifest manifest{.engine = plan.engine->name(),
                             .engine_version = plan.engine->version(),
@@ -93,10 +94,15 @@ void BootSnapshots::prune() {
     // A create may still be linking to one that was chosen a moment ago.
     const bool recent = fs::file_time_type::clock::now() - fs::last_write_time(folder) < 5min;
     if (folder.filename().native().starts_with(maker_) && (++kept <= kKeptSnapshots || recent)) continue;
-    // Moved first, so that a crash cannot leave half a snapshot under its name.
-    const auto bin = OwnedFolder::temporary(host_.layout.daemon_scratch());
-    fs::rename(folder, bin.path() / "old");
+    discard(folder);
   }
+}
+
+void BootSnapshots::discard(const Path& folder) const {
+  // Moved first, so that a crash cannot leave half a snapshot under its name.
+  const auto bin = OwnedFolder::temporary(host_.layout.daemon_scratch());
+  std::error_code already_gone;
+  fs::rename(folder, bin.path() / "old", already_gone);
 }
 
 }  // namespace airlock::sandbox

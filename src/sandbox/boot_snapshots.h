@@ -14,8 +14,11 @@ class BootSnapshots {
   // Returns the snapshot's folder. If there is none, it boots a guest and captures it, once for all who are
   // waiting.
   Task<Path> get(BootPlan plan);
-  // Removes those made by another agent or on another CPU, and all but the most recently used. Blocks.
+  // Removes those made by another agent or on another CPU or host kernel, and all but the most recently used.
+  // Blocks.
   void prune();
+  // For one that would not restore, so that the next create makes it again. Blocks.
+  void discard(const Path& folder) const;
 
  private:
   Task<> build(const BootPlan& plan, const Path& folder);

@@ -21,11 +21,10 @@ StringMap load_verdicts(store::Catalog& catalog) {
   return decode<StringMap>(catalog.host_setting(kVerdictsSetting).value_or("{}"));
 }
 
+// By boot, since whatever made a trial fail may have been mended across a restart.
 std::string trial_key(const vm::Engine& engine, const std::string& guest_kernel) {
-  utsname host{};
-  ::uname(&host);
-  return sha256(join({engine.name(), engine.version(), guest_kernel, host.release, host_cpu()}, "\n"))
-      .substr(0, 16);
+  const std::string boot = read_file("/proc/sys/kernel/random/boot_id");
+  return sha256(join({engine.name(), engine.version(), guest_kernel, boot}, "\n")).substr(0, 16);
 }
 
 void require_kvm_device() {
@@ -122,8 +121,10 @@ Task<EngineChoice> Engines::choose(std::string guest_kernel, Trial trial) {
       break;
     }
     const auto error = co_await attempt(trial(*untried));
-    // That says nothing about the engine.
-    if (error && error->code() == Code::disk_full) throw Error(*error);
+    // Any other error is the host's, and says nothing about the engine.
+    if (error && error->code() != Code::timeout && error->code() != Code::bad_peer &&
+        error->code() != Code::unreachable)
+      throw Error(*error);
     co_await offload([&] {
       StringMap verdicts = load_verdicts(catalog_);
       verdicts[trial_key(*untried, guest_kernel)] =
@@ -138,6 +139,12 @@ void Engines::forget_verdicts(store::Catalog& catalog) { catalog.set_host_settin
 
 void Engines::copy_verdicts(store::Catalog& from, store::Catalog& to) {
   to.set_host_setting(kVerdictsSetting, encode(load_verdicts(from)));
+}
+
+std::string host_kernel() {
+  utsname host{};
+  ::uname(&host);
+  return host.release;
 }
 
 std::string host_cpu() {

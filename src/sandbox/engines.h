@@ -1,7 +1,7 @@
 // Which engine runs sandboxes: Firecracker where KVM really works, else QEMU with KVM, else an emulated CPU.
 //
 // /dev/kvm can open and still run no guest. So an engine that uses it must first pass a trial boot, whose
-// verdict is kept in the catalog until the host's kernel or CPU, the engine or the guest's kernel changes.
+// verdict is kept in the catalog until the host restarts, or the engine or the guest's kernel changes.
 #pragma once
 
 #include "store/catalog.h"
@@ -60,7 +60,8 @@ class Engines {
   std::optional<EngineChoice> choice_;
 };
 
-// The model of the host's CPU.
+// The model of the host's CPU, and the release of its kernel.
 std::string host_cpu();
+std::string host_kernel();
 
 }  // namespace airlock::sandbox

@@ -7,22 +7,17 @@
 namespace airlock::sandbox {
 namespace {
 
-Task<> boot_and_work(Instance& instance, const BootPlan& plan, Duration limit,
-                     const std::function<Task<>(Instance&)>& work) {
-  const std::string what = fmt::format("the guest to boot within {} s", limit / 1s);
-  co_await with_timeout(limit, what, instance.boot(plan, kScratchHostname));
-  if (work) co_await work(instance);
-}
+// Generous, since an emulated CPU on a busy host is slow. A VMM that ends is noticed at once.
+constexpr Duration kBootPatience = 5min;
 
 }  // namespace
 
-Task<> with_scratch_guest(Host& host, BootPlan plan, Duration boot_limit,
-                          std::function<Task<>(Instance&)> work) {
+Task<> with_scratch_instance(Host& host, BootPlan plan, std::function<Task<>(Instance&)> work) {
   std::optional<OwnedFolder> folder(
       co_await offload([&] { return OwnedFolder::temporary(host.layout.daemon_scratch()); }));
   // Its gateway is never configured, and so serves nothing.
   const auto instance = co_await Instance::prepare(host, folder->path(), plan);
-  co_await finally(boot_and_work(*instance, plan, boot_limit, work), instance->stop("its work is done"));
+  co_await finally(work(*instance), instance->stop("its work is done"));
   co_await offload([&] { folder.reset(); });
 }
 
@@ -92,7 +87,7 @@ Task<> Instance::while_alive(Task<> start) {
   if (error && (error->code() != Code::unreachable || !co_await race(shim_->exited(), sleep_for(2s))))
     throw Error(*error);
   const auto postmortem = co_await offload([&] { return vm::read_postmortem(shim_->folder()); });
-  fail(Code::internal, "the sandbox did not start: {}. Its last output:\n{}", postmortem.cause,
+  fail(Code::bad_peer, "the sandbox did not start: {}. Its last output:\n{}", postmortem.cause,
        join(postmortem.console, "\n"));
 }
 

@@ -6,8 +6,6 @@
 
 namespace airlock::sandbox {
 
-// Generous, since an emulated CPU on a busy host is slow. A VMM that ends is noticed at once.
-inline constexpr Duration kBootPatience = 5min;
 inline constexpr const char* kScratchHostname = "sandbox";
 
 // What a cold boot needs.
@@ -53,8 +51,7 @@ class Instance {
   vm::Agent agent_;
 };
 
-// Boots a guest that has no network in a scratch folder, runs `work` on it, and removes it.
-Task<> with_scratch_guest(Host& host, BootPlan plan, Duration boot_limit,
-                          std::function<Task<>(Instance&)> work);
+// Runs `work` on a prepared instance that has no network, in a scratch folder, and then removes both.
+Task<> with_scratch_instance(Host& host, BootPlan plan, std::function<Task<>(Instance&)> work);
 
 }  // namespace airlock::sandbox

@@ -5,16 +5,13 @@
 #include "base/files.h"
 #include "base/random.h"
 #include "sandbox/kernels.h"
+#include "sandbox/trial.h"
 #include "sandbox/validation.h"
 
 namespace airlock::sandbox {
 namespace {
 
 using State = store::SandboxState;
-
-constexpr vm::Size kTrialSize{.cpus = 1, .memory_mib = 256, .disk_mib = 64};
-// Working KVM takes a second or two. Broken KVM can crawl for minutes without failing.
-constexpr Duration kTrialPatience = 20s;
 
 vm::Size size_of(const store::SandboxRecord& record) {
   return {record.cpus, record.memory_mib, record.disk_mib};
@@ -48,7 +45,7 @@ Task<EngineChoice> Service::choose_engine() {
   BootPlan plan = co_await offload([&] { return plan_boot(store::kDefaultProject, {.size = kTrialSize}); });
   co_return co_await host_.engines.choose(plan.kernel, [&](const vm::Engine& engine) {
     plan.engine = &engine;
-    return with_scratch_guest(host_, plan, kTrialPatience, {});
+    return try_engine(host_, plan);
   });
 }
 
@@ -110,9 +107,16 @@ Task<> Service::launch(Sandbox& sandbox, BootPlan plan) {
   sandbox.instance_ = co_await Instance::prepare(host_, sandbox.folder_, plan);
   // Side by side, which is safe because a gateway serves nothing until it has its policy.
   const std::string& hostname = sandbox.record_.id;
-  co_await both(configure_gateway(sandbox), snapshot ? sandbox.instance_->restore(*snapshot, hostname)
-                                                     : sandbox.instance_->boot(plan, hostname));
+  co_await both(configure_gateway(sandbox),
+                snapshot ? restore(sandbox, *snapshot) : sandbox.instance_->boot(plan, hostname));
   co_await save(sandbox, State::running);
+}
+
+Task<> Service::restore(Sandbox& sandbox, Path snapshot) {
+  const auto error = co_await attempt(sandbox.instance_->restore(snapshot, sandbox.record_.id));
+  if (!error) co_return;
+  if (error->code() == Code::bad_peer) co_await offload([&] { boot_snapshots_.discard(snapshot); });
+  throw Error(*error);
 }
 
 Task<> Service::configure_gateway(Sandbox& sandbox) {
@@ -173,7 +177,7 @@ Task<> Service::tear_down(Sandbox& sandbox) {
   if (sandbox.instance_) co_await sandbox.instance_->stop("the sandbox was removed");
   sandbox.ended_.set();
   co_await offload([&] {
-    fs::remove_all(sandbox.folder_);
+    remove_tree(sandbox.folder_);
     host_.catalog.remove_sandbox(sandbox.record_.project, sandbox.record_.id);
   });
   sandboxes_.erase(sandbox.record_.id);
@@ -211,7 +215,7 @@ Task<> Service::recover() {
 Task<> Service::clear_scratch() {
   for (const auto& entry : std::vector<Path>{fs::directory_iterator(host_.layout.daemon_scratch()), {}}) {
     if (const auto shim = co_await vm::Shim::find(entry)) co_await shim->stop();
-    co_await offload([&] { fs::remove_all(entry); });
+    co_await offload([&] { remove_tree(entry); });
   }
   co_await offload([&] { boot_snapshots_.prune(); });
 }

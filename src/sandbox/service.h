@@ -53,6 +53,7 @@ class Service {
   BootPlan plan_boot(const std::string& project, const CreateSpec& spec);
   Task<> create_locked(std::shared_ptr<Sandbox> sandbox, BootPlan plan);
   Task<> launch(Sandbox& sandbox, BootPlan plan);
+  Task<> restore(Sandbox& sandbox, Path snapshot);
   Task<> remove_locked(std::shared_ptr<Sandbox> sandbox);
   Task<> tear_down(Sandbox& sandbox);
   Task<> recover_one(std::shared_ptr<Sandbox> sandbox);

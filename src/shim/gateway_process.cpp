@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kMaxLookups = 256;
 // Its tasks are itself and bubblewrap.
 constexpr jail::Limits kGatewayLimits{
-    .cpu_percent = 100, .memory_bytes = 512 * kMiB, .tasks = 4, .file_bytes = 0};
+    .cpu_percent = 100, .memory_bytes = 512 * kMiB, .tasks = 4, .file_bytes = 0, .descriptors = 16384};
 
 }  // namespace
 

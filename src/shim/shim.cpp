@@ -14,6 +14,8 @@ namespace {
 
 // QEMU has a thread for each CPU, and up to 64 for its disks.
 constexpr uint32_t kMaxVmmTasks = 128;
+// Firecracker has the kernel allocate its whole table of descriptors when it starts.
+constexpr uint64_t kMaxVmmDescriptors = 2048;
 
 class Shim {
  public:
@@ -32,8 +34,8 @@ class Shim {
     ExitStatus status;
     co_await both(store_result(vmm_.value().exited(), status),
                   spool_output(std::move(console_), folder_ / wire::kConsoleFile));
-    // bubblewrap passes a signal on as a shell does.
-    if (status.code > 128) status.signal = status.code - 128;
+    // bubblewrap passes a signal on as a shell does. Statuses from 148 up are Firecracker's own.
+    if (status.code > 128 && status.code <= 128 + SIGTERM) status.signal = status.code - 128;
     write_file(folder_ / wire::kExitFile,
                vmm_->ran_out_of_memory() ? "was killed for want of memory" : status.describe());
   }
@@ -91,7 +93,8 @@ class Shim {
     if (vmm_) fail(Code::wrong_state, "the sandbox already has a VMM");
     Pipe console = make_pipe();
     jail::Spec spec{.name = fmt::format("airlock-{}-vmm", folder_.filename().native()),
-                    .limits = {request.cpu_percent, request.memory_bytes, kMaxVmmTasks, request.file_bytes},
+                    .limits = {request.cpu_percent, request.memory_bytes, kMaxVmmTasks, request.file_bytes,
+                               kMaxVmmDescriptors},
                     .cgroup_ledger = folder_ / wire::kCgroupsFile,
                     .program = request.program,
                     .arguments = request.arguments,

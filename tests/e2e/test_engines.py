@@ -84,7 +84,8 @@ def test_a_fallback_to_emulation_is_announced_and_can_be_refused(fresh):
     assert "qemu-kvm: " in details["fallback_reason"]
     assert details["fallback_reason"] in findings(fresh)[1]["engine"]["detail"]
     assert "falling back to the engine qemu-emulated" in (fresh.home / "daemon.log").read_text()
-    with Terminal(fresh, "create") as terminal:
+    assert "the CPU is emulated" in fresh.attempt("create").stderr
+    with Terminal(fresh, "run", "--", "true") as terminal:
         terminal.expect("the CPU is emulated")
         assert terminal.process.wait(60) == 0
     fresh.stop()

@@ -70,6 +70,7 @@ def test_the_vmms_jail(fresh, tmp_path):
         (folder / "output/go").touch()
         complaint = create.communicate(timeout=120)[1].decode()
 
+    assert not folder.exists()
     assert sorted(report["writable"]) == ["/vm/disk", "/vm/output"]
     assert report["huge_file"] == "EFBIG"
     own = {f"/vm/{name}" for name in ("kernel", "initramfs", "image", "modules", "disk", "memory")}

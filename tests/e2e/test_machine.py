@@ -28,6 +28,15 @@ def test_a_snapshot_records_what_made_it(box, airlock):
     assert details["engine"] == airlock.env.get("AIRLOCK_ENGINE", details["engine"])
 
 
+def test_a_boot_snapshot_that_does_not_restore_is_made_again(fresh):
+    (state,) = fresh.home.glob("data/boot/*/state")
+    state.unlink()
+    state.write_bytes(b"damaged")
+    state.chmod(0o444)
+    assert fresh.attempt("run", "--", "true").returncode == 125
+    assert fresh("run", "--", "echo", "mended") == "mended\n"
+
+
 def test_a_guests_fsync_reaches_the_hosts_file(box):
     box.sh("echo durable-$((6 * 7)) > /root/note; sync /root/note")
     assert subprocess.run(["grep", "-qa", "-m1", "durable-42", box.folder / "disk"]).returncode == 0

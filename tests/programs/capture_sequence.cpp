@@ -51,6 +51,7 @@ struct Run {
   }
 
   Task<> sequence(Instance& instance) {
+    co_await instance.boot(plan, "booted");
     co_await write_data(instance, 1);
     co_await capture(instance, "first");
     co_await write_data(instance, 2);
@@ -70,12 +71,10 @@ struct Run {
   }
 
   Task<> run() {
-    co_await sandbox::with_scratch_guest(host, plan, sandbox::kBootPatience,
-                                         [this](Instance& guest) { return sequence(guest); });
+    co_await sandbox::with_scratch_instance(host, plan, [this](Instance& guest) { return sequence(guest); });
     for (const char* name : {"first", "after-failure", "next", "grandchild"}) {
-      const auto folder = OwnedFolder::temporary(host.layout.daemon_scratch());
-      const auto instance = co_await Instance::prepare(host, folder.path(), plan);
-      co_await finally(check_restored(*instance, name), instance->stop("done"));
+      co_await sandbox::with_scratch_instance(host, plan,
+                                              [&](Instance& guest) { return check_restored(guest, name); });
     }
   }
 

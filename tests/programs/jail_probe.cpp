@@ -98,6 +98,9 @@ void act_as_vmm() {
   std::signal(SIGXFSZ, SIG_IGN);
   report["huge_file"] = outcome(
       ::ftruncate(open_file("/vm/output/huge", O_WRONLY | O_CREAT).get(), static_cast<off_t>(64 * kGiB)));
+  // The daemon must still be able to remove the sandbox.
+  fs::create_directories("/vm/output/locked/inner");
+  fs::permissions("/vm/output/locked", fs::perms::none);
   print_report(report);
   // Once the test has read that: a link, where the daemon expects Firecracker's socket.
   while (!fs::exists("/vm/output/go")) ::usleep(20000);

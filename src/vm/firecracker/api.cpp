@@ -25,7 +25,7 @@ Task<> exchange(Fd socket, const http::Head& request, std::string_view body) {
   if (!reply) fail(Code::unreachable, "Firecracker has ended");
   if (reply->status < 300) co_return;
   const std::string complaint = co_await connection.read_whole_body(65536);
-  fail(Code::internal, "Firecracker refused {} {}: {}", request.method, request.target,
+  fail(Code::bad_peer, "Firecracker refused {} {}: {}", request.method, request.target,
        printable(complaint.substr(0, 1000)));
 }
 

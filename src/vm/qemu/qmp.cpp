@@ -44,7 +44,7 @@ Task<> Qmp::read_reply(std::string_view command, int64_t id) {
   json::object reply;
   while (reply["id"] != json::value(id)) reply = co_await read_message();
   if (reply.contains("error"))
-    fail(Code::internal, "QEMU refused {}: {}", command, text_at(reply, "/error/desc"));
+    fail(Code::bad_peer, "QEMU refused {}: {}", command, text_at(reply, "/error/desc"));
 }
 
 Task<> Qmp::execute(std::string_view command, std::string_view arguments_json) {
@@ -56,7 +56,7 @@ Task<> Qmp::execute(std::string_view command, std::string_view arguments_json) {
 
 Task<> Qmp::read_until_migrated() {
   while (migration_status_ != "completed") {
-    if (migration_status_ == "failed") fail(Code::internal, "QEMU could not load the saved state");
+    if (migration_status_ == "failed") fail(Code::bad_peer, "QEMU could not load the saved state");
     co_await read_message();
   }
 }
