@@ -1,5 +1,5 @@
 find_package(GTest CONFIG)
-if(NOT GTest_FOUND)
+if(NOT TARGET GTest::gmock_main)
   return()
 endif()
 
