@@ -131,7 +131,10 @@ Task<std::unique_ptr<AgentCall>> Agent::connect(Duration patience) {
 
 Task<> Agent::wait_until_listening() {
   // A booting guest has no way to tell us, and TCP's own retries would add up to a second.
-  while (co_await attempt(discard_result(connect(50ms)))) co_await sleep_for(10ms);
+  // Each try waits a little longer, since a guest nested in an emulator cannot answer within the first.
+  for (Duration patience = 50ms; co_await attempt(discard_result(connect(patience)));
+       patience = std::min<Duration>(patience + 3ms, 2s))
+    co_await sleep_for(10ms);
 }
 
 void Agent::cut_off(std::string reason) {
