@@ -35,8 +35,10 @@ void start_daemon(const Path& home) {
   // It may be taking over sandboxes, which would die with it if it were killed.
   const ScopeExit leave_running([&] { daemon.disown(); });
   std::optional<SteadyClock::time_point> ended_at;
-  while (!is_daemon_running(home)) {
+  for (int round = 0; !is_daemon_running(home); ++round) {
     std::this_thread::sleep_for(5ms);
+    if (round == 400 && ::isatty(STDERR_FILENO) != 0)
+      report("airlock: the daemon is starting; trying KVM can take a minute");
     pollfd ended{.fd = daemon.pidfd(), .events = POLLIN};
     if (!ended_at && ::poll(&ended, 1, 0) > 0) ended_at = SteadyClock::now();
     // It may have lost to one that was started by hand, and is not listening yet.

@@ -63,7 +63,6 @@ Task<std::shared_ptr<Sandbox>> Service::create(std::string project, CreateSpec s
                               .cpus = spec.size.cpus,
                               .memory_mib = spec.size.memory_mib,
                               .disk_mib = spec.size.disk_mib,
-
                               .started_by = spec.cold ? store::StartedBy::boot : store::StartedBy::restore,
                               .remove_on_disconnect = spec.remove_on_disconnect,
                               .policy = {spec.allow}};

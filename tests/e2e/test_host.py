@@ -1,13 +1,16 @@
 """Set-up, the doctor, the daemon's flags, and the project's own scripts."""
 
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 import check_includes
-from lab.airlock import ROOT, SEED, Airlock
+from lab.airlock import PROGRAM, ROOT, SEED, Airlock
 from lab.network import DNS
 from support import Sandbox, findings, processes
 
@@ -92,6 +95,19 @@ def test_the_quickstarts_demonstration():
     output = subprocess.check_output([sys.executable, "-m", "lab.demo"], env=env, text=True)
     assert "api.example.com received:  Authorization: Bearer ghp_" in output
     assert {pid for pid, (_, argv) in processes().items() if "airlock" in argv[0]} <= before
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the whole suite is running without root")
+def test_the_demonstration_needs_no_root():
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("tests/lab", "examples"):
+            shutil.copytree(ROOT / name, Path(folder, name))
+        shutil.copytree(PROGRAM.parent, Path(folder, "build/bin"))
+        shutil.copytree(SEED, Path(folder, "build/home"), ignore=shutil.ignore_patterns("boot", "*.sock"))
+        command = [ROOT / "scripts/as-ordinary-user", folder, "sh", "-c", "id -u; PYTHONPATH=tests python3 -m lab.demo"]
+        output = subprocess.check_output(command, env={"PATH": "/usr/bin:/usr/sbin"}, text=True)
+    assert output.startswith("61234\n")
+    assert "api.example.com received:  Authorization: Bearer ghp_" in output
 
 
 def test_the_check_of_includes_can_fail(tmp_path):
