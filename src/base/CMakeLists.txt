@@ -1,6 +1,6 @@
 airlock_library(base
-  SOURCES asio_library.cpp async.cpp clock.cpp error.cpp fd.cpp files.cpp home.cpp http_connection.cpp http_message.cpp
-          http_parser.cpp interface.cpp json.cpp process.cpp random.cpp sockets.cpp stream.cpp tar_pack.cpp
+  SOURCES asio_library.cpp async.cpp clock.cpp digest.cpp error.cpp fd.cpp files.cpp home.cpp http_connection.cpp http_message.cpp
+          http_parser.cpp interface.cpp json.cpp process.cpp random.cpp sockets.cpp sparse_reader.cpp stream.cpp tar_pack.cpp
           tar_unpack.cpp text.cpp units.cpp x509.cpp
   LINKS boost_json archive crypto)
 target_precompile_headers(base PRIVATE

@@ -182,6 +182,21 @@ Task<AsyncMutex::Guard> AsyncMutex::lock() {
   co_return Guard(this);
 }
 
+void Tally::Leave::operator()(Tally* tally) const {
+  --tally->count_;
+  tally->last_left_ = SteadyClock::now();
+  tally->left_.notify_all();
+}
+
+Tally::Entry Tally::enter() {
+  ++count_;
+  return Entry(this);
+}
+
+Task<> Tally::wait_until_empty() {
+  while (count_ > 0) co_await left_.wait();
+}
+
 struct TaskGroup::State {
   Executor executor;
   std::list<asio::cancellation_signal> tasks;

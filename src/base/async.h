@@ -111,10 +111,30 @@ class AsyncMutex {
  public:
   using Guard = std::unique_ptr<AsyncMutex, Unlock>;
   Task<Guard> lock();
+  bool is_locked() const { return locked_; }
 
  private:
   bool locked_ = false;
   Condition released_;
+};
+
+// Counts what is in progress. It must outlive its entries.
+class Tally {
+  struct Leave {
+    void operator()(Tally* tally) const;
+  };
+
+ public:
+  using Entry = std::unique_ptr<Tally, Leave>;
+  Entry enter();
+  size_t count() const { return count_; }
+  SteadyClock::time_point last_left() const { return last_left_; }
+  Task<> wait_until_empty();
+
+ private:
+  size_t count_ = 0;
+  SteadyClock::time_point last_left_ = SteadyClock::now();
+  Condition left_;
 };
 
 // Owns background coroutines. Await stop() before destroying what they refer to; the destructor only cancels.

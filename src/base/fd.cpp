@@ -67,6 +67,11 @@ std::string read_all(int fd, size_t limit) {
   return bytes;
 }
 
+void read_to(int fd, const std::function<void(std::string_view)>& sink) {
+  std::string buffer(size_t{128} << 10, '\0');
+  while (const size_t count = read_some(fd, buffer)) sink({buffer.data(), count});
+}
+
 void write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(fd, bytes.data(), bytes.size());

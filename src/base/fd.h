@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -50,6 +51,8 @@ Path path_of(int fd);
 size_t read_some(int fd, std::span<char> buffer);
 // Throws too_large if there is more than `limit`.
 std::string read_all(int fd, size_t limit);
+// Passes on all the rest, piece by piece.
+void read_to(int fd, const std::function<void(std::string_view)>& sink);
 void write_all(int fd, std::string_view bytes);
 void write_all_at(int fd, std::string_view bytes, off_t offset);
 

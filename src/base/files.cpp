@@ -11,28 +11,15 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "base/sparse_reader.h"
 
 namespace airlock {
 namespace {
 
-void copy_extents(int from, int to, const Path& name) {
-  const off_t size = check(::lseek(from, 0, SEEK_END), "measure the source of {}", name.native());
-  check(::ftruncate(to, size), "size {}", name.native());
-  std::vector<char> buffer(size_t{256} << 10);
-  for (off_t at = 0; at < size;) {
-    at = ::lseek(from, at, SEEK_DATA);
-    if (at < 0 && errno == ENXIO) return;
-    check(at, "find data for {}", name.native());
-    const off_t hole =
-        std::min(size, check(::lseek(from, at, SEEK_HOLE), "find a hole for {}", name.native()));
-    while (at < hole) {
-      const size_t wanted = std::min<size_t>(buffer.size(), hole - at);
-      const ssize_t count = check(::pread(from, buffer.data(), wanted, at), "read for {}", name.native());
-      if (count == 0) fail(Code::internal, "the source of {} shrank while it was copied", name.native());
-      write_all_at(to, {buffer.data(), static_cast<size_t>(count)}, at);
-      at += count;
-    }
-  }
+void copy_data(int from, int to, const Path& name) {
+  SparseReader reader(from);
+  check(::ftruncate(to, static_cast<off_t>(reader.size())), "size {}", name.native());
+  while (const auto run = reader.next()) write_all_at(to, run->bytes, static_cast<off_t>(run->offset));
 }
 
 }  // namespace
@@ -74,9 +61,13 @@ void sync_path(const Path& path) {
   check(::fsync(open_file(path, O_RDONLY).get()), "flush {}", path.native());
 }
 
+void sync_folder(const Path& folder) {
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) sync_path(entry.path());
+  sync_path(folder);
+}
+
 void publish_folder(const Path& from, const Path& to) {
-  for (const auto& entry : fs::recursive_directory_iterator(from)) sync_path(entry.path());
-  sync_path(from);
+  sync_folder(from);
   check(::rename(from.c_str(), to.c_str()), "publish {}", to.native());
   sync_path(to.parent_path());
 }
@@ -92,7 +83,7 @@ Fd open_untrusted_file(const Path& path) {
 void clone_file(int from, const Path& to) {
   const Fd target = open_file(to, O_WRONLY | O_CREAT | O_EXCL);
   ScopeExit discard([&] { ::unlink(to.c_str()); });
-  if (::ioctl(target.get(), FICLONE, from) != 0) copy_extents(from, target.get(), to);
+  if (::ioctl(target.get(), FICLONE, from) != 0) copy_data(from, target.get(), to);
   discard.dismiss();
 }
 
@@ -112,6 +103,15 @@ void share_file(const Path& from, const Path& to) {
   fs::permissions(to, fs::status(from).permissions());
 }
 
+void share_files(const Path& from, const Path& to) {
+  for (const auto& entry : fs::directory_iterator(from)) share_file(entry, to / entry.path().filename());
+}
+
+uint64_t allocated_bytes(const Path& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? status.st_blocks * 512 : 0;
+}
+
 void make_sparse_file(const Path& path, uint64_t size) {
   const Fd file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
   check(::ftruncate(file.get(), static_cast<off_t>(size)), "size {}", path.native());
@@ -125,10 +125,6 @@ void remove_tree(const Path& path) {
     if (fs::is_directory(entry.symlink_status())) fs::permissions(entry, fs::perms::owner_all);
   }
   fs::remove_all(path);
-}
-
-void remove_cgroup(const Path& folder) noexcept {
-  for (int tries = 0; tries < 1000 && ::rmdir(folder.c_str()) != 0 && errno == EBUSY; ++tries) ::usleep(2000);
 }
 
 std::optional<Fd> try_lock_file(const Path& path) {

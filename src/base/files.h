@@ -21,7 +21,9 @@ void replace_file(const Path& path, std::string_view bytes, mode_t mode = 0600);
 
 // Flushes a file, or a folder's entries, to the disk.
 void sync_path(const Path& path);
-// Flushes a folder and the files in it, then renames it durably.
+// Flushes a folder and the files in it.
+void sync_folder(const Path& folder);
+// The same, and then renames it durably.
 void publish_folder(const Path& from, const Path& to);
 
 // Opens a regular file that something hostile may have replaced with a link, a pipe or a device.
@@ -33,12 +35,14 @@ void clone_file(const Path& from, const Path& to);
 bool supports_reflinks(const Path& folder);
 // For immutable files: a hard link, or a clone across filesystems.
 void share_file(const Path& from, const Path& to);
+// The same for each file of a folder.
+void share_files(const Path& from, const Path& to);
+// What a file takes up, without its holes. 0 if there is none.
+uint64_t allocated_bytes(const Path& path);
 void make_sparse_file(const Path& path, uint64_t size);
 
 // Also removes folders whose mode forbids it, as a hostile program of our own uid may have left them.
 void remove_tree(const Path& path);
-// Removes a cgroup if it exists, waiting a moment for processes that were killed to leave it.
-void remove_cgroup(const Path& folder) noexcept;
 
 // Takes an exclusive lock that lasts as long as the descriptor. Empty if someone else holds it.
 std::optional<Fd> try_lock_file(const Path& path);

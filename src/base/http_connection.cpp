@@ -20,6 +20,19 @@ Task<std::optional<Head>> Connection::read_head(Parser::Expect expect) {
   }
 }
 
+Task<Head> Connection::read_reply(const Head& request, std::string_view peer) {
+  const auto expect = request.method == "HEAD" ? Parser::Expect::response_to_head : Parser::Expect::response;
+  for (;;) {
+    std::optional<Head> head;
+    if (const auto error = co_await attempt(store_result(read_head(expect), head)))
+      fail(Code::unreachable, "bad reply from {}: {}", peer, error->what());
+    if (!head) fail(Code::unreachable, "{} closed the connection without a reply", peer);
+    if (head->status == 101 && (request.upgrade.empty() || !upgrades_to(*head, request.upgrade)))
+      fail(Code::unreachable, "{} switched protocols unasked", peer);
+    if (head->status == 101 || head->status >= 200) co_return std::move(*head);
+  }
+}
+
 Task<std::string_view> Connection::read_body() {
   Parser& parser = parser_.value();
   for (;;) {
@@ -60,6 +73,27 @@ Task<> Connection::invite_body(const Head& request) {
   if (!request.http_1_0 && equal_ignoring_case(request.headers.get("Expect").value_or(""), "100-continue")) {
     co_await stream_.write("HTTP/1.1 100 Continue\r\n\r\n");
   }
+}
+
+Task<> Connection::pass_to(Connection& other, uint64_t& count) {
+  while (has_unread_input() || co_await fill(65536)) {
+    const std::string_view bytes = input_.data();
+    input_.consume(bytes.size());
+    count += bytes.size();
+    co_await other.stream_.write(bytes);
+  }
+  co_await other.stream_.finish();
+}
+
+Task<> splice(Connection& a, Connection& b) {
+  uint64_t count = 0;
+  co_await both(a.pass_to(b, count), b.pass_to(a, count));
+}
+
+Framing relayed_framing(const Head& request, const Head& reply) {
+  if (reply.framing.kind != Framing::chunked && reply.framing.kind != Framing::until_close)
+    return reply.framing;
+  return {request.http_1_0 ? Framing::until_close : Framing::chunked};
 }
 
 }  // namespace airlock::http

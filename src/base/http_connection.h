@@ -15,6 +15,9 @@ class Connection {
 
   // Empty if the peer closed the connection between messages.
   Task<std::optional<Head>> read_head(Parser::Expect expect);
+  // The reply to `request`, past any interim ones. Throws `unreachable` unless `peer` sends one that makes
+  // sense.
+  Task<Head> read_reply(const Head& request, std::string_view peer);
   // Empty at the end of the body; valid until the next read.
   Task<std::string_view> read_body();
   // Throws too_large past `limit`.
@@ -29,6 +32,9 @@ class Connection {
   // Tells a client that sent `Expect: 100-continue` to go on.
   Task<> invite_body(const Head& request);
 
+  // After an upgrade: passes bytes on as they are, until this side has finished. `count` rises as they go.
+  Task<> pass_to(Connection& other, uint64_t& count);
+
  private:
   Task<bool> fill(size_t count);
 
@@ -37,5 +43,11 @@ class Connection {
   std::optional<Parser> parser_;
   bool chunking_ = false;
 };
+
+// After an upgrade: passes bytes both ways, until both sides have finished or one fails.
+Task<> splice(Connection& a, Connection& b);
+
+// How a proxy frames a reply that it passes on. Chunks let the client tell an abort from the end.
+Framing relayed_framing(const Head& request, const Head& reply);
 
 }  // namespace airlock::http

@@ -18,6 +18,15 @@ bool fits_on_a_line(std::string_view text) {
   return std::ranges::none_of(text, [](char c) { return is_control(c) && c != '\t'; });
 }
 
+std::vector<std::string> connection_options(const Headers& headers) {
+  std::vector<std::string> options;
+  for (const auto& header : headers) {
+    if (!named("Connection")(header)) continue;
+    for (const auto name : split(header.value, ',')) options.push_back(to_lower(trim(name)));
+  }
+  return options;
+}
+
 std::string first_line(const Head& head) {
   if (head.status == 0) {
     if (!is_token(head.method) || has_control(head.target) || head.target.find(' ') != std::string::npos) {
@@ -52,6 +61,17 @@ std::optional<std::string_view> Headers::get(std::string_view name) const {
 
 size_t Headers::count(std::string_view name) const { return std::ranges::count_if(headers_, named(name)); }
 
+void Headers::remove_hop_headers() {
+  for (const auto& name : connection_options(*this)) remove(name);
+  for (const auto name : kHopHeaders) remove(name);
+}
+
+bool upgrades_to(const Head& head, std::string_view protocol) {
+  const bool has_body = head.framing.kind == Framing::chunked || head.framing.length > 0;
+  return !has_body && !head.http_1_0 && std::ranges::count(connection_options(head.headers), "upgrade") > 0 &&
+         equal_ignoring_case(head.headers.get("Upgrade").value_or(""), protocol);
+}
+
 bool is_token(std::string_view text) { return !text.empty() && is_word(text, "!#$%&'*+-.^_`|~"); }
 
 std::string serialize(const Head& head) {
@@ -67,7 +87,11 @@ std::string serialize(const Head& head) {
   }
   if (head.framing.kind == Framing::sized) text += fmt::format("Content-Length: {}\r\n", head.framing.length);
   if (head.framing.kind == Framing::chunked) text += "Transfer-Encoding: chunked\r\n";
-  if (!head.keep_alive) text += "Connection: close\r\n";
+  if (!head.upgrade.empty()) {
+    text += fmt::format("Connection: Upgrade\r\nUpgrade: {}\r\n", head.upgrade);
+  } else if (!head.keep_alive) {
+    text += "Connection: close\r\n";
+  }
   return text + "\r\n";
 }
 

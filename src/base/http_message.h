@@ -1,6 +1,7 @@
 // The heads of HTTP messages, and how they are written in HTTP/1.1.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -25,6 +26,8 @@ class Headers {
   void remove(std::string_view name);
   std::optional<std::string_view> get(std::string_view name) const;
   size_t count(std::string_view name) const;
+  // Removes those that are meant only for the next hop.
+  void remove_hop_headers();
 
   auto begin() const { return headers_.begin(); }
   auto end() const { return headers_.end(); }
@@ -52,7 +55,16 @@ struct Head {
   bool keep_alive = true;
   Headers headers;
   Framing framing;
+  std::string upgrade;  // For writing: the protocol to ask for, or to switch to.
 };
+
+// In lower case.
+inline constexpr auto kHopHeaders =
+    std::to_array<std::string_view>({"connection", "keep-alive", "proxy-connection", "proxy-authorization",
+                                     "te", "trailer", "upgrade", "http2-settings"});
+
+// Whether a request without a body asks for this protocol, or a reply switches to it.
+bool upgrades_to(const Head& head, std::string_view protocol);
 
 bool is_token(std::string_view text);
 

@@ -79,6 +79,11 @@ Task<> FdStream::write(std::string_view bytes) {
   }
 }
 
+Task<> FdStream::finish() {
+  ::shutdown(fd(), SHUT_WR);
+  co_return;
+}
+
 Task<> wait_for_hangup(Pollable& socket) {
   for (;;) {
     pollfd state{.fd = socket.fd(), .events = POLLIN | POLLRDHUP};
@@ -90,7 +95,7 @@ Task<> wait_for_hangup(Pollable& socket) {
 }
 
 Task<> close_gently(FdStream& socket) {
-  ::shutdown(socket.fd(), SHUT_WR);
+  co_await socket.finish();
   co_await attempt(with_timeout(2s, "the peer to close", discard_input(socket)));
 }
 

@@ -42,6 +42,8 @@ class Stream {
   // Returns 0 at the end of the stream.
   virtual Task<size_t> read_some(std::span<char> buffer) = 0;
   virtual Task<> write(std::string_view bytes) = 0;
+  // Tells the peer that no more will be written. Reading goes on.
+  virtual Task<> finish() = 0;
 };
 
 // A socket, pipe or terminal. Writing needs SIGPIPE to be ignored.
@@ -51,6 +53,7 @@ class FdStream final : public Stream {
 
   Task<size_t> read_some(std::span<char> buffer) override;
   Task<> write(std::string_view bytes) override;
+  Task<> finish() override;
 
   Pollable& io() { return io_; }
   int fd() const { return io_.fd(); }

@@ -7,6 +7,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -32,20 +33,6 @@ std::string written_by(const std::function<int(BIO*)>& write) {
   return {text, static_cast<size_t>(size)};
 }
 
-class Sha256 {
- public:
-  Sha256() { require(EVP_DigestInit(context_.get(), EVP_sha256()) == 1, "start a digest"); }
-  void add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
-  std::string hex() {
-    std::string digest(32, '\0');
-    EVP_DigestFinal(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-    return to_hex(digest);
-  }
-
- private:
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
-};
-
 void add_name_part(X509* certificate, const char* field, const std::string& value) {
   require(X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), field, MBSTRING_UTF8,
                                      reinterpret_cast<const unsigned char*>(value.c_str()), -1, -1, 0) == 1,
@@ -66,20 +53,6 @@ std::string openssl_error() {
   const char* reason = ERR_reason_error_string(ERR_peek_last_error());
   ERR_clear_error();
   return reason != nullptr ? reason : "no reason given";
-}
-
-std::string sha256(std::string_view bytes) {
-  Sha256 digest;
-  digest.add(bytes);
-  return digest.hex();
-}
-
-std::string sha256_of_file(const Path& path) {
-  const Fd file = open_file(path, O_RDONLY);
-  Sha256 digest;
-  std::vector<char> buffer(size_t{256} << 10);
-  while (const size_t count = read_some(file.get(), buffer)) digest.add({buffer.data(), count});
-  return digest.hex();
 }
 
 PrivateKey::PrivateKey(EVP_PKEY* key) : key_(key, EVP_PKEY_free) {

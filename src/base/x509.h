@@ -1,4 +1,4 @@
-// Keys, certificates and digests, through OpenSSL.
+// Keys and certificates, through OpenSSL.
 #pragma once
 
 #include <chrono>
@@ -8,16 +8,10 @@
 
 #include <openssl/types.h>
 
-#include "base/fd.h"
-
 namespace airlock {
 
 // OpenSSL's reason for its latest failure. Clears its queue of errors.
 std::string openssl_error();
-
-// In hex.
-std::string sha256(std::string_view bytes);
-std::string sha256_of_file(const Path& path);
 
 class PrivateKey {
  public:

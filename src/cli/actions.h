@@ -19,18 +19,31 @@ struct ListOptions {
   bool quiet = false;
 };
 
-struct CreateOptions {
-  OptionalString template_name;
+// What a sandbox has of its own, whether it is created, forked or updated.
+struct TraitOptions {
   OptionalString name;
   Strings labels;
+  OptionalString idle_timeout;
+  OptionalString on_idle;
+  OptionalString activity;
+  OptionalString ttl;
+  OptionalString on_deadline;
+  Strings allow;
+  Strings secrets;
+  bool no_network = false;
+};
+
+struct CreateOptions {
+  TraitOptions traits;
+  OptionalString template_name;
   std::optional<uint32_t> cpus;
   OptionalString memory;
   OptionalString disk;
   Strings env;
   Strings copies;
-  Strings allow;
-  Strings secrets;
+  OptionalString repo;
   bool cold = false;
+  OptionalString idempotency_key;
 };
 
 struct ExecOptions {
@@ -43,6 +56,22 @@ struct ExecOptions {
   OptionalString timeout;
   Strings env;
   Strings argv;
+  OptionalString idempotency_key;
+};
+
+struct PortOptions {
+  bool url = false;
+  bool make_public = false;
+  bool make_private = false;
+  bool close = false;
+  OptionalString expires;
+};
+
+struct PullOptions {
+  OptionalString branch;
+  std::string repo = ".";
+  std::string workdir;
+  bool force = false;
 };
 
 struct SecretOptions {
@@ -54,10 +83,32 @@ struct SecretOptions {
 // sandboxes.cpp
 void create(const CreateOptions& options);
 int run(const CreateOptions& sandbox, const ExecOptions& command, bool keep);
-void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state);
+void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state, bool tree);
+void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels);
 void inspect(const std::string& sandbox);
 int remove_sandboxes(const Strings& sandboxes);
 void audit(const std::string& sandbox, const ListOptions& format, bool follow);
+
+// lifecycle.cpp
+// `action` is pause, suspend or resume.
+int change_state(const Strings& sandboxes, const std::string& action, bool cold);
+int fork(const std::string& sandbox, uint32_t count, const TraitOptions& options, bool json);
+void roll_back(const std::string& sandbox, const std::string& snapshot, bool cold);
+void diff(const std::string& sandbox, const ListOptions& format);
+
+// snapshots.cpp
+void create_snapshot(const std::string& sandbox, const TraitOptions& options);
+void list_snapshots(const ListOptions& format, const Strings& labels, const std::string& sandbox);
+int remove_snapshots(const Strings& snapshots);
+// A file of "-" is standard output or input.
+void export_snapshot(const std::string& snapshot, const std::string& file);
+void import_snapshot(const std::string& file, const TraitOptions& options);
+
+// port.cpp
+void port(const std::string& sandbox, const std::string& ports, const PortOptions& options);
+
+// repository.cpp
+void pull(const std::string& sandbox, const PullOptions& options);
 
 // commands.cpp
 int exec(const std::string& sandbox, const ExecOptions& options);

@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/units.h"
 #include "cli/actions.h"
 #include "cli/output.h"
 
@@ -35,7 +36,10 @@ class CommandLine {
     app_.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
     app_.require_subcommand(0, 1);
     add_sandbox_commands();
+    add_state_commands();
+    add_snapshot_commands();
     add_process_commands();
+    add_bridge_commands();
     add_secret_commands();
     add_host_commands();
   }
@@ -98,17 +102,41 @@ class CommandLine {
     return command;
   }
 
+  CLI::App& with_naming(CLI::App& command) {
+    add_single(command, "--name", "NAME", traits_.name, "A name that works wherever the id does");
+    add_repeated(command, "-l,--label", "KEY=VALUE", traits_.labels, "A label to find it by");
+    return command;
+  }
+
+  CLI::App& with_lifetime(CLI::App& command) {
+    add_single(command, "--idle-timeout", "DURATION|never", traits_.idle_timeout,
+               "How long it may be idle (15m)");
+    add_single(command, "--on-idle", "suspend|remove", traits_.on_idle, "What happens then (suspend)");
+    add_single(command, "--activity", "commands|traffic", traits_.activity,
+               "Whether running commands keep it awake, or only calls and port traffic (commands)");
+    add_single(command, "--ttl", "DURATION|never", traits_.ttl, "A deadline, this long from now (never)");
+    add_single(command, "--on-deadline", "suspend|remove", traits_.on_deadline,
+               "What happens then (suspend)");
+    return command;
+  }
+
+  CLI::App& with_policy(CLI::App& command) {
+    add_repeated(command, "--allow", "RULE", traits_.allow, "Allow [METHODS ]HOST[:PORT][/PATH]");
+    add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", traits_.secrets, "Let it use a stored secret");
+    return command;
+  }
+
   CLI::App& with_create_options(CLI::App& command) {
-    add_single(command, "--template", "NAME", create_.template_name, "What to start from (base)");
-    add_single(command, "--name", "NAME", create_.name, "A name that works wherever the id does");
-    add_repeated(command, "-l,--label", "KEY=VALUE", create_.labels, "A label to find it by");
+    add_single(command, "--template", "NAME", create_.template_name,
+               "The template or snapshot to start from (base)");
+    with_naming(command);
     add_single(command, "--cpus", "N", create_.cpus, "CPUs (1)");
     add_single(command, "-m,--memory", "SIZE", create_.memory, "Memory (1G)");
     add_single(command, "--disk", "SIZE", create_.disk, "Room for changed files (8G)");
     add_repeated(command, "-e,--env", "NAME[=VALUE]", create_.env, "A variable for every command");
     add_repeated(command, "--copy", "SRC:DST", create_.copies, "Copy a file or folder in");
-    add_repeated(command, "--allow", "RULE", create_.allow, "Allow [METHODS ]HOST[:PORT][/PATH]");
-    add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", create_.secrets, "Let it use a stored secret");
+    add_single(command, "--repo", "DIR", create_.repo, "Bring a git repository in, at /workspace");
+    with_lifetime(with_policy(command));
     command.add_flag("--cold", create_.cold, "Boot afresh, instead of restoring a snapshot");
     return command;
   }
@@ -135,13 +163,22 @@ class CommandLine {
                     [this] { return cli::run(create_, exec_, keep_); });
     with_exec_options(with_create_options(run))
         .add_flag("--keep", keep_, "Leave the sandbox running afterwards");
-    with_create_options(
-        add(app_, "create", "Create a sandbox, and print its id", [this] { create(create_); }));
+    add_single(with_create_options(
+                   add(app_, "create", "Create a sandbox, and print its id", [this] { create(create_); })),
+               "--idempotency-key", "TEXT", create_.idempotency_key,
+               "A retry with the same key makes no second one");
 
-    auto& ls =
-        with_format(add(app_, "ls", "List sandboxes", [this] { list_sandboxes(format_, names_, value_); }));
+    auto& ls = with_format(
+        add(app_, "ls", "List sandboxes", [this] { list_sandboxes(format_, names_, value_, tree_); }));
     add_repeated(ls, "-l,--label", "KEY[=VALUE]", names_, "Only those with this label");
     add_single(ls, "--state", "STATE", value_, "Only those in this state");
+    ls.add_flag("--tree", tree_, "Draw each under the one that it came from")
+        ->excludes("--json")
+        ->excludes("--quiet");
+    auto& update = with_lifetime(
+        with_naming(with_sandbox(add(app_, "update", "Change a sandbox's name, labels or lifetime",
+                                     [this] { cli::update(sandbox_, traits_, names_); }))));
+    add_repeated(update, "--unset-label", "KEY", names_, "Remove a label");
     with_sandbox(add(app_, "inspect", "Describe a sandbox, in JSON", [this] {
       inspect(sandbox_);
     })).add_flag("--json", format_.json, "It always is");
@@ -160,11 +197,84 @@ class CommandLine {
                "Who reads or owns the files in the sandbox (root)");
   }
 
+  void add_state_commands() {
+    const auto add_change = [&](const std::string& name, const std::string& help) -> CLI::App& {
+      auto& command = add(app_, name, help, [this, name] { return change_state(names_, name, cold_); });
+      command.add_option("SANDBOX", names_, "Ids or names")->required();
+      return command;
+    };
+    add_change("pause", "Stop sandboxes' CPUs, and keep their memory");
+    add_change("suspend", "Write sandboxes to the disk, and free their memory");
+    add_change("resume", "Undo a pause or a suspend")
+        .add_flag("--cold", cold_, "Boot a suspended or dead one from its disk, and lose its memory");
+
+    auto& fork = with_sandbox(add(app_, "fork", "Make live copies of a sandbox, and print their ids",
+                                  [this] { return cli::fork(sandbox_, count_, traits_, format_.json); }));
+    fork.add_option("-n,--count", count_, "How many (1); several are named NAME-1, NAME-2...")
+        ->check(CLI::Range(1, 256));
+    with_lifetime(with_policy(with_naming(fork)));
+    fork.add_flag("--no-network", traits_.no_network, "Inherit no rule and no secret");
+    fork.add_flag("--json", format_.json, "Print each result as JSON");
+
+    auto& rollback = with_sandbox(add(app_, "rollback", "Return a sandbox to a snapshot",
+                                      [this] { roll_back(sandbox_, name_, cold_); }));
+    rollback.add_option("SNAPSHOT", name_, "The snapshot's id or name")->required();
+    rollback.add_flag("--cold", cold_, "Boot the snapshot's disk, without its memory");
+    with_format(with_sandbox(add(app_, "diff", "List the files that a sandbox has added, changed and deleted",
+                                 [this] { diff(sandbox_, format_); })));
+  }
+
+  void add_snapshot_commands() {
+    CLI::App& snapshot = *app_.add_subcommand("snapshot", "Keep a sandbox's memory, processes and disk")
+                              ->require_subcommand(1);
+    auto& create = with_sandbox(add(snapshot, "create", "Capture a sandbox, and print the snapshot's id",
+                                    [this] { create_snapshot(sandbox_, traits_); }));
+    auto& ls = with_format(
+        add(snapshot, "ls", "List snapshots", [this] { list_snapshots(format_, names_, sandbox_); }));
+    ls.add_option("SANDBOX", sandbox_, "Only those of this sandbox");
+    add_repeated(ls, "-l,--label", "KEY[=VALUE]", names_, "Only those with this label");
+    add(snapshot, "rm", "Remove snapshots", [this] { return remove_snapshots(names_); })
+        .add_option("SNAPSHOT", names_, "Ids or names")
+        ->required();
+    auto& out = add(snapshot, "export", "Write a snapshot as one file",
+                    [this] { export_snapshot(name_, value_.value_or("-")); });
+    out.add_option("SNAPSHOT", name_, "The snapshot's id or name")->required();
+    add_single(out, "FILE,-o,--output", "FILE", value_, "Where to (standard output)");
+    auto& in = add(snapshot, "import", "Read such a file, and print the new snapshot's id",
+                   [this] { import_snapshot(value_.value_or("-"), traits_); });
+    add_single(in, "FILE,-i,--input", "FILE", value_, "Where from (standard input)");
+    for (CLI::App* command : {&create, &in})
+      add_single(with_naming(*command), "--ttl", "DURATION", traits_.ttl, "Remove it after this long");
+  }
+
+  void add_bridge_commands() {
+    auto& port = with_sandbox(
+        add(app_, "port", "Reach a server in a sandbox", [this] { cli::port(sandbox_, name_, port_); }));
+    port.add_option("PORT", name_, "Its port, or LOCAL:PORT")->required();
+    port.add_flag("--url", port_.url, "Print a preview URL, instead of passing on local connections");
+    port.add_flag("--public", port_.make_public, "The same, for anyone who has the URL");
+    port.add_flag("--private", port_.make_private, "The same, and have a public one need a token again")
+        ->excludes("--public");
+    add_single(port, "--expires", "DURATION", port_.expires, "How long the URL's token works (1h)");
+    port.get_option("--expires")->excludes("--public");
+    port.add_flag("--close", port_.close, "Close the preview, and void its tokens")
+        ->excludes("--url", "--public", "--private", "--expires");
+
+    auto& pull = with_sandbox(add(app_, "pull", "Bring a sandbox's work back as a local branch",
+                                  [this] { cli::pull(sandbox_, pull_); }));
+    pull.add_option("BRANCH", pull_.branch, "Its name (airlock/SANDBOX)");
+    add_single(pull, "--repo", "DIR", pull_.repo, "The local repository (.)");
+    add_single(pull, "-w,--workdir", "DIR", pull_.workdir, "The one in the sandbox (where --repo put it)");
+    pull.add_flag("-f,--force", pull_.force, "Replace a branch that has other commits");
+  }
+
   void add_process_commands() {
     auto& exec = with_exec_options(with_sandbox(
         add(app_, "exec", "Run a command in a sandbox", [this] { return cli::exec(sandbox_, exec_); })));
     exec.add_flag("-d,--detach", exec_.detach, "Print the command's id, and do not wait");
     add_repeated(exec, "-e,--env", "NAME[=VALUE]", exec_.env, "A variable for this command");
+    add_single(exec, "--idempotency-key", "TEXT", exec_.idempotency_key,
+               "A retry with the same key attaches to the first run");
     with_account_options(with_sandbox(
         add(app_, "shell", "Open a shell in a sandbox", [this] { return shell(sandbox_, exec_); })));
     with_format(with_sandbox(
@@ -209,6 +319,7 @@ class CommandLine {
   void add_host_commands() {
     auto& setup = add(app_, "setup", "Check the host and build the base template", [this] {
       if (value_) setup_.base.from = *value_;
+      if (!name_.empty()) setup_.storage.pool_mib = parse_size_mib(name_);
       cli::setup(setup_);
     });
     add_single(setup, "--mirror", "URL", setup_.base.mirror, "The Debian mirror to use (the host's own)");
@@ -220,6 +331,10 @@ class CommandLine {
     setup.get_option("--firecracker-sha256")->needs("--firecracker-url");
     setup.add_flag("--no-firecracker", setup_.no_firecracker, "Do not download Firecracker")
         ->excludes("--firecracker-url");
+    add_single(setup, "--storage-pool", "SIZE", name_,
+               "Keep a new state folder's disks in an XFS image of this size");
+    setup.add_flag("--no-storage-pool", setup_.storage.no_pool, "Make no such image, even without reflinks")
+        ->excludes("--storage-pool");
     setup.add_flag("--rebuild", setup_.base.rebuild, "Build again, with the latest packages");
     add(app_, "doctor", "Check the host, and say how to fix it", [this] {
       return doctor(format_.json);
@@ -228,6 +343,9 @@ class CommandLine {
     auto& serve = add(app_, "serve", "Run the daemon in the foreground", [this] { cli::serve(serve_); });
     add_single(serve, "--listen", "ADDR:PORT", serve_.listen,
                "Also serve the API on TCP, to holders of a key");
+    add_single(serve, "--preview-url", "URL", serve_.preview_url,
+               "What the names of previews end in (http://localhost:PORT)");
+    serve.get_option("--preview-url")->needs("--listen");
     add_repeated(serve, "--dns", "ADDR[:PORT]", serve_.dns,
                  "Resolve allowed names here (the host's own servers)");
     add_repeated(serve, "--upstream-ca", "FILE", serve_.upstream_ca,
@@ -259,8 +377,14 @@ class CommandLine {
   uint64_t offset_ = 0;
   bool follow_ = false;
   bool keep_ = false;
+  bool cold_ = false;
+  bool tree_ = false;
+  uint32_t count_ = 1;
   ListOptions format_;
   CreateOptions create_;
+  TraitOptions& traits_ = create_.traits;
+  PortOptions port_;
+  PullOptions pull_;
   ExecOptions exec_;
   SecretOptions secret_;
   daemon::SetupOptions setup_;

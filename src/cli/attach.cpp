@@ -91,7 +91,8 @@ std::optional<json::value> print_output(client::Response& events,
 Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options) {
   // From before the command starts, so that no signal is lost.
   Relay relay(client, options.tty);
-  client::Response events = client.open("POST", client::sandbox_path(sandbox) + "/exec", exec_body(options));
+  client::Response events = client.with_idempotency_key(options.idempotency_key)
+                                .open("POST", client::sandbox_path(sandbox) + "/exec", exec_body(options));
   relay.begin(client::command_path(sandbox, text_of(events.read_line().value().at("command"), "id")),
               relays_stdin(options));
   const auto exit = print_output(events, [&](const std::string& stream) { relay.close_output(stream); });

@@ -20,7 +20,10 @@ std::string status_of(const json::value& command) {
 int exec(const std::string& sandbox, const ExecOptions& options) {
   const json::object body = exec_body(options);
   if (!options.detach) return conclude(attach(connect(), sandbox, options));
-  print_line(text_of(connect().call("POST", client::sandbox_path(sandbox) + "/exec", body), "id"));
+  print_line(text_of(connect()
+                         .with_idempotency_key(options.idempotency_key)
+                         .call("POST", client::sandbox_path(sandbox) + "/exec", body),
+                     "id"));
   return 0;
 }
 

@@ -23,7 +23,7 @@ void start_daemon(const Path& home) {
   const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
   // A bare environment: ours may well hold the very token that is about to be stored.
   std::vector<std::string> env{"AIRLOCK_HOME=" + home.native()};
-  for (const char* name : {"PATH", "AIRLOCK_ENGINE"})
+  for (const char* name : {"PATH", "AIRLOCK_ENGINE", "AIRLOCK_TRIAL_TIMEOUT"})
     env.push_back(fmt::format("{}={}", name, environment_variable(name).value_or("")));
   if (const auto program = environment_variable("AIRLOCK_FIRECRACKER"))
     env.push_back("AIRLOCK_FIRECRACKER=" + fs::absolute(*program).native());

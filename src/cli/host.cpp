@@ -61,6 +61,7 @@ void setup(const daemon::SetupOptions& options) {
   const Path home = default_home();
   const auto progress = [](std::string_view step) { report(fmt::format("==> {}", step)); };
   progress("Checking the host");
+  daemon::prepare_storage(home, options);
   auto findings = daemon::examine_host(home);
   for (const auto& finding : findings) report(finding_text(finding));
   // With no usable QEMU there is no way to try KVM first, but Firecracker alone will do.

@@ -7,12 +7,8 @@
 namespace airlock::cli {
 namespace {
 
-// JSON escapes only the C0 controls, and a terminal obeys C1 controls too.
-std::string scalar_text(const json::value& value) {
-  std::string text = to_text(value);
-  for (int code = 0x80; code < 0xa0; ++code)
-    replace_all(text, std::string{'\xc2', static_cast<char>(code)}, fmt::format("\\u{:04x}", code));
-  return text;
+size_t characters_in(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 std::string indented(const json::value& value, const std::string& margin) {
@@ -20,16 +16,25 @@ std::string indented(const json::value& value, const std::string& margin) {
   Strings lines;
   if (const auto* object = value.if_object()) {
     for (const auto& field : *object)
-      lines.push_back(inner + scalar_text(json::string(field.key())) + ": " + indented(field.value(), inner));
+      lines.push_back(inner + compact_json(json::string(field.key())) + ": " +
+                      indented(field.value(), inner));
   } else if (const auto* array = value.if_array()) {
     for (const auto& item : *array) lines.push_back(inner + indented(item, inner));
   }
-  if (lines.empty()) return scalar_text(value);
+  if (lines.empty()) return compact_json(value);
   const std::string_view brackets = value.is_object() ? "{}" : "[]";
   return fmt::format("{}\n{}\n{}{}", brackets[0], join(lines, ",\n"), margin, brackets[1]);
 }
 
 }  // namespace
+
+// JSON escapes only the C0 controls, and a terminal obeys C1 controls too.
+std::string compact_json(const json::value& value) {
+  std::string text = to_text(value);
+  for (int code = 0x80; code < 0xa0; ++code)
+    replace_all(text, std::string{'\xc2', static_cast<char>(code)}, fmt::format("\\u{:04x}", code));
+  return text;
+}
 
 void print_line(std::string_view line) { write_all(STDOUT_FILENO, fmt::format("{}\n", line)); }
 
@@ -58,7 +63,7 @@ void print_list(const json::array& items, const ListOptions& format, const Strin
   for (auto& row : rows) {
     for (size_t column = 0; column < widths.size(); ++column) {
       row[column] = printable(row[column]);
-      widths[column] = std::max(widths[column], row[column].size());
+      widths[column] = std::max(widths[column], characters_in(row[column]));
     }
   }
   for (const auto& row : rows) {

@@ -9,6 +9,7 @@
 
 namespace airlock::cli {
 
+std::string compact_json(const json::value& value);
 void print_line(std::string_view line);
 void print_json(const json::value& value);
 // "airlock: MESSAGE" on standard error.

@@ -103,8 +103,10 @@ void Relay::relay_signal(int number) {
 
 void Relay::relay_input() {
   try {
-    // One request for all of it, so that a keystroke costs no more than a write.
-    client_.upload("POST", std::shared_future(command_).get() + "/stdin?close=true",
+    // One request for all of it, so that a keystroke costs no more than a write. With the offset, a retry
+    // does not feed a pipe twice.
+    client_.upload("POST",
+                   std::shared_future(command_).get() + "/stdin?close=true" + (tty_ ? "" : "&offset=0"),
                    [&](const ByteSink& send) {
                      std::vector<char> buffer(65536);
                      for (;;) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <unistd.h>
 
@@ -7,28 +8,16 @@
 #include "cli/connect.h"
 #include "cli/copy.h"
 #include "cli/output.h"
+#include "cli/repository.h"
+#include "cli/traits.h"
 
 namespace airlock::cli {
 namespace {
 
-// [VAR=]NAME[@RULE]
-json::object parse_binding(std::string_view text) {
-  const auto [head, rule] = cut(text, '@');
-  const auto [first, second] = cut(head, '=');
-  json::object binding{{"name", second.value_or(first)}, {"env", first}};
-  if (rule) binding["rules"] = json::array{json::string(*rule)};
-  return binding;
-}
-
 json::object create_body(const CreateOptions& options) {
-  json::object labels;
-  for (const auto& label : options.labels)
-    labels[cut(label, '=').before] = cut(label, '=').after.value_or("");
-  json::array secrets;
-  for (const auto& secret : options.secrets) secrets.push_back(parse_binding(secret));
-  json::object body{{"name", to_json(options.name)},   {"labels", labels},   {"env", parse_env(options.env)},
-                    {"allow", to_json(options.allow)}, {"secrets", secrets}, {"cold", options.cold},
-                    {"remove_on_disconnect", true}};
+  json::object body = traits_body(options.traits);
+  body.insert({{"env", parse_env(options.env)}, {"cold", options.cold}, {"remove_on_disconnect", true}});
+  if (options.repo) body["workdir"] = kRepositoryFolder;
   if (options.template_name) body["template"] = *options.template_name;
   if (options.cpus) body["cpus"] = *options.cpus;
   if (options.memory) body["memory_mib"] = parse_size_mib(*options.memory);
@@ -40,18 +29,20 @@ json::object create_body(const CreateOptions& options) {
 // it, so it also goes if we are killed.
 class Lease {
  public:
-  Lease(client::Client client, const json::object& body)
+  Lease(client::Client client, const json::object& body, const OptionalString& idempotency_key)
       : client_(std::move(client)),
-        connection_(client_.open("POST", "/v1/sandboxes", body)),
+        connection_(client_.with_idempotency_key(idempotency_key).open("POST", "/v1/sandboxes", body)),
         sandbox_(connection_.read_json()),
-        id_(text_of(sandbox_, "id")) {}
+        id_(text_of(sandbox_, "id")),
+        kept_(!sandbox_.at("remove_on_disconnect").as_bool()),
+        shared_(idempotency_key.has_value()) {}
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
 
   // Hanging up would do it too, but this way it has gone by the time that we exit.
   ~Lease() {
     try {
-      if (!kept_) client_.call("DELETE", client::sandbox_path(id_));
+      if (!kept_ && !shared_) client_.call("DELETE", client::sandbox_path(id_));
     } catch (const std::exception& error) {
       const Code code = as_error(std::current_exception()).code();
       if (code != Code::sandbox_not_found && code != Code::unreachable) report(error.what());
@@ -61,6 +52,7 @@ class Lease {
   const client::Client& client() const { return client_; }
   const json::value& sandbox() const { return sandbox_; }
   const std::string& id() const { return id_; }
+  bool is_kept() const { return kept_; }
   void keep() {
     client_.call("PATCH", client::sandbox_path(id_), json::object{{"remove_on_disconnect", false}});
     kept_ = true;
@@ -71,21 +63,56 @@ class Lease {
   client::Response connection_;
   json::value sandbox_;
   std::string id_;
-  bool kept_ = false;
+  bool kept_;
+  bool shared_;  // Another try with the same key may have kept it since.
 };
 
 std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, const std::string& user, bool announce) {
   const json::object body = create_body(options);
   std::vector<Placement> placements;
   std::ranges::transform(options.copies, std::back_inserter(placements), Placement::parse);
-  auto lease = std::make_unique<Lease>(connect(), body);
+  const auto repository = options.repo ? std::optional(Repository(*options.repo)) : std::nullopt;
+  auto lease = std::make_unique<Lease>(connect(), body, options.idempotency_key);
+  // An earlier try with this key has done all the rest.
+  if (lease->is_kept()) return lease;
 
   const json::value& made = lease->sandbox();
   if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce) {
     complain("KVM does not work here, so the CPU is emulated; airlock doctor says more");
   }
+  if (repository) repository->push_into(lease->client(), lease->id(), user);
   for (const auto& placement : placements) placement.apply(lease->client(), lease->id(), user);
   return lease;
+}
+
+using Children = std::multimap<std::string, json::object>;
+
+void add_descendants(const Children& children, const std::string& parent, const std::string& margin,
+                     json::array& rows) {
+  const auto [first, last] = children.equal_range(parent);
+  for (auto child = first; child != last; ++child) {
+    const bool youngest = std::next(child) == last;
+    const std::string id = text_of(child->second, "id");
+    const std::string branch = youngest ? "└─ " : "├─ ";
+    rows.emplace_back(child->second).as_object()["id"] = parent.empty() ? id : margin + branch + id;
+    add_descendants(children, id, parent.empty() ? "" : margin + (youngest ? "   " : "│  "), rows);
+  }
+}
+
+// Each after its parent, with a branch drawn before its id. A parent that is not in the list gets a row with
+// only an id, which keeps its children together.
+json::array as_tree(const json::array& sandboxes) {
+  std::set<std::string> known{""};
+  for (const auto& sandbox : sandboxes) known.insert(text_of(sandbox, "id"));
+  Children children;
+  for (const auto& sandbox : sandboxes) {
+    const std::string parent = text_of(sandbox, "parent");
+    if (known.insert(parent).second) children.emplace("", json::object{{"id", parent}});
+    children.emplace(parent, sandbox.as_object());
+  }
+  json::array rows;
+  add_descendants(children, "", "", rows);
+  return rows;
 }
 
 std::string audit_line(const json::value& record) {
@@ -124,18 +151,28 @@ int run(const CreateOptions& sandbox, const ExecOptions& command, bool keep) {
   return conclude(outcome);
 }
 
-void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state) {
-  std::string target = "/v1/sandboxes";
-  for (const auto& label : labels) target = client::with_parameter(target, "label", label);
+void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state,
+                    bool tree) {
+  std::string target = with_labels("/v1/sandboxes", labels);
   if (state) target = client::with_parameter(target, "state", *state);
-  print_list(connect().list(target), format, {"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED"},
+  json::array sandboxes = connect().list(target);
+  if (tree) sandboxes = as_tree(sandboxes);
+  print_list(sandboxes, format, {"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED"},
              [](const json::value& sandbox) -> Strings {
+               if (!sandbox.as_object().contains("state"))
+                 return {text_of(sandbox, "id"), "", "(not listed)", "", "", "", ""};
                return {
                    text_of(sandbox, "id"),        text_of(sandbox, "name"),
                    text_of(sandbox, "state"),     text_of(sandbox, "template"),
                    text_of(sandbox, "cpus"),      format_mib(sandbox.at("memory_mib").to_number<uint64_t>()),
                    text_of(sandbox, "created_at")};
              });
+}
+
+void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels) {
+  json::object body = traits_body(options);
+  for (const auto& key : unset_labels) body["labels"].as_object()[key] = nullptr;
+  connect().call("PATCH", client::sandbox_path(sandbox), body);
 }
 
 void inspect(const std::string& sandbox) { print_json(connect().call("GET", client::sandbox_path(sandbox))); }

@@ -57,6 +57,12 @@ Client Client::for_url(std::string_view url, std::optional<std::string> key) {
   return client;
 }
 
+Client Client::with_idempotency_key(std::optional<std::string> key) const {
+  Client client = *this;
+  client.idempotency_key_ = std::move(key);
+  return client;
+}
+
 Fd Client::connect() const {
   if (!socket_.empty()) {
     auto socket = connect_unix(socket_, 0);
@@ -85,6 +91,7 @@ http::Head Client::head_for(std::string_view method, std::string_view target, ht
   const std::string host = host_.find(':') != std::string::npos ? "[" + host_ + "]" : host_;
   head.headers.add("Host", host_.empty() ? "localhost" : fmt::format("{}:{}", host, port_));
   if (key_) head.headers.add("Authorization", fmt::format("Bearer {}", trim(*key_)));
+  if (idempotency_key_) head.headers.add("Idempotency-Key", *idempotency_key_);
   return head;
 }
 
@@ -100,28 +107,48 @@ json::value Client::call(std::string_view method, std::string_view target, const
   return open(method, target, body).read_json();
 }
 
-void Client::upload(std::string_view method, std::string_view target,
-                    const std::function<void(const ByteSink&)>& produce) const {
-  send_then_read(connect(), [&](const Fd& socket) {
-    send_bytes(socket, http::serialize(head_for(method, target, {http::Framing::chunked})));
-    produce([&](std::string_view bytes) { send_bytes(socket, http::encode_chunk(bytes)); });
-    send_bytes(socket, http::kLastChunk);
-  });
+json::value Client::upload(std::string_view method, std::string_view target,
+                           const std::function<void(const ByteSink&)>& produce) const {
+  return send_then_read(
+             connect(),
+             [&](const Fd& socket) {
+               send_bytes(socket, http::serialize(head_for(method, target, {http::Framing::chunked})));
+               produce([&](std::string_view bytes) { send_bytes(socket, http::encode_chunk(bytes)); });
+               send_bytes(socket, http::kLastChunk);
+             })
+      .read_json();
+}
+
+Response::Remainder Client::tunnel(std::string_view target) const {
+  http::Head head = head_for("GET", target, {});
+  head.upgrade = "tcp";
+  return send_then_read(connect(), [&](const Fd& socket) { send_bytes(socket, http::serialize(head)); })
+      .take_over();
 }
 
 json::array Client::list(std::string_view target) const {
-  const std::string first_page = with_parameter(target, "limit", "1000");
   json::array items;
+  for_each(target, [&](const json::value& item) { items.push_back(item); });
+  return items;
+}
+
+void Client::for_each(std::string_view target, const std::function<void(const json::value&)>& take) const {
+  const std::string first_page = with_parameter(target, "limit", "1000");
   for (json::value page = call("GET", first_page);;
        page = call("GET", with_parameter(first_page, "after", page.at("next").as_string()))) {
-    for (auto& item : page.at("items").as_array()) items.push_back(std::move(item));
-    if (page.at("next").is_null()) return items;
+    std::ranges::for_each(page.at("items").as_array(), take);
+    if (page.at("next").is_null()) return;
   }
 }
 
 std::string sandbox_path(std::string_view id) {
   if (id.empty()) fail(Code::invalid_request, "the sandbox's id is empty");
   return "/v1/sandboxes/" + percent_encode(id);
+}
+
+std::string snapshot_path(std::string_view id) {
+  if (id.empty()) fail(Code::invalid_request, "the snapshot's id is empty");
+  return "/v1/snapshots/" + percent_encode(id);
 }
 
 std::string command_path(std::string_view sandbox, std::string_view command) {

@@ -12,14 +12,21 @@ class Client {
   // `url` is http://HOST[:PORT].
   static Client for_url(std::string_view url, std::optional<std::string> key);
 
+  // A client whose every call carries this key.
+  Client with_idempotency_key(std::optional<std::string> key) const;
+
   // A null body is no body.
   Response open(std::string_view method, std::string_view target, const json::value& body = {}) const;
   json::value call(std::string_view method, std::string_view target, const json::value& body = {}) const;
   // Sends what `produce` writes, as it writes it.
-  void upload(std::string_view method, std::string_view target,
-              const std::function<void(const ByteSink&)>& produce) const;
+  json::value upload(std::string_view method, std::string_view target,
+                     const std::function<void(const ByteSink&)>& produce) const;
+  // Switches a connection to plain TCP.
+  Response::Remainder tunnel(std::string_view target) const;
   // All pages of a list.
   json::array list(std::string_view target) const;
+  // The same, for one that need not fit in memory.
+  void for_each(std::string_view target, const std::function<void(const json::value&)>& take) const;
 
  private:
   Fd connect() const;
@@ -29,10 +36,12 @@ class Client {
   std::string host_;
   uint16_t port_ = 0;
   std::optional<std::string> key_;
+  std::optional<std::string> idempotency_key_;
 };
 
 // "/v1/sandboxes/ID", with the id escaped.
 std::string sandbox_path(std::string_view id);
+std::string snapshot_path(std::string_view id);
 std::string command_path(std::string_view sandbox, std::string_view command);
 // Adds an escaped query parameter.
 std::string with_parameter(std::string_view target, std::string_view name, std::string_view value);

@@ -18,6 +18,13 @@ class Response {
   std::optional<json::value> read_line();
   void wait_until_closed();
 
+  // After an upgrade: the connection, and what has already been read from it.
+  struct Remainder {
+    Fd socket;
+    std::string unread;
+  };
+  Remainder take_over() && { return {std::move(socket_), std::string(input_.data())}; }
+
  private:
   bool fill();
 

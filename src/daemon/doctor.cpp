@@ -7,9 +7,9 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "image/base_template.h"
-#include "sandbox/capacity.h"
 #include "sandbox/host.h"
 #include "sandbox/kernels.h"
+#include "store/storage.h"
 
 namespace airlock::daemon {
 namespace {
@@ -92,23 +92,35 @@ std::vector<Finding> examine_jail() {
 }
 
 Finding examine_storage(const Path& home) {
-  Path folder = store::Layout(home).data();
+  const store::Layout layout(home);
+  Path folder = layout.data();
   while (!fs::exists(folder)) folder = folder.parent_path();
   if (::access(folder.c_str(), W_OK) != 0)
     return {"storage", Health::problem, "cannot write to " + folder.native(),
             "set AIRLOCK_HOME to a folder of your own"};
-  const uint64_t free = sandbox::Capacity::measure(folder).free_disk_mib;
+  const bool is_new = folder != layout.data();
+  const uint64_t free = (is_new ? fs::space(folder).available : store::free_bytes(layout)) / kMiB;
   const std::string place = fmt::format("{} free for {}", format_mib(free), home.native());
+  Finding finding{"storage", Health::ok, "reflinks"};
+  if (fs::exists(layout.pool())) {
+    finding.detail = "reflinks, in an XFS pool";
+  } else if (!supports_reflinks(folder)) {
+    finding = {
+        "storage", Health::warning, "sparse copies, since this filesystem has no reflinks",
+        "put AIRLOCK_HOME on XFS or Btrfs, or set up a new one as root: a snapshot then copies no disk"};
+    if (is_new && ::geteuid() == 0)
+      finding = {"storage", Health::ok, "no reflinks, so set-up will make an XFS pool"};
+  }
+  finding.detail += "; " + place;
   if (free < 2048)
-    return {"storage", Health::warning, "only " + place, "make room: setting up takes about 2G"};
-  if (supports_reflinks(folder)) return {"storage", Health::ok, "reflinks; " + place};
-  return {"storage", Health::warning, "sparse copies, since this filesystem has no reflinks; " + place,
-          "put AIRLOCK_HOME on XFS or Btrfs, where copying a disk costs nothing"};
+    finding = {"storage", Health::warning, finding.detail, "make room: setting up takes about 2G"};
+  return finding;
 }
 
 }  // namespace
 
 std::vector<Finding> examine_host(const Path& home) {
+  store::mount_pool(store::Layout(home));
   std::vector<Finding> findings = examine_engine(home);
   std::ranges::move(examine_jail(), std::back_inserter(findings));
   findings.insert(findings.end(), {examine_tools(), examine_storage(home)});

@@ -22,11 +22,14 @@ int status_of(Code code) {
     case Code::key_not_found:
     case Code::command_not_found:
     case Code::file_not_found:
+    case Code::snapshot_not_found:
+    case Code::port_not_found:
       return 404;
     case Code::method_not_allowed:
       return 405;
     case Code::name_taken:
     case Code::wrong_state:
+    case Code::idempotency_conflict:
       return 409;
     case Code::too_large:
       return 413;
@@ -35,9 +38,12 @@ int status_of(Code code) {
     case Code::user_not_found:
     case Code::file_error:
     case Code::insufficient_resources:
+    case Code::snapshot_damaged:
+    case Code::snapshot_incompatible:
       return 422;
     case Code::unreachable:
     case Code::bad_peer:
+    case Code::port_closed:
       return 502;
     case Code::timeout:
       return 504;
@@ -53,6 +59,10 @@ int status_of(Code code) {
 std::string json_line(const json::value& value) { return to_valid_utf8(to_text(value)) + "\n"; }
 
 }  // namespace
+
+json::object error_view(const Error& error) {
+  return {{"code", name_of(error.code())}, {"message", error.what()}};
+}
 
 std::optional<std::string> Exchange::parameter(const std::string& name) const {
   if (query.count(name) > 1) fail(Code::invalid_request, "the parameter '{}' is given more than once", name);
@@ -118,13 +128,13 @@ Task<> Exchange::reply_no_content() {
 }
 
 Task<> Exchange::reply_error(const Error& error) {
-  json::object body{{"code", name_of(error.code())}, {"message", error.what()}};
+  json::object body = error_view(error);
   if (status_ == 0) {
     co_await reply(status_of(error.code()), body);
   } else if (sending_lines_) {
     body["type"] = "error";
     co_await write_line(body);
-  } else {
+  } else if (!relaying_) {
     // A chunk that is announced and never sent: every client sees a broken stream, and ours can read why.
     co_await link_.socket.write(fmt::format("1;error={}\r\n", percent_encode(error.what())));
   }
@@ -135,6 +145,13 @@ Task<> Exchange::begin_stream(std::string_view content_type) {
   if (request_.http_1_0) fail(Code::invalid_request, "this route streams its reply, which needs HTTP/1.1");
   sending_lines_ = content_type == kJsonLines;
   co_await link_.http.write_head(make_head(200, content_type, {http::Framing::chunked}));
+}
+
+Task<> Exchange::begin_relay(http::Head head) {
+  status_ = head.status;
+  relaying_ = true;
+  head.keep_alive = keep_alive_ = request_.keep_alive && link_.http.body_was_read() && head.upgrade.empty();
+  co_await link_.http.write_head(head);
 }
 
 Task<> Exchange::write_line(const json::value& line) { co_await write(json_line(line)); }

@@ -21,6 +21,8 @@ struct Link {
   std::vector<std::function<Task<>()>> on_close;
 };
 
+json::object error_view(const Error& error);
+
 class Exchange {
  public:
   Exchange(Link& link, http::Head request) : link_(link), request_(std::move(request)) {}
@@ -54,6 +56,9 @@ class Exchange {
 
   Task<> begin_stream(std::string_view content_type);
   Task<> begin_lines() { return begin_stream(kJsonLines); }
+  // Begins a reply with a head that is someone else's, or that switches protocols. An error adds nothing to
+  // it.
+  Task<> begin_relay(http::Head head);
   Task<> write(std::string_view bytes) { return link_.http.write_body(bytes); }
   Task<> write_line(const json::value& line);
   Task<> end_stream();
@@ -74,6 +79,7 @@ class Exchange {
   bool body_invited_ = false;
   int status_ = 0;
   bool sending_lines_ = false;
+  bool relaying_ = false;
   bool keep_alive_ = false;
   bool finished_ = false;
 };

@@ -1,8 +1,8 @@
 #include "daemon/keys.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/random.h"
-#include "base/x509.h"
 #include "sandbox/validation.h"
 
 namespace airlock::daemon {

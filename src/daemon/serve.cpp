@@ -16,6 +16,7 @@
 #include "base/units.h"
 #include "daemon/server.h"
 #include "daemon/v1/routes.h"
+#include "store/storage.h"
 
 namespace airlock::daemon {
 namespace {
@@ -58,7 +59,7 @@ Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_sourc
   co_await api.service.recover();
   // Now, so that --require-kvm fails at once and a fallback heads the log. Before set-up there is nothing to
   // try.
-  const auto error = co_await attempt(discard_result(api.service.choose_engine()));
+  const auto error = co_await attempt(discard_result(sandbox::choose_engine(api.host)));
   if (error && error->code() == Code::wrong_state) throw Error(*error);
   if (tcp) {
     spdlog::info("listening on http://{}", SocketAddress::local_of(tcp.get()).str());
@@ -73,10 +74,11 @@ Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_sourc
   spdlog::info("stopping; sandboxes go on");
 }
 
-Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signals) {
+Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signals,
+           std::optional<PreviewBase> previews) {
   sandbox::Service service(host, co_await this_executor);
-  v1::Api api{host, service, stop_waiters};
-  Server server(co_await this_executor, v1::routes(api), host.catalog);
+  v1::Api api{host, service, previews, stop_waiters};
+  Server server(co_await this_executor, v1::routes(api), host.catalog, service, previews);
   co_await finally(
       finally(serve_until_stopped(api, server, std::move(tcp), std::move(signals)), server.stop()),
       service.shut_down());
@@ -88,6 +90,8 @@ void serve(const Path& home, const ServeOptions& options) {
   sandbox::HostOptions settings = host_options(options);
   const auto address =
       options.listen ? std::optional(parse_endpoint("--listen", *options.listen, {})) : std::nullopt;
+  auto previews =
+      options.preview_url ? std::optional(PreviewBase::parse(*options.preview_url)) : std::nullopt;
   ::umask(077);
   ignore_sigpipe();
   raise_descriptor_limit();
@@ -100,7 +104,7 @@ void serve(const Path& home, const ServeOptions& options) {
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
 
   const store::Layout layout(home);
-  layout.create_folders();
+  store::open_storage(layout);
   // Declared before the lock, so that those who wait for us to stop are let go only after it is free.
   std::vector<Fd> stop_waiters;
   const auto lock = try_lock_file(layout.daemon_lock());
@@ -109,9 +113,11 @@ void serve(const Path& home, const ServeOptions& options) {
          home.native());
   Fd tcp = address ? listen_tcp(*address) : Fd();
   if (tcp) settings.daemon_port = SocketAddress::local_of(tcp.get()).port();
+  if (tcp && !previews)
+    previews = PreviewBase::parse(fmt::format("http://localhost:{}", settings.daemon_port));
   sandbox::Host host(layout, settings);
 
-  run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals)));
+  run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals), previews));
 }
 
 }  // namespace airlock::daemon

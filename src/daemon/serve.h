@@ -12,6 +12,7 @@ namespace airlock::daemon {
 // As typed on the command line.
 struct ServeOptions {
   std::optional<std::string> listen;
+  std::optional<std::string> preview_url;
   std::vector<std::string> dns;
   std::vector<std::string> upstream_ca;
   std::vector<std::string> allow_private;

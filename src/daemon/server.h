@@ -1,6 +1,7 @@
-// Accepts connections and runs their requests through the routes.
+// Accepts connections and runs their requests through the routes, or passes them to a preview.
 #pragma once
 
+#include "daemon/preview.h"
 #include "daemon/router.h"
 #include "store/catalog.h"
 
@@ -11,8 +12,13 @@ class Server {
   // A Unix socket's clients are the operator; a TCP socket's need a key.
   enum class Access : uint8_t { operator_only, by_key };
 
-  Server(Executor executor, std::vector<Route> routes, store::Catalog& catalog)
-      : routes_(std::move(routes)), catalog_(catalog), tasks_(std::move(executor)) {}
+  Server(Executor executor, std::vector<Route> routes, store::Catalog& catalog, sandbox::Service& service,
+         std::optional<PreviewBase> previews)
+      : routes_(std::move(routes)),
+        catalog_(catalog),
+        service_(service),
+        previews_(std::move(previews)),
+        tasks_(std::move(executor)) {}
 
   void listen(Fd listener, Access access) {
     tasks_.spawn(accept_clients(Pollable(std::move(listener)), access));
@@ -28,6 +34,8 @@ class Server {
 
   std::vector<Route> routes_;
   store::Catalog& catalog_;
+  sandbox::Service& service_;
+  std::optional<PreviewBase> previews_;
   TaskGroup tasks_;
 };
 

@@ -6,9 +6,12 @@
 
 namespace airlock::daemon {
 
+void prepare_storage(const Path& home, const SetupOptions& options) {
+  store::open_storage(store::Layout(home), options.storage);
+}
+
 void set_up(const Path& home, const SetupOptions& options, const Progress& progress) {
   const store::Layout layout(home);
-  layout.create_folders();
   // The image's files must get their usual modes, whatever the operator's own mask is.
   ::umask(022);
   if (options.firecracker.url) {

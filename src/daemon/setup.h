@@ -4,6 +4,7 @@
 
 #include "image/base_template.h"
 #include "image/firecracker_release.h"
+#include "store/storage.h"
 
 namespace airlock::daemon {
 
@@ -11,10 +12,13 @@ struct SetupOptions {
   image::BaseOptions base;
   image::FirecrackerSource firecracker;
   bool no_firecracker = false;
+  store::StorageOptions storage;
 };
 
 using Progress = std::function<void(std::string_view)>;
 
+// Makes the state folder, if it is new. Call it before any thread has been started.
+void prepare_storage(const Path& home, const SetupOptions& options);
 // Provides the kernel and the base template, and Firecracker if the operator said where to get it.
 void set_up(const Path& home, const SetupOptions& options, const Progress& progress);
 // For a host that can use it. Returns whether it installed Firecracker.

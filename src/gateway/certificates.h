@@ -7,6 +7,7 @@
 #include <openssl/ssl.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/x509.h"
 #include "policy/host_name.h"
 

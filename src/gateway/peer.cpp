@@ -65,9 +65,15 @@ bool Peer::is_idle() {
   return idle;
 }
 
-Task<> Peer::close() {
-  if (tls_) SSL_shutdown(tls_.get());
+Task<> Peer::finish() {
+  while (tls_ && SSL_shutdown(tls_.get()) < 0 && SSL_get_error(tls_.get(), -1) == SSL_ERROR_WANT_WRITE)
+    co_await io().writable();
   ERR_clear_error();
+  co_await socket_.finish();
+}
+
+Task<> Peer::close() {
+  co_await finish();
   co_await close_gently(socket_);
 }
 

@@ -17,6 +17,7 @@ class Peer final : public Stream {
 
   Task<size_t> read_some(std::span<char> buffer) override;
   Task<> write(std::string_view bytes) override;
+  Task<> finish() override;
 
   // Whether it is still open, and has sent nothing that we have not read.
   bool is_idle();

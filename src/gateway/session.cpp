@@ -190,26 +190,11 @@ class Session {
     co_await sleep_for(10s);
   }
 
-  Task<http::Head> read_final_head(Expect expect) {
-    for (;;) {
-      std::optional<http::Head> head;
-      const auto error = co_await attempt(store_result(origin_->http.read_head(expect), head));
-      if (error) fail(Code::unreachable, "bad reply from the origin: {}", error->what());
-      if (!head) fail(Code::unreachable, "the origin closed the connection without a reply");
-      if (head->status == 101) fail(Code::unreachable, "the origin switched protocols unasked");
-      if (head->status >= 200) co_return std::move(*head);
-    }
-  }
-
   Task<> relay_reply(Exchange& exchange) {
-    http::Head reply = co_await read_final_head(exchange.head.method == "HEAD" ? Expect::response_to_head
-                                                                               : Expect::response);
+    http::Head reply = co_await origin_->http.read_reply(exchange.head, "the origin");
     const bool origin_keeps_alive = reply.keep_alive;
     policy::strip_response_headers(reply.headers);
-    // Chunks let the guest tell an abort from the end.
-    if (reply.framing.kind == Framing::chunked || reply.framing.kind == Framing::until_close) {
-      reply.framing = {exchange.head.http_1_0 ? Framing::until_close : Framing::chunked};
-    }
+    reply.framing = http::relayed_framing(exchange.head, reply);
     reply.keep_alive = exchange.head.keep_alive && http_.body_was_read();
     exchange.record.status = reply.status;
     exchange.reply_begun = true;

@@ -3,88 +3,118 @@
 #include <csignal>
 
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/sockets.h"
 #include "guest/commands.h"
+#include "guest/connections.h"
 #include "guest/file_worker.h"
 #include "guest/identity.h"
+#include "guest/ports.h"
+#include "wire/machine_layout.h"
 
 namespace airlock::guest {
 namespace {
 
-// The calls whose only reply is Done.
-void perform(const wire::Call& call, Commands& commands) {
-  if (call.is<wire::Awaken>()) {
-    take_identity(call.as<wire::Awaken>());
-    freeze_commands(false);
-  } else if (call.is<wire::Freeze>()) {
-    freeze_commands(true);
-    ::sync();
-  } else if (call.is<wire::Initialize>()) {
-    initialize(call.as<wire::Initialize>());
-  } else if (call.is<wire::SignalCommand>()) {
-    const auto request = call.as<wire::SignalCommand>();
-    commands.find(request.id)->signal(request.signal, request.descendants);
-  } else if (call.is<wire::CloseOutput>()) {
-    const auto request = call.as<wire::CloseOutput>();
-    commands.find(request.id)->close_output(request.error_stream);
-  } else if (call.is<wire::ResizeTerminal>()) {
-    const auto request = call.as<wire::ResizeTerminal>();
-    commands.find(request.id)->resize(request.size);
-  } else {
-    call.unsupported();
-  }
-}
+class Agent {
+ public:
+  Agent(const Layers& layers, Network network, const Executor& executor)
+      : layers_(layers), network_(std::move(network)), commands_(executor), tasks_(executor) {}
 
-Task<> dispatch(wire::Channel& channel, Commands& commands) {
-  const wire::Call call = co_await channel.receive_call();
-  if (call.is<wire::StartCommand>()) {
-    co_await commands.start(channel, call.as<wire::StartCommand>());
-  } else if (call.is<wire::ReadOutput>()) {
-    co_await commands.read_output(channel, call.as<wire::ReadOutput>());
-  } else if (call.is<wire::WriteInput>()) {
-    const auto request = call.as<wire::WriteInput>();
-    const auto command = commands.find(request.id);
-    co_await command->receive_input(channel, request.close);
-  } else if (call.is<wire::ListCommands>()) {
-    co_await channel.send(commands.list());
-  } else if (call.is<wire::GetCommand>()) {
-    co_await channel.send(commands.find(call.as<wire::GetCommand>().id)->info());
-  } else if (is_file_call(call)) {
-    start_file_worker(call, channel.io().fd());
-  } else {
-    perform(call, commands);
-    co_await channel.send(wire::Done{});
+  Task<> run() {
+    tasks_.spawn(reap_forever());
+    Pollable incoming(std::move(network_.listener));
+    for (;;) tasks_.spawn(serve_connection(co_await accept_from(incoming)));
   }
-}
 
-Task<> serve_connection(Fd socket, Commands& commands) {
-  wire::Channel channel(std::move(socket));
-  co_await channel.answer(dispatch(channel, commands));
-}
-
-Task<> reap_forever(Commands& commands) {
-  FdStream signals(open_signals({SIGCHLD}));
-  for (;;) {
-    commands.reap_children();
-    co_await next_signal(signals);
+ private:
+  Task<> reap_forever() {
+    FdStream signals(open_signals({SIGCHLD}));
+    for (;;) {
+      commands_.reap_children();
+      co_await next_signal(signals);
+    }
   }
-}
+
+  Task<> serve_connection(Fd socket) {
+    wire::Channel channel(std::move(socket));
+    co_await channel.answer(dispatch(channel));
+  }
+
+  Task<> dispatch(wire::Channel& channel) {
+    const wire::Call call = co_await channel.receive_call();
+    if (call.is<wire::StartCommand>()) {
+      co_await commands_.start(channel, call.as<wire::StartCommand>());
+    } else if (call.is<wire::ReadOutput>()) {
+      co_await commands_.read_output(channel, call.as<wire::ReadOutput>());
+    } else if (call.is<wire::WriteInput>()) {
+      const auto request = call.as<wire::WriteInput>();
+      const auto command = commands_.find(request.id);
+      co_await command->receive_input(channel, request);
+    } else if (call.is<wire::ListCommands>()) {
+      co_await channel.send(commands_.list());
+    } else if (call.is<wire::GetCommand>()) {
+      co_await channel.send(commands_.find(call.as<wire::GetCommand>().id)->info());
+    } else if (call.is<wire::GetActivity>()) {
+      co_await channel.send(commands_.activity());
+    } else if (call.is<wire::ConnectPort>()) {
+      co_await forward_port(channel, call.as<wire::ConnectPort>().port);
+    } else if (is_file_call(call)) {
+      start_file_worker(call, channel.io().fd(), layers_);
+    } else {
+      perform(call, channel.io().fd());
+      co_await channel.send(wire::Done{});
+    }
+  }
+
+  // The calls whose only reply is Done.
+  void perform(const wire::Call& call, int socket) {
+    if (call.is<wire::Awaken>()) {
+      awaken(call.as<wire::Awaken>(), socket);
+    } else if (call.is<wire::Freeze>()) {
+      write_all_at(freezer_.get(), "1", 0);
+    } else if (call.is<wire::SignalCommand>()) {
+      const auto request = call.as<wire::SignalCommand>();
+      commands_.find(request.id)->signal(request.signal, request.descendants);
+    } else if (call.is<wire::CloseOutput>()) {
+      const auto request = call.as<wire::CloseOutput>();
+      commands_.find(request.id)->close_output(request.error_stream);
+    } else if (call.is<wire::ResizeTerminal>()) {
+      const auto request = call.as<wire::ResizeTerminal>();
+      commands_.find(request.id)->resize(request.size);
+    } else {
+      call.unsupported();
+    }
+  }
+
+  void awaken(wire::Awaken request, int socket) {
+    take_identity(request, last_awakening_, random_.get());
+    if (request.instance != last_awakening_.instance) {
+      abort_outside_connections(network_.control_connections.get(), wire::kControlLink.guest_address, socket);
+      abort_outside_connections(network_.main_connections.get(), wire::kEgressLink.guest_address, socket);
+    }
+    last_awakening_ = std::move(request);
+    write_all_at(freezer_.get(), "0", 0);
+  }
+
+  const Layers& layers_;
+  Network network_;
+  // Opened once, so that a guest which has lost their paths can still be woken.
+  Fd freezer_ = open_freezer();
+  Fd random_ = open_file("/dev/urandom", O_WRONLY);
+  wire::Awaken last_awakening_;
+  Commands commands_;
+  TaskGroup tasks_;
+};
 
 }  // namespace
 
-Task<> serve(Fd listener) {
+Task<> serve(const Layers& layers, Network network) {
   ignore_sigpipe();
   const rlimit descriptors{.rlim_cur = 65536, .rlim_max = 1048576};
   check(::setrlimit(RLIMIT_NOFILE, &descriptors), "raise the descriptor limit");
   prepare_cgroups();
-
-  Commands commands(co_await this_executor);
-  TaskGroup tasks(co_await this_executor);
-  tasks.spawn(reap_forever(commands));
-  Pollable incoming(std::move(listener));
-  for (;;) tasks.spawn(serve_connection(co_await accept_from(incoming), commands));
+  Agent agent(layers, std::move(network), co_await this_executor);
+  co_await agent.run();
 }
 
 }  // namespace airlock::guest

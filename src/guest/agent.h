@@ -1,11 +1,12 @@
 #pragma once
 
 #include "base/async.h"
-#include "base/fd.h"
+#include "guest/boot.h"
+#include "guest/network.h"
 
 namespace airlock::guest {
 
-// Answers the daemon's calls, for as long as the guest runs.
-Task<> serve(Fd listener);
+// Answers the daemon's calls, for ever.
+Task<> serve(const Layers& layers, Network network);
 
 }  // namespace airlock::guest

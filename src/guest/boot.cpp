@@ -66,7 +66,7 @@ Disks find_disks() {
   return disks;
 }
 
-void enter_root(const Disks& disks) {
+Layers enter_root(const Disks& disks) {
   mount_at("/image", "erofs", disks.image, MS_RDONLY);
   // The disk is sparse, so its inode tables already read as zeros; writing them would only take up space.
   mount_at("/disk", "ext4", disks.writable, MS_NOATIME, "noinit_itable");
@@ -75,17 +75,19 @@ void enter_root(const Disks& disks) {
   // Without redirect_dir, renaming a folder of the image fails with EXDEV.
   mount_at("/new", "overlay", "overlay", MS_NOATIME,
            "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
+  Layers layers{
+      Fd(check(::open_tree(AT_FDCWD, "/new", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "clone the root")),
+      open_file("/image", O_PATH), open_file("/disk/upper", O_PATH)};
   for (const std::string kept : {"/dev", "/proc", "/sys"}) mount_at("/new" + kept, nullptr, kept, MS_MOVE);
   fs::current_path("/new");
   check(::mount(".", "/", nullptr, MS_MOVE, nullptr), "move the root");
   check(::chroot("."), "enter the root");
   fs::current_path("/");
+  return layers;
 }
 
 void mount_the_rest(const Disks& disks) {
-  utsname system{};
-  ::uname(&system);
-  mount_at(Path("/lib/modules") / system.release, "erofs", disks.modules, MS_RDONLY);
+  mount_at(modules_folder(), "erofs", disks.modules, MS_RDONLY);
   mount_at("/dev/pts", "devpts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
   mount_at("/dev/shm", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777");
   mount_at("/run", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755");
@@ -107,15 +109,22 @@ bool root_is_initramfs() {
          ::access("/proc/self", F_OK) != 0;
 }
 
-void boot() {
+Path modules_folder() {
+  utsname system{};
+  ::uname(&system);
+  return Path("/lib/modules") / system.release;
+}
+
+Layers boot() {
   ::umask(022);
   mount_at("/dev", "devtmpfs", "devtmpfs", MS_NOSUID);
   mount_at("/proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
   mount_at("/sys", "sysfs", "sysfs", MS_NOSUID | MS_NODEV | MS_NOEXEC);
   load_modules();
   const Disks disks = find_disks();
-  enter_root(disks);
+  Layers layers = enter_root(disks);
   mount_the_rest(disks);
+  return layers;
 }
 
 }  // namespace airlock::guest

@@ -35,7 +35,11 @@ void prepare_cgroups() {
   write_file(parent / "pids.max", std::to_string(threads * 3 / 4));
 }
 
-void freeze_commands(bool frozen) { write_file(commands_cgroup() / "cgroup.freeze", frozen ? "1" : "0"); }
+Fd open_freezer() { return open_file(commands_cgroup() / "cgroup.freeze", O_WRONLY); }
+
+bool commands_are_alive() {
+  return read_file(commands_cgroup() / "cgroup.events").starts_with("populated 1");
+}
 
 CommandCgroup::CommandCgroup(const std::string& name) : path_(commands_cgroup() / name) {
   check(::mkdir(path_.c_str(), 0755), "make a cgroup for the command");

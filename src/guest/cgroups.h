@@ -9,7 +9,10 @@ namespace airlock::guest {
 
 // Makes the parent of all commands' cgroups, with limits that leave the agent room to work.
 void prepare_cgroups();
-void freeze_commands(bool frozen);
+// Writing "1" to it stops all commands, and "0" lets them run.
+Fd open_freezer();
+// Whether any command, or anything that one left behind, is alive.
+bool commands_are_alive();
 
 class CommandCgroup {
  public:

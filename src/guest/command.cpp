@@ -199,25 +199,31 @@ Task<> Command::send_output(wire::Channel& channel, OutputLog::Reader& reader, b
   co_await channel.send_frame(wire::FrameType::end, {});
 }
 
-Task<> Command::receive_input(wire::Channel& channel, bool close) {
+Task<> Command::receive_input(wire::Channel& channel, wire::WriteInput request) {
   if (!input_ || has_ended()) fail(Code::wrong_state, "the standard input of command {} is closed", id());
+  if (request.offset > input_bytes_)
+    fail(Code::invalid_request, "the offset is past the end of the input so far, which is at {}",
+         input_bytes_);
   co_await channel.send(wire::Done{});
   for (auto frame = co_await channel.next(); frame.type != wire::FrameType::end;
        frame = co_await channel.next()) {
-    co_await write_input(frame.payload);
+    co_await write_input(frame.payload, request.offset);
+    if (request.offset) *request.offset += frame.payload.size();
   }
-  if (close && info_.tty) {
+  if (request.close && info_.tty) {
     // In the middle of a line, the first one only ends that line.
-    co_await write_input(mid_line_ ? "\x04\x04" : "\x04");
-  } else if (close) {
+    co_await write_input(mid_line_ ? "\x04\x04" : "\x04", request.offset);
+  } else if (request.close) {
     const auto turn = co_await input_turn_.lock();
     input_.reset();
   }
   co_await channel.send(wire::Done{});
 }
 
-Task<> Command::write_input(std::string_view bytes) {
+Task<> Command::write_input(std::string_view bytes, std::optional<uint64_t> offset) {
   const auto turn = co_await input_turn_.lock();
+  if (offset) bytes.remove_prefix(std::min(bytes.size(), input_bytes_ - *offset));
+  input_bytes_ += bytes.size();
   if (!bytes.empty()) mid_line_ = !bytes.ends_with('\n') && !bytes.ends_with('\r');
   bool written = false;
   if (input_) co_await attempt(store_result(race(input_->write(bytes), ended_.wait()), written));

@@ -24,7 +24,7 @@ class Command {
 
   // Sends output from the reader's place and, if the command has ended, its exit.
   Task<> send_output(wire::Channel& channel, OutputLog::Reader& reader, bool follow);
-  Task<> receive_input(wire::Channel& channel, bool close);
+  Task<> receive_input(wire::Channel& channel, wire::WriteInput request);
   void signal(int number, bool descendants);
   void close_output(bool error_stream);
   void resize(wire::TerminalSize size);
@@ -49,7 +49,7 @@ class Command {
   // Returns the number of bytes, 0 at the stream's end, or nothing if it would block.
   std::optional<size_t> read_once(Output& output);
   Task<> enforce_timeout();
-  Task<> write_input(std::string_view bytes);
+  Task<> write_input(std::string_view bytes, std::optional<uint64_t> offset);
 
   wire::CommandInfo info_;
   std::optional<Duration> timeout_;
@@ -59,6 +59,7 @@ class Command {
 
   std::optional<FdStream> input_;
   AsyncMutex input_turn_;
+  uint64_t input_bytes_ = 0;
   bool mid_line_ = false;
   Output out_{OutputLog::Source::out};
   Output err_{OutputLog::Source::err};

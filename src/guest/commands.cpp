@@ -21,7 +21,9 @@ Task<> stream_output(Command& command, wire::Channel& channel, OutputLog::Reader
 }  // namespace
 
 Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
+  if (request.once && started_once_.contains(request.id)) co_return co_await rejoin(channel, request);
   const auto command = std::make_shared<Command>(request, ++started_);
+  if (request.once) started_once_.insert(request.id);
   std::optional<OutputLog::Reader> reader;
   if (request.follow) reader.emplace(command->log(), 0);
   commands_.push_back(command);
@@ -30,9 +32,19 @@ Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
     // It stays in the table until it has been reaped, or its cgroup could not be removed.
     co_await command->wait_until_ended();
     commands_.remove(command);
+    started_once_.erase(request.id);
     throw Error(*error);
   }
   co_await (reader ? stream_output(*command, channel, *reader, true) : channel.send(command->info()));
+}
+
+Task<> Commands::rejoin(wire::Channel& channel, wire::StartCommand request) {
+  if (std::ranges::count(commands_, request.id, &Command::id) == 0) {
+    fail(Code::command_not_found,
+         "command {} has run under this idempotency key, and its result is no longer kept", request.id);
+  }
+  co_await (request.follow ? read_output(channel, {request.id, 0, true})
+                           : channel.send(find(request.id)->info()));
 }
 
 Task<> Commands::read_output(wire::Channel& channel, wire::ReadOutput request) {
@@ -77,9 +89,14 @@ wire::CommandList Commands::list() const {
   return list;
 }
 
+wire::Activity Commands::activity() const {
+  return {commands_are_alive() ? 0 : elapsed_since(last_reaped_).count()};
+}
+
 void Commands::reap_children() {
   int status = 0;
   for (pid_t pid = ::waitpid(-1, &status, WNOHANG); pid > 0; pid = ::waitpid(-1, &status, WNOHANG)) {
+    last_reaped_ = SteadyClock::now();
     const auto found = std::ranges::find_if(
         commands_, [&](const auto& command) { return command->pid() == pid && !command->has_ended(); });
     if (found != commands_.end()) (*found)->on_exit(ExitStatus::from_wait_status(status));

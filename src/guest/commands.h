@@ -2,6 +2,8 @@
 // for them.
 #pragma once
 
+#include <set>
+
 #include "guest/command.h"
 
 namespace airlock::guest {
@@ -16,15 +18,19 @@ class Commands {
 
   std::shared_ptr<Command> find(const std::string& id) const;
   wire::CommandList list() const;
+  wire::Activity activity() const;
   // As PID 1 we inherit every orphan, so this reaps more than our commands.
   void reap_children();
 
  private:
+  Task<> rejoin(wire::Channel& channel, wire::StartCommand request);
   Task<> run(std::shared_ptr<Command> command, bool unlisted);
   void forget_old_commands();
 
   std::list<std::shared_ptr<Command>> commands_;  // Those that ended longest ago come first.
   int64_t started_ = 0;
+  std::set<std::string> started_once_;  // Their ids, which are never forgotten.
+  SteadyClock::time_point last_reaped_ = SteadyClock::now();
   TaskGroup running_;
 };
 

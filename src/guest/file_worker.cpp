@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/tar.h"
 #include "guest/account.h"
+#include "guest/changes.h"
 
 namespace airlock::guest {
 namespace {
@@ -15,13 +16,16 @@ using wire::FrameType;
 
 class Transfer {
  public:
-  explicit Transfer(int socket) : socket_(socket) {}
+  Transfer(int socket, Trees trees) : socket_(socket), trees_(std::move(trees)) {}
 
   void answer(const wire::Call& call) {
     try {
       if (call.is<wire::StatPath>()) stat(call.as<wire::StatPath>());
       if (call.is<wire::ReadPath>()) read(call.as<wire::ReadPath>());
       if (call.is<wire::WritePath>()) write(call.as<wire::WritePath>());
+      if (call.is<wire::Flush>()) flush();
+      if (call.is<wire::ListChanges>())
+        send(FrameType::message, encode(list_changes(trees_, call.as<wire::ListChanges>())));
     } catch (const fs::filesystem_error& error) {
       refuse(Error(Code::internal,
                    fmt::format("{}: {}", quote(error.path1().native()), error.code().message()),
@@ -32,6 +36,11 @@ class Transfer {
   }
 
  private:
+  void flush() const {
+    ::sync();
+    send_done();
+  }
+
   void stat(const wire::StatPath& request) const {
     enter_account(request.user);
     struct stat status{};
@@ -41,8 +50,7 @@ class Transfer {
       info.link_target = fs::read_symlink(request.path);
       ::stat(request.path.c_str(), &status);  // A dangling link keeps its own status.
     }
-    if (S_ISREG(status.st_mode)) info.type = wire::FileType::file;
-    if (S_ISDIR(status.st_mode)) info.type = wire::FileType::directory;
+    info.type = type_of(status.st_mode);
     info.size = status.st_size;
     info.mode = status.st_mode & 07777;
     info.modified_at = status.st_mtime * 1000;
@@ -64,9 +72,7 @@ class Transfer {
       if (!fs::is_regular_file(path_of(file.get())))
         fail(Code::file_error, "{} is not a regular file", quote(request.path));
       send_done();
-      buffer_.resize(size_t{128} << 10);
-      while (const size_t count = read_some(file.get(), buffer_))
-        send(FrameType::data, {buffer_.data(), count});
+      read_to(file.get(), [&](auto bytes) { send(FrameType::data, bytes); });
     }
     send(FrameType::end, {});
   }
@@ -145,16 +151,18 @@ class Transfer {
   }
 
   int socket_;
+  Trees trees_;
   std::string buffer_;
 };
 
 }  // namespace
 
 bool is_file_call(const wire::Call& call) {
-  return call.is<wire::StatPath>() || call.is<wire::ReadPath>() || call.is<wire::WritePath>();
+  return call.is<wire::StatPath>() || call.is<wire::ReadPath>() || call.is<wire::WritePath>() ||
+         call.is<wire::ListChanges>() || call.is<wire::Flush>();
 }
 
-void start_file_worker(const wire::Call& call, int socket) {
+void start_file_worker(const wire::Call& call, int socket, const Layers& layers) {
   if (check(::fork(), "start a file transfer") != 0) return;
   try {
     // Holding a command's pipe open would keep that command from seeing the end of its input.
@@ -162,7 +170,8 @@ void start_file_worker(const wire::Call& call, int socket) {
     ::dup2(socket, kSocket);
     ::close_range(kSocket + 1, ~0U, 0);
     set_nonblocking(kSocket, false);
-    Transfer(kSocket).answer(call);
+    const auto agents = [](const Fd& layer) { return fmt::format("/proc/1/fd/{}", layer.get()); };
+    Transfer(kSocket, {agents(layers.overlay), agents(layers.image), agents(layers.upper)}).answer(call);
   } catch (const std::exception&) {
     ::_exit(1);  // The caller has gone, so there is nobody to tell.
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "guest/boot.h"
 #include "wire/agent.h"
 
 namespace airlock::guest {
@@ -8,6 +9,6 @@ bool is_file_call(const wire::Call& call);
 
 // Answers a file call in a child process, which may block on the disk and take on the caller's account. The
 // child gets its own copy of `socket`.
-void start_file_worker(const wire::Call& call, int socket);
+void start_file_worker(const wire::Call& call, int socket, const Layers& layers);
 
 }  // namespace airlock::guest

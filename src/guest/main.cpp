@@ -14,8 +14,8 @@ int main() {
     return 2;
   }
   try {
-    guest::boot();
-    run_loop(guest::serve(guest::start_network()));
+    const guest::Layers layers = guest::boot();
+    run_loop(guest::serve(layers, guest::start_network()));
   } catch (const std::exception& error) {
     report(std::string("airlock-guest: ") + error.what());
   }

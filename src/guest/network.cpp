@@ -6,6 +6,7 @@
 #include "base/interface.h"
 #include "base/sockets.h"
 #include "base/text.h"
+#include "guest/connections.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::guest {
@@ -30,7 +31,7 @@ void enter(const Fd& network) { check(::setns(network.get(), CLONE_NEWNET), "ent
 
 }  // namespace
 
-Fd start_network() {
+Network start_network() {
   const std::string control_name = interface_of(wire::kControlLink);
   const Fd main_network = open_file("/proc/self/ns/net", O_RDONLY);
   check(::unshare(CLONE_NEWNET), "make the control network");
@@ -41,14 +42,16 @@ Fd start_network() {
   enter(control_network);
   Interface control(control_name);
   configure(control, wire::kControlLink, "control");
-  Fd listener = listen_on(SocketAddress::from(wire::kControlLink.guest_address, wire::kAgentPort));
+  Network network{listen_on(SocketAddress::from(wire::kControlLink.guest_address, wire::kAgentPort)),
+                  open_connection_table()};
 
   enter(main_network);
   Interface("lo").bring_up();
   Interface egress(interface_of(wire::kEgressLink));
   configure(egress, wire::kEgressLink, "eth0");
   egress.add_default_route(wire::kEgressLink.host_address);
-  return listener;
+  network.main_connections = open_connection_table();
+  return network;
 }
 
 }  // namespace airlock::guest

@@ -4,8 +4,15 @@
 
 namespace airlock::guest {
 
-// Configures both links, and returns the agent's listening socket. The control link lives in a network
-// namespace that only this socket keeps alive, so no firewall or route in the guest can cut it.
-Fd start_network();
+struct Network {
+  Fd listener;  // The agent's.
+  // Netlink sockets that see the TCP connections of each namespace.
+  Fd control_connections;
+  Fd main_connections;
+};
+
+// Configures both links. The control link lives in a network namespace that only these sockets keep alive, so
+// no firewall or route in the guest can cut it.
+Network start_network();
 
 }  // namespace airlock::guest

@@ -1,17 +1,16 @@
 #include "image/base_template.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/files.h"
-#include "base/x509.h"
 #include "image/debian.h"
 #include "sandbox/engines.h"
 #include "sandbox/firecrackers.h"
 #include "sandbox/kernels.h"
+#include "store/storage.h"
 
 namespace airlock::image {
 namespace {
-
-constexpr const char* kBase = "base";
 
 bool has_kernel(const store::Layout& layout, store::Catalog& catalog) {
   const auto kernel = sandbox::current_kernel(catalog);
@@ -19,7 +18,7 @@ bool has_kernel(const store::Layout& layout, store::Catalog& catalog) {
 }
 
 bool has_image(const store::Layout& layout, store::Catalog& catalog) {
-  const auto record = catalog.find_template(store::kDefaultProject, kBase);
+  const auto record = catalog.find_template(store::kDefaultProject, store::kBaseTemplate);
   return record && fs::exists(layout.image(record->image));
 }
 
@@ -30,9 +29,12 @@ void publish_image(const store::Layout& layout, store::Catalog& catalog, const P
     fs::rename(draft, layout.image(digest));
     sync_path(layout.images());
   }
-  const auto old = catalog.find_template(store::kDefaultProject, kBase);
-  catalog.save(store::TemplateRecord{
-      store::kDefaultProject, kBase, digest, {"bash", "-lc", "ls; python3 -c 'import json'"}, now_ms()});
+  const auto old = catalog.find_template(store::kDefaultProject, store::kBaseTemplate);
+  catalog.save(store::TemplateRecord{store::kDefaultProject,
+                                     store::kBaseTemplate,
+                                     digest,
+                                     {"bash", "-lc", "ls; python3 -c 'import json'"},
+                                     now_ms()});
   // Sandboxes and snapshots have links of their own to it.
   if (old && old->image != digest) fs::remove(layout.image(old->image));
 }
@@ -43,7 +45,7 @@ void copy_base(const store::Layout& from, const store::Layout& layout, store::Ca
     fail(Code::template_not_found, "cannot copy from {}: {}", from.home().native(), *missing);
   store::Catalog theirs(from.catalog());
   sandbox::copy_kernel(layout, catalog, from.kernels() / sandbox::current_kernel(theirs).value());
-  const std::string digest = theirs.find_template(store::kDefaultProject, kBase).value().image;
+  const std::string digest = theirs.find_template(store::kDefaultProject, store::kBaseTemplate).value().image;
   share_file(from.image(digest), draft);
   publish_image(layout, catalog, draft, digest);
   if (const auto firecracker = sandbox::installed_firecracker(theirs))
@@ -85,6 +87,7 @@ void provide_base_template(const store::Layout& layout, const BaseOptions& optio
 
 std::optional<std::string> find_missing_base(const store::Layout& layout) {
   if (!fs::exists(layout.catalog())) return "it has not been set up";
+  store::mount_pool(layout);
   store::Catalog catalog(layout.catalog());
   if (!has_kernel(layout, catalog)) return "it has no guest kernel";
   if (!has_image(layout, catalog)) return "it has no base image";

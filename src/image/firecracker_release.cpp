@@ -1,9 +1,9 @@
 #include "image/firecracker_release.h"
 
 #include "base/arch.h"
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/process.h"
-#include "base/x509.h"
 #include "sandbox/firecrackers.h"
 
 namespace airlock::image {

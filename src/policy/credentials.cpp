@@ -73,6 +73,12 @@ std::string make_placeholder(std::string_view value, std::string_view randomness
   return fmt::format("{}airlock{}", prefix != kKnownPrefixes.end() ? *prefix : "", randomness);
 }
 
+bool is_placeholder(std::string_view text) {
+  const size_t mark = text.find("airlock");
+  return mark != std::string_view::npos && text.size() - mark >= 32 && text.size() <= 128 &&
+         is_word(text, "-_");
+}
+
 std::vector<std::string> add_credentials(std::span<const Credential> credentials, const Request& request,
                                          http::Head& head) {
   std::vector<std::string> used;

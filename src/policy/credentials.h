@@ -32,6 +32,7 @@ BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots))
 // Keeps the value's prefix if that is a well-known one, since SDKs check for it, and nothing else of the
 // value.
 std::string make_placeholder(std::string_view value, std::string_view randomness);
+bool is_placeholder(std::string_view text);
 
 // Swaps placeholders in `head`, which is the rebuilt form of `request`. Returns the names of the secrets it
 // used. The caller must send the result only over TLS that was verified for the request's host.

@@ -10,10 +10,6 @@
 namespace airlock::policy {
 namespace {
 
-constexpr auto kHopHeaders =
-    std::to_array<std::string_view>({"connection", "keep-alive", "proxy-connection", "proxy-authorization",
-                                     "te", "trailer", "upgrade", "http2-settings"});
-
 // CDNs and frameworks let these override the host, path or method that was judged.
 constexpr auto kReroutingHeaders = std::to_array<std::string_view>({"forwarded",
                                                                     "x-forwarded-host",
@@ -64,16 +60,6 @@ void require_same(const HostName& host, const HostName& other, std::string_view 
     fail(Code::forbidden, "the Host header says {} but {} says {}", host.str(), where, other.str());
 }
 
-void strip_hop_headers(http::Headers& headers) {
-  std::vector<std::string> named;
-  for (const auto& header : headers) {
-    if (!equal_ignoring_case(header.name, "Connection")) continue;
-    for (const auto name : split(header.value, ',')) named.emplace_back(trim(name));
-  }
-  for (const auto& name : named) headers.remove(name);
-  for (const auto name : kHopHeaders) headers.remove(name);
-}
-
 }  // namespace
 
 Request Request::interpret(const http::Head& head, const Transport& transport) {
@@ -117,14 +103,14 @@ bool is_managed_header(std::string_view name) {
   std::string key = to_lower(name);
   std::ranges::replace(key, '_', '-');
   const auto among = [&](const auto& names) { return std::ranges::find(names, key) != names.end(); };
-  return among(kHopHeaders) || among(kReroutingHeaders) || among(kRebuiltHeaders);
+  return among(http::kHopHeaders) || among(kReroutingHeaders) || among(kRebuiltHeaders);
 }
 
 http::Head rebuild(const Request& request, const http::Head& original) {
   http::Head head{.method = request.method, .target = request.target(), .framing = original.framing};
   head.headers.add("Host", request.authority());
   http::Headers rest = original.headers;
-  strip_hop_headers(rest);
+  rest.remove_hop_headers();
   for (const auto& header : rest) {
     if (!is_managed_header(header.name)) head.headers.add(header.name, header.value);
   }
@@ -132,7 +118,7 @@ http::Head rebuild(const Request& request, const http::Head& original) {
 }
 
 void strip_response_headers(http::Headers& headers) {
-  strip_hop_headers(headers);
+  headers.remove_hop_headers();
   headers.remove("Alt-Svc");
 }
 

@@ -5,12 +5,13 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "wire/shim.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace airlock::sandbox {
 
-AuditReader::AuditReader(const Path& sandbox_folder, int64_t offset)
-    : file_(open_file(sandbox_folder / wire::kAuditFile, O_RDONLY | O_CREAT)), offset_(offset) {
+AuditReader::AuditReader(const Path& file, int64_t offset)
+    : file_(open_file(file, O_RDONLY | O_CREAT)), offset_(offset) {
   char before = '\n';
   if (offset != 0 && (::pread(file_.get(), &before, 1, offset - 1) != 1 || before != '\n')) {
     fail(Code::invalid_request, "'after' is not a cursor of this audit log");

@@ -1,4 +1,4 @@
-// Reads the audit records that a sandbox's shim has spooled.
+// Reads the audit records that a sandbox's shims have spooled.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,7 @@ namespace airlock::sandbox {
 class AuditReader {
  public:
   // It goes on working after the sandbox's folder has been removed. `offset` is 0 or an earlier offset().
-  AuditReader(const Path& sandbox_folder, int64_t offset);
+  AuditReader(const Path& file, int64_t offset);
 
   // Each record is a line of JSON. Fewer than `limit` means that there are no more for now.
   Task<std::vector<std::string>> read(size_t limit);

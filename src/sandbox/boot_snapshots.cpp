@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/arch.h"
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/random.h"
 
@@ -10,20 +10,6 @@ namespace airlock::sandbox {
 namespace {
 
 constexpr size_t kKeptSnapshots = 16;
-
-// Says what a snapshot was made from and by. It holds no policy, no secret and no host path.
-struct Manifest {
-  int version = 1;
-  std::string architecture{arch::kName};
-  std::string engine;
-  std::string engine_version;
-  std::string cpu;
-  std::string kernel;
-  std::vector<std::string> layers;
-  vm::Size size;
-};
-BOOST_DESCRIBE_STRUCT(Manifest, (),
-                      (version, architecture, engine, engine_version, cpu, kernel, layers, size))
 
 Task<> run_to_end(vm::Agent& agent, std::vector<std::string> argv) {
   const auto call = co_await agent.connect();
@@ -36,11 +22,10 @@ Task<> run_to_end(vm::Agent& agent, std::vector<std::string> argv) {
   }
 }
 
-Task<> boot_and_capture(Instance& instance, const BootPlan& plan, const Path& into) {
-  co_await instance.boot(plan, kScratchHostname);
-  if (!plan.source.warm_up.empty())
-    co_await with_timeout(3min, "the warm-up command", run_to_end(instance.agent(), plan.source.warm_up));
-  co_await instance.capture(into, kScratchHostname);
+Task<> warm_and_capture(Instance& instance, const std::vector<std::string>& warm_up, const Path& into) {
+  if (!warm_up.empty())
+    co_await with_timeout(3min, "the warm-up command", run_to_end(instance.agent(), warm_up));
+  co_await instance.capture(into, Instance::Then::go_on);
 }
 
 }  // namespace
@@ -52,9 +37,9 @@ BootSnapshots::BootSnapshots(Host& host)
                          "\n"))
                  .substr(0, 16)) {}
 
-Task<Path> BootSnapshots::get(BootPlan plan) {
-  const std::string recipe = join({plan.source.image, encode(plan.source.warm_up), plan.kernel,
-                                   encode(plan.size), plan.engine->name(), plan.engine->version()},
+Task<Origin> BootSnapshots::get(Origin boot, std::vector<std::string> warm_up) {
+  const std::string recipe = join({boot.image, encode(warm_up), boot.kernel, encode(boot.size),
+                                   boot.engine->name(), boot.engine->version()},
                                   "\n");
   Path folder = host_.layout.boot_snapshots() / (maker_ + "-" + sha256(recipe).substr(0, 16));
   const auto turn = co_await builds_[folder].lock();
@@ -64,23 +49,19 @@ Task<Path> BootSnapshots::get(BootPlan plan) {
     fs::last_write_time(folder, fs::file_time_type::clock::now(), missing);
     return !missing;
   });
-  if (!cached) co_await build(plan, folder);
-  co_return folder;
+  if (!cached)
+    co_await with_scratch_folder(host_,
+                                 [&](Path draft) { return build(std::move(draft), boot, warm_up, folder); });
+  co_return boot.restoring(folder);
 }
 
-Task<> BootSnapshots::build(const BootPlan& plan, const Path& folder) {
-  const auto draft = co_await offload([&] { return OwnedFolder::temporary(host_.layout.daemon_scratch()); });
-  co_await with_scratch_instance(
-      host_, plan, [&](Instance& instance) { return boot_and_capture(instance, plan, draft.path()); });
+Task<> BootSnapshots::build(Path draft, const Origin& boot, const std::vector<std::string>& warm_up,
+                            const Path& folder) {
+  co_await with_scratch_instance(host_, boot,
+                                 [&](Instance& guest) { return warm_and_capture(guest, warm_up, draft); });
   co_await offload([&] {
-    const Manifest manifest{.engine = plan.engine->name(),
-                            .engine_version = plan.engine->version(),
-                            .cpu = host_cpu(),
-                            .kernel = plan.kernel,
-                            .layers = {plan.source.image},
-                            .size = plan.size};
-    write_file(draft.path() / "manifest.json", encode(manifest));
-    publish_folder(draft.path(), folder);
+    store::seal_snapshot(draft, boot.maker(), own_files());
+    publish_folder(draft, folder);
     prune();
   });
 }

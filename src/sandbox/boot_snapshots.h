@@ -11,9 +11,9 @@ class BootSnapshots {
  public:
   explicit BootSnapshots(Host& host);
 
-  // Returns the snapshot's folder. If there is none, it boots a guest and captures it, once for all who are
-  // waiting.
-  Task<Path> get(BootPlan plan);
+  // Returns the way to restore what `boot` would give. If there is no snapshot of that, it boots a guest and
+  // captures it, once for all who are waiting.
+  Task<Origin> get(Origin boot, std::vector<std::string> warm_up);
   // Removes those made by another agent or on another CPU or host kernel, and all but the most recently used.
   // Blocks.
   void prune();
@@ -21,7 +21,7 @@ class BootSnapshots {
   void discard(const Path& folder) const;
 
  private:
-  Task<> build(const BootPlan& plan, const Path& folder);
+  Task<> build(Path draft, const Origin& boot, const std::vector<std::string>& warm_up, const Path& folder);
 
   Host& host_;
   std::string maker_;

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/units.h"
+#include "store/storage.h"
 
 namespace airlock::sandbox {
 namespace {
@@ -19,11 +20,11 @@ constexpr uint32_t kMostCpus = 32;
 
 }  // namespace
 
-Capacity Capacity::measure(const Path& data_folder) {
+Capacity Capacity::measure(const store::Layout& layout) {
   struct sysinfo system{};
   check(::sysinfo(&system), "measure memory");
   return {std::thread::hardware_concurrency(), system.totalram * system.mem_unit / kMiB,
-          fs::space(data_folder).available / kMiB};
+          store::free_bytes(layout) / kMiB};
 }
 
 void Capacity::require_room_for(vm::Size size) const {
@@ -47,6 +48,26 @@ void Capacity::require_room_for(vm::Size size) const {
     fail(kShort, "cannot give {} of disk: the state folder's disk has {} free", format_mib(size.disk_mib),
          format_mib(free_disk_mib));
   }
+}
+
+DiskSpace::DiskSpace(store::Layout layout)
+    : layout_(std::move(layout)), reflinks_(supports_reflinks(layout_.data())) {}
+
+DiskSpace::Promise DiskSpace::promise(uint64_t bytes) {
+  const uint64_t needed = (promised_ += bytes) + (kDiskReserveMib * kMiB);
+  Promise promise(this, {bytes});
+  if (const uint64_t free = store::free_bytes(layout_); free < needed) {
+    fail(Code::disk_full,
+         "the state folder's disk has only {} free, and this needs {}, of which {} stays for running "
+         "sandboxes: "
+         "make room there, or remove sandboxes or snapshots",
+         format_mib(free / kMiB), format_mib(needed / kMiB), format_mib(kDiskReserveMib));
+  }
+  return promise;
+}
+
+DiskSpace::Promise DiskSpace::promise_clone_of(const Path& file) {
+  return promise(reflinks_ ? 0 : allocated_bytes(file));
 }
 
 }  // namespace airlock::sandbox

@@ -1,5 +1,9 @@
+// Whether the host has room for what is asked of it.
 #pragma once
 
+#include <atomic>
+
+#include "store/layout.h"
 #include "vm/machine.h"
 
 namespace airlock::sandbox {
@@ -7,7 +11,7 @@ namespace airlock::sandbox {
 inline constexpr vm::Size kDefaultSize{.cpus = 1, .memory_mib = 1024, .disk_mib = 8192};
 
 struct Capacity {
-  static Capacity measure(const Path& data_folder);
+  static Capacity measure(const store::Layout& layout);
   // Throws unless the host could give one sandbox of this size all of it. Sandboxes together may be promised
   // more than there is, since memory and disk are only taken as they are written.
   void require_room_for(vm::Size size) const;
@@ -15,6 +19,29 @@ struct Capacity {
   uint32_t cpus = 0;
   uint64_t memory_mib = 0;
   uint64_t free_disk_mib = 0;
+};
+
+// Refuses work that would leave running guests no room to write. It may be used from any thread.
+class DiskSpace {
+  struct Release {
+    uint64_t bytes;
+    void operator()(DiskSpace* space) const { space->promised_ -= bytes; }
+  };
+
+ public:
+  // Held until the work has been done.
+  using Promise = std::unique_ptr<DiskSpace, Release>;
+
+  explicit DiskSpace(store::Layout layout);
+  bool has_reflinks() const { return reflinks_; }
+  // Both block, and throw disk_full.
+  Promise promise(uint64_t bytes);
+  Promise promise_clone_of(const Path& file);
+
+ private:
+  store::Layout layout_;
+  bool reflinks_;
+  std::atomic<uint64_t> promised_ = 0;
 };
 
 }  // namespace airlock::sandbox

@@ -5,8 +5,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/files.h"
-#include "base/x509.h"
+#include "base/units.h"
 #include "sandbox/firecrackers.h"
 #include "vm/firecracker/firecracker.h"
 #include "vm/qemu/qemu.h"
@@ -37,12 +38,15 @@ void require_kvm_device() {
 }  // namespace
 
 EngineOptions EngineOptions::from_environment() {
-  return {.engine = environment_variable("AIRLOCK_ENGINE"),
-          .firecracker = environment_variable("AIRLOCK_FIRECRACKER")};
+  EngineOptions options{.engine = environment_variable("AIRLOCK_ENGINE"),
+                        .firecracker = environment_variable("AIRLOCK_FIRECRACKER")};
+  if (const auto timeout = environment_variable("AIRLOCK_TRIAL_TIMEOUT"))
+    options.trial_timeout = parse_duration(*timeout);
+  return options;
 }
 
 Engines::Engines(const store::Layout& layout, store::Catalog& catalog, const EngineOptions& options)
-    : catalog_(catalog), options_(options) {
+    : layout_(layout), catalog_(catalog), options_(options) {
   const auto consider = [&](std::string_view name, const std::function<std::unique_ptr<vm::Engine>()>& find) {
     Candidate& candidate = candidates_.emplace_back(Candidate{.name = std::string(name)});
     try {
@@ -80,6 +84,16 @@ const vm::Engine& Engines::named(const std::string& name) const {
          quote(name));
   if (!found->engine) fail(Code::wrong_state, "the engine {} cannot be used: {}", name, found->obstacle);
   return *found->engine;
+}
+
+const vm::Engine& Engines::nearest_to(const std::string& name, const std::string& version) {
+  if (name != vm::firecracker::kEngineName || !is_word(version, ".-") ||
+      !fs::exists(layout_.firecracker(version)))
+    return named(name);
+  const std::scoped_lock lock(older_mutex_);
+  auto& engine = older_firecrackers_[version];
+  if (!engine) engine = vm::firecracker::make_engine(layout_.firecracker(version), version, options_.limits);
+  return *engine;
 }
 
 EngineChoice Engines::decide(const std::string& guest_kernel, const vm::Engine*& untried) {
@@ -148,11 +162,10 @@ std::string host_kernel() {
 }
 
 std::string host_cpu() {
-  const std::string info = read_file("/proc/cpuinfo");
-  for (const auto line : split(info, '\n')) {
-    if (line.starts_with("model name")) return std::string(trim(cut(line, ':').after.value_or("")));
-  }
-  return "";
+  // Reading it can wait for every core to report its speed.
+  static const std::string info = read_file("/proc/cpuinfo");
+  const std::string_view rest = std::string_view(info).substr(std::min(info.find("model name"), info.size()));
+  return std::string(trim(cut(cut(rest, '\n').before, ':').after.value_or("")));
 }
 
 }  // namespace airlock::sandbox

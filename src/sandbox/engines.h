@@ -11,11 +11,13 @@
 namespace airlock::sandbox {
 
 struct EngineOptions {
-  // What AIRLOCK_ENGINE and AIRLOCK_FIRECRACKER say.
+  // What AIRLOCK_ENGINE, AIRLOCK_FIRECRACKER and AIRLOCK_TRIAL_TIMEOUT say.
   static EngineOptions from_environment();
 
   std::optional<std::string> engine;  // Use this one, without a trial.
   std::optional<Path> firecracker;    // Instead of the one that `airlock setup` installed.
+  // Working KVM boots a guest in a second or two. Broken KVM can crawl for minutes without failing.
+  Duration trial_timeout = 20s;
   bool require_kvm = false;
   std::optional<std::string> emulated_cpu;
   vm::RateLimits limits;
@@ -36,10 +38,17 @@ class Engines {
 
   // Runs the trials that are needed, once. Throws if no engine is left.
   Task<EngineChoice> choose(std::string guest_kernel, Trial trial);
-  // The same from kept verdicts alone, so it blocks. The engine is null if a trial is still needed.
+  const std::optional<EngineChoice>& choice() const { return choice_; }
+  const EngineOptions& options() const { return options_; }
+  // The same as choose(), from kept verdicts alone, so it blocks. The engine is null if a trial is still
+  // needed.
   EngineChoice known_choice(const std::string& guest_kernel);
   // For a sandbox that an earlier daemon started. Throws if that engine is no longer installed.
   const vm::Engine& named(const std::string& name) const;
+
+  // For a snapshot: the Firecracker of exactly that version if it is kept here, and otherwise the same.
+  // Blocks.
+  const vm::Engine& nearest_to(const std::string& name, const std::string& version);
 
   static void forget_verdicts(store::Catalog& catalog);
   static void copy_verdicts(store::Catalog& from, store::Catalog& to);
@@ -53,9 +62,12 @@ class Engines {
   // Also returns, in `untried`, the engine whose trial comes next.
   EngineChoice decide(const std::string& guest_kernel, const vm::Engine*& untried);
 
+  store::Layout layout_;
   store::Catalog& catalog_;
   EngineOptions options_;
   std::vector<Candidate> candidates_;  // Best first.
+  std::mutex older_mutex_;
+  std::map<std::string, std::unique_ptr<vm::Engine>> older_firecrackers_;
   AsyncMutex choosing_;
   std::optional<EngineChoice> choice_;
 };

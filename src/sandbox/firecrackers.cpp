@@ -1,7 +1,7 @@
 #include "sandbox/firecrackers.h"
 
+#include "base/digest.h"
 #include "base/files.h"
-#include "base/x509.h"
 #include "vm/firecracker/firecracker.h"
 
 namespace airlock::sandbox {

@@ -1,6 +1,7 @@
 #include "sandbox/host.h"
 
 #include "base/files.h"
+#include "base/random.h"
 
 namespace airlock::sandbox {
 namespace {
@@ -33,6 +34,11 @@ wire::Egress prepare_egress(const store::Layout& layout, const HostOptions& opti
   return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_port};
 }
 
+Task<> create_then(const Path& folder, const std::function<Task<>(Path)>& work) {
+  co_await offload([&] { OwnedFolder::create(folder).keep(); });
+  co_await work(folder);
+}
+
 Task<JailStrength> start_gateway(vm::Shim& shim) {
   co_await shim.call(wire::Prepare{companion_program("airlock-gateway"), {.roots_file = "/dev/null"}});
   co_await shim.call(wire::Configure{});
@@ -45,11 +51,18 @@ Host::Host(store::Layout state, const HostOptions& options)
     : layout(std::move(state)),
       catalog(layout.catalog()),
       vault(layout.keys()),
+      secrets(catalog, vault),
+      disk(layout),
       authority(catalog, vault),
       engines(layout, catalog, options.engine),
       limits(options.engine.limits),
       egress(prepare_egress(layout, options)),
       agent(read_file(companion_program("airlock-guest"))) {}
+
+Task<> with_scratch_folder(Host& host, std::function<Task<>(Path)> work) {
+  const Path folder = host.layout.daemon_scratch() / random_id();
+  co_await finally(create_then(folder, work), offload([&] { remove_tree(folder); }));
+}
 
 Path companion_program(std::string_view name) {
   Path program = own_executable().parent_path() / name;

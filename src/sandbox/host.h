@@ -2,7 +2,9 @@
 #pragma once
 
 #include "sandbox/authority.h"
+#include "sandbox/capacity.h"
 #include "sandbox/engines.h"
+#include "sandbox/secrets.h"
 
 namespace airlock::sandbox {
 
@@ -22,12 +24,17 @@ struct Host {
   store::Layout layout;
   store::Catalog catalog;
   store::Vault vault;
+  Secrets secrets;
+  DiskSpace disk;
   Authority authority;
   Engines engines;
   vm::RateLimits limits;
   wire::Egress egress;
   std::string agent;  // The program itself, so that an upgrade under a running daemon cannot mix versions.
 };
+
+// Runs `work` with an empty folder, which is then removed unless it has been moved away.
+Task<> with_scratch_folder(Host& host, std::function<Task<>(Path)> work);
 
 // One of the programs that are installed beside `airlock`. Throws if it is not there.
 Path companion_program(std::string_view name);

@@ -9,94 +9,213 @@ namespace {
 
 // Generous, since an emulated CPU on a busy host is slow. A VMM that ends is noticed at once.
 constexpr Duration kBootPatience = 5min;
+// What a guest has not written out by then is still in its memory, and is lost only to a cold boot.
+constexpr Duration kFlushPatience = 60s;
+constexpr Duration kFreezePatience = 10s;
+
+void lay_out_boot(Host& host, const Origin& origin, const Path& folder) {
+  const Path kernel = host.layout.kernels() / origin.kernel;
+  for (const char* name : {vm::file::kKernel, vm::file::kModules}) share_file(kernel / name, folder / name);
+  vm::write_initramfs(host.agent, kernel, folder / vm::file::kInitramfs);
+  if (origin.folder) {
+    share_file(*origin.folder / vm::file::kImage, folder / vm::file::kImage);
+    clone_file(*origin.folder / vm::file::kDisk, folder / vm::file::kDisk);
+  } else {
+    share_file(host.layout.image(origin.image), folder / vm::file::kImage);
+    vm::create_disk(folder / vm::file::kDisk, origin.size.disk_mib);
+  }
+}
+
+Task<> start_then(Instance& instance, const Origin& origin, const std::function<Task<>(Instance&)>& work) {
+  co_await instance.start(origin);
+  co_await work(instance);
+}
+
+Task<> run_in(Path folder, Host& host, const Origin& origin, const std::function<Task<>(Instance&)>& work) {
+  // Its gateway is never configured, and so serves nothing.
+  const auto instance = co_await Instance::prepare(host, folder, origin, "sandbox", "/dev/null");
+  co_await finally(start_then(*instance, origin, work),
+                   instance->stop(Error(Code::unreachable, "its work is done")));
+}
 
 }  // namespace
 
-Task<> with_scratch_instance(Host& host, BootPlan plan, std::function<Task<>(Instance&)> work) {
-  std::optional<OwnedFolder> folder(
-      co_await offload([&] { return OwnedFolder::temporary(host.layout.daemon_scratch()); }));
-  // Its gateway is never configured, and so serves nothing.
-  const auto instance = co_await Instance::prepare(host, folder->path(), plan);
-  co_await finally(work(*instance), instance->stop("its work is done"));
-  co_await offload([&] { folder.reset(); });
+Task<> clear_machines(Path folder, std::string kept) {
+  const auto litter = co_await offload([&] {
+    std::vector<Path> found;
+    std::error_code missing;
+    for (const auto& entry : fs::directory_iterator(folder, missing)) {
+      if (entry.is_directory() && entry.path().filename() != kept) found.push_back(entry);
+    }
+    return found;
+  });
+  for (const auto& machine : litter) {
+    if (const auto shim = co_await vm::Shim::find(machine)) co_await shim->stop();
+    co_await offload([&] { remove_tree(machine); });
+  }
 }
 
-Instance::Instance(Host& host, std::unique_ptr<vm::Shim> shim, std::string engine, vm::Size size)
-    : host_(host), shim_(std::move(shim)), engine_(std::move(engine)), size_(size), agent_(*shim_) {}
+Task<> with_scratch_instance(Host& host, Origin origin, std::function<Task<>(Instance&)> work) {
+  co_await with_scratch_folder(host,
+                               [&](Path folder) { return run_in(std::move(folder), host, origin, work); });
+}
+
+Instance::Instance(Host& host, std::unique_ptr<vm::Shim> shim, std::string engine, vm::Size size,
+                   std::string hostname)
+    : host_(host),
+      shim_(std::move(shim)),
+      engine_(std::move(engine)),
+      size_(size),
+      hostname_(std::move(hostname)),
+      agent_(*shim_) {}
 
 vm::Machine& Instance::machine() {
   if (!machine_) machine_ = host_.engines.named(engine_).machine(*shim_, size_);
   return *machine_;
 }
 
-Task<std::unique_ptr<Instance>> Instance::prepare(Host& host, Path folder, const BootPlan& plan) {
+Task<std::unique_ptr<Instance>> Instance::prepare(Host& host, Path folder, const Origin& origin,
+                                                  std::string hostname, Path audit_file) {
+  // First, since a copy can take longer than a shim waits for its VMM.
+  co_await offload([&] {
+    const auto room = host.disk.promise_clone_of(origin.folder.value_or(folder) / vm::file::kDisk);
+    if (origin.how == store::StartedBy::boot) return lay_out_boot(host, origin, folder);
+    vm::copy_snapshot(origin.folder.value(), folder);
+  });
   auto shim = co_await vm::Shim::spawn(companion_program("airlock-shim"), folder);
   const wire::Prepare request{companion_program("airlock-gateway"), host.egress,
-                              plan.engine->limits_network() ? 0 : host.limits.network_mib};
+                              origin.engine->limits_network() ? 0 : host.limits.network_mib, audit_file};
   if (const auto error = co_await attempt(discard_result(shim->call(request)))) {
     co_await shim->stop();
     throw Error(*error);
   }
-  co_return std::make_unique<Instance>(host, std::move(shim), plan.engine->name(), plan.size);
+  auto instance =
+      std::make_unique<Instance>(host, std::move(shim), origin.engine->name(), origin.size, hostname);
+  instance->machine_ = origin.engine->machine(instance->shim(), origin.size);
+  co_return instance;
 }
 
-Task<std::unique_ptr<Instance>> Instance::find(Host& host, Path folder, std::string engine, vm::Size size) {
+Task<std::unique_ptr<Instance>> Instance::find(Host& host, Path folder, const store::SandboxRecord& sandbox) {
   auto shim = co_await vm::Shim::find(folder);
-  co_return shim ? std::make_unique<Instance>(host, std::move(shim), std::move(engine), size) : nullptr;
+  if (!shim) co_return nullptr;
+  co_return std::make_unique<Instance>(host, std::move(shim), sandbox.engine, size_of(maker_of(sandbox)),
+                                       sandbox.id);
 }
 
-Task<> Instance::boot(BootPlan plan, std::string hostname) { co_await while_alive(run_boot(plan, hostname)); }
-
-Task<> Instance::restore(Path snapshot, std::string hostname) {
-  co_await while_alive(run_restore(snapshot, hostname));
+Task<> Instance::start(Origin origin) {
+  const auto error = co_await attempt(while_alive("the sandbox did not start", run_start(origin)));
+  if (error && error->code() == Code::bad_peer && !origin.doubt.empty())
+    fail(Code::snapshot_incompatible, "the snapshot's memory cannot run here: {}; {}", origin.doubt,
+         error->what());
+  if (error) throw Error(*error);
 }
 
-Task<> Instance::run_boot(const BootPlan& plan, const std::string& hostname) {
-  co_await offload([&] {
-    const Path& folder = shim_->folder();
-    const Path kernel = host_.layout.kernels() / plan.kernel;
-    for (const char* name : {vm::file::kKernel, vm::file::kModules}) share_file(kernel / name, folder / name);
-    share_file(host_.layout.image(plan.source.image), folder / vm::file::kImage);
-    vm::write_initramfs(host_.agent, kernel, folder / vm::file::kInitramfs);
-    vm::create_disk(folder / vm::file::kDisk, plan.size.disk_mib);
-  });
-  co_await machine().boot();
-  co_await with_timeout(kBootPatience, "the guest to boot", agent_.wait_until_listening());
+Task<> Instance::run_start(const Origin& origin) {
+  const Path& folder = shim_->folder();
+  co_await both(start_machine(origin), offload([&] {
+                  for (const Path& path : {folder / vm::file::kDisk, folder, folder.parent_path()})
+                    sync_path(path);
+                }));
+}
+
+Task<> Instance::start_machine(const Origin& origin) {
+  if (origin.how == store::StartedBy::restore) {
+    co_await machine().restore();
+  } else {
+    co_await machine().boot();
+    co_await with_timeout(kBootPatience, "the guest to boot", agent_.wait_until_listening());
+  }
+  co_await awaken();
+}
+
+Task<> Instance::awaken() {
   const Certificate& root = host_.authority.root();
-  co_await agent_.call(wire::Initialize{root.pem(), root.hashed_name()});
-  co_await awaken(hostname);
+  // The guest's clock is left behind by as long as the call took to reach it, so a slow one is repeated.
+  for (int tries = 0; tries < 3; ++tries) {
+    const auto call = co_await agent_.connect();
+    const auto sent = SteadyClock::now();
+    co_await call->begin(wire::Awaken{now_ns(), hostname_, to_base64(random_bytes(64)),
+                                      shim_->folder().filename(), root.pem(), root.hashed_name()});
+    if (elapsed_since(sent) < 500ms) break;
+  }
+  pace_ = Pace::awake;
 }
 
-Task<> Instance::run_restore(const Path& snapshot, const std::string& hostname) {
-  co_await offload([&] { vm::copy_snapshot(snapshot, shim_->folder()); });
-  co_await machine().restore();
-  co_await awaken(hostname);
+Task<> Instance::pause() {
+  co_await while_alive("the sandbox died", flush_if_able(kFreezePatience));
+  co_await while_alive("the sandbox died", run_pause());
 }
 
-Task<> Instance::awaken(const std::string& hostname) {
-  // The time is read after connecting, which is the slow part.
-  const auto call = co_await agent_.connect();
-  co_await call->begin(wire::Awaken{now_ns(), hostname, to_base64(random_bytes(64))});
+Task<> Instance::flush_if_able(Duration patience) {
+  if (is_awake())
+    co_await attempt(
+        discard_result(with_timeout(patience, "the guest to flush", agent_.call(wire::Flush{}))));
 }
 
-Task<> Instance::while_alive(Task<> start) {
-  bool started = false;
-  const auto error = co_await attempt(store_result(race(std::move(start), shim_->exited()), started));
-  if (started) co_return;
+Task<> Instance::run_pause() {
+  if (std::exchange(pace_, Pace::unknown) == Pace::awake)
+    co_await attempt(
+        discard_result(with_timeout(kFreezePatience, "the guest to freeze", agent_.call(wire::Freeze{}))));
+  co_await stop_cpu();
+}
+
+Task<> Instance::stop_cpu() {
+  co_await machine().pause();
+  agent_.set_paused(true);
+  pace_ = Pace::paused;
+}
+
+Task<> Instance::wake() { return while_alive("the sandbox died", run_wake()); }
+
+Task<> Instance::run_wake() {
+  pace_ = Pace::unknown;
+  co_await machine().resume();
+  agent_.set_paused(false);
+  co_await awaken();
+}
+
+Task<> Instance::capture(Path into, Then then) {
+  const auto error = co_await attempt(while_alive("the sandbox died", run_capture(into, then)));
+  if (!error) co_return;
+  co_await machine().clear_failed_capture();
+  throw Error(*error);
+}
+
+Task<> Instance::run_capture(const Path& into, Then then) {
+  co_await flush_if_able(kFlushPatience);
+  const uint64_t bytes = co_await machine().capture_bytes(host_.disk.has_reflinks());
+  const auto room = co_await offload([&] { return host_.disk.promise(bytes); });
+  co_await machine().begin_capture(into);
+  if (then == Then::go_on) {
+    co_await finally(save_frozen(into), while_alive("the sandbox died", run_wake()));
+  } else {
+    co_await run_pause();
+    co_await machine().capture_paused(into);
+  }
+  co_await machine().end_capture(into);
+}
+
+// A copy whose commands were not frozen would run them before it had randomness of its own.
+Task<> Instance::save_frozen(const Path& into) {
+  pace_ = Pace::unknown;
+  co_await agent_.call(wire::Freeze{});
+  co_await stop_cpu();
+  co_await machine().capture_paused(into);
+}
+
+Task<> Instance::while_alive(std::string_view failure, Task<> work) {
+  bool done = false;
+  const auto error = co_await attempt(store_result(race(std::move(work), shim_->exited()), done));
+  if (done) co_return;
   // A VMM that fails closes its sockets a moment before its shim has noted why.
   if (error && (error->code() != Code::unreachable || !co_await race(shim_->exited(), sleep_for(2s))))
     throw Error(*error);
   const auto postmortem = co_await offload([&] { return vm::read_postmortem(shim_->folder()); });
-  fail(Code::bad_peer, "the sandbox did not start: {}. Its last output:\n{}", postmortem.cause,
-       join(postmortem.console, "\n"));
+  fail(Code::bad_peer, "{}: {}{}{}", failure, postmortem.cause,
+       postmortem.console.empty() ? "" : ". Its last output:\n", join(postmortem.console, "\n"));
 }
 
-Task<> Instance::capture(Path into, std::string hostname) {
-  co_await agent_.call(wire::Freeze{});
-  co_await finally(machine().capture(into), awaken(hostname));
-}
-
-Task<> Instance::stop(std::string reason) {
+Task<> Instance::stop(Error reason) {
   agent_.cut_off(std::move(reason));
   co_await shim_->stop();
 }

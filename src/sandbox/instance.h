@@ -1,57 +1,73 @@
 // One running guest: its shim, its VMM and the line to its agent.
 #pragma once
 
-#include "sandbox/host.h"
+#include "sandbox/origin.h"
 #include "vm/agent.h"
 
 namespace airlock::sandbox {
 
-inline constexpr const char* kScratchHostname = "sandbox";
-
-// What a cold boot needs.
-struct BootPlan {
-  store::TemplateRecord source;
-  std::string kernel;
-  vm::Size size;
-  const vm::Engine* engine = nullptr;
-};
-
-// Destroying it kills the guest, unless it has been disowned. The folder belongs to the caller.
+// Destroying it kills the guest, unless it has been disowned. The folder belongs to the caller. Only one of
+// its operations may be in flight. If the VMM ends during one, the error has its last words.
 class Instance {
  public:
-  // Makes the namespace and the gateway, in an empty folder. No guest runs yet.
-  static Task<std::unique_ptr<Instance>> prepare(Host& host, Path folder, const BootPlan& plan);
+  // Fills an empty folder, and makes the namespace and the gateway. No guest runs yet.
+  static Task<std::unique_ptr<Instance>> prepare(Host& host, Path folder, const Origin& origin,
+                                                 std::string hostname, Path audit_file);
   // Null if the guest has ended.
-  static Task<std::unique_ptr<Instance>> find(Host& host, Path folder, std::string engine, vm::Size size);
-  Instance(Host& host, std::unique_ptr<vm::Shim> shim, std::string engine, vm::Size size);
+  static Task<std::unique_ptr<Instance>> find(Host& host, Path folder, const store::SandboxRecord& sandbox);
+  Instance(Host& host, std::unique_ptr<vm::Shim> shim, std::string engine, vm::Size size,
+           std::string hostname);
 
-  // Each returns when a command can run. If the VMM ends first, the error has its last words.
-  Task<> boot(BootPlan plan, std::string hostname);
-  Task<> restore(Path snapshot, std::string hostname);
-  // Fills an empty folder. Commands are frozen meanwhile.
-  Task<> capture(Path into, std::string hostname);
+  // Returns when a command can run, and the guest's disk would be found after a power cut.
+  Task<> start(Origin origin);
 
-  Task<> stop(std::string reason);
+  // A guest cannot refuse this. If it does not freeze its commands in time, they are stopped with its CPU.
+  Task<> pause();
+  // Undoes a pause, or whatever a capture that failed or an earlier daemon has left it in.
+  Task<> wake();
+  bool is_awake() const { return pace_ == Pace::awake; }
+
+  bool is_paused() const { return pace_ == Pace::paused; }
+
+  enum class Then : uint8_t { go_on, stay_paused };
+  // Fills an empty folder. A guest that is to go on does so whether or not this succeeds.
+  Task<> capture(Path into, Then then);
+
+  // Calls in flight fail with `reason`.
+  Task<> stop(Error reason);
   vm::Shim& shim() { return *shim_; }
   vm::Agent& agent() { return agent_; }
-
- private:
-  Task<> run_boot(const BootPlan& plan, const std::string& hostname);
-  Task<> run_restore(const Path& snapshot, const std::string& hostname);
-  Task<> awaken(const std::string& hostname);
-  Task<> while_alive(Task<> start);
   // Made at first use, so that a sandbox whose engine has been uninstalled can still be used and removed.
   vm::Machine& machine();
+
+ private:
+  enum class Pace : uint8_t { unknown, awake, paused };
+
+  Task<> run_start(const Origin& origin);
+  Task<> start_machine(const Origin& origin);
+  Task<> run_capture(const Path& into, Then then);
+  Task<> save_frozen(const Path& into);
+  Task<> flush_if_able(Duration patience);
+  Task<> run_pause();
+  Task<> stop_cpu();
+  Task<> run_wake();
+  Task<> awaken();
+  Task<> while_alive(std::string_view failure, Task<> work);
 
   Host& host_;
   std::unique_ptr<vm::Shim> shim_;
   std::string engine_;
   vm::Size size_;
+  std::string hostname_;
   std::unique_ptr<vm::Machine> machine_;
   vm::Agent agent_;
+  Pace pace_ = Pace::unknown;
 };
 
-// Runs `work` on a prepared instance that has no network, in a scratch folder, and then removes both.
-Task<> with_scratch_instance(Host& host, BootPlan plan, std::function<Task<>(Instance&)> work);
+// Ends whatever runs in each subfolder but the one named `kept`, and removes them.
+Task<> clear_machines(Path folder, std::string kept = {});
+
+// Runs `work` on a started instance that has no network, in a scratch folder, and then removes both.
+Task<> with_scratch_instance(Host& host, Origin origin, std::function<Task<>(Instance&)> work);
 
 }  // namespace airlock::sandbox

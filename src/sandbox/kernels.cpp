@@ -1,7 +1,7 @@
 #include "sandbox/kernels.h"
 
+#include "base/digest.h"
 #include "base/files.h"
-#include "base/x509.h"
 #include "vm/kernel.h"
 #include "vm/machine.h"
 

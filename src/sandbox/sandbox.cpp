@@ -25,94 +25,235 @@ void validate_command(const StartCommand& request) {
   }
 }
 
+class GuestConnection final : public Stream {
+ public:
+  GuestConnection(Sandbox& sandbox, Transfer transfer) : sandbox_(sandbox), transfer_(std::move(transfer)) {
+    transfer_.activity.reset();
+  }
+
+  Task<size_t> read_some(std::span<char> buffer) override {
+    if (unread_.empty() && !read_all_) {
+      unread_ = co_await transfer_->read();
+      sandbox_.keep_awake();
+      read_all_ = unread_.empty();
+      if (read_all_ && wrote_all_) co_await wait_until_closed();
+    }
+    const size_t count = unread_.copy(buffer.data(), buffer.size());
+    unread_.remove_prefix(count);
+    co_return count;
+  }
+
+  Task<> write(std::string_view bytes) override {
+    if (bytes.empty()) co_return;
+    const auto activity = sandbox_.keep_awake();
+    if (sandbox_.record().state == store::SandboxState::paused) co_await sandbox_.life().resume();
+    co_await transfer_->write(bytes);
+  }
+
+  Task<> finish() override {
+    co_await transfer_->write({});
+    wrote_all_ = true;
+    if (read_all_) co_await wait_until_closed();
+  }
+
+ private:
+  // Our own close is a reset, which would discard what the guest has yet to read.
+  Task<> wait_until_closed() {
+    co_await attempt(discard_result(with_timeout(30s, "the guest", transfer_->read())));
+  }
+
+  Sandbox& sandbox_;
+  Transfer transfer_;
+  std::string_view unread_;
+  bool read_all_ = false;
+  bool wrote_all_ = false;
+};
+
 }  // namespace
 
-vm::Agent& Sandbox::agent() {
-  if (record_.state == store::SandboxState::running) return instance_->agent();
-  if (record_.state == store::SandboxState::dead)
-    fail(Code::wrong_state, "sandbox {} is dead: {}", record_.id, record_.cause_of_death);
-  fail(Code::wrong_state, "sandbox {} is not running: it is in the state '{}'", record_.id,
-       name_of(record_.state));
+template <class Request>
+Task<typename Request::Reply> Sandbox::begin(const Request& request, Transfer& transfer) {
+  transfer.activity = keep_awake();
+  const auto visit = co_await life_.visit();
+  transfer.instance = visit.instance;
+  transfer.call = co_await visit.instance->agent().connect();
+  co_return co_await transfer->begin(request);
 }
 
-Task<Attachment> Sandbox::start_command(StartCommand request) {
+template <class Request>
+Task<typename Request::Reply> Sandbox::call(const Request& request) {
+  Transfer transfer;
+  co_return co_await begin(request, transfer);
+}
+
+Task<> Sandbox::update(Update change) {
+  const auto activity = keep_awake();
+  co_await life_.update([&](store::SandboxRecord& record) {
+    if (change.name) record.name = change.name->empty() ? std::nullopt : change.name;
+    if (record.name) validate_name("sandbox", *record.name, kSandboxIdPrefix);
+    for (const auto& [key, value] : change.labels) {
+      record.labels.erase(key);
+      if (value) record.labels[key] = *value;
+    }
+    validate_labels(record.labels);
+    record.lifetime = changed(record.lifetime, change.lifetime, now_ms());
+    if (change.keep) record.remove_on_disconnect = false;
+  });
+}
+
+Task<Attachment> Sandbox::start_command(StartCommand request, std::optional<Idempotency> idempotency) {
   validate_command(request);
+  Attachment attachment{.output = {.activity = keep_awake()}};
+  // First, since a rollback that is under way changes what follows.
+  const auto visit = co_await life_.visit();
   request.id = random_id("cmd");
-  for (const auto& binding : record_.bindings) request.env.emplace(binding.env, binding.placeholder);
-  request.env.insert(record_.env.begin(), record_.env.end());
-  Transfer call = co_await agent().connect();
-  CommandInfo info = co_await call->begin(request);
-  info.id = request.id;
-  if (request.timeout_ms) call->give_up_after(Duration(*request.timeout_ms));
-  co_return Attachment{std::move(info), std::move(call)};
+  for (const auto& binding : record().bindings) request.env.emplace(binding.env, binding.placeholder);
+  request.env.insert(record().env.begin(), record().env.end());
+  if (!record().workdir.empty()) request.cwd = Path(record().workdir) / request.cwd;
+  if (idempotency) {
+    const auto ours = idempotency->record(record().project, request.id, record().generation);
+    const auto first = co_await offload([&] { return host_.catalog.claim_request(ours); });
+    idempotency->require_retry_of(first);
+    if (first.generation != ours.generation) {
+      fail(Code::command_not_found,
+           "command {} was sent under this idempotency key, and the sandbox has since been "
+           "rolled back or booted",
+           first.result);
+    }
+    request.id = first.result;
+    request.once = true;
+  }
+  attachment.output.instance = visit.instance;
+  attachment.output.call = co_await visit.instance->agent().connect();
+  attachment.command = co_await attachment.output->begin(request);
+  attachment.command.id = request.id;
+  if (request.timeout_ms) attachment.output->give_up_after(Duration(*request.timeout_ms));
+  co_return attachment;
 }
 
 Task<Attachment> Sandbox::read_output(std::string command, uint64_t offset, bool follow) {
-  Transfer call = co_await agent().connect();
-  CommandInfo info = co_await call->begin(wire::ReadOutput{command, offset, follow});
-  call->expect_output_from(offset);
-  co_return Attachment{std::move(info), std::move(call)};
+  Attachment attachment;
+  attachment.command = co_await begin(wire::ReadOutput{command, offset, follow}, attachment.output);
+  attachment.output->expect_output_from(offset);
+  co_return attachment;
 }
 
-Task<> Sandbox::write_input(std::string command, bool close, AsyncSource source) {
-  const Transfer call = co_await agent().connect();
-  co_await call->begin(wire::WriteInput{command, close});
-  co_await call->upload(std::move(source));
+Task<> Sandbox::write_input(WriteInput request, AsyncSource source) {
+  Transfer transfer;
+  co_await begin(request, transfer);
+  co_await transfer->upload(std::move(source));
 }
 
 Task<> Sandbox::signal(std::string command, int number, bool descendants) {
-  co_await agent().call(wire::SignalCommand{command, number, descendants});
+  co_await call(wire::SignalCommand{command, number, descendants});
 }
 
 Task<> Sandbox::close_output(std::string command, bool error_stream) {
-  co_await agent().call(wire::CloseOutput{command, error_stream});
+  co_await call(wire::CloseOutput{command, error_stream});
 }
 
 Task<> Sandbox::resize(std::string command, TerminalSize size) {
-  co_await agent().call(wire::ResizeTerminal{command, size});
+  co_await call(wire::ResizeTerminal{command, size});
 }
 
-Task<CommandInfo> Sandbox::command(std::string id) { co_return co_await agent().call(wire::GetCommand{id}); }
+Task<CommandInfo> Sandbox::command(std::string id) { co_return co_await call(wire::GetCommand{id}); }
 
-Task<std::vector<CommandInfo>> Sandbox::commands() {
-  co_return (co_await agent().call(wire::ListCommands{})).items;
-}
+Task<std::vector<CommandInfo>> Sandbox::commands() { co_return (co_await call(wire::ListCommands{})).items; }
 
 Task<FileInfo> Sandbox::stat(StatPath request) {
   validate_path(request.path, request.user);
-  co_return co_await agent().call(request);
+  request.path = Path(record().workdir) / request.path;
+  co_return co_await call(request);
 }
 
 Task<Transfer> Sandbox::read(ReadPath request) {
   validate_path(request.path, request.user);
-  Transfer call = co_await agent().connect();
-  co_await call->begin(request);
-  co_return call;
+  request.path = Path(record().workdir) / request.path;
+  Transfer transfer;
+  co_await begin(request, transfer);
+  co_return transfer;
 }
 
 Task<> Sandbox::write(WritePath request, AsyncSource source) {
   if (!request.user.empty() && !request.owner.empty())
     fail(Code::invalid_request, "give 'user' or 'owner', not both");
   validate_path(request.path, request.user);
-  const Transfer call = co_await agent().connect();
-  co_await call->begin(request);
-  co_await call->upload(std::move(source));
+  request.path = Path(record().workdir) / request.path;
+  Transfer transfer;
+  co_await begin(request, transfer);
+  co_await transfer->upload(std::move(source));
+}
+
+Task<ChangeList> Sandbox::changes(std::string after, size_t limit) {
+  ChangeList page = co_await call(wire::ListChanges{after, limit});
+  // A client follows the pages for as long as there are more.
+  if (page.items.size() > limit ||
+      (page.more && (page.items.empty() || Path(page.items.back().path) <= Path(after))))
+    fail(Code::bad_peer, "the agent sent a page of changes that leads nowhere");
+  co_return page;
+}
+
+Task<std::unique_ptr<Stream>> Sandbox::connect(uint16_t port) {
+  Transfer transfer;
+  co_await begin(wire::ConnectPort{port}, transfer);
+  co_return std::make_unique<GuestConnection>(*this, std::move(transfer));
 }
 
 Task<std::optional<NetworkStatus>> Sandbox::network_status() {
   std::optional<NetworkStatus> status;
   // A failure means that it is ending this very moment.
-  if (record_.state == store::SandboxState::running)
-    co_await attempt(store_result(instance_->shim().call(wire::GetNetworkStatus{}), status));
+  if (const auto instance = life_.instance())
+    co_await attempt(store_result(instance->shim().call(wire::GetNetworkStatus{}), status));
   co_return status;
 }
 
 AuditReader Sandbox::audit(int64_t offset) const {
-  if (record_.state == store::SandboxState::creating || record_.state == store::SandboxState::removing) {
-    fail(Code::wrong_state, "sandbox {} has no audit log in the state '{}'", record_.id,
-         name_of(record_.state));
+  if (record().state == store::SandboxState::creating || record().state == store::SandboxState::removing) {
+    fail(Code::wrong_state, "sandbox {} has no audit log in the state '{}'", record().id,
+         name_of(record().state));
   }
-  return {folder_, offset};
+  return {life_.audit_file(), offset};
+}
+
+std::optional<Due> Sandbox::due() const {
+  const auto last_active = std::max(activity_.last_left(), commands_last_ran_);
+  return next_due(record(), activity_.count() > 0 ? 0ms : elapsed_since(last_active), now_ms());
+}
+
+Task<> Sandbox::ask_about_commands() {
+  const auto instance = life_.instance();
+  if (record().state != store::SandboxState::running ||
+      record().lifetime.activity != store::Activity::commands)
+    co_return;
+  // A guest that is too busy to answer is not idle.
+  wire::Activity activity;
+  co_await attempt(
+      store_result(with_timeout(10s, "the agent", instance->agent().call(wire::GetActivity{})), activity));
+  commands_last_ran_ =
+      SteadyClock::now() - std::clamp<Duration>(Duration(activity.quiet_ms), 0ms, std::chrono::days(3650));
+}
+
+Task<> Sandbox::keep_time() {
+  for (auto state = record().state;;) {
+    // Commands may have been running until a guest stopped, and it can no longer be asked.
+    if (std::exchange(state, record().state) != record().state) keep_awake();
+    const uint64_t revision = life_.revision();
+    const auto next = due();
+    if (!next || next->in > 0ms) {
+      // Not for too long, since a deadline is in the time of a clock that can be set.
+      co_await race(life_.wait_for_change(revision),
+                    sleep_for(std::clamp<Duration>(next ? next->in : 1min, 100ms, 1min)));
+      continue;
+    }
+    if (next->for_idleness) co_await ask_about_commands();
+    // A change may have woken it, or brought it commands that have not been asked about.
+    const auto still_due = [&] { return life_.revision() == revision ? due() : std::nullopt; };
+    if (const auto error = co_await attempt(life_.expire(still_due))) {
+      report(fmt::format("cannot {} {}, whose time is up: {}", name_of(next->action), record().id,
+                         error->what()));
+      co_await race(life_.wait_for_change(life_.revision()), sleep_for(1min));
+    }
+  }
 }
 
 }  // namespace airlock::sandbox

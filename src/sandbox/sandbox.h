@@ -1,14 +1,16 @@
-// What can be done inside a sandbox. These calls run side by side; its lifecycle belongs to Service.
+// What can be done inside a sandbox. These calls run side by side, wake it if it sleeps, and keep it awake.
 #pragma once
 
 #include "sandbox/audit.h"
-#include "sandbox/instance.h"
+#include "sandbox/idempotency.h"
+#include "sandbox/lifecycle.h"
 
 namespace airlock::sandbox {
 
 // The front ends speak of these, and need not know that they are also what goes over the wire.
 using vm::AsyncSource;
 using vm::OutputEvent;
+using wire::ChangeList;
 using wire::CommandExit;
 using wire::CommandInfo;
 using wire::FileInfo;
@@ -17,26 +19,51 @@ using wire::ReadPath;
 using wire::StartCommand;
 using wire::StatPath;
 using wire::TerminalSize;
+using wire::WriteInput;
 using wire::WritePath;
 
 // A stream from the guest. The Sandbox must be held for as long as it is used.
-using Transfer = std::unique_ptr<vm::AgentCall>;
+struct Transfer {
+  vm::AgentCall* operator->() const { return call.get(); }
+
+  std::shared_ptr<Instance> instance;
+  Tally::Entry activity;
+  std::unique_ptr<vm::AgentCall> call;
+};
+
 struct Attachment {
   CommandInfo command;
   Transfer output;
 };
 
+// What is absent stays as it is.
+struct Update {
+  std::optional<std::string> name;                           // An empty one is none.
+  std::map<std::string, std::optional<std::string>> labels;  // One with no value is removed.
+  LifetimeChange lifetime;
+  bool keep = false;  // Clears remove_on_disconnect.
+};
+
 class Sandbox {
  public:
-  Sandbox(store::SandboxRecord record, Path folder)
-      : record_(std::move(record)), folder_(std::move(folder)) {}
+  Sandbox(Host& host, store::SandboxRecord record) : host_(host), life_(host, std::move(record)) {}
 
-  const store::SandboxRecord& record() const { return record_; }
+  const store::SandboxRecord& record() const { return life_.record(); }
+  Lifecycle& life() { return life_; }
+  // Keeps it from counting as idle, until the entry is dropped.
+  Tally::Entry keep_awake() { return activity_.enter(); }
 
-  // Gives the command its id, and the sandbox's environment under its own.
-  Task<Attachment> start_command(StartCommand request);
+  // The connections that a sandbox with remove_on_disconnect lasts for.
+  Tally& holders() { return holders_; }
+
+  // This wakes nothing.
+  Task<> update(Update change);
+
+  // Gives the command its id, and the sandbox's environment under its own. With a key that it has seen, it
+  // attaches to that command instead.
+  Task<Attachment> start_command(StartCommand request, std::optional<Idempotency> idempotency = {});
   Task<Attachment> read_output(std::string command, uint64_t offset, bool follow);
-  Task<> write_input(std::string command, bool close, AsyncSource source);
+  Task<> write_input(WriteInput request, AsyncSource source);
   Task<> signal(std::string command, int number, bool descendants);
   Task<> close_output(std::string command, bool error_stream);
   Task<> resize(std::string command, TerminalSize size);
@@ -46,23 +73,31 @@ class Sandbox {
   Task<FileInfo> stat(StatPath request);
   Task<Transfer> read(ReadPath request);
   Task<> write(WritePath request, AsyncSource source);
+  Task<ChangeList> changes(std::string after, size_t limit);
 
-  // Empty unless it is running.
+  // A connection to a server in the guest. Its bytes count as activity, but its being open does not.
+  Task<std::unique_ptr<Stream>> connect(uint16_t port);
+
+  // Empty unless it has a guest.
   Task<std::optional<NetworkStatus>> network_status();
   AuditReader audit(int64_t offset) const;
-  // Set once no more can happen in it.
-  Event& ended() { return ended_; }
+
+  // Suspends or removes it when its lifetime says so. It never returns.
+  Task<> keep_time();
 
  private:
-  friend class Service;
-  vm::Agent& agent();
+  template <class Request>
+  Task<typename Request::Reply> begin(const Request& request, Transfer& transfer);
+  template <class Request>
+  Task<typename Request::Reply> call(const Request& request);
+  std::optional<Due> due() const;
+  Task<> ask_about_commands();
 
-  store::SandboxRecord record_;
-  Path folder_;
-  AsyncMutex lifecycle_;
-  // Kept after the guest has ended, since calls in flight refer to it.
-  std::unique_ptr<Instance> instance_;
-  Event ended_;
+  Host& host_;
+  Lifecycle life_;
+  Tally activity_;
+  Tally holders_;
+  SteadyClock::time_point commands_last_ran_;
 };
 
 }  // namespace airlock::sandbox

@@ -2,145 +2,243 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "base/random.h"
-#include "sandbox/kernels.h"
-#include "sandbox/trial.h"
+#include "base/units.h"
 #include "sandbox/validation.h"
 
 namespace airlock::sandbox {
 namespace {
 
-using State = store::SandboxState;
+// More at once would only make each of them slower.
+constexpr size_t kChildrenAtOnce = 16;
 
-vm::Size size_of(const store::SandboxRecord& record) {
-  return {record.cpus, record.memory_mib, record.disk_mib};
+store::SandboxRecord new_record(const std::string& project) {
+  return {.project = project, .id = random_id(kSandboxIdPrefix), .created_at = now_ms()};
+}
+
+// Not its name or its previews, which are one sandbox's alone.
+store::SandboxRecord child_of(const store::SandboxRecord& parent) {
+  store::SandboxRecord child = new_record(parent.project);
+  child.parent = parent.id;
+  child.labels = parent.labels;
+  child.env = parent.env;
+  child.workdir = parent.workdir;
+  child.template_name = parent.template_name;
+  child.policy = parent.policy;
+  child.bindings = parent.bindings;
+  child.lifetime = changed(parent.lifetime, {.ttl_ms = parent.lifetime.ttl_ms}, child.created_at);
+  return child;
+}
+
+vm::Size size_in(const CreateSpec& spec, vm::Size otherwise) {
+  return {spec.cpus.value_or(otherwise.cpus), spec.memory_mib.value_or(otherwise.memory_mib),
+          spec.disk_mib.value_or(otherwise.disk_mib)};
+}
+
+Task<Origin> origin_in(Host& host, const store::SnapshotRecord& snapshot, Path folder, vm::Size size,
+                       bool cold) {
+  const vm::Size saved = size_of(snapshot.maker);
+  if (size.disk_mib != saved.disk_mib ||
+      (!cold && (size.cpus != saved.cpus || size.memory_mib != saved.memory_mib))) {
+    fail(Code::invalid_request,
+         "a snapshot's size is fixed, at {} CPUs, {} of memory and {} of disk; only a cold boot "
+         "can change the first two",
+         saved.cpus, format_mib(saved.memory_mib), format_mib(saved.disk_mib));
+  }
+  if (cold) co_return co_await boot_of(host, snapshot.maker.layers.at(0), size, folder);
+  Origin origin;
+  const auto error =
+      co_await attempt(store_result(restore_of_sealed(host, folder, snapshot.sandbox.has_value()), origin));
+  if (!error) co_return origin;
+  if (error->code() != Code::snapshot_damaged && error->code() != Code::snapshot_incompatible)
+    throw Error(*error);
+  fail(error->code(), "{}\n--cold boots its disk alone", error->what());
+}
+
+Task<> roll_back_to(Host& host, Sandbox& sandbox, const store::SnapshotRecord& snapshot, Path folder,
+                    bool cold) {
+  Origin origin = co_await origin_in(host, snapshot, folder, size_of(snapshot.maker), cold);
+  co_await sandbox.life().roll_back(std::move(origin), [&](store::SandboxRecord& record) {
+    record.snapshot = snapshot.id;
+    record.template_name = snapshot.heritage.template_name;
+    record.workdir = snapshot.heritage.workdir;
+    revive_placeholders(snapshot.heritage, record.bindings);
+  });
+}
+
+Task<> refresh_gateway(Service::Handle sandbox, std::vector<std::string>& failures) {
+  const auto error = co_await attempt(sandbox->life().refresh_gateway());
+  if (error && error->code() != Code::sandbox_not_found)
+    failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
 }
 
 }  // namespace
 
 Service::Service(Host& host, Executor executor)
-    : host_(host),
-      secrets_(host.catalog, host.vault),
-      boot_snapshots_(host),
-      watchers_(std::move(executor)) {}
+    : host_(host), boot_snapshots_(host), snapshots_(host), supervisors_(std::move(executor)) {}
 
-Task<> Service::save(Sandbox& sandbox, State state) {
-  sandbox.record_.state = state;
-  co_await offload([&, record = sandbox.record_] { host_.catalog.save(record); });
-}
-
-BootPlan Service::plan_boot(const std::string& project, const CreateSpec& spec) {
-  const auto source = host_.catalog.find_template(project, spec.template_name);
-  const auto kernel = current_kernel(host_.catalog);
-  if (!source || !kernel) {
-    fail(Code::template_not_found, "there is no template {}{}", quote(spec.template_name),
-         spec.template_name == CreateSpec().template_name ? " yet: run airlock setup" : "");
+Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Traits traits) {
+  record.name = traits.name;
+  if (record.name) validate_name("sandbox", *record.name, kSandboxIdPrefix);
+  traits.labels.merge(record.labels);
+  record.labels = traits.labels;
+  validate_labels(record.labels);
+  record.lifetime = changed(record.lifetime, traits.lifetime, record.created_at);
+  if (traits.allow) record.policy.allow = *traits.allow;
+  if (traits.secrets) {
+    const store::Heritage heritage = heritage_of(record);
+    record.bindings = co_await offload([&] { return host_.secrets.bind(record.project, *traits.secrets); });
+    revive_placeholders(heritage, record.bindings);
   }
-  Capacity::measure(host_.layout.data()).require_room_for(spec.size);
-  return {*source, *kernel, spec.size};
+  co_return record;
 }
 
-Task<EngineChoice> Service::choose_engine() {
-  BootPlan plan = co_await offload([&] { return plan_boot(store::kDefaultProject, {.size = kTrialSize}); });
-  co_return co_await host_.engines.choose(plan.kernel, [&](const vm::Engine& engine) {
-    plan.engine = &engine;
-    return try_engine(host_, plan);
+Task<Service::Handle> Service::create(std::string project, CreateSpec spec,
+                                      std::optional<Idempotency> idempotency) {
+  Birth birth{new_record(project)};
+  const std::pair key(project, idempotency ? idempotency->key : birth.record.id);
+  if (idempotency) birth.request = idempotency->record(project, birth.record.id);
+  while (!keys_in_use_.insert(key).second) co_await key_released_.wait();
+  const ScopeExit release([&] {
+    keys_in_use_.erase(key);
+    key_released_.notify_all();
   });
-}
+  if (idempotency) {
+    if (auto earlier = co_await find_earlier(*birth.request, *idempotency)) co_return earlier;
+  }
 
-Task<std::shared_ptr<Sandbox>> Service::create(std::string project, CreateSpec spec) {
-  if (spec.name) validate_sandbox_name(*spec.name);
-  validate_labels(spec.labels);
   validate_env(spec.env);
-  store::SandboxRecord record{.project = project,
-                              .id = random_id(kSandboxIdPrefix),
-                              .name = spec.name,
-                              .created_at = now_ms(),
-                              .labels = spec.labels,
-                              .env = spec.env,
-                              .template_name = spec.template_name,
-                              .cpus = spec.size.cpus,
-                              .memory_mib = spec.size.memory_mib,
-                              .disk_mib = spec.size.disk_mib,
-                              .started_by = spec.cold ? store::StartedBy::boot : store::StartedBy::restore,
-                              .remove_on_disconnect = spec.remove_on_disconnect,
-                              .policy = {spec.allow}};
-  BootPlan plan = co_await offload([&] {
-    record.bindings = secrets_.bind(project, spec.secrets);
-    return plan_boot(project, spec);
-  });
-  record.image = plan.source.image;
-  for (const auto& binding : record.bindings) {
+  validate_workdir(spec.workdir.value_or(""));
+  birth.record = co_await with_traits(birth.record, spec.traits);
+  birth.record.env = spec.env;
+  birth.record.remove_on_disconnect = spec.remove_on_disconnect;
+  for (const auto& binding : birth.record.bindings) {
     if (spec.env.contains(binding.env))
       fail(Code::invalid_request, "the variable {} is given both a value and a secret", quote(binding.env));
   }
-  const EngineChoice choice = co_await choose_engine();
-  plan.engine = choice.engine;
-  record.engine = choice.engine->name();
-  record.engine_version = choice.engine->version();
-  record.kvm = choice.engine->uses_kvm();
-  if (!choice.passed_over.empty()) record.fallback_reason = choice.passed_over;
+  if (co_await offload([&] { return host_.catalog.find_snapshot(project, spec.source).has_value(); })) {
+    co_await shield(
+        snapshots_.with_files(project, spec.source, [&](const auto& snapshot, const Path& folder) {
+          return create_from_snapshot(birth, spec, snapshot, folder);
+        }));
+  } else {
+    co_await shield(create_from_template(birth, spec));
+  }
+  co_return birth.sandbox;
+}
 
-  auto sandbox = std::make_shared<Sandbox>(record, host_.layout.sandboxes() / record.id);
-  co_await shield(create_locked(sandbox, plan));
+Task<Service::Handle> Service::find_earlier(const store::RequestRecord& request,
+                                            const Idempotency& idempotency) {
+  const auto earlier =
+      co_await offload([&] { return host_.catalog.find_request(request.project, request.key); });
+  if (!earlier) co_return nullptr;
+  idempotency.require_retry_of(*earlier);
+  Handle sandbox = find_by_id(earlier->result);
+  if (!sandbox) {
+    fail(Code::sandbox_not_found, "sandbox {} was created under this idempotency key, and has been removed",
+         earlier->result);
+  }
   co_return sandbox;
 }
 
-Task<> Service::create_locked(std::shared_ptr<Sandbox> sandbox, BootPlan plan) {
-  const auto turn = co_await sandbox->lifecycle_.lock();
-  // Listed before its gateway is configured, so that a secret which changes meanwhile reaches it too.
-  sandboxes_[sandbox->record_.id] = sandbox;
-  if (const auto error = co_await attempt(launch(*sandbox, plan))) {
-    co_await tear_down(*sandbox);
-    throw Error(*error);
-  }
-  watchers_.spawn(watch(sandbox));
-}
-
-Task<> Service::launch(Sandbox& sandbox, BootPlan plan) {
-  co_await save(sandbox, State::creating);
-  std::optional<Path> snapshot;
-  if (sandbox.record_.started_by == store::StartedBy::restore) snapshot = co_await boot_snapshots_.get(plan);
-  co_await offload([&] { fs::create_directory(sandbox.folder_); });
-  sandbox.instance_ = co_await Instance::prepare(host_, sandbox.folder_, plan);
-  // Side by side, which is safe because a gateway serves nothing until it has its policy.
-  const std::string& hostname = sandbox.record_.id;
-  co_await both(configure_gateway(sandbox),
-                snapshot ? restore(sandbox, *snapshot) : sandbox.instance_->boot(plan, hostname));
-  co_await save(sandbox, State::running);
-}
-
-Task<> Service::restore(Sandbox& sandbox, Path snapshot) {
-  const auto error = co_await attempt(sandbox.instance_->restore(snapshot, sandbox.record_.id));
+Task<> Service::create_from_template(Birth& birth, const CreateSpec& spec) {
+  const auto source =
+      co_await offload([&] { return find_template(host_, birth.record.project, spec.source); });
+  birth.record.template_name = source.name;
+  birth.record.workdir = spec.workdir.value_or("");
+  Origin origin = co_await boot_of(host_, source.image, size_in(spec, kDefaultSize));
+  if (!spec.cold) origin = co_await boot_snapshots_.get(origin, source.warm_up);
+  const auto error = co_await attempt(start(birth, origin));
   if (!error) co_return;
-  if (error->code() == Code::bad_peer) co_await offload([&] { boot_snapshots_.discard(snapshot); });
+  if (error->code() == Code::bad_peer && origin.folder)
+    co_await offload([&] { boot_snapshots_.discard(*origin.folder); });
   throw Error(*error);
 }
 
-Task<> Service::configure_gateway(Sandbox& sandbox) {
-  const auto settings = co_await offload([&, record = sandbox.record_] {
-    const Identity identity = host_.authority.issue_intermediate(record.id);
-    wire::Configure result{record.policy, secrets_.credentials(record.project, record.bindings),
-                           identity.certificate.pem(), identity.key.pem()};
-    for (const auto& credential : result.credentials)
-      std::ranges::copy(credential.rules, std::back_inserter(result.policy.allow));
-    return result;
-  });
-  co_await sandbox.instance_->shim().call(settings);
+Task<> Service::create_from_snapshot(Birth& birth, const CreateSpec& spec,
+                                     const store::SnapshotRecord& snapshot, const Path& folder) {
+  store::SandboxRecord& record = birth.record;
+  record.snapshot = snapshot.id;
+  record.parent = snapshot.sandbox;
+  record.template_name = snapshot.heritage.template_name;
+  record.workdir = spec.workdir.value_or(snapshot.heritage.workdir);
+  record.env.insert(snapshot.heritage.env.begin(), snapshot.heritage.env.end());
+  revive_placeholders(snapshot.heritage, record.bindings);
+  co_await start(
+      birth, co_await origin_in(host_, snapshot, folder, size_in(spec, size_of(snapshot.maker)), spec.cold));
 }
 
-Task<std::shared_ptr<Sandbox>> Service::find(std::string project, std::string id_or_name) {
-  auto found = sandboxes_.find(id_or_name);
-  if (found == sandboxes_.end()) {
-    const auto record = co_await offload([&] { return host_.catalog.find_sandbox(project, id_or_name); });
-    found = record ? sandboxes_.find(record->id) : sandboxes_.end();
+Task<> Service::start(Birth& birth, Origin origin) {
+  birth.sandbox = std::make_shared<Sandbox>(host_, birth.record);
+  // Listed before its gateway is configured, so that a secret which changes meanwhile reaches it too.
+  sandboxes_[birth.record.id] = birth.sandbox;
+  // Also after a failure, so that what could not be cleared away can be removed later.
+  const ScopeExit hand_over([&] { supervisors_.spawn(supervise(birth.sandbox)); });
+  const auto activity = birth.sandbox->keep_awake();
+  co_await birth.sandbox->life().create(origin, birth.request);
+}
+
+Task<> Service::supervise(Handle sandbox) {
+  if (!sandbox->life().is_removed()) co_await race(sandbox->life().watch(), sandbox->keep_time());
+  sandboxes_.erase(sandbox->record().id);
+}
+
+Task<std::vector<Service::ForkResult>> Service::fork(Handle parent, std::vector<Traits> children) {
+  // So that a mistake is refused before anything is captured.
+  for (const auto& traits : children) co_await with_traits(child_of(parent->record()), traits);
+  std::vector<ForkResult> results(children.size());
+  const auto activity = parent->keep_awake();
+  co_await shield(with_scratch_folder(
+      host_, [&](Path folder) { return fork_from(std::move(folder), *parent, children, results); }));
+  co_return results;
+}
+
+Task<> Service::fork_from(Path folder, Sandbox& parent, const std::vector<Traits>& children,
+                          std::vector<ForkResult>& results) {
+  // The capture is not flushed or sealed: it is of no use after a crash, and each child flushes its own disk.
+  const auto taken = co_await parent.life().capture(folder);
+  const Origin origin = co_await (taken.sealed ? restore_of_sealed(host_, folder, true)
+                                               : restore_of(host_, maker_of(taken.sandbox), folder, true));
+  std::vector<store::SandboxRecord> records;
+  for (const auto& traits : children)
+    records.push_back(co_await with_traits(child_of(taken.sandbox), traits));
+  TaskGroup starts(co_await this_executor);
+  for (size_t i = 0; i < records.size(); ++i) {
+    co_await starts.drain(kChildrenAtOnce - 1);
+    starts.spawn(start_child(records[i], origin, results[i]));
   }
-  if (found == sandboxes_.end() || found->second->record_.project != project) {
+  co_await starts.drain();
+}
+
+Task<> Service::start_child(store::SandboxRecord record, const Origin& origin, ForkResult& result) {
+  Birth birth{std::move(record)};
+  const auto error = co_await attempt(start(birth, origin));
+  result = error ? ForkResult(*error) : birth.sandbox;
+}
+
+Task<> Service::roll_back(Handle sandbox, std::string snapshot, bool cold) {
+  const auto activity = sandbox->keep_awake();
+  co_await snapshots_.with_files(sandbox->record().project, snapshot,
+                                 [&](const auto& record, const Path& folder) {
+                                   return roll_back_to(host_, *sandbox, record, folder, cold);
+                                 });
+}
+
+Service::Handle Service::find_by_id(const std::string& id) const {
+  const auto found = sandboxes_.find(id);
+  return found != sandboxes_.end() && !found->second->life().is_removed() ? found->second : nullptr;
+}
+
+Task<Service::Handle> Service::find(std::string project, std::string id_or_name) {
+  Handle sandbox = find_by_id(id_or_name);
+  if (!sandbox) {
+    const auto record = co_await offload([&] { return host_.catalog.find_sandbox(project, id_or_name); });
+    if (record) sandbox = find_by_id(record->id);
+  }
+  if (!sandbox || sandbox->record().project != project)
     fail(Code::sandbox_not_found, "there is no sandbox {}: airlock ls shows those that exist",
          quote(id_or_name));
-  }
-  co_return found->second;
+  co_return sandbox;
 }
 
 Task<store::Page<store::SandboxRecord>> Service::list(std::string project, store::SandboxFilter filter,
@@ -148,112 +246,36 @@ Task<store::Page<store::SandboxRecord>> Service::list(std::string project, store
   co_return co_await offload([&] { return host_.catalog.list_sandboxes(project, filter, page); });
 }
 
-Task<> Service::keep(std::shared_ptr<Sandbox> sandbox) {
-  const auto turn = co_await sandbox->lifecycle_.lock();
-  if (sandbox->record_.state == State::removing)
-    fail(Code::sandbox_not_found, "sandbox {} has been removed", sandbox->record_.id);
-  sandbox->record_.remove_on_disconnect = false;
-  co_await save(*sandbox, sandbox->record_.state);
-}
-
-Task<> Service::remove(std::shared_ptr<Sandbox> sandbox) { return shield(remove_locked(std::move(sandbox))); }
-
-Task<> Service::remove_locked(std::shared_ptr<Sandbox> sandbox) {
-  const auto turn = co_await sandbox->lifecycle_.lock();
-  if (!sandboxes_.contains(sandbox->record_.id)) co_return;
-  // If the disk is too full to note this, removing is what will make room.
-  co_await attempt(save(*sandbox, State::removing));
-  co_await tear_down(*sandbox);
-}
-
-Task<> Service::tear_down(Sandbox& sandbox) {
-  sandbox.record_.state = State::removing;
-  // Its shim may have been too slow to answer when the daemon started. Without the folder it could never be
-  // found.
-  if (!sandbox.instance_)
-    sandbox.instance_ =
-        co_await Instance::find(host_, sandbox.folder_, sandbox.record_.engine, size_of(sandbox.record_));
-  if (sandbox.instance_) co_await sandbox.instance_->stop("the sandbox was removed");
-  sandbox.ended_.set();
-  co_await offload([&] {
-    remove_tree(sandbox.folder_);
-    host_.catalog.remove_sandbox(sandbox.record_.project, sandbox.record_.id);
-  });
-  sandboxes_.erase(sandbox.record_.id);
-}
-
-Task<> Service::watch(std::shared_ptr<Sandbox> sandbox) {
-  co_await sandbox->instance_->shim().exited();
-  const auto turn = co_await sandbox->lifecycle_.lock();
-  if (sandbox->record_.state == State::running) co_await mark_dead(*sandbox);
-}
-
-Task<> Service::mark_dead(Sandbox& sandbox) {
-  auto postmortem = co_await offload([&] {
-    vm::remove_leftover_cgroups(sandbox.folder_);
-    return vm::read_postmortem(sandbox.folder_);
-  });
-  sandbox.record_.cause_of_death = postmortem.cause;
-  sandbox.record_.last_console_lines = std::move(postmortem.console);
-  if (sandbox.instance_) sandbox.instance_->agent().cut_off("the sandbox died: " + postmortem.cause);
-  sandbox.ended_.set();
-  co_await save(sandbox, State::dead);
-}
-
 Task<> Service::recover() {
-  co_await clear_scratch();
+  co_await clear_machines(host_.layout.daemon_scratch());
+  co_await offload([&] { boot_snapshots_.prune(); });
+  co_await snapshots_.recover();
   TaskGroup recoveries(co_await this_executor);
   for (auto& record : co_await offload([&] { return host_.catalog.all_sandboxes(); })) {
-    const auto sandbox = std::make_shared<Sandbox>(record, host_.layout.sandboxes() / record.id);
-    sandboxes_[record.id] = sandbox;
-    recoveries.spawn(recover_one(sandbox));
+    const Handle sandbox = sandboxes_[record.id] = std::make_shared<Sandbox>(host_, record);
+    recoveries.spawn(sandbox->life().recover());
   }
   co_await recoveries.run_with(recoveries.drain());
-}
-
-Task<> Service::clear_scratch() {
-  for (const auto& entry : std::vector<Path>{fs::directory_iterator(host_.layout.daemon_scratch()), {}}) {
-    if (const auto shim = co_await vm::Shim::find(entry)) co_await shim->stop();
-    co_await offload([&] { remove_tree(entry); });
-  }
-  co_await offload([&] { boot_snapshots_.prune(); });
-}
-
-Task<> Service::recover_one(std::shared_ptr<Sandbox> sandbox) {
-  const auto turn = co_await sandbox->lifecycle_.lock();
-  const auto& record = sandbox->record_;
-  // A shim that does not answer is as good as dead.
-  co_await attempt(store_result(Instance::find(host_, sandbox->folder_, record.engine, size_of(record)),
-                                sandbox->instance_));
-  if (record.state == State::creating || record.state == State::removing || record.remove_on_disconnect) {
-    co_await tear_down(*sandbox);
-  } else if (record.state == State::dead) {
-    sandbox->ended_.set();
-  } else if (!sandbox->instance_) {
-    co_await mark_dead(*sandbox);
-  } else {
-    watchers_.spawn(watch(sandbox));
-    // The last daemon may have died between changing a secret and telling this gateway.
-    if (!record.bindings.empty()) co_await configure_gateway(*sandbox);
-  }
+  for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
+  supervisors_.spawn(snapshots_.keep_time());
 }
 
 Task<> Service::shut_down() {
-  co_await watchers_.stop();
+  co_await supervisors_.stop();
   for (const auto& [id, sandbox] : sandboxes_) {
-    if (sandbox->instance_) sandbox->instance_->shim().disown();
+    if (const auto instance = sandbox->life().instance()) instance->shim().disown();
   }
 }
 
 Task<store::SecretRecord> Service::set_secret(std::string project, std::string name, SecretSpec spec) {
   std::optional<store::SecretRecord> secret;
-  co_await finally(store_result(offload([&] { return secrets_.set(project, name, spec); }), secret),
+  co_await finally(store_result(offload([&] { return host_.secrets.set(project, name, spec); }), secret),
                    refresh_holders(project, name));
   co_return std::move(secret).value();
 }
 
 Task<> Service::remove_secret(std::string project, std::string name) {
-  co_await finally(offload([&] { secrets_.remove(project, name); }), refresh_holders(project, name));
+  co_await finally(offload([&] { host_.secrets.remove(project, name); }), refresh_holders(project, name));
 }
 
 Task<store::Page<store::SecretRecord>> Service::list_secrets(std::string project, store::PageRequest page) {
@@ -264,7 +286,7 @@ Task<> Service::refresh_holders(std::string project, std::string secret) {
   TaskGroup updates(co_await this_executor);
   std::vector<std::string> failures;
   for (const auto& [id, sandbox] : sandboxes_) {
-    const auto& record = sandbox->record_;
+    const auto& record = sandbox->record();
     if (record.project == project && std::ranges::count(record.bindings, secret, &store::Binding::secret) > 0)
       updates.spawn(refresh_gateway(sandbox, failures));
   }
@@ -273,13 +295,6 @@ Task<> Service::refresh_holders(std::string project, std::string secret) {
     fail(Code::unreachable, "the change is stored, but did not reach {}; repeat this call, or remove them",
          join(failures, ", "));
   }
-}
-
-Task<> Service::refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures) {
-  const auto turn = co_await sandbox->lifecycle_.lock();
-  if (sandbox->record_.state != State::running) co_return;
-  if (const auto error = co_await attempt(configure_gateway(*sandbox)))
-    failures.push_back(fmt::format("{} ({})", sandbox->record_.id, error->what()));
 }
 
 }  // namespace airlock::sandbox

@@ -1,29 +1,42 @@
-// The lifecycle of sandboxes. The changes of one sandbox run in order, and hold up no other. A change that
-// has begun is not cancelled, and its state is in the catalog before its files or processes exist, so a crash
-// leaves nothing that the next daemon cannot finish.
+// All the sandboxes of this host: making, finding and removing them, and what concerns several at once.
 #pragma once
 
+#include <set>
+#include <variant>
+
 #include "sandbox/boot_snapshots.h"
-#include "sandbox/capacity.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/secrets.h"
+#include "sandbox/snapshots.h"
 
 namespace airlock::sandbox {
 
-struct CreateSpec {
-  std::string template_name = "base";
+// What a sandbox has of its own. What is absent is inherited, or has its default.
+struct Traits {
   std::optional<std::string> name;
-  StringMap labels;
+  StringMap labels;  // Over the inherited ones.
+  LifetimeChange lifetime;
+  std::optional<policy::Rules> allow;
+  std::optional<std::vector<BindingSpec>> secrets;
+};
+BOOST_DESCRIBE_STRUCT(Traits, (), (name, labels, lifetime, allow, secrets))
+
+struct CreateSpec {
+  std::string source = store::kBaseTemplate;  // A template or a snapshot.
+  Traits traits;
   StringMap env;
-  vm::Size size = kDefaultSize;
-  policy::Rules allow;
-  std::vector<BindingSpec> secrets;
+  std::optional<std::string> workdir;
+  std::optional<uint32_t> cpus;
+  std::optional<uint64_t> memory_mib;
+  std::optional<uint64_t> disk_mib;
   bool cold = false;
   bool remove_on_disconnect = false;
 };
 
 class Service {
  public:
+  using Handle = std::shared_ptr<Sandbox>;
+  using ForkResult = std::variant<Handle, Error>;
+
   Service(Host& host, Executor executor);
 
   // Finds the sandboxes that an earlier daemon left running, and clears away what it left half done.
@@ -31,18 +44,19 @@ class Service {
   // Lets go of all sandboxes, which run on.
   Task<> shut_down();
 
-  // Runs the trial boots that it needs, the first time. Throws if `airlock setup` has not been run.
-  Task<EngineChoice> choose_engine();
-
   // Returns once a command can run. If it throws, nothing is left.
-  Task<std::shared_ptr<Sandbox>> create(std::string project, CreateSpec spec);
-  Task<std::shared_ptr<Sandbox>> find(std::string project, std::string id_or_name);
+  Task<Handle> create(std::string project, CreateSpec spec, std::optional<Idempotency> idempotency = {});
+  // Makes each child from one capture. It throws if none could be tried, and otherwise has a result for each.
+  Task<std::vector<ForkResult>> fork(Handle parent, std::vector<Traits> children);
+  Task<> roll_back(Handle sandbox, std::string snapshot, bool cold);
+
+  Task<Handle> find(std::string project, std::string id_or_name);
+  // In any project. Null if there is none.
+  Handle find_by_id(const std::string& id) const;
   Task<store::Page<store::SandboxRecord>> list(std::string project, store::SandboxFilter filter,
                                                store::PageRequest page);
-  // Clears remove_on_disconnect.
-  Task<> keep(std::shared_ptr<Sandbox> sandbox);
-  // Does nothing to one that has been removed already.
-  Task<> remove(std::shared_ptr<Sandbox> sandbox);
+
+  Snapshots& snapshots() { return snapshots_; }
 
   // Both return once every gateway that holds the secret has the change.
   Task<store::SecretRecord> set_secret(std::string project, std::string name, SecretSpec spec);
@@ -50,26 +64,31 @@ class Service {
   Task<store::Page<store::SecretRecord>> list_secrets(std::string project, store::PageRequest page);
 
  private:
-  BootPlan plan_boot(const std::string& project, const CreateSpec& spec);
-  Task<> create_locked(std::shared_ptr<Sandbox> sandbox, BootPlan plan);
-  Task<> launch(Sandbox& sandbox, BootPlan plan);
-  Task<> restore(Sandbox& sandbox, Path snapshot);
-  Task<> remove_locked(std::shared_ptr<Sandbox> sandbox);
-  Task<> tear_down(Sandbox& sandbox);
-  Task<> recover_one(std::shared_ptr<Sandbox> sandbox);
-  Task<> clear_scratch();
-  Task<> watch(std::shared_ptr<Sandbox> sandbox);
-  Task<> mark_dead(Sandbox& sandbox);
-  Task<> configure_gateway(Sandbox& sandbox);
-  Task<> refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures);
+  struct Birth {
+    store::SandboxRecord record;
+    std::optional<store::RequestRecord> request;
+    Handle sandbox;
+  };
+
+  Task<store::SandboxRecord> with_traits(store::SandboxRecord record, Traits traits);
+  Task<Handle> find_earlier(const store::RequestRecord& request, const Idempotency& idempotency);
+  Task<> create_from_template(Birth& birth, const CreateSpec& spec);
+  Task<> create_from_snapshot(Birth& birth, const CreateSpec& spec, const store::SnapshotRecord& snapshot,
+                              const Path& folder);
+  Task<> fork_from(Path folder, Sandbox& parent, const std::vector<Traits>& children,
+                   std::vector<ForkResult>& results);
+  Task<> start_child(store::SandboxRecord record, const Origin& origin, ForkResult& result);
+  Task<> start(Birth& birth, Origin origin);
+  Task<> supervise(Handle sandbox);
   Task<> refresh_holders(std::string project, std::string secret);
-  Task<> save(Sandbox& sandbox, store::SandboxState state);
 
   Host& host_;
-  Secrets secrets_;
   BootSnapshots boot_snapshots_;
-  std::map<std::string, std::shared_ptr<Sandbox>> sandboxes_;  // By id.
-  TaskGroup watchers_;
+  Snapshots snapshots_;
+  std::map<std::string, Handle> sandboxes_;                    // By id.
+  std::set<std::pair<std::string, std::string>> keys_in_use_;  // By project.
+  Condition key_released_;
+  TaskGroup supervisors_;
 };
 
 }  // namespace airlock::sandbox

@@ -1,25 +1,28 @@
 #include "sandbox/trial.h"
 
-#include "base/files.h"
-
 namespace airlock::sandbox {
 namespace {
 
-Task<> try_boot(Instance& instance, const BootPlan& plan, const Path& snapshot) {
-  // Working KVM takes a second or two. Broken KVM can crawl for minutes without failing.
-  co_await with_timeout(20s, "a guest to boot within 20 s", instance.boot(plan, kScratchHostname));
-  co_await instance.capture(snapshot, kScratchHostname);
+Task<> capture_booted(Instance& instance, const Path& snapshot, Event& booted) {
+  booted.set();
+  co_await instance.capture(snapshot, Instance::Then::stay_paused);
+}
+
+Task<> try_with(Path snapshot, Host& host, const Origin& boot) {
+  Event booted;
+  const Duration limit = host.engines.options().trial_timeout;
+  const std::string what = fmt::format("a guest to boot within {} s", limit / 1s);
+  co_await both(with_scratch_instance(
+                    host, boot, [&](Instance& guest) { return capture_booted(guest, snapshot, booted); }),
+                with_timeout(limit, what, booted.wait()));
+  co_await with_scratch_instance(host, boot.restoring(snapshot), [](Instance&) { return yield(); });
 }
 
 }  // namespace
 
-Task<> try_engine(Host& host, BootPlan plan) {
-  const auto snapshot =
-      co_await offload([&] { return OwnedFolder::temporary(host.layout.daemon_scratch()); });
-  co_await with_scratch_instance(
-      host, plan, [&](Instance& instance) { return try_boot(instance, plan, snapshot.path()); });
-  co_await with_scratch_instance(
-      host, plan, [&](Instance& instance) { return instance.restore(snapshot.path(), kScratchHostname); });
+Task<> try_engine(Host& host, Origin boot) {
+  co_await with_scratch_folder(host,
+                               [&](Path snapshot) { return try_with(std::move(snapshot), host, boot); });
 }
 
 }  // namespace airlock::sandbox

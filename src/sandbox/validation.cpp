@@ -1,5 +1,6 @@
 #include "sandbox/validation.h"
 
+#include "base/clock.h"
 #include "base/random.h"
 
 namespace airlock::sandbox {
@@ -13,16 +14,19 @@ void validate_name(std::string_view kind, std::string_view name) {
   }
 }
 
-void validate_sandbox_name(std::string_view name) {
-  validate_name("sandbox", name);
-  if (name.starts_with(kSandboxIdPrefix) && name.size() == random_id(kSandboxIdPrefix).size() &&
-      is_word(name, "")) {
-    fail(Code::invalid_request, "{} cannot name a sandbox, since it looks like an id", quote(name));
-  }
+void validate_name(std::string_view kind, std::string_view name, std::string_view id_prefix) {
+  validate_name(kind, name);
+  if (name.starts_with(id_prefix) && name.size() == random_id(id_prefix).size() && is_word(name, ""))
+    fail(Code::invalid_request, "{} cannot name a {}, since it looks like an id", quote(name), kind);
+}
+
+void validate_duration(std::string_view field, int64_t ms) {
+  if (ms != 0 && (ms < 1000 || Duration(ms) > std::chrono::days(3650)))
+    fail(Code::invalid_request, "'{}' must be between a second and ten years, or 0 for never", field);
 }
 
 void validate_labels(const StringMap& labels) {
-  if (labels.size() > 64) fail(Code::invalid_request, "a sandbox can have at most 64 labels");
+  if (labels.size() > 64) fail(Code::invalid_request, "there can be at most 64 labels");
   for (const auto& [key, value] : labels) {
     if (key.empty() || key.size() > 128 || !is_word(key, "-_./:")) {
       fail(Code::invalid_request,
@@ -44,6 +48,13 @@ void validate_env(const StringMap& env) {
     bytes += name.size() + value.size();
   }
   if (bytes > size_t{256} << 10) fail(Code::invalid_request, "the environment is larger than 256 KiB");
+}
+
+void validate_workdir(std::string_view path) {
+  validate_c_string("the working directory", path);
+  if (!path.empty() && (!path.starts_with('/') || path.size() > 4095))
+    fail(Code::invalid_request, "a sandbox's working directory must be an absolute path, not {}",
+         quote(path));
 }
 
 void validate_c_string(std::string_view field, std::string_view text) {

@@ -6,12 +6,17 @@
 namespace airlock::sandbox {
 
 inline constexpr std::string_view kSandboxIdPrefix = "sb";
+inline constexpr std::string_view kSnapshotIdPrefix = "snap";
 
 // `kind` is what is being named, such as "secret".
 void validate_name(std::string_view kind, std::string_view name);
-void validate_sandbox_name(std::string_view name);
+// For what can be found by its id too.
+void validate_name(std::string_view kind, std::string_view name, std::string_view id_prefix);
+// `field` is in milliseconds, where 0 is never.
+void validate_duration(std::string_view field, int64_t ms);
 void validate_labels(const StringMap& labels);
 void validate_env(const StringMap& env);
+void validate_workdir(std::string_view path);
 // For what the guest's kernel would cut short at a NUL.
 void validate_c_string(std::string_view field, std::string_view text);
 

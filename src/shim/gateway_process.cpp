@@ -16,7 +16,7 @@ constexpr jail::Limits kGatewayLimits{
 GatewayProcess::GatewayProcess(const wire::Prepare& request, const Path& folder,
                                const jail::NetworkNamespace& network, GatewayListeners listeners,
                                std::optional<uid_t> uid)
-    : log_file_(folder / wire::kGatewayLogFile), dialer_(request.egress), audit_(folder / wire::kAuditFile) {
+    : log_file_(folder / wire::kGatewayLogFile), dialer_(request.egress), audit_(request.audit_file) {
   auto [settings, their_settings] = make_socket_pair();
   auto [uplink, their_uplink] = make_socket_pair();
   Pipe output = make_pipe();

@@ -17,6 +17,17 @@ constexpr uint32_t kMaxVmmTasks = 128;
 // Firecracker has the kernel allocate its whole table of descriptors when it starts.
 constexpr uint64_t kMaxVmmDescriptors = 2048;
 
+uint64_t private_bytes(pid_t pid) {
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid));
+  uint64_t kib = 0;
+  for (const auto line : split(status, '\n')) {
+    const auto [name, value] = cut(line, ':');
+    if (name == "RssAnon" || name == "VmSwap")
+      kib += parse_integer<uint64_t>(cut(trim(value.value_or("")), ' ').before).value_or(0);
+  }
+  return kib * 1024;
+}
+
 class Shim {
  public:
   Shim(Path folder, Executor executor) : folder_(std::move(folder)), tasks_(std::move(executor)) {}
@@ -68,6 +79,8 @@ class Shim {
       for (const char* name : {"maps", "pagemap", "mem"}) {
         attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().pid(), name), O_RDONLY));
       }
+    } else if (call.is<wire::MeasureVmm>()) {
+      co_return co_await channel.send(wire::VmmUsage{private_bytes(vmm_.value().pid())});
     } else if (call.is<wire::DescribeJail>()) {
       const auto place = jail::CgroupPlace::find();
       co_return co_await channel.send(

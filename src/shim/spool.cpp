@@ -37,6 +37,12 @@ Task<> spool_output(Fd pipe, Path file) {
   }
 }
 
+// What earlier shims of this sandbox wrote counts against both bounds.
+AuditSpool::AuditSpool(const Path& file)
+    : file_(open_file(file, O_WRONLY | O_CREAT | O_APPEND)),
+      forwarded_bytes_(::lseek(file_.get(), 0, SEEK_END) / 2),
+      other_bytes_(forwarded_bytes_) {}
+
 void AuditSpool::append(wire::AuditRecord record) {
   // A flood of refusals must not crowd out the record of what got through.
   uint64_t& used = record.rule.empty() ? other_bytes_ : forwarded_bytes_;

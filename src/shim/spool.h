@@ -12,7 +12,7 @@ Task<> spool_output(Fd pipe, Path file);
 // One JSON record a line. Past its bound it notes once that records are being dropped.
 class AuditSpool {
  public:
-  explicit AuditSpool(const Path& file) : file_(open_file(file, O_WRONLY | O_CREAT | O_APPEND)) {}
+  explicit AuditSpool(const Path& file);
   void append(wire::AuditRecord record);
 
  private:

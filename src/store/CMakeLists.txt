@@ -1,1 +1,3 @@
-airlock_library(store SOURCES catalog.cpp database.cpp layout.cpp migrations.cpp vault.cpp LINKS policy sqlite3 sodium)
+airlock_library(store
+  SOURCES catalog.cpp database.cpp layout.cpp manifest.cpp migrations.cpp snapshot_archive.cpp storage.cpp vault.cpp
+  LINKS policy sqlite3 sodium)

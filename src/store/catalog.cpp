@@ -1,5 +1,6 @@
 #include "store/catalog.h"
 
+#include "base/clock.h"
 #include "store/migrations.h"
 
 namespace airlock::store {
@@ -33,6 +34,25 @@ Page<Record> page_of(Database& database, std::string_view table, std::string_vie
   for (const auto& row : rows) page.items.push_back(decode<Record>(row.at(0)));
   return page;
 }
+
+template <class Record>
+std::vector<Record> all_of(Database& database, std::string_view table) {
+  std::vector<Record> records;
+  for (const auto& row : database.query(fmt::format("SELECT record FROM {}", table)))
+    records.push_back(decode<Record>(row.at(0)));
+  return records;
+}
+
+void add_labels(const LabelFilter& labels, std::string& condition, Values& values) {
+  for (const auto& [key, value] : labels) {
+    condition +=
+        " AND EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = coalesce(?, "
+        "value))";
+    values.insert(values.end(), {key, nullable(value)});
+  }
+}
+
+int64_t oldest_remembered_request() { return now_ms() - Duration(24h).count(); }
 
 template <class Record>
 void save_by_name(Database& database, std::string_view table, const Record& record) {
@@ -92,24 +112,69 @@ Page<SandboxRecord> Catalog::list_sandboxes(const std::string& project, const Sa
     condition += " AND state = ?";
     values.emplace_back(std::string(name_of(*filter.state)));
   }
-  for (const auto& [key, value] : filter.labels) {
-    condition +=
-        " AND EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = coalesce(?, "
-        "value))";
-    values.insert(values.end(), {key, nullable(value)});
-  }
+  add_labels(filter.labels, condition, values);
   return page_of<SandboxRecord>(database_, "sandboxes", condition, values, page);
 }
 
-std::vector<SandboxRecord> Catalog::all_sandboxes() {
-  std::vector<SandboxRecord> sandboxes;
-  for (const auto& row : database_.query("SELECT record FROM sandboxes"))
-    sandboxes.push_back(decode<SandboxRecord>(row.at(0)));
-  return sandboxes;
-}
+std::vector<SandboxRecord> Catalog::all_sandboxes() { return all_of<SandboxRecord>(database_, "sandboxes"); }
 
 void Catalog::remove_sandbox(const std::string& project, const std::string& id) {
   database_.query("DELETE FROM sandboxes WHERE project = ? AND id = ?", {project, id});
+}
+
+void Catalog::save(const SnapshotRecord& snapshot) {
+  save_unique(
+      database_, "snapshot", snapshot.name,
+      "INSERT INTO snapshots (project, id, name, sandbox, record) VALUES (?, ?, ?, ?, ?)",
+      {snapshot.project, snapshot.id, nullable(snapshot.name), nullable(snapshot.sandbox), encode(snapshot)});
+}
+
+std::optional<SnapshotRecord> Catalog::find_snapshot(const std::string& project,
+                                                     const std::string& id_or_name) {
+  return first_record<SnapshotRecord>(database_.query(
+      "SELECT record FROM snapshots WHERE project = ?1 AND (id = ?2 OR name = ?2)", {project, id_or_name}));
+}
+
+Page<SnapshotRecord> Catalog::list_snapshots(const std::string& project, const SnapshotFilter& filter,
+                                             PageRequest page) {
+  std::string condition = "project = ?";
+  Values values{project};
+  if (filter.sandbox) {
+    condition += " AND sandbox = ?";
+    values.emplace_back(*filter.sandbox);
+  }
+  add_labels(filter.labels, condition, values);
+  return page_of<SnapshotRecord>(database_, "snapshots", condition, values, page);
+}
+
+std::vector<SnapshotRecord> Catalog::all_snapshots() {
+  return all_of<SnapshotRecord>(database_, "snapshots");
+}
+
+void Catalog::remove_snapshot(const std::string& project, const std::string& id) {
+  database_.query("DELETE FROM snapshots WHERE project = ? AND id = ?", {project, id});
+}
+
+std::optional<RequestRecord> Catalog::find_request(const std::string& project, const std::string& key) {
+  return first_record<RequestRecord>(
+      database_.query("SELECT record FROM requests WHERE project = ? AND key = ? AND created_at >= ?",
+                      {project, key, oldest_remembered_request()}));
+}
+
+RequestRecord Catalog::claim_request(const RequestRecord& request) {
+  std::optional<RequestRecord> earlier;
+  database_.transaction([&] {
+    earlier = find_request(request.project, request.key);
+    if (earlier) return;
+    database_.query("DELETE FROM requests WHERE created_at < ?", {oldest_remembered_request()});
+    database_.query("INSERT INTO requests VALUES (?, ?, ?, ?, ?)",
+                    {request.project, request.key, request.result, request.created_at, encode(request)});
+  });
+  return earlier.value_or(request);
+}
+
+void Catalog::forget_request_for(const std::string& result) {
+  database_.query("DELETE FROM requests WHERE result = ?", {result});
 }
 
 void Catalog::save(const TemplateRecord& record) { save_by_name(database_, "templates", record); }

@@ -17,10 +17,17 @@ struct Page {
   std::optional<int64_t> next;
 };
 
+// All must match. With no value, any value does.
+using LabelFilter = std::vector<std::pair<std::string, std::optional<std::string>>>;
+
 struct SandboxFilter {
   std::optional<SandboxState> state;
-  std::vector<std::pair<std::string, std::optional<std::string>>>
-      labels;  // With no value, any value matches.
+  LabelFilter labels;
+};
+
+struct SnapshotFilter {
+  std::optional<std::string> sandbox;
+  LabelFilter labels;
 };
 
 class Catalog {
@@ -39,6 +46,20 @@ class Catalog {
   // Those of every project, for a daemon that is starting.
   std::vector<SandboxRecord> all_sandboxes();
   void remove_sandbox(const std::string& project, const std::string& id);
+
+  // Throws name_taken.
+  void save(const SnapshotRecord& snapshot);
+  std::optional<SnapshotRecord> find_snapshot(const std::string& project, const std::string& id_or_name);
+  Page<SnapshotRecord> list_snapshots(const std::string& project, const SnapshotFilter& filter,
+                                      PageRequest page);
+  std::vector<SnapshotRecord> all_snapshots();
+  void remove_snapshot(const std::string& project, const std::string& id);
+
+  // Requests are remembered for a day.
+  std::optional<RequestRecord> find_request(const std::string& project, const std::string& key);
+  // Returns the one that has this key: an earlier one, or else this.
+  RequestRecord claim_request(const RequestRecord& request);
+  void forget_request_for(const std::string& result);
 
   void save(const TemplateRecord& record);
   std::optional<TemplateRecord> find_template(const std::string& project, const std::string& name);

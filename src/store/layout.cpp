@@ -1,14 +1,12 @@
 #include "store/layout.h"
 
 #include "base/files.h"
-#include "base/home.h"
 
 namespace airlock::store {
 
 void Layout::create_folders() const {
-  create_home(home_);
   // The user may have made the state folder, and open to all.
-  for (const Path& folder : {keys(), data(), images(), kernels(), boot_snapshots(), sandboxes(),
+  for (const Path& folder : {keys(), data(), images(), kernels(), boot_snapshots(), snapshots(), sandboxes(),
                              daemon_scratch(), setup_scratch()}) {
     if (fs::create_directory(folder)) fs::permissions(folder, fs::perms::owner_all);
   }

@@ -17,6 +17,8 @@ class Layout {
   Path keys() const { return home_ / "keys"; }
   Path daemon_lock() const { return home_ / "daemon.lock"; }
   Path setup_lock() const { return home_ / "setup.lock"; }
+  Path storage_lock() const { return home_ / "storage.lock"; }
+  Path pool() const { return home_ / "pool.xfs"; }
   Path upstream_roots() const { return home_ / "upstream-roots.pem"; }
 
   Path data() const { return home_ / "data"; }
@@ -25,6 +27,7 @@ class Layout {
   Path kernels() const { return data() / "kernels"; }
   Path firecracker(const std::string& name) const { return data() / "firecracker" / name / "firecracker"; }
   Path boot_snapshots() const { return data() / "boot"; }
+  Path snapshots() const { return data() / "snapshots"; }
   Path sandboxes() const { return data() / "sandboxes"; }
   // Work in progress. Each is emptied by the holder of its lock.
   Path daemon_scratch() const { return data() / "tmp"; }

@@ -27,6 +27,24 @@ CREATE TABLE sandboxes (
 );
 CREATE INDEX sandboxes_by_state ON sandboxes (state);
 
+CREATE TABLE snapshots (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT,
+  sandbox TEXT,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+CREATE TABLE requests (
+  project TEXT NOT NULL REFERENCES projects,
+  key TEXT NOT NULL,
+  result TEXT NOT NULL UNIQUE,
+  created_at INTEGER NOT NULL,
+  record TEXT NOT NULL,
+  PRIMARY KEY (project, key)
+);
+CREATE INDEX requests_by_age ON requests (created_at);
 CREATE TABLE templates (
   seq INTEGER PRIMARY KEY AUTOINCREMENT,
   project TEXT NOT NULL REFERENCES projects,

@@ -4,13 +4,15 @@
 
 #include "base/json.h"
 #include "policy/credentials.h"
+#include "store/manifest.h"
 #include "store/vault.h"
 
 namespace airlock::store {
 
 inline constexpr const char* kDefaultProject = "default";
+inline constexpr const char* kBaseTemplate = "base";
 
-BOOST_DEFINE_FIXED_ENUM_CLASS(SandboxState, uint8_t, creating, running, dead, removing)
+BOOST_DEFINE_FIXED_ENUM_CLASS(SandboxState, uint8_t, creating, running, paused, suspended, dead, removing)
 BOOST_DEFINE_FIXED_ENUM_CLASS(StartedBy, uint8_t, restore, boot)
 
 // A sandbox's leave to use a secret.
@@ -22,6 +24,29 @@ struct Binding {
   policy::Slots slots;  // Beside the secret's own.
 };
 BOOST_DESCRIBE_STRUCT(Binding, (), (secret, env, placeholder, rules, slots))
+
+BOOST_DEFINE_FIXED_ENUM_CLASS(Expiry, uint8_t, suspend, remove)
+// What keeps a sandbox awake, beside calls and port traffic: its commands too, or nothing else.
+BOOST_DEFINE_FIXED_ENUM_CLASS(Activity, uint8_t, commands, traffic)
+
+// A duration of 0 is never.
+struct Lifetime {
+  int64_t idle_timeout_ms = int64_t{15} * 60 * 1000;
+  Expiry on_idle = Expiry::suspend;
+  Activity activity = Activity::commands;
+  int64_t ttl_ms = 0;
+  Expiry on_deadline = Expiry::suspend;
+  std::optional<int64_t> deadline;
+};
+BOOST_DESCRIBE_STRUCT(Lifetime, (), (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline, deadline))
+
+// A port that has a preview URL.
+struct Preview {
+  uint16_t port = 0;
+  bool public_ = false;
+  std::string key;  // Signs its tokens.
+};
+BOOST_DESCRIBE_STRUCT(Preview, (), (port, public_, key))
 
 struct SandboxRecord {
   std::string project;
@@ -49,11 +74,58 @@ struct SandboxRecord {
 
   std::string cause_of_death;
   std::vector<std::string> last_console_lines;
+  // The one subfolder that holds it: a machine's, or a snapshot if it is suspended. Saving this name is what
+  // makes a change take effect, and any other subfolder is litter.
+  std::string folder;
+  std::string kernel;
+  std::string workdir;
+  std::optional<std::string> parent;  // The sandbox that it was forked from, or whose snapshot it came from.
+  std::optional<std::string> snapshot;  // The one that it was made from, or last rolled back to.
+  int64_t generation = 0;               // Rises whenever the guest forgets what it has run.
+  Lifetime lifetime;
+  std::vector<Preview> previews;
+
+  bool has_guest() const { return state == SandboxState::running || state == SandboxState::paused; }
 };
 BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                       (project, id, name, state, created_at, labels, env, template_name, image, cpus,
                        memory_mib, disk_mib, engine, engine_version, kvm, fallback_reason, started_by,
-                       remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines))
+                       remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines, folder,
+                       kernel, workdir, parent, snapshot, generation, lifetime, previews))
+
+// What a sandbox takes from the snapshot that it is made from.
+struct Heritage {
+  std::string template_name;
+  StringMap env;
+  std::string workdir;
+  StringMap placeholders;  // By variable. They grant nothing until that variable is bound again.
+};
+BOOST_DESCRIBE_STRUCT(Heritage, (), (template_name, env, workdir, placeholders))
+
+struct SnapshotRecord {
+  std::string project;
+  std::string id;
+  std::optional<std::string> name;
+  StringMap labels;
+  int64_t created_at = 0;
+  std::optional<int64_t> expires_at;
+  std::optional<std::string> sandbox;  // Empty if it was imported.
+  Maker maker;                         // As in its manifest, so that its disk can boot even without that.
+  Heritage heritage;
+};
+BOOST_DESCRIBE_STRUCT(SnapshotRecord, (),
+                      (project, id, name, labels, created_at, expires_at, sandbox, maker, heritage))
+
+// A create or an exec that came with an idempotency key.
+struct RequestRecord {
+  std::string project;
+  std::string key;
+  std::string fingerprint;
+  std::string result;      // The id of the sandbox or the command.
+  int64_t generation = 0;  // Of the command's sandbox.
+  int64_t created_at = 0;
+};
+BOOST_DESCRIBE_STRUCT(RequestRecord, (), (project, key, fingerprint, result, generation, created_at))
 
 struct TemplateRecord {
   std::string project;

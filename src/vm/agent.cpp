@@ -26,6 +26,7 @@ Code believable(Code code) {
     case Code::file_error:
     case Code::wrong_state:
     case Code::disk_full:
+    case Code::port_closed:
       return code;
     default:
       return Code::bad_peer;
@@ -78,14 +79,27 @@ Task<> AgentCall::upload(AsyncSource source) {
   co_await race(discard_result(next()), send_all(std::move(source)));
 }
 
+Task<> AgentCall::write(std::string_view piece) {
+  if (co_await attempt(channel_.send_frame(piece.empty() ? FrameType::end : FrameType::data, piece)))
+    agent_.fail_unreachable();
+}
+
+void AgentCall::give_up_after(Duration limit) { deadline_ = agent_.uptime() + limit; }
+
 // A slow client is not the guest's fault: after the deadline it may still collect what the guest had
 // buffered.
+Task<> AgentCall::wait_until_overdue() const {
+  const Duration due = std::max(deadline_.value(), agent_.uptime()) + 30s;
+  while (agent_.uptime() < due) co_await sleep_for(std::max<Duration>(due - agent_.uptime(), 1s));
+}
+
 Task<wire::Frame> AgentCall::next_in_time() {
-  constexpr std::string_view kWhat = "the command to end after its timeout";
-  const Duration left = -elapsed_since(deadline_.value());
-  const wire::Frame frame = co_await with_timeout(std::max<Duration>(left, 0s) + 30s, kWhat, next());
-  if (left < 0s) late_bytes_ += std::max<size_t>(frame.payload.size(), 64);
-  if (late_bytes_ > kMaxLateBytes) fail(Code::timeout, "timed out waiting for {}", kWhat);
+  const bool late = agent_.uptime() > deadline_.value();
+  wire::Frame frame{};
+  const bool came = co_await race(store_result(next(), frame), wait_until_overdue());
+  if (late) late_bytes_ += std::max<size_t>(frame.payload.size(), 64);
+  if (!came || late_bytes_ > kMaxLateBytes)
+    fail(Code::timeout, "timed out waiting for the command to end after its timeout");
   co_return frame;
 }
 
@@ -137,14 +151,23 @@ Task<> Agent::wait_until_listening() {
     co_await sleep_for(10ms);
 }
 
-void Agent::cut_off(std::string reason) {
+void Agent::set_paused(bool paused) {
+  earlier_uptime_ = uptime();
+  running_since_ = paused ? std::nullopt : std::optional(SteadyClock::now());
+}
+
+Duration Agent::uptime() const {
+  return earlier_uptime_ + (running_since_ ? elapsed_since(*running_since_) : 0s);
+}
+
+void Agent::cut_off(Error reason) {
   if (!cut_off_reason_) cut_off_reason_ = std::move(reason);
   spare_sockets_.clear();
   for (const int socket : open_sockets_) ::shutdown(socket, SHUT_RDWR);
 }
 
 void Agent::fail_unreachable() const {
-  throw Error(Code::unreachable, cut_off_reason_.value_or("the sandbox's agent does not answer"));
+  throw cut_off_reason_.value_or(Error(Code::unreachable, "the sandbox's agent does not answer"));
 }
 
 }  // namespace airlock::vm

@@ -40,10 +40,12 @@ class AgentCall {
   // The next piece of a download; empty at its end.
   Task<std::string_view> read();
   Task<> upload(AsyncSource source);
+  // For a call that streams both ways. An empty piece is the end.
+  Task<> write(std::string_view piece);
   // Counts offsets from `offset`, which must be that of the request.
   void expect_output_from(uint64_t offset) { offset_ = offset; }
   // The guest enforces a command's timeout, but may have been subverted. Past this, waiting for it fails.
-  void give_up_after(Duration limit) { deadline_ = SteadyClock::now() + limit; }
+  void give_up_after(Duration limit);
   Task<OutputEvent> next_output();
 
  private:
@@ -51,12 +53,13 @@ class AgentCall {
   Task<wire::Frame> exchange(wire::Call call);
   Task<wire::Frame> next();
   Task<wire::Frame> next_in_time();
+  Task<> wait_until_overdue() const;
   Task<> send_all(AsyncSource source);
 
   Agent& agent_;
   wire::Channel channel_;
   uint64_t offset_ = 0;
-  std::optional<SteadyClock::time_point> deadline_;
+  std::optional<Duration> deadline_;  // In the agent's uptime.
   uint64_t late_bytes_ = 0;
 };
 
@@ -73,16 +76,21 @@ class Agent {
   Task<> wait_until_listening();
 
   // Fails every call, now and later. A VMM that has ended sends no reset, so they would otherwise hang.
-  void cut_off(std::string reason);
+  void cut_off(Error reason);
+  // Time does not count against a command while its guest is paused.
+  void set_paused(bool paused);
 
  private:
   friend class AgentCall;
   [[noreturn]] void fail_unreachable() const;
+  Duration uptime() const;
 
   Shim& shim_;
   std::vector<Fd> spare_sockets_;
   std::set<int> open_sockets_;
-  std::optional<std::string> cut_off_reason_;
+  std::optional<Error> cut_off_reason_;
+  Duration earlier_uptime_{};
+  std::optional<SteadyClock::time_point> running_since_ = SteadyClock::now();
 };
 
 }  // namespace airlock::vm

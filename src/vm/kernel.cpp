@@ -33,9 +33,9 @@ std::string decompress(std::string_view packed) {
 
 // Unpacked here, once, because an emulated CPU would be slow at it on every boot.
 void collect_boot_modules(const Path& root, const std::string& release, const Path& into) {
-  const std::string plan =
-      run_tool({"modprobe", "--config", "/dev/null", "--dirname", root, "--set-version", release,
-                "--show-depends", "--all", "virtio_mmio", "virtio_blk", "virtio_net", "erofs", "overlay"});
+  const std::string plan = run_tool({"modprobe", "--config", "/dev/null", "--dirname", root, "--set-version",
+                                     release, "--show-depends", "--all", "virtio_mmio", "virtio_blk",
+                                     "virtio_net", "erofs", "overlay", "tcp_diag"});
   fs::create_directory(into);
   std::vector<Path> seen;
   for (const auto line : split(plan, '\n')) {

@@ -10,6 +10,7 @@ namespace airlock::vm {
 namespace {
 
 constexpr const char* kOutputFolder = "output";
+constexpr uint64_t kMaxStateBytes = 64 * kMiB;
 // What a VMM may use beside its guest's share: for devices, and for an emulator's translated code.
 constexpr uint32_t kVmmCpuPercent = 50;
 constexpr uint64_t kVmmMemoryBytes = 448 * kMiB;
@@ -21,16 +22,24 @@ void share_boot_files(const Path& from, const Path& to) {
 
 }  // namespace
 
-Task<> Machine::capture(Path into) {
+Task<> Machine::begin_capture(Path into) {
+  co_await clear_failed_capture();
   co_await offload([&] {
     share_boot_files(folder(), into);
     // Cloning flushes the source, and that wait does not belong in the pause.
     sync_path(folder() / file::kDisk);
   });
   co_await prepare_capture(into);
-  co_await finally(save_paused(into), resume());
+}
+
+Task<> Machine::capture_paused(Path into) {
+  co_await save(into);
+  co_await offload([&] { clone_file(folder() / file::kDisk, into / file::kDisk); });
+}
+
+Task<> Machine::end_capture(Path into) {
   co_await offload([&] {
-    take_from_vmm(file::kState, into, 64 * kMiB);
+    take_from_vmm(file::kState, into, kMaxStateBytes);
     finish_capture(into);
     // Readable by any uid, since each VMM has its own. The folders above keep other users out.
     for (const char* name : {file::kMemory, file::kState, file::kDisk})
@@ -38,10 +47,18 @@ Task<> Machine::capture(Path into) {
   });
 }
 
-Task<> Machine::save_paused(const Path& into) {
-  co_await pause();
-  co_await save(into);
-  co_await offload([&] { clone_file(folder() / file::kDisk, into / file::kDisk); });
+Task<> Machine::clear_failed_capture() {
+  co_await offload([&] {
+    for (const Path& leftover : {folder() / kCaptureDraft, output(file::kMemory), output(file::kState)})
+      fs::remove(leftover);
+  });
+}
+
+Task<uint64_t> Machine::capture_bytes(bool reflinks) {
+  const uint64_t dirty = std::min((co_await shim_.call(wire::MeasureVmm{})).private_bytes, memory_bytes());
+  co_return co_await offload([&] {
+    return memory_to_write(dirty, reflinks) + (reflinks ? 0 : allocated_bytes(folder() / file::kDisk));
+  });
 }
 
 Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {

@@ -42,20 +42,32 @@ class Machine {
   // Both return once the guest's CPU runs. A restore needs the memory and state files too.
   virtual Task<> boot() = 0;
   virtual Task<> restore() = 0;
+  // Both are safe to repeat.
   virtual Task<> pause() = 0;
   virtual Task<> resume() = 0;
 
-  // Fills an empty folder with all the files above, none of which the VMM has ever had open for writing. The
-  // guest is paused meanwhile, and goes on afterwards whether or not this succeeds.
-  Task<> capture(Path into);
+  // A capture fills an empty folder with all the files above, none of which the VMM has ever had open for
+  // writing. It has three steps, and the guest must be paused for the second alone.
+  Task<> begin_capture(Path into);
+  Task<> capture_paused(Path into);
+  Task<> end_capture(Path into);
+  // Frees what a capture that failed, or whose daemon died, has left in the machine's folder.
+  Task<> clear_failed_capture();
+  // The most new disk that a capture could take.
+  Task<uint64_t> capture_bytes(bool reflinks);
 
  protected:
+  // A file of the machine's folder that an engine may use during a capture.
+  static constexpr const char* kCaptureDraft = "capture-draft";
+
   // The part of a capture that can be done while the guest runs.
   virtual Task<> prepare_capture(const Path& into) = 0;
   // Saves memory, and has the VMM write the state file to its output folder. The guest is paused.
   virtual Task<> save(const Path& into) = 0;
   // The part that can wait until the guest runs again. It blocks.
   virtual void finish_capture(const Path&) {}
+  // The most new disk that the memory of a capture could take. It blocks.
+  virtual uint64_t memory_to_write(uint64_t dirty_bytes, bool reflinks) const = 0;
 
   // Adds what every VMM is given, and its limits.
   Task<> start_vmm(wire::StartVmm command, std::vector<Fd> descriptors);
@@ -70,7 +82,6 @@ class Machine {
   void take_from_vmm(std::string_view name, const Path& into, uint64_t max_bytes) const;
 
  private:
-  Task<> save_paused(const Path& into);
   Shim& shim_;
   Size size_;
 };
@@ -86,6 +97,8 @@ class Engine {
   virtual bool uses_kvm() const = 0;
   // Whether it can limit the network's rate itself.
   virtual bool limits_network() const = 0;
+  // Whether it is worth trying to load what this engine saved when it had `version`.
+  virtual bool may_load(std::string_view version) const = 0;
   // The shim must outlive the machine. Its VMM may be running already.
   virtual std::unique_ptr<Machine> machine(Shim& shim, Size size) const = 0;
 };

@@ -43,7 +43,7 @@ Task<std::unique_ptr<Shim>> Shim::find(Path folder) {
   }
   wire::Channel channel(std::move(*socket), wire::Channel::Descriptors::accept);
   const auto error = co_await attempt(
-      discard_result(with_timeout(10s, "the sandbox's shim", channel.call(wire::Identify{}))));
+      discard_result(with_timeout(kPatience, "the sandbox's shim", channel.call(wire::Identify{}))));
   if (error && error->code() == Code::unreachable) co_return nullptr;
   if (error) throw Error(*error);
   co_return std::make_unique<Shim>(std::move(folder), Process(channel.take_descriptor()));

@@ -5,32 +5,54 @@
 
 namespace airlock::wire {
 
-// Once, after a boot.
-struct Initialize {
-  static constexpr std::string_view kOp = "initialize";
+// Writes out the page cache, so that the disk alone is worth booting. It comes before Freeze, since a
+// filesystem may need a command to serve it.
+struct Flush {
+  static constexpr std::string_view kOp = "flush";
   using Reply = Done;
-  std::string root_certificate;
-  std::string root_hashed_name;
 };
-BOOST_DESCRIBE_STRUCT(Initialize, (), (root_certificate, root_hashed_name))
+BOOST_DESCRIBE_STRUCT(Flush, (), ())
 
-// Before a capture: stops all commands.
+// Before a pause or a capture: stops all commands.
 struct Freeze {
   static constexpr std::string_view kOp = "freeze";
   using Reply = Done;
 };
 BOOST_DESCRIBE_STRUCT(Freeze, (), ())
 
-// After a boot or a restore: gives the guest its own name, time and randomness, and only then lets commands
-// run.
+// After a boot, a restore or a pause: brings the guest up to date, and only then lets commands run. It is
+// safe to repeat, since the agent acts on what has changed since the last one.
 struct Awaken {
   static constexpr std::string_view kOp = "awaken";
   using Reply = Done;
   int64_t time_ns = 0;
   std::string hostname;
   std::string entropy_base64;
+  std::string instance;  // New with each VMM. The connections that left the guest under another one are dead.
+  std::string root_certificate;
+  std::string root_hashed_name;
 };
-BOOST_DESCRIBE_STRUCT(Awaken, (), (time_ns, hostname, entropy_base64))
+BOOST_DESCRIBE_STRUCT(Awaken, (),
+                      (time_ns, hostname, entropy_base64, instance, root_certificate, root_hashed_name))
+
+struct Activity {
+  int64_t quiet_ms = 0;  // Since a command, or anything that one left behind, last ran.
+};
+BOOST_DESCRIBE_STRUCT(Activity, (), (quiet_ms))
+
+struct GetActivity {
+  static constexpr std::string_view kOp = "activity";
+  using Reply = Activity;
+};
+BOOST_DESCRIBE_STRUCT(GetActivity, (), ())
+
+// After the reply, each side sends data frames and an end frame. The agent closes when both have.
+struct ConnectPort {
+  static constexpr std::string_view kOp = "connect";
+  using Reply = Done;
+  uint16_t port = 0;
+};
+BOOST_DESCRIBE_STRUCT(ConnectPort, (), (port))
 
 struct TerminalSize {
   uint16_t rows = 24;
@@ -74,9 +96,10 @@ struct StartCommand {
   bool open_stdin = false;
   bool follow = false;
   bool unlisted = false;  // For our own commands, which users have no business seeing.
+  bool once = false;      // If a command has had this id, attach to that one instead.
 };
 BOOST_DESCRIBE_STRUCT(StartCommand, (),
-                      (id, argv, env, cwd, user, timeout_ms, tty, open_stdin, follow, unlisted))
+                      (id, argv, env, cwd, user, timeout_ms, tty, open_stdin, follow, unlisted, once))
 
 // An offset counts the bytes of both streams, in the order in which they were read. After the reply come data
 // frames and OutputNotes, and last an end frame.
@@ -101,8 +124,9 @@ struct WriteInput {
   using Reply = Done;
   std::string id;
   bool close = false;
+  std::optional<uint64_t> offset;  // Where in the input this begins. What the command already has is skipped.
 };
-BOOST_DESCRIBE_STRUCT(WriteInput, (), (id, close))
+BOOST_DESCRIBE_STRUCT(WriteInput, (), (id, close, offset))
 
 struct WritePath {
   static constexpr std::string_view kOp = "write";
@@ -143,6 +167,30 @@ struct StatPath {
   std::string user;
 };
 BOOST_DESCRIBE_STRUCT(StatPath, (), (path, user))
+
+BOOST_DEFINE_FIXED_ENUM_CLASS(ChangeKind, uint8_t, added, changed, deleted)
+
+struct Change {
+  std::string path;
+  ChangeKind change = ChangeKind::added;
+  FileType type = FileType::other;  // A link is `other`.
+};
+BOOST_DESCRIBE_STRUCT(Change, (), (path, change, type))
+
+struct ChangeList {
+  std::vector<Change> items;
+  bool more = false;
+};
+BOOST_DESCRIBE_STRUCT(ChangeList, (), (items, more))
+
+// How the root differs from the image, in the order of a walk that sorts each folder.
+struct ListChanges {
+  static constexpr std::string_view kOp = "changes";
+  using Reply = ChangeList;
+  std::string after;  // A path.
+  size_t limit = 0;
+};
+BOOST_DESCRIBE_STRUCT(ListChanges, (), (after, limit))
 
 struct CommandList {
   std::vector<CommandInfo> items;

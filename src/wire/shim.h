@@ -1,4 +1,4 @@
-// The calls that airlock-shim answers, beside Configure, and the files that it keeps in its sandbox's folder.
+// The calls that airlock-shim answers, beside Configure, and the files that it keeps in its folder.
 #pragma once
 
 #include "wire/gateway.h"
@@ -11,7 +11,6 @@ inline constexpr std::string_view kShimSocketFile = "shim.sock";
 inline constexpr std::string_view kShimLogFile = "shim.log";
 inline constexpr std::string_view kGatewayLogFile = "gateway.log";
 inline constexpr std::string_view kConsoleFile = "console.log";
-inline constexpr std::string_view kAuditFile = "audit.jsonl";
 // The folders of its cgroups, one a line, for whoever clears up after a shim that was killed.
 inline constexpr std::string_view kCgroupsFile = "cgroups";
 // Says how the VMM ended.
@@ -50,8 +49,9 @@ struct Prepare {
   std::string gateway_program;
   Egress egress;
   uint64_t network_mib = 0;  // A second, on the egress tap, for a VMM that cannot limit it. 0 is no limit.
+  std::string audit_file = "/dev/null";
 };
-BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress, network_mib))
+BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress, network_mib, audit_file))
 
 // Starts the VMM in its jail. Descriptors that come with the call become its 3, 4 and so on.
 struct StartVmm {
@@ -87,6 +87,17 @@ struct OpenVmmMemory {
   using Reply = Done;
 };
 BOOST_DESCRIBE_STRUCT(OpenVmmMemory, (), ())
+
+struct VmmUsage {
+  uint64_t private_bytes = 0;  // In memory or swap. It is at least what the guest has written.
+};
+BOOST_DESCRIBE_STRUCT(VmmUsage, (), (private_bytes))
+
+struct MeasureVmm {
+  static constexpr std::string_view kOp = "measure_vmm";
+  using Reply = VmmUsage;
+};
+BOOST_DESCRIBE_STRUCT(MeasureVmm, (), ())
 
 struct NetworkStatus {
   bool gateway_running = false;

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from lab.airlock import SEED, Airlock
+from lab.airlock import Airlock
 from lab.network import Network
 from lab.world import World
 from support import Sandbox
@@ -16,6 +16,11 @@ from support import Sandbox
 NETWORK = Network()
 # A shell starts background jobs with SIGINT ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--crash-points", type=int, default=12, help="how many seeded kills test_crashes.py makes")
+    parser.addoption("--race-rounds", type=int, default=10, help="how many seeded rounds test_races.py plays")
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +38,7 @@ def world(lab):
 def prepared_home(tmp_path_factory):
     """A state folder with a boot snapshot, and nothing else, for others to be copied from."""
     airlock = Airlock(tmp_path_factory.mktemp("prepared") / "home")
-    airlock("setup", "--from", SEED)
+    airlock.set_up()
     yield airlock.home
     shutil.rmtree(airlock.home)
 
@@ -55,10 +60,23 @@ def fresh(prepared_home, tmp_path):
     yield from copy_of(prepared_home, tmp_path)
 
 
+@pytest.fixture
+def pooled(tmp_path):
+    """Airlock with a small storage pool, and a daemon."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can mount a storage pool")
+    airlock = Airlock(tmp_path / "home")
+    airlock.set_up("--storage-pool", "2G")
+    airlock.serve()
+    yield airlock
+    airlock.close()
+    shutil.rmtree(airlock.home)
+
+
 @pytest.fixture(scope="module")
 def airlock(prepared_home, lab, tmp_path_factory):
     for airlock in copy_of(prepared_home, tmp_path_factory.mktemp("daemon")):
-        airlock.serve(*lab.serve_flags())
+        airlock.serve(*lab.serve_flags(), "--listen", "127.0.0.1:0")
         yield airlock
 
 
@@ -70,7 +88,7 @@ def box(airlock):
 
 @pytest.fixture
 def create(airlock):
-    """Makes sandboxes that last for one test."""
+    """Makes sandboxes that last for one test, as do their descendants."""
     made = []
 
     def make(*options):
@@ -78,10 +96,11 @@ def create(airlock):
         return made[-1]
 
     yield make
-    existing = {item["id"] for item in json.loads(airlock("ls", "--json"))}
-    for sandbox in made:
-        if sandbox.id in existing:
-            airlock("rm", sandbox.id)
+    family = {sandbox.id for sandbox in made}
+    for item in json.loads(airlock("ls", "--json")):
+        if {item["id"], item["parent"]} & family:
+            family.add(item["id"])
+            airlock("rm", item["id"])
 
 
 @pytest.fixture(scope="module")

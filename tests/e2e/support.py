@@ -1,12 +1,15 @@
 """What the end-to-end tests share."""
 
+import base64
 import contextlib
 import json
 import os
 import pty
 import select
+import signal
 import time
 from pathlib import Path
+from urllib.parse import quote
 
 
 def eventually(condition, seconds=60):
@@ -51,11 +54,34 @@ def proc_field(pid, file, name):
 
 
 class Sandbox:
-    def __init__(self, airlock, *options):
+    def __init__(self, airlock, *options, existing=None):
         self.airlock = airlock
-        self.id = airlock("create", *options).strip()
+        self.id = existing or airlock("create", *options).strip()
         self.path = f"/v1/sandboxes/{self.id}"
         self.folder = airlock.home / "data/sandboxes" / self.id
+
+    @property
+    def machine(self):
+        """The one subfolder that holds it, whether it runs or is suspended."""
+        (folder,) = (self.airlock.data / "sandboxes" / self.id).glob("*/")
+        return folder
+
+    @property
+    def state(self):
+        return self.airlock.request("GET", self.path)[1].get("state", "gone")
+
+    def fork(self, *options):
+        return [Sandbox(self.airlock, existing=child) for child in self.airlock("fork", self.id, *options).split()]
+
+    def snapshot(self, *options):
+        return self.airlock("snapshot", "create", self.id, *options).strip()
+
+    def read(self, path):
+        status, content = self.airlock.request("GET", f"{self.path}/file?path={quote(path)}")
+        return content.decode() if status == 200 else None
+
+    def write(self, path, text):
+        assert self.airlock.request("PUT", f"{self.path}/file?path={quote(path)}", text.encode())[0] == 204
 
     def attempt(self, script, *options, **run_options):
         return self.airlock.attempt("exec", *options, self.id, "--", "bash", "-c", script, **run_options)
@@ -91,6 +117,41 @@ class Sandbox:
 
     def vmm(self):
         return self.pid_of("qemu-system", "firecracker")
+
+
+def kill_all(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not set(pids) & processes().keys())
+
+
+class Mind:
+    """A Python process in a guest, which remembers each word that it is told only in its memory."""
+
+    SOURCE = """
+import json, os, random, sys, time
+heard = []
+for line in sys.stdin:
+    heard.append(line.strip())
+    print(json.dumps({"heard": heard, "kernel": os.urandom(8).hex(), "own": random.random(), "time": time.time()}))
+"""
+
+    def __init__(self, sandbox):
+        body = {"argv": ["python3", "-uc", self.SOURCE], "mode": "detach", "open_stdin": True}
+        self.command = sandbox.airlock.request("POST", sandbox.path + "/exec", body)[1]["id"]
+
+    def tell(self, sandbox, word):
+        path = f"{sandbox.path}/commands/{self.command}"
+        status, error = sandbox.airlock.request("POST", path + "/stdin", f"{word}\n".encode())
+        assert status == 204, error
+
+        def answer():
+            events = sandbox.airlock.request("GET", path + "/output")[1]
+            lines = b"".join(base64.b64decode(event.get("base64", "")) for event in events).split(b"\n")[:-1]
+            return next((reply for reply in map(json.loads, lines) if reply["heard"][-1] == word), None)
+
+        return eventually(answer)
 
 
 class Terminal:

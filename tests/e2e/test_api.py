@@ -25,7 +25,7 @@ def test_the_document_is_valid_and_lists_every_route_and_code(document):
 
 
 def test_replies_match_the_document(airlock, document):
-    names = {"name": "DOC"}
+    names = {"name": "DOC", "port": 80}
     seen = set()
 
     def call(method, route, query="", body=None):
@@ -54,6 +54,13 @@ def test_replies_match_the_document(airlock, document):
     call("PUT", sandbox + "/archive", "?path=/srv", call("GET", sandbox + "/archive", "?path=/tmp/f"))
     assert call("GET", sandbox + "/file", "?path=/srv/f") == b"x"
     call("GET", sandbox + "/stat", "?path=/bin")
+    call("PUT", sandbox + "/ports/{port}", body={})
+    names["snapshot"] = call("POST", sandbox + "/snapshots", body={"ttl_ms": 600_000})["id"]
+    call("POST", sandbox + "/fork", body={"children": [{"name": "child"}]})
+    airlock("rm", "child")
+    call("POST", sandbox + "/rollback", body={"snapshot": names["snapshot"]})
+    for change in ("pause", "suspend", "resume"):
+        call("POST", f"{sandbox}/{change}")
     names["key"] = call("POST", "/v1/keys", body={"name": "doc"})["id"]
     for route in (
         command,
@@ -61,15 +68,30 @@ def test_replies_match_the_document(airlock, document):
         sandbox + "/commands",
         sandbox + "/audit",
         "/v1/sandboxes",
+        sandbox + "/diff",
+        "/v1/snapshots",
+        "/v1/snapshots/{snapshot}",
         "/v1/secrets",
         "/v1/keys",
     ):
         assert call("GET", route).get("items") != []
     call("GET", "/v1/daemon")
-    for route in (sandbox, "/v1/secrets/{name}", "/v1/keys/{key}"):
+    for route in (
+        sandbox + "/ports/{port}",
+        sandbox,
+        "/v1/snapshots/{snapshot}",
+        "/v1/secrets/{name}",
+        "/v1/keys/{key}",
+    ):
         call("DELETE", route)
     every = {(method.upper(), path) for path, item in document["paths"].items() for method in item}
-    assert every - seen == {("POST", "/v1/daemon/stop"), ("GET", "/openapi.json")}
+    assert every - seen == {
+        ("POST", "/v1/daemon/stop"),
+        ("GET", "/openapi.json"),
+        ("POST", "/v1/snapshots"),
+        ("GET", "/v1/snapshots/{snapshot}/export"),
+        ("GET", sandbox + "/ports/{port}/tunnel"),
+    }
 
 
 @pytest.mark.parametrize(
@@ -89,6 +111,9 @@ def test_replies_match_the_document(airlock, document):
         ({"memory_mib": 1}, 400, "invalid_request", "at least 192M"),
         ({"memory_mib": 2**50}, 422, "insufficient_resources", "of memory: this host has"),
         ({"disk_mib": 2**50}, 422, "insufficient_resources", "of disk"),
+        ({"lifetime": {"ttl_ms": -5}}, 400, "invalid_request", "'ttl_ms' must be between"),
+        ({"lifetime": {"on_idle": "sleep"}}, 400, "invalid_request", "one of suspend, remove"),
+        ({"workdir": "here"}, 400, "invalid_request", "absolute path"),
         ({"cpus": 1000}, 422, "insufficient_resources", "1000 CPUs"),
     ],
 )
@@ -108,6 +133,8 @@ def test_a_bad_create_names_the_cause_and_changes_nothing(airlock, body, status,
         ("GET", "/v1/sandboxes?colour=red", "invalid_request"),
         ("GET", "/v1/sandboxes?limit=0", "invalid_request"),
         ("GET", "/v1/sandboxes?state=asleep", "invalid_request"),
+        ("DELETE", "/v1/snapshots/absent", "snapshot_not_found"),
+        ("POST", "/v1/snapshots", "snapshot_damaged"),
         ("PUT", "/v1/sandboxes", "method_not_allowed"),
         ("GET", "/v2", "route_not_found"),
         ("DELETE", "/v1/secrets/absent", "secret_not_found"),

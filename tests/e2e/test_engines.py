@@ -52,7 +52,8 @@ def test_a_bad_download_installs_nothing(fresh, lab):
 
 @pytest.mark.host_only
 def test_a_new_release_is_installed_beside_the_old(fresh, lab):
-    fresh.env["AIRLOCK_ENGINE"] = json.loads(next(fresh.home.glob("data/boot/*/manifest.json")).read_text())["engine"]
+    manifest = json.loads(next(fresh.home.glob("data/boot/*/manifest.json")).read_text())
+    fresh.env["AIRLOCK_ENGINE"] = manifest["maker"]["engine"]
     for version in ("1.90.0", "1.91.0"):
         result = install(fresh, release(version), hashlib.sha256(release(version)).hexdigest())
         assert "Downloading Firecracker" in result.stderr

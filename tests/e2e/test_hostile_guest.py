@@ -26,7 +26,7 @@ def hostile(airlock, create, neighbour):
 
 
 def console_of(sandbox):
-    return (sandbox.folder / "console.log").read_bytes()
+    return (sandbox.machine / "console.log").read_bytes()
 
 
 def test_a_fork_bomb(airlock, hostile):
@@ -39,7 +39,7 @@ def test_a_fork_bomb(airlock, hostile):
 def test_a_full_disk(hostile):
     assert "No space left" in hostile.attempt("cat /dev/zero > /root/fill").stderr
     assert hostile.sh("sync; echo alive") == "alive\n"
-    assert (hostile.folder / "disk").stat().st_size == 64 << 20
+    assert (hostile.machine / "disk").stat().st_size == 64 << 20
 
 
 def test_a_flooded_console(hostile):
@@ -70,7 +70,7 @@ def test_a_kernel_panic(airlock, hostile):
 
 @pytest.mark.parametrize(("victim", "cause"), [("vmm", "the VMM was killed by SIGKILL"), ("shim", "shim was killed")])
 def test_a_killed_vmm_or_shim_is_reported(hostile, victim, cause):
-    cgroups = (hostile.folder / "cgroups").read_text().split() if os.geteuid() == 0 else []
+    cgroups = (hostile.machine / "cgroups").read_text().split() if os.geteuid() == 0 else []
     os.kill(hostile.vmm() if victim == "vmm" else hostile.pid_of("airlock-shim"), signal.SIGKILL)
     assert cause in eventually(lambda: hostile.inspect()["death"])["cause"]
     assert not any(map(os.path.exists, cgroups))

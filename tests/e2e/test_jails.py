@@ -62,7 +62,7 @@ def test_the_vmms_jail(fresh, tmp_path):
         fresh.env["AIRLOCK_FIRECRACKER"] = str(tmp_path / "bin/firecracker")
 
     with fresh.popen("create", "--cold", "--memory", "192M", "--disk", "64M") as create:
-        (folder,) = eventually(lambda: set(neighbour.folder.parent.iterdir()) - {neighbour.folder})
+        (folder,) = eventually(lambda: set(fresh.data.glob("sandboxes/*/*/")) - {neighbour.machine})
         report = report_in(folder / "console.log")
         (pid,) = [pid for pid, argv in sandbox_processes(folder).items() if argv[0].endswith(program)]
         check_common_limits(fresh, report, pid, cpu_percent=150, most_tasks=128)
@@ -87,7 +87,7 @@ def test_the_gateways_jail(fresh, world, tmp_path):
     shutil.copy(PROBE, tmp_path / "bin/airlock-gateway")
     fresh.serve(*world.serve_flags(), executable=tmp_path / "bin/airlock")
     sandbox = Sandbox(fresh, "--allow", "api.example.com", "--allow", "intranet.example.com")
-    report = report_in(sandbox.folder / "gateway.log")
+    report = report_in(sandbox.machine / "gateway.log")
 
     check_common_limits(fresh, report, sandbox.pid_of("airlock-gateway"), cpu_percent=100, most_tasks=4)
     assert (set(report["visible"]), report["writable"]) == (COMMON_FILES | {"/usr/bin/airlock-gateway"}, [])

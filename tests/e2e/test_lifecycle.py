@@ -41,7 +41,7 @@ class Footprint:
     def note_processes(self):
         family = sandbox_processes(self.airlock.home)
         self.pids |= family.keys()
-        for ledger in self.airlock.home.glob("data/*/*/cgroups"):
+        for ledger in self.airlock.home.glob("data/**/cgroups"):
             with contextlib.suppress(OSError):
                 self.cgroups |= set(ledger.read_text().split())
         for pid in family:
@@ -83,7 +83,7 @@ def test_siblings_share_memory_but_no_writes(create):
     first, second = create(), create()
     first.sh("echo mine > /root/file; echo mine > /dev/shm/file; sync")
     assert second.attempt("ls /root/file /dev/shm/file").stdout == ""
-    assert (first.folder / "memory").samefile(second.folder / "memory")
+    assert (first.machine / "memory").samefile(second.machine / "memory")
     mappings = Path(f"/proc/{first.vmm()}/smaps").read_text().split("/vm/memory\n")[1:]
     shared = [line for mapping in mappings for line in mapping.split("VmFlags")[0].splitlines() if "Shared_" in line]
     assert sum(int(line.split()[1]) for line in shared) > 4096
@@ -167,8 +167,7 @@ def test_sandboxes_outlive_the_daemon(fresh, world, end):
         if end == "stop":
             fresh.stop()
         else:
-            fresh.daemon.kill()
-            fresh.daemon.wait()
+            fresh.crash()
         assert run.wait(60) == 125
     world.reset()
     assert eventually(lambda: world.shared.requests)[0].headers["X-Api-Key"] == "kept"
@@ -183,8 +182,7 @@ def test_sandboxes_outlive_the_daemon(fresh, world, end):
 def test_a_daemon_killed_during_a_create_is_cleaned_up_after(fresh, footprint):
     with fresh.popen("create", "--memory", "320M") as process:
         eventually(lambda: len(footprint.note_processes()) >= 5)
-        fresh.daemon.kill()
-        fresh.daemon.wait()
+        fresh.crash()
         assert process.wait(60) == 1
     fresh.serve()
     footprint.assert_nothing_left()

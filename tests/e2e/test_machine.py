@@ -20,7 +20,7 @@ def test_captures_are_right_also_after_one_has_failed(fresh):
 
 def test_a_snapshot_records_what_made_it(box, airlock):
     details = box.inspect()
-    (manifest,) = [json.loads(path.read_text()) for path in airlock.home.glob("data/boot/*/manifest.json")]
+    (manifest,) = [json.loads(path.read_text())["maker"] for path in airlock.home.glob("data/boot/*/manifest.json")]
     assert (manifest["engine"], manifest["engine_version"]) == (details["engine"], details["engine_version"])
     assert manifest["kernel"].startswith(box.sh("uname -r").strip())
     assert manifest["cpu"]
@@ -39,7 +39,7 @@ def test_a_boot_snapshot_that_does_not_restore_is_made_again(fresh):
 
 def test_a_guests_fsync_reaches_the_hosts_file(box):
     box.sh("echo durable-$((6 * 7)) > /root/note; sync /root/note")
-    assert subprocess.run(["grep", "-qa", "-m1", "durable-42", box.folder / "disk"]).returncode == 0
+    assert subprocess.run(["grep", "-qa", "-m1", "durable-42", box.machine / "disk"]).returncode == 0
     # A disk that says "write through" is never sent a flush.
     assert "write back" in box.sh("for d in /sys/block/vd*; do [ $(cat $d/ro) = 1 ] || cat $d/queue/write_cache; done")
 

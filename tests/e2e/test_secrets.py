@@ -69,7 +69,7 @@ def test_the_token_is_nowhere_to_be_found(airlock, create, token, world):
 
     # Finding the placeholder shows that the search would have found the token.
     assert search_memory(sandbox.vmm(), needles) == {placeholder}
-    assert search_file(sandbox.folder / "disk", needles) == {placeholder}
+    assert search_file(sandbox.machine / "disk", needles) == {placeholder}
     files = {path.stat().st_ino: path for path in airlock.home.rglob("*") if path.is_file()}
     assert set().union(*(search_file(path, needles) for path in files.values())) == {placeholder}
     for pid in [airlock.daemon.pid, *sandbox_processes(sandbox.folder)]:

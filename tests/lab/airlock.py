@@ -63,14 +63,26 @@ class Airlock:
             raise RuntimeError(f"airlock {args} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
         return result.stdout
 
+    def set_up(self, *storage: str, seed: Path = SEED) -> None:
+        """By default without a storage pool, so that the image is only linked to and every file can be seen."""
+        self("setup", "--from", seed, *(storage or ["--no-storage-pool"]))
+
+    @property
+    def data(self) -> Path:
+        """A storage pool is mounted only where the daemon sees it."""
+        if self.daemon and (self.home / "pool.xfs").exists():
+            return Path(f"/proc/{self.daemon.pid}/root{self.home}/data")
+        return self.home / "data"
+
     def connect(self) -> UnixConnection:
         return UnixConnection(self.home / "airlock.sock")
 
-    def request(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
+    def request(self, method: str, path: str, body: Any = None, **headers: str) -> tuple[int, Any]:
         """One REST call. Bytes are sent as they are, and all else as JSON."""
         connection = self.connect()
         try:
-            connection.request(method, path, body if body is None or isinstance(body, bytes) else json.dumps(body))
+            content = body if body is None or isinstance(body, bytes) else json.dumps(body)
+            connection.request(method, path, content, {name.replace("_", "-"): text for name, text in headers.items()})
             reply = connection.getresponse()
             data = reply.read()
             kind = reply.getheader("Content-Type")
@@ -94,6 +106,11 @@ class Airlock:
             if self.daemon.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError("the daemon did not start:\n" + (self.home / "daemon.log").read_text())
             time.sleep(0.02)
+
+    def crash(self) -> None:
+        assert self.daemon
+        self.daemon.kill()
+        self.daemon.wait()
 
     def stop(self) -> None:
         self("stop")

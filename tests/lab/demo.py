@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lab.airlock import ROOT, SEED, Airlock
+from lab.airlock import ROOT, Airlock
 from lab.network import Network
 from lab.world import World
 
@@ -24,7 +24,7 @@ def main() -> int:
         world = World(network, Path(folder))
         airlock = Airlock(Path(folder) / "home")
         print("Starting a private network with an HTTPS server, and a daemon inside it", flush=True)
-        airlock("setup", "--from", SEED)
+        airlock.set_up()
         airlock.serve(*world.serve_flags())
         try:
             print(f"\n$ TOKEN={token}")

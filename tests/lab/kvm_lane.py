@@ -56,7 +56,7 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
         gather_payload(Path(folder) / "payload", firecracker)
         outer = Airlock(Path(folder) / "home")
         outer.env.pop("AIRLOCK_FIRECRACKER", None)
-        outer("setup", "--from", SEED)
+        outer.set_up()
         outer.serve("--engine", "qemu-emulated", "--emulated-cpu", "EPYC")
         try:
             host = outer("create", "--cold", "--memory", "5G", "--copy", f"{folder}/payload:/payload").strip()
@@ -67,6 +67,7 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
             for engine in engines:
                 print(f"==> {engine}, inside an emulated host", flush=True)
                 env = [f"AIRLOCK_ENGINE={engine}", "AIRLOCK_SEED_HOME=/mnt/seed", "PYTHONPATH=/airlock/packages"]
+                env += ["AIRLOCK_TRIAL_TIMEOUT=90s"]
                 env += [f"AIRLOCK_FIRECRACKER=/opt/{Path(firecracker).name}"] if firecracker else []
                 command = ["env", *env, "python3", "-m", "pytest", "--basetemp=/mnt/pytest", *pytest_arguments]
                 run = outer.attempt("exec", "-w", "/airlock", host, "--", *command, capture_output=False, timeout=None)

@@ -39,19 +39,18 @@ struct Run {
   Task<> capture(Instance& instance, std::string name) {
     expected[name] = co_await shell(instance, kChecksums);
     fs::create_directory(scratch.path() / name);
-    co_await instance.capture(scratch.path() / name, name);
+    co_await instance.capture(scratch.path() / name, Instance::Then::go_on);
   }
 
   // Cloning the disk is the last step of the pause, so this fails after the VMM has used up its log of dirty
   // pages.
   Task<> fail_to_capture(Instance& instance) {
     fs::create_directories(scratch.path() / "failed" / vm::file::kDisk);
-    const auto error = co_await attempt(instance.capture(scratch.path() / "failed", "failed"));
+    const auto error = co_await attempt(instance.capture(scratch.path() / "failed", Instance::Then::go_on));
     failure = error ? error->what() : "";
   }
 
   Task<> sequence(Instance& instance) {
-    co_await instance.boot(plan, "booted");
     co_await write_data(instance, 1);
     co_await capture(instance, "first");
     co_await write_data(instance, 2);
@@ -63,7 +62,6 @@ struct Run {
   }
 
   Task<> check_restored(Instance& instance, std::string name) {
-    co_await instance.restore(scratch.path() / name, name);
     actual[name] = co_await shell(instance, kChecksums);
     if (name != "next") co_return;
     co_await write_data(instance, 5);
@@ -71,15 +69,15 @@ struct Run {
   }
 
   Task<> run() {
-    co_await sandbox::with_scratch_instance(host, plan, [this](Instance& guest) { return sequence(guest); });
+    co_await sandbox::with_scratch_instance(host, boot, [this](Instance& guest) { return sequence(guest); });
     for (const char* name : {"first", "after-failure", "next", "grandchild"}) {
-      co_await sandbox::with_scratch_instance(host, plan,
+      co_await sandbox::with_scratch_instance(host, boot.restoring(scratch.path() / name),
                                               [&](Instance& guest) { return check_restored(guest, name); });
     }
   }
 
   sandbox::Host& host;
-  sandbox::BootPlan plan;
+  sandbox::Origin boot;
   OwnedFolder scratch = OwnedFolder::temporary(host.layout.daemon_scratch());
   StringMap expected;
   StringMap actual;
@@ -97,9 +95,11 @@ int main() {
     const std::string kernel = sandbox::current_kernel(host.catalog).value();
     const vm::Engine* engine = host.engines.known_choice(kernel).engine;
     if (engine == nullptr) fail(Code::wrong_state, "run airlock setup first");
-    Run run{
-        host,
-        {host.catalog.find_template(store::kDefaultProject, "base").value(), kernel, {1, 256, 256}, engine}};
+    Run run{host,
+            {.size = {1, 256, 256},
+             .image = sandbox::find_template(host, store::kDefaultProject, store::kBaseTemplate).image,
+             .kernel = kernel,
+             .engine = engine}};
     run_loop(run.run());
     const json::object result{{"engine", engine->name()},
                               {"failure", run.failure},

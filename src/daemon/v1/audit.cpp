@@ -6,14 +6,16 @@ namespace {
 Task<> follow_audit(sandbox::Sandbox& sandbox, sandbox::AuditReader& reader, Exchange& exchange) {
   co_await exchange.begin_lines();
   for (;;) {
-    const bool last_round = sandbox.ended().is_set();
+    const uint64_t revision = sandbox.life().revision();
+    const bool last_round =
+        sandbox.life().is_removed() || sandbox.record().state == store::SandboxState::dead;
     const auto records = co_await reader.read(256);
     if (!records.empty()) {
       co_await exchange.write(join(records, "\n") + "\n");
     } else if (last_round) {
       co_return co_await exchange.end_stream();
     } else {
-      co_await race(reader.wait_for_more(), sandbox.ended().wait());
+      co_await race(reader.wait_for_more(), sandbox.life().wait_for_change(revision));
     }
   }
 }

@@ -114,6 +114,8 @@ Task<> reply_when_ended(Exchange& exchange, sandbox::Attachment& attachment, siz
   OutputEvent event;
   while ((event = co_await attachment.output->next_output()).kind != OutputEvent::exit) {
     if (event.kind == OutputEvent::end) fail(Code::bad_peer, "the output ended without the command's status");
+    // Only a retry can come too late for some of the output.
+    if (event.kind == OutputEvent::gap) out.truncated = err.truncated = true;
     (event.kind == OutputEvent::err ? err : out).add(event.bytes, limit);
   }
   attachment.command.exit = event.status;
@@ -135,7 +137,7 @@ Task<> feed_stdin(sandbox::Sandbox& sandbox, std::string command, std::optional<
   if (!input) co_return;
   std::string_view rest = *input;
   const auto error =
-      co_await attempt(sandbox.write_input(std::move(command), close, [&] { return take_piece(rest); }));
+      co_await attempt(sandbox.write_input({std::move(command), close, 0}, [&] { return take_piece(rest); }));
   // A command is free not to read its input.
   if (error && error->code() != Code::wrong_state) throw Error(*error);
 }
@@ -158,6 +160,9 @@ Task<> exec(Api& api, Exchange& exchange) {
     fail(Code::invalid_request, "'max_output_bytes' can be at most 64 MiB; stream larger output");
   auto input = input_of(body);
   const auto sandbox = co_await find_sandbox(api, exchange);
+  // A retry may wait in another way, and from another terminal.
+  const json::array identity{"exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.cwd,
+                             body.user, to_json(input)};
   auto attachment = co_await sandbox->start_command({.argv = body.argv,
                                                      .env = body.env,
                                                      .cwd = body.cwd,
@@ -165,7 +170,8 @@ Task<> exec(Api& api, Exchange& exchange) {
                                                      .timeout_ms = body.timeout_ms,
                                                      .tty = body.tty,
                                                      .open_stdin = body.open_stdin || input,
-                                                     .follow = body.mode != ExecMode::detach});
+                                                     .follow = body.mode != ExecMode::detach},
+                                                    idempotency_of(exchange, to_text(identity)));
   auto feeding = feed_stdin(*sandbox, attachment.command.id, std::move(input), !body.open_stdin);
   if (body.mode == ExecMode::detach) {
     co_await exchange.while_connected(std::move(feeding));
@@ -208,8 +214,10 @@ Task<> read_output(Api& api, Exchange& exchange) {
 }
 
 Task<> write_stdin(Api& api, Exchange& exchange) {
+  const auto offset =
+      exchange.parameter("offset") ? std::optional(exchange.number("offset", 0)) : std::nullopt;
   const auto sandbox = co_await find_sandbox(api, exchange);
-  co_await sandbox->write_input(command_id(exchange), exchange.flag("close"), body_of(exchange));
+  co_await sandbox->write_input({command_id(exchange), exchange.flag("close"), offset}, body_of(exchange));
   co_await exchange.reply_no_content();
 }
 

@@ -6,8 +6,8 @@ namespace {
 std::string path_in(const Exchange& exchange) { return exchange.parameter("path").value_or(""); }
 std::string user_in(const Exchange& exchange) { return exchange.parameter("user").value_or(""); }
 
-Task<> relay(vm::AgentCall& source, Exchange& exchange) {
-  for (auto piece = co_await source.read(); !piece.empty(); piece = co_await source.read())
+Task<> relay(const sandbox::Transfer& source, Exchange& exchange) {
+  for (auto piece = co_await source->read(); !piece.empty(); piece = co_await source->read())
     co_await exchange.write(piece);
   co_await exchange.end_stream();
 }
@@ -16,7 +16,7 @@ Task<> download(Api& api, Exchange& exchange, bool archive) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   const sandbox::Transfer source = co_await sandbox->read({path_in(exchange), user_in(exchange), archive});
   co_await exchange.begin_stream(archive ? "application/x-tar" : "application/octet-stream");
-  co_await exchange.while_connected(relay(*source, exchange));
+  co_await exchange.while_connected(relay(source, exchange));
 }
 
 Task<> upload(Api& api, Exchange& exchange, bool archive) {
@@ -42,6 +42,16 @@ Task<> stat_path(Api& api, Exchange& exchange) {
                                             {"mode", fmt::format("{:04o}", info.mode)},
                                             {"modified_at", format_time(info.modified_at)},
                                             {"link_target", to_json(info.link_target)}});
+}
+
+Task<> list_changes(Api& api, Exchange& exchange) {
+  // A cursor is an escaped path, since a path need not be UTF-8.
+  const auto after = percent_decode(exchange.parameter("after").value_or(""));
+  if (!after) fail(Code::invalid_request, "'after' is not a cursor of this list");
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  const sandbox::ChangeList page = co_await sandbox->changes(*after, page_size(exchange));
+  const json::value next = page.more ? json::value(percent_encode(page.items.back().path)) : nullptr;
+  co_await exchange.reply(200, json::object{{"items", to_json(page.items)}, {"next", next}});
 }
 
 Task<> read_file(Api& api, Exchange& exchange) { return download(api, exchange, false); }

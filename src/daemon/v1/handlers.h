@@ -7,9 +7,12 @@ namespace airlock::daemon::v1 {
 
 using Handler = Task<>(Api&, Exchange&);
 Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox;
+Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
+Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
+Handler open_port, close_port, tunnel;
 Handler exec, list_commands, get_command, read_output, write_stdin, close_output, signal_command,
     resize_command;
-Handler stat_path, read_file, write_file, read_archive, write_archive;
+Handler stat_path, read_file, write_file, read_archive, write_archive, list_changes;
 Handler read_audit;
 Handler set_secret, list_secrets, remove_secret;
 Handler create_key, list_keys, remove_key, describe_daemon, stop_daemon, describe_api;
@@ -19,12 +22,37 @@ inline Task<std::shared_ptr<sandbox::Sandbox>> find_sandbox(Api& api, const Exch
   return api.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
 }
 
+json::object sandbox_view(const Api& api, const store::SandboxRecord& record);
+
+// `request` is all that a retry must repeat.
+inline std::optional<sandbox::Idempotency> idempotency_of(const Exchange& exchange, std::string request) {
+  const auto key = exchange.request().headers.get("Idempotency-Key");
+  if (!key) return std::nullopt;
+  return sandbox::Idempotency{std::string(*key), std::move(request)};
+}
+
+inline store::LabelFilter labels_in_query(const Exchange& exchange) {
+  store::LabelFilter labels;
+  for (const auto& [name, label] : exchange.query) {
+    const auto [key, value] = cut(label, '=');
+    if (name == "label") labels.emplace_back(key, value);
+  }
+  if (labels.size() > 64) fail(Code::invalid_request, "at most 64 labels can be given");
+  return labels;
+}
+
+inline json::value time_or_null(std::optional<int64_t> ms) {
+  return ms ? json::value(format_time(*ms)) : nullptr;
+}
+
 inline sandbox::AsyncSource body_of(Exchange& exchange) {
   return [&exchange] { return exchange.read_body(); };
 }
 
+inline size_t page_size(const Exchange& exchange) { return exchange.number("limit", 100, 1, 1000); }
+
 inline store::PageRequest page_request(const Exchange& exchange) {
-  return {static_cast<int64_t>(exchange.number("after", 0)), exchange.number("limit", 100, 1, 1000)};
+  return {static_cast<int64_t>(exchange.number("after", 0)), page_size(exchange)};
 }
 
 template <class Item, class View>

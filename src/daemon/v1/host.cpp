@@ -44,7 +44,7 @@ Task<> remove_key(Api& api, Exchange& exchange) {
 }
 
 Task<> describe_daemon(Api& api, Exchange& exchange) {
-  const vm::Engine& engine = *(co_await api.service.choose_engine()).engine;
+  const vm::Engine& engine = *(co_await sandbox::choose_engine(api.host)).engine;
   co_await exchange.reply(200, json::object{{"version", AIRLOCK_VERSION},
                                             {"engine", engine.name()},
                                             {"engine_version", engine.version()},

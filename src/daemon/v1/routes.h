@@ -1,6 +1,7 @@
 // The REST API. Handlers only translate; openapi.json describes them.
 #pragma once
 
+#include "daemon/preview.h"
 #include "daemon/router.h"
 #include "sandbox/service.h"
 
@@ -9,6 +10,7 @@ namespace airlock::daemon::v1 {
 struct Api {
   sandbox::Host& host;
   sandbox::Service& service;
+  std::optional<PreviewBase> previews;  // Empty without a TCP listener.
   // The connections of those who asked the daemon to stop. They are closed when it has.
   std::vector<Fd>& stop_waiters;
   Event stop_requested;

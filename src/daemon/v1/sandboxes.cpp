@@ -6,28 +6,51 @@ namespace airlock::daemon::v1 {
 namespace {
 
 struct CreateBody {
-  std::string template_ = sandbox::CreateSpec().template_name;
+  std::string template_ = store::kBaseTemplate;
   std::optional<std::string> name;
   StringMap labels;
   StringMap env;
-  uint32_t cpus = sandbox::kDefaultSize.cpus;
-  uint64_t memory_mib = sandbox::kDefaultSize.memory_mib;
-  uint64_t disk_mib = sandbox::kDefaultSize.disk_mib;
+  std::optional<std::string> workdir;
+  std::optional<uint32_t> cpus;
+  std::optional<uint64_t> memory_mib;
+  std::optional<uint64_t> disk_mib;
+  sandbox::LifetimeChange lifetime;
   policy::Rules allow;
   std::vector<sandbox::BindingSpec> secrets;
   bool cold = false;
   bool remove_on_disconnect = false;
 };
 BOOST_DESCRIBE_STRUCT(CreateBody, (),
-                      (template_, name, labels, env, cpus, memory_mib, disk_mib, allow, secrets, cold,
-                       remove_on_disconnect))
+                      (template_, name, labels, env, workdir, cpus, memory_mib, disk_mib, lifetime, allow,
+                       secrets, cold, remove_on_disconnect))
 
 struct UpdateBody {
+  std::optional<std::string> name;
+  std::map<std::string, std::optional<std::string>> labels;
+  sandbox::LifetimeChange lifetime;
   std::optional<bool> remove_on_disconnect;
 };
-BOOST_DESCRIBE_STRUCT(UpdateBody, (), (remove_on_disconnect))
+BOOST_DESCRIBE_STRUCT(UpdateBody, (), (name, labels, lifetime, remove_on_disconnect))
 
-json::object sandbox_view(const store::SandboxRecord& record) {
+struct Lease {
+  std::shared_ptr<sandbox::Sandbox> sandbox;
+  Tally::Entry hold;
+  Duration grace;  // For a retry to take over.
+};
+
+Task<> end_lease(std::shared_ptr<Lease> lease) {
+  sandbox::Sandbox& sandbox = *lease->sandbox;
+  lease->hold.reset();
+  const auto is_wanted = [&] {
+    return !sandbox.record().remove_on_disconnect || sandbox.holders().count() > 0;
+  };
+  if (!is_wanted()) co_await sleep_for(lease->grace);
+  if (!is_wanted()) co_await sandbox.life().remove(is_wanted);
+}
+
+}  // namespace
+
+json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
   json::array secrets;
   for (const auto& binding : record.bindings) {
     secrets.push_back(json::object{{"name", binding.secret},
@@ -41,14 +64,27 @@ json::object sandbox_view(const store::SandboxRecord& record) {
   if (record.state == store::SandboxState::dead) {
     death = json::object{{"cause", record.cause_of_death}, {"console", to_json(record.last_console_lines)}};
   }
+  json::object lifetime = to_json(record.lifetime).as_object();
+  lifetime["deadline"] = time_or_null(record.lifetime.deadline);
+  json::array ports;
+  for (const auto& preview : record.previews) {
+    const json::value url =
+        api.previews ? json::value(api.previews->link_to({record.id, preview.port}, {})) : nullptr;
+    ports.push_back(json::object{{"port", preview.port}, {"public", preview.public_}, {"url", url}});
+  }
   return {{"id", record.id},
           {"name", to_json(record.name)},
           {"state", name_of(record.state)},
           {"created_at", format_time(record.created_at)},
           {"template", record.template_name},
+          {"snapshot", to_json(record.snapshot)},
+          {"parent", to_json(record.parent)},
           {"image", "sha256:" + record.image},
           {"labels", to_json(record.labels)},
           {"env", to_json(record.env)},
+          {"workdir", record.workdir},
+          {"lifetime", std::move(lifetime)},
+          {"ports", std::move(ports)},
           {"cpus", record.cpus},
           {"memory_mib", record.memory_mib},
           {"disk_mib", record.disk_mib},
@@ -63,53 +99,43 @@ json::object sandbox_view(const store::SandboxRecord& record) {
           {"death", std::move(death)}};
 }
 
-Task<> remove_unless_kept(sandbox::Service& service, std::weak_ptr<sandbox::Sandbox> held) {
-  const auto sandbox = held.lock();
-  if (sandbox && sandbox->record().remove_on_disconnect) co_await service.remove(sandbox);
-}
-
-}  // namespace
-
 Task<> create_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<CreateBody>();
   const auto started = SteadyClock::now();
-  const auto sandbox =
-      co_await api.service.create(exchange.caller.project, {body.template_,
-                                                            body.name,
-                                                            body.labels,
-                                                            body.env,
-                                                            {body.cpus, body.memory_mib, body.disk_mib},
-                                                            body.allow,
-                                                            body.secrets,
-                                                            body.cold,
-                                                            body.remove_on_disconnect});
+  const sandbox::CreateSpec spec{.source = body.template_,
+                                 .traits = {body.name, body.labels, body.lifetime, body.allow, body.secrets},
+                                 .env = body.env,
+                                 .workdir = body.workdir,
+                                 .cpus = body.cpus,
+                                 .memory_mib = body.memory_mib,
+                                 .disk_mib = body.disk_mib,
+                                 .cold = body.cold,
+                                 .remove_on_disconnect = body.remove_on_disconnect};
+  const auto idempotency = idempotency_of(exchange, "create " + encode(body));
+  const auto sandbox = co_await api.service.create(exchange.caller.project, spec, idempotency);
   if (body.remove_on_disconnect) {
+    Lease lease{sandbox, sandbox->holders().enter(), idempotency ? 2s : 0s};
     exchange.link().on_close.emplace_back(
-        std::bind_front(remove_unless_kept, std::ref(api.service), std::weak_ptr(sandbox)));
+        std::bind_front(end_lease, std::make_shared<Lease>(std::move(lease))));
   }
   spdlog::info("created {} in {} ms", sandbox->record().id, elapsed_since(started).count());
-  co_await exchange.reply(201, sandbox_view(sandbox->record()));
+  co_await exchange.reply(201, sandbox_view(api, sandbox->record()));
 }
 
 Task<> list_sandboxes(Api& api, Exchange& exchange) {
-  store::SandboxFilter filter;
+  store::SandboxFilter filter{.labels = labels_in_query(exchange)};
   if (const auto state = exchange.parameter("state")) {
     filter.state = from_json<store::SandboxState>(json::string(*state), UnknownFields::refuse, "state");
   }
-  for (const auto& [name, label] : exchange.query) {
-    const auto [key, value] = cut(label, '=');
-    if (name == "label") filter.labels.emplace_back(key, value);
-  }
-  if (filter.labels.size() > 64) fail(Code::invalid_request, "at most 64 labels can be searched for");
   co_await exchange.reply(
       200, page_view(co_await api.service.list(exchange.caller.project, filter, page_request(exchange)),
-                     sandbox_view));
+                     std::bind_front(sandbox_view, std::cref(api))));
 }
 
 Task<> get_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   const auto network = co_await sandbox->network_status();
-  json::object view = sandbox_view(sandbox->record());
+  json::object view = sandbox_view(api, sandbox->record());
   view["network"] = to_json(network);
   co_await exchange.reply(200, view);
 }
@@ -119,13 +145,13 @@ Task<> update_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   if (body.remove_on_disconnect == true)
     fail(Code::invalid_request, "'remove_on_disconnect' can only be turned on by the create call");
-  if (body.remove_on_disconnect == false) co_await api.service.keep(sandbox);
-  co_await exchange.reply(200, sandbox_view(sandbox->record()));
+  co_await sandbox->update({body.name, body.labels, body.lifetime, body.remove_on_disconnect == false});
+  co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
 }
 
 Task<> remove_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
-  co_await api.service.remove(sandbox);
+  co_await sandbox->life().remove();
   spdlog::info("removed {}", sandbox->record().id);
   co_await exchange.reply_no_content();
 }

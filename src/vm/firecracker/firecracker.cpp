@@ -91,8 +91,7 @@ class FirecrackerMachine final : public Machine {
   // Firecracker merges a Diff into a file that already has the memory's size.
   Task<> prepare_capture(const Path&) override {
     diff_ = co_await offload([&] {
-      const Path draft = folder() / "capture-draft";
-      for (const Path& leftover : {draft, output(file::kMemory), output(file::kState)}) fs::remove(leftover);
+      const Path draft = folder() / kCaptureDraft;
       if (!fs::exists(folder() / kCaptureBase)) return false;
       // Prepared outside the VMM's folder, where it cannot swap the file for a link.
       clone_file(folder() / kCaptureBase, draft);
@@ -117,6 +116,13 @@ class FirecrackerMachine final : public Machine {
     share_file(into / file::kMemory, folder() / kCaptureBase);
   }
 
+  // Pages that the guest wrote and has since given back are written too, so this can fall short.
+  uint64_t memory_to_write(uint64_t dirty_bytes, bool reflinks) const override {
+    const bool diff = fs::exists(folder() / kCaptureBase);
+    const uint64_t written = diff ? dirty_bytes : memory_bytes();
+    return reflinks ? written : 2 * (written + allocated_bytes(folder() / kCaptureBase));
+  }
+
   Path program_;
   RateLimits limits_;
   Api api_;
@@ -130,6 +136,10 @@ class FirecrackerEngine final : public Engine {
 
   std::string name() const override { return std::string(kEngineName); }
   std::string version() const override { return version_; }
+  // Any build of the same release.
+  bool may_load(std::string_view saved) const override {
+    return cut(saved, '-').before == cut(version_, '-').before;
+  }
   bool uses_kvm() const override { return true; }
   bool limits_network() const override { return true; }
   std::unique_ptr<Machine> machine(Shim& shim, Size size) const override {

@@ -13,8 +13,12 @@ struct ProcessMemory {
   Fd mem;
 };
 
+// `portable` is what `fastest` falls back to on older kernels.
+enum class Search : uint8_t { fastest, portable };
+
 // Writes those pages of `mapped_file` into `target`, at the same offsets. The process must not be writing.
 // Returns how many bytes that was.
-uint64_t write_dirty_pages(const ProcessMemory& process, const Path& mapped_file, int target);
+uint64_t write_dirty_pages(const ProcessMemory& process, const Path& mapped_file, int target,
+                           Search search = Search::fastest);
 
 }  // namespace airlock::vm::qemu

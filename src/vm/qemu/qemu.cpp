@@ -91,9 +91,19 @@ class QemuMachine final : public Machine {
     });
   }
 
+  uint64_t memory_to_write(uint64_t dirty_bytes, bool reflinks) const override {
+    return dirty_bytes + (reflinks ? 0 : allocated_bytes(folder() / file::kMemory));
+  }
+
   Setup setup_;
   std::unique_ptr<Qmp> qmp_;
 };
+
+constexpr std::string_view kCpuMark = " as ";
+
+std::string_view cpu_model_in(std::string_view version) {
+  return version.substr(std::min(version.find(kCpuMark), version.size()));
+}
 
 class QemuEngine final : public Engine {
  public:
@@ -102,7 +112,12 @@ class QemuEngine final : public Engine {
   std::string name() const override { return std::string(setup_.kvm ? kKvmName : kEmulatedName); }
   // Saved state loads only into the same model of CPU.
   std::string version() const override {
-    return setup_.qemu.version + (!setup_.kvm && setup_.emulated_cpu ? " as " + *setup_.emulated_cpu : "");
+    return setup_.qemu.version +
+           (!setup_.kvm && setup_.emulated_cpu ? std::string(kCpuMark) + *setup_.emulated_cpu : "");
+  }
+  // Other releases often do, and say so if not. Another model of CPU would load, and crash the guest later.
+  bool may_load(std::string_view saved) const override {
+    return cpu_model_in(saved) == cpu_model_in(version());
   }
   bool uses_kvm() const override { return setup_.kvm; }
   bool limits_network() const override { return false; }

@@ -1,0 +1,72 @@
+#include "base/digest.h"
+
+#include <endian.h>
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/error.h"
+#include "base/sparse_reader.h"
+#include "base/text.h"
+
+namespace airlock {
+
+Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  if (!context_ || EVP_DigestInit(context_.get(), EVP_sha256()) != 1)
+    fail(Code::internal, "cannot start a digest");
+}
+
+void Sha256::add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
+
+std::string Sha256::hex() {
+  std::string digest(32, '\0');
+  EVP_DigestFinal(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+  return to_hex(digest);
+}
+
+std::string sha256(std::string_view bytes) {
+  Sha256 digest;
+  digest.add(bytes);
+  return digest.hex();
+}
+
+std::string sha256_of_file(const Path& path) {
+  const Fd file = open_file(path, O_RDONLY);
+  Sha256 digest;
+  read_to(file.get(), [&](std::string_view bytes) { digest.add(bytes); });
+  return digest.hex();
+}
+
+std::string hmac_sha256(std::string_view key, std::string_view message) {
+  std::string digest(32, '\0');
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+           reinterpret_cast<const unsigned char*>(message.data()), message.size(),
+           reinterpret_cast<unsigned char*>(digest.data()), nullptr) == nullptr) {
+    fail(Code::internal, "cannot compute an HMAC");
+  }
+  return to_hex(digest);
+}
+
+bool digests_match(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+std::string sparse_checksum(const Path& path) {
+  const Fd file = open_file(path, O_RDONLY);
+  SparseReader reader(file.get());
+  XXH3_state_t state{};
+  XXH3_128bits_reset(&state);
+  while (const auto run = reader.next()) {
+    for (size_t at = 0; at < run->bytes.size(); at += SparseReader::kBlock) {
+      const uint64_t offset = htole64(run->offset + at);
+      const std::string_view block = run->bytes.substr(at, SparseReader::kBlock);
+      XXH3_128bits_update(&state, &offset, sizeof offset);
+      XXH3_128bits_update(&state, block.data(), block.size());
+    }
+  }
+  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace airlock

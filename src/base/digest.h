@@ -1,0 +1,35 @@
+// Digests and checksums, in hex.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <openssl/types.h>
+
+#include "base/fd.h"
+
+namespace airlock {
+
+class Sha256 {
+ public:
+  Sha256();
+  void add(std::string_view bytes);
+  // Ends it.
+  std::string hex();
+
+ private:
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_;
+};
+
+std::string sha256(std::string_view bytes);
+std::string sha256_of_file(const Path& path);
+std::string hmac_sha256(std::string_view key, std::string_view message);
+// Takes the same time wherever they differ.
+bool digests_match(std::string_view a, std::string_view b);
+
+// For finding damage, not forgery: XXH3-128 over the offset and the bytes of each 4 KiB block that is not all
+// zeros. So holes cost nothing, and a copy that has filled them in has the same checksum.
+std::string sparse_checksum(const Path& path);
+
+}  // namespace airlock

@@ -1,0 +1,32 @@
+// Runs the host's git in one of the user's repositories, with none of its hooks.
+#pragma once
+
+#include "base/fd.h"
+#include "cli/actions.h"
+
+namespace airlock::cli {
+
+class Git {
+ public:
+  // Throws unless the folder is in a repository.
+  explicit Git(const Path& folder);
+
+  // Returns its output without the last line break. If it fails, the error has git's words.
+  std::string run(const Strings& arguments, std::string_view input = {}) const;
+  // For a question whose answer may be no.
+  OptionalString ask(const Strings& arguments) const;
+  // For what is too large for memory. -1 is nothing.
+  void pipe(const Strings& arguments, int input, int output) const;
+
+ private:
+  Path folder_;
+};
+
+// An unnamed file in the temporary folder, positioned at its start.
+Fd temporary_file(std::string_view content = {});
+
+// A remote's URL as a sandbox could use it: HTTP or HTTPS, with no user name or password. Empty for a local
+// one.
+OptionalString public_url(std::string_view remote);
+
+}  // namespace airlock::cli

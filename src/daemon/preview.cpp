@@ -1,0 +1,210 @@
+#include "daemon/preview.h"
+
+#include <algorithm>
+
+#include "base/sockets.h"
+#include "sandbox/previews.h"
+#include "sandbox/validation.h"
+
+namespace airlock::daemon {
+namespace {
+
+// The name of both the query parameter and the cookie.
+constexpr std::string_view kToken = "airlock_token";
+constexpr std::string_view kTokenHeader = "X-Airlock-Token";
+
+// Removes our items from a list of NAME=VALUE, and returns their values.
+std::vector<std::string> take_tokens(std::string& list, std::string_view separator) {
+  std::vector<std::string> tokens;
+  std::vector<std::string> rest;
+  for (const auto item : split(list, separator[0])) {
+    const auto [name, value] = cut(trim(item), '=');
+    if (name == kToken) {
+      tokens.emplace_back(value.value_or(""));
+    } else {
+      rest.emplace_back(trim(item));
+    }
+  }
+  if (!tokens.empty()) list = join(rest, separator);
+  return tokens;
+}
+
+// A request as the guest is to see it, and the tokens that were taken out of it.
+struct Visitor {
+  explicit Visitor(const http::Head& original) : request(original) {
+    if (!request.target.starts_with('/')) fail(Code::invalid_request, "the request's target must be a path");
+    const auto [path, query] = cut(original.target, '?');
+    std::string parameters(query.value_or(""));
+    in_query = take_tokens(parameters, "&");
+    if (!in_query.empty()) request.target = std::string(path) + (parameters.empty() ? "" : "?") + parameters;
+
+    request.headers.remove("Cookie");
+    for (auto header : original.headers) {
+      if (equal_ignoring_case(header.name, kTokenHeader)) in_header.push_back(header.value);
+      if (!equal_ignoring_case(header.name, "Cookie")) continue;
+      std::ranges::move(take_tokens(header.value, "; "), std::back_inserter(in_cookie));
+      if (!header.value.empty()) request.headers.add(header.name, header.value);
+    }
+    if (http::upgrades_to(original, "websocket")) request.upgrade = "websocket";
+    request.headers.remove_hop_headers();
+    request.headers.remove(kTokenHeader);
+    request.headers.remove("Expect");
+    request.keep_alive = false;
+  }
+
+  http::Head request;
+  std::vector<std::string> in_query;
+  std::vector<std::string> in_header;
+  std::vector<std::string> in_cookie;
+};
+
+std::optional<std::string> valid_among(const std::vector<std::string>& tokens,
+                                       const store::Preview& preview) {
+  const auto found = std::ranges::find_if(
+      tokens, [&](const auto& token) { return sandbox::preview_token_expiry(preview, token) > now_ms(); });
+  return found != tokens.end() ? std::optional(*found) : std::nullopt;
+}
+
+// A browser adds the cookie to what another guest's page asks for too, since previews can share a site.
+bool is_from_another_page(const http::Head& request, const std::string& origin) {
+  const auto site = request.headers.get("Sec-Fetch-Site").value_or("none");
+  if (site == "same-origin") return false;
+  const bool follows_link = request.method == "GET" && request.headers.get("Sec-Fetch-Dest") == "document";
+  return request.headers.get("Origin").value_or(origin) != origin || (site != "none" && !follows_link);
+}
+
+void admit(const Visitor& visitor, const store::Preview& preview, const std::string& origin) {
+  if (preview.public_ || valid_among(visitor.in_query, preview) || valid_among(visitor.in_header, preview))
+    return;
+  if (!valid_among(visitor.in_cookie, preview))
+    fail(Code::unauthorized,
+         "this preview is private, and needs a token that has not expired: airlock port --url gives one");
+  if (is_from_another_page(visitor.request, origin))
+    fail(Code::forbidden, "another site's page may not use this preview");
+}
+
+bool is_a_browsers_page(const http::Head& request) {
+  return request.method == "GET" && request.upgrade.empty() &&
+         request.headers.get("Accept").value_or("").find("text/html") != std::string_view::npos;
+}
+
+// The token moves from the address, which gets copied and logged, into a cookie.
+Task<> hand_out_cookie(Exchange& exchange, const std::string& location, const std::string& token,
+                       int64_t expires_at) {
+  const std::string cookie =
+      fmt::format("{}={}; Path=/; Max-Age={}; HttpOnly; SameSite=Lax{}", kToken, token,
+                  ((expires_at - now_ms()) / 1000) + 1, location.starts_with("https") ? "; Secure" : "");
+  co_await exchange.begin_relay(
+      {.status = 303,
+       .headers = {{"Location", location}, {"Set-Cookie", cookie}, {"Cache-Control", "no-store"}},
+       .framing = {http::Framing::sized, 0}});
+  co_await exchange.end_stream();
+}
+
+// It never returns, and fails if the client leaves.
+Task<> pass_request_body(Exchange& exchange, http::Connection& guest) {
+  // If the server stops reading, its reply will say why.
+  for (auto piece = co_await exchange.read_body(); !piece.empty(); piece = co_await exchange.read_body())
+    co_await attempt(guest.write_body(piece));
+  co_await attempt(guest.end_body());
+  co_await exchange.while_connected(wait_forever());
+}
+
+Task<> pass_reply(Exchange& exchange, http::Connection& guest, const http::Head& request, Event& answered) {
+  http::Head reply = co_await guest.read_reply(request, "the sandbox's server");
+  answered.set();
+  reply.headers.remove_hop_headers();
+  reply.framing = http::relayed_framing(request, reply);
+  if (reply.status == 101) reply.upgrade = request.upgrade;
+  co_await exchange.begin_relay(reply);
+  if (reply.status == 101) co_return;
+  for (auto piece = co_await guest.read_body(); !piece.empty(); piece = co_await guest.read_body())
+    co_await exchange.write(piece);
+  co_await exchange.end_stream();
+}
+
+// After that only bytes count, so that a tab which has been left open does not keep a sandbox awake.
+Task<> keep_awake_until(Event& answered, sandbox::Sandbox& sandbox) {
+  const auto activity = sandbox.keep_awake();
+  co_await race(answered.wait(), sleep_for(5min));
+}
+
+Task<> proxy(Exchange& exchange, sandbox::Sandbox& sandbox, uint16_t port, const http::Head& request) {
+  const auto stream = co_await sandbox.connect(port);
+  http::Connection guest(*stream);
+  co_await guest.write_head(request);
+  Event answered;
+  co_await race(pass_reply(exchange, guest, request, answered),
+                both(pass_request_body(exchange, guest), keep_awake_until(answered, sandbox)));
+  if (exchange.status() == 101) co_await http::splice(exchange.link().http, guest);
+}
+
+// Fails once the preview has been closed, or has been made private.
+Task<> watch_preview(sandbox::Sandbox& sandbox, store::Preview preview) {
+  for (;;) {
+    const auto* now = sandbox::find_preview(sandbox.record(), preview.port);
+    if (now == nullptr || now->key != preview.key || (preview.public_ && !now->public_))
+      fail(Code::port_not_found, "this preview has been closed");
+    co_await sandbox.life().wait_for_change(sandbox.life().revision());
+  }
+}
+
+}  // namespace
+
+PreviewBase PreviewBase::parse(std::string_view url) {
+  std::string text = to_lower(trim(url));
+  if (text.ends_with('/')) text.pop_back();
+  const size_t mark = text.find("://");
+  PreviewBase base;
+  base.scheme_ = text.substr(0, mark);
+  const auto parts = mark != std::string::npos ? split_host_port(text.substr(mark + 3)) : std::nullopt;
+  if ((base.scheme_ != "http" && base.scheme_ != "https") || !parts || parts->host.empty() ||
+      !is_word(parts->host, "-."))
+    fail(Code::invalid_request,
+         "--preview-url takes a scheme and a domain, like https://preview.example.com, not {}", quote(url));
+  base.domain_ = parts->host;
+  if (parts->port && parts->port != (base.scheme_ == "http" ? 80 : 443))
+    base.port_ = fmt::format(":{}", *parts->port);
+  return base;
+}
+
+std::string PreviewBase::origin_of(const Target& target) const {
+  return fmt::format("{}://{}-{}.{}{}", scheme_, target.port, target.sandbox, domain_, port_);
+}
+
+std::string PreviewBase::link_to(const Target& target, const std::optional<std::string>& token) const {
+  return origin_of(target) + (token ? fmt::format("/?{}={}", kToken, *token) : "/");
+}
+
+std::optional<PreviewBase::Target> PreviewBase::target_of(const http::Head& request) const {
+  std::string host = to_lower(cut(request.headers.get("Host").value_or(""), ':').before);
+  if (host.ends_with('.')) host.pop_back();
+  const auto [label, domain] = cut(host, '.');
+  const auto [number, sandbox] = cut(label, '-');
+  const auto port = parse_integer<uint16_t>(number);
+  if (domain != domain_ || !port || !sandbox || !sandbox->starts_with(sandbox::kSandboxIdPrefix))
+    return std::nullopt;
+  return Target{std::string(*sandbox), *port};
+}
+
+Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const PreviewBase& base,
+                     PreviewBase::Target target) {
+  const auto sandbox = service.find_by_id(target.sandbox);
+  const auto* found = sandbox ? sandbox::find_preview(sandbox->record(), target.port) : nullptr;
+  if (found == nullptr)
+    fail(Code::port_not_found, "there is no preview at this address: airlock port --url opens one");
+  const store::Preview preview = *found;
+  const std::string origin = base.origin_of(target);
+  Visitor visitor(exchange.request());
+  admit(visitor, preview, origin);
+
+  if (const auto token = valid_among(visitor.in_query, preview);
+      token && is_a_browsers_page(visitor.request)) {
+    co_return co_await hand_out_cookie(exchange, origin + visitor.request.target, *token,
+                                       sandbox::preview_token_expiry(preview, *token).value());
+  }
+  visitor.request.headers.set("X-Forwarded-Proto", base.scheme());
+  co_await race(proxy(exchange, *sandbox, target.port, visitor.request), watch_preview(*sandbox, preview));
+}
+
+}  // namespace airlock::daemon

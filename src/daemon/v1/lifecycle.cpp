@@ -1,0 +1,91 @@
+// The routes that change a sandbox's state.
+#include <spdlog/spdlog.h>
+
+#include "daemon/v1/handlers.h"
+
+namespace airlock::daemon::v1 {
+namespace {
+
+constexpr size_t kMaxChildren = 256;
+
+struct NoBody {};
+BOOST_DESCRIBE_STRUCT(NoBody, (), ())
+
+struct ResumeBody {
+  bool cold = false;
+};
+BOOST_DESCRIBE_STRUCT(ResumeBody, (), (cold))
+
+struct RollbackBody {
+  std::string snapshot;
+  bool cold = false;
+};
+BOOST_DESCRIBE_STRUCT(RollbackBody, (), (snapshot, cold))
+
+struct ForkBody {
+  std::optional<size_t> count;
+  std::optional<std::vector<sandbox::Traits>> children;
+};
+BOOST_DESCRIBE_STRUCT(ForkBody, (), (count, children))
+
+Task<> change_state(Api& api, Exchange& exchange, Task<> (sandbox::Lifecycle::*change)()) {
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  const auto activity = sandbox->keep_awake();
+  co_await (sandbox->life().*change)();
+  spdlog::info("{} is {}", sandbox->record().id, name_of(sandbox->record().state));
+  co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
+}
+
+}  // namespace
+
+Task<> pause_sandbox(Api& api, Exchange& exchange) {
+  co_await exchange.read_json<NoBody>();
+  co_await change_state(api, exchange, &sandbox::Lifecycle::pause);
+}
+
+Task<> suspend_sandbox(Api& api, Exchange& exchange) {
+  co_await exchange.read_json<NoBody>();
+  co_await change_state(api, exchange, &sandbox::Lifecycle::suspend);
+}
+
+Task<> resume_sandbox(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<ResumeBody>();
+  co_await change_state(api, exchange,
+                        body.cold ? &sandbox::Lifecycle::boot_from_disk : &sandbox::Lifecycle::resume);
+}
+
+Task<> roll_back_sandbox(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<RollbackBody>();
+  if (body.snapshot.empty()) fail(Code::invalid_request, "'snapshot' is required");
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await api.service.roll_back(sandbox, body.snapshot, body.cold);
+  spdlog::info("rolled {} back", sandbox->record().id);
+  co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
+}
+
+Task<> fork_sandbox(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<ForkBody>();
+  if (body.count && body.children) fail(Code::invalid_request, "give 'count' or 'children', not both");
+  const size_t count = body.children ? body.children->size() : body.count.value_or(1);
+  if (count < 1 || count > kMaxChildren)
+    fail(Code::invalid_request, "a fork makes from 1 to {} children", kMaxChildren);
+  const auto parent = co_await find_sandbox(api, exchange);
+
+  json::array items;
+  size_t made = 0;
+  for (const auto& result :
+       co_await api.service.fork(parent, body.children.value_or(std::vector<sandbox::Traits>(count)))) {
+    json::object item{{"sandbox", nullptr}, {"error", nullptr}};
+    if (const auto* child = std::get_if<sandbox::Service::Handle>(&result)) {
+      item["sandbox"] = sandbox_view(api, (*child)->record());
+      ++made;
+    } else {
+      item["error"] = error_view(std::get<Error>(result));
+    }
+    items.push_back(std::move(item));
+  }
+  spdlog::info("forked {} into {} of {}", parent->record().id, made, count);
+  co_await exchange.reply(made == count ? 201 : 207, json::object{{"items", std::move(items)}});
+}
+
+}  // namespace airlock::daemon::v1

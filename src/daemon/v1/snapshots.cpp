@@ -1,0 +1,71 @@
+#include "daemon/v1/handlers.h"
+
+namespace airlock::daemon::v1 {
+namespace {
+
+json::object snapshot_view(const store::SnapshotRecord& record) {
+  const store::Maker& maker = record.maker;
+  return {{"id", record.id},
+          {"name", to_json(record.name)},
+          {"labels", to_json(record.labels)},
+          {"created_at", format_time(record.created_at)},
+          {"expires_at", time_or_null(record.expires_at)},
+          {"sandbox", to_json(record.sandbox)},
+          {"template", record.heritage.template_name},
+          {"cpus", maker.cpus},
+          {"memory_mib", maker.memory_mib},
+          {"disk_mib", maker.disk_mib},
+          {"engine", maker.engine},
+          {"engine_version", maker.engine_version}};
+}
+
+const std::string& snapshot_in(const Exchange& exchange) { return exchange.path_parameters.at("snapshot"); }
+
+// The reply begins with the first piece, so that a damaged snapshot gets an ordinary error.
+Task<> send_piece(Exchange& exchange, std::string_view piece) {
+  if (exchange.status() == 0) co_await exchange.begin_stream("application/octet-stream");
+  co_await exchange.write(piece);
+}
+
+}  // namespace
+
+Task<> create_snapshot(Api& api, Exchange& exchange) {
+  const auto spec = co_await exchange.read_json<sandbox::SnapshotSpec>();
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  const auto activity = sandbox->keep_awake();
+  co_await exchange.reply(201, snapshot_view(co_await api.service.snapshots().create(sandbox->life(), spec)));
+}
+
+Task<> import_snapshot(Api& api, Exchange& exchange) {
+  sandbox::SnapshotSpec spec{.name = exchange.parameter("name"),
+                             .ttl_ms = static_cast<int64_t>(exchange.number("ttl_ms", 0))};
+  for (const auto& [key, value] : labels_in_query(exchange)) spec.labels[key] = value.value_or("");
+  const auto record =
+      co_await api.service.snapshots().import_from(exchange.caller.project, spec, body_of(exchange));
+  co_await exchange.reply(201, snapshot_view(record));
+}
+
+Task<> list_snapshots(Api& api, Exchange& exchange) {
+  const store::SnapshotFilter filter{exchange.parameter("sandbox"), labels_in_query(exchange)};
+  const auto page =
+      co_await api.service.snapshots().list(exchange.caller.project, filter, page_request(exchange));
+  co_await exchange.reply(200, page_view(page, snapshot_view));
+}
+
+Task<> get_snapshot(Api& api, Exchange& exchange) {
+  const auto record = co_await api.service.snapshots().find(exchange.caller.project, snapshot_in(exchange));
+  co_await exchange.reply(200, snapshot_view(record));
+}
+
+Task<> remove_snapshot(Api& api, Exchange& exchange) {
+  co_await api.service.snapshots().remove(exchange.caller.project, snapshot_in(exchange));
+  co_await exchange.reply_no_content();
+}
+
+Task<> export_snapshot(Api& api, Exchange& exchange) {
+  co_await api.service.snapshots().export_to(exchange.caller.project, snapshot_in(exchange),
+                                             std::bind_front(send_piece, std::ref(exchange)));
+  co_await exchange.end_stream();
+}
+
+}  // namespace airlock::daemon::v1

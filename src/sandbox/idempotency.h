@@ -1,0 +1,19 @@
+// A client's key for a request that must not be carried out twice.
+#pragma once
+
+#include "store/records.h"
+
+namespace airlock::sandbox {
+
+struct Idempotency {
+  std::string key;
+  std::string request;  // Any text that is the same for a retry, and for no other request.
+
+  // Throws if the key is malformed.
+  store::RequestRecord record(const std::string& project, const std::string& result,
+                              int64_t generation = 0) const;
+  // Throws idempotency_conflict unless `earlier` is the same request.
+  void require_retry_of(const store::RequestRecord& earlier) const;
+};
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,369 @@
+#include "sandbox/lifecycle.h"
+
+#include "base/files.h"
+#include "base/random.h"
+
+namespace airlock::sandbox {
+namespace {
+
+using State = store::SandboxState;
+
+void describe_guest(store::SandboxRecord& record, const Origin& origin) {
+  record.started_by = origin.how;
+  record.image = origin.image;
+  record.kernel = origin.kernel;
+  record.cpus = origin.size.cpus;
+  record.memory_mib = origin.size.memory_mib;
+  record.disk_mib = origin.size.disk_mib;
+  record.engine = origin.engine->name();
+  record.engine_version = origin.engine->version();
+  record.kvm = origin.engine->uses_kvm();
+  record.fallback_reason =
+      origin.fallback_reason.empty() ? std::nullopt : std::optional(origin.fallback_reason);
+  record.cause_of_death.clear();
+  record.last_console_lines.clear();
+}
+
+wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record) {
+  const Identity identity = host.authority.issue_intermediate(record.id);
+  wire::Configure settings{record.policy, host.secrets.credentials(record.project, record.bindings),
+                           identity.certificate.pem(), identity.key.pem()};
+  for (const auto& credential : settings.credentials)
+    std::ranges::copy(credential.rules, std::back_inserter(settings.policy.allow));
+  return settings;
+}
+
+}  // namespace
+
+Lifecycle::Lifecycle(Host& host, store::SandboxRecord record)
+    : host_(host), record_(std::move(record)), folder_(host.layout.sandboxes() / record_.id) {}
+
+Task<> Lifecycle::in_turn(Task<> change) {
+  const auto turn = co_await turn_.lock();
+  if (removed_) fail(Code::sandbox_not_found, "sandbox {} has been removed", record_.id);
+  const ScopeExit alert([this] {
+    if (!is_settled()) note_change();
+  });
+  co_await shield(std::move(change));
+}
+
+Task<> Lifecycle::recover() { return in_turn(run_recover()); }
+Task<> Lifecycle::wait_for_turn() { return in_turn(yield()); }
+Task<> Lifecycle::pause() { return in_turn(run_pause()); }
+Task<> Lifecycle::suspend() { return in_turn(run_suspend()); }
+Task<> Lifecycle::resume() { return in_turn(run_resume()); }
+Task<> Lifecycle::boot_from_disk() { return in_turn(run_boot_from_disk()); }
+Task<> Lifecycle::refresh_gateway() { return in_turn(configure_gateway()); }
+Task<> Lifecycle::create(Origin origin, std::optional<store::RequestRecord> request) {
+  co_await in_turn(run_create(origin, request));
+}
+Task<> Lifecycle::roll_back(Origin origin, Edit edit) { co_await in_turn(run_roll_back(origin, edit)); }
+Task<> Lifecycle::update(Edit edit) { co_await in_turn(run_update(edit)); }
+Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await in_turn(run_expire(due)); }
+
+Task<Lifecycle::Capture> Lifecycle::capture(Path into) {
+  Capture result;
+  co_await in_turn(run_capture(into, result));
+  co_return result;
+}
+
+Task<> Lifecycle::remove(std::function<bool()> is_wanted) {
+  AsyncMutex::Guard turn;
+  co_await race(store_result(turn_.lock(), turn), cut_short());
+  if (!removed_ && (cut_short_.is_set() || !is_wanted || !is_wanted())) co_await shield(run_remove());
+}
+
+// A guest that does not answer must not hold up its own removal.
+Task<> Lifecycle::cut_short() {
+  co_await sleep_for(3s);
+  cut_short_.set();
+  if (instance_) instance_->agent().cut_off(Error(Code::unreachable, "the sandbox was removed"));
+  co_await wait_forever();
+}
+
+Task<Lifecycle::Visit> Lifecycle::visit() {
+  if (turn_.is_locked() || record_.state != State::running || !is_settled()) co_await resume();
+  co_return Visit{instance_, arriving_.enter()};
+}
+
+Task<> Lifecycle::let_calls_arrive() {
+  if (arriving_.count() > 0) co_await race(arriving_.wait_until_empty(), sleep_for(10s));
+}
+
+Task<> Lifecycle::commit(store::SandboxRecord next) {
+  co_await offload([&] { host_.catalog.save(next); });
+  record_ = std::move(next);
+  note_change();
+}
+
+Task<> Lifecycle::commit_state(State state) {
+  store::SandboxRecord next = record_;
+  next.state = state;
+  co_await commit(std::move(next));
+}
+
+void Lifecycle::note_change() {
+  ++revision_;
+  changed_.notify_all();
+}
+
+Task<> Lifecycle::wait_for_change(uint64_t revision) {
+  while (revision_ == revision) co_await changed_.wait();
+}
+
+void Lifecycle::refuse(std::string_view action) const {
+  if (record_.state == State::dead) {
+    fail(Code::wrong_state, "sandbox {} is dead: {}. Its disk is kept, and airlock resume --cold boots that",
+         record_.id, record_.cause_of_death);
+  }
+  fail(Code::wrong_state, "cannot {} sandbox {}: it is {}", action, record_.id, name_of(record_.state));
+}
+
+Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::RequestRecord>& request) {
+  describe_guest(record_, origin);
+  auto error = co_await attempt(offload([&, record = record_] {
+    host_.catalog.save(record);
+    if (request && host_.catalog.claim_request(*request).result != record.id)
+      fail(Code::idempotency_conflict, "this idempotency key was used for another request");
+    OwnedFolder::create(folder_).keep();
+    sync_path(folder_.parent_path());
+  }));
+  if (!error) error = co_await attempt(launch(origin, record_));
+  if (!error) co_return;
+  record_.state = State::creating;
+  co_await attempt(tear_down());
+  throw Error(*error);
+}
+
+// Replaces whatever the sandbox has with a new guest. If it throws before the commit, nothing has changed.
+Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next) {
+  describe_guest(next, origin);
+  next.state = State::running;
+  next.folder = random_id("run-");
+  // Otherwise it would be suspended again at once.
+  if (next.lifetime.deadline <= now_ms())
+    next.lifetime = changed(next.lifetime, {.ttl_ms = next.lifetime.ttl_ms}, now_ms());
+
+  std::unique_ptr<Instance> started;
+  const auto error = co_await attempt(start_and_commit(origin, std::move(next), started));
+  const std::shared_ptr<Instance> unwanted =
+      error ? std::move(started) : std::exchange(instance_, std::move(started));
+  gateway_is_stale_ = gateway_is_stale_ || !error;
+  note_change();
+  // The old guest's calls must not go on while the new one has the network.
+  if (unwanted) co_await unwanted->stop(Error(Code::wrong_state, "the sandbox was rolled back"));
+  co_await finally(error ? yield() : configure_gateway(), clear_litter());
+  if (error) throw Error(*error);
+}
+
+Task<> Lifecycle::start_and_commit(const Origin& origin, store::SandboxRecord next,
+                                   std::unique_ptr<Instance>& instance) {
+  const Path folder = folder_ / next.folder;
+  co_await offload([&] { OwnedFolder::create(folder).keep(); });
+  instance = co_await Instance::prepare(host_, folder, origin, record_.id, audit_file());
+  if (!co_await race(instance->start(origin), cut_short_.wait()))
+    fail(Code::unreachable, "the sandbox was removed");
+  co_await commit(std::move(next));
+}
+
+Task<> Lifecycle::configure_gateway() {
+  if (!instance_) co_return;
+  gateway_is_stale_ = true;
+  const auto settings = co_await offload([&, record = record_] { return gateway_settings(host_, record); });
+  co_await instance_->shim().call(settings);
+  gateway_is_stale_ = false;
+}
+
+bool Lifecycle::is_settled() const {
+  return !instance_ || (!gateway_is_stale_ &&
+                        (record_.state == State::paused ? instance_->is_paused() : instance_->is_awake()));
+}
+
+Task<> Lifecycle::settle() {
+  if (is_settled()) co_return;
+  const auto error = co_await attempt(gateway_is_stale_ ? configure_gateway() : yield());
+  if (record_.state == State::paused) {
+    co_await instance_->pause();
+  } else if (!instance_->is_awake()) {
+    co_await instance_->wake();
+  }
+  if (std::exchange(has_capture_litter_, false)) co_await instance_->machine().clear_failed_capture();
+  if (error) throw Error(*error);
+}
+
+// If `change` fails, the guest goes back to what the record says.
+Task<> Lifecycle::or_settle(Task<> change) {
+  const auto error = co_await attempt(std::move(change));
+  if (!error) co_return;
+  // If this fails too, watch() tries again.
+  co_await attempt(settle());
+  throw Error(*error);
+}
+
+Task<> Lifecycle::run_pause() {
+  if (record_.state == State::paused || record_.state == State::suspended) co_return;
+  if (record_.state != State::running) refuse("pause");
+  co_await let_calls_arrive();
+  co_await or_settle(instance_->pause());
+  co_await or_settle(commit_state(State::paused));
+}
+
+Task<> Lifecycle::run_suspend() {
+  if (record_.state == State::suspended) co_return;
+  if (!record_.has_guest()) refuse("suspend");
+  co_await let_calls_arrive();
+  co_await finally(or_settle(write_out()), clear_litter());
+}
+
+Task<> Lifecycle::write_out() {
+  store::SandboxRecord next = record_;
+  next.state = State::suspended;
+  next.folder = random_id("saved-");
+  const Path folder = folder_ / next.folder;
+  co_await offload([&] { OwnedFolder::create(folder).keep(); });
+  co_await instance_->capture(folder, Instance::Then::stay_paused);
+  co_await offload([&] {
+    store::seal_snapshot(folder, maker_of(next), own_files());
+    sync_path(folder_);
+  });
+  co_await commit(std::move(next));
+  const auto instance = std::exchange(instance_, nullptr);
+  co_await instance->stop(
+      Error(Code::wrong_state, "the sandbox was suspended; its commands go on when it resumes"));
+}
+
+Task<> Lifecycle::run_resume() {
+  if (record_.state == State::suspended) {
+    Origin origin;
+    auto error =
+        co_await attempt(store_result(restore_of_sealed(host_, folder_ / record_.folder, true), origin));
+    if (!error) error = co_await attempt(launch(origin, record_));
+    if (!error) co_return;
+    if (error->code() == Code::disk_full || record_.state != State::suspended) throw Error(*error);
+    fail(error->code(),
+         "cannot resume {}: {}\nIt stays suspended; airlock resume --cold boots its disk alone", record_.id,
+         error->what());
+  }
+  if (!record_.has_guest()) refuse("resume");
+  if (record_.state == State::paused) co_await commit_state(State::running);
+  co_await settle();
+}
+
+Task<> Lifecycle::run_boot_from_disk() {
+  if (record_.state != State::suspended && record_.state != State::dead) refuse("boot");
+  // A shim that was too slow to answer may still be writing to the disk.
+  if (const auto shim = co_await vm::Shim::find(folder_ / record_.folder)) co_await shim->stop();
+  store::SandboxRecord next = record_;
+  ++next.generation;
+  co_await launch(co_await boot_of(host_, next.image, size_of(maker_of(next)), folder_ / next.folder), next);
+}
+
+Task<> Lifecycle::run_roll_back(const Origin& origin, const Edit& edit) {
+  if (record_.state == State::creating || record_.state == State::removing) refuse("roll back");
+  store::SandboxRecord next = record_;
+  ++next.generation;
+  edit(next);
+  co_await launch(origin, std::move(next));
+}
+
+Task<> Lifecycle::run_update(const Edit& edit) {
+  store::SandboxRecord next = record_;
+  edit(next);
+  co_await commit(std::move(next));
+}
+
+Task<> Lifecycle::run_expire(const std::function<std::optional<Due>()>& due) {
+  const auto next = due();
+  if (next && next->in <= 0ms)
+    co_await (next->action == store::Expiry::remove ? run_remove() : run_suspend());
+}
+
+Task<> Lifecycle::run_capture(const Path& into, Capture& result) {
+  result = {record_, record_.state == State::suspended};
+  if (result.sealed) co_return co_await offload([&] { share_files(folder_ / result.sandbox.folder, into); });
+  if (!record_.has_guest()) refuse("capture");
+  co_await let_calls_arrive();
+  co_await settle();
+  const bool paused = record_.state == State::paused;
+  co_await instance_->capture(into, paused ? Instance::Then::stay_paused : Instance::Then::go_on);
+}
+
+Task<> Lifecycle::run_remove() {
+  // If the disk is too full to note this, removing is what will make room.
+  co_await attempt(commit_state(State::removing));
+  record_.state = State::removing;
+  co_await tear_down();
+}
+
+Task<> Lifecycle::tear_down() {
+  const bool was_never_kept = record_.state == State::creating || record_.remove_on_disconnect;
+  record_.state = State::removing;
+  record_.folder.clear();
+  note_change();
+  if (const auto instance = std::exchange(instance_, nullptr))
+    co_await instance->stop(Error(Code::unreachable, "the sandbox was removed"));
+  co_await clear_litter();
+  co_await offload([&, record = record_] {
+    remove_tree(folder_);
+    if (was_never_kept) host_.catalog.forget_request_for(record.id);
+    host_.catalog.remove_sandbox(record.project, record.id);
+  });
+  removed_ = true;
+  note_change();
+}
+
+Task<> Lifecycle::clear_litter() { co_await clear_machines(folder_, record_.folder); }
+
+Task<> Lifecycle::run_recover() {
+  if (record_.state == State::creating || record_.state == State::removing || record_.remove_on_disconnect)
+    co_return co_await tear_down();
+  if (record_.has_guest()) {
+    // A shim that does not answer is as good as dead.
+    co_await attempt(store_result(Instance::find(host_, folder_ / record_.folder, record_), instance_));
+    if (!instance_) co_await mark_dead(nullptr);
+    // The last daemon may have died in the middle of a capture, or before it had told the gateway of a
+    // change.
+    gateway_is_stale_ = has_capture_litter_ = true;
+  }
+  co_await clear_litter();
+}
+
+Task<> Lifecycle::settle_in_background() {
+  if (is_settled()) co_return co_await wait_for_change(revision_);
+  const auto error = co_await attempt(in_turn(settle()));
+  if (!error || !instance_) co_return;
+  report(fmt::format("cannot bring {} back to the state '{}': {}", record_.id, name_of(record_.state),
+                     error->what()));
+  co_await sleep_for(10s);
+}
+
+Task<> Lifecycle::watch() {
+  while (!removed_) {
+    const auto instance = instance_;
+    if (!instance) {
+      co_await wait_for_change(revision_);
+      continue;
+    }
+    if (!co_await race(instance->shim().exited(), settle_in_background())) continue;
+    const auto turn = co_await turn_.lock();
+    if (instance == instance_) co_await shield(mark_dead(instance));
+  }
+}
+
+Task<> Lifecycle::mark_dead(std::shared_ptr<Instance> instance) {
+  vm::Postmortem postmortem{"its cause could not be read"};
+  co_await attempt(offload([&, folder = folder_ / record_.folder] {
+    vm::remove_leftover_cgroups(folder);
+    postmortem = vm::read_postmortem(folder);
+  }));
+  if (instance) instance->agent().cut_off(Error(Code::unreachable, "the sandbox died: " + postmortem.cause));
+  instance_.reset();
+  record_.state = State::dead;
+  record_.cause_of_death = postmortem.cause;
+  record_.last_console_lines = std::move(postmortem.console);
+  note_change();
+  // If this is not noted, the next daemon finds it dead for itself.
+  co_await attempt(commit(record_));
+}
+
+}  // namespace airlock::sandbox

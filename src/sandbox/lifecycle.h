@@ -1,0 +1,116 @@
+// The states of one sandbox. Its changes run in order, and one that has begun is not cancelled.
+//
+// Each change builds what it needs in a new subfolder, and takes effect by one write to the catalog, which
+// names that subfolder. Until then a new guest has no network, and nothing old is removed. So after a crash
+// at any point the record is right, and recover() has only to clear away what it does not name.
+#pragma once
+
+#include "sandbox/instance.h"
+#include "sandbox/lifetime.h"
+
+namespace airlock::sandbox {
+
+class Lifecycle {
+ public:
+  using Edit = std::function<void(store::SandboxRecord&)>;
+
+  // Leave to call the guest. A pause or a capture first waits a while for those who are still arriving, so
+  // that it does not come between a call and its first reply.
+  struct Visit {
+    std::shared_ptr<Instance> instance;
+    Tally::Entry arriving;
+  };
+
+  Lifecycle(Host& host, store::SandboxRecord record);
+
+  const store::SandboxRecord& record() const { return record_; }
+  Path audit_file() const { return folder_ / "audit.jsonl"; }
+  bool is_removed() const { return removed_; }
+  // It rises with every change to the record.
+  uint64_t revision() const { return revision_; }
+  Task<> wait_for_change(uint64_t revision);
+
+  // If it throws, nothing is left.
+  Task<> create(Origin origin, std::optional<store::RequestRecord> request);
+  // Finds the guest that an earlier daemon left, and clears away what that daemon left half done.
+  Task<> recover();
+  // Returns once the changes that have begun are done. Throws if the sandbox is then gone.
+  Task<> wait_for_turn();
+
+  Task<> pause();
+  Task<> suspend();
+  Task<> resume();
+  Task<> boot_from_disk();
+  Task<> roll_back(Origin origin, Edit edit);
+  Task<> update(Edit edit);
+  // Does nothing to one that has been removed already, or if `is_wanted` says so once it is this change's
+  // turn.
+  Task<> remove(std::function<bool()> is_wanted = {});
+  // Suspends or removes it, if its lifetime still says so once it is this change's turn.
+  Task<> expire(std::function<std::optional<Due>()> due);
+
+  struct Capture {
+    store::SandboxRecord sandbox;  // As it was at that moment.
+    bool sealed = false;
+  };
+  // Fills an empty folder. The sandbox stays in its state.
+  Task<Capture> capture(Path into);
+  Task<> refresh_gateway();
+
+  // Wakes it if need be.
+  Task<Visit> visit();
+  // Null unless it has a guest. This wakes nothing.
+  std::shared_ptr<Instance> instance() const { return instance_; }
+
+  // Keeps the guest in line with the record, and notices each death, until the sandbox is removed.
+  Task<> watch();
+
+ private:
+  Task<> in_turn(Task<> change);
+  Task<> commit(store::SandboxRecord next);
+  Task<> commit_state(store::SandboxState state);
+  void note_change();
+  [[noreturn]] void refuse(std::string_view action) const;
+
+  Task<> run_create(const Origin& origin, const std::optional<store::RequestRecord>& request);
+  Task<> run_recover();
+  Task<> run_pause();
+  Task<> run_suspend();
+  Task<> run_resume();
+  Task<> run_boot_from_disk();
+  Task<> run_roll_back(const Origin& origin, const Edit& edit);
+  Task<> run_update(const Edit& edit);
+  Task<> run_expire(const std::function<std::optional<Due>()>& due);
+  Task<> run_capture(const Path& into, Capture& result);
+  Task<> run_remove();
+
+  Task<> launch(Origin origin, store::SandboxRecord next);
+  Task<> start_and_commit(const Origin& origin, store::SandboxRecord next,
+                          std::unique_ptr<Instance>& instance);
+  Task<> write_out();
+  Task<> or_settle(Task<> change);
+  bool is_settled() const;
+  Task<> settle();
+  Task<> settle_in_background();
+  Task<> let_calls_arrive();
+  Task<> configure_gateway();
+  Task<> mark_dead(std::shared_ptr<Instance> instance);
+  Task<> tear_down();
+  Task<> clear_litter();
+  Task<> cut_short();
+
+  Host& host_;
+  store::SandboxRecord record_;
+  Path folder_;
+  std::shared_ptr<Instance> instance_;  // Calls in flight share it, and may outlive its guest.
+  AsyncMutex turn_;
+  Tally arriving_;
+  uint64_t revision_ = 0;
+  Condition changed_;
+  bool gateway_is_stale_ = false;
+  bool has_capture_litter_ = false;
+  Event cut_short_;
+  bool removed_ = false;
+};
+
+}  // namespace airlock::sandbox

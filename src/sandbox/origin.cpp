@@ -1,0 +1,128 @@
+#include "sandbox/origin.h"
+
+#include "base/arch.h"
+#include "sandbox/kernels.h"
+#include "sandbox/trial.h"
+
+namespace airlock::sandbox {
+namespace {
+
+std::string require_kernel(Host& host) {
+  auto kernel = current_kernel(host.catalog);
+  if (!kernel) fail(Code::template_not_found, "there is no guest kernel yet: run airlock setup");
+  return std::move(*kernel);
+}
+
+[[noreturn]] void incompatible(std::string_view reason) {
+  fail(Code::snapshot_incompatible, "the snapshot's memory cannot run here: {}", reason);
+}
+
+const vm::Engine& engine_for(Host& host, const store::Maker& maker, const vm::Engine& chosen, bool trusted) {
+  if (maker.architecture != arch::kName)
+    incompatible("it is for the architecture " + quote(maker.architecture));
+  const vm::Engine* engine = nullptr;
+  try {
+    // A stranger's state must not choose a VMM that the operator has replaced or ruled out.
+    if (!trusted && maker.engine != chosen.name())
+      fail(Code::wrong_state, "it was saved by {}, and this daemon runs imports only with {}",
+           quote(maker.engine), chosen.name());
+    engine = trusted ? &host.engines.nearest_to(maker.engine, maker.engine_version) : &chosen;
+  } catch (const Error& error) {
+    incompatible(error.what());
+  }
+  if (engine->uses_kvm() && !chosen.uses_kvm())
+    incompatible(fmt::format("it was saved by {}, and this daemon does not use KVM", maker.engine));
+  if (!engine->uses_kvm() && host.engines.options().require_kvm)
+    incompatible("it was saved on an emulated CPU, which --require-kvm rules out");
+  if (!engine->may_load(maker.engine_version)) {
+    incompatible(fmt::format("it was saved by {} {}, and this host has {}", maker.engine,
+                             quote(maker.engine_version), quote(engine->version())));
+  }
+  // It would load, and the guest would crash at the first instruction that this CPU lacks.
+  if (engine->uses_kvm() && maker.cpu != host_cpu())
+    incompatible(
+        fmt::format("it was saved on the CPU {}, and this host has {}", quote(maker.cpu), quote(host_cpu())));
+  return *engine;
+}
+
+}  // namespace
+
+store::Maker Origin::maker() const {
+  return {std::string(arch::kName), engine->name(), engine->version(), host_cpu(), kernel, {image}, size.cpus,
+          size.memory_mib,          size.disk_mib};
+}
+
+Origin Origin::restoring(Path snapshot) const {
+  Origin next = *this;
+  next.how = store::StartedBy::restore;
+  next.folder = std::move(snapshot);
+  return next;
+}
+
+std::vector<std::string> own_files() { return {vm::file::kDisk, vm::file::kMemory, vm::file::kState}; }
+
+vm::Size size_of(const store::Maker& maker) { return {maker.cpus, maker.memory_mib, maker.disk_mib}; }
+
+store::Maker maker_of(const store::SandboxRecord& sandbox) {
+  return {std::string(arch::kName), sandbox.engine, sandbox.engine_version, host_cpu(),      sandbox.kernel,
+          {sandbox.image},          sandbox.cpus,   sandbox.memory_mib,     sandbox.disk_mib};
+}
+
+store::TemplateRecord find_template(Host& host, const std::string& project, const std::string& name) {
+  auto found = host.catalog.find_template(project, name);
+  if (found) return std::move(*found);
+  if (name == store::kBaseTemplate)
+    fail(Code::template_not_found, "there is no template 'base' yet: run airlock setup");
+  fail(Code::template_not_found, "there is no template or snapshot {}", quote(name));
+}
+
+Task<EngineChoice> choose_engine(Host& host) {
+  if (const auto& choice = host.engines.choice()) co_return *choice;
+  Origin origin = co_await offload([&] {
+    return Origin{.size = kTrialSize,
+                  .image = find_template(host, store::kDefaultProject, store::kBaseTemplate).image,
+                  .kernel = require_kernel(host)};
+  });
+  co_return co_await host.engines.choose(origin.kernel, [&](const vm::Engine& engine) {
+    origin.engine = &engine;
+    return try_engine(host, origin);
+  });
+}
+
+Task<Origin> boot_of(Host& host, std::string image, vm::Size size, std::optional<Path> disk_folder) {
+  Origin origin{.folder = disk_folder, .size = size, .image = image};
+  origin.kernel = co_await offload([&] {
+    // A disk that exists is not refused for what it might grow to.
+    Capacity::measure(host.layout)
+        .require_room_for({size.cpus, size.memory_mib, disk_folder ? kDefaultSize.disk_mib : size.disk_mib});
+    return require_kernel(host);
+  });
+  const EngineChoice choice = co_await choose_engine(host);
+  origin.engine = choice.engine;
+  origin.fallback_reason = choice.passed_over;
+  co_return origin;
+}
+
+Task<Origin> restore_of(Host& host, store::Maker maker, Path folder, bool trusted) {
+  if (maker.layers.size() != 1) incompatible("its image has more layers than this Airlock can mount");
+  Origin origin = co_await boot_of(host, maker.layers[0], size_of(maker), folder);
+  const vm::Engine& chosen = *origin.engine;
+  origin.how = store::StartedBy::restore;
+  origin.kernel = maker.kernel;
+  origin.engine = co_await offload([&] { return &engine_for(host, maker, chosen, trusted); });
+  if (origin.engine->name() != chosen.name())
+    origin.fallback_reason = "its snapshot was saved by " + maker.engine;
+  if (origin.engine->version() != maker.engine_version) {
+    origin.doubt = fmt::format("it was saved by {} {}, and this host has {}", maker.engine,
+                               quote(maker.engine_version), quote(origin.engine->version()));
+  }
+  co_return origin;
+}
+
+Task<Origin> restore_of_sealed(Host& host, Path folder, bool trusted) {
+  const auto manifest =
+      co_await offload([&] { return store::verify_snapshot(folder, store::Scrutiny::quick); });
+  co_return co_await restore_of(host, manifest.maker, folder, trusted);
+}
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,37 @@
+#include "sandbox/previews.h"
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/random.h"
+
+namespace airlock::sandbox {
+
+const store::Preview* find_preview(const store::SandboxRecord& sandbox, uint16_t port) {
+  const auto found = std::ranges::find(sandbox.previews, port, &store::Preview::port);
+  return found != sandbox.previews.end() ? &*found : nullptr;
+}
+
+void open_preview(store::SandboxRecord& sandbox, uint16_t port, std::optional<bool> is_public) {
+  auto& previews = sandbox.previews;
+  if (find_preview(sandbox, port) == nullptr) previews.push_back({.port = port, .key = random_text(52)});
+  if (previews.size() > 256) fail(Code::invalid_request, "a sandbox can have at most 256 open ports");
+  if (is_public) std::ranges::find(previews, port, &store::Preview::port)->public_ = *is_public;
+}
+
+void close_preview(store::SandboxRecord& sandbox, uint16_t port) {
+  if (std::erase_if(sandbox.previews, [&](const auto& preview) { return preview.port == port; }) == 0)
+    fail(Code::port_not_found, "port {} of sandbox {} has no preview URL", port, sandbox.id);
+}
+
+std::string make_preview_token(const store::Preview& preview, int64_t expires_at) {
+  const std::string expiry = std::to_string(expires_at);
+  return expiry + "." + hmac_sha256(preview.key, expiry).substr(0, 32);
+}
+
+std::optional<int64_t> preview_token_expiry(const store::Preview& preview, std::string_view token) {
+  const auto expiry = parse_integer<int64_t>(cut(token, '.').before);
+  return expiry && digests_match(token, make_preview_token(preview, *expiry)) ? expiry : std::nullopt;
+}
+
+}  // namespace airlock::sandbox

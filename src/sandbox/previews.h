@@ -1,0 +1,21 @@
+// The ports of a sandbox that have a preview URL, and the tokens that open the private ones. There is no I/O
+// here.
+#pragma once
+
+#include "store/records.h"
+
+namespace airlock::sandbox {
+
+// Null if that port has none.
+const store::Preview* find_preview(const store::SandboxRecord& sandbox, uint16_t port);
+// One that is open already keeps its tokens, and whether it is public unless that is given.
+void open_preview(store::SandboxRecord& sandbox, uint16_t port, std::optional<bool> is_public);
+// Its tokens never work again. Throws port_not_found.
+void close_preview(store::SandboxRecord& sandbox, uint16_t port);
+
+// It is safe in a URL, a header and a cookie.
+std::string make_preview_token(const store::Preview& preview, int64_t expires_at);
+// When it expires, if it is a token for this preview.
+std::optional<int64_t> preview_token_expiry(const store::Preview& preview, std::string_view token);
+
+}  // namespace airlock::sandbox
