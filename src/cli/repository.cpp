@@ -89,7 +89,7 @@ void run_script(const client::Client& client, const std::string& sandbox, const 
     if (type != "stdout" && type != "stderr") continue;
     const std::string bytes = from_base64(event->at("base64").as_string()).value();
     if (type == "stdout") output(bytes);
-    if (type == "stderr") complaints = (complaints + bytes).substr(0, 2000);
+    if (type == "stderr") complaints.append(bytes, 0, 2000 - complaints.size());
   }
   fail(Code::file_error, "git failed in the sandbox: {}", trim(complaints));
 }

@@ -93,8 +93,8 @@ void add_descendants(const Children& children, const std::string& parent, const 
   for (auto child = first; child != last; ++child) {
     const bool youngest = std::next(child) == last;
     const std::string id = text_of(child->second, "id");
-    const std::string branch = youngest ? "└─ " : "├─ ";
-    rows.emplace_back(child->second).as_object()["id"] = parent.empty() ? id : margin + branch + id;
+    const std::string branch = margin + (youngest ? "└─ " : "├─ ");
+    rows.emplace_back(child->second).as_object()["id"] = parent.empty() ? id : branch + id;
     add_descendants(children, id, parent.empty() ? "" : margin + (youngest ? "   " : "│  "), rows);
   }
 }

@@ -200,6 +200,7 @@ Task<> Service::fork_from(Path folder, Sandbox& parent, const std::vector<Traits
   const Origin origin = co_await (taken.sealed ? restore_of_sealed(host_, folder, true)
                                                : restore_of(host_, maker_of(taken.sandbox), folder, true));
   std::vector<store::SandboxRecord> records;
+  records.reserve(children.size());
   for (const auto& traits : children)
     records.push_back(co_await with_traits(child_of(taken.sandbox), traits));
   TaskGroup starts(co_await this_executor);
