@@ -22,6 +22,9 @@ inline constexpr std::string_view kFirecrackerSha256 =
 inline constexpr std::string_view kQemuProgram = "qemu-system-x86_64";
 // QEMU's default firmware can leave the ACPI tables corrupt when there is an initramfs, hence qboot.
 inline constexpr std::string_view kQemuMachine = "microvm,x-option-roms=off";
+// By default the IOAPICs are QEMU's own. KVM then hands it the end of an interrupt later, and a capture
+// between the two can leave that line dead after a restore.
+inline constexpr std::string_view kQemuKvmMachineOptions = ",kernel-irqchip=on,ioapic2=off";
 inline constexpr std::string_view kQemuFirmware = "qboot.rom";
 // Without `arat` an idle guest ticks at 250 Hz.
 inline constexpr std::string_view kQemuEmulatedCpu = "Nehalem,+arat,-spec-ctrl";

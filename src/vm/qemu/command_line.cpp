@@ -21,7 +21,8 @@ wire::StartVmm common_command(const Setup& setup, Size size) {
   add(command, {"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"});
   add(command, {"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"});
   add(command, {"-chardev", "socket,id=qmp,fd=3,server=on,wait=off", "-mon", "qmp,mode=control"});
-  add(command, {"-machine", fmt::format("{},memory-backend=ram,suppress-vmdesc=on", arch::kQemuMachine)});
+  add(command, {"-machine", fmt::format("{}{},memory-backend=ram,suppress-vmdesc=on", arch::kQemuMachine,
+                                        setup.kvm ? arch::kQemuKvmMachineOptions : "")});
   add(command, {"-L", qemu.firmware.parent_path(), "-bios", qemu.firmware});
   add(command, {"-accel", setup.kvm ? "kvm" : "tcg,tb-size=256", "-cpu", cpu});
   add(command, {"-smp", std::to_string(size.cpus), "-m", fmt::format("{}M", size.memory_mib)});
