@@ -6,7 +6,6 @@ import os
 import shutil
 import socketserver
 import subprocess
-import sysconfig
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler
@@ -36,7 +35,7 @@ def test_a_python_project_is_tested_and_its_result_copied_out(airlock, tmp_path)
 
 
 def test_a_large_real_tree_makes_the_round_trip(airlock, box, tmp_path):
-    source = Path(sysconfig.get_path("purelib")) / "_pytest"
+    source = Path(pytest.__file__).parents[1] / "_pytest"
     airlock("cp", source, f"{box.id}:/srv/tree")
     airlock("cp", f"{box.id}:/srv/tree", tmp_path / "back")
     assert subprocess.run(["diff", "-r", source, tmp_path / "back"]).returncode == 0
