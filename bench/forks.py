@@ -105,7 +105,7 @@ def measure_pause(airlock: Airlock, rounds: int) -> dict[str, Any]:
         "baseline": Parent(airlock, "512M", "1G", 10),
         "4G_of_ram": Parent(airlock, "4G", "1G", 10),
         "8G_disk_with_1G_of_files": Parent(airlock, "512M", "8G", 10, files=True),
-        "300M_dirty": Parent(airlock, "512M", "1G", 300),
+        "200M_dirty": Parent(airlock, "512M", "1G", 200),
     }
     for _ in range(rounds):
         for parent in parents.values():
