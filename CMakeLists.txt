@@ -6,12 +6,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
                       "Build with Clang: cmake --preset default")
 endif()
 
-option(AIRLOCK_SANITIZE "Build with ASan and UBSan" OFF)
+option(AIRLOCK_SANITIZE "Build with ASan and UBSan, and with coverage for libFuzzer" OFF)
 
 include(cmake/Targets.cmake)
 
 foreach(folder base policy wire guest jail gateway shim vm store sandbox image daemon client cli)
   add_subdirectory(src/${folder})
 endforeach()
+add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 add_subdirectory(tests/programs EXCLUDE_FROM_ALL)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

@@ -22,7 +22,8 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(Code, uint8_t, internal, invalid_request, unauthor
                               program_not_executable, user_not_found, file_not_found, file_error, name_taken,
                               wrong_state, too_large, insufficient_resources, disk_full, unreachable,
                               bad_peer, timeout, snapshot_not_found, snapshot_damaged, snapshot_incompatible,
-                              port_not_found, port_closed, idempotency_conflict)
+                              port_not_found, port_closed, idempotency_conflict, policy_not_found,
+                              approval_not_found)
 
 class Error : public std::runtime_error {
  public:

@@ -65,8 +65,8 @@ Task<> Connection::write_body(std::string_view bytes) {
   }
 }
 
-Task<> Connection::end_body() {
-  if (chunking_) co_await stream_.write(kLastChunk);
+Task<> Connection::end_body(Headers trailers) {
+  if (chunking_) co_await stream_.write(encode_last_chunk(trailers));
 }
 
 Task<> Connection::invite_body(const Head& request) {
@@ -75,20 +75,20 @@ Task<> Connection::invite_body(const Head& request) {
   }
 }
 
-Task<> Connection::pass_to(Connection& other, uint64_t& count) {
-  while (has_unread_input() || co_await fill(65536)) {
-    const std::string_view bytes = input_.data();
-    input_.consume(bytes.size());
-    count += bytes.size();
+Task<std::string_view> Connection::read_raw() {
+  if (!has_unread_input()) co_await fill(65536);
+  const std::string_view bytes = input_.data();
+  input_.consume(bytes.size());
+  co_return bytes;
+}
+
+Task<> Connection::pass_to(Connection& other) {
+  for (auto bytes = co_await read_raw(); !bytes.empty(); bytes = co_await read_raw())
     co_await other.stream_.write(bytes);
-  }
   co_await other.stream_.finish();
 }
 
-Task<> splice(Connection& a, Connection& b) {
-  uint64_t count = 0;
-  co_await both(a.pass_to(b, count), b.pass_to(a, count));
-}
+Task<> splice(Connection& a, Connection& b) { return both(a.pass_to(b), b.pass_to(a)); }
 
 Framing relayed_framing(const Head& request, const Head& reply) {
   if (reply.framing.kind != Framing::chunked && reply.framing.kind != Framing::until_close)

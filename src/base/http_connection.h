@@ -23,17 +23,22 @@ class Connection {
   // Throws too_large past `limit`.
   Task<std::string> read_whole_body(size_t limit);
   bool body_was_read() const { return parser_ && parser_->done(); }
+  // The caller decides what becomes of them: whoever judged the head never saw them.
+  const Headers& trailers() const { return parser_.value().trailers(); }
   bool has_unread_input() const { return !input_.data().empty(); }
 
   // Sends the head, together with the body's start if there is one.
   Task<> write_head(const Head& head, std::string_view body = {});
   Task<> write_body(std::string_view bytes);
-  Task<> end_body();
+  // Only chunks can be followed by trailers, so otherwise they are dropped.
+  Task<> end_body(Headers trailers = {});
   // Tells a client that sent `Expect: 100-continue` to go on.
   Task<> invite_body(const Head& request);
 
-  // After an upgrade: passes bytes on as they are, until this side has finished. `count` rises as they go.
-  Task<> pass_to(Connection& other, uint64_t& count);
+  // After an upgrade: the next bytes as they are. Empty once the peer has finished.
+  Task<std::string_view> read_raw();
+  // Passes those on, until this side has finished.
+  Task<> pass_to(Connection& other);
 
  private:
   Task<bool> fill(size_t count);

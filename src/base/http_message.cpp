@@ -27,6 +27,14 @@ std::vector<std::string> connection_options(const Headers& headers) {
   return options;
 }
 
+void append_field(std::string& text, const Header& header) {
+  // The value is left out of the message: it may be a secret.
+  if (!is_token(header.name) || !fits_on_a_line(header.value)) {
+    fail(Code::invalid_request, "header {} has characters that HTTP does not allow", quote(header.name));
+  }
+  text.append(header.name).append(": ").append(header.value).append("\r\n");
+}
+
 std::string first_line(const Head& head) {
   if (head.status == 0) {
     if (!is_token(head.method) || has_control(head.target) || head.target.find(' ') != std::string::npos) {
@@ -67,8 +75,8 @@ void Headers::remove_hop_headers() {
 }
 
 bool upgrades_to(const Head& head, std::string_view protocol) {
-  const bool has_body = head.framing.kind == Framing::chunked || head.framing.length > 0;
-  return !has_body && !head.http_1_0 && std::ranges::count(connection_options(head.headers), "upgrade") > 0 &&
+  return !head.framing.has_body() && !head.http_1_0 &&
+         std::ranges::count(connection_options(head.headers), "upgrade") > 0 &&
          equal_ignoring_case(head.headers.get("Upgrade").value_or(""), protocol);
 }
 
@@ -79,11 +87,7 @@ std::string serialize(const Head& head) {
   for (const auto& header : head.headers) {
     if (named("Transfer-Encoding")(header) || named("Connection")(header)) continue;
     if (named("Content-Length")(header) && head.framing.kind != Framing::none) continue;
-    // The value is left out of the message: it may be a secret.
-    if (!is_token(header.name) || !fits_on_a_line(header.value)) {
-      fail(Code::invalid_request, "header {} has characters that HTTP does not allow", quote(header.name));
-    }
-    text.append(header.name).append(": ").append(header.value).append("\r\n");
+    append_field(text, header);
   }
   if (head.framing.kind == Framing::sized) text += fmt::format("Content-Length: {}\r\n", head.framing.length);
   if (head.framing.kind == Framing::chunked) text += "Transfer-Encoding: chunked\r\n";
@@ -92,6 +96,12 @@ std::string serialize(const Head& head) {
   } else if (!head.keep_alive) {
     text += "Connection: close\r\n";
   }
+  return text + "\r\n";
+}
+
+std::string encode_last_chunk(const Headers& trailers) {
+  std::string text = "0\r\n";
+  for (const auto& trailer : trailers) append_field(text, trailer);
   return text + "\r\n";
 }
 

@@ -26,6 +26,7 @@ class Headers {
   void remove(std::string_view name);
   std::optional<std::string_view> get(std::string_view name) const;
   size_t count(std::string_view name) const;
+  size_t size() const { return headers_.size(); }
   // Removes those that are meant only for the next hop.
   void remove_hop_headers();
 
@@ -43,6 +44,8 @@ struct Framing {
   enum Kind : uint8_t { none, sized, chunked, until_close };
   Kind kind = none;
   uint64_t length = 0;
+
+  bool has_body() const { return kind == sized ? length > 0 : kind != none; }
 };
 
 // A request has a method and a target; a response has a status and a reason.
@@ -72,6 +75,7 @@ bool is_token(std::string_view text);
 // keeps its Content-Length, as the reply to HEAD must. Throws if any text could break out of its line.
 std::string serialize(const Head& head);
 std::string encode_chunk(std::string_view bytes);
+std::string encode_last_chunk(const Headers& trailers);
 inline constexpr std::string_view kLastChunk = "0\r\n\r\n";
 
 }  // namespace airlock::http

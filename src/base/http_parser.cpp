@@ -20,11 +20,10 @@ class Parser::Engine {
   bool has_head = false;
   std::string_view piece;
   std::string chunk_extension;
+  Headers trailers;
 };
 
 namespace {
-
-constexpr size_t kMaxFields = 256;
 
 [[noreturn]] void head_too_large() {
   fail(Code::too_large, "the HTTP headers are longer than {} bytes or {} fields", kMaxHeadBytes, kMaxFields);
@@ -70,8 +69,7 @@ class BeastEngine final : public Parser::Engine, beast::http::basic_parser<IsReq
 
   void on_field_impl(beast::http::field, Text name, Text value, error_code& error) override {
     if (++fields_ > kMaxFields) error = beast::http::error::header_limit;
-    // Trailers arrive here too. They are dropped, since whoever judged the head never saw them.
-    if (!has_head) head.headers.add(name, value);
+    (has_head ? trailers : head.headers).add(name, value);
   }
 
   void on_header_impl(error_code&) override {
@@ -145,6 +143,8 @@ Parser& Parser::operator=(Parser&&) noexcept = default;
 Parser::~Parser() = default;
 
 bool Parser::done() const { return engine_->done(); }
+
+const Headers& Parser::trailers() const { return engine_->trailers; }
 
 const std::string& Parser::chunk_extension() const { return engine_->chunk_extension; }
 

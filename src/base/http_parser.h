@@ -11,6 +11,7 @@
 namespace airlock::http {
 
 inline constexpr size_t kMaxHeadBytes = 65536;
+inline constexpr size_t kMaxFields = 256;
 
 // Faults of the peer are thrown as invalid_request or too_large.
 class Parser {
@@ -30,6 +31,8 @@ class Parser {
   void end_of_input();
 
   bool done() const;
+  // Complete once the body is.
+  const Headers& trailers() const;
   // What follows the size of the latest chunk, with its ';'.
   const std::string& chunk_extension() const;
 

@@ -22,12 +22,13 @@ std::string to_text(const json::value& value) { return json::serialize(value); }
 namespace json_detail {
 
 void wrong_type(const std::string& where, std::string_view expected) {
-  fail(Code::invalid_request, "{} must be {}", where.empty() ? "the JSON value" : "field " + quote(where),
-       expected);
+  throw FieldError(where, fmt::format("{} must be {}",
+                                      where.empty() ? "the JSON value" : "field " + quote(where), expected));
 }
 
 void unknown_field(const std::string& where, const std::vector<std::string>& known) {
-  fail(Code::invalid_request, "unknown field {}; the fields here are: {}", quote(where), join(known, ", "));
+  throw FieldError(where,
+                   fmt::format("unknown field {}; the fields here are: {}", quote(where), join(known, ", ")));
 }
 
 std::string member_path(const std::string& parent, std::string_view name) {

@@ -27,6 +27,14 @@ std::string to_text(const json::value& value);
 // Users' input refuses unknown fields. Our programs ignore them, so that old and new versions can talk.
 enum class UnknownFields : uint8_t { refuse, ignore };
 
+// A mistake in one field, for callers that can turn its place, such as "a.b[2]", into a line.
+class FieldError : public Error {
+ public:
+  FieldError(std::string field, const std::string& message)
+      : Error(Code::invalid_request, message), where(std::move(field)) {}
+  std::string where;
+};
+
 template <class Enum>
 std::string_view name_of(Enum value) {
   return boost::describe::enum_to_string(value, "unknown");
@@ -91,7 +99,7 @@ json::value to_json(const T& value) {
   }
 }
 
-// Throws invalid_request, naming the field at fault.
+// Throws a FieldError.
 template <class T>
 T from_json(const json::value& value, UnknownFields unknown, const std::string& where = {}) {
   using namespace json_detail;
@@ -120,7 +128,11 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
   } else if constexpr (std::same_as<T, std::string>) {
     return std::string(string_at(value, where));
   } else if constexpr (Textual<T>) {
-    return T::parse(string_at(value, where));
+    try {
+      return T::parse(string_at(value, where));
+    } catch (const Error& error) {
+      throw FieldError(where, error.what());
+    }
   } else if constexpr (Optional<T>) {
     if (value.is_null()) return std::nullopt;
     return from_json<typename T::value_type>(value, unknown, where);

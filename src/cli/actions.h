@@ -28,7 +28,10 @@ struct TraitOptions {
   OptionalString activity;
   OptionalString ttl;
   OptionalString on_deadline;
+  OptionalString policy;
   Strings allow;
+  Strings ask;
+  Strings deny;
   Strings secrets;
   bool no_network = false;
 };
@@ -78,6 +81,11 @@ struct SecretOptions {
   Strings rules;
   Strings headers;
   Strings query;
+  OptionalString inject;
+  bool allow_other_credentials = false;
+  OptionalString file;
+  OptionalString command;
+  OptionalString expires;
 };
 
 // sandboxes.cpp
@@ -87,7 +95,23 @@ void list_sandboxes(const ListOptions& format, const Strings& labels, const Opti
 void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels);
 void inspect(const std::string& sandbox);
 int remove_sandboxes(const Strings& sandboxes);
+
+// audit.cpp
+// With no sandbox, the project's own log.
 void audit(const std::string& sandbox, const ListOptions& format, bool follow);
+
+// policy.cpp
+void show_policy(const std::string& name, bool named, bool json);
+void set_policy(const std::string& sandbox, const TraitOptions& options, bool add);
+void explain_policy(const std::string& sandbox, const Strings& method_and_url, bool json);
+void suggest_policy(const std::string& sandbox, bool json);
+void check_policy(const std::string& file);
+void save_policy(const std::string& name, const TraitOptions& options);
+void list_policies(const ListOptions& format);
+int remove_policies(const Strings& names);
+void list_approvals(const std::string& sandbox, const ListOptions& format, bool follow);
+int approve(const Strings& requests, bool always, const OptionalString& rule);
+int deny(const Strings& requests);
 
 // lifecycle.cpp
 // `action` is pause, suspend or resume.

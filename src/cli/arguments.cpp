@@ -40,6 +40,8 @@ class CommandLine {
     add_snapshot_commands();
     add_process_commands();
     add_bridge_commands();
+    add_policy_commands();
+    add_approval_commands();
     add_secret_commands();
     add_host_commands();
   }
@@ -120,8 +122,13 @@ class CommandLine {
     return command;
   }
 
-  CLI::App& with_policy(CLI::App& command) {
-    add_repeated(command, "--allow", "RULE", traits_.allow, "Allow [METHODS ]HOST[:PORT][/PATH]");
+  CLI::App& with_policy(CLI::App& command, bool file_argument = false) {
+    add_single(command, file_argument ? "POLICY,--policy" : "--policy", "FILE|NAME", traits_.policy,
+               "A policy file, or a saved policy");
+    add_repeated(command, "--allow", "RULE", traits_.allow,
+                 "Allow [METHODS ]HOST[:PORT][/PATH], tcp://HOST:PORT, a CIDR, @apt, @pip or @npm");
+    add_repeated(command, "--ask", "RULE", traits_.ask, "Hold what matches until someone approves it");
+    add_repeated(command, "--deny", "RULE", traits_.deny, "Refuse what matches, whatever else allows it");
     add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", traits_.secrets, "Let it use a stored secret");
     return command;
   }
@@ -185,9 +192,11 @@ class CommandLine {
     add(app_, "rm", "Remove sandboxes", [this] { return remove_sandboxes(names_); })
         .add_option("SANDBOX", names_, "Ids or names")
         ->required();
-    with_format(with_sandbox(add(app_, "audit", "Show what a sandbox asked of the network", [this] {
-      audit(sandbox_, format_, follow_);
-    }))).add_flag("-f,--follow", follow_, "Go on until the sandbox ends");
+    auto& audit = with_format(add(app_, "audit", "Show a sandbox's traffic, commands and changes of policy",
+                                  [this] { cli::audit(sandbox_, format_, follow_); }));
+    audit.add_option("SANDBOX", sandbox_,
+                     "Its id or name, also once it is removed. With none, the project's log");
+    audit.add_flag("-f,--follow", follow_, "Go on until the sandbox ends");
 
     auto& cp = add(app_, "cp", "Copy a file or folder into or out of a sandbox",
                    [this] { copy(name_, destination_, exec_.user); });
@@ -291,6 +300,53 @@ class CommandLine {
     add_single(kill, "-s,--signal", "SIGNAL", value_, "Which signal (KILL)");
   }
 
+  void add_policy_commands() {
+    CLI::App& policy =
+        *app_.add_subcommand("policy", "Show and change what sandboxes may reach")->require_subcommand(1);
+    auto& show = with_sandbox(add(policy, "show", "Print a sandbox's policy, as a policy file",
+                                  [this] { show_policy(sandbox_, named_, format_.json); }));
+    show.add_flag("--saved", named_, "Take the name for that of a saved policy");
+    auto& set = with_policy(
+        with_sandbox(add(policy, "set", "Replace a sandbox's policy, also for its open connections",
+                         [this] { set_policy(sandbox_, traits_, add_); })),
+        true);
+    set.add_flag("--add", add_, "Add to the policy that it has");
+    auto& explain =
+        with_sandbox(add(policy, "explain", "Say what would become of a request, without sending it",
+                         [this] { explain_policy(sandbox_, names_, format_.json); }));
+    explain.add_option("REQUEST", names_, "[METHOD] URL")->required()->expected(1, 2);
+    auto& suggest = with_sandbox(add(policy, "suggest", "Make a tight policy file from a sandbox's traffic",
+                                     [this] { suggest_policy(sandbox_, format_.json); }));
+    for (CLI::App* command : {&show, &explain, &suggest})
+      command->add_flag("--json", format_.json, "Print JSON");
+
+    add(policy, "check", "Read a policy file, and print what it means", [this] { check_policy(name_); })
+        .add_option("FILE", name_, "TOML or JSON; - is standard input")
+        ->required();
+    auto& save = add(policy, "save", "Store a policy under a name", [this] { save_policy(name_, traits_); });
+    save.add_option("NAME", name_, "For --policy NAME")->required();
+    for (CLI::App* command : {&set, &with_policy(save, true)})
+      command->add_flag("--no-network", traits_.no_network, "With no other option, allow nothing");
+    with_format(add(policy, "ls", "List saved policies", [this] { list_policies(format_); }));
+    add(policy, "rm", "Remove saved policies", [this] { return remove_policies(names_); })
+        .add_option("NAME", names_, "Their names")
+        ->required();
+  }
+
+  void add_approval_commands() {
+    auto& approvals = with_format(add(app_, "approvals", "Show the requests that wait for an approval",
+                                      [this] { list_approvals(sandbox_, format_, follow_); }));
+    approvals.add_option("SANDBOX", sandbox_, "Only those of this sandbox");
+    approvals.add_flag("-f,--follow", follow_, "Go on, and show each as it comes");
+    auto& approve = add(app_, "approve", "Let waiting requests out",
+                        [this] { return cli::approve(names_, add_, value_); });
+    approve.add_flag("--always", add_, "Also allow the same method and path from now on");
+    add_single(approve, "--rule", "RULE", value_, "Also allow all that this matches from now on");
+    auto& deny = add(app_, "deny", "Refuse waiting requests", [this] { return cli::deny(names_); });
+    for (CLI::App* command : {&approve, &deny})
+      command->add_option("REQUEST", names_, "Their ids")->required();
+  }
+
   void add_secret_commands() {
     CLI::App& secret = *app_.add_subcommand("secret", "Store keys that sandboxes can use but not read")
                             ->require_subcommand(1);
@@ -301,6 +357,18 @@ class CommandLine {
     set.get_option("--for")->required();
     add_repeated(set, "--header", "NAME", secret_.headers, "Another header that may carry it");
     add_repeated(set, "--query", "NAME", secret_.query, "A query parameter that may carry it");
+    add_single(set, "--inject", "HEADER", secret_.inject,
+               "Add this to requests that lack it, as in 'Authorization: Bearer {}'");
+    set.add_flag("--allow-other-credentials", secret_.allow_other_credentials,
+                 "Let its hosts be sent other keys too");
+    add_single(set, "--from-file", "FILE", secret_.file,
+               "Have the daemon read the value there, and follow changes");
+    add_single(set, "--from-command", "COMMAND", secret_.command,
+               "Have the daemon run this in a shell, for each value");
+    add_single(set, "--expires", "DURATION", secret_.expires,
+               "How long each value from the command is good for");
+    set.get_option("--from-command")->excludes("--from-file")->needs("--expires");
+    set.get_option("--expires")->needs("--from-command");
     with_format(add(secret, "ls", "List secrets, without their values", [this] { list_secrets(format_); }));
     add(secret, "rm", "Remove secrets", [this] { return remove_secrets(names_); })
         .add_option("NAME", names_, "Their names")
@@ -352,6 +420,16 @@ class CommandLine {
                  "Also trust these authorities for origins");
     add_repeated(serve, "--allow-private", "CIDR", serve_.allow_private,
                  "Let allowed names resolve into this range");
+    add_single(serve, "--ceiling", "FILE|none", serve_.ceiling,
+               "A policy file that no sandbox can exceed (the last one given)");
+    add_single(serve, "--proxy", "URL|none", serve_.proxy,
+               "Send all traffic through this HTTP proxy (HTTPS_PROXY)");
+    add_single(serve, "--no-proxy", "LIST", serve_.no_proxy,
+               "Names and ranges to reach without it (NO_PROXY)");
+    serve.add_flag("--proxy-any-host", serve_.proxy_any_host,
+                   "Allow '*' through it, though its addresses are unchecked");
+    add_single(serve, "--audit-retention", "DURATION|forever", serve_.audit_retention,
+               "How long a removed sandbox's audit log is kept (30d)");
     add_single(serve, "--engine", "NAME", serve_.engine,
                "firecracker, qemu-kvm or qemu-emulated (the best that works)");
     serve.add_flag("--require-kvm", serve_.require_kvm, "Refuse to fall back to an emulated CPU");
@@ -377,6 +455,8 @@ class CommandLine {
   uint64_t offset_ = 0;
   bool follow_ = false;
   bool keep_ = false;
+  bool add_ = false;
+  bool named_ = false;
   bool cold_ = false;
   bool tree_ = false;
   uint32_t count_ = 1;

@@ -13,6 +13,12 @@
 namespace airlock::cli {
 namespace {
 
+// Beside our own, the settings of a proxy and of the package managers, which the presets follow.
+constexpr auto kPassedVariables = std::to_array<const char*>(
+    {"PATH", "HOME", "AIRLOCK_ENGINE", "AIRLOCK_TRIAL_TIMEOUT", "HTTPS_PROXY", "https_proxy", "NO_PROXY",
+     "no_proxy", "XDG_CONFIG_HOME", "APT_CONFIG", "PIP_CONFIG_FILE", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL",
+     "PIP_FIND_LINKS", "NPM_CONFIG_REGISTRY", "npm_config_registry", "NPM_CONFIG_USERCONFIG"});
+
 void start_daemon(const Path& home) {
   create_home(home);
   // Of several commands that begin at once, one starts the daemon and the others wait here.
@@ -23,8 +29,9 @@ void start_daemon(const Path& home) {
   const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
   // A bare environment: ours may well hold the very token that is about to be stored.
   std::vector<std::string> env{"AIRLOCK_HOME=" + home.native()};
-  for (const char* name : {"PATH", "AIRLOCK_ENGINE", "AIRLOCK_TRIAL_TIMEOUT"})
-    env.push_back(fmt::format("{}={}", name, environment_variable(name).value_or("")));
+  for (const char* name : kPassedVariables) {
+    if (const auto value = environment_variable(name)) env.push_back(fmt::format("{}={}", name, *value));
+  }
   if (const auto program = environment_variable("AIRLOCK_FIRECRACKER"))
     env.push_back("AIRLOCK_FIRECRACKER=" + fs::absolute(*program).native());
   Process daemon = Process::spawn({.argv = {own_executable(), "serve"},

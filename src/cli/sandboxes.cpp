@@ -115,21 +115,6 @@ json::array as_tree(const json::array& sandboxes) {
   return rows;
 }
 
-std::string audit_line(const json::value& record) {
-  const std::string kind = text_of(record, "kind");
-  std::string what = text_of(record, "host");
-  if (kind == "request" || kind == "connection")
-    what += ":" + text_of(record, "port") + text_of(record, "path");
-  if (kind == "request")
-    what = fmt::format("{} {} {}", text_of(record, "method"), what, text_of(record, "status"));
-  if (kind == "dns") what = text_of(record, "method") + " " + what;
-  for (const auto& secret : record.at("secrets").as_array())
-    what += fmt::format(" +{}", secret.as_string().c_str());
-  if (const std::string reason = text_of(record, "reason"); !reason.empty()) what += " (" + reason + ")";
-  return fmt::format("{}  {:<7}  {:<10}  {}", text_of(record, "time"), text_of(record, "verdict"), kind,
-                     what);
-}
-
 }  // namespace
 
 void create(const CreateOptions& options) {
@@ -181,20 +166,6 @@ int remove_sandboxes(const Strings& sandboxes) {
   const auto client = connect();
   return for_each_reporting(
       sandboxes, [&](const std::string& sandbox) { client.call("DELETE", client::sandbox_path(sandbox)); });
-}
-
-void audit(const std::string& sandbox, const ListOptions& format, bool follow) {
-  const std::string target = client::sandbox_path(sandbox) + "/audit";
-  const auto print = [&](const json::value& record) {
-    print_line(format.json ? to_text(record)
-                           : printable(format.quiet ? text_of(record, "host") : audit_line(record)));
-  };
-  if (follow) {
-    auto records = connect().open("GET", target + "?follow=true");
-    while (const auto record = records.read_line()) print(*record);
-  } else {
-    std::ranges::for_each(connect().list(target), print);
-  }
 }
 
 }  // namespace airlock::cli

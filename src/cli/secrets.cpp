@@ -1,6 +1,7 @@
 // Secrets and API keys.
 #include <unistd.h>
 
+#include "base/units.h"
 #include "cli/connect.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
@@ -35,17 +36,23 @@ int remove_each(std::string_view collection, const Strings& names) {
 }  // namespace
 
 void set_secret(const std::string& name, const SecretOptions& options) {
-  const json::object body{{"value", read_value(name)},
-                          {"rules", to_json(options.rules)},
-                          {"headers", to_json(options.headers)},
-                          {"query", to_json(options.query)}};
+  json::object body{{"rules", to_json(options.rules)},
+                    {"headers", to_json(options.headers)},
+                    {"query", to_json(options.query)},
+                    {"inject", to_json(options.inject)},
+                    {"allow_other_credentials", options.allow_other_credentials}};
+  if (options.file) body["file"] = std::filesystem::absolute(*options.file).native();
+  if (options.command) body["command"] = json::array{"/bin/sh", "-c", *options.command};
+  if (options.expires) body["lifetime_ms"] = parse_duration(*options.expires).count();
+  if (!options.file && !options.command) body["value"] = read_value(name);
   connect().call("PUT", "/v1/secrets/" + percent_encode(name), body);
 }
 
 void list_secrets(const ListOptions& format) {
-  print_list(connect().list("/v1/secrets"), format, {"NAME", "UPDATED", "FOR"},
+  print_list(connect().list("/v1/secrets"), format, {"NAME", "SOURCE", "UPDATED", "EXPIRES", "FOR"},
              [](const json::value& secret) -> Strings {
-               return {text_of(secret, "name"), text_of(secret, "updated_at"),
+               return {text_of(secret, "name"), text_of(secret, "source"), text_of(secret, "updated_at"),
+                       text_of(secret, "expires_at"),
                        join(from_json<Strings>(secret.at("rules"), UnknownFields::ignore), "; ")};
              });
 }

@@ -1,7 +1,10 @@
 #include "cli/traits.h"
 
+#include <unistd.h>
+
+#include "base/files.h"
 #include "base/units.h"
-#include "client/client.h"
+#include "cli/connect.h"
 
 namespace airlock::cli {
 namespace {
@@ -15,7 +18,45 @@ json::object parse_binding(std::string_view text) {
   return binding;
 }
 
+// Only the lists that were given.
+json::object rule_lists(const TraitOptions& options) {
+  json::array secrets;
+  for (const auto& secret : options.secrets) secrets.push_back(parse_binding(secret));
+  json::object lists;
+  for (const auto& [name, list] : json::object{{"allow", to_json(options.allow)},
+                                               {"ask", to_json(options.ask)},
+                                               {"deny", to_json(options.deny)},
+                                               {"secrets", secrets}}) {
+    if (!list.as_array().empty()) lists[name] = list;
+  }
+  return lists;
+}
+
+// By the text alone: a file in a repository that one has just cloned must not stand in for a saved policy.
+json::object base_policy(const std::string& file_or_name) {
+  const std::string extension = to_lower(Path(file_or_name).extension().native());
+  const bool is_file = file_or_name == "-" || file_or_name.find('/') != std::string::npos ||
+                       extension == ".toml" || extension == ".json";
+  return is_file ? read_policy_file(file_or_name) : json::object{{"extends", file_or_name}};
+}
+
 }  // namespace
+
+json::object read_policy_file(const std::string& file) {
+  const std::string text = file == "-" ? read_all(STDIN_FILENO, kMiB) : read_file(file, kMiB);
+  const std::string target =
+      client::with_parameter("/v1/policy-files", "name", file == "-" ? "standard input" : file);
+  return connect().upload("POST", target, [&](const ByteSink& sink) { sink(text); }).as_object();
+}
+
+json::object policy_body(const TraitOptions& options) {
+  json::object body = options.policy ? base_policy(*options.policy) : json::object();
+  for (const auto& [name, list] : rule_lists(options)) {
+    json::array& items = body.emplace(name, json::array()).first->value().as_array();
+    items.insert(items.end(), list.as_array().begin(), list.as_array().end());
+  }
+  return body;
+}
 
 json::object parse_labels(const Strings& labels) {
   json::object parsed;
@@ -41,10 +82,11 @@ json::object traits_body(const TraitOptions& options) {
   json::object body{
       {"name", to_json(options.name)}, {"labels", parse_labels(options.labels)}, {"lifetime", lifetime}};
 
-  json::array secrets;
-  for (const auto& secret : options.secrets) secrets.push_back(parse_binding(secret));
-  if (!secrets.empty() || options.no_network) body["secrets"] = secrets;
-  if (!options.allow.empty() || options.no_network) body["allow"] = to_json(options.allow);
+  if (options.policy || options.no_network) {
+    body["policy"] = policy_body(options);
+  } else {
+    for (const auto& [name, list] : rule_lists(options)) body[name] = list;
+  }
   return body;
 }
 

@@ -24,6 +24,8 @@ int status_of(Code code) {
     case Code::file_not_found:
     case Code::snapshot_not_found:
     case Code::port_not_found:
+    case Code::policy_not_found:
+    case Code::approval_not_found:
       return 404;
     case Code::method_not_allowed:
       return 405;
@@ -92,12 +94,15 @@ Task<std::string_view> Exchange::read_body() {
   co_return co_await link_.http.read_body();
 }
 
-Task<json::value> Exchange::read_json_value() {
+Task<std::string> Exchange::read_whole_body() {
   if (request_.framing.length > kMaxJsonBytes)
     fail(Code::too_large, "the body is longer than {} bytes", kMaxJsonBytes);
   co_await link_.http.invite_body(request_);
-  const std::string body =
-      co_await with_timeout(5min, "the request's body", link_.http.read_whole_body(kMaxJsonBytes));
+  co_return co_await with_timeout(5min, "the request's body", link_.http.read_whole_body(kMaxJsonBytes));
+}
+
+Task<json::value> Exchange::read_json_value() {
+  const std::string body = co_await read_whole_body();
   co_return body.empty() ? json::object() : parse_json(body);
 }
 

@@ -3,14 +3,9 @@
 
 #include "base/http_connection.h"
 #include "base/json.h"
+#include "sandbox/audit.h"
 
 namespace airlock::daemon {
-
-struct Caller {
-  std::string project;
-  // Whoever can open the Unix socket. Only the operator may touch the host itself.
-  bool is_operator = false;
-};
 
 // A client's connection, which can carry many exchanges.
 struct Link {
@@ -31,7 +26,7 @@ class Exchange {
   Link& link() { return link_; }
 
   // Set by the server and the router, before a handler runs.
-  Caller caller;
+  sandbox::Actor caller;
   StringMap path_parameters;
   std::multimap<std::string, std::string> query;
 
@@ -45,6 +40,7 @@ class Exchange {
   Task<Body> read_json() {
     co_return from_json<Body>(co_await read_json_value(), UnknownFields::refuse);
   }
+  Task<std::string> read_whole_body();
   // Empty at the end of the body.
   Task<std::string_view> read_body();
 

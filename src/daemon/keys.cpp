@@ -16,14 +16,14 @@ NewKey create_key(store::Catalog& catalog, const std::string& project,
   return {record, key};
 }
 
-std::string authenticate(store::Catalog& catalog, std::string_view authorization) {
+sandbox::Actor authenticate(store::Catalog& catalog, std::string_view authorization) {
   const auto [scheme, key] = cut(authorization, ' ');
   if (!key || !equal_ignoring_case(scheme, "Bearer")) {
     fail(Code::unauthorized, "send an API key as 'Authorization: Bearer KEY'; airlock key create makes one");
   }
   const auto record = catalog.find_key_by_hash(sha256(trim(*key)));
   if (!record) fail(Code::unauthorized, "this API key is unknown, or has been removed");
-  return record->project;
+  return {record->project, "key:" + record->id};
 }
 
 }  // namespace airlock::daemon

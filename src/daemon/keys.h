@@ -2,6 +2,7 @@
 // calls block.
 #pragma once
 
+#include "sandbox/audit.h"
 #include "store/catalog.h"
 
 namespace airlock::daemon {
@@ -13,7 +14,7 @@ struct NewKey {
 NewKey create_key(store::Catalog& catalog, const std::string& project,
                   const std::optional<std::string>& name);
 
-// Returns the project of the key in an Authorization header, or throws `unauthorized`.
-std::string authenticate(store::Catalog& catalog, std::string_view authorization);
+// Returns who holds the key in an Authorization header, or throws `unauthorized`.
+sandbox::Actor authenticate(store::Catalog& catalog, std::string_view authorization);
 
 }  // namespace airlock::daemon

@@ -14,6 +14,7 @@
 #include "base/home.h"
 #include "base/sockets.h"
 #include "base/units.h"
+#include "daemon/proxy_settings.h"
 #include "daemon/server.h"
 #include "daemon/v1/routes.h"
 #include "store/storage.h"
@@ -36,6 +37,12 @@ sandbox::HostOptions host_options(const ServeOptions& options) {
   for (const auto& server : options.dns)
     result.dns_servers.push_back(parse_endpoint("--dns", server, 53).str());
   for (const auto& range : options.allow_private) result.allow_private.push_back(policy::Cidr::parse(range));
+  result.proxy = choose_proxy(options);
+  if (options.ceiling)
+    result.ceiling_file = options.ceiling == "none" ? "" : fs::absolute(*options.ceiling).native();
+  if (options.audit_retention)
+    result.audit_retention =
+        options.audit_retention == "forever" ? 0ms : parse_duration(*options.audit_retention);
   result.engine = sandbox::EngineOptions::from_environment();
   if (options.engine) result.engine.engine = options.engine;
   result.engine.require_kvm = options.require_kvm;
@@ -61,6 +68,8 @@ Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_sourc
   // try.
   const auto error = co_await attempt(discard_result(sandbox::choose_engine(api.host)));
   if (error && error->code() == Code::wrong_state) throw Error(*error);
+  if (const auto& proxy = api.host.egress.proxy)
+    spdlog::info("traffic goes out through the proxy at {}:{}", proxy->host, proxy->port);
   if (tcp) {
     spdlog::info("listening on http://{}", SocketAddress::local_of(tcp.get()).str());
     server.listen(std::move(tcp), Server::Access::by_key);

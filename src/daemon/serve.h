@@ -16,6 +16,11 @@ struct ServeOptions {
   std::vector<std::string> dns;
   std::vector<std::string> upstream_ca;
   std::vector<std::string> allow_private;
+  std::optional<std::string> ceiling;
+  std::optional<std::string> proxy;
+  std::optional<std::string> no_proxy;
+  bool proxy_any_host = false;
+  std::optional<std::string> audit_retention;
   std::optional<std::string> engine;
   bool require_kvm = false;
   std::optional<std::string> emulated_cpu;

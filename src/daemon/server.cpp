@@ -47,12 +47,12 @@ Task<> Server::serve_requests(Link& link, Access access) {
 
 Task<> Server::handle(Exchange& exchange, Access access) {
   if (access == Access::operator_only) {
-    exchange.caller = {store::kDefaultProject, true};
+    exchange.caller = {store::kDefaultProject, "operator", true};
   } else if (const auto target = previews_ ? previews_->target_of(exchange.request()) : std::nullopt) {
     co_return co_await serve_preview(exchange, service_, *previews_, *target);
   } else {
     const auto header = exchange.request().headers.get("Authorization").value_or("");
-    exchange.caller = {co_await offload([&] { return authenticate(catalog_, header); })};
+    exchange.caller = co_await offload([&] { return authenticate(catalog_, header); });
   }
   co_await dispatch(routes_, exchange);
 }

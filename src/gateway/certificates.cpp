@@ -13,7 +13,9 @@ namespace {
 constexpr size_t kMaxMinted = 512;
 constexpr std::chrono::days kLeafLifetime{30};
 constexpr Duration kReuseLeafFor = 24h;
-constexpr std::array<unsigned char, 9> kProtocols{8, 'h', 't', 't', 'p', '/', '1', '.', '1'};
+constexpr size_t kMaxMintedAMinute = 1000;
+constexpr std::array<unsigned char, 12> kProtocols{2, 'h', '2', 8, 'h', 't', 't', 'p', '/', '1', '.', '1'};
+constexpr auto kOnlyHttp1 = std::span(kProtocols).subspan<3>();
 
 void require(bool succeeded) {
   if (!succeeded) fail(Code::internal, "cannot set up TLS: {}", openssl_error());
@@ -37,6 +39,12 @@ int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* length, c
   const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length, kProtocols.data(),
                                            kProtocols.size(), offered, offered_length);
   return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+int note_name(SSL* tls, int*, void*) {
+  if (const char* name = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name))
+    *static_cast<std::string*>(SSL_get_app_data(tls)) = name;
+  return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 void load_roots(SSL_CTX* context, int file) {
@@ -92,6 +100,11 @@ void Certificates::present(SSL* tls) {
 
   auto found = minted_.find(name);
   if (found == minted_.end() || now_ms() - found->second.at > kReuseLeafFor.count()) {
+    if (elapsed_since(minute_began_) > 1min) {
+      minute_began_ = SteadyClock::now();
+      minted_this_minute_ = 0;
+    }
+    if (++minted_this_minute_ > kMaxMintedAMinute) fail(Code::too_large, "too many new names");
     if (minted_.size() >= kMaxMinted) minted_.clear();
     const auto role = asked != nullptr ? Certificate::Role::server_name : Certificate::Role::server_address;
     Minted fresh{Certificate::issue(role, name, *leaf_key_, &*authority_, kLeafLifetime), now_ms()};
@@ -102,7 +115,7 @@ void Certificates::present(SSL* tls) {
           SSL_add1_chain_cert(tls, authority_->certificate.get()) == 1);
 }
 
-Tls Certificates::for_origin(const policy::HostName& name) {
+Tls Certificates::for_origin(const policy::HostName& name, bool offer_http2) {
   if (!origin_side_) {
     origin_side_.reset(new_context(TLS_client_method()));
     SSL_CTX_set_verify(origin_side_.get(), SSL_VERIFY_PEER, nullptr);
@@ -114,8 +127,26 @@ Tls Certificates::for_origin(const policy::HostName& name) {
   require(tls && SSL_set_tlsext_host_name(tls.get(), name.str().c_str()) == 1 &&
           SSL_set1_host(tls.get(), name.str().c_str()) == 1);
   SSL_set_hostflags(tls.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  if (!offer_http2) require(SSL_set_alpn_protos(tls.get(), kOnlyHttp1.data(), kOnlyHttp1.size()) == 0);
   SSL_set_connect_state(tls.get());
   return tls;
+}
+
+// OpenSSL does the parsing, in a handshake that is thrown away as soon as it has the name.
+std::optional<std::string> Certificates::name_in_hello(std::string_view bytes) {
+  if (!hello_reader_) {
+    hello_reader_.reset(new_context(TLS_server_method()));
+    SSL_CTX_set_tlsext_servername_callback(hello_reader_.get(), note_name);
+  }
+  std::string name;
+  const Tls tls(SSL_new(hello_reader_.get()), SSL_free);
+  require(tls && SSL_set_app_data(tls.get(), &name) == 1);
+  SSL_set_bio(tls.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_null()));
+  BIO_write(SSL_get_rbio(tls.get()), std::to_address(bytes.begin()), static_cast<int>(bytes.size()));
+  ERR_clear_error();
+  const bool starved = SSL_get_error(tls.get(), SSL_accept(tls.get())) == SSL_ERROR_WANT_READ;
+  ERR_clear_error();
+  return starved ? std::nullopt : std::optional(name);
 }
 
 }  // namespace airlock::gateway

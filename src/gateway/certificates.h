@@ -27,7 +27,10 @@ class Certificates {
   // That grants nothing: it lets a refusal be read. `address` must outlive the handshake.
   Tls for_guest(const std::string& address);
   // Its handshake fails unless the origin's certificate is valid for `name`.
-  Tls for_origin(const policy::HostName& name);
+  Tls for_origin(const policy::HostName& name, bool offer_http2);
+
+  // The name that the start of a client's handshake asks for, or "" for none. Empty if it needs more bytes.
+  std::optional<std::string> name_in_hello(std::string_view bytes);
 
  private:
   using TlsContext = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
@@ -44,6 +47,9 @@ class Certificates {
   std::optional<Identity> authority_;
   std::optional<PrivateKey> leaf_key_;
   std::map<std::string, Minted> minted_;
+  SteadyClock::time_point minute_began_;
+  size_t minted_this_minute_ = 0;
+  TlsContext hello_reader_{nullptr, SSL_CTX_free};
   TlsContext guest_side_{nullptr, SSL_CTX_free};
   TlsContext origin_side_{nullptr, SSL_CTX_free};
 };

@@ -16,28 +16,30 @@ constexpr uint32_t kTtlSeconds = 30;
 
 Task<> resolve_if_admitted(const DnsQuery& query, Context& context, std::vector<policy::Address>& addresses) {
   const auto name = policy::HostName::parse(query.name());
-  if (!context.policy.admits(name))
+  if (context.rulebook.is_tunnelled(name)) {
+    if (query.wants_ipv4()) addresses = {policy::synthetic_address(name)};
+    co_return;
+  }
+  if (!context.rulebook.resolves(name))
     fail(Code::forbidden, "no rule allows this name, so it was not looked up");
   if (query.wants_ipv4()) addresses = co_await context.uplink.resolve(name);
 }
 
 // Empty for what is not a query.
 Task<std::string> answer(std::string bytes, Context& context) {
+  co_await context.uplink.catch_up();
   const auto query = DnsQuery::parse(bytes);
   if (!query) co_return "";
-  wire::AuditRecord record{.kind = wire::AuditKind::dns,
-                           .verdict = wire::AuditVerdict::allowed,
-                           .host = query->name(),
-                           .method = query->type()};
+  Recording record(context.uplink, {.kind = wire::AuditKind::dns,
+                                    .verdict = wire::AuditVerdict::allowed,
+                                    .host = query->name(),
+                                    .method = query->type()});
   std::vector<policy::Address> addresses;
-  if (const auto error = co_await attempt(resolve_if_admitted(*query, context, addresses)))
-    note_error(record, *error);
-  // On a failure too, so that the client connects and is told the reason.
-  if (query->wants_ipv4() && std::ranges::none_of(addresses, &policy::Address::is_v4)) {
-    addresses = {policy::Address::parse(wire::kStandInAddress)};
-  }
-  co_await context.uplink.record(record);
-  co_return query->answer(addresses, kTtlSeconds);
+  record.conclude(co_await attempt(resolve_if_admitted(*query, context, addresses)));
+  if (!query->wants_ipv4() || std::ranges::any_of(addresses, &policy::Address::is_v4))
+    co_return query->answer(addresses, kTtlSeconds);
+  // On a failure too, so that the client connects and is told the reason. A tcp:// rule may soon replace it.
+  co_return query->answer(std::array{policy::Address::parse(wire::kStandInAddress)}, 1);
 }
 
 Task<> reply_to(std::string query, sockaddr_in client, int socket, Context& context) {

@@ -1,7 +1,10 @@
 #include "gateway/gateway.h"
 
+#include <algorithm>
+
 #include "base/sockets.h"
 #include "gateway/dns_server.h"
+#include "gateway/flow.h"
 #include "gateway/session.h"
 #include "jail/seccomp.h"
 
@@ -10,15 +13,31 @@ namespace {
 
 // Past this, new connections wait in the kernel's queue.
 constexpr size_t kMaxConnections = 4096;
+constexpr size_t kMaxFormerCredentials = 8;
 
+void replace_credentials(Context& context, std::vector<policy::Credential> fresh) {
+  auto& former = context.former_credentials;
+  for (auto& old : std::exchange(context.credentials, std::move(fresh))) {
+    if (std::ranges::count(context.credentials, old.value, &policy::Credential::value) > 0) continue;
+    if (former.size() >= kMaxFormerCredentials) former.erase(former.begin());
+    former.push_back(std::move(old));
+  }
+}
+
+// Ends when the shim hangs up.
 Task<> follow_settings(Context& context, Event& configured) {
   wire::Channel channel{Fd(wire::kGatewaySettingsFd)};
-  for (;;) {
-    auto settings = (co_await channel.receive_call()).as<wire::Configure>();
+  for (wire::Call call; !co_await attempt(store_result(channel.receive_call(), call)); call = {}) {
+    auto settings = call.as<wire::Configure>();
     context.certificates.set_authority(settings.ca_certificate, settings.ca_key);
-    context.policy = std::move(settings.policy);
-    context.credentials = std::move(settings.credentials);
+    context.rulebook = std::move(settings.rulebook);
+    replace_credentials(context, std::move(settings.credentials));
     configured.set();
+    const bool had_traffic = !context.flows.empty();
+    co_await Flow::review_all(context);
+    context.origins.close_idle(0s);
+    // So that the connections which have just been given up are closed before the shim hears.
+    if (had_traffic) co_await sleep_for(5ms);
     co_await channel.send(wire::Done{});
   }
 }
@@ -28,27 +47,33 @@ Task<> accept_connections(Fd socket, Context& context, TaskGroup& connections,
   Pollable listener(std::move(socket));
   for (;;) {
     co_await connections.drain(kMaxConnections);
+    co_await context.uplink.catch_up();
     connections.spawn(serve(co_await accept_from(listener), context));
   }
 }
 
 Task<> serve_guest(Context& context, Event& configured, TaskGroup& connections) {
   co_await configured.wait();
-  co_await both(both(accept_connections(Fd(wire::kGatewayWebFd), context, connections, serve_web),
+  co_await both(both(accept_connections(Fd(wire::kGatewayWebFd), context, connections, serve_connection),
                      accept_connections(Fd(wire::kGatewayDnsTcpFd), context, connections, serve_dns_stream)),
                 serve_dns_datagrams(Fd(wire::kGatewayDnsUdpFd), context));
+}
+
+Task<> serve_until_dismissed(Context& context) {
+  Event configured;
+  TaskGroup connections(co_await this_executor);
+  co_await connections.run_with(discard_result(
+      race(follow_settings(context, configured), serve_guest(context, configured, connections))));
+  // All that was under way has now left its record.
+  co_await context.uplink.flush();
 }
 
 }  // namespace
 
 Task<> run() {
-  Context context{Uplink(Fd(wire::kGatewayUplinkFd)), Certificates(Fd(wire::kGatewayRootsFd))};
+  Context context(Fd(wire::kGatewayUplinkFd), Fd(wire::kGatewayRootsFd), co_await this_executor);
   jail::confine_to_open_sockets();
-
-  Event configured;
-  TaskGroup connections(co_await this_executor);
-  co_await connections.run_with(both(both(context.uplink.run(), follow_settings(context, configured)),
-                                     serve_guest(context, configured, connections)));
+  co_await race(serve_until_dismissed(context), both(context.uplink.run(), context.origins.run()));
 }
 
 }  // namespace airlock::gateway

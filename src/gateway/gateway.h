@@ -6,7 +6,7 @@
 
 namespace airlock::gateway {
 
-// Serves the descriptors of wire::GatewayDescriptor until the shim has gone.
+// Serves the descriptors of wire::GatewayDescriptor until the shim hangs up.
 Task<> run();
 
 }  // namespace airlock::gateway

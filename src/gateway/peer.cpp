@@ -35,8 +35,25 @@ std::string Peer::server_name() const {
   return name != nullptr ? name : "";
 }
 
+bool Peer::speaks_http2() const {
+  const unsigned char* name = nullptr;
+  unsigned length = 0;
+  if (tls_) SSL_get0_alpn_selected(tls_.get(), &name, &length);
+  return std::string_view(reinterpret_cast<const char*>(name), length) == "h2";
+}
+
+void Peer::reset() {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(socket_.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 Task<size_t> Peer::read_some(std::span<char> buffer) {
-  if (!tls_) co_return co_await socket_.read_some(buffer);
+  const size_t count = co_await (tls_ ? read_tls(buffer) : socket_.read_some(buffer));
+  bytes_read_ += count;
+  co_return count;
+}
+
+Task<size_t> Peer::read_tls(std::span<char> buffer) {
   if (io().should_yield()) co_await yield();
   for (;;) {
     size_t count = 0;
@@ -47,6 +64,7 @@ Task<size_t> Peer::read_some(std::span<char> buffer) {
 }
 
 Task<> Peer::write(std::string_view bytes) {
+  bytes_written_ += bytes.size();
   if (!tls_) co_return co_await socket_.write(bytes);
   if (io().should_yield()) co_await yield();
   while (!bytes.empty()) {

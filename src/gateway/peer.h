@@ -14,6 +14,8 @@ class Peer final : public Stream {
   Task<> handshake(Tls tls);
   // The name that a TLS client asked for, or empty.
   std::string server_name() const;
+  // Whether the handshake agreed on it.
+  bool speaks_http2() const;
 
   Task<size_t> read_some(std::span<char> buffer) override;
   Task<> write(std::string_view bytes) override;
@@ -23,14 +25,21 @@ class Peer final : public Stream {
   bool is_idle();
   // Ends the stream in good order. Without this, the other side sees it cut off.
   Task<> close();
+  // Has the kernel drop what it has yet to send, and reset the connection, when this is destroyed.
+  void reset();
+  uint64_t bytes_read() const { return bytes_read_; }
+  uint64_t bytes_written() const { return bytes_written_; }
   Pollable& io() { return socket_.io(); }
 
  private:
   // Waits for what OpenSSL needs after a call that returned `result`, or throws its error.
   Task<> wait_or_fail(int result);
+  Task<size_t> read_tls(std::span<char> buffer);
 
   FdStream socket_;
   Tls tls_{nullptr, SSL_free};
+  uint64_t bytes_read_ = 0;
+  uint64_t bytes_written_ = 0;
 };
 
 }  // namespace airlock::gateway

@@ -1,229 +1,190 @@
 #include "gateway/session.h"
 
-#include <algorithm>
-
 #include <netinet/in.h>
 // After netinet/in.h, which it would otherwise clash with.
 #include <linux/netfilter_ipv4.h>
 
-#include "base/http_connection.h"
-#include "gateway/peer.h"
+#include "base/sockets.h"
+#include "gateway/exchange.h"
+#include "gateway/http2_leg.h"
+#include "gateway/tunnel.h"
 
 namespace airlock::gateway {
 namespace {
 
-using Expect = http::Parser::Expect;
-using http::Framing;
+using policy::Destination;
+using policy::Protocol;
 
 constexpr char kTlsHandshakeByte = 0x16;
+constexpr std::string_view kHttp2Preface = "PRI * HTTP/2.0";
+constexpr size_t kMaxPeekBytes = 32768;
+// A stream that the guest has reset no longer counts for HTTP/2, while its exchange may still be dialling.
+constexpr size_t kMaxExchanges = 256;
 
-struct Origin {
-  Origin(Fd socket, policy::HostName name) : peer(std::move(socket)), host(std::move(name)) {}
-  Peer peer;
-  policy::HostName host;
-  http::Connection http{peer};
-};
-
-// One request and its reply.
-struct Exchange {
-  http::Head head;
-  wire::AuditRecord record;
-  bool reuses_origin = false;
-  bool request_sent = false;
-  bool reply_begun = false;
-  bool keep_alive = false;
-  bool origin_is_spent = true;
-};
-
-int status_for(Code code) {
-  switch (code) {
-    case Code::forbidden:
-      return 403;
-    case Code::invalid_request:
-      return 400;
-    case Code::too_large:
-      return 431;
-    case Code::timeout:
-      return 504;
-    default:
-      return 502;
+// The Host of a request's head, or "" if it is something else. Empty if it needs more bytes.
+std::optional<std::string> host_in_head(std::string_view bytes) {
+  ReadBuffer input;
+  input.commit(bytes.copy(input.prepare(bytes.size()).data(), bytes.size()));
+  try {
+    const auto head = http::Parser(http::Parser::Expect::request).parse_head(input);
+    if (!head) return std::nullopt;
+    return split_host_port(head->headers.get("Host").value_or("")).value_or(HostPort()).host;
+  } catch (const Error&) {
+    return "";
   }
 }
 
 class Session {
  public:
-  Session(Fd socket, Context& context) : context_(context), guest_(std::move(socket)) {}
-
-  Task<> run() {
-    if (const auto error = co_await attempt(open())) {
-      wire::AuditRecord record = new_record(wire::AuditKind::connection);
-      note_error(record, *error);
-      co_return co_await context_.uplink.record(record);
-    }
-    while (co_await serve_request()) {
-    }
+  Session(Fd socket, Context& context)
+      : context_(context),
+        guest_(std::make_shared<Peer>(std::move(socket))),
+        record_(context.uplink, {.kind = wire::AuditKind::connection}) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() {
+    record_->bytes_sent = guest_->bytes_read();
+    record_->bytes_received = guest_->bytes_written();
   }
+
+  Task<> run() { record_.conclude(co_await attempt(serve())); }
 
  private:
-  Task<> open() {
-    // Of where the guest meant to go, only the port counts. The address is for the audit log.
+  const policy::Rulebook& rulebook() const { return context_.rulebook; }
+
+  Task<> serve() {
     sockaddr_in target{};
     socklen_t size = sizeof target;
-    check(::getsockopt(guest_.io().fd(), SOL_IP, SO_ORIGINAL_DST, &target, &size), "read the destination");
-    transport_.port = ntohs(target.sin_port);
-    address_ = policy::Address::from_socket_address(reinterpret_cast<const sockaddr*>(&target)).value().str();
+    check(::getsockopt(guest_->io().fd(), SOL_IP, SO_ORIGINAL_DST, &target, &size), "read the destination");
+    const auto address =
+        policy::Address::from_socket_address(reinterpret_cast<const sockaddr*>(&target)).value();
+    record_->host = address.str();
+    record_->port = ntohs(target.sin_port);
+    if (const auto tunnel = co_await find_tunnel(address, record_->port))
+      co_return co_await serve_tunnel(context_, *guest_, *tunnel, record_);
+    co_await serve_http();
+  }
+
+  // Empty if the connection is to be read as HTTP. Of where the guest meant to go, only the port then counts.
+  Task<std::optional<Destination>> find_tunnel(policy::Address address, uint16_t port) {
+    if (const auto name = rulebook().tunnelled_name_at(address, port))
+      co_return Destination{.protocol = Protocol::tcp, .host = name, .port = port};
+    std::optional<Destination> by_address =
+        Destination{Protocol::tcp, {}, address, port, policy::special_kind(address).has_value()};
+    const policy::Verdict verdict = rulebook().judge(*by_address);
+    if (verdict.is_denied()) by_address.reset();
+    const bool may_be_named = rulebook().has_named_rule({}, port);
+    if (by_address && !may_be_named) co_return by_address;
 
     // A client that waits for the server to speak first is not speaking HTTP, and should not be left hanging.
-    const bool web_port = std::ranges::any_of(
-        context_.policy.allow, [&](const auto& rule) { return rule.matches_port(transport_.port); });
-    if (!co_await race(guest_.io().readable(), sleep_for(web_port ? 5min : 10s))) {
-      fail(Code::forbidden, "the client sent nothing; only HTTP and HTTPS can leave the sandbox");
+    if (!co_await race(guest_->io().readable(), sleep_for(by_address ? 1s : may_be_named ? 5min : 5s))) {
+      record_->protocol = name_of(Protocol::tcp);
+      if (!by_address)
+        fail(Code::forbidden, "the client sent nothing, and no tcp:// or CIDR rule allows this");
+      co_return by_address;
     }
-    char first = 0;
-    transport_.tls = ::recv(guest_.io().fd(), &first, 1, MSG_PEEK) == 1 && first == kTlsHandshakeByte;
-    if (!transport_.tls) co_return;
-    co_await with_timeout(60s, "the guest's TLS handshake",
-                          guest_.handshake(context_.certificates.for_guest(address_)));
-    transport_.server_name = guest_.server_name();
+    record_->tls = peek(1) == std::string(1, kTlsHandshakeByte);
+    if (!record_->tls && !by_address) co_return std::nullopt;
+    // What has a rule by name is judged by name, also inside an allowed range.
+    const auto name = co_await peek_name(by_address ? 1s : 60s);
+    if (name && record_->tls && rulebook().passes_through(*name, port))
+      co_return Destination{.protocol = Protocol::tls, .host = name, .port = port};
+    co_return name&& rulebook().has_named_rule(name, port) ? std::nullopt : by_address;
   }
 
-  wire::AuditRecord new_record(wire::AuditKind kind) const {
-    const std::string name = guest_.server_name();
-    return {
-        .kind = kind, .host = name.empty() ? address_ : name, .port = transport_.port, .tls = transport_.tls};
+  std::string peek(size_t count) {
+    std::string bytes(count, '\0');
+    bytes.resize(std::max<ssize_t>(0, ::recv(guest_->io().fd(), bytes.data(), count, MSG_PEEK)));
+    return bytes;
   }
 
-  // Returns whether the connection goes on.
-  Task<bool> serve_request() {
-    std::optional<http::Head> head;
-    auto error = co_await attempt(store_result(http_.read_head(Expect::request), head));
-    if (error ? error->code() == Code::unreachable : !head) co_return false;
-
+  // Reads nothing, since a tunnel has to pass on these same bytes.
+  Task<std::optional<policy::HostName>> peek_name(Duration patience) {
     const auto started = SteadyClock::now();
-    Exchange exchange{.head = std::move(head).value_or(http::Head()),
-                      .record = new_record(wire::AuditKind::request)};
-    if (!error) error = co_await attempt(forward(exchange));
-    if (error || exchange.origin_is_spent) origin_.reset();
-    if (error) {
-      note_error(exchange.record, *error);
-      if (!exchange.reply_begun) exchange.record.status = status_for(error->code());
+    std::optional<std::string> name;
+    for (size_t seen = 0; !name && seen < kMaxPeekBytes && elapsed_since(started) < patience;) {
+      // Unread input keeps the socket readable, so it has to be polled.
+      if (seen > 0) co_await sleep_for(2ms + elapsed_since(started) / 2);
+      const std::string bytes = peek(kMaxPeekBytes);
+      if (bytes.empty()) break;
+      if (std::exchange(seen, bytes.size()) < bytes.size())
+        name = record_->tls ? context_.certificates.name_in_hello(bytes) : host_in_head(bytes);
     }
-    exchange.record.duration_ms = elapsed_since(started).count();
-    co_await context_.uplink.record(exchange.record);
-
-    // A reply that broke off at the origin breaks off here too. So does a kept-alive connection: clients
-    // retry after that, and not after a 502.
-    if (error && (exchange.reply_begun || (exchange.reuses_origin && error->code() == Code::unreachable)))
-      co_return false;
-    if (error) co_await explain(exchange);
-    if (!exchange.keep_alive) co_await guest_.close();
-    co_return exchange.keep_alive;
-  }
-
-  Task<> explain(Exchange& exchange) {
-    const auto& record = exchange.record;
-    const std::string verdict = record.verdict == wire::AuditVerdict::denied ? "denied" : "failed";
-    const std::string body =
-        fmt::format("airlock: request to {} {}: {}\n", printable(record.host), verdict, record.reason);
-    // Many clients show only the status line.
-    const std::string reason = fmt::format("Airlock {}: {}", verdict, record.reason);
-    const http::Head reply{
-        .status = record.status,
-        .reason = reason.size() < 300 ? reason : "",
-        .keep_alive = false,
-        .headers = {{"Content-Type", "text/plain; charset=utf-8"}, {"X-Airlock-Verdict", verdict}},
-        .framing = {Framing::sized, body.size()}};
-    exchange.keep_alive = false;
-    co_await http_.write_head(reply, exchange.head.method == "HEAD" ? "" : body);
-  }
-
-  void authorize(const policy::Request& request, Exchange& exchange) const {
-    const policy::Verdict verdict = context_.policy.judge(request);
-    if (!verdict.allowed) throw Error(Code::forbidden, verdict.reason);
-    exchange.record.verdict = wire::AuditVerdict::allowed;
-    exchange.record.rule = verdict.rule;
-  }
-
-  Task<> forward(Exchange& exchange) {
-    exchange.record.method = exchange.head.method;
-    exchange.record.path = cut(exchange.head.target, '?').before;
-    const auto request = policy::Request::interpret(exchange.head, transport_);
-    exchange.record.host = request.host.str();
-    exchange.record.path = request.path.str();
-    authorize(request, exchange);
-    exchange.reuses_origin = origin_ && origin_->host == request.host && origin_->peer.is_idle();
-    if (!exchange.reuses_origin) {
-      co_await connect(request);
-      authorize(request, exchange);
+    try {
+      co_return policy::HostName::parse(name.value_or(""));
+    } catch (const Error&) {
+      co_return std::nullopt;
     }
-
-    http::Head outgoing = policy::rebuild(request, exchange.head);
-    exchange.record.secrets = policy::add_credentials(context_.credentials, request, outgoing);
-    co_await origin_->http.write_head(outgoing);
-    exchange.request_sent = http_.body_was_read();
-    co_await http_.invite_body(exchange.head);
-    // Both at once: an origin may answer before it has read the whole request.
-    if (!co_await race(relay_reply(exchange), relay_body(exchange)))
-      fail(Code::unreachable, "the guest hung up");
   }
 
-  Task<> connect(const policy::Request& request) {
-    origin_ =
-        std::make_unique<Origin>(co_await context_.uplink.dial(request.host, request.port), request.host);
-    if (!request.tls) co_return;
-    co_await with_timeout(30s, "the origin's TLS handshake",
-                          origin_->peer.handshake(context_.certificates.for_origin(request.host)));
-  }
-
-  // Ends only if the guest hangs up.
-  Task<> relay_body(Exchange& exchange) {
-    // If the origin stops reading, its reply will say why.
-    bool accepted = true;
-    for (auto piece = co_await http_.read_body(); accepted && !piece.empty();
-         piece = co_await http_.read_body()) {
-      exchange.record.bytes_sent += piece.size();
-      accepted = !co_await attempt(origin_->http.write_body(piece));
+  Task<> serve_http() {
+    Visitor visitor{.transport = {record_->tls, record_->port}, .record = *record_};
+    if (record_->tls) {
+      const auto error =
+          co_await attempt(with_timeout(60s, "the guest's TLS handshake",
+                                        guest_->handshake(context_.certificates.for_guest(record_->host))));
+      visitor.transport.server_name = guest_->server_name();
+      if (!visitor.transport.server_name.empty()) record_->host = visitor.transport.server_name;
+      if (error) throw Error(*error);
     }
-    exchange.request_sent = accepted && !co_await attempt(origin_->http.end_body());
-    co_await wait_for_hangup(guest_.io());
-    // It may only have half-closed, and be waiting for the reply.
-    co_await sleep_for(10s);
+    visitor.http2 = record_->tls ? guest_->speaks_http2() : peek(kHttp2Preface.size()) == kHttp2Preface;
+    record_->protocol = visitor.http2 ? "h2" : "http/1.1";
+    co_await (visitor.http2 ? serve_http2(visitor) : serve_http1(visitor));
+    if (record_->verdict != wire::AuditVerdict::allowed) record_->reason = "no request on it was forwarded";
   }
 
-  Task<> relay_reply(Exchange& exchange) {
-    http::Head reply = co_await origin_->http.read_reply(exchange.head, "the origin");
-    const bool origin_keeps_alive = reply.keep_alive;
-    policy::strip_response_headers(reply.headers);
-    reply.framing = http::relayed_framing(exchange.head, reply);
-    reply.keep_alive = exchange.head.keep_alive && http_.body_was_read();
-    exchange.record.status = reply.status;
-    exchange.reply_begun = true;
-    co_await http_.write_head(reply);
-    for (auto piece = co_await origin_->http.read_body(); !piece.empty();
-         piece = co_await origin_->http.read_body()) {
-      exchange.record.bytes_received += piece.size();
-      co_await http_.write_body(piece);
+  Task<> serve_http1(Visitor& visitor) {
+    Http1Leg leg(guest_);
+    do {
+      co_await context_.uplink.catch_up();
+      std::optional<http::Head> head;
+      const auto error = co_await attempt(store_result(leg.receive_request(), head));
+      if (error ? error->code() == Code::unreachable : !head) co_return;
+      co_await (error ? serve_exchange(context_, visitor, leg, *error)
+                      : serve_exchange(context_, visitor, leg, std::move(*head)));
+    } while (leg.can_go_on());
+    // A reply that broke off at the origin breaks off here too.
+    if (leg.has_sent_all()) co_await guest_->close();
+  }
+
+  Task<> serve_http2(Visitor& visitor) {
+    const auto session =
+        std::make_shared<Http2Session>(guest_, Http2Session::Role::server, context_.origins.budget());
+    TaskGroup exchanges(co_await this_executor);
+    co_await exchanges.run_with(
+        discard_result(race(session->run(), accept_streams(session, visitor, exchanges))));
+  }
+
+  Task<> accept_streams(std::shared_ptr<Http2Session> session, Visitor& visitor, TaskGroup& exchanges) {
+    for (;;) {
+      co_await context_.uplink.catch_up();
+      co_await exchanges.drain(kMaxExchanges);
+      exchanges.spawn(serve_stream(session, co_await session->accept(), visitor));
     }
-    co_await http_.end_body();
-    exchange.keep_alive = reply.keep_alive;
-    exchange.origin_is_spent =
-        !origin_keeps_alive || !exchange.request_sent || origin_->http.has_unread_input();
+  }
+
+  Task<> serve_stream(std::shared_ptr<Http2Session> session, Http2Session::StreamHandle stream,
+                      Visitor& visitor) {
+    Http2Leg leg(std::move(session), visitor.transport.tls, std::move(stream));
+    std::variant<http::Head, Error> request;
+    try {
+      request = leg.request();
+    } catch (const Error& error) {
+      request = error;
+    }
+    co_await serve_exchange(context_, visitor, leg, std::move(request));
   }
 
   Context& context_;
-  Peer guest_;
-  http::Connection http_{guest_};
-  std::string address_;
-  policy::Transport transport_;
-  std::unique_ptr<Origin> origin_;
+  std::shared_ptr<Peer> guest_;
+  Recording record_;
 };
 
 }  // namespace
 
-Task<> serve_web(Fd socket, Context& context) {
+Task<> serve_connection(Fd socket, Context& context) {
   Session session(std::move(socket), context);
-  // All that can be said about a failure is in the audit log by now.
-  co_await attempt(session.run());
+  co_await session.run();
 }
 
 }  // namespace airlock::gateway

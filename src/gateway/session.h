@@ -1,11 +1,10 @@
-// One TCP connection from the guest. It must speak HTTP/1.1, plain or inside TLS: nothing is ever passed
-// through. Each request is parsed, judged, rebuilt and sent on a connection that the shim dialled by name.
+// One TCP connection from the guest. It becomes a tunnel only if a rule grants one; all else must be HTTP.
 #pragma once
 
 #include "gateway/context.h"
 
 namespace airlock::gateway {
 
-Task<> serve_web(Fd socket, Context& context);
+Task<> serve_connection(Fd socket, Context& context);
 
 }  // namespace airlock::gateway

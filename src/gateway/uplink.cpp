@@ -2,12 +2,27 @@
 
 namespace airlock::gateway {
 
-Task<> Uplink::run() {
+Task<> Uplink::run() { return both(send_queued(), deliver_replies()); }
+
+void Uplink::post(const wire::Call& call) {
+  channel_.enqueue(call);
+  queued_.notify_all();
+}
+
+Task<> Uplink::send_queued() {
+  for (;;) co_await (channel_.backlog() > 0 ? channel_.flush() : queued_.wait());
+}
+
+Task<> Uplink::catch_up() {
+  if (channel_.backlog() > 256) co_await channel_.flush();
+}
+
+Task<> Uplink::deliver_replies() {
   for (;;) {
-    auto reply = co_await channel_.receive<wire::LookupReply>();
+    auto reply = co_await channel_.receive<wire::UplinkReply>();
     Fd socket;
     try {
-      if (reply.has_socket) socket = channel_.take_descriptor();
+      if (reply.dialled) socket = channel_.take_descriptor();
     } catch (const Error& error) {
       reply.failure = {error.code(), error.what()};
     }
@@ -19,32 +34,64 @@ Task<> Uplink::run() {
   }
 }
 
-Task<> Uplink::ask(wire::Lookup lookup, Pending& pending) {
-  lookup.id = ++last_id_;
-  pending_[lookup.id] = &pending;
-  const ScopeExit forget([&] { pending_.erase(lookup.id); });
-  co_await channel_.send(wire::make_call(lookup));
+template <class Request>
+Task<> Uplink::call(Request request, Pending& pending) {
+  request.id = new_id();
+  pending_[request.id] = &pending;
+  const ScopeExit forget([&] {
+    pending_.erase(request.id);
+    if (std::same_as<Request, wire::Ask> && !pending.answered.is_set())
+      post(wire::make_call(wire::Withdraw{request.id}));
+  });
+  post(wire::make_call(request));
   co_await pending.answered.wait();
   if (const auto& failure = pending.reply.failure) throw Error(failure->code, failure->message);
 }
 
 Task<std::vector<policy::Address>> Uplink::resolve(policy::HostName name) {
   Pending pending;
-  co_await ask({.host = name.str()}, pending);
+  co_await call(wire::Lookup{.host = name.str()}, pending);
   co_return std::move(pending.reply.addresses);
 }
 
-Task<Fd> Uplink::dial(policy::HostName name, uint16_t port) {
+Task<Uplink::Dialled> Uplink::dial(policy::Destination destination, bool plain_http) {
   Pending pending;
-  co_await ask({.host = name.str(), .port = port}, pending);
-  co_return std::move(pending.socket);
+  co_await call(wire::Dial{.destination = destination, .plain_http = plain_http}, pending);
+  co_return Dialled{std::move(pending.socket), pending.reply.dialled.value()};
 }
 
-void note_error(wire::AuditRecord& record, const Error& error) {
-  const bool refusal = error.code() == Code::forbidden || error.code() == Code::invalid_request ||
-                       error.code() == Code::too_large;
-  record.verdict = refusal ? wire::AuditVerdict::denied : wire::AuditVerdict::failed;
-  record.reason = error.what();
+Task<> Uplink::ask(wire::Question question, std::string& approval) {
+  while (questions_ >= wire::kMaxQuestions) co_await question_ended_.wait();
+  ++questions_;
+  Pending pending;
+  const ScopeExit leave([&] {
+    --questions_;
+    question_ended_.notify_all();
+    approval = pending.reply.approval;
+  });
+  co_await call(wire::Ask{.question = std::move(question)}, pending);
+}
+
+Recording::Recording(Uplink& uplink, wire::AuditRecord record)
+    : uplink_(uplink), record_(std::move(record)) {}
+
+Recording::~Recording() {
+  if (!concluded_) record_.reason = "it was cut off before its end";
+  record_.duration_ms = elapsed_since(started_).count();
+  uplink_.report({id_, true, record_});
+}
+
+void Recording::note_forwarded() {
+  if (!std::exchange(record_.forwarded, true)) uplink_.report({id_, false, record_});
+}
+
+void Recording::conclude(const std::optional<Error>& error) {
+  concluded_ = true;
+  if (!error) return;
+  const bool malformed = error->code() == Code::invalid_request || error->code() == Code::too_large;
+  const bool refusal = error->code() == Code::forbidden || (malformed && !record_.forwarded);
+  record_.verdict = refusal ? wire::AuditVerdict::denied : wire::AuditVerdict::failed;
+  record_.reason = error->what();
 }
 
 }  // namespace airlock::gateway

@@ -10,30 +10,70 @@ namespace airlock::gateway {
 
 class Uplink {
  public:
+  struct Dialled {
+    Fd socket;
+    policy::Destination destination;
+  };
+
   explicit Uplink(Fd socket) : channel_(std::move(socket), wire::Channel::Descriptors::accept) {}
 
-  // Delivers replies. Throws when the shim has gone.
+  // Sends what is queued, and delivers replies. Throws when the shim has gone.
   Task<> run();
 
   // These throw the shim's refusal as `forbidden`.
   Task<std::vector<policy::Address>> resolve(policy::HostName name);
-  Task<Fd> dial(policy::HostName name, uint16_t port);
-  Task<> record(const wire::AuditRecord& record) { return channel_.send(wire::make_call(record)); }
+  Task<Dialled> dial(policy::Destination destination, bool plain_http);
+  // Returns once a person has approved. `approval` is given the question's id, whatever the answer.
+  Task<> ask(wire::Question question, std::string& approval);
+
+  // It only queues, so that work which is being cancelled can still be recorded.
+  void report(const wire::Report& report) { post(wire::make_call(report)); }
+  uint64_t new_id() { return ++last_id_; }
+  // Await this before new work, so that the queue has a bound.
+  Task<> catch_up();
+  Task<> flush() { return channel_.flush(); }
 
  private:
   struct Pending {
     Event answered;
-    wire::LookupReply reply;
+    wire::UplinkReply reply;
     Fd socket;
   };
-  Task<> ask(wire::Lookup lookup, Pending& pending);
+  void post(const wire::Call& call);
+  template <class Request>
+  Task<> call(Request request, Pending& pending);
+  Task<> send_queued();
+  Task<> deliver_replies();
 
   wire::Channel channel_;
+  Condition queued_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Pending*> pending_;
+  size_t questions_ = 0;
+  Condition question_ended_;
 };
 
-// Marks a record as denied if the error is a refusal, and as failed otherwise.
-void note_error(wire::AuditRecord& record, const Error& error);
+// An audit record that is sent when this is destroyed, however that comes about.
+class Recording {
+ public:
+  Recording(Uplink& uplink, wire::AuditRecord record);
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording();
+
+  wire::AuditRecord* operator->() { return &record_; }
+  wire::AuditRecord& operator*() { return record_; }
+  // Call this before its first byte leaves.
+  void note_forwarded();
+  // A refusal marks it as denied, and another error as failed. Without this call it says that it was cut off.
+  void conclude(const std::optional<Error>& error);
+
+ private:
+  Uplink& uplink_;
+  uint64_t id_ = uplink_.new_id();
+  wire::AuditRecord record_;
+  SteadyClock::time_point started_ = SteadyClock::now();
+  bool concluded_ = false;
+};
 
 }  // namespace airlock::gateway

@@ -88,8 +88,8 @@ class Walk {
   }
 
   bool is_ours(const Path& path, const Status& status) const {
-    if (!is_folder(status)) return is_agents_own(path, trees_.root, trees_.image);
-    return std::ranges::mismatch(path, modules_).in1 == path.end();
+    return (is_folder(status) && std::ranges::mismatch(path, modules_).in1 == path.end()) ||
+           is_agents_own(path, trees_.root, trees_.image);
   }
 
   bool differ(const Path& path, const struct stat& now, const struct stat& before) const {

@@ -12,7 +12,7 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "guest/account.h"
-#include "guest/identity.h"
+#include "guest/trust.h"
 
 namespace airlock::guest {
 namespace {

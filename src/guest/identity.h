@@ -10,11 +10,8 @@ namespace airlock::guest {
 // after a boot, it also sets the hostname and has the guest trust the gateway's certificates.
 void take_identity(const wire::Awaken& request, const wire::Awaken& last, int random_device);
 
-// Whether a file differs from the image's only by what the agent wrote. `path` is absolute; `root` and
-// `image` are where the two trees can be read.
+// Whether a file or folder differs from the image's only by what the agent wrote. `path` is absolute; `root`
+// and `image` are where the two trees can be read.
 bool is_agents_own(const Path& path, const Path& root, const Path& image);
-
-// For the tools that ignore the system's store of certificates.
-StringMap trust_environment();
 
 }  // namespace airlock::guest

@@ -23,7 +23,7 @@ bool has_image(const store::Layout& layout, store::Catalog& catalog) {
 }
 
 void publish_image(const store::Layout& layout, store::Catalog& catalog, const Path& draft,
-                   const std::string& digest) {
+                   const std::string& digest, const std::string& registries) {
   if (!fs::exists(layout.image(digest))) {
     sync_path(draft);
     fs::rename(draft, layout.image(digest));
@@ -34,7 +34,8 @@ void publish_image(const store::Layout& layout, store::Catalog& catalog, const P
                                      store::kBaseTemplate,
                                      digest,
                                      {"bash", "-lc", "ls; python3 -c 'import json'"},
-                                     now_ms()});
+                                     now_ms(),
+                                     registries});
   // Sandboxes and snapshots have links of their own to it.
   if (old && old->image != digest) fs::remove(layout.image(old->image));
 }
@@ -45,9 +46,9 @@ void copy_base(const store::Layout& from, const store::Layout& layout, store::Ca
     fail(Code::template_not_found, "cannot copy from {}: {}", from.home().native(), *missing);
   store::Catalog theirs(from.catalog());
   sandbox::copy_kernel(layout, catalog, from.kernels() / sandbox::current_kernel(theirs).value());
-  const std::string digest = theirs.find_template(store::kDefaultProject, store::kBaseTemplate).value().image;
-  share_file(from.image(digest), draft);
-  publish_image(layout, catalog, draft, digest);
+  const auto base = theirs.find_template(store::kDefaultProject, store::kBaseTemplate).value();
+  share_file(from.image(base.image), draft);
+  publish_image(layout, catalog, draft, base.image, base.registries);
   if (const auto firecracker = sandbox::installed_firecracker(theirs))
     sandbox::install_firecracker(layout, catalog, from.firecracker(*firecracker));
   // They count only if they were reached on this same host.
@@ -79,9 +80,10 @@ void provide_base_template(const store::Layout& layout, const BaseOptions& optio
   }
   if (options.rebuild || !has_image(layout, catalog)) {
     progress("Building the base image from Debian; this takes a few minutes");
-    build_base_image(DebianSource::choose(options.mirror), scratch.path(), draft);
+    const std::string registries =
+        build_base_image(DebianSource::choose(options.mirror), scratch.path(), draft);
     fs::permissions(draft, fs::perms(0444));
-    publish_image(layout, catalog, draft, sha256_of_file(draft));
+    publish_image(layout, catalog, draft, sha256_of_file(draft), registries);
   }
 }
 

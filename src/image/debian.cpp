@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "sandbox/presets.h"
 
 namespace airlock::image {
 namespace {
@@ -24,11 +25,14 @@ chmod 440 /etc/sudoers.d/user
 printf "[global]\nbreak-system-packages = true\nroot-user-action = ignore\n" > /etc/pip.conf
 rm -f /etc/hostname /etc/resolv.conf')";
 
+// It is left out of the image.
+constexpr const char* kRegistriesFile = "/registries";
+
 // $1 is a tar file, $2 a folder to unpack it in, and $3 the image to write.
 constexpr const char* kMakeImage = R"(trap 'rm -rf "$2"' EXIT
 mkdir "$2"
 tar --extract --preserve-permissions --numeric-owner --xattrs --xattrs-include='*' --exclude='./dev/*' -f "$1" -C "$2"
-rm -f "$2/etc/apt/apt.conf.d/99mmdebstrap"
+rm -rf "$2/etc/apt/apt.conf.d/99mmdebstrap" "$2/registries" "$2/root/.npm"
 mkfs.erofs --quiet "$3" "$2")";
 
 void add(std::vector<std::string>& argv, std::initializer_list<std::string> words) {
@@ -87,10 +91,15 @@ DebianSource DebianSource::choose(const std::optional<std::string>& mirror) {
   return source;
 }
 
-void build_base_image(const DebianSource& source, const Path& scratch, const Path& image) {
+std::string build_base_image(const DebianSource& source, const Path& scratch, const Path& image) {
   const Path tar = scratch / "root.tar";
   std::vector<std::string> options{"--variant=minbase", std::string("--include=") + kPackages,
                                    std::string("--customize-hook=") + kCustomize};
+  // With a bare environment, since this is about the image's own settings.
+  options.push_back(
+      fmt::format("--customize-hook=chroot \"$1\" env -i PATH=/usr/bin sh -c 'echo {} | base64 -d | sh -s "
+                  "apt pip npm > {}'",
+                  to_base64(sandbox::registry_probe()), kRegistriesFile));
   for (const std::string unwanted : {"doc", "man", "info", "locale"})
     options.push_back("--dpkgopt=path-exclude=/usr/share/" + unwanted + "/*");
   add(options, {"--dpkgopt=path-include=/usr/share/doc/*/copyright",
@@ -102,6 +111,7 @@ void build_base_image(const DebianSource& source, const Path& scratch, const Pat
   if (::geteuid() != 0) add(argv, {"unshare", "--map-auto", "--map-root-user"});
   add(argv, {"sh", "-ec", kMakeImage, "sh", tar, scratch / "root", image});
   run_tool(argv);
+  return run_tool({"tar", "--extract", "--to-stdout", "-f", tar, std::string(".") + kRegistriesFile});
 }
 
 Path fetch_kernel_package(const DebianSource& source, const Path& scratch) {

@@ -19,7 +19,8 @@ struct DebianSource {
 };
 
 // `scratch` is an empty folder. mmdebstrap shows its progress on our standard error.
-void build_base_image(const DebianSource& source, const Path& scratch, const Path& image);
+// Returns what sandbox::registry_probe() printed inside it.
+std::string build_base_image(const DebianSource& source, const Path& scratch, const Path& image);
 // Returns the folder where the kernel's package was unpacked.
 Path fetch_kernel_package(const DebianSource& source, const Path& scratch);
 

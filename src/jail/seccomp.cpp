@@ -90,6 +90,7 @@ void confine_to_open_sockets() {
   filter.add(SCMP_ACT_ALLOW, "sendto", {argument_lacks(3, MSG_FASTOPEN)});
   filter.add(SCMP_ACT_ALLOW, "sendmsg", {argument_lacks(2, MSG_FASTOPEN)});
   filter.add(SCMP_ACT_ALLOW, "setsockopt", {argument_is(1, IPPROTO_TCP), argument_is(2, TCP_NODELAY)});
+  filter.add(SCMP_ACT_ALLOW, "setsockopt", {argument_is(1, SOL_SOCKET), argument_is(2, SO_LINGER)});
   filter.add(SCMP_ACT_ALLOW, "ioctl", {argument_is(1, FIONBIO)});
   for (const int command : {F_GETFL, F_SETFL, F_SETFD})
     filter.add(SCMP_ACT_ALLOW, "fcntl", {argument_is(1, command)});

@@ -41,12 +41,18 @@ std::vector<SpecialRange> special_ranges() {
 }  // namespace
 
 Address Address::parse(std::string_view text) {
+  const auto address = try_parse(text);
+  if (!address) fail(Code::invalid_request, "{} is not an IP address", quote(text));
+  return *address;
+}
+
+std::optional<Address> Address::try_parse(std::string_view text) {
   Address address;
   const bool v6 = text.find(':') != std::string_view::npos;
   address.size_ = v6 ? 16 : 4;
   if (has_control(text) ||
       ::inet_pton(v6 ? AF_INET6 : AF_INET, std::string(text).c_str(), address.bytes_.data()) != 1) {
-    fail(Code::invalid_request, "{} is not an IP address", quote(text));
+    return std::nullopt;
   }
   return address;
 }

@@ -15,6 +15,7 @@ namespace airlock::policy {
 class Address {
  public:
   static Address parse(std::string_view text);
+  static std::optional<Address> try_parse(std::string_view text);
   // Empty for null, and for families other than IPv4 and IPv6.
   static std::optional<Address> from_socket_address(const sockaddr* address);
 
@@ -33,7 +34,10 @@ class Cidr {
   // A bare address is a range of one.
   static Cidr parse(std::string_view text);
   bool contains(const Address& address) const;
+  bool overlaps(const Cidr& other) const { return contains(other.base_) || other.contains(base_); }
+  size_t prefix_length() const { return bits_; }
   std::string str() const;
+  bool operator==(const Cidr&) const = default;
 
  private:
   Address base_;

@@ -19,21 +19,92 @@ constexpr auto kKnownPrefixes = std::to_array<std::string_view>(
      "rk_live_",      "rk_test_", "xoxb-",    "xoxp-",       "xapp-",     "hf_",  "npm_",     "pypi-",
      "AIza",          "gsk_",     "xai-",     "pplx-",       "r8_",       "e2b_", "tvly-"});
 
-bool is_slot(const Credential& credential, std::string_view header) {
-  const auto same = [&](std::string_view name) { return equal_ignoring_case(name, header); };
-  return std::ranges::any_of(kUsualHeaders, same) || std::ranges::any_of(credential.slots.headers, same);
+// Shorter text turns up by chance, and replacing it would damage replies.
+constexpr size_t kShortestMask = 8;
+constexpr std::string_view kValueMark = "{}";
+
+std::string_view known_prefix(std::string_view text) {
+  const auto* const prefix =
+      std::ranges::find_if(kKnownPrefixes, [&](auto known) { return text.starts_with(known); });
+  return prefix != kKnownPrefixes.end() ? *prefix : "";
 }
 
-bool swap_in_header(const Credential& credential, std::string& value) {
-  const auto [scheme, encoded] = cut(value, ' ');
-  if (encoded && equal_ignoring_case(scheme, "Basic")) {
-    auto pair = from_base64(trim(*encoded));
-    if (pair && replace_all(*pair, credential.placeholder, credential.value)) {
-      value = "Basic " + to_base64(*pair);
-      return true;
-    }
+std::string_view injected_name(const Slots& slots) {
+  return slots.inject ? trim(cut(*slots.inject, ':').before) : "";
+}
+
+bool is_slot(const Credential& credential, std::string header) {
+  // CGI-style servers read '_' as '-'.
+  const std::string as_written = header;
+  std::ranges::replace(header, '_', '-');
+  const auto same = [&](std::string_view name) {
+    return equal_ignoring_case(name, header) || equal_ignoring_case(name, as_written);
+  };
+  return std::ranges::any_of(kUsualHeaders, same) || std::ranges::any_of(credential.slots.headers, same) ||
+         same(injected_name(credential.slots));
+}
+
+bool is_for_host(const Credential& credential, const Request& request) {
+  return std::ranges::any_of(credential.rules,
+                             [&](const Rule& rule) { return rule.matches_name(request.host); });
+}
+
+// What follows "Basic ", if the value starts so.
+std::optional<std::string_view> basic_part(std::string_view value) {
+  const auto [scheme, rest] = cut(value, ' ');
+  return rest && equal_ignoring_case(scheme, "Basic") ? std::optional(trim(*rest)) : std::nullopt;
+}
+
+std::optional<std::string> basic_pair(std::string_view value) {
+  const auto encoded = basic_part(value);
+  return encoded ? from_base64(*encoded) : std::nullopt;
+}
+
+// Whether it has the placeholder, and no room for another credential beside that.
+bool holds_only(std::string value, const std::string& placeholder) {
+  if (const auto pair = basic_pair(value)) {
+    const auto [user, password] = cut(*pair, ':');
+    if (user == placeholder) return password.value_or("").size() < 16;
+    return password == placeholder && user.size() <= 64 && known_prefix(user).empty();
   }
-  return replace_all(value, credential.placeholder, credential.value);
+  if (const auto [scheme, rest] = cut(value, ' '); rest && scheme.size() < 20) value = std::string(*rest);
+  return replace_all(value, placeholder, "") && value.size() < 16;
+}
+
+void inject(const Credential& credential, http::Headers& headers) {
+  const std::string_view name = injected_name(credential.slots);
+  if (name.empty() || !headers.get(name).value_or("").empty()) return;
+  std::string value(trim(cut(*credential.slots.inject, ':').after.value_or("")));
+  replace_all(value, kValueMark, credential.placeholder);
+  if (const auto pair = basic_part(value); pair && pair->find(':') != std::string_view::npos)
+    value = "Basic " + to_base64(*pair);
+  headers.set(name, value);
+}
+
+void add_mask(std::vector<Mask>& masks, std::string secret, std::string placeholder) {
+  if (secret.size() >= kShortestMask && std::ranges::count(masks, secret, &Mask::secret) == 0)
+    masks.push_back({std::move(secret), std::move(placeholder)});
+}
+
+// As it is, and as a URL or a JSON string would have it.
+void add_forms(std::vector<Mask>& masks, const Credential& credential) {
+  add_mask(masks, credential.value, credential.placeholder);
+  add_mask(masks, percent_encode(credential.value), credential.placeholder);
+  std::string escaped = credential.value;
+  for (const std::string special : {"\\", "\"", "/"}) {
+    replace_all(escaped, special, "\\" + special);
+    add_mask(masks, escaped, credential.placeholder);
+  }
+}
+
+bool swap_in_header(const Credential& credential, std::string& value, std::vector<Mask>& masks) {
+  auto pair = basic_pair(value);
+  if (!pair || !replace_all(*pair, credential.placeholder, credential.value))
+    return replace_all(value, credential.placeholder, credential.value);
+  const std::string encoded = to_base64(*pair);
+  add_mask(masks, encoded, std::string(basic_part(value).value()));
+  value = "Basic " + encoded;
+  return true;
 }
 
 bool swap_in_query(const Credential& credential, std::string& target) {
@@ -55,7 +126,15 @@ bool swap_in_query(const Credential& credential, std::string& target) {
 }  // namespace
 
 void Slots::validate() const {
-  for (const auto& name : headers) {
+  std::vector<std::string> names = headers;
+  if (inject) {
+    // It is not quoted back: a real value may have been typed in place of the mark.
+    if (cut(*inject, ':').after.value_or("").find(kValueMark) == std::string::npos || has_control(*inject))
+      fail(Code::invalid_request, "the header to inject must look like 'Authorization: Bearer {}'",
+           kValueMark);
+    names.emplace_back(injected_name(*this));
+  }
+  for (const auto& name : names) {
     if (!http::is_token(name) || is_managed_header(name)) {
       fail(Code::invalid_request, "the header {} cannot carry a secret", quote(name));
     }
@@ -68,9 +147,7 @@ void Slots::validate() const {
 }
 
 std::string make_placeholder(std::string_view value, std::string_view randomness) {
-  const auto* const prefix =
-      std::ranges::find_if(kKnownPrefixes, [&](auto known) { return value.starts_with(known); });
-  return fmt::format("{}airlock{}", prefix != kKnownPrefixes.end() ? *prefix : "", randomness);
+  return fmt::format("{}airlock{}", known_prefix(value), randomness);
 }
 
 bool is_placeholder(std::string_view text) {
@@ -79,20 +156,64 @@ bool is_placeholder(std::string_view text) {
          is_word(text, "-_");
 }
 
-std::vector<std::string> add_credentials(std::span<const Credential> credentials, const Request& request,
-                                         http::Head& head) {
-  std::vector<std::string> used;
-  // The reply to TRACE is the request itself.
-  if (!request.tls || request.method == "TRACE" || request.method == "TRACK") return used;
+void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request) {
   for (const auto& credential : credentials) {
-    if (!any_matches(credential.rules, request)) continue;
+    if (is_for_host(credential, request)) add_forms(masks, credential);
+  }
+}
+
+bool applies_to(const Credential& credential, const Request& request) {
+  // The reply to TRACE is the request itself.
+  return request.tls && request.method != "TRACE" && request.method != "TRACK" &&
+         any_matches(credential.rules, request);
+}
+
+void refuse_other_credentials(std::span<const Credential> credentials, const Request& request,
+                              const http::Head& head) {
+  for (const auto& bound : credentials) {
+    if (bound.slots.allow_other_credentials || !is_for_host(bound, request)) continue;
+    const auto require_ours = [&](std::string_view slot, std::string_view value) {
+      const auto is_ours = [&](const Credential& any) {
+        return holds_only(std::string(value), any.placeholder);
+      };
+      if (value.empty() || std::ranges::any_of(credentials, is_ours)) return;
+      fail(Code::forbidden,
+           "{} holds a credential that is not the placeholder of the secret {}; to allow that, store the "
+           "secret "
+           "with --allow-other-credentials",
+           quote(slot), bound.name);
+    };
+    for (const auto& header : head.headers) {
+      if (is_slot(bound, header.name)) require_ours(header.name, header.value);
+    }
+    const std::string query = request.query.value_or("");
+    for (const auto parameter : split(query, '&')) {
+      const auto [name, value] = cut(parameter, '=');
+      if (std::ranges::count(bound.slots.query, percent_decode(name).value_or("")) > 0)
+        require_ours(name, value.value_or(""));
+    }
+  }
+}
+
+Additions add_credentials(std::span<const Credential> credentials, const Request& request, http::Head& head,
+                          int64_t now) {
+  Additions added;
+  add_masks(added.masks, credentials, request);
+  for (const auto& credential : credentials) {
+    if (!applies_to(credential, request)) continue;
+    inject(credential, head.headers);
     bool swapped = swap_in_query(credential, head.target);
     for (auto& header : head.headers) {
-      if (is_slot(credential, header.name) && swap_in_header(credential, header.value)) swapped = true;
+      if (is_slot(credential, header.name) && swap_in_header(credential, header.value, added.masks))
+        swapped = true;
     }
-    if (swapped) used.push_back(credential.name);
+    if (!swapped) continue;
+    if (credential.expires_at && *credential.expires_at <= now)
+      fail(Code::forbidden, "the secret {} has expired, and its source has given no new value",
+           credential.name);
+    if (std::ranges::count(added.names, credential.name) == 0) added.names.push_back(credential.name);
   }
-  return used;
+  return added;
 }
 
 }  // namespace airlock::policy

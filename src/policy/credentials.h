@@ -13,11 +13,15 @@ namespace airlock::policy {
 struct Slots {
   std::vector<std::string> headers;
   std::vector<std::string> query;
+  // A header to add to requests that lack it, such as "Authorization: Bearer {}".
+  std::optional<std::string> inject;
+  bool allow_other_credentials = false;
 
+  bool operator==(const Slots&) const = default;
   // Throws invalid_request for a name that cannot carry a credential.
   void validate() const;
 };
-BOOST_DESCRIBE_STRUCT(Slots, (), (headers, query))
+BOOST_DESCRIBE_STRUCT(Slots, (), (headers, query, inject, allow_other_credentials))
 
 // One secret, as one sandbox may use it.
 struct Credential {
@@ -26,17 +30,39 @@ struct Credential {
   std::string value;
   Rules rules;
   Slots slots;
+  std::optional<int64_t> expires_at;
 };
-BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots))
+BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots, expires_at))
 
 // Keeps the value's prefix if that is a well-known one, since SDKs check for it, and nothing else of the
 // value.
 std::string make_placeholder(std::string_view value, std::string_view randomness);
 bool is_placeholder(std::string_view text);
 
-// Swaps placeholders in `head`, which is the rebuilt form of `request`. Returns the names of the secrets it
-// used. The caller must send the result only over TLS that was verified for the request's host.
-std::vector<std::string> add_credentials(std::span<const Credential> credentials, const Request& request,
-                                         http::Head& head);
+// What must not reach the guest, and what it gets instead.
+struct Mask {
+  std::string secret;
+  std::string placeholder;
+};
+
+struct Additions {
+  std::vector<std::string> names;  // Of the secrets that were added.
+  std::vector<Mask> masks;         // For the reply. They cover every secret of that host.
+};
+
+// For each secret of the request's host, also if it carries none: an origin may show what it has kept.
+void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request);
+
+// Whether the request may carry it.
+bool applies_to(const Credential& credential, const Request& request);
+
+// Throws `forbidden` if the host has a secret bound, and one of its slots holds some other credential.
+void refuse_other_credentials(std::span<const Credential> credentials, const Request& request,
+                              const http::Head& head);
+
+// Swaps placeholders in `head`, which is the rebuilt form of `request`. The caller must send the result only
+// over TLS that was verified for the request's host. Throws `forbidden` if a secret has expired by `now`.
+Additions add_credentials(std::span<const Credential> credentials, const Request& request, http::Head& head,
+                          int64_t now);
 
 }  // namespace airlock::policy

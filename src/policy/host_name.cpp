@@ -35,7 +35,7 @@ bool is_number(std::string_view label) {
 
 HostName HostName::parse(std::string_view text) {
   if (has_control(text)) not_a_name(text, "it has a control character");
-  if (text.find(':') != std::string_view::npos) not_a_name(text, "rules name hosts, not addresses");
+  if (text.find(':') != std::string_view::npos) not_a_name(text, "it has a ':'");
   std::string name = to_ascii(text);
   if (name.ends_with('.')) name.pop_back();
   if (name.empty() || name.size() > 253) not_a_name(text, "it must have 1 to 253 characters");
@@ -44,7 +44,7 @@ HostName HostName::parse(std::string_view text) {
     if (label.empty() || label.size() > 63) not_a_name(text, "each label must have 1 to 63 characters");
     if (!is_word(label, "-_")) not_a_name(text, "only letters, digits, '-' and '_' are allowed");
   }
-  if (is_number(labels.back())) not_a_name(text, "rules name hosts, not addresses");
+  if (is_number(labels.back())) not_a_name(text, "it ends in a number");
   return HostName(std::move(name));
 }
 

@@ -1,55 +1,143 @@
 #include "policy/policy.h"
 
 #include <algorithm>
+#include <map>
 
-#include <fmt/core.h>
-
+#include "base/digest.h"
+#include "base/error.h"
 #include "base/text.h"
 
 namespace airlock::policy {
+namespace {
 
-bool Policy::admits(const HostName& name) const {
-  return std::ranges::any_of(allow, [&](const Rule& rule) { return rule.matches_name(name); });
-}
+using Lists = std::initializer_list<const Rules*>;
 
-bool Policy::admits(const HostName& name, uint16_t port) const {
-  return std::ranges::any_of(
-      allow, [&](const Rule& rule) { return rule.matches_name(name) && rule.matches_port(port); });
-}
-
-Verdict Policy::judge(const Request& request) const {
-  for (const auto& rule : allow) {
-    if (rule.matches(request)) return {.allowed = true, .rule = rule.str()};
+template <class Predicate>
+const Rule* find_rule(Lists lists, Predicate predicate) {
+  for (const Rules* rules : lists) {
+    if (const auto found = std::ranges::find_if(*rules, predicate); found != rules->end()) return &*found;
   }
-  std::string missing = request.host.str();
-  if (request.port != 80 && request.port != 443) missing += fmt::format(":{}", request.port);
-  if (admits(request.host, request.port)) {
-    // As a rule, these paths would allow far more than this request.
-    const auto& segments = request.path.segments();
-    if (segments.empty() || join(segments, "").find('*') != std::string::npos) {
-      return {.reason = "the rules for this host do not allow this method and path"};
+  return nullptr;
+}
+
+bool is_named_tcp(const Rule& rule) { return rule.protocol() == Protocol::tcp && !rule.is_range(); }
+
+// A ceiling's '*' is the operator's own, and so needs no consent.
+bool is_within(const Ceiling& ceiling, Destination destination, const Request* request) {
+  destination.is_unchecked = false;
+  return std::ranges::any_of(ceiling.allow,
+                             [&](const Rule& rule) { return rule.grants(destination, request); });
+}
+
+Verdict refusal(const Rulebook& rulebook, const Destination& destination, const Request* request) {
+  if (destination.is_unchecked)
+    return {.reason = "behind this host's proxy, only a rule that names it can allow it"};
+  if (destination.is_private) return {.reason = "only a rule that names it can allow a private address"};
+  std::string missing = Rule::for_all_of(destination).str();
+  if (request != nullptr && !rulebook.judge(destination).is_denied()) {
+    const auto exact = Rule::for_only(*request);
+    if (!exact) return {.reason = "the rules for this host do not allow this method and path"};
+    // People paste this into a shell. A rule's text never has a quote.
+    missing = "'" + exact->str() + "'";
+  }
+  return {.reason = fmt::format("no rule allows this {}; to allow it, use --allow {}",
+                                request != nullptr ? "request" : "connection", missing)};
+}
+
+}  // namespace
+
+Address synthetic_address(const HostName& name) {
+  const auto number = parse_integer<unsigned>(sha256(name.str()).substr(0, 7), 16).value();
+  return Address::parse(fmt::format("198.19.{}.{}", number % 256, 1 + (number / 256) % 254));
+}
+
+void Policy::validate() const {
+  if (ask_timeout_ms < 1000 || ask_timeout_ms > int64_t{24} * 3600 * 1000)
+    fail(Code::invalid_request, "'ask_timeout_ms' must be between a second and a day");
+  if (allow.size() + ask.size() + deny.size() + approved.size() > 4096)
+    fail(Code::invalid_request, "a policy can have at most 4096 rules");
+  std::multimap<std::string, const Rule*> by_address;
+  for (const Rules* rules : {&allow, &ask, &approved}) {
+    for (const Rule& rule : *rules) {
+      if (!is_named_tcp(rule)) continue;
+      if (!rule.exact_host())
+        fail(Code::invalid_request, "the rule '{}' needs one exact host, since raw TCP names none",
+             rule.str());
+      const auto added = by_address.emplace(synthetic_address(*rule.exact_host()).str(), &rule);
+      for (auto [other, end] = by_address.equal_range(added->first); other != end; ++other) {
+        const Rule& twin = *other->second;
+        if (twin.exact_host() == rule.exact_host() || (twin.port() && !rule.matches_port(*twin.port())))
+          continue;
+        fail(Code::invalid_request,
+             "'{}' and '{}' happen to share a synthetic address: allow one by its range", twin.str(),
+             rule.str());
+      }
     }
-    // People paste this into a shell, so the guest's text must not be able to end the quotes.
-    std::string path = request.path.str();
-    replace_all(path, "'", "%27");
-    missing = fmt::format("'{}{}{}'", is_word(request.method, "-") ? request.method + " " : "", missing,
-                          printable(path));
   }
-  return {.reason = "no rule allows this request; to allow it, create the sandbox with --allow " + missing};
 }
 
-bool any_matches(const Rules& rules, const Request& request) {
-  return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.matches(request); });
+Verdict Rulebook::judge(const Destination& destination, const Request* request) const {
+  const auto granting = [&](Lists lists) {
+    return find_rule(lists, [&](const Rule& rule) { return rule.grants(destination, request); });
+  };
+  const auto restricting = [&](const Rules& rules) {
+    return find_rule({&rules}, [&](const Rule& rule) { return rule.restricts(destination, request); });
+  };
+  if (const Rule* rule = restricting(policy.deny))
+    return {.rule = rule->str(), .reason = fmt::format("the rule '{}' denies it", rule->str())};
+  if (ceiling && (restricting(ceiling->deny) != nullptr || !is_within(*ceiling, destination, request)))
+    return {.reason = "the operator's ceiling does not allow it"};
+  if (const Rule* rule = granting({&policy.approved})) return {Decision::allow, rule->str()};
+
+  const Rule* allowing = granting({&policy.allow, &secret_rules});
+  const Rule* asking = allowing != nullptr ? restricting(policy.ask) : granting({&policy.ask});
+  if (asking != nullptr) return {Decision::ask, asking->str()};
+  if (allowing != nullptr) return {Decision::allow, allowing->str()};
+  return refusal(*this, destination, request);
 }
 
-bool any_covers(const Rules& rules, const Rule& rule) {
-  return std::ranges::any_of(rules, [&](const Rule& wider) { return wider.covers(rule); });
+bool Rulebook::resolves(const HostName& name, std::optional<Address> address, bool is_private) const {
+  // Not for an ask rule: a lookup would carry the guest's text out before anyone was asked.
+  return find_rule({&policy.allow, &policy.approved, &secret_rules}, [&](const Rule& rule) {
+           const auto allows = [&](uint16_t usual_port) {
+             const Destination destination{rule.protocol(), name, address, rule.port().value_or(usual_port),
+                                           is_private};
+             return judge(destination).decision == Decision::allow;
+           };
+           return rule.protocol() != Protocol::tcp && rule.matches_name(name) && (allows(443) || allows(80));
+         }) != nullptr;
 }
 
-std::string describe(const Rules& rules) {
-  std::vector<std::string> texts;
-  for (const auto& rule : rules) texts.push_back("'" + rule.str() + "'");
-  return join(texts, ", ");
+bool Rulebook::is_tunnelled(const HostName& name) const {
+  return find_rule({&policy.allow, &policy.ask, &policy.approved}, [&](const Rule& rule) {
+           return is_named_tcp(rule) && rule.exact_host() == name;
+         }) != nullptr;
+}
+
+std::optional<HostName> Rulebook::tunnelled_name_at(const Address& address, uint16_t port) const {
+  const Rule* found = find_rule({&policy.allow, &policy.ask, &policy.approved}, [&](const Rule& rule) {
+    return is_named_tcp(rule) && rule.matches_port(port) && rule.exact_host() &&
+           synthetic_address(*rule.exact_host()) == address;
+  });
+  return found != nullptr ? found->exact_host() : std::nullopt;
+}
+
+bool Rulebook::passes_through(const HostName& name, uint16_t port) const {
+  const auto has_secret = [&](const Rule& rule) { return rule.grants({.host = name, .port = port}); };
+  return !judge({.protocol = Protocol::tls, .host = name, .port = port}).is_denied() &&
+         std::ranges::none_of(secret_rules, has_secret);
+}
+
+bool Rulebook::has_named_rule(const std::optional<HostName>& name, uint16_t port) const {
+  const auto grants = [&](const Rule& rule) {
+    return rule.protocol() != Protocol::tcp && rule.matches_port(port) && (!name || rule.matches_name(*name));
+  };
+  const auto restricts = [&](const Rule& rule) {
+    return !rule.is_range() && rule.restricts_port(port) && (!name || rule.matches_name(*name));
+  };
+  const Rules none;
+  return find_rule({&policy.allow, &policy.approved, &secret_rules}, grants) != nullptr ||
+         find_rule({&policy.ask, &policy.deny, ceiling ? &ceiling->deny : &none}, restricts) != nullptr;
 }
 
 }  // namespace airlock::policy

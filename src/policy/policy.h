@@ -1,33 +1,65 @@
-// A sandbox's network policy. Nothing is allowed that no rule matches.
+// A sandbox's network policy, and the one function that decides on every request and connection.
 #pragma once
 
 #include <string>
-
-#include <boost/describe/class.hpp>
 
 #include "policy/rule.h"
 
 namespace airlock::policy {
 
-struct Verdict {
-  bool allowed = false;
-  std::string rule;    // The rule that allowed it.
-  std::string reason;  // Why it was refused, and what to do about that.
-};
-
 struct Policy {
   Rules allow;
+  Rules ask;
+  Rules deny;
+  Rules approved;  // Allowed without asking any more.
+  int64_t ask_timeout_ms = int64_t{5} * 60 * 1000;
 
-  // Whether the name may be looked up outside.
-  bool admits(const HostName& name) const;
-  // Whether a connection may be made.
-  bool admits(const HostName& name, uint16_t port) const;
-  Verdict judge(const Request& request) const;
+  // Throws invalid_request for rules that cannot work, alone or together.
+  void validate() const;
 };
-BOOST_DESCRIBE_STRUCT(Policy, (), (allow))
+BOOST_DESCRIBE_STRUCT(Policy, (), (allow, ask, deny, approved, ask_timeout_ms))
 
-bool any_matches(const Rules& rules, const Request& request);
-bool any_covers(const Rules& rules, const Rule& rule);
-std::string describe(const Rules& rules);
+// The most that any sandbox's policy can come to.
+struct Ceiling {
+  Rules allow;
+  Rules deny;
+};
+BOOST_DESCRIBE_STRUCT(Ceiling, (), (allow, deny))
+
+BOOST_DEFINE_FIXED_ENUM_CLASS(Decision, uint8_t, deny, ask, allow)
+
+struct Verdict {
+  Decision decision = Decision::deny;
+  std::string rule;    // The one that decided, if any did.
+  std::string reason;  // Why it was refused, and what to do about that.
+
+  bool is_denied() const { return decision == Decision::deny; }
+};
+
+// All that is in force for one sandbox. Nothing is allowed that no rule grants.
+struct Rulebook {
+  Policy policy;
+  Rules secret_rules;  // Where its secrets may go, which is allowed too.
+  std::optional<Ceiling> ceiling;
+
+  // With no request, the verdict is on a connection.
+  Verdict judge(const Destination& destination, const Request* request = nullptr) const;
+  Verdict judge(const Request& request) const { return judge(request.destination(), &request); }
+
+  // Whether the name may be looked up outside and, given an address, whether the guest may be told that one.
+  bool resolves(const HostName& name, std::optional<Address> address = {}, bool is_private = false) const;
+  // Whether a tcp:// rule gives the name its synthetic address.
+  bool is_tunnelled(const HostName& name) const;
+  std::optional<HostName> tunnelled_name_at(const Address& address, uint16_t port) const;
+  // Whether TLS for this name is passed through, instead of being ended.
+  bool passes_through(const HostName& name, uint16_t port) const;
+  // Whether a rule for HTTP or TLS has a say on this name, or with none on any name, at this port.
+  bool has_named_rule(const std::optional<HostName>& name, uint16_t port) const;
+};
+BOOST_DESCRIBE_STRUCT(Rulebook, (), (policy, secret_rules, ceiling))
+
+// Raw TCP names no host, so the address that it was sent to must. This depends on the name alone, and so
+// holds across forks, restores and hosts.
+Address synthetic_address(const HostName& name);
 
 }  // namespace airlock::policy

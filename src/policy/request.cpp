@@ -38,7 +38,7 @@ constexpr auto kRebuiltHeaders =
 
 uint16_t default_port(bool tls) { return tls ? 443 : 80; }
 
-HostName destination(std::string_view name) {
+HostName judged_name(std::string_view name) {
   try {
     return HostName::parse(name);
   } catch (const Error& error) {
@@ -52,7 +52,11 @@ HostName host_of(std::string_view authority, const Transport& transport) {
   if (parts->port.value_or(transport.port) != transport.port) {
     fail(Code::forbidden, "the request names {} but was sent to port {}", quote(authority), transport.port);
   }
-  return destination(parts->host);
+  if (const auto address = Address::try_parse(parts->host); address && address->is_v4()) {
+    fail(Code::forbidden, "an address needs a rule of its own; to allow it, use --allow {}:{}",
+         address->str(), transport.port);
+  }
+  return judged_name(parts->host);
 }
 
 void require_same(const HostName& host, const HostName& other, std::string_view where) {
@@ -66,11 +70,12 @@ Request Request::interpret(const http::Head& head, const Transport& transport) {
   if (head.method != to_upper(head.method)) fail(Code::invalid_request, "the method must be in capitals");
   if (head.method == "CONNECT")
     fail(Code::forbidden, "CONNECT is not allowed: no proxy setting is needed here");
+  if (head.method == kWebSocketMethod) fail(Code::invalid_request, "a WebSocket begins with a GET");
   if (head.headers.count("Host") != 1) fail(Code::invalid_request, "a request needs exactly one Host header");
   const HostName host = host_of(head.headers.get("Host").value_or(""), transport);
   if (transport.tls) {
     if (transport.server_name.empty()) fail(Code::forbidden, "the TLS handshake named no server (SNI)");
-    require_same(host, destination(transport.server_name), "the TLS handshake");
+    require_same(host, judged_name(transport.server_name), "the TLS handshake");
   }
 
   std::string target = head.target;
@@ -86,7 +91,8 @@ Request Request::interpret(const http::Head& head, const Transport& transport) {
     if (!target.starts_with('/')) target.insert(0, "/");
   }
   const auto [path, query] = cut(target, '?');
-  return {head.method,
+  const bool websocket = head.method == "GET" && http::upgrades_to(head, "websocket");
+  return {websocket ? std::string(kWebSocketMethod) : head.method,
           transport.tls,
           host,
           transport.port,
@@ -109,11 +115,18 @@ bool is_managed_header(std::string_view name) {
 http::Head rebuild(const Request& request, const http::Head& original) {
   http::Head head{.method = request.method, .target = request.target(), .framing = original.framing};
   head.headers.add("Host", request.authority());
+  if (request.is_websocket()) {
+    head.method = "GET";
+    head.upgrade = "websocket";
+  }
   http::Headers rest = original.headers;
   rest.remove_hop_headers();
   for (const auto& header : rest) {
     if (!is_managed_header(header.name)) head.headers.add(header.name, header.value);
   }
+  // gRPC servers insist on it.
+  if (equal_ignoring_case(original.headers.get("TE").value_or(""), "trailers"))
+    head.headers.add("TE", "trailers");
   return head;
 }
 

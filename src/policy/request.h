@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/http_message.h"
-#include "policy/host_name.h"
+#include "policy/destination.h"
 #include "policy/request_path.h"
 
 namespace airlock::policy {
@@ -18,10 +18,15 @@ struct Transport {
   std::string server_name;  // TLS only; empty if the client sent none.
 };
 
+// What rules and the audit log call a GET that asks to become a WebSocket.
+inline constexpr std::string_view kWebSocketMethod = "WEBSOCKET";
+
 struct Request {
   // Throws invalid_request if the request is ambiguous, and forbidden if no rule could ever allow it.
   static Request interpret(const http::Head& head, const Transport& transport);
 
+  Destination destination() const { return {.host = host, .port = port}; }
+  bool is_websocket() const { return method == kWebSocketMethod; }
   // The host, with the port unless it is the scheme's own.
   std::string authority() const;
   std::string target() const { return query ? path.str() + "?" + *query : path.str(); }

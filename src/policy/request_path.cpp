@@ -25,16 +25,24 @@ std::string decode_leniently(std::string_view text) {
   return decoded;
 }
 
-bool hides_dot_segment(std::string segment) {
-  // Each proxy on the way to the origin may decode once more.
-  for (int round = 0; round < 3; ++round) segment = decode_leniently(segment);
-  return std::ranges::any_of(split_at_slashes(segment), [](std::string_view part) {
-    const std::string_view name = trim(part.substr(0, part.find_first_of(std::string_view(";?#\0", 4))));
-    return name == "." || name == "..";
-  });
+bool hides_dot_segment(const std::string& segment) {
+  return std::ranges::any_of(loosen({segment}), [](const auto& name) { return name == "." || name == ".."; });
 }
 
 }  // namespace
+
+Segments loosen(const Segments& segments) {
+  Segments names;
+  for (std::string segment : segments) {
+    // Each proxy on the way to the origin may decode once more.
+    for (int round = 0; round < 3; ++round) segment = decode_leniently(segment);
+    for (const std::string_view part : split_at_slashes(segment)) {
+      const auto name = trim(part.substr(0, part.find_first_of(std::string_view(";?#\0", 4))));
+      if (!name.empty()) names.push_back(to_lower(name));
+    }
+  }
+  return names;
+}
 
 Segments split_again(const Segments& segments) {
   Segments parts;
@@ -76,6 +84,7 @@ RequestPath RequestPath::parse(std::string_view text) {
   }
   path.text_ = "/" + join(raw, "/");
   path.split_segments_ = split_again(path.segments_);
+  path.loose_segments_ = loosen(path.segments_);
   return path;
 }
 

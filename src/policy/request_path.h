@@ -12,6 +12,10 @@ using Segments = std::vector<std::string>;
 // The segments as a server sees them that takes %2F and backslashes for slashes.
 Segments split_again(const Segments& segments);
 
+// The segments as the most forgiving server sees them: decoded again, split again and in lower case, without
+// empty segments and ';' parameters.
+Segments loosen(const Segments& segments);
+
 class RequestPath {
  public:
   // Resolves dot segments, encoded ones too. Throws invalid_request for what servers disagree on: a dot
@@ -23,11 +27,13 @@ class RequestPath {
   // Decoded. A trailing slash adds no segment.
   const Segments& segments() const { return segments_; }
   const Segments& split_segments() const { return split_segments_; }
+  const Segments& loose_segments() const { return loose_segments_; }
 
  private:
   std::string text_;
   Segments segments_;
   Segments split_segments_;
+  Segments loose_segments_;
 };
 
 }  // namespace airlock::policy

@@ -2,132 +2,130 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/sockets.h"
+#include <fmt/core.h>
+
 #include "base/text.h"
 
 namespace airlock::policy {
 namespace {
 
-[[noreturn]] void bad_rule(std::string_view why) { throw Error(Code::invalid_request, std::string(why)); }
+// A range that is wider than this, such as 0.0.0.0/0, does not name the private addresses in it.
+constexpr size_t kShortestNamingPrefix = 7;
 
-std::vector<std::string> parse_methods(std::string_view text) {
-  std::vector<std::string> methods;
-  if (text.empty()) return methods;
-  for (const auto part : split(text, ',')) {
-    const std::string method = to_upper(trim(part));
-    if (method.empty() || !is_word(method, "-")) {
-      bad_rule(quote(part) + " is not an HTTP method; give one rule at a time");
-    }
-    methods.push_back(method);
-  }
-  std::ranges::sort(methods);
-  methods.erase(std::unique(methods.begin(), methods.end()), methods.end());
-  return methods;
-}
-
-// Removes a URL's scheme from `text`, and returns the port that it implies.
-std::optional<uint16_t> take_scheme(std::string_view& text) {
-  const size_t end = text.find("://");
-  if (end == std::string_view::npos || text.find('/') < end) return std::nullopt;
-  const std::string scheme = to_lower(text.substr(0, end));
-  if (scheme != "http" && scheme != "https") bad_rule("only HTTP and HTTPS can be allowed");
-  text.remove_prefix(end + 3);
-  return scheme == "https" ? 443 : 80;
-}
+bool is_web_port(uint16_t port) { return port == 80 || port == 443; }
 
 }  // namespace
 
-Rule Rule::parse(std::string_view text) {
-  try {
-    return parse_trimmed(trim(without_bom(text)));
-  } catch (const Error& error) {
-    fail(Code::invalid_request, "bad rule {}: {}. A rule is [METHODS ]HOST[:PORT][/PATH]", quote(text),
-         error.what());
-  }
-}
-
-Rule Rule::parse_trimmed(std::string_view text) {
-  const size_t space = text.find_last_of(" \t");
-  auto methods = parse_methods(space == std::string_view::npos ? "" : trim(text.substr(0, space)));
-  text.remove_prefix(space + 1);
-  const auto scheme_port = take_scheme(text);
-  const size_t slash = std::min(text.find('/'), text.size());
-
-  auto authority = split_host_port(text.substr(0, slash));
-  if (!authority || authority->port == 0) bad_rule("the port must be a number from 1 to 65535");
-  const bool subdomains = authority->host.starts_with("*.");
-  if (subdomains) authority->host.erase(0, 2);
-  if (authority->host.find('*') != std::string::npos)
-    bad_rule("a host's '*' can only come first, as in *.example.com");
-
-  Rule rule(HostName::parse(authority->host));
-  rule.methods_ = std::move(methods);
-  rule.subdomains_ = subdomains;
-  rule.port_ = authority->port ? authority->port : scheme_port;
-  // A browser's address bar adds the lone slash.
-  if (text.size() > slash + 1) rule.parse_path(text.substr(slash));
-  return rule;
-}
-
-void Rule::parse_path(std::string_view text) {
-  if (text.find('?') != std::string_view::npos) bad_rule("rules ignore the query, so leave it out");
-  path_ = RequestPath::parse(text).segments();
-  any_suffix_ = !path_.empty() && path_.back() == "**";
-  if (any_suffix_) path_.pop_back();
-  split_path_ = split_again(path_);
-  if (path_.empty() && !any_suffix_) bad_rule("the path is empty");
-  for (const auto& segment : path_) {
-    if (segment.empty()) bad_rule("the path has an empty segment");
-    if (segment != "*" && segment.find('*') != std::string::npos) {
-      bad_rule("in a path, '*' stands for one whole segment, and '**' can only come last");
-    }
-  }
-}
-
 std::string Rule::str() const {
   std::string text = methods_.empty() ? "" : join(methods_, ",") + " ";
-  text += (subdomains_ ? "*." : "") + host_.str();
+  if (protocol_ != Protocol::http && !range_) text += protocol_ == Protocol::tls ? "tls://" : "tcp://";
+  if (range_) text += range_->str();
+  if (host_) text += (subdomains_ ? "*." : "") + host_->str();
+  if (is_any_host()) text += "*";
   if (port_) text += fmt::format(":{}", *port_);
+  if (any_port_) text += ":*";
   for (const auto& segment : path_)
     text += "/" + (is_word(segment, "*-._~@:+,=") ? segment : percent_encode(segment));
-  return any_suffix_ && !path_.empty() ? text + "/**" : text;
+  if (path_.empty()) return any_suffix_ ? text : text + "/.";
+  return any_suffix_ ? text + "/**" : text;
 }
 
 bool Rule::matches_name(const HostName& name) const {
-  return subdomains_ ? name.is_below(host_) : name == host_;
+  if (!host_) return is_any_host();
+  return subdomains_ ? name.is_below(*host_) : name == *host_;
 }
 
-bool Rule::matches_port(uint16_t port) const { return port_ ? port == *port_ : port == 80 || port == 443; }
-
-bool Rule::matches_method(const std::string& method) const {
-  return methods_.empty() || std::ranges::binary_search(methods_, method);
+bool Rule::matches_port(uint16_t port) const {
+  return any_port_ || (port_ ? port == *port_ : is_web_port(port));
 }
 
-bool Rule::matches_path(const Segments& segments, const Segments& split_segments) const {
-  const auto fits = [&](const Segments& patterns, const Segments& actual) {
-    if (any_suffix_ ? actual.size() < patterns.size() : actual.size() != patterns.size()) return false;
-    return std::equal(patterns.begin(), patterns.end(), actual.begin(),
-                      [](const auto& pattern, const auto& segment) {
-                        return pattern == "*" ? !segment.empty() : pattern == segment;
-                      });
-  };
-  return fits(path_, segments) && fits(split_path_, split_segments);
+// One that was typed as an https:// URL is meant for http:// too.
+bool Rule::restricts_port(uint16_t port) const {
+  return !port_ || port == *port_ || (is_web_port(port) && is_web_port(*port_));
 }
 
-bool Rule::matches(const Request& request) const {
-  return matches_name(request.host) && matches_port(request.port) && matches_method(request.method) &&
-         matches_path(request.path.segments(), request.path.split_segments());
+bool Rule::has_method(std::string_view method) const {
+  return methods_.empty() || std::ranges::count(methods_, method) > 0;
+}
+
+bool Rule::fits(const Segments& patterns, const Segments& segments) const {
+  if (any_suffix_ ? segments.size() < patterns.size() : segments.size() != patterns.size()) return false;
+  return std::equal(patterns.begin(), patterns.end(), segments.begin(),
+                    [](const auto& pattern, const auto& segment) {
+                      return pattern == "*" ? !segment.empty() : pattern == segment;
+                    });
+}
+
+bool Rule::grants(const Destination& destination, const Request* request) const {
+  if (destination.protocol != protocol_ || !matches_port(destination.port)) return false;
+  if (destination.host ? !matches_name(*destination.host)
+                       : !range_ || !destination.address || !range_->contains(*destination.address))
+    return false;
+  if (destination.is_unchecked && is_any_host()) return false;
+  if (destination.is_private && (range_ ? range_->prefix_length() < kShortestNamingPrefix : !host_))
+    return false;
+  return request == nullptr || (has_method(request->method) && fits(path_, request->path.segments()) &&
+                                fits(split_path_, request->path.split_segments()));
+}
+
+bool Rule::restricts(const Destination& destination, const Request* request) const {
+  const bool place = range_ ? destination.address && range_->contains(*destination.address)
+                            : is_any_host() || (destination.host && matches_name(*destination.host));
+  if (!place || !restricts_port(destination.port)) return false;
+  if (methods_.empty() && path_.empty() && any_suffix_) return true;
+  // What a tunnel carries cannot be seen, so it must not offer a way around the rule.
+  if (request == nullptr) {
+    const bool for_the_web = is_web_port(destination.port) || matches_port(destination.port);
+    return destination.protocol == Protocol::tls || (destination.protocol == Protocol::tcp && for_the_web);
+  }
+  const bool like_get = request->method == "HEAD" || request->is_websocket();
+  const RequestPath& path = request->path;
+  return (has_method(request->method) || (like_get && has_method("GET"))) &&
+         (fits(path_, path.segments()) || fits(split_path_, path.split_segments()) ||
+          fits(loose_path_, path.loose_segments()));
+}
+
+bool Rule::covers_hosts_of(const Rule& other) const {
+  if (!other.host_) return is_any_host() && other.is_any_host();
+  return matches_name(*other.host_) ? !other.subdomains_ || subdomains_ || is_any_host()
+                                    : other.subdomains_ && subdomains_ && host_ == other.host_;
 }
 
 bool Rule::covers(const Rule& other) const {
-  const bool hosts = other.subdomains_ ? subdomains_ && (other.host_ == host_ || other.host_.is_below(host_))
-                                       : matches_name(other.host_);
-  const bool ports = other.port_ ? matches_port(*other.port_) : !port_;
+  const bool ports = any_port_ || (other.port_ ? matches_port(*other.port_) : !port_ && !other.any_port_);
   const bool methods =
       methods_.empty() || (!other.methods_.empty() && std::ranges::includes(methods_, other.methods_));
-  const bool paths = (any_suffix_ || !other.any_suffix_) && matches_path(other.path_, other.split_path_);
-  return hosts && ports && methods && paths;
+  const bool paths =
+      (any_suffix_ || !other.any_suffix_) && fits(path_, other.path_) && fits(split_path_, other.split_path_);
+  return protocol_ == Protocol::http && other.protocol_ == Protocol::http && covers_hosts_of(other) &&
+         ports && methods && paths;
+}
+
+bool Rule::overlaps(const Rule& other) const {
+  const bool hosts = range_ && other.range_ ? range_->overlaps(*other.range_)
+                                            : covers_hosts_of(other) || other.covers_hosts_of(*this);
+  const bool ports = port_ ? other.matches_port(*port_) : matches_port(other.port_.value_or(443));
+  return protocol_ == other.protocol_ && hosts && ports;
+}
+
+bool any_matches(const Rules& rules, const Request& request) {
+  return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.matches(request); });
+}
+
+bool any_covers(const Rules& rules, const Rule& rule) {
+  return std::ranges::any_of(rules, [&](const Rule& wider) { return wider.covers(rule); });
+}
+
+void add_rules(Rules& rules, const Rules& more) {
+  for (const Rule& rule : more) {
+    if (std::ranges::count(rules, rule) == 0) rules.push_back(rule);
+  }
+}
+
+std::string describe(const Rules& rules) {
+  std::vector<std::string> texts;
+  for (const auto& rule : rules) texts.push_back("'" + rule.str() + "'");
+  return join(texts, ", ");
 }
 
 }  // namespace airlock::policy

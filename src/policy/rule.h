@@ -1,4 +1,7 @@
-// One rule: `[METHODS ]HOST[:PORT][/PATH]`.
+// One rule: `[METHODS ]HOST[:PORT][/PATH]`, `tls://HOST[:PORT]`, `tcp://HOST:PORT` or `CIDR[:PORT]`.
+//
+// A rule has two readings, and a doubt counts against the guest in both: it grants only what it surely
+// matches, and it restricts all that it might.
 #pragma once
 
 #include <cstdint>
@@ -14,33 +17,66 @@ class Rule {
  public:
   // Also reads a rule typed as a URL or in capitals. Throws invalid_request.
   static Rule parse(std::string_view text);
+  // The rule for all of one destination.
+  static Rule for_all_of(const Destination& destination);
+  // The rule for one method and path there. Empty if no rule can say that, as with a '*' in the path.
+  static std::optional<Rule> for_only(const Request& request);
   // The canonical form, which parses to an equal rule.
   std::string str() const;
 
+  // With no request, these ask about a connection: whether it grants any use of one, or restricts every use.
+  bool grants(const Destination& destination, const Request* request = nullptr) const;
+  bool restricts(const Destination& destination, const Request* request = nullptr) const;
+  bool matches(const Request& request) const { return grants(request.destination(), &request); }
+
   bool matches_name(const HostName& name) const;
   bool matches_port(uint16_t port) const;
-  bool matches(const Request& request) const;
-  // Whether every request that `other` matches is matched by this rule too.
+  bool restricts_port(uint16_t port) const;
+  // Whether every request that `other` matches is matched by this rule too. Only for HTTP.
   bool covers(const Rule& other) const;
+  // Whether there is a destination that both grant.
+  bool overlaps(const Rule& other) const;
+
+  Protocol protocol() const { return protocol_; }
+  bool is_range() const { return range_.has_value(); }
+  bool is_any_host() const { return !host_ && !range_; }
+  // Its host, unless it has a wildcard or a range.
+  std::optional<HostName> exact_host() const { return subdomains_ ? std::nullopt : host_; }
+  // Empty unless it names one.
+  std::optional<uint16_t> port() const { return port_; }
 
   bool operator==(const Rule&) const = default;
 
  private:
-  explicit Rule(HostName host) : host_(std::move(host)) {}
-  static Rule parse_trimmed(std::string_view text);
+  Rule() = default;
+  void parse_parts(std::string_view text);
+  bool parse_range(std::string_view text);
+  void parse_host(std::string_view text);
+  void parse_port(std::string_view text);
   void parse_path(std::string_view text);
-  bool matches_method(const std::string& method) const;
-  bool matches_path(const Segments& segments, const Segments& split_segments) const;
+  bool has_method(std::string_view method) const;
+  bool fits(const Segments& patterns, const Segments& segments) const;
+  bool covers_hosts_of(const Rule& other) const;
 
+  Protocol protocol_ = Protocol::http;
   std::vector<std::string> methods_;  // Empty for any.
-  HostName host_;
+  std::optional<HostName> host_;
   bool subdomains_ = false;
+  std::optional<Cidr> range_;
   std::optional<uint16_t> port_;  // Empty for 80 and 443.
-  Segments path_;                 // "*" stands for any one segment.
+  bool any_port_ = false;
+  Segments path_;  // "*" stands for any one segment.
   Segments split_path_;
+  Segments loose_path_;
   bool any_suffix_ = true;
 };
 
 using Rules = std::vector<Rule>;
+
+bool any_matches(const Rules& rules, const Request& request);
+bool any_covers(const Rules& rules, const Rule& rule);
+// Adds those that are not there yet.
+void add_rules(Rules& rules, const Rules& more);
+std::string describe(const Rules& rules);
 
 }  // namespace airlock::policy

@@ -1,15 +1,54 @@
-// Reads the audit records that a sandbox's shims have spooled.
+// Audit logs, as files of JSON Lines. Each sandbox has one, which its shims and the daemon both append to and
+// which outlives it. Each project has one more, for what concerns no single sandbox.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "base/stream.h"
+#include "wire/audit.h"
 
 namespace airlock::sandbox {
 
+using wire::AuditKind;
+using wire::AuditRecord;
+
+// Who asked for something.
+struct Actor {
+  std::string project;
+  std::string name;  // "operator", or "key:ID".
+  // Whoever can open the Unix socket. Only the operator may touch the host itself.
+  bool is_operator = false;
+
+  AuditRecord did(AuditKind kind, std::string action, json::value detail) const;
+};
+
+// The calls that are not tasks block.
+class AuditLogs {
+ public:
+  // `retention` is how long the log of a removed sandbox is kept; 0 is for ever.
+  AuditLogs(Path folder, Duration retention) : folder_(std::move(folder)), retention_(retention) {}
+
+  // An empty id is the project's own log, here and below.
+  Path file(const std::string& project, const std::string& id) const;
+  void create(const std::string& project, const std::string& id) const;
+  // A record that cannot be written is reported, and stops nothing: a full disk must not lock people out.
+  Task<> append(std::string project, std::vector<std::string> ids, AuditRecord record) const;
+
+  // From now on it can be found by that name, until another sandbox of the name is removed.
+  void note_removal(const std::string& project, const std::string& id,
+                    const std::optional<std::string>& name) const;
+  std::optional<Path> find_removed(const std::string& project, const std::string& id_or_name) const;
+  void prune(const std::set<std::string>& living_ids) const;
+
+ private:
+  Path folder_;
+  Duration retention_;
+};
+
 class AuditReader {
  public:
-  // It goes on working after the sandbox's folder has been removed. `offset` is 0 or an earlier offset().
+  // `offset` is 0 or an earlier offset().
   AuditReader(const Path& file, int64_t offset);
 
   // Each record is a line of JSON. Fewer than `limit` means that there are no more for now.

@@ -31,7 +31,8 @@ wire::Egress prepare_egress(const store::Layout& layout, const HostOptions& opti
   for (const auto& file : options.upstream_cas) roots += certificates_in(file);
   roots += read_file_if_present("/etc/ssl/certs/ca-certificates.crt").value_or("");
   replace_file(layout.upstream_roots(), roots, 0644);
-  return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_port};
+  return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_port,
+          options.proxy};
 }
 
 Task<> create_then(const Path& folder, const std::function<Task<>(Path)>& work) {
@@ -52,6 +53,8 @@ Host::Host(store::Layout state, const HostOptions& options)
       catalog(layout.catalog()),
       vault(layout.keys()),
       secrets(catalog, vault),
+      policies(catalog, secrets, options.ceiling_file, options.proxy && !options.proxy->any_host),
+      audit(layout.audit(), options.audit_retention),
       disk(layout),
       authority(catalog, vault),
       engines(layout, catalog, options.engine),

@@ -1,12 +1,15 @@
 // What all sandboxes on this host share.
 #pragma once
 
+#include "sandbox/audit.h"
 #include "sandbox/authority.h"
 #include "sandbox/capacity.h"
 #include "sandbox/engines.h"
-#include "sandbox/secrets.h"
+#include "sandbox/policies.h"
 
 namespace airlock::sandbox {
+
+using wire::Proxy;
 
 // The operator's choices.
 struct HostOptions {
@@ -14,6 +17,9 @@ struct HostOptions {
   std::vector<policy::Cidr> allow_private;
   std::vector<Path> upstream_cas;
   uint16_t daemon_port = 0;
+  std::optional<wire::Proxy> proxy;
+  std::optional<std::string> ceiling_file;
+  Duration audit_retention = std::chrono::days(30);
   EngineOptions engine;
 };
 
@@ -25,6 +31,8 @@ struct Host {
   store::Catalog catalog;
   store::Vault vault;
   Secrets secrets;
+  Policies policies;
+  AuditLogs audit;
   DiskSpace disk;
   Authority authority;
   Engines engines;

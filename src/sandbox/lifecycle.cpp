@@ -26,11 +26,9 @@ void describe_guest(store::SandboxRecord& record, const Origin& origin) {
 
 wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record) {
   const Identity identity = host.authority.issue_intermediate(record.id);
-  wire::Configure settings{record.policy, host.secrets.credentials(record.project, record.bindings),
-                           identity.certificate.pem(), identity.key.pem()};
-  for (const auto& credential : settings.credentials)
-    std::ranges::copy(credential.rules, std::back_inserter(settings.policy.allow));
-  return settings;
+  const auto credentials = host.secrets.credentials(record.project, record.bindings);
+  return {host.policies.rulebook(record, credentials), credentials, identity.certificate.pem(),
+          identity.key.pem()};
 }
 
 }  // namespace
@@ -59,6 +57,7 @@ Task<> Lifecycle::create(Origin origin, std::optional<store::RequestRecord> requ
 }
 Task<> Lifecycle::roll_back(Origin origin, Edit edit) { co_await in_turn(run_roll_back(origin, edit)); }
 Task<> Lifecycle::update(Edit edit) { co_await in_turn(run_update(edit)); }
+Task<> Lifecycle::update_policy(Edit edit) { co_await in_turn(run_update_policy(edit)); }
 Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await in_turn(run_expire(due)); }
 
 Task<Lifecycle::Capture> Lifecycle::capture(Path into) {
@@ -125,6 +124,7 @@ Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::Re
     host_.catalog.save(record);
     if (request && host_.catalog.claim_request(*request).result != record.id)
       fail(Code::idempotency_conflict, "this idempotency key was used for another request");
+    host_.audit.create(record.project, record.id);
     OwnedFolder::create(folder_).keep();
     sync_path(folder_.parent_path());
   }));
@@ -272,6 +272,11 @@ Task<> Lifecycle::run_update(const Edit& edit) {
   co_await commit(std::move(next));
 }
 
+Task<> Lifecycle::run_update_policy(const Edit& edit) {
+  co_await run_update(edit);
+  co_await configure_gateway();
+}
+
 Task<> Lifecycle::run_expire(const std::function<std::optional<Due>()>& due) {
   const auto next = due();
   if (next && next->in <= 0ms)
@@ -296,7 +301,8 @@ Task<> Lifecycle::run_remove() {
 }
 
 Task<> Lifecycle::tear_down() {
-  const bool was_never_kept = record_.state == State::creating || record_.remove_on_disconnect;
+  const bool never_ran = record_.state == State::creating;
+  const bool was_never_kept = never_ran || record_.remove_on_disconnect;
   record_.state = State::removing;
   record_.folder.clear();
   note_change();
@@ -305,6 +311,8 @@ Task<> Lifecycle::tear_down() {
   co_await clear_litter();
   co_await offload([&, record = record_] {
     remove_tree(folder_);
+    never_ran ? remove_tree(host_.audit.file(record.project, record.id))
+              : host_.audit.note_removal(record.project, record.id, record.name);
     if (was_never_kept) host_.catalog.forget_request_for(record.id);
     host_.catalog.remove_sandbox(record.project, record.id);
   });

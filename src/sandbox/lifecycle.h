@@ -24,7 +24,7 @@ class Lifecycle {
   Lifecycle(Host& host, store::SandboxRecord record);
 
   const store::SandboxRecord& record() const { return record_; }
-  Path audit_file() const { return folder_ / "audit.jsonl"; }
+  Path audit_file() const { return host_.audit.file(record_.project, record_.id); }
   bool is_removed() const { return removed_; }
   // It rises with every change to the record.
   uint64_t revision() const { return revision_; }
@@ -43,6 +43,8 @@ class Lifecycle {
   Task<> boot_from_disk();
   Task<> roll_back(Origin origin, Edit edit);
   Task<> update(Edit edit);
+  // The same, and returns only once the gateway enforces the result.
+  Task<> update_policy(Edit edit);
   // Does nothing to one that has been removed already, or if `is_wanted` says so once it is this change's
   // turn.
   Task<> remove(std::function<bool()> is_wanted = {});
@@ -80,6 +82,7 @@ class Lifecycle {
   Task<> run_boot_from_disk();
   Task<> run_roll_back(const Origin& origin, const Edit& edit);
   Task<> run_update(const Edit& edit);
+  Task<> run_update_policy(const Edit& edit);
   Task<> run_expire(const std::function<std::optional<Due>()>& due);
   Task<> run_capture(const Path& into, Capture& result);
   Task<> run_remove();

@@ -101,7 +101,24 @@ Task<> Sandbox::update(Update change) {
   });
 }
 
-Task<Attachment> Sandbox::start_command(StartCommand request, std::optional<Idempotency> idempotency) {
+Task<> Sandbox::change_policy(Actor actor, Grant grant, Change how) {
+  const uint64_t revision = life_.revision();
+  std::optional<policy::Spec> result;
+  const auto error = co_await attempt(life_.update_policy([&](store::SandboxRecord& record) {
+    how == Change::add ? grant.add_to(record) : grant.replace_in(record);
+    result = spec_of(record);
+  }));
+  // A change that is stored but has not reached the gateway yet is a change all the same.
+  if (result && life_.revision() != revision) {
+    co_await host_.audit.append(
+        record().project, {record().id},
+        actor.did(AuditKind::policy, how == Change::add ? "add" : "set", to_json(*result)));
+  }
+  if (error) throw Error(*error);
+}
+
+Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
+                                        std::optional<Idempotency> idempotency) {
   validate_command(request);
   Attachment attachment{.output = {.activity = keep_awake()}};
   // First, since a rollback that is under way changes what follows.
@@ -109,6 +126,7 @@ Task<Attachment> Sandbox::start_command(StartCommand request, std::optional<Idem
   request.id = random_id("cmd");
   for (const auto& binding : record().bindings) request.env.emplace(binding.env, binding.placeholder);
   request.env.insert(record().env.begin(), record().env.end());
+  for (const auto& preset : record().presets) request.env.insert(preset.env.begin(), preset.env.end());
   if (!record().workdir.empty()) request.cwd = Path(record().workdir) / request.cwd;
   if (idempotency) {
     const auto ours = idempotency->record(record().project, request.id, record().generation);
@@ -123,6 +141,10 @@ Task<Attachment> Sandbox::start_command(StartCommand request, std::optional<Idem
     request.id = first.result;
     request.once = true;
   }
+  // Before it runs, so that its record comes before those of its traffic.
+  const json::object detail{
+      {"id", request.id}, {"argv", to_json(request.argv)}, {"user", request.user}, {"cwd", request.cwd}};
+  co_await host_.audit.append(record().project, {record().id}, actor.did(AuditKind::command, "exec", detail));
   attachment.output.instance = visit.instance;
   attachment.output.call = co_await visit.instance->agent().connect();
   attachment.command = co_await attachment.output->begin(request);
@@ -205,14 +227,6 @@ Task<std::optional<NetworkStatus>> Sandbox::network_status() {
   if (const auto instance = life_.instance())
     co_await attempt(store_result(instance->shim().call(wire::GetNetworkStatus{}), status));
   co_return status;
-}
-
-AuditReader Sandbox::audit(int64_t offset) const {
-  if (record().state == store::SandboxState::creating || record().state == store::SandboxState::removing) {
-    fail(Code::wrong_state, "sandbox {} has no audit log in the state '{}'", record().id,
-         name_of(record().state));
-  }
-  return {life_.audit_file(), offset};
 }
 
 std::optional<Due> Sandbox::due() const {

@@ -1,7 +1,6 @@
 // What can be done inside a sandbox. These calls run side by side, wake it if it sleeps, and keep it awake.
 #pragma once
 
-#include "sandbox/audit.h"
 #include "sandbox/idempotency.h"
 #include "sandbox/lifecycle.h"
 
@@ -58,10 +57,14 @@ class Sandbox {
 
   // This wakes nothing.
   Task<> update(Update change);
+  enum class Change : uint8_t { replace, add };
+  // Nor does this. When it returns, nothing that the new policy forbids still moves.
+  Task<> change_policy(Actor actor, Grant grant, Change how);
 
   // Gives the command its id, and the sandbox's environment under its own. With a key that it has seen, it
   // attaches to that command instead.
-  Task<Attachment> start_command(StartCommand request, std::optional<Idempotency> idempotency = {});
+  Task<Attachment> start_command(Actor actor, StartCommand request,
+                                 std::optional<Idempotency> idempotency = {});
   Task<Attachment> read_output(std::string command, uint64_t offset, bool follow);
   Task<> write_input(WriteInput request, AsyncSource source);
   Task<> signal(std::string command, int number, bool descendants);
@@ -80,7 +83,6 @@ class Sandbox {
 
   // Empty unless it has a guest.
   Task<std::optional<NetworkStatus>> network_status();
-  AuditReader audit(int64_t offset) const;
 
   // Suspends or removes it when its lifetime says so. It never returns.
   Task<> keep_time();
@@ -99,5 +101,7 @@ class Sandbox {
   Tally holders_;
   SteadyClock::time_point commands_last_ran_;
 };
+
+using Sandboxes = std::map<std::string, std::shared_ptr<Sandbox>>;  // By id.
 
 }  // namespace airlock::sandbox

@@ -20,31 +20,63 @@ std::string purpose_of(const store::SecretRecord& secret) {
   fail(Code::secret_not_found, "there is no secret {}: store it with airlock secret set", quote(name));
 }
 
+std::optional<store::SecretSource> source_in(const SecretSpec& spec) {
+  const bool has_command = !spec.command.empty();
+  if (has_command != spec.lifetime_ms.has_value())
+    fail(Code::invalid_request,
+         "a secret from a command needs a lifetime for each value, and no other has one");
+  if (!spec.file && !has_command) return std::nullopt;
+  if (!spec.value.empty() || (spec.file && has_command))
+    fail(Code::invalid_request, "give only one of 'value', 'file' and 'command'");
+  if (spec.file && !spec.file->starts_with('/'))
+    fail(Code::invalid_request, "'file' must be an absolute path");
+  validate_c_string("the secret's source", spec.file.value_or("") + join(spec.command, " "));
+  if (spec.lifetime_ms == 0) fail(Code::invalid_request, "'lifetime_ms' cannot be 0");
+  validate_duration("lifetime_ms", spec.lifetime_ms.value_or(0));
+  return store::SecretSource{random_id(), spec.file, spec.command, spec.lifetime_ms.value_or(0)};
+}
+
 void append(std::vector<std::string>& to, const std::vector<std::string>& more) {
   to.insert(to.end(), more.begin(), more.end());
 }
 
 }  // namespace
 
-store::SecretRecord Secrets::set(const std::string& project, const std::string& name,
-                                 const SecretSpec& spec) {
+void validate_secret_value(std::string_view value) {
+  if (value.empty()) fail(Code::invalid_request, "the secret's value is empty");
+  if (value.size() > kMaxValueBytes)
+    fail(Code::invalid_request, "the secret's value is longer than {} bytes", kMaxValueBytes);
+  if (has_control(value)) {
+    fail(Code::invalid_request,
+         "the secret's value has a line break or another control character, which no header can carry");
+  }
+}
+
+store::SecretRecord Secrets::draft(const std::string& project, const std::string& name,
+                                   const SecretSpec& spec) {
   validate_name("secret", name);
   if (spec.rules.empty())
     fail(Code::invalid_request, "a secret needs at least one rule, to say where it may go");
-  if (spec.value.empty()) fail(Code::invalid_request, "the secret's value is empty");
-  if (spec.value.size() > kMaxValueBytes)
-    fail(Code::invalid_request, "the secret's value is longer than {} bytes", kMaxValueBytes);
-  if (has_control(spec.value)) {
-    fail(Code::invalid_request,
-         "the secret's value has a line break or another control character, which no header can carry");
+  for (const auto& rule : spec.rules) {
+    if (rule.protocol() != policy::Protocol::http || rule.is_any_host() || rule.port() == 80)
+      fail(Code::invalid_request,
+           "a secret cannot be stored for '{}': it goes only to named hosts, over HTTPS", rule.str());
   }
   store::SecretRecord secret{.project = project,
                              .name = name,
                              .rules = spec.rules,
-                             .slots = {spec.headers, spec.query},
-                             .updated_at = now_ms()};
+                             .slots = {spec.headers, spec.query, spec.inject, spec.allow_other_credentials},
+                             .source = source_in(spec)};
   secret.slots.validate();
-  secret.value = vault_.seal(spec.value, purpose_of(secret));
+  if (encode(secret.rules).size() + encode(secret.slots).size() > 8192)
+    fail(Code::invalid_request, "a secret can have at most 8 KiB of rules and slots");
+  return secret;
+}
+
+store::SecretRecord Secrets::save(store::SecretRecord secret, std::string_view value) {
+  validate_secret_value(value);
+  secret.updated_at = now_ms();
+  secret.value = vault_.seal(value, purpose_of(secret));
   catalog_.save(secret);
   return secret;
 }
@@ -68,8 +100,7 @@ std::vector<store::Binding> Secrets::bind(const std::string& project, const std:
       fail(Code::invalid_request, "the rule '{}' would widen the secret {}, which is stored for {}",
            rule.str(), spec.name, policy::describe(secret->rules));
     }
-    store::Binding binding{
-        spec.name, spec.env.value_or(spec.name), {}, spec.rules, {spec.headers, spec.query}};
+    store::Binding binding{spec.name, spec.env.value_or(spec.name), {}, spec.rules, spec.slots()};
     binding.slots.validate();
     validate_env({{binding.env, ""}});
     // One secret can be bound to a variable twice, to narrow it to two places.
@@ -96,8 +127,10 @@ std::vector<policy::Credential> Secrets::credentials(const std::string& project,
     policy::Slots slots = secret->slots;
     append(slots.headers, binding.slots.headers);
     append(slots.query, binding.slots.query);
-    granted.push_back(
-        {secret->name, binding.placeholder, value_of(*secret), std::move(rules), std::move(slots)});
+    if (binding.slots.inject) slots.inject = binding.slots.inject;
+    slots.allow_other_credentials |= binding.slots.allow_other_credentials;
+    granted.push_back({secret->name, binding.placeholder, value_of(*secret), std::move(rules),
+                       std::move(slots), secret->expires_at});
   }
   return granted;
 }

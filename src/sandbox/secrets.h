@@ -1,4 +1,4 @@
-// Secrets and their bindings. This is the only code in the daemon that sees a value. Its calls block.
+// Secrets and their bindings. This is the only code in the daemon that opens a value. Its calls block.
 #pragma once
 
 #include "store/catalog.h"
@@ -10,23 +10,33 @@ struct SecretSpec {
   policy::Rules rules;
   std::vector<std::string> headers;
   std::vector<std::string> query;
+  std::optional<std::string> inject;
+  bool allow_other_credentials = false;
+  // In place of a value.
+  std::optional<std::string> file;
+  std::vector<std::string> command;
+  std::optional<int64_t> lifetime_ms;
 };
-BOOST_DESCRIBE_STRUCT(SecretSpec, (), (value, rules, headers, query))
+BOOST_DESCRIBE_STRUCT(SecretSpec, (),
+                      (value, rules, headers, query, inject, allow_other_credentials, file, command,
+                       lifetime_ms))
 
-struct BindingSpec {
-  std::string name;
-  std::optional<std::string> env;  // The secret's name if absent.
-  policy::Rules rules;
-  std::vector<std::string> headers;
-  std::vector<std::string> query;
-};
-BOOST_DESCRIBE_STRUCT(BindingSpec, (), (name, env, rules, headers, query))
+using policy::BindingSpec;
+
+// Throws invalid_request, without repeating the value.
+void validate_secret_value(std::string_view value);
 
 class Secrets {
  public:
   Secrets(store::Catalog& catalog, const store::Vault& vault) : catalog_(catalog), vault_(vault) {}
 
-  store::SecretRecord set(const std::string& project, const std::string& name, const SecretSpec& spec);
+  // The record that `spec` asks for, as yet without a value. Throws invalid_request.
+  static store::SecretRecord draft(const std::string& project, const std::string& name,
+                                   const SecretSpec& spec);
+  store::SecretRecord save(store::SecretRecord secret, std::string_view value);
+  bool has_value(const store::SecretRecord& secret, std::string_view value) const {
+    return value_of(secret) == value;
+  }
   void remove(const std::string& project, const std::string& name);
 
   // Makes the placeholders. Throws if a secret is missing, or a binding would widen where it may go.

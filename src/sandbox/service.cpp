@@ -25,7 +25,9 @@ store::SandboxRecord child_of(const store::SandboxRecord& parent) {
   child.workdir = parent.workdir;
   child.template_name = parent.template_name;
   child.policy = parent.policy;
+  child.presets = parent.presets;
   child.bindings = parent.bindings;
+  child.placeholders = parent.placeholders;
   child.lifetime = changed(parent.lifetime, {.ttl_ms = parent.lifetime.ttl_ms}, child.created_at);
   return child;
 }
@@ -62,20 +64,19 @@ Task<> roll_back_to(Host& host, Sandbox& sandbox, const store::SnapshotRecord& s
     record.snapshot = snapshot.id;
     record.template_name = snapshot.heritage.template_name;
     record.workdir = snapshot.heritage.workdir;
-    revive_placeholders(snapshot.heritage, record.bindings);
+    revive_placeholders(snapshot.heritage, record);
   });
-}
-
-Task<> refresh_gateway(Service::Handle sandbox, std::vector<std::string>& failures) {
-  const auto error = co_await attempt(sandbox->life().refresh_gateway());
-  if (error && error->code() != Code::sandbox_not_found)
-    failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
 }
 
 }  // namespace
 
 Service::Service(Host& host, Executor executor)
-    : host_(host), boot_snapshots_(host), snapshots_(host), supervisors_(std::move(executor)) {}
+    : host_(host),
+      boot_snapshots_(host),
+      snapshots_(host),
+      secrets_(host, sandboxes_, executor),
+      approvals_(host, sandboxes_),
+      supervisors_(std::move(executor)) {}
 
 Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Traits traits) {
   record.name = traits.name;
@@ -84,18 +85,25 @@ Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Tra
   record.labels = traits.labels;
   validate_labels(record.labels);
   record.lifetime = changed(record.lifetime, traits.lifetime, record.created_at);
-  if (traits.allow) record.policy.allow = *traits.allow;
-  if (traits.secrets) {
-    const store::Heritage heritage = heritage_of(record);
-    record.bindings = co_await offload([&] { return host_.secrets.bind(record.project, *traits.secrets); });
-    revive_placeholders(heritage, record.bindings);
+
+  if (traits.allow) {
+    record.policy.allow = record.policy.approved = {};
+    record.presets.clear();
   }
+  if (traits.secrets) record.bindings.clear();
+  policy::Spec spec = traits.policy.value_or(policy::Spec());
+  spec.add({.allow = traits.allow.value_or(std::vector<policy::Entry>()),
+            .ask = traits.ask,
+            .deny = traits.deny,
+            .secrets = traits.secrets.value_or(std::vector<BindingSpec>())});
+  const Grant grant = co_await offload([&] { return host_.policies.resolve(record.project, spec); });
+  traits.policy ? grant.replace_in(record) : grant.add_to(record);
   co_return record;
 }
 
-Task<Service::Handle> Service::create(std::string project, CreateSpec spec,
-                                      std::optional<Idempotency> idempotency) {
-  Birth birth{new_record(project)};
+Task<Service::Handle> Service::create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency) {
+  const std::string& project = actor.project;
+  Birth birth{actor, new_record(project)};
   const std::pair key(project, idempotency ? idempotency->key : birth.record.id);
   if (idempotency) birth.request = idempotency->record(project, birth.record.id);
   while (!keys_in_use_.insert(key).second) co_await key_released_.wait();
@@ -109,13 +117,9 @@ Task<Service::Handle> Service::create(std::string project, CreateSpec spec,
 
   validate_env(spec.env);
   validate_workdir(spec.workdir.value_or(""));
-  birth.record = co_await with_traits(birth.record, spec.traits);
   birth.record.env = spec.env;
   birth.record.remove_on_disconnect = spec.remove_on_disconnect;
-  for (const auto& binding : birth.record.bindings) {
-    if (spec.env.contains(binding.env))
-      fail(Code::invalid_request, "the variable {} is given both a value and a secret", quote(binding.env));
-  }
+  birth.record = co_await with_traits(birth.record, spec.traits);
   if (co_await offload([&] { return host_.catalog.find_snapshot(project, spec.source).has_value(); })) {
     co_await shield(
         snapshots_.with_files(project, spec.source, [&](const auto& snapshot, const Path& folder) {
@@ -163,7 +167,7 @@ Task<> Service::create_from_snapshot(Birth& birth, const CreateSpec& spec,
   record.template_name = snapshot.heritage.template_name;
   record.workdir = spec.workdir.value_or(snapshot.heritage.workdir);
   record.env.insert(snapshot.heritage.env.begin(), snapshot.heritage.env.end());
-  revive_placeholders(snapshot.heritage, record.bindings);
+  revive_placeholders(snapshot.heritage, record);
   co_await start(
       birth, co_await origin_in(host_, snapshot, folder, size_in(spec, size_of(snapshot.maker)), spec.cold));
 }
@@ -176,25 +180,35 @@ Task<> Service::start(Birth& birth, Origin origin) {
   const ScopeExit hand_over([&] { supervisors_.spawn(supervise(birth.sandbox)); });
   const auto activity = birth.sandbox->keep_awake();
   co_await birth.sandbox->life().create(origin, birth.request);
+
+  const store::SandboxRecord& record = birth.record;
+  const json::object detail{
+      {"id", record.id}, {"name", to_json(record.name)}, {"parent", to_json(record.parent)}};
+  co_await both(
+      host_.audit.append(record.project, {""}, birth.actor.did(AuditKind::sandbox, "create", detail)),
+      host_.audit.append(record.project, {record.id},
+                         birth.actor.did(AuditKind::policy, "create", to_json(spec_of(record)))));
 }
 
 Task<> Service::supervise(Handle sandbox) {
-  if (!sandbox->life().is_removed()) co_await race(sandbox->life().watch(), sandbox->keep_time());
+  if (!sandbox->life().is_removed())
+    co_await race(sandbox->life().watch(), both(sandbox->keep_time(), approvals_.watch(*sandbox)));
   sandboxes_.erase(sandbox->record().id);
 }
 
-Task<std::vector<Service::ForkResult>> Service::fork(Handle parent, std::vector<Traits> children) {
+Task<std::vector<Service::ForkResult>> Service::fork(Actor actor, Handle parent,
+                                                     std::vector<Traits> children) {
   // So that a mistake is refused before anything is captured.
   for (const auto& traits : children) co_await with_traits(child_of(parent->record()), traits);
   std::vector<ForkResult> results(children.size());
   const auto activity = parent->keep_awake();
   co_await shield(with_scratch_folder(
-      host_, [&](Path folder) { return fork_from(std::move(folder), *parent, children, results); }));
+      host_, [&](Path folder) { return fork_from(std::move(folder), actor, *parent, children, results); }));
   co_return results;
 }
 
-Task<> Service::fork_from(Path folder, Sandbox& parent, const std::vector<Traits>& children,
-                          std::vector<ForkResult>& results) {
+Task<> Service::fork_from(Path folder, const Actor& actor, Sandbox& parent,
+                          const std::vector<Traits>& children, std::vector<ForkResult>& results) {
   // The capture is not flushed or sealed: it is of no use after a crash, and each child flushes its own disk.
   const auto taken = co_await parent.life().capture(folder);
   const Origin origin = co_await (taken.sealed ? restore_of_sealed(host_, folder, true)
@@ -206,13 +220,12 @@ Task<> Service::fork_from(Path folder, Sandbox& parent, const std::vector<Traits
   TaskGroup starts(co_await this_executor);
   for (size_t i = 0; i < records.size(); ++i) {
     co_await starts.drain(kChildrenAtOnce - 1);
-    starts.spawn(start_child(records[i], origin, results[i]));
+    starts.spawn(start_child({actor, records[i]}, origin, results[i]));
   }
   co_await starts.drain();
 }
 
-Task<> Service::start_child(store::SandboxRecord record, const Origin& origin, ForkResult& result) {
-  Birth birth{std::move(record)};
+Task<> Service::start_child(Birth birth, const Origin& origin, ForkResult& result) {
   const auto error = co_await attempt(start(birth, origin));
   result = error ? ForkResult(*error) : birth.sandbox;
 }
@@ -259,42 +272,37 @@ Task<> Service::recover() {
   co_await recoveries.run_with(recoveries.drain());
   for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
   supervisors_.spawn(snapshots_.keep_time());
+  supervisors_.spawn(prune_audit_logs());
+  co_await secrets_.start();
 }
 
 Task<> Service::shut_down() {
+  co_await secrets_.stop();
   co_await supervisors_.stop();
   for (const auto& [id, sandbox] : sandboxes_) {
     if (const auto instance = sandbox->life().instance()) instance->shim().disown();
   }
 }
 
-Task<store::SecretRecord> Service::set_secret(std::string project, std::string name, SecretSpec spec) {
-  std::optional<store::SecretRecord> secret;
-  co_await finally(store_result(offload([&] { return host_.secrets.set(project, name, spec); }), secret),
-                   refresh_holders(project, name));
-  co_return std::move(secret).value();
-}
-
-Task<> Service::remove_secret(std::string project, std::string name) {
-  co_await finally(offload([&] { host_.secrets.remove(project, name); }), refresh_holders(project, name));
-}
-
-Task<store::Page<store::SecretRecord>> Service::list_secrets(std::string project, store::PageRequest page) {
-  co_return co_await offload([&] { return host_.catalog.list_secrets(project, page); });
-}
-
-Task<> Service::refresh_holders(std::string project, std::string secret) {
-  TaskGroup updates(co_await this_executor);
-  std::vector<std::string> failures;
-  for (const auto& [id, sandbox] : sandboxes_) {
-    const auto& record = sandbox->record();
-    if (record.project == project && std::ranges::count(record.bindings, secret, &store::Binding::secret) > 0)
-      updates.spawn(refresh_gateway(sandbox, failures));
+Task<Path> Service::find_audit_log(std::string project, std::string id_or_name, Handle& living) {
+  const auto error = co_await attempt(store_result(find(project, id_or_name), living));
+  if (!error) {
+    // One that is being created may not have its log yet.
+    if (living->record().state == store::SandboxState::creating) co_await living->life().wait_for_turn();
+    co_return living->life().audit_file();
   }
-  co_await updates.drain();
-  if (!failures.empty()) {
-    fail(Code::unreachable, "the change is stored, but did not reach {}; repeat this call, or remove them",
-         join(failures, ", "));
+  const auto file = co_await offload([&] { return host_.audit.find_removed(project, id_or_name); });
+  if (!file) throw Error(*error);
+  co_return *file;
+}
+
+Task<> Service::prune_audit_logs() {
+  for (;;) {
+    std::set<std::string> living;
+    for (const auto& [id, sandbox] : sandboxes_) living.insert(id);
+    if (const auto error = co_await attempt(offload([&] { host_.audit.prune(living); })))
+      report(std::string("cannot prune the audit logs: ") + error->what());
+    co_await sleep_for(1h);
   }
 }
 

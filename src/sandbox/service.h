@@ -4,8 +4,9 @@
 #include <set>
 #include <variant>
 
+#include "sandbox/approvals.h"
 #include "sandbox/boot_snapshots.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/secret_keeper.h"
 #include "sandbox/snapshots.h"
 
 namespace airlock::sandbox {
@@ -15,10 +16,14 @@ struct Traits {
   std::optional<std::string> name;
   StringMap labels;  // Over the inherited ones.
   LifetimeChange lifetime;
-  std::optional<policy::Rules> allow;
+  std::optional<policy::Spec> policy;  // In place of the inherited one. The rest then adds to it.
+  // Each of these two replaces what is inherited, and the two after them add to that.
+  std::optional<std::vector<policy::Entry>> allow;
   std::optional<std::vector<BindingSpec>> secrets;
+  policy::Rules ask;
+  policy::Rules deny;
 };
-BOOST_DESCRIBE_STRUCT(Traits, (), (name, labels, lifetime, allow, secrets))
+BOOST_DESCRIBE_STRUCT(Traits, (), (name, labels, lifetime, policy, allow, secrets, ask, deny))
 
 struct CreateSpec {
   std::string source = store::kBaseTemplate;  // A template or a snapshot.
@@ -45,9 +50,9 @@ class Service {
   Task<> shut_down();
 
   // Returns once a command can run. If it throws, nothing is left.
-  Task<Handle> create(std::string project, CreateSpec spec, std::optional<Idempotency> idempotency = {});
+  Task<Handle> create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency = {});
   // Makes each child from one capture. It throws if none could be tried, and otherwise has a result for each.
-  Task<std::vector<ForkResult>> fork(Handle parent, std::vector<Traits> children);
+  Task<std::vector<ForkResult>> fork(Actor actor, Handle parent, std::vector<Traits> children);
   Task<> roll_back(Handle sandbox, std::string snapshot, bool cold);
 
   Task<Handle> find(std::string project, std::string id_or_name);
@@ -56,15 +61,16 @@ class Service {
   Task<store::Page<store::SandboxRecord>> list(std::string project, store::SandboxFilter filter,
                                                store::PageRequest page);
 
-  Snapshots& snapshots() { return snapshots_; }
+  // Also of one that has been removed. `living` is given the sandbox, if it has not.
+  Task<Path> find_audit_log(std::string project, std::string id_or_name, Handle& living);
 
-  // Both return once every gateway that holds the secret has the change.
-  Task<store::SecretRecord> set_secret(std::string project, std::string name, SecretSpec spec);
-  Task<> remove_secret(std::string project, std::string name);
-  Task<store::Page<store::SecretRecord>> list_secrets(std::string project, store::PageRequest page);
+  Snapshots& snapshots() { return snapshots_; }
+  SecretKeeper& secrets() { return secrets_; }
+  Approvals& approvals() { return approvals_; }
 
  private:
   struct Birth {
+    Actor actor;
     store::SandboxRecord record;
     std::optional<store::RequestRecord> request;
     Handle sandbox;
@@ -75,17 +81,19 @@ class Service {
   Task<> create_from_template(Birth& birth, const CreateSpec& spec);
   Task<> create_from_snapshot(Birth& birth, const CreateSpec& spec, const store::SnapshotRecord& snapshot,
                               const Path& folder);
-  Task<> fork_from(Path folder, Sandbox& parent, const std::vector<Traits>& children,
+  Task<> fork_from(Path folder, const Actor& actor, Sandbox& parent, const std::vector<Traits>& children,
                    std::vector<ForkResult>& results);
-  Task<> start_child(store::SandboxRecord record, const Origin& origin, ForkResult& result);
+  Task<> start_child(Birth birth, const Origin& origin, ForkResult& result);
   Task<> start(Birth& birth, Origin origin);
   Task<> supervise(Handle sandbox);
-  Task<> refresh_holders(std::string project, std::string secret);
+  Task<> prune_audit_logs();
 
   Host& host_;
   BootSnapshots boot_snapshots_;
   Snapshots snapshots_;
-  std::map<std::string, Handle> sandboxes_;                    // By id.
+  Sandboxes sandboxes_;
+  SecretKeeper secrets_;
+  Approvals approvals_;
   std::set<std::pair<std::string, std::string>> keys_in_use_;  // By project.
   Condition key_released_;
   TaskGroup supervisors_;

@@ -80,16 +80,13 @@ Task<> send_archive(const store::SnapshotRecord& record, const Path& folder,
 }  // namespace
 
 store::Heritage heritage_of(const store::SandboxRecord& sandbox) {
-  store::Heritage heritage{sandbox.template_name, sandbox.env, sandbox.workdir};
-  for (const auto& binding : sandbox.bindings) heritage.placeholders[binding.env] = binding.placeholder;
-  return heritage;
+  return {sandbox.template_name, sandbox.env, sandbox.workdir, sandbox.placeholders};
 }
 
-void revive_placeholders(const store::Heritage& heritage, std::vector<store::Binding>& bindings) {
-  for (auto& binding : bindings) {
-    if (heritage.placeholders.contains(binding.env))
-      binding.placeholder = heritage.placeholders.at(binding.env);
-  }
+void revive_placeholders(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
+  for (const auto& [env, placeholder] : heritage.placeholders) sandbox.placeholders[env] = placeholder;
+  for (auto& binding : sandbox.bindings)
+    binding.placeholder = sandbox.placeholders.emplace(binding.env, binding.placeholder).first->second;
 }
 
 Task<> Snapshots::recover() {

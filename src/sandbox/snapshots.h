@@ -56,7 +56,7 @@ class Snapshots {
 };
 
 // Gives the variables that the snapshot's processes know the placeholders that they hold.
-void revive_placeholders(const store::Heritage& heritage, std::vector<store::Binding>& bindings);
+void revive_placeholders(const store::Heritage& heritage, store::SandboxRecord& sandbox);
 store::Heritage heritage_of(const store::SandboxRecord& sandbox);
 
 }  // namespace airlock::sandbox

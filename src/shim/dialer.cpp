@@ -1,18 +1,23 @@
 #include "shim/dialer.h"
 
+#include <algorithm>
+
 #include <ifaddrs.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
 #include "base/sockets.h"
+#include "shim/proxy.h"
 #include "shim/resolver.h"
 
 namespace airlock::shim {
 namespace {
 
 using policy::Address;
+using policy::Destination;
 
 constexpr size_t kMaxAddresses = 8;
+constexpr size_t kMaxRelays = 2048;
 
 std::vector<Address> own_addresses() {
   ifaddrs* first = nullptr;
@@ -34,48 +39,161 @@ Task<Fd> connect_within(Duration limit, SocketAddress address) {
   co_return co_await with_timeout(limit, what, connect_to(std::move(socket), address));
 }
 
-}  // namespace
-
-Task<std::vector<Address>> Dialer::look_up(policy::HostName name, std::optional<uint16_t> port) const {
-  if (!policy_.admits(name)) fail(Code::forbidden, "no rule allows {}", name.str());
-  const auto resolved = co_await resolve(name, egress_.dns_servers);
-  const auto own = own_addresses();
-  std::vector<Address> permitted;
-  std::string_view refusal;
-  for (const auto& address : resolved) {
-    if (port == egress_.daemon_port && policy::is_this_host(address, own))
-      fail(Code::forbidden, "that is the Airlock daemon's own port");
-    const auto reason = policy::reason_to_refuse(address, own, egress_.allow_private);
-    if (reason) refusal = *reason;
-    if (!reason && permitted.size() < kMaxAddresses) permitted.push_back(address);
-  }
-  // The address itself is left out: the guest has no business mapping the operator's network.
-  if (permitted.empty()) {
-    fail(Code::forbidden,
-         "{} resolves to {}; the operator can open its range with airlock serve --allow-private", name.str(),
-         refusal);
-  }
-  co_return permitted;
-}
-
-void Dialer::require_allowed(const policy::HostName& name, uint16_t port) const {
-  if (!policy_.admits(name, port)) fail(Code::forbidden, "no rule allows {}:{}", name.str(), port);
-}
-
-Task<Fd> Dialer::dial(policy::HostName name, uint16_t port) const {
-  require_allowed(name, port);
-  const auto addresses = co_await look_up(name, port);
+// Tries each in turn, and leaves the one that answered first in `candidates`.
+Task<Fd> connect_to_any(std::vector<Destination>& candidates,
+                        const std::function<void(const Destination&)>& recheck) {
   std::optional<Error> first_error;
-  for (const auto& address : addresses) {
+  for (const Destination& candidate : std::vector(candidates)) {
+    recheck(candidate);
     Fd socket;
-    const Duration limit = addresses.size() > 1 ? 4s : 15s;
-    const auto error = co_await attempt(
-        store_result(connect_within(limit, SocketAddress::from(address.str(), port)), socket));
-    require_allowed(name, port);
-    if (!error) co_return socket;
+    const auto address = SocketAddress::from(candidate.address.value().str(), candidate.port);
+    const auto error =
+        co_await attempt(store_result(connect_within(candidates.size() > 1 ? 4s : 15s, address), socket));
+    if (!error) {
+      candidates.front() = candidate;
+      co_return socket;
+    }
     if (!first_error) first_error = error;
   }
-  fail(Code::unreachable, "{}: {}", name.str(), first_error.value().what());
+  fail(Code::unreachable, "{}: {}", candidates.at(0).host_text(), first_error.value().what());
+}
+
+}  // namespace
+
+void Dialer::admit_once(Destination destination) {
+  if (tickets_.size() >= 4 * wire::kMaxQuestions) tickets_.pop_front();
+  tickets_.push_back({std::move(destination), SteadyClock::now()});
+}
+
+bool Dialer::take_ticket(const Destination& destination) {
+  const auto found = std::ranges::find_if(tickets_, [&](const Ticket& ticket) {
+    return elapsed_since(ticket.issued) < 1min &&
+           policy::Rule::for_all_of(ticket.destination) == policy::Rule::for_all_of(destination) &&
+           ticket.destination.port == destination.port;
+  });
+  if (found == tickets_.end()) return false;
+  tickets_.erase(found);
+  return true;
+}
+
+void Dialer::require_allowed(const Destination& destination, bool approved) const {
+  const policy::Verdict verdict = rulebook_.judge(destination);
+  if (verdict.is_denied()) throw Error(Code::forbidden, verdict.reason);
+  if (verdict.decision == policy::Decision::ask && !approved)
+    fail(Code::forbidden, "the rule '{}' needs an approval for it", verdict.rule);
+}
+
+bool Dialer::uses_proxy(const Destination& destination) const {
+  return egress_.proxy && std::ranges::none_of(egress_.proxy->bypass, [&](const policy::Rule& rule) {
+           return rule.restricts(destination);
+         });
+}
+
+// A host behind a proxy often has no DNS, and must not be made to wait for it at every request.
+Task<std::vector<Address>> Dialer::resolve_if_able(policy::HostName name) {
+  std::vector<Address> addresses;
+  if (SteadyClock::now() < no_dns_until_) co_return addresses;
+  const auto error =
+      co_await attempt(store_result(with_timeout(1s, "DNS", resolve(name, egress_.dns_servers)), addresses));
+  if (error && error->code() == Code::timeout) no_dns_until_ = SteadyClock::now() + 1min;
+  co_return addresses;
+}
+
+std::vector<Destination> Dialer::permitted(const Destination& destination,
+                                           const std::vector<Address>& addresses) const {
+  const auto own = own_addresses();
+  std::vector<Destination> found;
+  std::string refusal;
+  for (const auto& address : addresses) {
+    if (destination.port == egress_.daemon_port && policy::is_this_host(address, own))
+      fail(Code::forbidden, "that is the Airlock daemon's own port");
+    Destination there = destination;
+    there.address = address;
+    there.is_private = policy::reason_to_refuse(address, own, {}).has_value();
+    // The address itself is left out: the guest has no business mapping the operator's network.
+    if (const auto kind = policy::reason_to_refuse(address, own, egress_.allow_private)) {
+      refusal = fmt::format("{} {} {}; the operator can open its range with airlock serve --allow-private",
+                            destination.host_text(), destination.host ? "resolves to" : "is", *kind);
+    } else if (const auto verdict = rulebook_.judge(there); verdict.is_denied()) {
+      refusal = verdict.reason;
+    } else if (found.size() < kMaxAddresses) {
+      found.push_back(std::move(there));
+    }
+  }
+  if (found.empty()) throw Error(Code::forbidden, refusal);
+  return found;
+}
+
+Task<std::vector<Address>> Dialer::look_up(std::string host) {
+  const auto name = policy::HostName::parse(host);
+  if (!rulebook_.resolves(name)) fail(Code::forbidden, "no rule allows {}", name.str());
+  auto addresses =
+      co_await (uses_proxy({.host = name}) ? resolve_if_able(name) : resolve(name, egress_.dns_servers));
+  const auto own = own_addresses();
+  const size_t refused = std::erase_if(addresses, [&](const Address& address) {
+    return policy::reason_to_refuse(address, own, egress_.allow_private) ||
+           !rulebook_.resolves(name, address, policy::reason_to_refuse(address, own, {}).has_value());
+  });
+  if (addresses.empty() && refused > 0) fail(Code::forbidden, "none of its addresses may be reached");
+  addresses.resize(std::min(addresses.size(), kMaxAddresses));
+  co_return addresses;
+}
+
+Task<Fd> Dialer::connect_to_proxy() const {
+  const wire::Proxy& proxy = egress_.proxy.value();
+  const auto literal = Address::try_parse(proxy.host);
+  std::vector<Destination> candidates;
+  for (const auto& address : literal
+                                 ? std::vector{*literal}
+                                 : co_await resolve(policy::HostName::parse(proxy.host), egress_.dns_servers))
+    candidates.push_back({.address = address, .port = proxy.port});
+  co_return co_await connect_to_any(candidates, [](const Destination&) {});
+}
+
+Task<Dialer::Dialled> Dialer::dial(wire::Dial request, TaskGroup& relays) {
+  // Of a named host, the gateway's idea of the address counts for nothing.
+  Destination destination{
+      request.destination.protocol, request.destination.host, {}, request.destination.port};
+  if (!destination.host) destination.address = request.destination.address.value();
+  const bool approved = take_ticket(destination);
+  const auto recheck = [&](const Destination& there) { require_allowed(there, approved); };
+  recheck(destination);
+
+  const bool proxied = uses_proxy(destination);
+  std::vector<Address> addresses;
+  if (destination.host) {
+    const auto& name = *destination.host;
+    addresses = co_await (proxied ? resolve_if_able(name) : resolve(name, egress_.dns_servers));
+  } else {
+    addresses = {*destination.address};
+  }
+  auto candidates = addresses.empty() ? std::vector{destination} : permitted(destination, addresses);
+
+  Fd socket;
+  if (!proxied || !uses_proxy(candidates.front())) {
+    socket = co_await connect_to_any(candidates, recheck);
+  } else {
+    // The proxy resolves the name for itself, to who knows what.
+    candidates.front().is_unchecked = destination.host && !egress_.proxy->any_host;
+    recheck(candidates.front());
+    if (const auto error = co_await attempt(store_result(connect_to_proxy(), socket))) {
+      report(std::string("cannot reach the proxy: ") + error->what());
+      fail(Code::unreachable, "the host cannot reach its proxy");
+    }
+    recheck(candidates.front());
+    if (!request.plain_http || destination.protocol != policy::Protocol::http) {
+      socket = co_await with_timeout(30s, "the proxy",
+                                     open_tunnel(std::move(socket), *egress_.proxy, destination));
+    } else {
+      if (relays.size() >= kMaxRelays)
+        fail(Code::insufficient_resources, "too many requests wait for the proxy");
+      auto [ours, theirs] = make_socket_pair();
+      relays.spawn(relay_request(std::move(ours), std::exchange(socket, std::move(theirs)), *egress_.proxy,
+                                 destination));
+    }
+  }
+  recheck(candidates.front());
+  co_return Dialled{std::move(socket), candidates.front()};
 }
 
 }  // namespace airlock::shim

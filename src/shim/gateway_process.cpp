@@ -6,7 +6,8 @@
 namespace airlock::shim {
 namespace {
 
-constexpr size_t kMaxLookups = 256;
+// More than a gateway has flows and DNS queries, so that only one which misbehaves is held up.
+constexpr size_t kMaxCalls = wire::kMaxFlows + 512;
 // Its tasks are itself and bubblewrap.
 constexpr jail::Limits kGatewayLimits{
     .cpu_percent = 100, .memory_bytes = 512 * kMiB, .tasks = 4, .file_bytes = 0, .descriptors = 16384};
@@ -44,17 +45,27 @@ GatewayProcess::GatewayProcess(const wire::Prepare& request, const Path& folder,
 }
 
 Task<> GatewayProcess::run() {
+  const ScopeExit account([&] { audit_.close_unfinished(); });
   TaskGroup tasks(co_await this_executor);
+  TaskGroup relays(co_await this_executor);
   tasks.spawn(spool_output(std::move(output_), log_file_));
-  const auto error = co_await attempt(tasks.run_with(serve_uplink(tasks)));
-  report(std::string("the gateway is gone, so the sandbox has no network: ") + error.value().what());
+  const auto error = co_await attempt(relays.run_with(tasks.run_with(serve_uplink(tasks, relays))));
+  if (!stopping_)
+    report(std::string("the gateway is gone, so the sandbox has no network: ") + error.value().what());
   jail_.reset();
+  ended_.set();
+}
+
+Task<> GatewayProcess::stop() {
+  stopping_ = true;
+  ::shutdown(settings_->io().fd(), SHUT_WR);
+  co_await race(ended_.wait(), sleep_for(1s));
 }
 
 Task<> GatewayProcess::configure(wire::Configure settings) {
   const auto turn = co_await settings_turn_.lock();
   if (!is_running()) co_return;
-  dialer_.set_policy(settings.policy);
+  dialer_.set_rulebook(settings.rulebook);
   if (const auto error =
           co_await attempt(discard_result(with_timeout(10s, "the gateway", settings_->call(settings))))) {
     // It may still be acting on the old settings.
@@ -63,37 +74,57 @@ Task<> GatewayProcess::configure(wire::Configure settings) {
   }
 }
 
-Task<> GatewayProcess::serve_uplink(TaskGroup& lookups) {
+Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
   for (;;) {
+    co_await calls.drain(kMaxCalls);
     const wire::Call call = co_await uplink_->receive_call();
-    if (call.is<wire::AuditRecord>()) {
-      audit_.append(call.as<wire::AuditRecord>());
+    if (call.is<wire::Report>()) {
+      audit_.take(call.as<wire::Report>());
     } else if (call.is<wire::Lookup>()) {
-      co_await lookups.drain(kMaxLookups);
-      lookups.spawn(answer(call.as<wire::Lookup>()));
+      calls.spawn(look_up(call.as<wire::Lookup>()));
+    } else if (call.is<wire::Dial>()) {
+      calls.spawn(dial(call.as<wire::Dial>(), relays));
+    } else if (call.is<wire::Ask>()) {
+      // Listed here, so that it is there for the withdrawal that may come next.
+      const auto request = call.as<wire::Ask>();
+      try {
+        calls.spawn(
+            ask(request, questions_.add(request, Duration(dialer_.rulebook().policy.ask_timeout_ms))));
+      } catch (const Error& error) {
+        calls.spawn(reply({.id = request.id}, error));
+      }
+    } else if (call.is<wire::Withdraw>()) {
+      questions_.withdraw(call.as<wire::Withdraw>().id);
     } else {
       call.unsupported();
     }
   }
 }
 
-Task<> GatewayProcess::look_up(const wire::Lookup& lookup, wire::LookupReply& reply,
-                               std::vector<Fd>& attached) {
-  const auto name = policy::HostName::parse(lookup.host);
-  if (lookup.port) {
-    attached = wire::attach(co_await dialer_.dial(name, *lookup.port));
-    reply.has_socket = true;
-  } else {
-    reply.addresses = co_await dialer_.look_up(name);
-  }
+Task<> GatewayProcess::look_up(wire::Lookup request) {
+  wire::UplinkReply message{.id = request.id};
+  const auto error = co_await attempt(store_result(dialer_.look_up(request.host), message.addresses));
+  co_await reply(message, error);
 }
 
-Task<> GatewayProcess::answer(wire::Lookup lookup) {
-  wire::LookupReply reply{.id = lookup.id};
-  std::vector<Fd> attached;
-  if (const auto error = co_await attempt(look_up(lookup, reply, attached)))
-    reply.failure = {error->code(), error->what()};
-  co_await uplink_->send(reply, std::move(attached));
+Task<> GatewayProcess::dial(wire::Dial request, TaskGroup& relays) {
+  Dialer::Dialled dialled;
+  if (const auto error = co_await attempt(store_result(dialer_.dial(request, relays), dialled)))
+    co_return co_await reply({.id = request.id}, error);
+  co_await reply({.id = request.id, .dialled = dialled.destination}, {},
+                 wire::attach(std::move(dialled.socket)));
+}
+
+Task<> GatewayProcess::ask(wire::Ask request, std::string approval) {
+  const auto error = co_await attempt(questions_.wait_for_answer(approval));
+  if (!error) dialer_.admit_once(request.question.destination);
+  co_await reply({.id = request.id, .approval = approval}, error);
+}
+
+Task<> GatewayProcess::reply(wire::UplinkReply message, std::optional<Error> error,
+                             std::vector<Fd> attached) {
+  if (error) message.failure = {error->code(), error->what()};
+  co_await attempt(uplink_->send(message, std::move(attached)));
 }
 
 }  // namespace airlock::shim

@@ -35,10 +35,15 @@ class Shim {
   Task<> run(Fd listener) {
     FdStream signals(open_signals({SIGTERM, SIGINT}));
     tasks_.spawn(accept_calls(Pollable(std::move(listener))));
-    co_await tasks_.run_with(discard_result(race(discard_result(next_signal(signals)), watch_vmm())));
+    co_await tasks_.run_with(serve_until_ended(signals));
   }
 
  private:
+  Task<> serve_until_ended(FdStream& signals) {
+    co_await race(discard_result(next_signal(signals)), watch_vmm());
+    if (gateway_) co_await gateway_->stop();
+  }
+
   Task<> watch_vmm() {
     // The daemon may have died before it got that far.
     co_await with_timeout(60s, "a VMM to run", vmm_started_.wait());
@@ -85,6 +90,13 @@ class Shim {
       const auto place = jail::CgroupPlace::find();
       co_return co_await channel.send(
           wire::JailStrength{uids_.has_value(), place.uncapped().empty(), place.describe()});
+    } else if (call.is<wire::WatchApprovals>()) {
+      co_await race(gateway_.value().questions().wait_for_change(call.as<wire::WatchApprovals>().known),
+                    sleep_for(30s));
+      co_return co_await channel.send(gateway_->questions().list());
+    } else if (call.is<wire::AnswerApproval>()) {
+      gateway_.value().questions().answer(call.as<wire::AnswerApproval>());
+      co_return co_await channel.send(gateway_->questions().list());
     } else if (call.is<wire::GetNetworkStatus>()) {
       co_return co_await channel.send(network_status());
     } else {

@@ -43,20 +43,44 @@ AuditSpool::AuditSpool(const Path& file)
       forwarded_bytes_(::lseek(file_.get(), 0, SEEK_END) / 2),
       other_bytes_(forwarded_bytes_) {}
 
-void AuditSpool::append(wire::AuditRecord record) {
-  // A flood of refusals must not crowd out the record of what got through.
-  uint64_t& used = record.rule.empty() ? other_bytes_ : forwarded_bytes_;
-  if (used > kMaxAuditBytes) return;
+void AuditSpool::take(wire::Report report) {
+  wire::AuditRecord& record = report.record;
+  // A gateway must not be able to speak for a person.
+  if (record.kind > wire::AuditKind::request)
+    fail(Code::bad_peer, "it sent a kind of record that is not its own");
+  record.actor = record.action = "";
+  record.detail = nullptr;
   record.secrets.resize(std::min<size_t>(record.secrets.size(), 16));
-  std::vector<std::string*> texts{&record.host, &record.method, &record.path, &record.rule, &record.reason};
+  std::vector<std::string*> texts{&record.host,   &record.method,   &record.path,    &record.rule,
+                                  &record.reason, &record.protocol, &record.approval};
   for (auto& name : record.secrets) texts.push_back(&name);
   for (std::string* text : texts) *text = printable(text->substr(0, kMaxAuditText));
+
+  unfinished_.erase(report.id);
+  if (report.finished) return append(std::move(record));
+  // Twice as many, since a record is sent a moment after its flow has ended.
+  if (unfinished_.size() >= 2 * wire::kMaxFlows) fail(Code::bad_peer, "it has too much under way");
+  unfinished_[report.id] = std::move(record);
+}
+
+void AuditSpool::close_unfinished() {
+  for (auto& [id, record] : std::exchange(unfinished_, {})) {
+    record.reason = "it was cut off when the gateway died, so its size is not known";
+    append(std::move(record));
+  }
+}
+
+void AuditSpool::append(wire::AuditRecord record) {
+  // A flood of refusals must not crowd out the record of what got through.
+  uint64_t& used = record.forwarded ? forwarded_bytes_ : other_bytes_;
+  if (used > kMaxAuditBytes) return;
   record.time = format_time(now_ms());
 
   std::string line = encode(record) + "\n";
   used += line.size();
   if (used > kMaxAuditBytes) {
-    const std::string kind = &used == &forwarded_bytes_ ? "forwarded requests" : "refusals and DNS queries";
+    const std::string kind =
+        &used == &forwarded_bytes_ ? "forwarded requests" : "refusals, connections and DNS queries";
     line +=
         encode(wire::AuditRecord{.time = record.time,
                                  .kind = wire::AuditKind::overflow,

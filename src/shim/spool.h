@@ -13,9 +13,15 @@ Task<> spool_output(Fd pipe, Path file);
 class AuditSpool {
  public:
   explicit AuditSpool(const Path& file);
-  void append(wire::AuditRecord record);
+  // Throws bad_peer for what no gateway may report.
+  void take(wire::Report report);
+  // Records what was under way when the gateway ended.
+  void close_unfinished();
 
  private:
+  void append(wire::AuditRecord record);
+
+  std::map<uint64_t, wire::AuditRecord> unfinished_;
   Fd file_;
   uint64_t forwarded_bytes_ = 0;
   uint64_t other_bytes_ = 0;

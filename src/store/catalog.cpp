@@ -62,6 +62,18 @@ void save_by_name(Database& database, std::string_view table, const Record& reco
                  {record.project, record.name, encode(record)});
 }
 
+template <class Record>
+std::optional<Record> find_by_name(Database& database, std::string_view table,
+                                   const Values& project_and_name) {
+  return first_record<Record>(database.query(
+      fmt::format("SELECT record FROM {} WHERE project = ? AND name = ?", table), project_and_name));
+}
+
+bool remove_by_name(Database& database, std::string_view table, const Values& project_and_name) {
+  const std::string sql = fmt::format("DELETE FROM {} WHERE project = ? AND name = ? RETURNING seq", table);
+  return !database.query(sql, project_and_name).empty();
+}
+
 void save_unique(Database& database, std::string_view kind, const std::optional<std::string>& name,
                  std::string_view sql, const Values& values) {
   try {
@@ -180,15 +192,13 @@ void Catalog::forget_request_for(const std::string& result) {
 void Catalog::save(const TemplateRecord& record) { save_by_name(database_, "templates", record); }
 
 std::optional<TemplateRecord> Catalog::find_template(const std::string& project, const std::string& name) {
-  return first_record<TemplateRecord>(
-      database_.query("SELECT record FROM templates WHERE project = ? AND name = ?", {project, name}));
+  return find_by_name<TemplateRecord>(database_, "templates", {project, name});
 }
 
 void Catalog::save(const SecretRecord& secret) { save_by_name(database_, "secrets", secret); }
 
 std::optional<SecretRecord> Catalog::find_secret(const std::string& project, const std::string& name) {
-  return first_record<SecretRecord>(
-      database_.query("SELECT record FROM secrets WHERE project = ? AND name = ?", {project, name}));
+  return find_by_name<SecretRecord>(database_, "secrets", {project, name});
 }
 
 Page<SecretRecord> Catalog::list_secrets(const std::string& project, PageRequest page) {
@@ -196,8 +206,23 @@ Page<SecretRecord> Catalog::list_secrets(const std::string& project, PageRequest
 }
 
 bool Catalog::remove_secret(const std::string& project, const std::string& name) {
-  return !database_.query("DELETE FROM secrets WHERE project = ? AND name = ? RETURNING seq", {project, name})
-              .empty();
+  return remove_by_name(database_, "secrets", {project, name});
+}
+
+std::vector<SecretRecord> Catalog::all_secrets() { return all_of<SecretRecord>(database_, "secrets"); }
+
+void Catalog::save(const PolicyRecord& policy) { save_by_name(database_, "policies", policy); }
+
+std::optional<PolicyRecord> Catalog::find_policy(const std::string& project, const std::string& name) {
+  return find_by_name<PolicyRecord>(database_, "policies", {project, name});
+}
+
+Page<PolicyRecord> Catalog::list_policies(const std::string& project, PageRequest page) {
+  return page_of<PolicyRecord>(database_, "policies", "project = ?", {project}, page);
+}
+
+bool Catalog::remove_policy(const std::string& project, const std::string& name) {
+  return remove_by_name(database_, "policies", {project, name});
 }
 
 void Catalog::save(const KeyRecord& key) {

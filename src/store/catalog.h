@@ -67,7 +67,13 @@ class Catalog {
   void save(const SecretRecord& secret);
   std::optional<SecretRecord> find_secret(const std::string& project, const std::string& name);
   Page<SecretRecord> list_secrets(const std::string& project, PageRequest page);
+  std::vector<SecretRecord> all_secrets();
   bool remove_secret(const std::string& project, const std::string& name);
+
+  void save(const PolicyRecord& policy);
+  std::optional<PolicyRecord> find_policy(const std::string& project, const std::string& name);
+  Page<PolicyRecord> list_policies(const std::string& project, PageRequest page);
+  bool remove_policy(const std::string& project, const std::string& name);
 
   // Throws name_taken.
   void save(const KeyRecord& key);

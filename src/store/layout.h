@@ -15,6 +15,7 @@ class Layout {
   const Path& home() const { return home_; }
   Path catalog() const { return home_ / "catalog.db"; }
   Path keys() const { return home_ / "keys"; }
+  Path audit() const { return home_ / "audit"; }
   Path daemon_lock() const { return home_ / "daemon.lock"; }
   Path setup_lock() const { return home_ / "setup.lock"; }
   Path storage_lock() const { return home_ / "storage.lock"; }

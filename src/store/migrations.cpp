@@ -70,6 +70,15 @@ CREATE TABLE api_keys (
   record TEXT NOT NULL,
   UNIQUE (project, name)
 );
+)",
+                                 R"(
+CREATE TABLE policies (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
 )"};
 
 }  // namespace

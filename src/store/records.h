@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "policy/credentials.h"
+#include "policy/spec.h"
 #include "store/manifest.h"
 #include "store/vault.h"
 
@@ -22,8 +22,18 @@ struct Binding {
   std::string placeholder;
   policy::Rules rules;  // Empty for all of the secret's own.
   policy::Slots slots;  // Beside the secret's own.
+
+  bool operator==(const Binding&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Binding, (), (secret, env, placeholder, rules, slots))
+
+// What a name such as "@pip" stood for when it was given.
+struct Preset {
+  std::string name;
+  policy::Rules rules;
+  StringMap env;  // Points the guest's tools at the same places.
+};
+BOOST_DESCRIBE_STRUCT(Preset, (), (name, rules, env))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(Expiry, uint8_t, suspend, remove)
 // What keeps a sandbox awake, beside calls and port traffic: its commands too, or nothing else.
@@ -70,7 +80,9 @@ struct SandboxRecord {
   bool remove_on_disconnect = false;
 
   policy::Policy policy;
+  std::vector<Preset> presets;
   std::vector<Binding> bindings;
+  StringMap placeholders;  // By variable: all that the guest may hold, also those that are no longer bound.
 
   std::string cause_of_death;
   std::vector<std::string> last_console_lines;
@@ -91,7 +103,8 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                       (project, id, name, state, created_at, labels, env, template_name, image, cpus,
                        memory_mib, disk_mib, engine, engine_version, kvm, fallback_reason, started_by,
                        remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines, folder,
-                       kernel, workdir, parent, snapshot, generation, lifetime, previews))
+                       kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
+                       placeholders))
 
 // What a sandbox takes from the snapshot that it is made from.
 struct Heritage {
@@ -134,8 +147,18 @@ struct TemplateRecord {
   // Run once before the boot snapshot, so that what it reads is in the memory that all sandboxes share.
   std::vector<std::string> warm_up;
   int64_t created_at = 0;
+  std::string registries;  // Where its package managers look, if Airlock built it. See sandbox/presets.h.
 };
-BOOST_DESCRIBE_STRUCT(TemplateRecord, (), (project, name, image, warm_up, created_at))
+BOOST_DESCRIBE_STRUCT(TemplateRecord, (), (project, name, image, warm_up, created_at, registries))
+
+// Where the daemon reads a secret's value: a file, or else a command.
+struct SecretSource {
+  std::string id;  // New each time that the secret is set.
+  std::optional<std::string> file;
+  std::vector<std::string> command;
+  int64_t lifetime_ms = 0;  // Of each value from the command.
+};
+BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, lifetime_ms))
 
 struct SecretRecord {
   std::string project;
@@ -144,8 +167,18 @@ struct SecretRecord {
   policy::Slots slots;
   Sealed value;
   int64_t updated_at = 0;
+  std::optional<SecretSource> source;
+  std::optional<int64_t> expires_at;
 };
-BOOST_DESCRIBE_STRUCT(SecretRecord, (), (project, name, rules, slots, value, updated_at))
+BOOST_DESCRIBE_STRUCT(SecretRecord, (), (project, name, rules, slots, value, updated_at, source, expires_at))
+
+struct PolicyRecord {
+  std::string project;
+  std::string name;
+  policy::Spec spec;
+  int64_t updated_at = 0;
+};
+BOOST_DESCRIBE_STRUCT(PolicyRecord, (), (project, name, spec, updated_at))
 
 struct KeyRecord {
   std::string project;

@@ -33,6 +33,14 @@ class Channel {
     return send_frame(FrameType::message, encode(message), std::move(attached));
   }
 
+  // For where nothing can be awaited. It goes out, in order, with the next send or flush.
+  template <class Message>
+  void enqueue(const Message& message) {
+    output_.push_back({encode_frame(FrameType::message, encode(message))});
+  }
+  size_t backlog() const { return output_.size(); }
+  Task<> flush();
+
   template <class Request, class Reply = typename Request::Reply>
   Task<Reply> call(const Request& request, std::vector<Fd> attached = {}) {
     co_await send(make_call(request), std::move(attached));
@@ -51,7 +59,6 @@ class Channel {
     size_t sent = 0;
   };
   Task<> fill(size_t count);
-  Task<> flush();
   bool try_send(Outgoing& outgoing);
 
   Pollable io_;

@@ -3,14 +3,14 @@
 
 #include "policy/address.h"
 #include "policy/credentials.h"
-#include "wire/frame.h"
+#include "wire/audit.h"
 
 namespace airlock::wire {
 
 // The descriptors that a gateway is started with.
 enum GatewayDescriptor : uint8_t {
-  kGatewaySettingsFd = 3,  // The shim calls, with Configure.
-  kGatewayUplinkFd,        // The gateway calls, with Lookup and AuditRecord; many can be in flight.
+  kGatewaySettingsFd = 3,  // The shim calls, with Configure. When it hangs up, the gateway ends.
+  kGatewayUplinkFd,        // The gateway sends the other messages; many can be in flight.
   kGatewayWebFd,
   kGatewayDnsTcpFd,
   kGatewayDnsUdpFd,
@@ -21,53 +21,81 @@ enum GatewayDescriptor : uint8_t {
 struct Configure {
   static constexpr std::string_view kOp = "configure";
   using Reply = Done;
-  policy::Policy policy;
+  policy::Rulebook rulebook;
   std::vector<policy::Credential> credentials;
   std::string ca_certificate;
   std::string ca_key;
 };
-BOOST_DESCRIBE_STRUCT(Configure, (), (policy, credentials, ca_certificate, ca_key))
+BOOST_DESCRIBE_STRUCT(Configure, (), (rulebook, credentials, ca_certificate, ca_key))
 
-// Resolves a name and, if there is a port, connects to it.
+inline constexpr size_t kMaxFlows = 2048;
+
+// What is forwarded is reported first as unfinished, so that the shim can record it even if the gateway dies.
+struct Report {
+  static constexpr std::string_view kOp = "report";
+  uint64_t id = 0;
+  bool finished = true;
+  AuditRecord record;
+};
+BOOST_DESCRIBE_STRUCT(Report, (), (id, finished, record))
+
 struct Lookup {
   static constexpr std::string_view kOp = "lookup";
   uint64_t id = 0;
   std::string host;
-  std::optional<uint16_t> port;
 };
-BOOST_DESCRIBE_STRUCT(Lookup, (), (id, host, port))
+BOOST_DESCRIBE_STRUCT(Lookup, (), (id, host))
 
-struct LookupReply {
+// The reply brings a socket.
+struct Dial {
+  static constexpr std::string_view kOp = "dial";
+  uint64_t id = 0;
+  policy::Destination destination;
+  bool plain_http = false;  // It is for requests in the clear, which a proxy wants to read.
+};
+BOOST_DESCRIBE_STRUCT(Dial, (), (id, destination, plain_http))
+
+inline constexpr size_t kMaxQuestions = 16;
+// Of a request's head, and again of its body.
+inline constexpr size_t kMaxShownBytes = 16384;
+
+// What a person is asked to approve. A tunnel has no request.
+struct Question {
+  policy::Destination destination;
+  std::string rule;
+  bool tls = false;
+  std::string method;
+  std::string target;
+  std::vector<std::string> headers;  // As the guest sent them, with placeholders.
+  std::vector<std::string> secrets;  // Those that would be added.
+  std::string body_base64;
+  bool body_complete = true;
+};
+BOOST_DESCRIBE_STRUCT(Question, (),
+                      (destination, rule, tls, method, target, headers, secrets, body_base64, body_complete))
+
+// The reply comes when a person has approved, and is a failure otherwise.
+struct Ask {
+  static constexpr std::string_view kOp = "ask";
+  uint64_t id = 0;
+  Question question;
+};
+BOOST_DESCRIBE_STRUCT(Ask, (), (id, question))
+
+// Takes an Ask back.
+struct Withdraw {
+  static constexpr std::string_view kOp = "withdraw";
+  uint64_t id = 0;
+};
+BOOST_DESCRIBE_STRUCT(Withdraw, (), (id))
+
+struct UplinkReply {
   uint64_t id = 0;
   std::optional<Failure> failure;
   std::vector<policy::Address> addresses;
-  bool has_socket = false;
+  std::optional<policy::Destination> dialled;
+  std::string approval;
 };
-BOOST_DESCRIBE_STRUCT(LookupReply, (), (id, failure, addresses, has_socket))
-
-BOOST_DEFINE_FIXED_ENUM_CLASS(AuditKind, uint8_t, dns, connection, request, overflow)
-BOOST_DEFINE_FIXED_ENUM_CLASS(AuditVerdict, uint8_t, denied, allowed, failed)
-
-struct AuditRecord {
-  static constexpr std::string_view kOp = "audit";
-  std::string time;  // The shim's, not the gateway's.
-  AuditKind kind = AuditKind::request;
-  AuditVerdict verdict = AuditVerdict::denied;
-  std::string host;
-  uint16_t port = 0;
-  bool tls = false;
-  std::string method;  // For DNS, the record type.
-  std::string path;    // Never the query.
-  std::string rule;
-  std::vector<std::string> secrets;  // Their names.
-  int status = 0;
-  uint64_t bytes_sent = 0;
-  uint64_t bytes_received = 0;
-  int64_t duration_ms = 0;
-  std::string reason;
-};
-BOOST_DESCRIBE_STRUCT(AuditRecord, (),
-                      (time, kind, verdict, host, port, tls, method, path, rule, secrets, status, bytes_sent,
-                       bytes_received, duration_ms, reason))
+BOOST_DESCRIBE_STRUCT(UplinkReply, (), (id, failure, addresses, dialled, approval))
 
 }  // namespace airlock::wire

@@ -19,14 +19,25 @@ inline constexpr std::string_view kExitFile = "exit";
 // Where the VMM sees the files that it is given.
 inline constexpr std::string_view kJailFolder = "/vm";
 
+struct Proxy {
+  std::string host;
+  uint16_t port = 0;
+  std::string authorization;  // The value of Proxy-Authorization, or empty.
+  policy::Rules bypass;
+  // Whether '*' may be used through it, although what it resolves cannot be checked.
+  bool any_host = false;
+};
+BOOST_DESCRIBE_STRUCT(Proxy, (), (host, port, authorization, bypass, any_host))
+
 // The operator's settings for the way out.
 struct Egress {
   std::vector<std::string> dns_servers;  // Empty for the host's own.
   std::vector<policy::Cidr> allow_private;
   std::string roots_file;
   uint16_t daemon_port = 0;  // Refused on this host's addresses, even if their range is open.
+  std::optional<Proxy> proxy;
 };
-BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file, daemon_port))
+BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file, daemon_port, proxy))
 
 struct JailStrength {
   bool own_uids = false;
@@ -110,6 +121,37 @@ struct GetNetworkStatus {
   using Reply = NetworkStatus;
 };
 BOOST_DESCRIBE_STRUCT(GetNetworkStatus, (), ())
+
+struct Approval {
+  std::string id;
+  int64_t asked_at = 0;
+  int64_t expires_at = 0;
+  Question question;
+};
+BOOST_DESCRIBE_STRUCT(Approval, (), (id, asked_at, expires_at, question))
+
+// Those that wait for an answer.
+struct Approvals {
+  uint64_t revision = 0;
+  std::vector<Approval> items;
+};
+BOOST_DESCRIBE_STRUCT(Approvals, (), (revision, items))
+
+// Answered when the revision is no longer `known`, or after half a minute.
+struct WatchApprovals {
+  static constexpr std::string_view kOp = "watch_approvals";
+  using Reply = Approvals;
+  uint64_t known = 0;
+};
+BOOST_DESCRIBE_STRUCT(WatchApprovals, (), (known))
+
+struct AnswerApproval {
+  static constexpr std::string_view kOp = "answer_approval";
+  using Reply = Approvals;
+  std::string id;
+  bool approved = false;
+};
+BOOST_DESCRIBE_STRUCT(AnswerApproval, (), (id, approved))
 
 // The reply brings the shim's pidfd. SIGTERM ends a shim, with all that it owns; so does the end of its VMM.
 struct Identify {

@@ -9,6 +9,7 @@ import signal
 import pytest
 
 from lab.airlock import Airlock
+from lab.modern import WebServer
 from lab.network import Network
 from lab.world import World
 from support import Sandbox
@@ -21,6 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--crash-points", type=int, default=12, help="how many seeded kills test_crashes.py makes")
     parser.addoption("--race-rounds", type=int, default=10, help="how many seeded rounds test_races.py plays")
+    parser.addoption("--large-clients", action="store_true", help="also run test_large_clients.py")
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +34,17 @@ def lab(tmp_path_factory):
 def world(lab):
     lab.reset()
     return lab
+
+
+@pytest.fixture(scope="session")
+def web_server(lab, tmp_path_factory):
+    return WebServer(lab, tmp_path_factory.mktemp("sites"))
+
+
+@pytest.fixture
+def modern(web_server):
+    web_server.requests.clear()
+    return web_server
 
 
 @pytest.fixture(scope="session")

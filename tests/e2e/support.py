@@ -92,6 +92,20 @@ class Sandbox:
     def python(self, source, *arguments):
         return self.airlock("exec", self.id, "--", "python3", "-c", source, *arguments)
 
+    def curl(self, arguments):
+        """The status, which is 0 if there was none, and the body."""
+        body, _, status = self.attempt(f"curl -sS -m 60 -w '\\n%{{http_code}}' {arguments}").stdout.rpartition("\n")
+        return int(status), body
+
+    def start(self, script):
+        """A command whose output can be read as it comes."""
+        return self.airlock.popen("exec", self.id, "--", "bash", "-c", script, text=True)
+
+    def lend(self, payload):
+        """Adds the files of a folder to the guest's root, where it lacks them."""
+        self.airlock("cp", payload, f"{self.id}:/payload", timeout=None)
+        self.sh("chmod -R a+rX /payload; cp -an /payload/. /; rm -r /payload; ldconfig")
+
     def detach(self, script):
         return self.sh(script, "-d").strip()
 
@@ -106,8 +120,12 @@ class Sandbox:
     def inspect(self):
         return json.loads(self.airlock("inspect", self.id))
 
-    def audit(self):
-        return [json.loads(line) for line in self.airlock("audit", self.id, "--json").splitlines()]
+    def audit(self, kind=None):
+        records = map(json.loads, self.airlock("audit", self.id, "--json").splitlines())
+        return [record for record in records if kind in (None, record["kind"])]
+
+    def policy(self, *options):
+        self.airlock("policy", "set", self.id, *options)
 
     def pid_of(self, *programs):
         (pid,) = [

@@ -9,6 +9,7 @@ import openapi_spec_validator
 import pytest
 
 from lab.airlock import ROOT, Airlock
+from support import eventually
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,14 @@ def test_replies_match_the_document(airlock, document):
     call("PUT", "/v1/secrets/{name}", body={"value": "v", "rules": ["api.example.com"]})
     names["id"] = call("POST", "/v1/sandboxes", body={"secrets": [{"name": "DOC"}]})["id"]
     call("PATCH", sandbox, body={})
+    call("PUT", "/v1/policies/{name}", body=call("POST", "/v1/policy-files", body=b'version = 1\nask = ["a.test"]'))
+    call("PUT", sandbox + "/policy", body={"extends": "DOC"})
+    call("PATCH", sandbox + "/policy", body={"secrets": [{"name": "DOC"}]})
+    call("POST", sandbox + "/policy/explain", body={"url": "https://a.test/"})
+    call("POST", sandbox + "/exec", body={"argv": ["curl", "-Z", "https://a.test/[1-2]"], "mode": "detach"})
+    for answer in ("approve", "deny"):
+        names["request"] = eventually(lambda: call("GET", "/v1/approvals")["items"])[0]["id"]
+        call("POST", "/v1/approvals/{request}/" + answer)
     call("POST", sandbox + "/exec", body={"argv": ["curl", "https://api.example.com/"]})
     call("POST", sandbox + "/exec", body={"argv": ["echo"], "mode": "stream"})
     names["command"] = call("POST", sandbox + "/exec", body={"argv": ["cat"], "mode": "detach", "tty": {}})["id"]
@@ -67,6 +76,11 @@ def test_replies_match_the_document(airlock, document):
         sandbox,
         sandbox + "/commands",
         sandbox + "/audit",
+        sandbox + "/policy",
+        sandbox + "/policy/suggestion",
+        "/v1/audit",
+        "/v1/policies",
+        "/v1/policies/{name}",
         "/v1/sandboxes",
         sandbox + "/diff",
         "/v1/snapshots",
@@ -81,6 +95,7 @@ def test_replies_match_the_document(airlock, document):
         sandbox,
         "/v1/snapshots/{snapshot}",
         "/v1/secrets/{name}",
+        "/v1/policies/{name}",
         "/v1/keys/{key}",
     ):
         call("DELETE", route)
@@ -138,6 +153,9 @@ def test_a_bad_create_names_the_cause_and_changes_nothing(airlock, body, status,
         ("PUT", "/v1/sandboxes", "method_not_allowed"),
         ("GET", "/v2", "route_not_found"),
         ("DELETE", "/v1/secrets/absent", "secret_not_found"),
+        ("GET", "/v1/policies/absent", "policy_not_found"),
+        ("POST", "/v1/approvals/absent/approve", "approval_not_found"),
+        ("GET", "/v1/sandboxes/..%2Fproject/audit", "sandbox_not_found"),
     ],
 )
 def test_other_mistakes_have_stable_codes(airlock, method, path, code):

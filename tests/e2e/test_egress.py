@@ -1,7 +1,6 @@
 """Where a root guest's traffic can go. Each refusal is shown beside its allowed twin, so a dead network cannot pass."""
 
 import hashlib
-import json
 import os
 import signal
 
@@ -37,18 +36,13 @@ def box(airlock):
     return Sandbox(airlock, *(word for rule in RULES for word in ("--allow", rule)))
 
 
-def curl(box, arguments):
-    body, _, status = box.attempt(f"curl -sS -m 60 -w '\\n%{{http_code}}' {arguments}").stdout.rpartition("\n")
-    return int(status), body
-
-
 def statuses(reply):
     return [int(line.split()[1]) for line in reply.splitlines() if line.startswith("HTTP/1.1 ")]
 
 
 def test_an_allowed_host_works_for_ordinary_tools(box, world):
-    assert curl(box, "https://api.example.com/") == (200, "hello from api.example.com\n")
-    assert curl(box, "http://api.example.com/") == (200, "hello from api.example.com\n")
+    assert box.curl("https://api.example.com/") == (200, "hello from api.example.com\n")
+    assert box.curl("http://api.example.com/") == (200, "hello from api.example.com\n")
     strict = """
 import ssl, urllib.request
 context = ssl.create_default_context()
@@ -62,16 +56,16 @@ print(urllib.request.urlopen("https://api.example.com/", context=context).status
 
 @pytest.mark.parametrize("url", ["https://evil.example.net/", "http://evil.example.net/"])
 def test_another_host_is_refused_with_the_rule_to_add(box, world, url):
-    status, body = curl(box, url)
+    status, body = box.curl(url)
     assert (status, "--allow evil.example.net" in body) == (403, True)
     assert (world.forbidden.connections, world.dns.queries) == (0, [])
 
 
 def test_an_address_grants_nothing(box, world):
     for url in (f"https://{FORBIDDEN}/", f"http://{SHARED}/"):
-        status, body = curl(box, url)
-        assert (status, "not addresses" in body) == (403, True)
-    assert curl(box, f"-k -H 'Host: api.example.com' https://{SHARED}/")[0] == 403
+        status, body = box.curl(url)
+        assert (status, "needs a rule of its own" in body) == (403, True)
+    assert box.curl(f"-k -H 'Host: api.example.com' https://{SHARED}/")[0] == 403
     assert world.forbidden.connections + world.shared.connections == 0
 
 
@@ -94,17 +88,18 @@ sender.sendto(bytes.fromhex("000101000001000000000000") + bytes([len(label)]) + 
 
 
 def test_the_guests_idea_of_dns_grants_nothing(box, world):
-    assert curl(box, f"--resolve api.example.com:443:{FORBIDDEN} https://api.example.com/")[0] == 200
-    assert curl(box, f"--resolve evil.example.net:443:{SHARED} https://evil.example.net/")[0] == 403
+    assert box.curl(f"--resolve api.example.com:443:{FORBIDDEN} https://api.example.com/")[0] == 200
+    assert box.curl(f"--resolve evil.example.net:443:{SHARED} https://evil.example.net/")[0] == 403
     assert (len(world.shared.requests), world.forbidden.connections) == (1, 0)
 
 
 def test_a_name_does_not_open_its_neighbours(box, world):
-    assert curl(box, "https://neighbour.example.com/")[0] == 403
-    assert curl(box, "-H 'Host: neighbour.example.com' https://api.example.com/")[0] == 403
-    assert curl(box, "-H 'Host: api.example.com' https://neighbour.example.com/")[0] == 403
-    assert curl(box, "-H 'Host: a.b.wild.example.com' https://api.example.com/")[0] == 403
-    assert curl(box, "--request-target https://neighbour.example.com/ https://api.example.com/")[0] == 403
+    for version in ("--http1.1", "--http2"):
+        assert box.curl(f"{version} https://neighbour.example.com/")[0] == 403
+        assert box.curl(f"{version} -H 'Host: neighbour.example.com' https://api.example.com/")[0] == 403
+        assert box.curl(f"{version} -H 'Host: api.example.com' https://neighbour.example.com/")[0] == 403
+        assert box.curl(f"{version} -H 'Host: a.b.wild.example.com' https://api.example.com/")[0] == 403
+    assert box.curl("--http1.1 --request-target https://neighbour.example.com/ https://api.example.com/")[0] == 403
     assert world.shared.connections == 0
     for name in ("api.example.com", ""):
         requests = [f"GET / HTTP/1.1\r\nHost: {host}.example.com\r\n\r\n" for host in ("api", "neighbour")]
@@ -114,18 +109,18 @@ def test_a_name_does_not_open_its_neighbours(box, world):
 
 def test_rerouting_headers_are_removed(box, world):
     names = ["X-Forwarded-Host", "X_Forwarded_Host", "Forwarded", "X-Original-URL", "X-HTTP-Method-Override", "X-Kept"]
-    assert curl(box, " ".join(f"-H '{name}: x'" for name in names) + " https://api.example.com/")[0] == 200
+    assert box.curl(" ".join(f"-H '{name}: x'" for name in names) + " https://api.example.com/")[0] == 200
     assert [name for name in names if name in world.shared.requests[0].headers] == ["X-Kept"]
 
 
 def test_the_origins_certificate_is_checked(box, world):
-    status, body = curl(box, "https://wrong-name.example.com/")
+    status, body = box.curl("https://wrong-name.example.com/")
     assert (status, "hostname mismatch" in body, world.shared.requests) == (502, True, [])
 
 
 def test_an_origin_with_an_unknown_authority_is_refused(fresh, world):
     fresh.serve("--dns", DNS)
-    status, body = curl(Sandbox(fresh, "--allow", "api.example.com"), "https://api.example.com/")
+    status, body = Sandbox(fresh, "--allow", "api.example.com").curl("https://api.example.com/")
     assert (status, "certificate was refused" in body, world.shared.requests) == (502, True, [])
 
 
@@ -155,14 +150,15 @@ for name in sys.argv[2:]:
     [("intranet", "private"), ("loopback", "loopback"), ("wrapped", "wrapped in IPv6"), ("own", "this host")],
 )
 def test_special_addresses_are_refused(box, world, name, kind):
-    status, body = curl(box, f"https://{name}.example.com/")
+    status, body = box.curl(f"https://{name}.example.com/")
     assert (status, kind in body, world.private.connections) == (403, True, 0)
 
 
 def test_an_address_is_classified_at_each_dial(box, world):
-    assert curl(box, "https://api.example.com/")[0] == 200
+    assert box.curl("https://api.example.com/")[0] == 200
     world.dns.records["api.example.com"] = PRIVATE
-    assert curl(box, "https://api.example.com/")[0] == 403
+    world.shared.hang_up()
+    assert box.curl("https://api.example.com/")[0] == 403
     assert world.private.connections == 0
 
 
@@ -171,25 +167,25 @@ def test_a_private_address_needs_both_the_operator_and_a_rule(fresh, world):
         *world.serve_flags(), "--allow-private", f"{PRIVATE}/32", "--allow-private", HOST, "--listen", f"{HOST}:7700"
     )
     sandbox = Sandbox(fresh, "--allow", "intranet.example.com", "--allow", "own.example.com:7700")
-    assert curl(sandbox, f"http://{PRIVATE}/")[0] == 403
-    assert "daemon's own port" in curl(sandbox, "http://own.example.com:7700/v1/daemon")[1]
-    assert curl(sandbox, "http://198.18.1.2:7000/")[0] == 403
+    assert sandbox.curl(f"http://{PRIVATE}/")[0] == 403
+    assert "daemon's own port" in sandbox.curl("http://own.example.com:7700/v1/daemon")[1]
+    assert sandbox.curl("http://198.18.1.2:7000/")[0] == 403
     assert world.private.connections == 0
-    assert curl(sandbox, "https://intranet.example.com/")[0] == 200
+    assert sandbox.curl("https://intranet.example.com/")[0] == 200
 
 
 def test_names_and_ports_are_matched_exactly(box, world):
     for host in ("API.Example.COM", "api.example.com.", "a.b.wild.example.com", "xn--bcher-kva.example.com"):
-        assert curl(box, f"https://{host}/") == (200, f"hello from {host.lower().rstrip('.')}\n")
+        assert box.curl(f"https://{host}/") == (200, f"hello from {host.lower().rstrip('.')}\n")
     world.reset()
     for host in ("wild.example.com", "xwild.example.com", "api.example.com.evil.example.net"):
-        assert curl(box, f"https://{host}/")[0] == 403
-    status, body = curl(box, "https://api.example.com:8443/")
+        assert box.curl(f"https://{host}/")[0] == 403
+    status, body = box.curl("https://api.example.com:8443/")
     assert (status, "--allow api.example.com:8443" in body, world.shared.connections) == (403, True, 0)
 
 
 def test_a_name_that_does_not_resolve_says_so(box):
-    status, body = curl(box, "https://unknown.example.com/")
+    status, body = box.curl("https://unknown.example.com/")
     assert (status, "cannot resolve unknown.example.com" in body) == (502, True)
 
 
@@ -215,13 +211,13 @@ print(outcome(socket.AF_INET6, socket.SOCK_STREAM, 0, ("2001:db8::1", 443)))"""
         quic.setblocking(False)
         with pytest.raises(BlockingIOError):
             quic.recv(1)
-    status, reply = curl(box, "-i https://api.example.com/")
+    status, reply = box.curl("-i https://api.example.com/")
     assert (status, "alt-svc" in reply.lower()) == (200, False)
 
 
 def test_the_path_that_is_judged_is_the_path_that_is_sent(box, world):
     def get(path, options=""):
-        return curl(box, f"{options} --path-as-is 'https://wild.example.com{path}'")[0]
+        return box.curl(f"{options} --path-as-is 'https://wild.example.com{path}'")[0]
 
     assert [get(path) for path in ("/public/../private", "/public/%2e%2E/private", "/public%2Fx")] == [403] * 3
     assert [get(path) for path in ("/public/..%2Fprivate", "/public/..;/private", "/public/%252e%252e/x")] == [400] * 3
@@ -254,11 +250,13 @@ def test_what_is_not_http_is_never_passed_through(box, world):
     assert statuses(box.python(RAW, "", "GET / HTTP/1.1\r\nX: " + "x" * 70_000)) == [431]
     assert world.shared.connections == 0
     switch = b"HTTP/1.1 101 Switching Protocols\r\n\r\n".hex()
-    assert curl(box, f"https://api.example.com/raw?hex={switch}")[0] == 502
+    assert box.curl(f"https://api.example.com/raw?hex={switch}")[0] == 502
 
 
-def test_bodies_pass_whole_in_both_framings(box, world):
-    script = """head -c 5000000 /dev/urandom > /tmp/body; sha256sum < /tmp/body | cut -c-64
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_bodies_pass_whole_in_both_framings(box, world, version):
+    script = f"""curl() {{ command curl {version} "$@"; }}
+        head -c 5000000 /dev/urandom > /tmp/body; sha256sum < /tmp/body | cut -c-64
         curl -sS --data-binary @/tmp/body https://api.example.com/digest; echo
         curl -sS -T - https://api.example.com/digest < /tmp/body; echo
         curl -sS 'https://api.example.com/bytes?count=5120000' | sha256sum | cut -c-64"""
@@ -267,47 +265,35 @@ def test_bodies_pass_whole_in_both_framings(box, world):
     assert received == hashlib.sha256(bytes(range(256)) * 20_000).hexdigest()
 
 
-def test_a_connection_is_kept_alive(box, world):
-    box.sh("curl -sSf https://api.example.com/a https://api.example.com/b --next -I https://api.example.com/c")
-    assert (len(world.shared.requests), world.shared.connections) == (3, 1)
+def test_a_connection_to_the_origin_is_used_again_but_only_for_its_name(box, world):
+    box.sh("""curl -sSf https://api.example.com/a https://api.example.com/b --next -I https://api.example.com/c
+        curl -sSf --http1.1 https://api.example.com/d""")
+    assert (len(world.shared.requests), world.shared.connections) == (4, 1)
+    box.sh("curl -sSf https://a.b.wild.example.com/")
+    assert world.shared.connections == 2
+    world.shared.hang_up()
+    assert box.curl("-d x https://api.example.com/")[0] == 200
 
 
-def test_events_arrive_at_once_and_an_abort_looks_like_one(airlock, box, world):
-    with airlock.popen("exec", box.id, "--", "curl", "-sSN", "https://api.example.com/events") as process:
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_events_arrive_at_once_and_an_abort_looks_like_one(airlock, box, world, version):
+    with airlock.popen("exec", box.id, "--", "curl", "-sSN", version, "https://api.example.com/events") as process:
         assert process.stdout.readline() == b"first\n"
         world.shared.go_on.set()
         assert (process.stdout.read(), process.wait()) == (b"second\n", 0)
-    aborted = box.attempt("curl -sS https://api.example.com/abort")
-    assert (aborted.stdout, aborted.returncode in (18, 56)) == ("first\n", True)
+    aborted = box.attempt(f"curl -sS {version} https://api.example.com/abort")
+    assert (aborted.stdout, aborted.returncode in (18, 56, 92)) == ("first\n", True)
 
 
 def test_with_no_rule_there_is_no_network(create, world):
-    assert curl(create(), "https://api.example.com/")[0] == 403
+    assert create().curl("https://api.example.com/")[0] == 403
     assert (world.shared.connections, world.dns.queries) == (0, [])
 
 
 def test_a_dead_gateway_means_no_network(create, world):
     sandbox = create("--allow", "api.example.com")
     request = f"--resolve api.example.com:443:{SHARED} https://api.example.com/"
-    assert curl(sandbox, request)[0] == 200
+    assert sandbox.curl(request)[0] == 200
     os.kill(sandbox.pid_of("airlock-gateway"), signal.SIGKILL)
     eventually(lambda: not sandbox.inspect()["network"]["gateway_running"])
-    assert (curl(sandbox, request)[0], world.shared.connections) == (0, 1)
-
-
-def test_the_audit_log_tells_what_happened(airlock, create):
-    sandbox = create("--allow", "api.example.com")
-    with airlock.popen("audit", sandbox.id, "-f", "--json") as follower:
-        curl(sandbox, "-d abc 'https://api.example.com/a?private=query'")
-        curl(sandbox, "https://evil.example.net/b")
-        sandbox.python(RAW, "", "GET /\x9b2J HTTP/1.1\r\nHost: \x9b31m\r\n\r\n")
-        records = sandbox.audit()
-        text = airlock("audit", sandbox.id)
-        airlock("rm", sandbox.id)
-        assert [json.loads(line) for line in follower.stdout] == records
-    allowed, denied, _ = [record for record in records if record["kind"] == "request"]
-    expected = {"verdict": "allowed", "rule": "api.example.com", "path": "/a", "status": 200, "bytes_sent": 3}
-    assert allowed.items() >= expected.items()
-    assert (denied["verdict"], denied["host"], denied["status"]) == ("denied", "evil.example.net", 403)
-    assert {record["host"] for record in records if record["kind"] == "dns"} == {"api.example.com", "evil.example.net"}
-    assert all(line.isprintable() for line in text.splitlines())
+    assert (sandbox.curl(request)[0], world.shared.connections) == (0, 1)

@@ -86,13 +86,15 @@ def test_the_gateways_jail(fresh, world, tmp_path):
         shutil.copy(PROGRAM.with_name(name), tmp_path / "bin")
     shutil.copy(PROBE, tmp_path / "bin/airlock-gateway")
     fresh.serve(*world.serve_flags(), executable=tmp_path / "bin/airlock")
-    sandbox = Sandbox(fresh, "--allow", "api.example.com", "--allow", "intranet.example.com")
+    sandbox = Sandbox(
+        fresh, "--allow", "api.example.com", "--allow", "intranet.example.com", "--ask", "neighbour.example.com"
+    )
     report = report_in(sandbox.machine / "gateway.log")
 
     check_common_limits(fresh, report, sandbox.pid_of("airlock-gateway"), cpu_percent=100, most_tasks=4)
     assert (set(report["visible"]), report["writable"]) == (COMMON_FILES | {"/usr/bin/airlock-gateway"}, [])
-    assert report["confined"].pop("send") == report["dials"].pop("api.example.com:443") == "allowed"
+    assert report["confined"].pop("send") == report["dials"].pop("allowed host") == "allowed"
     assert set(report["confined"].values()) == {"EPERM"}
-    assert list(report["dials"].values()) == ["forbidden"] * 4
+    assert list(report["dials"].values()) == ["forbidden"] * 6
     assert (world.shared.connections, world.forbidden.connections, world.private.connections) == (1, 0, 0)
     assert "evil.example.net" not in world.dns.queries

@@ -35,6 +35,8 @@ class Footprint:
 
     def look(self):
         files = {os.path.join(top, name) for top, dirs, names in os.walk(self.airlock.home) for name in dirs + names}
+        # Audit logs outlive their sandboxes on purpose.
+        files = {file for file in files if not file.startswith(f"{self.airlock.home}/audit/")}
         cgroups = {path for path in self.cgroups if os.path.exists(path)}
         return files, cgroups, Path("/proc/self/mountinfo").read_text(), self.airlock("ls", "-q")
 

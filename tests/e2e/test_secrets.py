@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from lab.airlock import ROOT
-from support import Sandbox, Terminal, sandbox_processes
+from lab.airlock import ROOT, Airlock
+from support import Sandbox, Terminal, eventually, sandbox_processes
 
 SEND = 'curl -sS -H "Authorization: Bearer $TOKEN"'
 
@@ -110,8 +110,8 @@ def test_no_secret_follows_a_redirect(box, token, world):
 
 def test_one_sandboxs_placeholder_is_useless_in_another(box, create, token, world):
     placeholder = box.sh("printf %s $TOKEN")
-    create("--secret", "TOKEN").sh(f"TOKEN={placeholder}; {SEND} https://api.example.com/")
-    assert authorizations(world) == [f"Bearer {placeholder}"]
+    assert "denied" in create("--secret", "TOKEN").sh(f"TOKEN={placeholder}; {SEND} https://api.example.com/")
+    assert authorizations(world) == []
 
 
 def test_a_binding_can_narrow_but_not_widen(airlock, create, token, world):
@@ -144,6 +144,111 @@ def test_rotation_and_removal_reach_a_running_sandbox(airlock, create, world):
     assert authorizations(world) == ["Bearer first", "Bearer second"]
 
 
+def test_a_header_can_be_added_unasked(airlock, create, world):
+    airlock("secret", "set", "ADDED", "--for", "api.example.com", "--inject", "Authorization: Basic me:{}", input="pw")
+    create("--secret", "ADDED", "--allow", "neighbour.example.com").sh(
+        "curl -sS https://api.example.com/ http://api.example.com/ https://neighbour.example.com/"
+    )
+    assert authorizations(world) == ["Basic " + base64.b64encode(b"me:pw").decode(), None, None]
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_an_echo_gives_the_guest_only_the_placeholder(box, token, world, version):
+    placeholder = box.sh("printf %s $TOKEN")
+    for form, places in [("plain", 2), ("split", 3 if version == "--http1.1" else 2), ("gzip", 1)]:
+        reply = box.sh(f"{SEND} {version} --compressed -D /dev/stdout https://api.example.com/echo?form={form}")
+        assert (token in reply, reply.count(placeholder)) == (False, places), reply
+        assert f"<Bearer {placeholder}>" in reply
+    assert authorizations(world) == [f"Bearer {token}"] * 3
+    assert {request.headers["Accept-Encoding"] for request in world.shared.requests} == {"identity"}
+
+    login = base64.b64encode(f"me:{placeholder}".encode()).decode()
+    assert box.curl(f"{version} -u me:$TOKEN https://api.example.com/echo")[1] == f"<Basic {login} me:{placeholder}>"
+    status, body = box.curl(f'{version} -H "Authorization: $TOKEN" https://api.example.com/echo?form=br')
+    assert (status, "cannot be checked for secrets" in body) == (502, True)
+
+
+def test_a_reply_cannot_expand_without_bound(box, world):
+    result = box.attempt(f"set -o pipefail; {SEND} https://api.example.com/echo?form=bomb | wc -c")
+    assert (result.returncode != 0, int(result.stdout) < 100 << 20) == (True, True)
+    assert "expands more than" in box.audit("request")[-1]["reason"]
+
+
+def test_replies_from_other_hosts_are_left_as_they_are(box, world):
+    reply = box.sh("curl -sS -i --compressed -H 'Authorization: mine' https://neighbour.example.com/echo?form=gzip")
+    assert ("content-encoding: gzip" in reply, reply.endswith("<mine>")) == (True, True)
+
+
+def test_a_strangers_credential_is_refused_on_a_host_with_a_secret(airlock, box, create, token, world):
+    stranger = "ghp_" + "s" * 36
+    for arguments in (
+        f"-H 'Authorization: Bearer {stranger}'",
+        f"-H 'X_Api_Key: {stranger}' -H \"Authorization: Bearer $TOKEN\"",
+        f'-H "Authorization: Bearer {stranger} $TOKEN"',
+        f"-u me:{stranger}",
+        f"-u {stranger}:$TOKEN",
+    ):
+        status, body = box.curl(f"{arguments} https://api.example.com/")
+        assert (status, "--allow-other-credentials" in body) == (403, True), arguments
+    assert box.curl(f"-u me:{stranger} http://api.example.com/")[0] == 403
+    assert world.shared.connections == 0
+    assert box.curl("https://api.example.com/")[0] == 200
+    airlock("secret", "set", "LAX", "--for", "api.example.com", "--allow-other-credentials", input=token)
+    assert create("--secret", "LAX").curl(f"-u me:{stranger} https://api.example.com/")[0] == 200
+
+
+def test_removing_a_secret_cuts_the_streams_that_carried_it_but_rotating_it_does_not(airlock, create, world):
+    airlock("secret", "set", "BRIEF", "--for", "api.example.com", input="the-first-value")
+    sandbox = create("--secret", "TOKEN=BRIEF", "--allow", "api.example.com")
+    with sandbox.start(f"{SEND} -N https://api.example.com/drip") as stream:
+        stream.stdout.readline()
+        airlock("secret", "set", "BRIEF", "--for", "api.example.com", input="the-second-value")
+        assert [stream.stdout.readline() for _ in range(20)] == [".\n"] * 20
+        airlock("secret", "rm", "BRIEF")
+        assert stream.wait(60) != 0
+    assert "BRIEF was withdrawn" in sandbox.audit("request")[-1]["reason"]
+
+
+def test_a_secret_follows_its_file(airlock, create, world, tmp_path):
+    file = tmp_path / "token"
+    file.write_bytes(b"\xef\xbb\xbffirst\r\n")
+    airlock("secret", "set", "FILED", "--for", "api.example.com", "--from-file", file)
+    sandbox = create("--secret", "TOKEN=FILED")
+
+    def send():
+        refused = "has expired" in sandbox.sh(f"{SEND} https://api.example.com/")
+        return "refused" if refused else authorizations(world)[-1]
+
+    assert send() == "Bearer first"
+    file.write_text("second")
+    eventually(lambda: send() == "Bearer second")
+    file.unlink()
+    eventually(lambda: send() == "refused")
+    file.write_text("second")
+    eventually(lambda: send() == "Bearer second")
+    airlock("secret", "rm", "FILED")
+
+
+def test_a_secret_from_a_command_is_renewed_and_runs_out_without_the_daemon(fresh, world, tmp_path):
+    fresh.serve(*world.serve_flags(), "--listen", "127.0.0.1:7702")
+    source = ["--for", "api.example.com", "--from-command", f"echo >> {tmp_path}/runs; wc -l < {tmp_path}/runs"]
+    remote = Airlock(tmp_path / "elsewhere")
+    remote.env |= {"AIRLOCK_URL": "http://127.0.0.1:7702", "AIRLOCK_API_KEY": fresh("key", "create").strip()}
+    assert "only the operator" in remote.attempt("secret", "set", "SHORT", *source, "--expires", "4s").stderr
+    assert "only the operator" in remote.attempt("secret", "set", "SHORT", *source[:2], "--from-file", __file__).stderr
+    assert not (tmp_path / "runs").exists()
+
+    fresh("secret", "set", "SHORT", *source, "--expires", "4s")
+    sandbox = Sandbox(fresh, "--secret", "TOKEN=SHORT")
+    sandbox.detach(f"for i in $(seq 300); do {SEND} https://api.example.com/; sleep 0.2; done")
+    eventually(lambda: len(set(authorizations(world))) >= 2)
+    fresh.stop()
+    eventually(lambda: "has expired" in (fresh.home / f"audit/default/{sandbox.id}.jsonl").read_text())
+    seen = set(authorizations(world))
+    fresh.serve(*world.serve_flags())
+    eventually(lambda: set(authorizations(world)) - seen)
+
+
 def test_a_value_typed_at_a_terminal_is_not_shown(airlock):
     with Terminal(airlock, "secret", "set", "TYPED", "--for", "api.example.com") as terminal:
         terminal.expect("Value of TYPED: ")
@@ -160,6 +265,11 @@ def test_a_value_typed_at_a_terminal_is_not_shown(airlock):
         ("top\r\nX-Injected: secret", [], "line break"),
         ("topsecret", ["--for", "not a rule"], "bad rule"),
         ("topsecret", ["--header", "Host"], "cannot carry a secret"),
+        ("topsecret", ["--for", "*"], "only to named hosts"),
+        ("topsecret", ["--for", "tcp://db.example.com:5432"], "only to named hosts"),
+        ("x", ["--inject", "Authorization: topsecret"], "must look like"),
+        ("", ["--from-command", "echo topsecret; echo topsecret >&2; exit 3", "--expires", "1h"], "3"),
+        ("", ["--from-file", "/absent"], "unreadable"),
     ],
 )
 def test_a_bad_secret_is_refused_without_being_repeated(airlock, value, options, cause):

@@ -42,7 +42,8 @@ class Child(subprocess.Popen):  # type: ignore[type-arg]
 class Airlock:
     def __init__(self, home: Path) -> None:
         self.home = home
-        self.env = {name: value for name, value in os.environ.items() if name not in ("AIRLOCK_URL", "AIRLOCK_API_KEY")}
+        unwanted = ("AIRLOCK_URL", "AIRLOCK_API_KEY", "HTTPS_PROXY", "NO_PROXY")
+        self.env = {name: value for name, value in os.environ.items() if name.upper() not in unwanted}
         self.env["AIRLOCK_HOME"] = str(home)
         self.daemon: subprocess.Popen[bytes] | None = None
 

@@ -20,6 +20,7 @@ class Authority:
         folder.mkdir()
         self._folder = folder
         self.root = folder / "root.pem"
+        self.certificate, self.key = folder / "server.pem", folder / "server.key"
         _issue(folder, "root")
 
     def server_context(self, names: list[str]) -> ssl.SSLContext:
@@ -27,5 +28,5 @@ class Authority:
         extensions = ["-addext", alternatives, "-addext", "basicConstraints=critical,CA:FALSE"]
         _issue(self._folder, "server", "-CA", "root.pem", "-CAkey", "root.key", *extensions)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self._folder / "server.pem", self._folder / "server.key")
+        context.load_cert_chain(self.certificate, self.key)
         return context

@@ -7,7 +7,6 @@ this host's own QEMU, tools and build. That sandbox also has cgroup v2 and XFS, 
 import argparse
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from lab.airlock import PROGRAM, ROOT, SEED, Airlock
 from lab.network import Network
+from lab.payload import place, place_libraries
 
 TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap"]
 PREPARE = """
@@ -25,28 +25,22 @@ modprobe -a kvm-amd tun veth loop xfs
 truncate -s 15G /xfs.img; mkfs.xfs -q /xfs.img; mount -o loop /xfs.img /mnt; mkdir -p /mnt/seed/data"""
 
 
-def place(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(source, target)
-
-
 def gather_payload(payload: Path, firecracker: str | None) -> None:
     """All that the base template lacks for running the tests."""
     programs = {Path(shutil.which(tool, path="/usr/bin:/usr/sbin:/sbin") or tool): "usr/bin" for tool in TOOLS}
-    programs |= dict.fromkeys(PROGRAM.parent.iterdir(), "airlock/build/bin")
+    ours = [program for program in PROGRAM.parent.iterdir() if not program.name.startswith("unit-tests")]
+    programs |= dict.fromkeys(ours, "airlock/build/bin")
     if firecracker:
         programs[Path(firecracker)] = "opt"
     for program, folder in programs.items():
         place(program, payload / folder / program.name)
-        libraries = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
-        for library in map(Path, re.findall(r"=> (/\S+)", libraries)):
-            place(library, payload / "usr/lib/x86_64-linux-gnu" / library.name)
+        place_libraries(program, payload)
     for name in ("usr/share/qemu/qboot.rom", "etc/mke2fs.conf"):
         place(Path("/", name), payload / name)
     place(ROOT / "pyproject.toml", payload / "airlock/pyproject.toml")
     for name in ("src", "tests", "examples", "scripts"):
         shutil.copytree(ROOT / name, payload / "airlock" / name)
-    large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools")
+    large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools", "grpc")
     shutil.copytree(sysconfig.get_path("purelib"), payload / "airlock/packages", ignore=large)
 
 

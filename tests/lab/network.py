@@ -13,6 +13,8 @@ DNS = "192.0.2.53"
 SHARED = "198.51.100.10"
 FORBIDDEN = "203.0.113.66"
 PRIVATE = "10.77.0.5"
+MODERN = "198.51.100.20"
+PROXY = "192.0.2.80"
 
 _CLONE_NEWUSER = 0x10000000
 _CLONE_NEWNET = 0x40000000
@@ -74,18 +76,20 @@ class Network:
             f"link add uplink type veth peer name downlink netns /proc/self/fd/{self._world}",
             f"address add {HOST}/24 dev uplink",
             "link set uplink up",
-            *(f"route add {address} dev uplink" for address in (SHARED, FORBIDDEN, PRIVATE)),
+            *(f"route add {address} dev uplink" for address in (SHARED, FORBIDDEN, PRIVATE, MODERN)),
             keep=self._world,
         )
-        with self._in_world():
+        with self.in_world():
             _ip(
                 f"address add {DNS}/24 dev downlink",
-                *(f"address add {address}/32 dev downlink" for address in (SHARED, FORBIDDEN, PRIVATE)),
+                *(f"address add {address}/32 dev downlink" for address in (SHARED, FORBIDDEN, PRIVATE, MODERN, PROXY)),
                 "link set downlink up",
+                "link set lo up",
             )
 
     @contextlib.contextmanager
-    def _in_world(self) -> Iterator[None]:
+    def in_world(self) -> Iterator[None]:
+        """The sockets and processes that this thread makes meanwhile belong to the world."""
         _check(_libc.setns(self._world, _CLONE_NEWNET), "enter its world")
         try:
             yield
@@ -94,8 +98,9 @@ class Network:
 
     def bind(self, address: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
         """A server's socket in the world."""
-        with self._in_world():
+        with self.in_world():
             server = socket.socket(socket.AF_INET, kind)
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         server.bind((address, port))
         if kind == socket.SOCK_STREAM:
             server.listen(128)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lab.certificates import Authority
 from lab.dns import DnsServer
-from lab.network import DNS, FORBIDDEN, HOST, PRIVATE, SHARED, Network
+from lab.network import DNS, FORBIDDEN, HOST, MODERN, PRIVATE, SHARED, Network
 from lab.origin import Origin
 
 RECORDS = {
@@ -15,6 +15,9 @@ RECORDS = {
     "wild.example.com": SHARED,
     "xn--bcher-kva.example.com": SHARED,
     "wrong-name.example.com": SHARED,
+    **{f"{name}.example.com": MODERN for name in ("h2", "grpc", "index", "files", "npm", "apt")},
+    "git.example.com": SHARED,
+    "db.example.com": SHARED,
     "evil.example.net": FORBIDDEN,
     "intranet.example.com": PRIVATE,
     "loopback.example.com": "127.0.0.1",
@@ -34,6 +37,7 @@ class World:
             origin.serve(network.bind(address, 80))
             origin.serve(network.bind(address, 443), tls)
             origin.serve(network.bind(address, 8443), tls)
+            origin.serve_plain_tcp(network.bind(address, 5432))
 
     def serve_flags(self) -> list[str]:
         """What makes a daemon use this world."""

@@ -116,14 +116,23 @@ Task<> act_as_gateway() {
 
   wire::Channel uplink(Fd(wire::kGatewayUplinkFd), wire::Channel::Descriptors::accept);
   json::object dials;
-  for (const auto& lookup :
-       {wire::Lookup{1, "evil.example.net", 443}, wire::Lookup{2, "evil.example.net"},
-        wire::Lookup{3, "api.example.com", 8443}, wire::Lookup{4, "intranet.example.com", 443},
-        wire::Lookup{5, "api.example.com", 443}}) {
-    co_await uplink.send(wire::make_call(lookup));
-    const auto reply = co_await uplink.receive<wire::LookupReply>();
-    dials[fmt::format("{}:{}", lookup.host, lookup.port.value_or(0))] =
-        reply.failure ? name_of(reply.failure->code) : "allowed";
+  const auto dial = [](const char* name, uint16_t port, policy::Protocol protocol = policy::Protocol::http) {
+    // The forbidden origin's address, which must count for nothing beside a name.
+    const auto host = name != nullptr ? std::optional(policy::HostName::parse(name)) : std::nullopt;
+    return wire::make_call(
+        wire::Dial{.destination = {protocol, host, policy::Address::parse("203.0.113.66"), port}});
+  };
+  for (const auto& [what, call] : std::vector<std::pair<std::string, wire::Call>>{
+           {"other host", dial("evil.example.net", 443)},
+           {"lookup", wire::make_call(wire::Lookup{.host = "evil.example.net"})},
+           {"other port", dial("api.example.com", 8443)},
+           {"private", dial("intranet.example.com", 443)},
+           {"address", dial(nullptr, 443, policy::Protocol::tcp)},
+           {"unapproved", dial("neighbour.example.com", 443)},
+           {"allowed host", dial("api.example.com", 443)}}) {
+    co_await uplink.send(call);
+    const auto reply = co_await uplink.receive<wire::UplinkReply>();
+    dials[what] = reply.failure ? name_of(reply.failure->code) : "allowed";
   }
   report["dials"] = dials;
   const Fd dialled = uplink.take_descriptor();

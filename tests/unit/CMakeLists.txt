@@ -5,9 +5,11 @@ endif()
 
 airlock_program(unit-tests
   SOURCES base/async_test.cpp base/files_test.cpp base/http_test.cpp base/tar_test.cpp base/text_test.cpp
-          cli/git_test.cpp gateway/dns_message_test.cpp guest/account_test.cpp guest/output_log_test.cpp
-          policy/address_test.cpp policy/credentials_test.cpp policy/request_test.cpp policy/rule_test.cpp
-          sandbox/capacity_test.cpp sandbox/lifetime_test.cpp sandbox/secrets_test.cpp
+          cli/git_test.cpp gateway/dns_message_test.cpp gateway/reply_filter_test.cpp
+          guest/account_test.cpp guest/output_log_test.cpp
+          policy/address_test.cpp policy/credentials_test.cpp policy/file_test.cpp policy/policy_test.cpp
+          policy/request_test.cpp policy/rule_test.cpp
+          sandbox/capacity_test.cpp sandbox/lifetime_test.cpp sandbox/presets_test.cpp sandbox/secrets_test.cpp
           store/catalog_test.cpp store/snapshot_archive_test.cpp vm/dirty_pages_test.cpp wire/channel_test.cpp
           ${PROJECT_SOURCE_DIR}/src/cli/git.cpp # Alone, since the rest of the CLI is slow to build.
   LINKS gateway guest sandbox GTest::gmock_main rapidcheck)

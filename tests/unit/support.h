@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "policy/request.h"
+#include "policy/rule.h"
 
 namespace airlock::test {
 
@@ -40,6 +40,12 @@ inline std::string text_from(std::vector<std::string> pieces, size_t most) {
   for (size_t count = *rc::gen::inRange<size_t>(0, most + 1); count > 0; --count)
     text += *rc::gen::elementOf(pieces);
   return text;
+}
+
+inline policy::Rules rules(std::initializer_list<std::string> texts) {
+  policy::Rules parsed;
+  for (const auto& text : texts) parsed.push_back(policy::Rule::parse(text));
+  return parsed;
 }
 
 inline OwnedFolder scratch_folder() { return OwnedFolder::temporary(fs::temp_directory_path()); }

@@ -163,7 +163,8 @@ Task<> exec(Api& api, Exchange& exchange) {
   // A retry may wait in another way, and from another terminal.
   const json::array identity{"exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.cwd,
                              body.user, to_json(input)};
-  auto attachment = co_await sandbox->start_command({.argv = body.argv,
+  auto attachment = co_await sandbox->start_command(exchange.caller,
+                                                    {.argv = body.argv,
                                                      .env = body.env,
                                                      .cwd = body.cwd,
                                                      .user = body.user,

@@ -13,9 +13,15 @@ Handler open_port, close_port, tunnel;
 Handler exec, list_commands, get_command, read_output, write_stdin, close_output, signal_command,
     resize_command;
 Handler stat_path, read_file, write_file, read_archive, write_archive, list_changes;
-Handler read_audit;
+Handler read_audit, read_project_audit;
+Handler get_policy, set_policy, add_to_policy, explain_policy, suggest_policy;
+Handler parse_policy, save_named_policy, list_named_policies, get_named_policy, remove_named_policy;
+Handler list_approvals, approve_request, deny_request;
 Handler set_secret, list_secrets, remove_secret;
 Handler create_key, list_keys, remove_key, describe_daemon, stop_daemon, describe_api;
+
+struct NoBody {};
+BOOST_DESCRIBE_STRUCT(NoBody, (), ())
 
 // The sandbox that the path names.
 inline Task<std::shared_ptr<sandbox::Sandbox>> find_sandbox(Api& api, const Exchange& exchange) {
@@ -39,6 +45,11 @@ inline store::LabelFilter labels_in_query(const Exchange& exchange) {
   }
   if (labels.size() > 64) fail(Code::invalid_request, "at most 64 labels can be given");
   return labels;
+}
+
+inline void add_slots(json::object& view, const policy::Slots& slots) {
+  const json::value fields = to_json(slots);
+  view.insert(fields.as_object().begin(), fields.as_object().end());
 }
 
 inline json::value time_or_null(std::optional<int64_t> ms) {

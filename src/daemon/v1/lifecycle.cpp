@@ -8,9 +8,6 @@ namespace {
 
 constexpr size_t kMaxChildren = 256;
 
-struct NoBody {};
-BOOST_DESCRIBE_STRUCT(NoBody, (), ())
-
 struct ResumeBody {
   bool cold = false;
 };
@@ -73,8 +70,8 @@ Task<> fork_sandbox(Api& api, Exchange& exchange) {
 
   json::array items;
   size_t made = 0;
-  for (const auto& result :
-       co_await api.service.fork(parent, body.children.value_or(std::vector<sandbox::Traits>(count)))) {
+  for (const auto& result : co_await api.service.fork(
+           exchange.caller, parent, body.children.value_or(std::vector<sandbox::Traits>(count)))) {
     json::object item{{"sandbox", nullptr}, {"error", nullptr}};
     if (const auto* child = std::get_if<sandbox::Service::Handle>(&result)) {
       item["sandbox"] = sandbox_view(api, (*child)->record());

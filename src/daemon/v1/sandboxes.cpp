@@ -15,14 +15,17 @@ struct CreateBody {
   std::optional<uint64_t> memory_mib;
   std::optional<uint64_t> disk_mib;
   sandbox::LifetimeChange lifetime;
-  policy::Rules allow;
+  std::optional<policy::Spec> policy;
+  std::vector<policy::Entry> allow;
   std::vector<sandbox::BindingSpec> secrets;
+  policy::Rules ask;
+  policy::Rules deny;
   bool cold = false;
   bool remove_on_disconnect = false;
 };
 BOOST_DESCRIBE_STRUCT(CreateBody, (),
-                      (template_, name, labels, env, workdir, cpus, memory_mib, disk_mib, lifetime, allow,
-                       secrets, cold, remove_on_disconnect))
+                      (template_, name, labels, env, workdir, cpus, memory_mib, disk_mib, lifetime, policy,
+                       allow, secrets, ask, deny, cold, remove_on_disconnect))
 
 struct UpdateBody {
   std::optional<std::string> name;
@@ -53,12 +56,12 @@ Task<> end_lease(std::shared_ptr<Lease> lease) {
 json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
   json::array secrets;
   for (const auto& binding : record.bindings) {
-    secrets.push_back(json::object{{"name", binding.secret},
-                                   {"env", binding.env},
-                                   {"placeholder", binding.placeholder},
-                                   {"rules", to_json(binding.rules)},
-                                   {"headers", to_json(binding.slots.headers)},
-                                   {"query", to_json(binding.slots.query)}});
+    json::object view{{"name", binding.secret},
+                      {"env", binding.env},
+                      {"placeholder", binding.placeholder},
+                      {"rules", to_json(binding.rules)}};
+    add_slots(view, binding.slots);
+    secrets.push_back(std::move(view));
   }
   json::value death;
   if (record.state == store::SandboxState::dead) {
@@ -94,7 +97,9 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
           {"isolation", isolation_name(record.kvm)},
           {"started_by", name_of(record.started_by)},
           {"remove_on_disconnect", record.remove_on_disconnect},
-          {"allow", to_json(record.policy.allow)},
+          {"allow", to_json(sandbox::spec_of(record).allow)},
+          {"ask", to_json(record.policy.ask)},
+          {"deny", to_json(record.policy.deny)},
           {"secrets", std::move(secrets)},
           {"death", std::move(death)}};
 }
@@ -103,7 +108,8 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<CreateBody>();
   const auto started = SteadyClock::now();
   const sandbox::CreateSpec spec{.source = body.template_,
-                                 .traits = {body.name, body.labels, body.lifetime, body.allow, body.secrets},
+                                 .traits = {body.name, body.labels, body.lifetime, body.policy, body.allow,
+                                            body.secrets, body.ask, body.deny},
                                  .env = body.env,
                                  .workdir = body.workdir,
                                  .cpus = body.cpus,
@@ -112,7 +118,7 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
                                  .cold = body.cold,
                                  .remove_on_disconnect = body.remove_on_disconnect};
   const auto idempotency = idempotency_of(exchange, "create " + encode(body));
-  const auto sandbox = co_await api.service.create(exchange.caller.project, spec, idempotency);
+  const auto sandbox = co_await api.service.create(exchange.caller, spec, idempotency);
   if (body.remove_on_disconnect) {
     Lease lease{sandbox, sandbox->holders().enter(), idempotency ? 2s : 0s};
     exchange.link().on_close.emplace_back(

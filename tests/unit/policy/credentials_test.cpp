@@ -10,7 +10,7 @@ std::string after_swap(const policy::Request& request, http::Headers headers) {
   const std::vector<policy::Credential> credentials{
       {"NAME", "fake", "real", {policy::Rule::parse("a.test/v1/**")}, {{}, {"key"}}}};
   http::Head head{.method = request.method, .target = request.target(), .headers = std::move(headers)};
-  const bool used = !policy::add_credentials(credentials, request, head).empty();
+  const bool used = !policy::add_credentials(credentials, request, head, 0).names.empty();
   return used ? http::serialize(head) : "unused";
 }
 
@@ -29,6 +29,24 @@ TEST(Credentials, NothingIsFilledOutOfScopeOrInTheClear) {
   auto plain = https("GET", "a.test", "/v1");
   plain.tls = false;
   EXPECT_EQ(after_swap(plain, headers), "unused");
+}
+
+TEST(Credentials, ASlotMustHoldThePlaceholderAndNoOtherKey) {
+  const std::vector<policy::Credential> credentials{
+      {"NAME", "fake", "real", rules({"a.test/v1/**"}), {{}, {"key"}}}};
+  const auto is_refused = [&](const std::string& target, const std::string& value) {
+    const http::Head head{.headers = {{"Authorization", value}}};
+    return error_of([&] {
+             policy::refuse_other_credentials(credentials, https("GET", "a.test", target), head);
+           }) != "(no error)";
+  };
+  for (const std::string value : {"", "fake", "Bearer fake", "Token token=fake"})
+    EXPECT_FALSE(is_refused("/?key=fake", value));
+  for (const char* pair : {"me@example.com:fake", "fake:", "fake:x-oauth-basic"})
+    EXPECT_FALSE(is_refused("/", "Basic " + to_base64(pair)));
+  for (const std::string value : {"other", "Bearer 0123456789abcdef,fake", "0123456789abcdef0123 fake"})
+    EXPECT_TRUE(is_refused("/", value));
+  EXPECT_TRUE(is_refused("/?k%65y=other", ""));
 }
 
 TEST(Credentials, APlaceholderKeepsOnlyAWellKnownPrefix) {

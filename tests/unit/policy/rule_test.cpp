@@ -1,6 +1,6 @@
 #include <map>
 
-#include "policy/policy.h"
+#include "base/text.h"
 #include "support.h"
 
 namespace airlock::test {
@@ -13,17 +13,50 @@ TEST(Rule, IsReadAsPeopleTypeIt) {
        std::map<std::string, std::string>{{" API.GitHub.com\r\n", "api.github.com"},
                                           {"https://api.github.com/", "api.github.com:443"},
                                           {"head, get  *.a.test:81/x/*/**", "GET,HEAD *.a.test:81/x/*/**"},
-                                          {"a.test/**", "a.test"}}) {
+                                          {"a.test/**", "a.test"},
+                                          {"WSS://A.test/chat", "a.test:443/chat"},
+                                          {"TCP://db.test:5432/", "tcp://db.test:5432"},
+                                          {"tls://*.a.test", "tls://*.a.test:443"},
+                                          {"get *", "GET *"},
+                                          {"a.test:*/.", "a.test:*/."},
+                                          {"192.0.2.0/24", "192.0.2.0/24"},
+                                          {"tcp://192.0.2.0/24:22", "192.0.2.0/24:22"},
+                                          {"http://192.0.2.1:81/", "192.0.2.1/32:81"},
+                                          {"2001:db8::/32:*", "2001:db8::/32:*"}}) {
     EXPECT_EQ(Rule::parse(typed).str(), canonical);
   }
 }
 
 TEST(Rule, AMistakeIsAnError) {
-  for (const char* text :
-       {"", "*", "*.", "a.*.test", "a.test:0", "a.test:65536", "a.test:", "a.test/**/x", "a.test/x*",
-        "a.test/x?y", "a.test b.test", "a.test,b.test", "ftp://a.test", "10.0.0.0/8", "GET, a.test"}) {
+  for (const char* text : {"",
+                           "**",
+                           "*.",
+                           "a.*.test",
+                           "a.test:0",
+                           "a.test:65536",
+                           "a.test:",
+                           "a.test/**/x",
+                           "a.test/x*",
+                           "a.test/x?y",
+                           "a.test b.test",
+                           "a.test,b.test",
+                           "ftp://a.test",
+                           "10.0.0.0/33",
+                           "GET, a.test",
+                           "tcp://a.test",
+                           "GET tls://a.test",
+                           "tcp://a.test:1/x",
+                           "GET 10.0.0.0/8",
+                           "http://10.0.0.1/8",
+                           "1.2.3"}) {
     EXPECT_THAT(error_of([&] { Rule::parse(text); }), HasSubstr("bad rule")) << text;
   }
+}
+
+TEST(Rule, IsRefusedIfItsStoredFormWouldBeTooLong) {
+  const std::string path = "/" + std::string(6000, '!');
+  EXPECT_THAT(error_of([&] { Rule::parse("a.test" + path); }), HasSubstr("too long"));
+  EXPECT_FALSE(Rule::for_only(https("GET", "a.test", path)));
 }
 
 TEST(Rule, WildcardsRespectLabelsAndPorts) {
@@ -51,8 +84,8 @@ TEST(Rule, APathMustMatchInBothReadings) {
 
 Rule any_rule() {
   return Rule::parse(*rc::gen::element<std::string>("", "", "GET ", "GET,PUT ") +
-                     *rc::gen::element<std::string>("a.test", "a.test", "*.test", "*.a.test") +
-                     *rc::gen::element<std::string>("", "", ":443", ":81") +
+                     *rc::gen::element<std::string>("a.test", "a.test", "*.test", "*.a.test", "*") +
+                     *rc::gen::element<std::string>("", "", ":443", ":81", ":*") +
                      text_from({"/a", "/*", "/a%2Fa"}, 2) + text_from({"/**"}, 1));
 }
 
@@ -74,12 +107,49 @@ TEST(Rule, ANarrowerRuleNeverMatchesMore) {
   EXPECT_GT(exercised, 50);
 }
 
-TEST(Policy, AnEmptyOneAllowsNothingAndNamesTheRuleToAdd) {
-  EXPECT_THAT(policy::Policy().judge(https("GET", "a.test", "/", 81)).reason,
-              testing::EndsWith("--allow a.test:81"));
-  const policy::Policy narrow{{Rule::parse("GET a.test")}};
-  EXPECT_THAT(narrow.judge(https("PUT", "a.test", "/x';id'")).reason,
-              testing::EndsWith("--allow 'PUT a.test/x%27;id%27'"));
+TEST(Rule, RestrictsAllThatItGrantsAndEveryOtherSpelling) {
+  int exercised = 0;
+  check_property([&] {
+    const Rule rule = any_rule();
+    const std::string path = text_from({"/a", "/b", "/a%2Fa"}, 3);
+    const auto request = https("GET", "a.test", path.empty() ? "/" : path);
+    if (!rule.matches(request)) return;
+    ++exercised;
+    std::string other = request.path.str();
+    replace_all(other, "/", *rc::gen::element<std::string>("/", "//", ";x/", "/%20"));
+    replace_all(other, "a", *rc::gen::element<std::string>("a", "A", "%61", "%2541"));
+    const auto respelled = https(*rc::gen::element<std::string>("GET", "HEAD"), "A.test.", "/" + other);
+    RC_ASSERT(rule.restricts(request.destination(), &request));
+    RC_ASSERT(rule.restricts(respelled.destination(), &respelled));
+  });
+  EXPECT_GT(exercised, 30);
+}
+
+TEST(Rule, ANameMatchesOnlyByWholeLabels) {
+  check_property([] {
+    const auto any_name = [] { return text_from({"a", "b", "a.", "-", "A."}, 3) + "a.test"; };
+    const std::string parent = any_name();
+    const std::string name = any_name();
+    const bool below = to_lower(name).ends_with("." + to_lower(parent));
+    RC_ASSERT(Rule::parse("*." + parent).matches(https("GET", name + ".", "/")) == below);
+    RC_ASSERT(Rule::parse(parent).matches(https("GET", name, "/")) == equal_ignoring_case(name, parent));
+  });
+}
+
+TEST(Rule, ForOneRequestMatchesThatAndNoOther) {
+  check_property([] {
+    const auto any_request = [] {
+      return https(*rc::gen::element<std::string>("GET", "PUT"), "a.test",
+                   "/" + text_from({"a", "/", "%2F", "*", "'", "%20"}, 4));
+    };
+    const auto request = any_request();
+    const auto other = any_request();
+    const auto rule = Rule::for_only(request);
+    if (!rule) return;
+    RC_ASSERT(Rule::parse(rule->str()) == *rule);
+    RC_ASSERT(rule->matches(other) ==
+              (other.method == request.method && other.path.segments() == request.path.segments()));
+  });
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace {
 
 struct SecretsTest : testing::Test {
   store::SecretRecord set(const char* rule) {
-    return secrets.set("default", "KEY", {"value", {policy::Rule::parse(rule)}});
+    return secrets.save(sandbox::Secrets::draft("default", "KEY", {.rules = rules({rule})}), "value");
   }
 
   OwnedFolder folder = scratch_folder();

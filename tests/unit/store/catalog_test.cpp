@@ -20,6 +20,19 @@ TEST(Migrations, ApplyInOrderAndAllOrNone) {
               HasSubstr("upgrade Airlock"));
 }
 
+TEST(Catalog, OpensOneOfTheFirstVersion) {
+  const auto folder = scratch_folder();
+  {
+    store::Database database(folder.path() / "db");
+    store::migrate(database, store::catalog_migrations().first(1));
+    database.run_script(R"(INSERT INTO sandboxes (project, id, state, record)
+                           VALUES ('default', 'a', 'running', '{"policy": {"allow": ["a.test"]}}'))");
+  }
+  store::Catalog catalog(folder.path() / "db");
+  EXPECT_EQ(catalog.find_sandbox("default", "a").value().policy.allow, rules({"a.test"}));
+  EXPECT_FALSE(catalog.find_policy("default", "absent"));
+}
+
 TEST(Catalog, KeepsSandboxesByProjectWithUniqueNames) {
   const auto folder = scratch_folder();
   store::Catalog(folder.path() / "db")

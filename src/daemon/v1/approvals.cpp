@@ -1,0 +1,104 @@
+#include "daemon/v1/handlers.h"
+
+namespace airlock::daemon::v1 {
+namespace {
+
+struct ApproveBody {
+  bool always = false;
+  std::optional<policy::Rule> rule;
+};
+BOOST_DESCRIBE_STRUCT(ApproveBody, (), (always, rule))
+
+json::array printable_list(const std::vector<std::string>& texts) {
+  json::array items;
+  for (const auto& text : texts) items.emplace_back(printable(text));
+  return items;
+}
+
+json::object approval_view(const sandbox::Waiting& waiting) {
+  const auto& question = waiting.approval.question;
+  const policy::Destination& destination = question.destination;
+  const bool is_request = destination.protocol == policy::Protocol::http;
+  const std::string_view scheme = !is_request    ? name_of(destination.protocol)
+                                  : question.tls ? "https"
+                                                 : "http";
+  const bool usual_port = is_request && destination.port == (question.tls ? 443 : 80);
+  const std::string url =
+      fmt::format("{}://{}{}{}", scheme, destination.host_text(),
+                  usual_port ? "" : fmt::format(":{}", destination.port), printable(question.target));
+  return {{"id", waiting.approval.id},
+          {"sandbox", waiting.sandbox},
+          {"asked_at", format_time(waiting.approval.asked_at)},
+          {"expires_at", format_time(waiting.approval.expires_at)},
+          {"rule", printable(question.rule)},
+          {"method", printable(question.method)},
+          {"url", url},
+          {"headers", printable_list(question.headers)},
+          {"secrets", printable_list(question.secrets)},
+          {"body", printable(from_base64(question.body_base64).value_or(""))},
+          {"body_complete", question.body_complete}};
+}
+
+std::vector<sandbox::Waiting> waiting_for(Api& api, const Exchange& exchange, const std::string& sandbox) {
+  auto all = api.service.approvals().list(exchange.caller.project);
+  std::erase_if(all, [&](const auto& waiting) { return !sandbox.empty() && waiting.sandbox != sandbox; });
+  return all;
+}
+
+Task<> follow_approvals(Api& api, Exchange& exchange, std::string sandbox) {
+  co_await exchange.begin_lines();
+  for (std::set<std::string> shown;;) {
+    const uint64_t revision = api.service.approvals().revision();
+    std::set<std::string> gone = std::exchange(shown, {});
+    for (const auto& waiting : waiting_for(api, exchange, sandbox)) {
+      shown.insert(waiting.approval.id);
+      if (gone.erase(waiting.approval.id) == 0)
+        co_await exchange.write_line(json::object{{"type", "waiting"}, {"approval", approval_view(waiting)}});
+    }
+    for (const auto& id : gone) co_await exchange.write_line(json::object{{"type", "ended"}, {"id", id}});
+    co_await api.service.approvals().wait_for_change(revision);
+  }
+}
+
+Task<> answer(Api& api, Exchange& exchange, sandbox::Answer given) {
+  co_await api.service.approvals().answer(exchange.caller, exchange.path_parameters.at("request"),
+                                          std::move(given));
+  co_await exchange.reply_no_content();
+}
+
+}  // namespace
+
+Task<> list_approvals(Api& api, Exchange& exchange) {
+  std::string sandbox;
+  if (const auto name = exchange.parameter("sandbox"))
+    sandbox = (co_await api.service.find(exchange.caller.project, *name))->record().id;
+  if (exchange.flag("follow"))
+    co_return co_await exchange.while_connected(follow_approvals(api, exchange, sandbox));
+
+  // The cursor is a time, so those that were asked in the same millisecond stay on one page.
+  const auto request = page_request(exchange);
+  store::Page<sandbox::Waiting> page;
+  for (auto& waiting : waiting_for(api, exchange, sandbox)) {
+    if (waiting.approval.asked_at <= request.after) continue;
+    if (page.items.size() >= request.limit &&
+        page.items.back().approval.asked_at < waiting.approval.asked_at) {
+      page.next = page.items.back().approval.asked_at;
+      break;
+    }
+    page.items.push_back(std::move(waiting));
+  }
+  co_await exchange.reply(200, page_view(page, approval_view));
+}
+
+Task<> approve_request(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<ApproveBody>();
+  if (body.rule && !body.always) fail(Code::invalid_request, "'rule' needs 'always'");
+  co_await answer(api, exchange, {true, body.always, body.rule});
+}
+
+Task<> deny_request(Api& api, Exchange& exchange) {
+  co_await exchange.read_json<NoBody>();
+  co_await answer(api, exchange, {});
+}
+
+}  // namespace airlock::daemon::v1

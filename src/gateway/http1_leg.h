@@ -1,0 +1,44 @@
+#pragma once
+
+#include "base/http_connection.h"
+#include "gateway/leg.h"
+#include "gateway/peer.h"
+
+namespace airlock::gateway {
+
+// An HTTP/1.1 connection, which is the leg of one exchange after another.
+class Http1Leg final : public Leg {
+ public:
+  explicit Http1Leg(std::shared_ptr<Peer> peer) : peer_(std::move(peer)) {}
+
+  // Begins the guest's next exchange. Empty if it has closed the connection.
+  Task<std::optional<http::Head>> receive_request();
+
+  Task<> send_head(http::Head head) override;
+  Task<> send(std::string_view bytes) override;
+  Task<> end(http::Headers trailers) override;
+  Task<http::Head> receive_reply() override;
+  Refusal refusal() const override { return Refusal::none; }
+  Task<std::string_view> receive() override;
+  http::Headers trailers() const override { return switched_ ? http::Headers() : http_.trailers(); }
+  Task<> invite_body() override;
+  Task<> abandoned() override;
+  void reset() override { peer_->reset(); }
+
+  bool has_sent_all() const { return sent_all_; }
+  // Whether both messages are complete, and neither side has said that they are the last.
+  bool can_go_on() const { return sent_all_ && keep_alive_ && http_.body_was_read(); }
+  // The same for an origin, which must also have been silent since.
+  bool is_reusable() { return can_go_on() && !http_.has_unread_input() && peer_->is_idle(); }
+
+ private:
+  std::shared_ptr<Peer> peer_;
+  http::Connection http_{*peer_};
+  http::Head request_;
+  bool invited_ = false;
+  bool sent_all_ = false;
+  bool keep_alive_ = false;
+  bool switched_ = false;
+};
+
+}  // namespace airlock::gateway

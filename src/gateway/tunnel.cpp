@@ -1,0 +1,42 @@
+#include "gateway/tunnel.h"
+
+#include "gateway/flow.h"
+
+namespace airlock::gateway {
+namespace {
+
+Task<> authorize(Flow& flow, Peer& guest) {
+  while (flow.needs_approval()) {
+    if (!co_await race(flow.seek_approval({}), wait_for_hangup(guest.io())))
+      fail(Code::forbidden, "the guest gave up waiting for an approval");
+  }
+}
+
+Task<> join(Context& context, Flow& flow, Peer& guest, policy::Destination destination) {
+  co_await authorize(flow, guest);
+  auto dialled = co_await context.uplink.dial(std::move(destination), false);
+  Peer origin(std::move(dialled.socket));
+  // Each side must be able to tell an abort from the end.
+  ScopeExit abort([&] { origin.reset(); });
+  flow.arrive(dialled.destination);
+  co_await authorize(flow, guest);
+  flow.begin();
+  http::Connection near(guest);
+  http::Connection far(origin);
+  co_await http::splice(near, far);
+  abort.dismiss();
+}
+
+}  // namespace
+
+Task<> serve_tunnel(Context& context, Peer& guest, policy::Destination destination, Recording& record) {
+  record->host = destination.host_text();
+  record->protocol = name_of(destination.protocol);
+  record->tls = destination.protocol == policy::Protocol::tls;
+  ScopeExit abort([&] { guest.reset(); });
+  Flow flow(context, destination, nullptr, record);
+  co_await flow.guard(join(context, flow, guest, destination));
+  abort.dismiss();
+}
+
+}  // namespace airlock::gateway

@@ -1,0 +1,12 @@
+// A connection whose bytes are passed on unread: for tcp://, tls:// and CIDR rules. It never carries a
+// secret.
+#pragma once
+
+#include "gateway/context.h"
+
+namespace airlock::gateway {
+
+// Throws a refusal or a failure, after which the guest's connection is reset.
+Task<> serve_tunnel(Context& context, Peer& guest, policy::Destination destination, Recording& record);
+
+}  // namespace airlock::gateway

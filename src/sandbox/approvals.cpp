@@ -1,0 +1,115 @@
+#include "sandbox/approvals.h"
+
+#include <algorithm>
+
+namespace airlock::sandbox {
+namespace {
+
+// The question came from a gateway, so it is parsed anew.
+policy::Rule standing_rule(const wire::Question& question, const std::optional<policy::Rule>& chosen) {
+  const policy::Destination& destination = question.destination;
+  std::optional<policy::Request> request;
+  if (destination.protocol == policy::Protocol::http) {
+    request = {question.method, question.tls, policy::HostName::parse(destination.host_text()),
+               destination.port, policy::RequestPath::parse(cut(question.target, '?').before)};
+  }
+  const auto rule = chosen    ? chosen
+                    : request ? policy::Rule::for_only(*request)
+                              : policy::Rule::for_all_of(destination);
+  if (!rule)
+    fail(Code::invalid_request, "no rule can name just this path: give one of your own, with --rule");
+  if (!rule->grants(destination, request ? &*request : nullptr))
+    fail(Code::invalid_request, "the rule '{}' does not match the request that is waiting", rule->str());
+  return *rule;
+}
+
+Task<> until_replaced(Sandbox& sandbox, const std::shared_ptr<Instance>& instance) {
+  while (sandbox.life().instance() == instance)
+    co_await sandbox.life().wait_for_change(sandbox.life().revision());
+}
+
+}  // namespace
+
+Task<> Approvals::watch(Sandbox& sandbox) {
+  for (;;) {
+    const auto instance = sandbox.life().instance();
+    if (!instance || sandbox.record().policy.ask.empty()) {
+      co_await sandbox.life().wait_for_change(sandbox.life().revision());
+      continue;
+    }
+    const ScopeExit forget([&] {
+      note(sandbox.record().id, {.revision = UINT64_MAX});
+      lists_.erase(sandbox.record().id);
+    });
+    co_await race(follow(instance, sandbox.record().id), until_replaced(sandbox, instance));
+  }
+}
+
+Task<> Approvals::follow(std::shared_ptr<Instance> instance, std::string sandbox) {
+  lists_[sandbox] = {};
+  for (;;) {
+    wire::Approvals list;
+    if (co_await attempt(
+            store_result(instance->shim().call(wire::WatchApprovals{lists_.at(sandbox).revision}), list)))
+      co_await sleep_for(1s);
+    note(sandbox, std::move(list));
+  }
+}
+
+void Approvals::note(const std::string& sandbox, wire::Approvals list) {
+  const auto known = lists_.find(sandbox);
+  if (known == lists_.end() || list.revision <= known->second.revision) return;
+  known->second = std::move(list);
+  ++revision_;
+  changed_.notify_all();
+}
+
+Task<> Approvals::wait_for_change(uint64_t revision) {
+  while (revision_ == revision) co_await changed_.wait();
+}
+
+std::vector<Waiting> Approvals::list(const std::string& project) const {
+  std::vector<Waiting> all;
+  for (const auto& [id, list] : lists_) {
+    if (sandboxes_.at(id)->record().project != project) continue;
+    for (const auto& approval : list.items) all.push_back({id, approval});
+  }
+  std::ranges::sort(all, {}, [](const Waiting& waiting) { return waiting.approval.asked_at; });
+  return all;
+}
+
+Task<> Approvals::answer(Actor actor, std::string id, Answer answer) {
+  const auto all = list(actor.project);
+  const auto found = std::ranges::find(all, id, [](const Waiting& waiting) { return waiting.approval.id; });
+  if (found == all.end())
+    fail(Code::approval_not_found, "no request {} is waiting: airlock approvals shows those that are",
+         quote(id));
+  co_await shield(deliver(actor, *found, answer));
+}
+
+Task<> Approvals::deliver(const Actor& actor, const Waiting& waiting, const Answer& answer) {
+  const auto sandbox = sandboxes_.at(waiting.sandbox);
+  const auto instance = sandbox->life().instance();
+  const auto& [id, asked_at, expires_at, question] = waiting.approval;
+  if (!instance) fail(Code::approval_not_found, "request {} is no longer waiting", id);
+  // First, so that a rule which is refused leaves the request waiting.
+  std::optional<Grant> grant;
+  if (answer.always) {
+    const policy::Spec spec{.approved = {standing_rule(question, answer.rule)}};
+    grant = co_await offload([&] { return host_.policies.resolve(actor.project, spec); });
+  }
+  auto list = co_await instance->shim().call(wire::AnswerApproval{id, answer.approved});
+  if (sandbox->life().instance() == instance) note(waiting.sandbox, std::move(list));
+
+  AuditRecord record = actor.did(AuditKind::approval, answer.approved ? "approve" : "deny", nullptr);
+  if (!answer.approved) record.verdict = wire::AuditVerdict::denied;
+  record.approval = id;
+  record.host = question.destination.host_text();
+  record.port = question.destination.port;
+  record.method = printable(question.method.substr(0, 64));
+  record.path = printable(cut(question.target, '?').before.substr(0, 1024));
+  co_await host_.audit.append(actor.project, {waiting.sandbox}, record);
+  if (grant) co_await sandbox->change_policy(actor, *grant, Sandbox::Change::add);
+}
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,50 @@
+// The requests of all sandboxes that wait for a person. Their shims hold them; this keeps a copy of each
+// list.
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+namespace airlock::sandbox {
+
+using wire::Approval;
+
+struct Waiting {
+  std::string sandbox;
+  Approval approval;
+};
+
+struct Answer {
+  bool approved = false;
+  // Also allows the same method and path from now on, or with `rule` all that it matches.
+  bool always = false;
+  std::optional<policy::Rule> rule;
+};
+
+class Approvals {
+ public:
+  Approvals(Host& host, const Sandboxes& sandboxes) : host_(host), sandboxes_(sandboxes) {}
+
+  // Keeps this sandbox's list up to date. It never returns.
+  Task<> watch(Sandbox& sandbox);
+
+  // Oldest first.
+  std::vector<Waiting> list(const std::string& project) const;
+  uint64_t revision() const { return revision_; }
+  Task<> wait_for_change(uint64_t revision);
+
+  // Throws approval_not_found.
+  Task<> answer(Actor actor, std::string id, Answer answer);
+
+ private:
+  Task<> follow(std::shared_ptr<Instance> instance, std::string sandbox);
+  Task<> deliver(const Actor& actor, const Waiting& waiting, const Answer& answer);
+  void note(const std::string& sandbox, wire::Approvals list);
+
+  Host& host_;
+  const Sandboxes& sandboxes_;
+  std::map<std::string, wire::Approvals> lists_;  // By sandbox.
+  uint64_t revision_ = 0;
+  Condition changed_;
+};
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,153 @@
+#include "sandbox/policies.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/units.h"
+#include "policy/file.h"
+#include "sandbox/validation.h"
+
+namespace airlock::sandbox {
+namespace {
+
+constexpr const char* kCeilingSetting = "ceiling_file";
+
+[[noreturn]] void no_such_policy(const std::string& name) {
+  fail(Code::policy_not_found, "there is no policy {}: airlock policy ls shows those that exist",
+       quote(name));
+}
+
+void add_binding(store::SandboxRecord& sandbox, store::Binding binding) {
+  if (sandbox.env.contains(binding.env))
+    fail(Code::invalid_request, "the variable {} is given both a value and a secret", quote(binding.env));
+  // Running processes have the one that this variable had before.
+  binding.placeholder = sandbox.placeholders.emplace(binding.env, binding.placeholder).first->second;
+  std::erase_if(sandbox.bindings, [&](const store::Binding& old) {
+    return old == binding || (old.env == binding.env && old.secret != binding.secret);
+  });
+  sandbox.bindings.push_back(std::move(binding));
+}
+
+}  // namespace
+
+void Grant::add_to(store::SandboxRecord& sandbox) const {
+  const policy::Policy more = spec.own_rules();
+  for (const auto list :
+       {&policy::Policy::allow, &policy::Policy::ask, &policy::Policy::deny, &policy::Policy::approved})
+    policy::add_rules(sandbox.policy.*list, more.*list);
+  if (spec.ask_timeout_ms) sandbox.policy.ask_timeout_ms = *spec.ask_timeout_ms;
+  sandbox.policy.validate();
+  for (const auto& preset : presets) {
+    std::erase_if(sandbox.presets, [&](const store::Preset& old) { return old.name == preset.name; });
+    sandbox.presets.push_back(preset);
+  }
+  for (const auto& binding : bindings) add_binding(sandbox, binding);
+  // All of it, with the secrets' values, has to fit in one message to the gateway.
+  if (sandbox.bindings.size() > 32 || encode(spec_of(sandbox)).size() > 256 * kKiB)
+    fail(Code::invalid_request, "a policy can have at most 256 KiB of rules, and 32 bindings of secrets");
+}
+
+void Grant::replace_in(store::SandboxRecord& sandbox) const {
+  sandbox.policy = {};
+  sandbox.presets.clear();
+  sandbox.bindings.clear();
+  add_to(sandbox);
+}
+
+policy::Spec spec_of(const store::SandboxRecord& sandbox) {
+  const policy::Policy& policy = sandbox.policy;
+  policy::Spec spec{.ask = policy.ask, .deny = policy.deny, .approved = policy.approved};
+  if (policy.ask_timeout_ms != policy::Policy().ask_timeout_ms) spec.ask_timeout_ms = policy.ask_timeout_ms;
+  for (const auto& rule : policy.allow) spec.allow.push_back({rule});
+  for (const auto& preset : sandbox.presets) spec.allow.push_back({.preset = preset.name});
+  for (const auto& [secret, env, placeholder, rules, slots] : sandbox.bindings) {
+    spec.secrets.push_back({secret, env == secret ? std::nullopt : std::optional(env), rules, slots.headers,
+                            slots.query, slots.inject, slots.allow_other_credentials});
+  }
+  return spec;
+}
+
+Policies::Policies(store::Catalog& catalog, Secrets& secrets, const std::optional<std::string>& ceiling_file,
+                   bool any_host_is_unchecked)
+    : catalog_(catalog), secrets_(secrets), presets_(catalog), any_host_is_unchecked_(any_host_is_unchecked) {
+  // A daemon that the CLI starts has no flags, and must not lift the ceiling by that.
+  const std::string file = ceiling_file.value_or(catalog.host_setting(kCeilingSetting).value_or(""));
+  if (!file.empty()) load_ceiling(file);
+  if (ceiling_file) catalog.set_host_setting(kCeilingSetting, file);
+}
+
+void Policies::load_ceiling(const Path& file) {
+  const auto text = read_file_if_present(file);
+  if (!text)
+    fail(Code::invalid_request, "the ceiling {} is missing; airlock serve --ceiling none lifts it",
+         file.native());
+  const policy::Spec spec = policy::read_ceiling(file, *text);
+  ceiling_ = {spec.own_rules().allow, spec.deny};
+  for (const auto& entry : spec.allow) {
+    if (!entry.rule) policy::add_rules(ceiling_->allow, presets_.get(entry.preset).rules);
+  }
+}
+
+policy::Spec Policies::flatten(const std::string& project, policy::Spec spec) {
+  spec.validate();
+  if (!spec.extends) return spec;
+  policy::Spec whole = find(project, *spec.extends).spec;
+  whole.add(spec);
+  whole.validate();
+  return whole;
+}
+
+void Policies::require_possible(const policy::Rule& rule) const {
+  if (rule.is_any_host() && any_host_is_unchecked_) {
+    fail(Code::forbidden,
+         "the rule '{}' needs the operator's consent, since this host's proxy resolves names unchecked: "
+         "airlock serve "
+         "--proxy-any-host",
+         rule.str());
+  }
+  // One that the ceiling allows only in part is narrowed as each request is judged.
+  if (ceiling_ &&
+      std::ranges::none_of(ceiling_->allow, [&](const auto& most) { return most.overlaps(rule); }))
+    fail(Code::forbidden, "the operator's ceiling allows nothing of the rule '{}'", rule.str());
+}
+
+Grant Policies::resolve(const std::string& project, policy::Spec spec) {
+  Grant grant{flatten(project, std::move(spec))};
+  const policy::Policy own = grant.spec.own_rules();
+  for (const auto* rules : {&own.allow, &own.approved}) {
+    for (const auto& rule : *rules) require_possible(rule);
+  }
+  for (const auto& entry : grant.spec.allow) {
+    if (!entry.rule) grant.presets.push_back(presets_.get(entry.preset));
+  }
+  grant.bindings = secrets_.bind(project, grant.spec.secrets);
+  return grant;
+}
+
+policy::Rulebook Policies::rulebook(const store::SandboxRecord& sandbox,
+                                    const std::vector<policy::Credential>& credentials) const {
+  policy::Rulebook rulebook{.policy = sandbox.policy, .ceiling = ceiling_};
+  for (const auto& preset : sandbox.presets) policy::add_rules(rulebook.policy.allow, preset.rules);
+  for (const auto& credential : credentials) policy::add_rules(rulebook.secret_rules, credential.rules);
+  return rulebook;
+}
+
+store::PolicyRecord Policies::save(const std::string& project, const std::string& name, policy::Spec spec) {
+  validate_name("policy", name);
+  store::PolicyRecord record{project, name, flatten(project, std::move(spec)), now_ms()};
+  catalog_.save(record);
+  return record;
+}
+
+store::PolicyRecord Policies::find(const std::string& project, const std::string& name) {
+  auto record = catalog_.find_policy(project, name);
+  if (!record) no_such_policy(name);
+  return std::move(*record);
+}
+
+void Policies::remove(const std::string& project, const std::string& name) {
+  if (!catalog_.remove_policy(project, name)) no_such_policy(name);
+}
+
+}  // namespace airlock::sandbox

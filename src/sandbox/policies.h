@@ -1,0 +1,53 @@
+// From a policy as it is written to what a sandbox's record keeps, and from there to what its gateway
+// enforces.
+#pragma once
+
+#include "sandbox/presets.h"
+#include "sandbox/secrets.h"
+
+namespace airlock::sandbox {
+
+// A spec with all that it names looked up.
+struct Grant {
+  policy::Spec spec;
+  std::vector<store::Preset> presets;
+  std::vector<store::Binding> bindings;
+
+  // Throws invalid_request if the sum cannot work.
+  void add_to(store::SandboxRecord& sandbox) const;
+  void replace_in(store::SandboxRecord& sandbox) const;
+};
+
+policy::Spec spec_of(const store::SandboxRecord& sandbox);
+
+// Its calls block.
+class Policies {
+ public:
+  // `ceiling_file` is empty for none, and absent for the last one given.
+  // `any_host_is_unchecked` is for a proxy whose operator has not consented to '*'.
+  Policies(store::Catalog& catalog, Secrets& secrets, const std::optional<std::string>& ceiling_file,
+           bool any_host_is_unchecked);
+
+  // Throws if it names what is not there, or has a rule that could never take effect on this host.
+  Grant resolve(const std::string& project, policy::Spec spec);
+  policy::Rulebook rulebook(const store::SandboxRecord& sandbox,
+                            const std::vector<policy::Credential>& credentials) const;
+
+  // Named policies. A sandbox takes a copy, so a later change does not reach it.
+  store::PolicyRecord save(const std::string& project, const std::string& name, policy::Spec spec);
+  store::PolicyRecord find(const std::string& project, const std::string& name);
+  void remove(const std::string& project, const std::string& name);
+
+ private:
+  void load_ceiling(const Path& file);
+  policy::Spec flatten(const std::string& project, policy::Spec spec);
+  void require_possible(const policy::Rule& rule) const;
+
+  store::Catalog& catalog_;
+  Secrets& secrets_;
+  Presets presets_;
+  std::optional<policy::Ceiling> ceiling_;
+  bool any_host_is_unchecked_;
+};
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,31 @@
+// What a sandbox's policy would do, and what it could be. Neither sends anything, or wakes the sandbox.
+#pragma once
+
+#include "policy/file.h"
+#include "sandbox/host.h"
+
+namespace airlock::sandbox {
+
+struct Explanation {
+  policy::Decision verdict = policy::Decision::deny;
+  policy::Protocol protocol = policy::Protocol::http;
+  std::string rule;
+  std::string reason;
+  std::vector<std::string> secrets;  // Those whose placeholders would be swapped.
+};
+BOOST_DESCRIBE_STRUCT(Explanation, (), (verdict, protocol, rule, reason, secrets))
+
+// It resolves no name, so it cannot tell whether the address would be refused. Blocks.
+Explanation explain(Host& host, const store::SandboxRecord& sandbox, const std::string& method,
+                    const std::string& address);
+
+struct Suggested {
+  policy::Spec policy;
+  std::string toml;  // With remarks for whoever reviews it.
+};
+BOOST_DESCRIBE_STRUCT(Suggested, (), (policy, toml))
+
+// It needs only the audit log, so it works for a sandbox that has been removed.
+Task<Suggested> suggest(Host& host, std::string project, AuditReader log);
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,138 @@
+#include "sandbox/secret_keeper.h"
+
+#include <algorithm>
+
+#include "sandbox/secret_source.h"
+
+namespace airlock::sandbox {
+namespace {
+
+constexpr Duration kFilePeriod = 2s;
+
+Task<> refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures) {
+  const auto error = co_await attempt(sandbox->life().refresh_gateway());
+  if (error && error->code() != Code::sandbox_not_found)
+    failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
+}
+
+std::optional<int64_t> expiry_of(const store::SecretSource& source, int64_t asked_at) {
+  return source.file ? std::nullopt : std::optional(asked_at + source.lifetime_ms);
+}
+
+// A command runs again with a quarter of its value's life left, which leaves time to try again.
+Duration until_due(const store::SecretRecord& secret) {
+  return secret.source->file
+             ? 0ms
+             : Duration(secret.expires_at.value() - secret.source->lifetime_ms / 4 - now_ms());
+}
+
+}  // namespace
+
+Task<> SecretKeeper::start() {
+  for (auto& secret : co_await offload([&] { return host_.catalog.all_secrets(); })) {
+    if (secret.source) renewals_.spawn(keep_fresh(std::move(secret)));
+  }
+}
+
+Task<store::SecretRecord> SecretKeeper::set(Actor actor, std::string name, SecretSpec spec) {
+  if ((spec.file || !spec.command.empty()) && !actor.is_operator)
+    fail(Code::forbidden, "only the operator can have a secret read from a file or a command");
+  store::SecretRecord secret = Secrets::draft(actor.project, name, spec);
+  if (secret.source) {
+    secret.expires_at = expiry_of(*secret.source, now_ms());
+    if (const auto error = co_await attempt(store_result(read_secret_source(*secret.source), spec.value)))
+      fail(Code::invalid_request, "cannot read the secret {}: {}", name, error->what());
+  }
+  co_await shield(store_new(actor, secret, spec.value));
+  co_return secret;
+}
+
+Task<> SecretKeeper::store_new(const Actor& actor, store::SecretRecord& secret, const std::string& value) {
+  auto turn = co_await turn_.lock();
+  secret = co_await offload([&] { return host_.secrets.save(secret, value); });
+  turn.reset();
+  if (secret.source) renewals_.spawn(keep_fresh(secret));
+  co_await spread(actor, secret.name, "set");
+}
+
+Task<> SecretKeeper::remove(Actor actor, std::string name) { co_await shield(erase(actor, name)); }
+
+Task<> SecretKeeper::erase(const Actor& actor, const std::string& name) {
+  auto turn = co_await turn_.lock();
+  const auto error = co_await attempt(offload([&] { host_.secrets.remove(actor.project, name); }));
+  turn.reset();
+  // Also if it has gone already: this may be the retry of a call that did not reach every gateway.
+  co_await spread(actor, name, error ? "" : "remove");
+  if (error) throw Error(*error);
+}
+
+Task<store::Page<store::SecretRecord>> SecretKeeper::list(std::string project, store::PageRequest page) {
+  co_return co_await offload([&] { return host_.catalog.list_secrets(project, page); });
+}
+
+Task<> SecretKeeper::keep_fresh(store::SecretRecord secret) {
+  const Duration pause = secret.source->file
+                             ? kFilePeriod
+                             : std::clamp<Duration>(Duration(secret.source->lifetime_ms / 20), 250ms, 1min);
+  std::string last_failure;
+  for (bool wanted = true; wanted;) {
+    // Not for too long at once, since the expiry is in the time of a clock that can be set.
+    while (until_due(secret) > 0ms) co_await sleep_for(std::min<Duration>(until_due(secret), 1min));
+    const auto error = co_await attempt(store_result(renew(secret), wanted));
+    const std::string failure = error ? error->what() : "";
+    if (error && failure != last_failure)
+      report(fmt::format("cannot renew the secret {}: {}", secret.name, failure));
+    last_failure = failure;
+    co_await sleep_for(pause);
+  }
+}
+
+Task<bool> SecretKeeper::renew(store::SecretRecord& secret) {
+  const auto is_current = [&] {
+    const auto stored = host_.catalog.find_secret(secret.project, secret.name);
+    return stored && stored->source && stored->source->id == secret.source->id;
+  };
+  if (!co_await offload(is_current)) co_return false;
+  store::SecretRecord next = secret;
+  next.expires_at = expiry_of(*secret.source, now_ms());
+  std::string value;
+  const auto error = co_await attempt(store_result(read_secret_source(*secret.source), value));
+  // A command's last value runs out by itself. A file's is good only for as long as the file has it.
+  if (error && (!secret.source->file || secret.expires_at)) throw Error(*error);
+  if (error) next.expires_at = now_ms();
+  if (next.expires_at == secret.expires_at && host_.secrets.has_value(secret, value)) co_return true;
+
+  auto turn = co_await turn_.lock();
+  if (!co_await offload(is_current)) co_return false;
+  co_await offload([&] { error ? host_.catalog.save(next) : void(next = host_.secrets.save(next, value)); });
+  secret = next;
+  turn.reset();
+  co_await shield(spread({secret.project, "source"}, secret.name, error ? "expire" : "renew"));
+  if (error) throw Error(*error);
+  co_return true;
+}
+
+// With no action, nothing is recorded.
+Task<> SecretKeeper::spread(Actor actor, std::string name, std::string action) {
+  TaskGroup updates(co_await this_executor);
+  std::vector<std::string> failures;
+  std::vector<std::string> logs{""};
+  for (const auto& [id, sandbox] : sandboxes_) {
+    const auto& record = sandbox->record();
+    if (record.project != actor.project ||
+        std::ranges::count(record.bindings, name, &store::Binding::secret) == 0)
+      continue;
+    updates.spawn(refresh_gateway(sandbox, failures));
+    logs.push_back(id);
+  }
+  AuditRecord record = actor.did(AuditKind::secret, action, nullptr);
+  record.secrets = {name};
+  if (!action.empty()) co_await host_.audit.append(actor.project, logs, record);
+  co_await updates.drain();
+  if (!failures.empty()) {
+    fail(Code::unreachable, "the change is stored, but did not reach {}; repeat this call, or remove them",
+         join(failures, ", "));
+  }
+}
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,25 @@
+// A target for each parser that reads what a guest or an origin sends. An Error is a refusal, and so no
+// finding.
+#pragma once
+
+#include <cstdlib>
+#include <string_view>
+
+namespace airlock::fuzz {
+
+using Target = void(std::string_view input);
+Target http1, http2, hello_and_dns, reply, agent;
+
+inline void require(bool invariant) {
+  if (!invariant) std::abort();
+}
+
+// Takes a choice off the front of the input.
+inline unsigned take_byte(std::string_view& input) {
+  if (input.empty()) return 0;
+  const auto byte = static_cast<unsigned char>(input.front());
+  input.remove_prefix(1);
+  return byte;
+}
+
+}  // namespace airlock::fuzz

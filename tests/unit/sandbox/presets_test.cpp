@@ -1,0 +1,21 @@
+#include "sandbox/presets.h"
+
+#include "support.h"
+
+namespace airlock::test {
+namespace {
+
+TEST(Presets, AllowDownloadsFromWhatTheSettingsNameAndPassNoPasswordOn) {
+  const std::string lines =
+      "pip index https://me:p@ss@a.test:8443/simple?token=x\npip links /local/wheels\napt source "
+      "http://b.test/debian/\n"
+      "apt source file:/cdrom\nnpm @acme:registry https://c.test/npm/\n";
+  const auto pip = sandbox::preset_from("@pip", lines);
+  EXPECT_EQ(policy::describe(pip.rules), "'GET,HEAD a.test:8443'");
+  EXPECT_EQ(pip.env.at("PIP_INDEX_URL"), "https://a.test:8443/simple");
+  EXPECT_EQ(policy::describe(sandbox::preset_from("@apt", lines).rules), "'GET,HEAD b.test:80/debian/**'");
+  EXPECT_EQ(sandbox::preset_from("@npm", lines).env.at("npm_config_@acme:registry"), "https://c.test/npm/");
+}
+
+}  // namespace
+}  // namespace airlock::test
