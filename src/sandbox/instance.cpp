@@ -131,12 +131,13 @@ Task<> Instance::start_machine(const Origin& origin) {
 Task<> Instance::awaken() {
   const Certificate& root = host_.authority.root();
   // The guest's clock is left behind by as long as the call took to reach it, so a slow one is repeated.
-  for (int tries = 0; tries < 3; ++tries) {
+  // What counts as slow grows, or a busy host would only be made busier.
+  for (int tries = 0; tries < 10; ++tries) {
     const auto call = co_await agent_.connect();
     const auto sent = SteadyClock::now();
     co_await call->begin(wire::Awaken{now_ns(), hostname_, to_base64(random_bytes(64)),
                                       shim_->folder().filename(), root.pem(), root.hashed_name()});
-    if (elapsed_since(sent) < 500ms) break;
+    if (elapsed_since(sent) < 500ms + tries * 100ms) break;
   }
   pace_ = Pace::awake;
 }
