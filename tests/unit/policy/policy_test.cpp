@@ -120,7 +120,7 @@ TEST(Policy, ARestrictionNeverWidensAndTheShimAgreesWithTheGateway) {
     if (decision == Decision::deny) return;
     ++allowed;
     RC_ASSERT(!policy::any_matches(narrowed.policy.deny, request));
-    RC_ASSERT(!narrowed.ceiling || policy::any_matches(narrowed.ceiling->allow, request));
+    if (narrowed.ceiling) RC_ASSERT(policy::any_matches(narrowed.ceiling->allow, request));
     RC_ASSERT(decision == Decision::ask || narrowed.resolves(request.host));
   });
   EXPECT_GT(allowed, 50);
