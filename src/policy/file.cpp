@@ -16,6 +16,8 @@ Spec read_fields(const Document& document) {
   const json::object& fields = document.value().as_object();
   if (!fields.contains("version"))
     document.refuse("", fmt::format("it needs 'version = {}'", kPolicyVersion));
+  if (!fields.at("version").is_int64())
+    document.refuse("version", "'version' must be a whole number, with no quotes or point");
   // First, since a later version's fields would be the wrong thing to complain of.
   if (fields.at("version") != kPolicyVersion)
     document.refuse("version", fmt::format("this Airlock knows only version {} of policies", kPolicyVersion));

@@ -14,3 +14,5 @@ airlock_program(unit-tests
           ${PROJECT_SOURCE_DIR}/src/cli/git.cpp # Alone, since the rest of the CLI is slow to build.
   LINKS gateway guest sandbox GTest::gmock_main rapidcheck)
 target_include_directories(unit-tests PRIVATE .)
+# Most of the time goes on the headers of the test libraries.
+set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON)

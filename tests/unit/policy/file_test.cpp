@@ -15,6 +15,7 @@ TEST(PolicyFile, AMistakeIsReportedWithItsLine) {
            {"version = 1\nask = ['a.test',\n'tcp://*:1']", "f:3: the rule 'tcp://*:1' needs one exact host"},
            {"version = 1\n[[secrets]]\nname = 'A'\n[[secrets]]\nname = 'B'\nfor = []", "f:6: unknown field"},
            {"version = 1\n\nask_timeout_ms = 1.5", "f:3: field 'ask_timeout_ms' must be a whole number"},
+           {"version = '1'", "f:1: 'version' must be a whole number"},
            {"\nversion = 2\nnew = true", "f:2: this Airlock knows only version 1"},
            {"{\"version\": 1,\n\"deny\": [\"a.test\",\n\"a b c\"]}", "f:3: bad rule"},
            {"{\"version\": 1,\n\"deny\": [],\n}", "f:3: malformed JSON"},

@@ -45,9 +45,11 @@ TEST(Policy, ATunnelIsNoWayAroundARestriction) {
       {.allow = rules({"tls://a.test", "tcp://a.test:22", "0.0.0.0/0:*"}), .deny = rules({"POST *"})}};
   const auto name = HostName::parse("a.test");
   EXPECT_FALSE(book.passes_through(name, 443));
-  EXPECT_EQ(book.judge(policy::Destination{.protocol = Protocol::tcp, .host = name, .port = 22}).decision, Decision::allow);
+  EXPECT_EQ(book.judge(policy::Destination{.protocol = Protocol::tcp, .host = name, .port = 22}).decision,
+            Decision::allow);
   const auto at = [&](const char* address, bool is_private) {
-    return book.judge(policy::Destination{Protocol::tcp, {}, policy::Address::parse(address), 22, is_private}).decision;
+    return book.judge(policy::Destination{Protocol::tcp, {}, policy::Address::parse(address), 22, is_private})
+        .decision;
   };
   EXPECT_EQ(at("192.0.2.1", false), Decision::allow);
   EXPECT_EQ(at("10.0.0.1", true), Decision::deny);
@@ -70,8 +72,11 @@ TEST(Policy, ARestrictionCoversTheOtherSchemeAndOtherPorts) {
 TEST(Policy, BehindAProxyOnlyTheSandboxsOwnStarNeedsConsent) {
   const Rulebook book{.policy = {rules({"*", "a.test"})}, .ceiling = {{rules({"*"})}}};
   EXPECT_FALSE(
-      book.judge(policy::Destination{.host = HostName::parse("a.test"), .port = 443, .is_unchecked = true}).is_denied());
-  EXPECT_TRUE(book.judge(policy::Destination{.host = HostName::parse("b.test"), .port = 443, .is_unchecked = true}).is_denied());
+      book.judge(policy::Destination{.host = HostName::parse("a.test"), .port = 443, .is_unchecked = true})
+          .is_denied());
+  EXPECT_TRUE(
+      book.judge(policy::Destination{.host = HostName::parse("b.test"), .port = 443, .is_unchecked = true})
+          .is_denied());
 }
 
 TEST(Policy, RefusesTcpRulesThatAnAddressCouldNotTellApart) {
