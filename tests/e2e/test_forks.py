@@ -43,7 +43,6 @@ def test_a_process_is_forked_ten_ways_and_then_twenty_generations_deep(airlock, 
     airlock("rm", current.id)
 
 
-@pytest.mark.short
 def test_children_inherit_or_get_their_own_and_each_has_a_result(airlock, create, token, world):
     parent = create("--secret", "TOKEN", "--name", "taken", "-l", "team=a", "-l", "try=0", "--ttl", "1h", "-e", "A=b")
     own = {"labels": {"try": "2"}, "lifetime": {"ttl_ms": 0}, "allow": ["neighbour.example.com"], "secrets": []}

@@ -58,7 +58,6 @@ def test_dropping_all_its_own_packets(airlock, hostile):
         assert b"does not answer" in waiting.stderr.read()
 
 
-@pytest.mark.short
 def test_a_kernel_panic(airlock, hostile):
     result = hostile.attempt("echo c > /proc/sysrq-trigger")
     assert (result.returncode, "Kernel panic" in result.stderr) == (125, True)

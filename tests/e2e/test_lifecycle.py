@@ -67,7 +67,6 @@ def footprint(fresh):
     return Footprint(fresh)
 
 
-@pytest.mark.short
 def test_a_create_is_a_restore_with_its_own_identity(create):
     first, second = create(), create()
     assert first.inspect()["started_by"] == "restore"

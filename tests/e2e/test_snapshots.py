@@ -10,7 +10,6 @@ from lab.airlock import Airlock
 from support import Mind, Sandbox, eventually
 
 
-@pytest.mark.short
 def test_a_rollback_returns_memory_and_disk_and_keeps_the_id(airlock, create):
     sandbox = create("--name", "undo")
     mind = Mind(sandbox)

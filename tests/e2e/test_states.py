@@ -9,8 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
-
 from lab.airlock import PROGRAM
 from support import Mind, Sandbox, eventually, kill_all, sandbox_processes
 
@@ -35,7 +33,6 @@ def test_a_pause_stops_the_cpu_and_keeps_streams_and_the_clock_right(airlock, cr
         assert (attached.wait(60), sandbox.state) == (0, "running")
 
 
-@pytest.mark.short
 def test_a_suspend_frees_every_process_and_loses_nothing(airlock, create, token, world):
     sandbox = create("--secret", "TOKEN")
     mind = Mind(sandbox)
