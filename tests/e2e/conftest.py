@@ -1,10 +1,12 @@
 """The whole test process moves into the lab, so that nothing it starts has a route out."""
 
+import itertools
 import json
 import os
 import secrets
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +25,26 @@ def pytest_addoption(parser):
     parser.addoption("--crash-points", type=int, default=12, help="how many seeded kills test_crashes.py makes")
     parser.addoption("--race-rounds", type=int, default=10, help="how many seeded rounds test_races.py plays")
     parser.addoption("--large-clients", action="store_true", help="also run test_large_clients.py")
+    parser.addoption("--share", type=Path, help="an empty folder through which several runs divide the modules")
+
+
+def claimed(items, folder):
+    for path, tests in itertools.groupby(items, key=lambda item: item.path):
+        try:
+            (folder / path.name).mkdir()
+        except FileExistsError:
+            continue
+        yield from tests
+
+
+def pytest_runtestloop(session):
+    """In place of pytest-xdist, whose workers have threads and so cannot make the lab's user namespace."""
+    folder = session.config.getoption("--share")
+    if folder is None or session.testsfailed:
+        return None
+    for item, following in itertools.pairwise(itertools.chain(claimed(session.items, folder), [None])):
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+    return True
 
 
 @pytest.fixture(scope="session")

@@ -181,6 +181,7 @@ def test_diff_lists_what_differs_from_the_image(airlock, create):
         "C /etc/profile",
         "A /etc/renamed",
         "A /etc/renamed/README",
+        "A /etc/renamed/airlock",
         "A /etc/renamed/user",
         "D /etc/skel/.profile",
         "D /etc/sudoers.d",
