@@ -35,7 +35,7 @@ std::string decompress(std::string_view packed) {
 void collect_boot_modules(const Path& root, const std::string& release, const Path& into) {
   const std::string plan = run_tool({"modprobe", "--config", "/dev/null", "--dirname", root, "--set-version",
                                      release, "--show-depends", "--all", "virtio_mmio", "virtio_blk",
-                                     "virtio_net", "erofs", "overlay", "tcp_diag"});
+                                     "virtio_net", "virtio_balloon", "erofs", "overlay", "tcp_diag"});
   fs::create_directory(into);
   std::vector<Path> seen;
   for (const auto line : split(plan, '\n')) {
