@@ -5,11 +5,18 @@ import contextlib
 import json
 import os
 import pty
+import re
+import resource
 import select
 import signal
 import time
 from pathlib import Path
 from urllib.parse import quote
+
+# Other runs may share the host. This limit binds only real-time programs, and every descendant keeps it, even as an
+# orphan in a jail, so it marks the processes of this run.
+MARK = 10**9 + os.getpid()
+resource.setrlimit(resource.RLIMIT_RTTIME, (MARK, resource.getrlimit(resource.RLIMIT_RTTIME)[1]))
 
 
 def eventually(condition, seconds=60):
@@ -28,12 +35,12 @@ def findings(airlock):
 
 
 def processes():
-    """Maps each living process to its parent and its command line."""
+    """Maps each living process that this run started to its parent and its command line."""
     found = {}
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             state, parent = (entry / "stat").read_text().rpartition(")")[2].split()[:2]
-            if state != "Z":
+            if state != "Z" and re.search(rf"realtime timeout +{MARK} ", (entry / "limits").read_text()):
                 found[int(entry.name)] = (int(parent), (entry / "cmdline").read_text(errors="replace").split("\0"))
     return found
 

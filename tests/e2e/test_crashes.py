@@ -1,4 +1,4 @@
-"""Kills one of Airlock's programs at seeded points in every operation. `--crash-points 200` is the long form."""
+"""Kills one of Airlock's programs at seeded points in every operation. `--crash-points=200` is the long form."""
 
 import contextlib
 import http.client
