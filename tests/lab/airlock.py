@@ -102,7 +102,7 @@ class Airlock:
     def serve(self, *flags: str, **options: Any) -> None:
         with open(self.home / "daemon.log", "ab") as log:
             self.daemon = self.popen("serve", *flags, stdout=log, stderr=log, **options)
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 600
         while not self.is_listening():
             if self.daemon.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError("the daemon did not start:\n" + (self.home / "daemon.log").read_text())

@@ -61,7 +61,8 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
             for engine in engines:
                 print(f"==> {engine}, inside an emulated host", flush=True)
                 env = [f"AIRLOCK_ENGINE={engine}", "AIRLOCK_SEED_HOME=/mnt/seed", "PYTHONPATH=/airlock/packages"]
-                env += ["AIRLOCK_TRIAL_TIMEOUT=90s"]
+                # A nested boot on a busy host can take two minutes.
+                env += ["AIRLOCK_TRIAL_TIMEOUT=300s"]
                 env += [f"AIRLOCK_FIRECRACKER=/opt/{Path(firecracker).name}"] if firecracker else []
                 command = ["env", *env, "python3", "-m", "pytest", "--basetemp=/mnt/pytest", *pytest_arguments]
                 run = outer.attempt("exec", "-w", "/airlock", host, "--", *command, capture_output=False, timeout=None)
