@@ -94,7 +94,6 @@ def test_a_fallback_to_emulation_is_announced_and_can_be_refused(fresh):
     assert (result.returncode, "no engine can run" in result.stderr) == (1, True)
 
 
-@pytest.mark.short
 def test_where_kvm_works_the_best_engine_is_chosen(fresh):
     wanted = os.environ.get("AIRLOCK_ENGINE")
     if wanted not in ("firecracker", "qemu-kvm"):
