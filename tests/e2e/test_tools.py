@@ -111,6 +111,8 @@ def test_the_recipe_for_a_coding_agent(mirrored, world, tmp_path):
     served, local = tmp_path / "served/acme/app.git", tmp_path / "app"
     git("init", "--bare", served)
     git("init", local)
+    git("-C", local, "config", "user.name", "Test")
+    git("-C", local, "config", "user.email", "test@example.com")
     git("-C", local, "commit", "--allow-empty", "-m", "Begin")
     git("-C", local, "push", served, "main")
     git("-C", local, "remote", "add", "origin", "https://git.example.com/acme/app.git")
