@@ -1,7 +1,7 @@
 airlock_library(base
-  SOURCES asio_library.cpp async.cpp clock.cpp digest.cpp error.cpp fd.cpp files.cpp home.cpp http_connection.cpp http_message.cpp
+  SOURCES accounts.cpp asio_library.cpp async.cpp clock.cpp digest.cpp error.cpp fd.cpp files.cpp home.cpp http_connection.cpp http_message.cpp
           http_parser.cpp interface.cpp json.cpp process.cpp random.cpp sockets.cpp sparse_reader.cpp stream.cpp tar_pack.cpp
-          tar_unpack.cpp text.cpp units.cpp x509.cpp
+          tar_unpack.cpp tar_writer.cpp text.cpp units.cpp x509.cpp
   LINKS boost_json archive crypto)
 target_precompile_headers(base PRIVATE
   <algorithm> <chrono> <deque> <filesystem> <functional> <list> <map> <memory> <optional> <span> <string> <vector>

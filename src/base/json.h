@@ -35,11 +35,6 @@ class FieldError : public Error {
   std::string where;
 };
 
-template <class Enum>
-std::string_view name_of(Enum value) {
-  return boost::describe::enum_to_string(value, "unknown");
-}
-
 namespace json_detail {
 
 template <class T>
@@ -57,7 +52,7 @@ concept Map = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
 template <class T>
 using Members = boost::describe::describe_members<T, boost::describe::mod_public>;
 
-// A member that would be a keyword ends in '_', which its field does not.
+// A member or an enumerator that would be a keyword ends in '_', which its text does not.
 constexpr std::string_view field_name(std::string_view member) {
   return member.substr(0, member.find_last_not_of('_') + 1);
 }
@@ -69,6 +64,11 @@ std::string_view string_at(const json::value& value, const std::string& where);
 const json::object& object_at(const json::value& value, const std::string& where);
 
 }  // namespace json_detail
+
+template <class Enum>
+std::string_view name_of(Enum value) {
+  return json_detail::field_name(boost::describe::enum_to_string(value, "unknown"));
+}
 
 template <class T>
 json::value to_json(const T& value) {
@@ -120,8 +120,8 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
     std::vector<std::string> names;
     std::optional<T> found;
     boost::mp11::mp_for_each<boost::describe::describe_enumerators<T>>([&](auto enumerator) {
-      names.emplace_back(enumerator.name);
-      if (string_at(value, where) == enumerator.name) found = enumerator.value;
+      if (string_at(value, where) == names.emplace_back(field_name(enumerator.name)))
+        found = enumerator.value;
     });
     if (!found) wrong_type(where, "one of " + join(names, ", "));
     return *found;

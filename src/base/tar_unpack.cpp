@@ -6,6 +6,7 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -58,13 +59,9 @@ class Unpacker {
   }
 
  private:
-  struct Attributes {
-    mode_t mode;
-    time_t modified;
-  };
   struct NewFolder {
     Path path;
-    Attributes attributes;
+    FileMetadata attributes;
   };
 
   // Where an entry goes, relative to the top folder; "." for that folder itself.
@@ -111,8 +108,7 @@ class Unpacker {
   void unpack(archive_entry* entry) {
     const Path path = place(archive_entry_pathname(entry));
     const std::string name = path.filename();
-    const Attributes attributes{archive_entry_perm(entry) & (options_.trusted ? 07777 : 01777),
-                                archive_entry_mtime(entry)};
+    const FileMetadata attributes = attributes_of(entry);
     const char* hard_link = archive_entry_hardlink(entry);
     const auto type = archive_entry_filetype(entry);
     if (path == "." && (type != AE_IFDIR || hard_link != nullptr)) {
@@ -131,16 +127,29 @@ class Unpacker {
         new_folders_.push_back({path, attributes});
       } else {
         open_folder(path);  // Merging is fine, but only into a folder.
+        if (options_.exact) new_folders_.push_back({path, attributes});
       }
     } else if (const char* target = archive_entry_symlink(entry); type == AE_IFLNK && target != nullptr) {
       create_or_replace(parent.get(), name,
                         [&](const char* draft) { return ::symlinkat(target, parent.get(), draft); });
+      if (options_.exact) {
+        check(::fchownat(parent.get(), name.c_str(), attributes.uid, attributes.gid, AT_SYMLINK_NOFOLLOW),
+              "set a link's owner");
+      }
     } else if (type == AE_IFREG) {
       receive_file(parent.get(), name, [&](int file) {
         write_content(file, archive_entry_size(entry));
         apply(file, attributes);
       });
+    } else if (options_.exact) {
+      fail(Code::file_error, "{} is a pipe or a device", quote(path.native()));
     }
+  }
+
+  FileMetadata attributes_of(archive_entry* entry) const {
+    FileMetadata attributes = metadata_of(entry);
+    attributes.mode &= options_.trusted ? 07777 : 01777;
+    return attributes;
   }
 
   void write_content(int file, off_t size) {
@@ -155,7 +164,14 @@ class Unpacker {
     if (written_to < size) check(::ftruncate(file, size), "extend a sparse file");
   }
 
-  static void apply(int file, const Attributes& attributes) {
+  void apply(int file, const FileMetadata& attributes) const {
+    // First, since a change of owner clears set-id bits and capabilities.
+    if (options_.exact) {
+      check(::fchown(file, attributes.uid, attributes.gid), "set a file's owner");
+      for (const auto& [name, value] : attributes.xattrs)
+        check(::fsetxattr(file, name.c_str(), value.data(), value.size(), 0), "set the attribute {}",
+              quote(name));
+    }
     const std::array<timespec, 2> times{{{.tv_nsec = UTIME_OMIT}, {.tv_sec = attributes.modified}}};
     check(::fchmod(file, attributes.mode), "set a file's mode");
     check(::futimens(file, times.data()), "set a file's time");
@@ -195,6 +211,20 @@ class Unpacker {
 };
 
 }  // namespace
+
+FileMetadata metadata_of(archive_entry* entry) {
+  FileMetadata metadata{.mode = archive_entry_mode(entry),
+                        .uid = static_cast<uid_t>(archive_entry_uid(entry)),
+                        .gid = static_cast<gid_t>(archive_entry_gid(entry)),
+                        .modified = archive_entry_mtime(entry)};
+  const char* name = nullptr;
+  const void* value = nullptr;
+  size_t size = 0;
+  archive_entry_xattr_reset(entry);
+  while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK)
+    metadata.xattrs[name].assign(static_cast<const char*>(value), size);
+  return metadata;
+}
 
 void receive_file(int folder, const std::string& name, const std::function<void(int)>& fill) {
   Fd file;

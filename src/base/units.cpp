@@ -42,6 +42,10 @@ std::string format_mib(uint64_t mib) {
   return fmt::format("{:.1f}G", static_cast<double>(mib) / 1024);
 }
 
+std::string format_bytes(uint64_t bytes) {
+  return bytes < kMiB ? fmt::format("{}K", (bytes + kKiB - 1) / kKiB) : format_mib(bytes / kMiB);
+}
+
 Duration parse_duration(std::string_view text) {
   const auto ms =
       parse_quantity(text, {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 6e4}, {"h", 3.6e6}, {"d", 8.64e7}});

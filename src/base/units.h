@@ -16,6 +16,7 @@ inline constexpr uint64_t kGiB = 1024 * kMiB;
 // "512M", "1.5g", "8GiB": always powers of 1024, and the unit is required.
 uint64_t parse_size_mib(std::string_view text);
 std::string format_mib(uint64_t mib);
+std::string format_bytes(uint64_t bytes);
 
 // "30" (seconds), "500ms", "1.5m", "2h", "1d".
 Duration parse_duration(std::string_view text);

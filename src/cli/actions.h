@@ -36,12 +36,17 @@ struct TraitOptions {
   bool no_network = false;
 };
 
-struct CreateOptions {
-  TraitOptions traits;
-  OptionalString template_name;
+struct SizeOptions {
   std::optional<uint32_t> cpus;
   OptionalString memory;
   OptionalString disk;
+};
+
+struct CreateOptions {
+  TraitOptions traits;
+  OptionalString template_name;
+  OptionalString image;
+  SizeOptions size;
   Strings env;
   Strings copies;
   OptionalString repo;
@@ -60,6 +65,25 @@ struct ExecOptions {
   Strings env;
   Strings argv;
   OptionalString idempotency_key;
+};
+
+// For an import or a build.
+struct TemplateOptions {
+  OptionalString name;
+  SizeOptions size;
+  OptionalString username;
+  OptionalString start;
+  OptionalString ready;
+  std::optional<uint16_t> ready_port;
+  OptionalString start_timeout;
+};
+
+struct BuildOptions {
+  OptionalString file;
+  Strings args;
+  OptionalString target;
+  bool no_cache = false;
+  bool pull = false;
 };
 
 struct PortOptions {
@@ -90,7 +114,7 @@ struct SecretOptions {
 
 // sandboxes.cpp
 void create(const CreateOptions& options);
-int run(const CreateOptions& sandbox, const ExecOptions& command, bool keep);
+int run(const CreateOptions& sandbox, ExecOptions command, bool keep);
 void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state, bool tree);
 void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels);
 void inspect(const std::string& sandbox);
@@ -127,6 +151,18 @@ int remove_snapshots(const Strings& snapshots);
 // A file of "-" is standard output or input.
 void export_snapshot(const std::string& snapshot, const std::string& file);
 void import_snapshot(const std::string& file, const TraitOptions& options);
+
+// templates.cpp
+void import_template(const std::string& source, const TemplateOptions& options);
+void build_template(const std::string& folder, const TemplateOptions& options, const BuildOptions& build,
+                    const TraitOptions& network);
+void list_templates(const ListOptions& format);
+void inspect_template(const std::string& name);
+int remove_templates(const Strings& names);
+
+// storage.cpp
+void show_storage(const ListOptions& format, bool each_item);
+void prune(bool all, bool json);
 
 // port.cpp
 void port(const std::string& sandbox, const std::string& ports, const PortOptions& options);

@@ -38,6 +38,7 @@ class CommandLine {
     add_sandbox_commands();
     add_state_commands();
     add_snapshot_commands();
+    add_template_commands();
     add_process_commands();
     add_bridge_commands();
     add_policy_commands();
@@ -133,13 +134,30 @@ class CommandLine {
     return command;
   }
 
+  static CLI::App& with_size(CLI::App& command, SizeOptions& size) {
+    add_single(command, "--cpus", "N", size.cpus, "CPUs (1)");
+    add_single(command, "-m,--memory", "SIZE", size.memory, "Memory (1G)");
+    add_single(command, "--disk", "SIZE", size.disk, "Room for changed files (8G)");
+    return command;
+  }
+
+  CLI::App& with_template_options(CLI::App& command) {
+    add_single(command, "--start", "COMMAND", template_.start,
+               "Run this before the snapshot that sandboxes start from (with a check: the image's CMD)");
+    add_single(command, "--ready-port", "PORT", template_.ready_port, "It is ready once this port is open");
+    add_single(command, "--ready", "COMMAND", template_.ready, "It is ready once this succeeds");
+    add_single(command, "--start-timeout", "DURATION", template_.start_timeout,
+               "How long that may take (5m)");
+    return with_size(command, template_.size);
+  }
+
   CLI::App& with_create_options(CLI::App& command) {
     add_single(command, "--template", "NAME", create_.template_name,
                "The template or snapshot to start from (base)");
-    with_naming(command);
-    add_single(command, "--cpus", "N", create_.cpus, "CPUs (1)");
-    add_single(command, "-m,--memory", "SIZE", create_.memory, "Memory (1G)");
-    add_single(command, "--disk", "SIZE", create_.disk, "Room for changed files (8G)");
+    add_single(command, "--image", "IMAGE", create_.image,
+               "A container image to start from, imported if need be");
+    command.get_option("--image")->excludes("--template");
+    with_size(with_naming(command), create_.size);
     add_repeated(command, "-e,--env", "NAME[=VALUE]", create_.env, "A variable for every command");
     add_repeated(command, "--copy", "SRC:DST", create_.copies, "Copy a file or folder in");
     add_single(command, "--repo", "DIR", create_.repo, "Bring a git repository in, at /workspace");
@@ -149,8 +167,9 @@ class CommandLine {
   }
 
   CLI::App& with_account_options(CLI::App& command) {
-    add_single(command, "-u,--user", "USER[:GROUP]", exec_.user, "Who to run as (root)");
-    add_single(command, "-w,--workdir", "DIR", exec_.workdir, "Where to start (the user's home)");
+    add_single(command, "-u,--user", "USER[:GROUP]", exec_.user, "Who to run as (the image's USER, or root)");
+    add_single(command, "-w,--workdir", "DIR", exec_.workdir,
+               "Where to start (the image's WORKDIR, or the user's home)");
     return command;
   }
 
@@ -254,6 +273,51 @@ class CommandLine {
     add_single(in, "FILE,-i,--input", "FILE", value_, "Where from (standard input)");
     for (CLI::App* command : {&create, &in})
       add_single(with_naming(*command), "--ttl", "DURATION", traits_.ttl, "Remove it after this long");
+  }
+
+  void add_template_commands() {
+    CLI::App& group =
+        *app_.add_subcommand("template", "Make what sandboxes start from")->require_subcommand(1);
+    auto& in = add(group, "import", "Make a template of a container image, and print its name",
+                   [this] { import_template(name_, template_); });
+    in.add_option("IMAGE", name_,
+                  "[REGISTRY/]NAME[:TAG], or the path of an OCI layout or a docker save archive")
+        ->required();
+    add_single(in, "-t,--tag,--name", "NAME", template_.name, "The template's name (the image's)");
+    add_single(in, "-u,--username", "USER", template_.username,
+               "Log in, with the password from standard input");
+    with_template_options(in);
+
+    auto& build = add(group, "build", "Make a template from a Dockerfile, and print its name",
+                      [this] { build_template(name_, template_, build_, traits_); });
+    build.add_option("DIR", name_, "The folder that COPY takes from")->required();
+    add_single(build, "-t,--tag,--name", "NAME", template_.name, "The template's name");
+    build.get_option("--tag")->required();
+    add_single(build, "-f,--file", "FILE", build_.file,
+               "The Dockerfile; - is standard input (DIR/Dockerfile)");
+    add_repeated(build, "--build-arg", "NAME[=VALUE]", build_.args, "The value of an ARG");
+    add_single(build, "--target", "STAGE", build_.target, "The stage to build (the last)");
+    build.add_flag("--no-cache", build_.no_cache, "Run every step again");
+    build.add_flag("--pull", build_.pull, "Look for newer images in their registries");
+    add_single(build, "-u,--username", "USER@REGISTRY", template_.username,
+               "Log in, with the password from standard input");
+    with_template_options(with_policy(build));
+
+    with_format(add(group, "ls", "List templates", [this] { list_templates(format_); }));
+    add(group, "inspect", "Describe a template, in JSON", [this] { inspect_template(name_); })
+        .add_option("NAME", name_, "Its name")
+        ->required();
+    add(group, "rm", "Remove templates; their sandboxes and snapshots stay",
+        [this] { return remove_templates(names_); })
+        .add_option("NAME", names_, "Their names")
+        ->required();
+
+    with_format(add(app_, "df", "Show what takes up room", [this] {
+      show_storage(format_, all_);
+    })).add_flag("-v,--verbose", all_, "List each item");
+    auto& prune = add(app_, "prune", "Free what nothing uses", [this] { cli::prune(all_, format_.json); });
+    prune.add_flag("-a,--all", all_, "Also empty the caches of build steps and boot snapshots");
+    prune.add_flag("--json", format_.json, "Print what was removed, as JSON");
   }
 
   void add_bridge_commands() {
@@ -439,6 +503,8 @@ class CommandLine {
                "Limit each sandbox's disk to this much a second");
     add_single(serve, "--network-rate", "SIZE", serve_.network_rate,
                "Limit each sandbox's traffic to this much a second, each way");
+    add_single(serve, "--max-image-size", "SIZE", serve_.max_image_size,
+               "The most that an image may unpack to (32G)");
     add(app_, "stop", "End the daemon; sandboxes go on", stop);
   }
 
@@ -459,10 +525,13 @@ class CommandLine {
   bool named_ = false;
   bool cold_ = false;
   bool tree_ = false;
+  bool all_ = false;
   uint32_t count_ = 1;
   ListOptions format_;
   CreateOptions create_;
   TraitOptions& traits_ = create_.traits;
+  TemplateOptions template_;
+  BuildOptions build_;
   PortOptions port_;
   PullOptions pull_;
   ExecOptions exec_;

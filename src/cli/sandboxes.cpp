@@ -9,6 +9,7 @@
 #include "cli/copy.h"
 #include "cli/output.h"
 #include "cli/repository.h"
+#include "cli/templates.h"
 #include "cli/traits.h"
 
 namespace airlock::cli {
@@ -19,9 +20,7 @@ json::object create_body(const CreateOptions& options) {
   body.insert({{"env", parse_env(options.env)}, {"cold", options.cold}, {"remove_on_disconnect", true}});
   if (options.repo) body["workdir"] = kRepositoryFolder;
   if (options.template_name) body["template"] = *options.template_name;
-  if (options.cpus) body["cpus"] = *options.cpus;
-  if (options.memory) body["memory_mib"] = parse_size_mib(*options.memory);
-  if (options.disk) body["disk_mib"] = parse_size_mib(*options.disk);
+  for (const auto& [field, value] : size_body(options.size)) body[field] = value;
   return body;
 }
 
@@ -67,12 +66,14 @@ class Lease {
   bool shared_;  // Another try with the same key may have kept it since.
 };
 
-std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, const std::string& user, bool announce) {
-  const json::object body = create_body(options);
+std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, std::string user, bool announce) {
+  json::object body = create_body(options);
   std::vector<Placement> placements;
   std::ranges::transform(options.copies, std::back_inserter(placements), Placement::parse);
   const auto repository = options.repo ? std::optional(Repository(*options.repo)) : std::nullopt;
-  auto lease = std::make_unique<Lease>(connect(), body, options.idempotency_key);
+  const client::Client client = connect();
+  if (options.image) body["template"] = provide_image(client, *options.image);
+  auto lease = std::make_unique<Lease>(client, body, options.idempotency_key);
   // An earlier try with this key has done all the rest.
   if (lease->is_kept()) return lease;
 
@@ -80,6 +81,7 @@ std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, const std::str
   if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce) {
     complain("KVM does not work here, so the CPU is emulated; airlock doctor says more");
   }
+  if (user.empty()) user = text_of(made, "user");
   if (repository) repository->push_into(lease->client(), lease->id(), user);
   for (const auto& placement : placements) placement.apply(lease->client(), lease->id(), user);
   return lease;
@@ -123,10 +125,17 @@ void create(const CreateOptions& options) {
   print_line(lease->id());
 }
 
-int run(const CreateOptions& sandbox, const ExecOptions& command, bool keep) {
-  exec_body(command);
+int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
+  // Mistakes are refused before anything is made. Only an image can bring a command of its own.
+  ExecOptions trial = command;
+  if (trial.argv.empty() && (sandbox.image || sandbox.template_name)) trial.argv = {""};
+  exec_body(trial);
   // A program that reads our standard error takes it for the command's.
   auto lease = make_sandbox(sandbox, command.user, ::isatty(STDERR_FILENO) != 0);
+  if (command.argv.empty())
+    command.argv = from_json<Strings>(lease->sandbox().at("command"), UnknownFields::ignore);
+  if (command.argv.empty())
+    fail(Code::invalid_request, "give a command to run, after --: the template has no CMD");
   if (keep) {
     lease->keep();
     complain("keeping sandbox " + lease->id());

@@ -1,6 +1,4 @@
 // Secrets and API keys.
-#include <unistd.h>
-
 #include "base/units.h"
 #include "cli/connect.h"
 #include "cli/output.h"
@@ -8,23 +6,6 @@
 
 namespace airlock::cli {
 namespace {
-
-// `echo`, editors and Windows all add to a token what was never part of it.
-std::string read_value(const std::string& name) {
-  std::string value;
-  if (::isatty(STDIN_FILENO) == 0) {
-    value = read_all(STDIN_FILENO, size_t{1} << 20);
-  } else {
-    const TerminalMode hidden(TerminalMode::no_echo);
-    write_all(STDERR_FILENO, fmt::format("Value of {}: ", printable(name)));
-    value.resize(4096);
-    value.resize(read_some(STDIN_FILENO, value));
-    write_all(STDERR_FILENO, "\n");
-  }
-  if (value.starts_with("\xff\xfe") || value.starts_with("\xfe\xff"))
-    fail(Code::invalid_request, "the value is UTF-16: save it as UTF-8");
-  return std::string(trim(without_bom(value)));
-}
 
 int remove_each(std::string_view collection, const Strings& names) {
   const auto client = connect();
@@ -44,7 +25,8 @@ void set_secret(const std::string& name, const SecretOptions& options) {
   if (options.file) body["file"] = std::filesystem::absolute(*options.file).native();
   if (options.command) body["command"] = json::array{"/bin/sh", "-c", *options.command};
   if (options.expires) body["lifetime_ms"] = parse_duration(*options.expires).count();
-  if (!options.file && !options.command) body["value"] = read_value(name);
+  if (!options.file && !options.command)
+    body["value"] = read_hidden_value(fmt::format("Value of {}: ", printable(name)));
   connect().call("PUT", "/v1/secrets/" + percent_encode(name), body);
 }
 

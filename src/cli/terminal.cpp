@@ -27,4 +27,21 @@ TerminalMode::~TerminalMode() {
   if (original_) ::tcsetattr(STDIN_FILENO, TCSADRAIN, &*original_);
 }
 
+// `echo`, editors and Windows all add to a token what was never part of it.
+std::string read_hidden_value(std::string_view prompt) {
+  std::string value;
+  if (::isatty(STDIN_FILENO) == 0) {
+    value = read_all(STDIN_FILENO, size_t{1} << 20);
+  } else {
+    const TerminalMode hidden(TerminalMode::no_echo);
+    write_all(STDERR_FILENO, prompt);
+    value.resize(4096);
+    value.resize(read_some(STDIN_FILENO, value));
+    write_all(STDERR_FILENO, "\n");
+  }
+  if (value.starts_with("\xff\xfe") || value.starts_with("\xfe\xff"))
+    fail(Code::invalid_request, "the value is UTF-16: save it as UTF-8");
+  return std::string(trim(without_bom(value)));
+}
+
 }  // namespace airlock::cli

@@ -25,4 +25,7 @@ class TerminalMode {
   std::optional<termios> original_;
 };
 
+// From standard input. The prompt is only for a terminal.
+std::string read_hidden_value(std::string_view prompt);
+
 }  // namespace airlock::cli

@@ -58,6 +58,14 @@ json::object policy_body(const TraitOptions& options) {
   return body;
 }
 
+json::object size_body(const SizeOptions& options) {
+  json::object body;
+  if (options.cpus) body["cpus"] = *options.cpus;
+  if (options.memory) body["memory_mib"] = parse_size_mib(*options.memory);
+  if (options.disk) body["disk_mib"] = parse_size_mib(*options.disk);
+  return body;
+}
+
 json::object parse_labels(const Strings& labels) {
   json::object parsed;
   for (const auto& label : labels) parsed[cut(label, '=').before] = cut(label, '=').after.value_or("");

@@ -8,6 +8,7 @@ namespace airlock::cli {
 
 // Only what was given: the name, labels, lifetime and policy.
 json::object traits_body(const TraitOptions& options);
+json::object size_body(const SizeOptions& options);
 // The whole policy that the options come to.
 json::object policy_body(const TraitOptions& options);
 // The daemon reads it, so that there is one parser. "-" is standard input.

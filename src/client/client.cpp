@@ -109,14 +109,16 @@ json::value Client::call(std::string_view method, std::string_view target, const
 
 json::value Client::upload(std::string_view method, std::string_view target,
                            const std::function<void(const ByteSink&)>& produce) const {
-  return send_then_read(
-             connect(),
-             [&](const Fd& socket) {
-               send_bytes(socket, http::serialize(head_for(method, target, {http::Framing::chunked})));
-               produce([&](std::string_view bytes) { send_bytes(socket, http::encode_chunk(bytes)); });
-               send_bytes(socket, http::kLastChunk);
-             })
-      .read_json();
+  return open_upload(method, target, produce).read_json();
+}
+
+Response Client::open_upload(std::string_view method, std::string_view target,
+                             const std::function<void(const ByteSink&)>& produce) const {
+  return send_then_read(connect(), [&](const Fd& socket) {
+    send_bytes(socket, http::serialize(head_for(method, target, {http::Framing::chunked})));
+    produce([&](std::string_view bytes) { send_bytes(socket, http::encode_chunk(bytes)); });
+    send_bytes(socket, http::kLastChunk);
+  });
 }
 
 Response::Remainder Client::tunnel(std::string_view target) const {

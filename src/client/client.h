@@ -21,6 +21,8 @@ class Client {
   // Sends what `produce` writes, as it writes it.
   json::value upload(std::string_view method, std::string_view target,
                      const std::function<void(const ByteSink&)>& produce) const;
+  Response open_upload(std::string_view method, std::string_view target,
+                       const std::function<void(const ByteSink&)>& produce) const;
   // Switches a connection to plain TCP.
   Response::Remainder tunnel(std::string_view target) const;
   // All pages of a list.

@@ -26,6 +26,7 @@ int status_of(Code code) {
     case Code::port_not_found:
     case Code::policy_not_found:
     case Code::approval_not_found:
+    case Code::image_not_found:
       return 404;
     case Code::method_not_allowed:
       return 405;
@@ -42,6 +43,8 @@ int status_of(Code code) {
     case Code::insufficient_resources:
     case Code::snapshot_damaged:
     case Code::snapshot_incompatible:
+    case Code::image_invalid:
+    case Code::build_failed:
       return 422;
     case Code::unreachable:
     case Code::bad_peer:

@@ -61,6 +61,12 @@ class Exchange {
 
   // Runs `work`, which is cancelled if the client leaves. The request's body must have been read.
   Task<> while_connected(Task<> work);
+  template <class T>
+  Task<T> while_connected(Task<T> work) {
+    T result;
+    co_await while_connected(store_result(std::move(work), result));
+    co_return result;
+  }
   // Whether the reply is complete and the connection can carry another request.
   bool can_go_on() const { return finished_ && keep_alive_; }
   int status() const { return status_; }

@@ -52,6 +52,17 @@ sandbox::HostOptions host_options(const ServeOptions& options) {
   return result;
 }
 
+image::ImageOptions image_options(const ServeOptions& options) {
+  image::ImageOptions result;
+  if (options.max_image_size) result.max_bytes = parse_size_mib(*options.max_image_size) * kMiB;
+  const auto pass_on = [&](const std::string& name, const std::string& value) {
+    result.proxy_env.insert({{name, value}, {to_lower(name), value}});
+  };
+  if (options.proxy) pass_on("HTTPS_PROXY", options.proxy == "none" ? "" : *options.proxy);
+  if (options.no_proxy) pass_on("NO_PROXY", *options.no_proxy);
+  return result;
+}
+
 Fd listen_tcp(const SocketAddress& address) {
   Fd listener = listen_on(address);
   // A client whose machine has vanished must not hold its sandbox for ever.
@@ -64,6 +75,7 @@ Fd listen_tcp(const SocketAddress& address) {
 Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_source) {
   const Path socket = daemon_socket(api.host.layout.home());
   co_await api.service.recover();
+  co_await api.images.sweep();
   // Now, so that --require-kvm fails at once and a fallback heads the log. Before set-up there is nothing to
   // try.
   const auto error = co_await attempt(discard_result(sandbox::choose_engine(api.host)));
@@ -84,9 +96,10 @@ Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_sourc
 }
 
 Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signals,
-           std::optional<PreviewBase> previews) {
+           std::optional<PreviewBase> previews, image::ImageOptions image_options) {
   sandbox::Service service(host, co_await this_executor);
-  v1::Api api{host, service, previews, stop_waiters};
+  image::Images images(host, service, std::move(image_options));
+  v1::Api api{host, service, images, previews, stop_waiters};
   Server server(co_await this_executor, v1::routes(api), host.catalog, service, previews);
   co_await finally(
       finally(serve_until_stopped(api, server, std::move(tcp), std::move(signals)), server.stop()),
@@ -97,6 +110,7 @@ Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signal
 
 void serve(const Path& home, const ServeOptions& options) {
   sandbox::HostOptions settings = host_options(options);
+  const image::ImageOptions images = image_options(options);
   const auto address =
       options.listen ? std::optional(parse_endpoint("--listen", *options.listen, {})) : std::nullopt;
   auto previews =
@@ -126,7 +140,7 @@ void serve(const Path& home, const ServeOptions& options) {
     previews = PreviewBase::parse(fmt::format("http://localhost:{}", settings.daemon_port));
   sandbox::Host host(layout, settings);
 
-  run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals), previews));
+  run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals), previews, images));
 }
 
 }  // namespace airlock::daemon

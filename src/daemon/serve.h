@@ -26,6 +26,7 @@ struct ServeOptions {
   std::optional<std::string> emulated_cpu;
   std::optional<std::string> disk_rate;
   std::optional<std::string> network_rate;
+  std::optional<std::string> max_image_size;
 };
 
 // Runs until it is told to stop. Sandboxes go on after that.

@@ -1,5 +1,5 @@
 airlock_library(guest
-  SOURCES account.cpp agent.cpp boot.cpp cgroups.cpp changes.cpp command.cpp commands.cpp connections.cpp file_worker.cpp identity.cpp
+  SOURCES account.cpp agent.cpp boot.cpp build_layers.cpp cgroups.cpp changes.cpp command.cpp commands.cpp connections.cpp file_worker.cpp identity.cpp
           network.cpp output_log.cpp ports.cpp system_files.cpp trust.cpp
   LINKS wire)
 if(NOT AIRLOCK_SANITIZE)

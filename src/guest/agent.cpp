@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/sockets.h"
+#include "guest/build_layers.h"
 #include "guest/commands.h"
 #include "guest/connections.h"
 #include "guest/file_worker.h"
@@ -17,7 +18,7 @@ namespace {
 
 class Agent {
  public:
-  Agent(const Layers& layers, Network network, const Executor& executor)
+  Agent(Layers& layers, Network network, const Executor& executor)
       : layers_(layers), network_(std::move(network)), commands_(executor), tasks_(executor) {}
 
   Task<> run() {
@@ -72,6 +73,8 @@ class Agent {
       awaken(call.as<wire::Awaken>(), socket);
     } else if (call.is<wire::Freeze>()) {
       write_all_at(freezer_.get(), "1", 0);
+    } else if (call.is<wire::BeginLayer>()) {
+      build_layers_.begin(call.as<wire::BeginLayer>());
     } else if (call.is<wire::SignalCommand>()) {
       const auto request = call.as<wire::SignalCommand>();
       commands_.find(request.id)->signal(request.signal, request.descendants);
@@ -96,7 +99,8 @@ class Agent {
     write_all_at(freezer_.get(), "0", 0);
   }
 
-  const Layers& layers_;
+  Layers& layers_;
+  BuildLayers build_layers_{layers_};
   Network network_;
   // Opened once, so that a guest which has lost their paths can still be woken.
   Fd freezer_ = open_freezer();
@@ -108,7 +112,7 @@ class Agent {
 
 }  // namespace
 
-Task<> serve(const Layers& layers, Network network) {
+Task<> serve(Layers& layers, Network network) {
   ignore_sigpipe();
   const rlimit descriptors{.rlim_cur = 65536, .rlim_max = 1048576};
   check(::setrlimit(RLIMIT_NOFILE, &descriptors), "raise the descriptor limit");

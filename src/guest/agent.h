@@ -7,6 +7,6 @@
 namespace airlock::guest {
 
 // Answers the daemon's calls, for ever.
-Task<> serve(const Layers& layers, Network network);
+Task<> serve(Layers& layers, Network network);
 
 }  // namespace airlock::guest

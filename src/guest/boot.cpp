@@ -1,6 +1,7 @@
 #include "guest/boot.h"
 
 #include <algorithm>
+#include <array>
 
 #include <linux/magic.h>
 #include <sys/mount.h>
@@ -18,10 +19,13 @@
 namespace airlock::guest {
 namespace {
 
-void mount_at(const Path& target, const char* type, const Path& source, unsigned long flags,
-              const char* options = "") {
-  fs::create_directories(target);
-  check(::mount(source.c_str(), target.c_str(), type, flags, options), "mount {}", target.native());
+// An overlay cannot hold another, so container engines get folders on the disk itself.
+constexpr std::array kContainerStores{"/var/lib/docker", "/var/lib/containerd", "/var/lib/containers"};
+
+Path modules_folder() {
+  utsname system{};
+  ::uname(&system);
+  return Path("/lib/modules") / system.release;
 }
 
 void load_modules() {
@@ -77,23 +81,61 @@ Layers enter_root(const Disks& disks) {
            "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
   Layers layers{
       Fd(check(::open_tree(AT_FDCWD, "/new", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "clone the root")),
-      open_file("/image", O_PATH), open_file("/disk/upper", O_PATH)};
-  for (const std::string kept : {"/dev", "/proc", "/sys"}) mount_at("/new" + kept, nullptr, kept, MS_MOVE);
-  fs::current_path("/new");
-  check(::mount(".", "/", nullptr, MS_MOVE, nullptr), "move the root");
-  check(::chroot("."), "enter the root");
-  fs::current_path("/");
+      open_file("/image", O_PATH), open_file("/disk/upper", O_PATH), open_file("/disk", O_PATH)};
+  switch_root("/new");
   return layers;
 }
 
-void mount_the_rest(const Disks& disks) {
-  mount_at(modules_folder(), "erofs", disks.modules, MS_RDONLY);
+void copy_tree(const Path& from, const Path& to) {
+  for (const auto& entry : fs::directory_iterator(from)) {
+    const Path target = to / entry.path().filename();
+    struct stat status{};
+    check(::lstat(entry.path().c_str(), &status), "read {}", quote(target.native()));
+    if (S_ISDIR(status.st_mode)) {
+      fs::create_directory(target);
+      copy_tree(entry, target);
+    } else if (S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) {
+      fs::copy(entry, target, fs::copy_options::copy_symlinks);
+    }
+    if (::lchown(target.c_str(), status.st_uid, status.st_gid) == 0 && !S_ISLNK(status.st_mode))
+      fs::permissions(target, fs::perms(status.st_mode & 07777));
+  }
+}
+
+// It is empty at each boot, but for what the image has there: servers count on their folders.
+void mount_run(const Layers& layers) {
+  mount_at("/run", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755");
+  if (const Path original = path_of(layers.image.get()) / "run";
+      fs::is_directory(fs::symlink_status(original)))
+    copy_tree(original, "/run");
+  if (fs::create_directory("/run/lock")) fs::permissions("/run/lock", fs::perms::all | fs::perms::sticky_bit);
+}
+
+void mount_container_stores(const Layers& layers) {
+  for (const Path store : kContainerStores) {
+    if (!fs::is_directory(store.parent_path()) || (fs::exists(store) && !fs::is_empty(store))) continue;
+    const Path source = path_of(layers.disk.get()) / store.filename();
+    fs::create_directory(source);
+    mount_at(store, nullptr, source, MS_BIND);
+  }
+}
+
+// An image may have anything at these places, and should boot all the same.
+void if_possible(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    report(error.what());
+  }
+}
+
+void mount_the_rest(const Disks& disks, const Layers& layers) {
+  if_possible([&] { mount_at(modules_folder(), "erofs", disks.modules, MS_RDONLY); });
+  if_possible([&] { mount_run(layers); });
+  if_possible([&] { mount_container_stores(layers); });
   mount_at("/dev/pts", "devpts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
   mount_at("/dev/shm", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777");
-  mount_at("/run", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755");
   mount_at("/sys/fs/cgroup", "cgroup2", "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC);
-  fs::create_directory("/run/lock");
-  fs::permissions("/run/lock", fs::perms::all | fs::perms::sticky_bit);
   // What udev would have made.
   fs::create_symlink("/proc/self/fd", "/dev/fd");
   fs::create_symlink("/proc/self/fd/0", "/dev/stdin");
@@ -109,10 +151,26 @@ bool root_is_initramfs() {
          ::access("/proc/self", F_OK) != 0;
 }
 
-Path modules_folder() {
-  utsname system{};
-  ::uname(&system);
-  return Path("/lib/modules") / system.release;
+void mount_at(const Path& target, const char* type, const Path& source, unsigned long flags,
+              const std::string& options) {
+  fs::create_directories(target);
+  check(::mount(source.c_str(), target.c_str(), type, flags, options.c_str()), "mount {}", target.native());
+}
+
+void switch_root(const Path& root) {
+  for (const std::string kept : {"dev", "proc", "sys"}) mount_at(root / kept, nullptr, "/" + kept, MS_MOVE);
+  fs::current_path(root);
+  check(::mount(".", "/", nullptr, MS_MOVE, nullptr), "move the root");
+  check(::chroot("."), "enter the root");
+  fs::current_path("/");
+}
+
+std::vector<Path> own_mount_points() {
+  std::vector<Path> points{"/dev", "/proc", "/sys", "/run", modules_folder()};
+  points.insert(points.end(), kContainerStores.begin(), kContainerStores.end());
+  std::error_code no_such_place;
+  for (Path& point : points) point = fs::weakly_canonical(point, no_such_place);
+  return points;
 }
 
 Layers boot() {
@@ -123,7 +181,7 @@ Layers boot() {
   load_modules();
   const Disks disks = find_disks();
   Layers layers = enter_root(disks);
-  mount_the_rest(disks);
+  mount_the_rest(disks, layers);
   return layers;
 }
 

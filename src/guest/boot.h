@@ -1,20 +1,29 @@
 // From the initramfs to the sandbox's root: an overlay of the read-only image and the sandbox's own disk.
 #pragma once
 
+#include <vector>
+
 #include "base/fd.h"
 
 namespace airlock::guest {
 
-// What the root is made of. The root hides all three, so these are the only ways to them.
+// What the root is made of. The root hides them all, so these are the only ways to them.
 struct Layers {
   Fd overlay;  // Without what is mounted on it.
   Fd image;
   Fd upper;
+  Fd disk;
 };
 
 bool root_is_initramfs();
 Layers boot();
-// Where the kernel's modules are mounted.
-Path modules_folder();
+// Where the agent has mounted something in the image's own folders.
+std::vector<Path> own_mount_points();
+
+// Makes the target if need be.
+void mount_at(const Path& target, const char* type, const Path& source, unsigned long flags,
+              const std::string& options = "");
+// Makes a mount the root, and takes /dev, /proc and /sys along.
+void switch_root(const Path& root);
 
 }  // namespace airlock::guest

@@ -16,6 +16,8 @@
 namespace airlock::guest {
 namespace {
 
+constexpr std::string_view kResidentPrefix = "resident-";
+
 Path commands_cgroup() { return "/sys/fs/cgroup/airlock"; }
 
 }  // namespace
@@ -38,10 +40,14 @@ void prepare_cgroups() {
 Fd open_freezer() { return open_file(commands_cgroup() / "cgroup.freeze", O_WRONLY); }
 
 bool commands_are_alive() {
-  return read_file(commands_cgroup() / "cgroup.events").starts_with("populated 1");
+  return std::ranges::any_of(fs::directory_iterator(commands_cgroup()), [](const auto& entry) {
+    return entry.is_directory() && !entry.path().filename().native().starts_with(kResidentPrefix) &&
+           read_file(entry.path() / "cgroup.events").starts_with("populated 1");
+  });
 }
 
-CommandCgroup::CommandCgroup(const std::string& name) : path_(commands_cgroup() / name) {
+CommandCgroup::CommandCgroup(const std::string& name, bool resident)
+    : path_(commands_cgroup() / (std::string(resident ? kResidentPrefix : "") + name)) {
   check(::mkdir(path_.c_str(), 0755), "make a cgroup for the command");
 }
 

@@ -11,12 +11,12 @@ namespace airlock::guest {
 void prepare_cgroups();
 // Writing "1" to it stops all commands, and "0" lets them run.
 Fd open_freezer();
-// Whether any command, or anything that one left behind, is alive.
+// Whether any command but a resident one, or anything that one left behind, is alive.
 bool commands_are_alive();
 
 class CommandCgroup {
  public:
-  explicit CommandCgroup(const std::string& name);
+  CommandCgroup(const std::string& name, bool resident);
   CommandCgroup(const CommandCgroup&) = delete;
   CommandCgroup& operator=(const CommandCgroup&) = delete;
   ~CommandCgroup() { try_remove(); }

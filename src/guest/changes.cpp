@@ -46,10 +46,7 @@ bool same_content(const Path& a, const Path& b) {
 class Walk {
  public:
   Walk(const Trees& trees, const wire::ListChanges& request)
-      : trees_(trees),
-        after_(request.after),
-        limit_(request.limit),
-        modules_(fs::weakly_canonical(modules_folder())) {}
+      : trees_(trees), after_(request.after), limit_(request.limit) {}
 
   wire::ChangeList run() {
     visit_children("/", true, false);
@@ -88,7 +85,10 @@ class Walk {
   }
 
   bool is_ours(const Path& path, const Status& status) const {
-    return (is_folder(status) && std::ranges::mismatch(path, modules_).in1 == path.end()) ||
+    const auto leads_to = [&](const Path& point) {
+      return std::ranges::mismatch(path, point).in1 == path.end();
+    };
+    return (is_folder(status) && std::ranges::any_of(mount_points_, leads_to)) ||
            is_agents_own(path, trees_.root, trees_.image);
   }
 
@@ -111,7 +111,7 @@ class Walk {
   const Trees& trees_;
   Path after_;
   size_t limit_;
-  Path modules_;
+  std::vector<Path> mount_points_ = own_mount_points();
   wire::ChangeList page_;
   size_t bytes_ = 0;
 };

@@ -22,7 +22,7 @@ constexpr size_t kLogBytes = 4 * kMiB;
 std::vector<std::string> environment_for(const wire::StartCommand& request, const Account& account) {
   StringMap variables = request.env;
   variables.merge(trust_environment());
-  variables.insert({{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+  variables.insert({{"PATH", wire::kDefaultPath},
                     {"HOME", account.home},
                     {"USER", account.name},
                     {"LOGNAME", account.name},
@@ -60,7 +60,7 @@ void enter_directory(const std::string& cwd, const Account& account) {
 }  // namespace
 
 Command::Command(const wire::StartCommand& request, int64_t number)
-    : timeout_(request.timeout_ms), cgroup_(request.id), log_(kLogBytes) {
+    : timeout_(request.timeout_ms), cgroup_(request.id, request.resident), log_(kLogBytes) {
   const Account account = Account::find(request.user);
   const std::vector<Fd> streams = open_streams(request, account.uid);
   const Fd cgroup = cgroup_.open();

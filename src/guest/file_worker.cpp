@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/tar.h"
 #include "guest/account.h"
+#include "guest/build_layers.h"
 #include "guest/changes.h"
 
 namespace airlock::guest {
@@ -24,6 +25,7 @@ class Transfer {
       if (call.is<wire::ReadPath>()) read(call.as<wire::ReadPath>());
       if (call.is<wire::WritePath>()) write(call.as<wire::WritePath>());
       if (call.is<wire::Flush>()) flush();
+      if (call.is<wire::ReadLayer>()) read_layer();
       if (call.is<wire::ListChanges>())
         send(FrameType::message, encode(list_changes(trees_, call.as<wire::ListChanges>())));
     } catch (const fs::filesystem_error& error) {
@@ -39,6 +41,12 @@ class Transfer {
   void flush() const {
     ::sync();
     send_done();
+  }
+
+  void read_layer() const {
+    send_done();
+    pack_layer(trees_.upper, [&](auto bytes) { send(FrameType::data, bytes); });
+    send(FrameType::end, {});
   }
 
   void stat(const wire::StatPath& request) const {
@@ -88,7 +96,7 @@ class Transfer {
     if (request.archive) {
       fs::create_directories(request.path);
       send_done();
-      unpack_tar([this] { return receive(); }, request.path, {.trusted = true});
+      unpack_tar([this] { return receive(); }, request.path, {.trusted = true, .exact = request.exact});
     } else {
       write_one_file(fs::weakly_canonical(fs::absolute(request.path)), request.mode);
     }
@@ -159,7 +167,7 @@ class Transfer {
 
 bool is_file_call(const wire::Call& call) {
   return call.is<wire::StatPath>() || call.is<wire::ReadPath>() || call.is<wire::WritePath>() ||
-         call.is<wire::ListChanges>() || call.is<wire::Flush>();
+         call.is<wire::ListChanges>() || call.is<wire::Flush>() || call.is<wire::ReadLayer>();
 }
 
 void start_file_worker(const wire::Call& call, int socket, const Layers& layers) {

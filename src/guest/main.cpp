@@ -14,7 +14,7 @@ int main() {
     return 2;
   }
   try {
-    const guest::Layers layers = guest::boot();
+    guest::Layers layers = guest::boot();
     run_loop(guest::serve(layers, guest::start_network()));
   } catch (const std::exception& error) {
     report(std::string("airlock-guest: ") + error.what());

@@ -1,6 +1,7 @@
 #include "guest/trust.h"
 
 #include <algorithm>
+#include <set>
 
 // The newer interface would link most of OpenSSL into the agent.
 #define OPENSSL_SUPPRESS_DEPRECATED
@@ -16,6 +17,24 @@ constexpr const char* kBundle = "/etc/ssl/certs/ca-certificates.crt";
 // Here update-ca-certificates finds it again when it rebuilds the bundle.
 constexpr const char* kRootCertificate = "/usr/local/share/ca-certificates/airlock.crt";
 constexpr const char* kKeystore = "/etc/ssl/certs/airlock.jks";
+
+// Where Alpine, Red Hat and SUSE have theirs too.
+constexpr std::array kOtherBundles{"/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt",
+                                   "/etc/ssl/ca-bundle.pem"};
+
+// The files that they lead to, since most are links.
+std::set<Path> bundles() {
+  std::set<Path> files{fs::weakly_canonical(kBundle)};
+  for (const char* path : kOtherBundles) {
+    if (fs::is_regular_file(path)) files.insert(fs::canonical(path));
+  }
+  return files;
+}
+
+std::string with_certificate(std::string bundle, const std::string& certificate) {
+  if (bundle.find(certificate) != std::string::npos) return bundle;
+  return bundle.append(bundle.empty() || bundle.ends_with('\n') ? "" : "\n").append(certificate);
+}
 
 // Each certificate as base64, on one line.
 std::vector<std::string> certificates_in(std::string_view bundle) {
@@ -89,10 +108,12 @@ std::string java_keystore(std::string_view bundle) {
 
 void install_trust(const wire::Awaken& request) {
   const std::string& certificate = request.root_certificate;
-  std::string bundle = read_file_if_present(kBundle).value_or("");
-  if (bundle.find(certificate) == std::string::npos) put_file(kBundle, bundle += certificate);
+  for (const Path& file : bundles()) {
+    const std::string bundle = read_file_if_present(file).value_or("");
+    if (const std::string more = with_certificate(bundle, certificate); more != bundle) put_file(file, more);
+  }
   put_file(Path(kBundle).parent_path() / request.root_hashed_name, certificate);
-  put_file(kKeystore, java_keystore(bundle));
+  put_file(kKeystore, java_keystore(read_file(kBundle)));
   for (const auto& [path, content] : own_files(certificate)) {
     // An image may have settings of its own there.
     if (Path(path).stem() == "airlock" || !fs::exists(path))
@@ -101,10 +122,12 @@ void install_trust(const wire::Awaken& request) {
 }
 
 bool is_for_trust(const Path& path, const Path& root, const Path& image) {
-  if (!path.native().starts_with("/etc/") && !path.native().starts_with("/usr/local/")) return false;
+  if (path != "/usr" && !path.native().starts_with("/etc") && !path.native().starts_with("/usr/local"))
+    return false;
   const std::string certificate = text_in(root, kRootCertificate);
   if (path == kKeystore) return true;
-  if (path == kBundle) return text_in(root, path) == text_in(image, path) + certificate;
+  if (bundles().contains(path))
+    return text_in(root, path) == with_certificate(text_in(image, path), certificate);
   if (path.parent_path() == Path(kBundle).parent_path() && path.extension() == ".0")
     return text_in(root, path) == certificate;
   return std::ranges::any_of(own_files(certificate), [&](const auto& file) {

@@ -1,1 +1,4 @@
-airlock_library(image SOURCES base_template.cpp debian.cpp firecracker_release.cpp LINKS sandbox)
+airlock_library(image
+  SOURCES base_template.cpp build.cpp build_cache.cpp build_guest.cpp debian.cpp dockerfile.cpp dockerfile_lines.cpp
+          firecracker_release.cpp images.cpp import.cpp jailed.cpp scope.cpp skopeo.cpp source.cpp usage.cpp words.cpp
+  LINKS sandbox)

@@ -22,22 +22,18 @@ bool has_image(const store::Layout& layout, store::Catalog& catalog) {
   return record && fs::exists(layout.image(record->image));
 }
 
-void publish_image(const store::Layout& layout, store::Catalog& catalog, const Path& draft,
-                   const std::string& digest, const std::string& registries) {
-  if (!fs::exists(layout.image(digest))) {
-    sync_path(draft);
-    fs::rename(draft, layout.image(digest));
-    sync_path(layout.images());
-  }
-  const auto old = catalog.find_template(store::kDefaultProject, store::kBaseTemplate);
-  catalog.save(store::TemplateRecord{store::kDefaultProject,
-                                     store::kBaseTemplate,
-                                     digest,
-                                     {"bash", "-lc", "ls; python3 -c 'import json'"},
-                                     now_ms(),
-                                     registries});
-  // Sandboxes and snapshots have links of their own to it.
-  if (old && old->image != digest) fs::remove(layout.image(old->image));
+// The daemon frees the old image, once no template has it.
+void publish_base(const store::Layout& layout, store::Catalog& catalog, const Path& draft,
+                  const std::string& digest, const std::string& registries) {
+  store::publish_image(layout, draft, digest);
+  catalog.save(store::TemplateRecord{.project = store::kDefaultProject,
+                                     .name = store::kBaseTemplate,
+                                     .image = digest,
+                                     .warm_up = {"bash", "-lc", "ls; python3 -c 'import json'"},
+                                     .created_at = now_ms(),
+                                     .registries = registries,
+                                     .digest = "sha256:" + digest,
+                                     .image_bytes = fs::file_size(layout.image(digest))});
 }
 
 void copy_base(const store::Layout& from, const store::Layout& layout, store::Catalog& catalog,
@@ -48,7 +44,7 @@ void copy_base(const store::Layout& from, const store::Layout& layout, store::Ca
   sandbox::copy_kernel(layout, catalog, from.kernels() / sandbox::current_kernel(theirs).value());
   const auto base = theirs.find_template(store::kDefaultProject, store::kBaseTemplate).value();
   share_file(from.image(base.image), draft);
-  publish_image(layout, catalog, draft, base.image, base.registries);
+  publish_base(layout, catalog, draft, base.image, base.registries);
   if (const auto firecracker = sandbox::installed_firecracker(theirs))
     sandbox::install_firecracker(layout, catalog, from.firecracker(*firecracker));
   // They count only if they were reached on this same host.
@@ -82,8 +78,7 @@ void provide_base_template(const store::Layout& layout, const BaseOptions& optio
     progress("Building the base image from Debian; this takes a few minutes");
     const std::string registries =
         build_base_image(DebianSource::choose(options.mirror), scratch.path(), draft);
-    fs::permissions(draft, fs::perms(0444));
-    publish_image(layout, catalog, draft, sha256_of_file(draft), registries);
+    publish_base(layout, catalog, draft, sha256_of_file(draft), registries);
   }
 }
 

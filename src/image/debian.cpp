@@ -8,6 +8,8 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "image/jailed.h"
 #include "sandbox/presets.h"
 
 namespace airlock::image {
@@ -28,13 +30,6 @@ rm -f /etc/hostname /etc/resolv.conf')";
 // It is left out of the image.
 constexpr const char* kRegistriesFile = "/registries";
 
-// $1 is a tar file, $2 a folder to unpack it in, and $3 the image to write.
-constexpr const char* kMakeImage = R"(trap 'rm -rf "$2"' EXIT
-mkdir "$2"
-tar --extract --preserve-permissions --numeric-owner --xattrs --xattrs-include='*' --exclude='./dev/*' -f "$1" -C "$2"
-rm -rf "$2/etc/apt/apt.conf.d/99mmdebstrap" "$2/registries" "$2/root/.npm"
-mkfs.erofs --quiet "$3" "$2")";
-
 void add(std::vector<std::string>& argv, std::initializer_list<std::string> words) {
   argv.insert(argv.end(), words);
 }
@@ -50,7 +45,7 @@ void run_mmdebstrap(const DebianSource& source, std::vector<std::string> options
   add(argv, {source.suite, "-"});
   argv.insert(argv.end(), source.mirrors.begin(), source.mirrors.end());
 
-  const Fd output = open_file(tar, O_WRONLY | O_CREAT | O_EXCL);
+  const Fd output = create_tool_file(tar);
   const ExitStatus status = Process::spawn({.argv = argv, .fds = {-1, output.get(), STDERR_FILENO}}).wait();
   if (!status.success()) {
     fail(Code::internal, "mmdebstrap {}; its output above says why. --mirror chooses another Debian mirror",
@@ -92,7 +87,9 @@ DebianSource DebianSource::choose(const std::optional<std::string>& mirror) {
 }
 
 std::string build_base_image(const DebianSource& source, const Path& scratch, const Path& image) {
-  const Path tar = scratch / "root.tar";
+  const Imager imager(scratch, scratch / "base", 32 * kGiB);
+  create_tool_folder(imager.folder());
+  const Path tar = imager.folder() / "root.tar";
   std::vector<std::string> options{"--variant=minbase", std::string("--include=") + kPackages,
                                    std::string("--customize-hook=") + kCustomize};
   // With a bare environment, since this is about the image's own settings.
@@ -106,11 +103,10 @@ std::string build_base_image(const DebianSource& source, const Path& scratch, co
                 "--dpkgopt=path-include=/usr/share/man/man[0-9]"});
   run_mmdebstrap(source, std::move(options), tar);
 
-  std::vector<std::string> argv;
-  // Files can have their owners only in a namespace that has the user's subordinate ids.
-  if (::geteuid() != 0) add(argv, {"unshare", "--map-auto", "--map-root-user"});
-  add(argv, {"sh", "-ec", kMakeImage, "sh", tar, scratch / "root", image});
-  run_tool(argv);
+  const wire::FlattenStack job{{.layers = {tar.filename()}},
+                               {"/dev", "/etc/apt/apt.conf.d/99mmdebstrap", "/root/.npm", kRegistriesFile}};
+  run_loop(discard_result(imager.run(job, "image")));
+  fs::rename(imager.folder() / "image", image);
   return run_tool({"tar", "--extract", "--to-stdout", "-f", tar, std::string(".") + kRegistriesFile});
 }
 

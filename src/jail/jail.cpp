@@ -11,7 +11,6 @@
 
 #include "base/files.h"
 #include "base/json.h"
-#include "jail/seccomp.h"
 
 namespace airlock::jail {
 namespace {
@@ -126,10 +125,9 @@ std::optional<SpareUids> spare_uids() {
 Jail::Jail(const Spec& spec, const NetworkNamespace& network)
     : cgroup_(spec.name, spec.limits, spec.cgroup_ledger) {
   const auto bindings = bindings_for(spec, "/usr/bin" / spec.program.filename());
-  const Fd filter = make_jail_filter();
+  const Fd filter = make_jail_filter(spec.leeway);
   Pipe info = make_pipe();
-  SpawnOptions options{
-      .argv = bubblewrap_command(spec, bindings), .env = std::vector<std::string>(), .fds = spec.fds};
+  SpawnOptions options{.argv = bubblewrap_command(spec, bindings), .env = spec.env, .fds = spec.fds};
   options.fds.insert(options.fds.end(), {filter.get(), info.write.get()});
   options.cgroup = cgroup_.birthplace();
   options.prepare = [&] {

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "jail/cgroup.h"
 #include "jail/network_namespace.h"
+#include "jail/seccomp.h"
 
 namespace airlock::jail {
 
@@ -35,6 +36,8 @@ struct Spec {
   std::vector<Path> devices;  // Beside null, zero and urandom.
   std::vector<int> fds;       // What becomes its descriptor 0, 1, 2...
   std::optional<uid_t> uid;   // The host uid to run as, which is also given the writable mounts.
+  std::vector<std::string> env;
+  Leeway leeway;
 };
 
 // The program dies with this object, and with the process that made it.

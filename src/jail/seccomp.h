@@ -5,9 +5,15 @@
 
 namespace airlock::jail {
 
+struct Leeway {
+  bool may_connect = false;  // Over IPv4, within its network namespace.
+  // A jail has one uid. This has a change of owner do nothing, instead of fail.
+  bool feigns_chown = false;
+};
+
 // For bubblewrap to put on every jailed program: a file of BPF that takes away namespaces, mounts, tracing,
 // new network sockets and the kernel's larger attack surfaces. VMMs add a tighter filter of their own.
-Fd make_jail_filter();
+Fd make_jail_filter(Leeway leeway);
 
 // From here on the calling process can only serve the sockets that it has or is sent: it cannot open a file,
 // make or connect a socket, run a program or map code.

@@ -4,27 +4,18 @@
 
 #include "base/digest.h"
 #include "base/files.h"
-#include "base/random.h"
+#include "sandbox/warming.h"
 
 namespace airlock::sandbox {
 namespace {
 
 constexpr size_t kKeptSnapshots = 16;
 
-Task<> run_to_end(vm::Agent& agent, std::vector<std::string> argv) {
-  const auto call = co_await agent.connect();
-  co_await call->begin(wire::StartCommand{.id = random_id("warm"),
-                                          .argv = std::move(argv),
-                                          .timeout_ms = 120'000,
-                                          .follow = true,
-                                          .unlisted = true});
-  while ((co_await call->next_output()).kind != vm::OutputEvent::end) {
-  }
-}
+std::string kernel_suffix(const std::string& kernel) { return "-" + sha256(kernel).substr(0, 16); }
 
-Task<> warm_and_capture(Instance& instance, const std::vector<std::string>& warm_up, const Path& into) {
-  if (!warm_up.empty())
-    co_await with_timeout(3min, "the warm-up command", run_to_end(instance.agent(), warm_up));
+Task<> warm_and_capture(Instance& instance, const store::TemplateRecord& source, const Path& into) {
+  co_await fill_caches(instance.agent(), source);
+  co_await start_and_await(instance.agent(), source);
   co_await instance.capture(into, Instance::Then::go_on);
 }
 
@@ -37,11 +28,26 @@ BootSnapshots::BootSnapshots(Host& host)
                          "\n"))
                  .substr(0, 16)) {}
 
-Task<Origin> BootSnapshots::get(Origin boot, std::vector<std::string> warm_up) {
-  const std::string recipe = join({boot.image, encode(warm_up), boot.kernel, encode(boot.size),
-                                   boot.engine->name(), boot.engine->version()},
-                                  "\n");
-  Path folder = host_.layout.boot_snapshots() / (maker_ + "-" + sha256(recipe).substr(0, 16));
+// Templates that would boot alike share their snapshots. What a start command has run is one project's alone.
+std::string BootSnapshots::prefix_for(const store::TemplateRecord& source) const {
+  json::array recipe{source.image, to_json(source.warm_up)};
+  if (source.start)
+    recipe.insert(recipe.end(), {to_json(source.start), to_json(source.defaults), source.project});
+  return fmt::format("{}-{}-", maker_, sha256(to_text(recipe)).substr(0, 32));
+}
+
+bool BootSnapshots::is_of(const Path& folder, const store::TemplateRecord& source) const {
+  return folder.filename().native().starts_with(prefix_for(source));
+}
+
+bool BootSnapshots::has_kernel(const Path& folder, const std::string& kernel) {
+  return folder.native().ends_with(kernel_suffix(kernel));
+}
+
+Task<Origin> BootSnapshots::get(Origin boot, store::TemplateRecord source) {
+  const std::string machine = join({encode(boot.size), boot.engine->name(), boot.engine->version()}, "\n");
+  Path folder = host_.layout.boot_snapshots() /
+                (prefix_for(source) + sha256(machine).substr(0, 16) + kernel_suffix(boot.kernel));
   const auto turn = co_await builds_[folder].lock();
   const bool cached = co_await offload([&] {
     const std::scoped_lock lock(folders_mutex_);
@@ -51,14 +57,14 @@ Task<Origin> BootSnapshots::get(Origin boot, std::vector<std::string> warm_up) {
   });
   if (!cached)
     co_await with_scratch_folder(host_,
-                                 [&](Path draft) { return build(std::move(draft), boot, warm_up, folder); });
+                                 [&](Path draft) { return build(std::move(draft), boot, source, folder); });
   co_return boot.restoring(folder);
 }
 
-Task<> BootSnapshots::build(Path draft, const Origin& boot, const std::vector<std::string>& warm_up,
+Task<> BootSnapshots::build(Path draft, const Origin& boot, const store::TemplateRecord& source,
                             const Path& folder) {
   co_await with_scratch_instance(host_, boot,
-                                 [&](Instance& guest) { return warm_and_capture(guest, warm_up, draft); });
+                                 [&](Instance& guest) { return warm_and_capture(guest, source, draft); });
   co_await offload([&] {
     store::seal_snapshot(draft, boot.maker(), own_files());
     publish_folder(draft, folder);

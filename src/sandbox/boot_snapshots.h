@@ -13,7 +13,10 @@ class BootSnapshots {
 
   // Returns the way to restore what `boot` would give. If there is no snapshot of that, it boots a guest and
   // captures it, once for all who are waiting.
-  Task<Origin> get(Origin boot, std::vector<std::string> warm_up);
+  Task<Origin> get(Origin boot, store::TemplateRecord source);
+  // Whether one is of this template, at any size.
+  bool is_of(const Path& folder, const store::TemplateRecord& source) const;
+  static bool has_kernel(const Path& folder, const std::string& kernel);
   // Removes those made by another agent or on another CPU or host kernel, and all but the most recently used.
   // Blocks.
   void prune();
@@ -21,7 +24,8 @@ class BootSnapshots {
   void discard(const Path& folder) const;
 
  private:
-  Task<> build(Path draft, const Origin& boot, const std::vector<std::string>& warm_up, const Path& folder);
+  Task<> build(Path draft, const Origin& boot, const store::TemplateRecord& source, const Path& folder);
+  std::string prefix_for(const store::TemplateRecord& source) const;
 
   Host& host_;
   std::string maker_;

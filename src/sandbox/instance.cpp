@@ -126,6 +126,7 @@ Task<> Instance::start_machine(const Origin& origin) {
     co_await with_timeout(kBootPatience, "the guest to boot", agent_.wait_until_listening());
   }
   co_await awaken();
+  if (origin.after_boot) co_await origin.after_boot(agent_);
 }
 
 Task<> Instance::awaken() {

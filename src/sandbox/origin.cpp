@@ -73,7 +73,8 @@ store::TemplateRecord find_template(Host& host, const std::string& project, cons
   if (found) return std::move(*found);
   if (name == store::kBaseTemplate)
     fail(Code::template_not_found, "there is no template 'base' yet: run airlock setup");
-  fail(Code::template_not_found, "there is no template or snapshot {}", quote(name));
+  fail(Code::template_not_found,
+       "there is no template or snapshot {}: airlock template ls shows the templates", quote(name));
 }
 
 Task<EngineChoice> choose_engine(Host& host) {

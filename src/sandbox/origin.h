@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/host.h"
+#include "vm/agent.h"
 
 namespace airlock::sandbox {
 
@@ -16,6 +17,8 @@ struct Origin {
   std::string fallback_reason;
   // If the VMM refuses the snapshot, this is the likely reason.
   std::string doubt;
+  // What else a boot must do before the guest counts as started.
+  std::function<Task<>(vm::Agent&)> after_boot;
 
   // For the manifest of a guest that started from this.
   store::Maker maker() const;

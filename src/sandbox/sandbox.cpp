@@ -126,6 +126,8 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   request.id = random_id("cmd");
   for (const auto& binding : record().bindings) request.env.emplace(binding.env, binding.placeholder);
   request.env.insert(record().env.begin(), record().env.end());
+  request.env.insert(record().defaults.env.begin(), record().defaults.env.end());
+  if (request.user.empty()) request.user = record().defaults.user;
   for (const auto& preset : record().presets) request.env.insert(preset.env.begin(), preset.env.end());
   if (!record().workdir.empty()) request.cwd = Path(record().workdir) / request.cwd;
   if (idempotency) {
@@ -204,6 +206,14 @@ Task<> Sandbox::write(WritePath request, AsyncSource source) {
   Transfer transfer;
   co_await begin(request, transfer);
   co_await transfer->upload(std::move(source));
+}
+
+Task<> Sandbox::begin_layer(wire::BeginLayer request) { co_await call(request); }
+
+Task<Transfer> Sandbox::read_layer() {
+  Transfer transfer;
+  co_await begin(wire::ReadLayer{}, transfer);
+  co_return transfer;
 }
 
 Task<ChangeList> Sandbox::changes(std::string after, size_t limit) {

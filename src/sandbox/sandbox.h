@@ -78,6 +78,10 @@ class Sandbox {
   Task<> write(WritePath request, AsyncSource source);
   Task<ChangeList> changes(std::string after, size_t limit);
 
+  // For builds.
+  Task<> begin_layer(wire::BeginLayer request);
+  Task<Transfer> read_layer();
+
   // A connection to a server in the guest. Its bytes count as activity, but its being open does not.
   Task<std::unique_ptr<Stream>> connect(uint16_t port);
 

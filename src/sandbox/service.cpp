@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/units.h"
 #include "sandbox/validation.h"
+#include "sandbox/warming.h"
 
 namespace airlock::sandbox {
 namespace {
@@ -22,12 +23,10 @@ store::SandboxRecord child_of(const store::SandboxRecord& parent) {
   child.parent = parent.id;
   child.labels = parent.labels;
   child.env = parent.env;
-  child.workdir = parent.workdir;
-  child.template_name = parent.template_name;
+  inherit(heritage_of(parent), child);
   child.policy = parent.policy;
   child.presets = parent.presets;
   child.bindings = parent.bindings;
-  child.placeholders = parent.placeholders;
   child.lifetime = changed(parent.lifetime, {.ttl_ms = parent.lifetime.ttl_ms}, child.created_at);
   return child;
 }
@@ -62,9 +61,7 @@ Task<> roll_back_to(Host& host, Sandbox& sandbox, const store::SnapshotRecord& s
   Origin origin = co_await origin_in(host, snapshot, folder, size_of(snapshot.maker), cold);
   co_await sandbox.life().roll_back(std::move(origin), [&](store::SandboxRecord& record) {
     record.snapshot = snapshot.id;
-    record.template_name = snapshot.heritage.template_name;
-    record.workdir = snapshot.heritage.workdir;
-    revive_placeholders(snapshot.heritage, record);
+    inherit(snapshot.heritage, record);
   });
 }
 
@@ -72,7 +69,7 @@ Task<> roll_back_to(Host& host, Sandbox& sandbox, const store::SnapshotRecord& s
 
 Service::Service(Host& host, Executor executor)
     : host_(host),
-      boot_snapshots_(host),
+      templates_(host),
       snapshots_(host),
       secrets_(host, sandboxes_, executor),
       approvals_(host, sandboxes_),
@@ -101,6 +98,10 @@ Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Tra
   co_return record;
 }
 
+Task<> Service::check_traits(std::string project, Traits traits) {
+  co_await with_traits(new_record(project), std::move(traits));
+}
+
 Task<Service::Handle> Service::create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency) {
   const std::string& project = actor.project;
   Birth birth{actor, new_record(project)};
@@ -120,7 +121,8 @@ Task<Service::Handle> Service::create(Actor actor, CreateSpec spec, std::optiona
   birth.record.env = spec.env;
   birth.record.remove_on_disconnect = spec.remove_on_disconnect;
   birth.record = co_await with_traits(birth.record, spec.traits);
-  if (co_await offload([&] { return host_.catalog.find_snapshot(project, spec.source).has_value(); })) {
+  if (!spec.draft &&
+      co_await offload([&] { return host_.catalog.find_snapshot(project, spec.source).has_value(); })) {
     co_await shield(
         snapshots_.with_files(project, spec.source, [&](const auto& snapshot, const Path& folder) {
           return create_from_snapshot(birth, spec, snapshot, folder);
@@ -146,16 +148,22 @@ Task<Service::Handle> Service::find_earlier(const store::RequestRecord& request,
 }
 
 Task<> Service::create_from_template(Birth& birth, const CreateSpec& spec) {
-  const auto source =
-      co_await offload([&] { return find_template(host_, birth.record.project, spec.source); });
-  birth.record.template_name = source.name;
-  birth.record.workdir = spec.workdir.value_or("");
-  Origin origin = co_await boot_of(host_, source.image, size_in(spec, kDefaultSize));
-  if (!spec.cold) origin = co_await boot_snapshots_.get(origin, source.warm_up);
+  const auto source = spec.draft ? spec.draft : co_await templates_.get(birth.record.project, spec.source);
+  inherit({.template_name = source->name,
+           .workdir = spec.workdir.value_or(source->defaults.workdir),
+           .template_digest = source->digest,
+           .defaults = source->defaults},
+          birth.record);
+  Origin origin = co_await boot_of(host_, source->image, size_in(spec, size_of(*source)));
+  if (spec.cold) {
+    origin.after_boot = [&](vm::Agent& agent) { return start_and_await(agent, *source); };
+  } else {
+    origin = co_await templates_.boot_snapshots().get(origin, *source);
+  }
   const auto error = co_await attempt(start(birth, origin));
   if (!error) co_return;
   if (error->code() == Code::bad_peer && origin.folder)
-    co_await offload([&] { boot_snapshots_.discard(*origin.folder); });
+    co_await offload([&] { templates_.boot_snapshots().discard(*origin.folder); });
   throw Error(*error);
 }
 
@@ -164,10 +172,9 @@ Task<> Service::create_from_snapshot(Birth& birth, const CreateSpec& spec,
   store::SandboxRecord& record = birth.record;
   record.snapshot = snapshot.id;
   record.parent = snapshot.sandbox;
-  record.template_name = snapshot.heritage.template_name;
-  record.workdir = spec.workdir.value_or(snapshot.heritage.workdir);
+  inherit(snapshot.heritage, record);
+  record.workdir = spec.workdir.value_or(record.workdir);
   record.env.insert(snapshot.heritage.env.begin(), snapshot.heritage.env.end());
-  revive_placeholders(snapshot.heritage, record);
   co_await start(
       birth, co_await origin_in(host_, snapshot, folder, size_in(spec, size_of(snapshot.maker)), spec.cold));
 }
@@ -262,7 +269,7 @@ Task<store::Page<store::SandboxRecord>> Service::list(std::string project, store
 
 Task<> Service::recover() {
   co_await clear_machines(host_.layout.daemon_scratch());
-  co_await offload([&] { boot_snapshots_.prune(); });
+  co_await offload([&] { templates_.boot_snapshots().prune(); });
   co_await snapshots_.recover();
   TaskGroup recoveries(co_await this_executor);
   for (auto& record : co_await offload([&] { return host_.catalog.all_sandboxes(); })) {

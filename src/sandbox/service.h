@@ -5,9 +5,9 @@
 #include <variant>
 
 #include "sandbox/approvals.h"
-#include "sandbox/boot_snapshots.h"
 #include "sandbox/secret_keeper.h"
 #include "sandbox/snapshots.h"
+#include "sandbox/templates.h"
 
 namespace airlock::sandbox {
 
@@ -35,6 +35,7 @@ struct CreateSpec {
   std::optional<uint64_t> disk_mib;
   bool cold = false;
   bool remove_on_disconnect = false;
+  Templates::Hold draft;  // In place of `source`, for a build.
 };
 
 class Service {
@@ -51,6 +52,8 @@ class Service {
 
   // Returns once a command can run. If it throws, nothing is left.
   Task<Handle> create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency = {});
+  // Throws what a create would, for these.
+  Task<> check_traits(std::string project, Traits traits);
   // Makes each child from one capture. It throws if none could be tried, and otherwise has a result for each.
   Task<std::vector<ForkResult>> fork(Actor actor, Handle parent, std::vector<Traits> children);
   Task<> roll_back(Handle sandbox, std::string snapshot, bool cold);
@@ -64,6 +67,7 @@ class Service {
   // Also of one that has been removed. `living` is given the sandbox, if it has not.
   Task<Path> find_audit_log(std::string project, std::string id_or_name, Handle& living);
 
+  Templates& templates() { return templates_; }
   Snapshots& snapshots() { return snapshots_; }
   SecretKeeper& secrets() { return secrets_; }
   Approvals& approvals() { return approvals_; }
@@ -89,7 +93,7 @@ class Service {
   Task<> prune_audit_logs();
 
   Host& host_;
-  BootSnapshots boot_snapshots_;
+  Templates templates_;
   Snapshots snapshots_;
   Sandboxes sandboxes_;
   SecretKeeper secrets_;

@@ -48,7 +48,9 @@ void validate_import(const store::ArchiveHeader& header, const Capacity& capacit
   for (const auto& text : {maker.engine, maker.engine_version, maker.cpu, maker.kernel, maker.layers[0]})
     validate_text("manifest", text);
   const store::Heritage& heritage = header.heritage;
-  validate_name("template", heritage.template_name);
+  validate_template_name(heritage.template_name);
+  if (!heritage.template_digest.empty()) validate_text("template's digest", heritage.template_digest);
+  validate_defaults(heritage.defaults);
   validate_env(heritage.env);
   validate_env(heritage.placeholders);
   validate_workdir(heritage.workdir);
@@ -80,10 +82,15 @@ Task<> send_archive(const store::SnapshotRecord& record, const Path& folder,
 }  // namespace
 
 store::Heritage heritage_of(const store::SandboxRecord& sandbox) {
-  return {sandbox.template_name, sandbox.env, sandbox.workdir, sandbox.placeholders};
+  return {sandbox.template_name,   sandbox.env,     sandbox.workdir, sandbox.placeholders,
+          sandbox.template_digest, sandbox.defaults};
 }
 
-void revive_placeholders(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
+void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
+  sandbox.template_name = heritage.template_name;
+  sandbox.template_digest = heritage.template_digest;
+  sandbox.defaults = heritage.defaults;
+  sandbox.workdir = heritage.workdir;
   for (const auto& [env, placeholder] : heritage.placeholders) sandbox.placeholders[env] = placeholder;
   for (auto& binding : sandbox.bindings)
     binding.placeholder = sandbox.placeholders.emplace(binding.env, binding.placeholder).first->second;

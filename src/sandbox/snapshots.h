@@ -55,8 +55,9 @@ class Snapshots {
   Condition one_published_;
 };
 
-// Gives the variables that the snapshot's processes know the placeholders that they hold.
-void revive_placeholders(const store::Heritage& heritage, store::SandboxRecord& sandbox);
+// Takes all but the environment. Variables that the snapshot's processes know get the placeholders that they
+// hold.
+void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox);
 store::Heritage heritage_of(const store::SandboxRecord& sandbox);
 
 }  // namespace airlock::sandbox

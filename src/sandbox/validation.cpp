@@ -20,6 +20,33 @@ void validate_name(std::string_view kind, std::string_view name, std::string_vie
     fail(Code::invalid_request, "{} cannot name a {}, since it looks like an id", quote(name), kind);
 }
 
+std::string template_name(std::string_view name) {
+  constexpr std::string_view kLatest = ":latest";
+  return std::string(name.ends_with(kLatest) ? name.substr(0, name.size() - kLatest.size()) : name);
+}
+
+void validate_template_name(std::string_view name) {
+  if (name.size() > 400 || !is_word(name, "-_.:/@") || !is_word(name.substr(0, 1), "_") || name.empty() ||
+      name != template_name(name)) {
+    fail(Code::invalid_request,
+         "{} cannot name a template: use up to 400 letters, digits and _ - . : / @, and start with none of "
+         "the "
+         "last five",
+         quote(name));
+  }
+  if (is_word(name, "")) validate_name("template", name, kSnapshotIdPrefix);
+}
+
+void validate_defaults(const store::Defaults& defaults) {
+  validate_env(defaults.env);
+  validate_workdir(defaults.workdir);
+  validate_c_string("the user", defaults.user);
+  const std::string command = join(defaults.command(), " ");
+  validate_c_string("the command", command);
+  if (defaults.user.size() > 256 || command.size() > size_t{256} << 10)
+    fail(Code::invalid_request, "the user's name or the command is too long");
+}
+
 void validate_duration(std::string_view field, int64_t ms) {
   if (ms != 0 && (ms < 1000 || Duration(ms) > std::chrono::days(3650)))
     fail(Code::invalid_request, "'{}' must be between a second and ten years, or 0 for never", field);

@@ -1,7 +1,7 @@
 // Checks of what users name and pass. Each throws invalid_request.
 #pragma once
 
-#include "base/json.h"
+#include "store/records.h"
 
 namespace airlock::sandbox {
 
@@ -12,6 +12,10 @@ inline constexpr std::string_view kSnapshotIdPrefix = "snap";
 void validate_name(std::string_view kind, std::string_view name);
 // For what can be found by its id too.
 void validate_name(std::string_view kind, std::string_view name, std::string_view id_prefix);
+// As with an image, "NAME" and "NAME:latest" are the same. This gives the first.
+std::string template_name(std::string_view name);
+void validate_template_name(std::string_view name);
+void validate_defaults(const store::Defaults& defaults);
 // `field` is in milliseconds, where 0 is never.
 void validate_duration(std::string_view field, int64_t ms);
 void validate_labels(const StringMap& labels);

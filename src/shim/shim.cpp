@@ -8,6 +8,7 @@
 #include "base/sockets.h"
 #include "jail/packet_rules.h"
 #include "shim/gateway_process.h"
+#include "shim/tool.h"
 
 namespace airlock::shim {
 namespace {
@@ -46,7 +47,8 @@ class Shim {
 
   Task<> watch_vmm() {
     // The daemon may have died before it got that far.
-    co_await with_timeout(60s, "a VMM to run", vmm_started_.wait());
+    co_await with_timeout(60s, "a VMM to run", started_.wait());
+    if (!vmm_) co_return co_await tool_ended_.wait();
     ExitStatus status;
     co_await both(store_result(vmm_.value().exited(), status),
                   spool_output(std::move(console_), folder_ / wire::kConsoleFile));
@@ -78,6 +80,8 @@ class Shim {
       co_await gateway_.value().configure(call.as<wire::Configure>());
     } else if (call.is<wire::StartVmm>()) {
       start_vmm(call.as<wire::StartVmm>(), channel);
+    } else if (call.is<wire::RunTool>()) {
+      co_return co_await run_tool(call.as<wire::RunTool>(), channel);
     } else if (call.is<wire::MakeSockets>()) {
       attached = make_sockets(call.as<wire::MakeSockets>().count);
     } else if (call.is<wire::OpenVmmMemory>()) {
@@ -138,7 +142,17 @@ class Shim {
 
     vmm_.emplace(spec, network_.value());
     console_ = std::move(console.read);
-    vmm_started_.set();
+    started_.set();
+  }
+
+  Task<> run_tool(wire::RunTool request, wire::Channel& channel) {
+    const ScopeExit end([this] { tool_ended_.set(); });
+    started_.set();
+    std::vector<Fd> streams;
+    while (streams.size() < 3) streams.push_back(channel.take_descriptor());
+    wire::ToolExit exit;
+    auto running = store_result(run_tool_in_jail(folder_, std::move(request), std::move(streams)), exit);
+    if (co_await race(std::move(running), wait_for_hangup(channel.io()))) co_await channel.send(exit);
   }
 
   std::vector<Fd> make_sockets(size_t count) const {
@@ -161,7 +175,8 @@ class Shim {
   std::optional<GatewayProcess> gateway_;
   std::optional<jail::Jail> vmm_;
   Fd console_;
-  Event vmm_started_;
+  Event started_;  // Its VMM, or its tool.
+  Event tool_ended_;
   TaskGroup tasks_;
 };
 

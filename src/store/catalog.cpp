@@ -195,6 +195,18 @@ std::optional<TemplateRecord> Catalog::find_template(const std::string& project,
   return find_by_name<TemplateRecord>(database_, "templates", {project, name});
 }
 
+Page<TemplateRecord> Catalog::list_templates(const std::string& project, PageRequest page) {
+  return page_of<TemplateRecord>(database_, "templates", "project = ?", {project}, page);
+}
+
+std::vector<TemplateRecord> Catalog::all_templates() {
+  return all_of<TemplateRecord>(database_, "templates");
+}
+
+bool Catalog::remove_template(const std::string& project, const std::string& name) {
+  return remove_by_name(database_, "templates", {project, name});
+}
+
 void Catalog::save(const SecretRecord& secret) { save_by_name(database_, "secrets", secret); }
 
 std::optional<SecretRecord> Catalog::find_secret(const std::string& project, const std::string& name) {

@@ -63,6 +63,9 @@ class Catalog {
 
   void save(const TemplateRecord& record);
   std::optional<TemplateRecord> find_template(const std::string& project, const std::string& name);
+  Page<TemplateRecord> list_templates(const std::string& project, PageRequest page);
+  std::vector<TemplateRecord> all_templates();
+  bool remove_template(const std::string& project, const std::string& name);
 
   void save(const SecretRecord& secret);
   std::optional<SecretRecord> find_secret(const std::string& project, const std::string& name);

@@ -25,8 +25,10 @@ class Layout {
   Path data() const { return home_ / "data"; }
   Path images() const { return data() / "images"; }
   Path image(const std::string& digest) const { return images() / (digest + ".erofs"); }
+  Path build_cache() const { return data() / "steps"; }
   Path kernels() const { return data() / "kernels"; }
-  Path firecracker(const std::string& name) const { return data() / "firecracker" / name / "firecracker"; }
+  Path firecrackers() const { return data() / "firecracker"; }
+  Path firecracker(const std::string& name) const { return firecrackers() / name / "firecracker"; }
   Path boot_snapshots() const { return data() / "boot"; }
   Path snapshots() const { return data() / "snapshots"; }
   Path sandboxes() const { return data() / "sandboxes"; }
@@ -37,5 +39,8 @@ class Layout {
  private:
   Path home_;
 };
+
+// Moves a new image into place, durably, unless the same one is there already. Blocks.
+void publish_image(const Layout& layout, const Path& draft, const std::string& digest);
 
 }  // namespace airlock::store

@@ -58,6 +58,22 @@ struct Preview {
 };
 BOOST_DESCRIBE_STRUCT(Preview, (), (port, public_, key))
 
+// What an image says of the commands that run in it.
+struct Defaults {
+  StringMap env;
+  std::string user;     // Empty for root.
+  std::string workdir;  // Empty for the user's home.
+  std::vector<std::string> entrypoint;
+  std::vector<std::string> cmd;
+
+  std::vector<std::string> command() const {
+    std::vector<std::string> argv = entrypoint;
+    argv.insert(argv.end(), cmd.begin(), cmd.end());
+    return argv;
+  }
+};
+BOOST_DESCRIBE_STRUCT(Defaults, (), (env, user, workdir, entrypoint, cmd))
+
 struct SandboxRecord {
   std::string project;
   std::string id;
@@ -96,6 +112,8 @@ struct SandboxRecord {
   int64_t generation = 0;               // Rises whenever the guest forgets what it has run.
   Lifetime lifetime;
   std::vector<Preview> previews;
+  std::string template_digest;
+  Defaults defaults;
 
   bool has_guest() const { return state == SandboxState::running || state == SandboxState::paused; }
 };
@@ -104,7 +122,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        memory_mib, disk_mib, engine, engine_version, kvm, fallback_reason, started_by,
                        remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines, folder,
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
-                       placeholders))
+                       placeholders, template_digest, defaults))
 
 // What a sandbox takes from the snapshot that it is made from.
 struct Heritage {
@@ -112,8 +130,10 @@ struct Heritage {
   StringMap env;
   std::string workdir;
   StringMap placeholders;  // By variable. They grant nothing until that variable is bound again.
+  std::string template_digest;
+  Defaults defaults;
 };
-BOOST_DESCRIBE_STRUCT(Heritage, (), (template_name, env, workdir, placeholders))
+BOOST_DESCRIBE_STRUCT(Heritage, (), (template_name, env, workdir, placeholders, template_digest, defaults))
 
 struct SnapshotRecord {
   std::string project;
@@ -140,6 +160,15 @@ struct RequestRecord {
 };
 BOOST_DESCRIBE_STRUCT(RequestRecord, (), (project, key, fingerprint, result, generation, created_at))
 
+// What makes a template warm. With neither check, it is ready when the command has ended.
+struct Start {
+  std::vector<std::string> argv;
+  std::vector<std::string> ready_argv;
+  std::optional<uint16_t> ready_port;
+  int64_t timeout_ms = int64_t{5} * 60 * 1000;
+};
+BOOST_DESCRIBE_STRUCT(Start, (), (argv, ready_argv, ready_port, timeout_ms))
+
 struct TemplateRecord {
   std::string project;
   std::string name;
@@ -148,8 +177,26 @@ struct TemplateRecord {
   std::vector<std::string> warm_up;
   int64_t created_at = 0;
   std::string registries;  // Where its package managers look, if Airlock built it. See sandbox/presets.h.
+  // "sha256:" and that of the manifest that it was imported from, or else of its image and defaults.
+  std::string digest;
+  uint64_t image_bytes = 0;
+  std::optional<std::string> source;  // What it was imported from.
+  Defaults defaults;
+  std::optional<Start> start;
+  std::optional<uint32_t> cpus;
+  std::optional<uint64_t> memory_mib;
+  std::optional<uint64_t> disk_mib;
+
+  // For the builds that start from it.
+  std::vector<std::string> shell;
+  bool has_triggers = false;  // ONBUILD.
+  // If it was built: what stands for all its layers, and the keys of its steps in the build cache.
+  std::string recipe;
+  std::vector<std::string> steps;
 };
-BOOST_DESCRIBE_STRUCT(TemplateRecord, (), (project, name, image, warm_up, created_at, registries))
+BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
+                      (project, name, image, warm_up, created_at, registries, digest, image_bytes, source,
+                       defaults, start, cpus, memory_mib, disk_mib, shell, has_triggers, recipe, steps))
 
 // Where the daemon reads a secret's value: a file, or else a command.
 struct SecretSource {

@@ -20,9 +20,9 @@ class Shim {
   const Path& folder() const { return folder_; }
 
   template <class Request, class Reply = typename Request::Reply>
-  Task<Reply> call(const Request& request, std::vector<Fd> attached = {}) {
+  Task<Reply> call(const Request& request, std::vector<Fd> attached = {}, Duration patience = kPatience) {
     wire::Channel channel = connect();
-    co_return co_await with_timeout(kPatience, "the sandbox's shim",
+    co_return co_await with_timeout(patience, "the sandbox's shim",
                                     channel.call(request, std::move(attached)));
   }
   // For the calls whose reply brings descriptors.

@@ -5,6 +5,9 @@
 
 namespace airlock::wire {
 
+// For a command whose image sets none.
+inline constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 // Writes out the page cache, so that the disk alone is worth booting. It comes before Freeze, since a
 // filesystem may need a command to serve it.
 struct Flush {
@@ -97,9 +100,11 @@ struct StartCommand {
   bool follow = false;
   bool unlisted = false;  // For our own commands, which users have no business seeing.
   bool once = false;      // If a command has had this id, attach to that one instead.
+  bool resident = false;  // A template's server, which does not count as activity.
 };
 BOOST_DESCRIBE_STRUCT(StartCommand, (),
-                      (id, argv, env, cwd, user, timeout_ms, tty, open_stdin, follow, unlisted, once))
+                      (id, argv, env, cwd, user, timeout_ms, tty, open_stdin, follow, unlisted, once,
+                       resident))
 
 // An offset counts the bytes of both streams, in the order in which they were read. After the reply come data
 // frames and OutputNotes, and last an end frame.
@@ -135,9 +140,10 @@ struct WritePath {
   std::string user;
   bool archive = false;  // The data is a tar stream, and `path` the folder to unpack it in.
   std::optional<uint32_t> mode;
-  std::string owner;  // If set, root does the writing, and this account gets what is made.
+  std::string owner;   // If set, root does the writing, and this account gets what is made.
+  bool exact = false;  // Of an archive: keep its owners and extended attributes.
 };
-BOOST_DESCRIBE_STRUCT(WritePath, (), (path, user, archive, mode, owner))
+BOOST_DESCRIBE_STRUCT(WritePath, (), (path, user, archive, mode, owner, exact))
 
 // After the reply come data frames and an end frame.
 struct ReadPath {
@@ -148,6 +154,28 @@ struct ReadPath {
   bool archive = false;
 };
 BOOST_DESCRIBE_STRUCT(ReadPath, (), (path, user, archive))
+
+// A folder whose content is no part of a layer.
+struct ScratchFolder {
+  std::string path;
+  bool kept = false;  // For later layers of this guest.
+};
+BOOST_DESCRIBE_STRUCT(ScratchFolder, (), (path, kept))
+
+// For a build: from now on, changes to the root go into a new layer.
+struct BeginLayer {
+  static constexpr std::string_view kOp = "begin_layer";
+  using Reply = Done;
+  std::vector<ScratchFolder> scratch_folders;
+};
+BOOST_DESCRIBE_STRUCT(BeginLayer, (), (scratch_folders))
+
+// After the reply comes the latest layer, as a container image has it: in data frames, with an end frame.
+struct ReadLayer {
+  static constexpr std::string_view kOp = "read_layer";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(ReadLayer, (), ())
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(FileType, uint8_t, file, directory, other)
 

@@ -83,6 +83,41 @@ BOOST_DESCRIBE_STRUCT(StartVmm, (),
                       (program, arguments, read_only, writable, host_data, kvm, descriptors, cpu_percent,
                        memory_bytes, file_bytes))
 
+struct ToolMount {
+  std::string source;
+  std::string target;
+  bool writable = false;
+};
+BOOST_DESCRIBE_STRUCT(ToolMount, (), (source, target, writable))
+
+struct ToolNetwork {
+  Egress egress;
+  policy::Rulebook rulebook;
+};
+BOOST_DESCRIBE_STRUCT(ToolNetwork, (), (egress, rulebook))
+
+struct ToolExit {
+  int code = 0;
+  bool out_of_memory = false;
+  std::string dial_failure;  // The last, if there was one.
+};
+BOOST_DESCRIBE_STRUCT(ToolExit, (), (code, out_of_memory, dial_failure))
+
+// The only call of a shim that has no sandbox: runs a program in a jail, with the three descriptors that come
+// with the call. It is answered when that has ended. The shim ends with the connection.
+struct RunTool {
+  static constexpr std::string_view kOp = "run_tool";
+  using Reply = ToolExit;
+  std::string program;
+  std::vector<std::string> arguments;
+  std::vector<std::string> env;
+  std::vector<ToolMount> mounts;
+  uint64_t file_bytes = 0;
+  bool as_operator = false;            // Keeps the daemon's uid, to read a private file of the operator's.
+  std::optional<ToolNetwork> network;  // Through a proxy that its environment names.
+};
+BOOST_DESCRIBE_STRUCT(RunTool, (), (program, arguments, env, mounts, file_bytes, as_operator, network))
+
 // The reply brings that many unconnected TCP sockets from inside the namespace.
 struct MakeSockets {
   static constexpr std::string_view kOp = "sockets";

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from lab.airlock import Airlock
+from lab.image_registry import ImageRegistry
 from lab.modern import WebServer
 from lab.network import Network
 from lab.world import World
@@ -24,8 +25,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--crash-points", type=int, default=12, help="how many seeded kills test_crashes.py makes")
     parser.addoption("--race-rounds", type=int, default=10, help="how many seeded rounds test_races.py plays")
-    parser.addoption("--large-clients", action="store_true", help="also run test_large_clients.py")
+    parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--share", type=Path, help="an empty folder through which several runs divide the modules")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("large_client") and not item.config.getoption("--large-clients"):
+        pytest.skip("scripts/test --large-clients runs this")
 
 
 def claimed(items, folder):
@@ -67,6 +73,12 @@ def web_server(lab, tmp_path_factory):
 def modern(web_server):
     web_server.requests.clear()
     return web_server
+
+
+@pytest.fixture(scope="session")
+def registry(lab, tmp_path_factory):
+    with ImageRegistry(lab, tmp_path_factory.mktemp("registry")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

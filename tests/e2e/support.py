@@ -206,3 +206,14 @@ class Terminal:
             self.seen += os.read(self.master, 4096).decode(errors="replace")
         before, _, self.seen = self.seen.partition(text)
         return before
+
+
+def belongings(airlock):
+    """All that an import or a build could leave behind, but the cache of finished steps."""
+    folders = [airlock.data / name for name in ("images", "tmp", "sandboxes")]
+    return {
+        "files": sorted(path for folder in folders for path in folder.iterdir()),
+        "templates": airlock("template", "ls", "-q"),
+        "sandboxes": airlock("ls", "-q"),
+        "tools": [argv for _, argv in processes().values() if re.search("skopeo|airlock-imager", " ".join(argv))],
+    }

@@ -70,6 +70,11 @@ def test_replies_match_the_document(airlock, document):
     call("POST", sandbox + "/rollback", body={"snapshot": names["snapshot"]})
     for change in ("pause", "suspend", "resume"):
         call("POST", f"{sandbox}/{change}")
+    built = {"name": "doc/x:1", "dockerfile": "FROM scratch\nCOPY <<E /f\nE\n", "mode": "stream"}
+    call("POST", "/v1/templates/build", body=built)
+    call("POST", "/v1/templates/import", body={"source": "doc/x:1", "pull": "missing"})
+    names["template"] = "doc%2Fx:1"
+    call("POST", "/v1/storage/prune")
     names["key"] = call("POST", "/v1/keys", body={"name": "doc"})["id"]
     for route in (
         command,
@@ -85,6 +90,9 @@ def test_replies_match_the_document(airlock, document):
         sandbox + "/diff",
         "/v1/snapshots",
         "/v1/snapshots/{snapshot}",
+        "/v1/templates",
+        "/v1/templates/{template}",
+        "/v1/storage",
         "/v1/secrets",
         "/v1/keys",
     ):
@@ -94,6 +102,7 @@ def test_replies_match_the_document(airlock, document):
         sandbox + "/ports/{port}",
         sandbox,
         "/v1/snapshots/{snapshot}",
+        "/v1/templates/{template}",
         "/v1/secrets/{name}",
         "/v1/policies/{name}",
         "/v1/keys/{key}",

@@ -11,7 +11,7 @@ import pytest
 from lab.payload import place, place_libraries
 from support import proc_field
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.large_client]
 
 URL = "https://api.example.com/"
 HELLO = "hello from api.example.com\n"
@@ -29,12 +29,6 @@ public class Get {
         System.out.print(HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofString()).body());
     }
 }"""
-
-
-@pytest.fixture(autouse=True)
-def only_on_request(request):
-    if not request.config.getoption("--large-clients"):
-        pytest.skip("scripts/test --large-clients runs this")
 
 
 def test_go(create, tmp_path):

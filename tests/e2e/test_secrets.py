@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lab.airlock import ROOT, Airlock
+from lab.airlock import ROOT
 from support import Sandbox, Terminal, eventually, sandbox_processes
 
 SEND = 'curl -sS -H "Authorization: Bearer $TOKEN"'
@@ -230,10 +230,9 @@ def test_a_secret_follows_its_file(airlock, create, world, tmp_path):
 
 
 def test_a_secret_from_a_command_is_renewed_and_runs_out_without_the_daemon(fresh, world, tmp_path):
-    fresh.serve(*world.serve_flags(), "--listen", "127.0.0.1:7702")
+    fresh.serve(*world.serve_flags(), "--listen", "127.0.0.1:0")
     source = ["--for", "api.example.com", "--from-command", f"echo >> {tmp_path}/runs; wc -l < {tmp_path}/runs"]
-    remote = Airlock(tmp_path / "elsewhere")
-    remote.env |= {"AIRLOCK_URL": "http://127.0.0.1:7702", "AIRLOCK_API_KEY": fresh("key", "create").strip()}
+    remote = fresh.with_key()
     assert "only the operator" in remote.attempt("secret", "set", "SHORT", *source, "--expires", "4s").stderr
     assert "only the operator" in remote.attempt("secret", "set", "SHORT", *source[:2], "--from-file", __file__).stderr
     assert not (tmp_path / "runs").exists()

@@ -1,5 +1,5 @@
-// A target for each parser that reads what a guest or an origin sends. An Error is a refusal, and so no
-// finding.
+// A target for each parser that reads what a guest, an origin or an image brings. An Error is a refusal, and
+// so no finding.
 #pragma once
 
 #include <cstdlib>
@@ -8,7 +8,7 @@
 namespace airlock::fuzz {
 
 using Target = void(std::string_view input);
-Target http1, http2, hello_and_dns, reply, agent;
+Target http1, http2, hello_and_dns, reply, agent, layer, dockerfile;
 
 inline void require(bool invariant) {
   if (!invariant) std::abort();

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -74,6 +75,13 @@ class Airlock:
         if self.daemon and (self.home / "pool.xfs").exists():
             return Path(f"/proc/{self.daemon.pid}/root{self.home}/data")
         return self.home / "data"
+
+    def with_key(self) -> "Airlock":
+        """A client of this daemon's TCP port, with a new API key."""
+        remote = Airlock(self.home / "elsewhere")
+        url = re.findall(r"listening on (http://\S+)", (self.home / "daemon.log").read_text())[-1]
+        remote.env |= {"AIRLOCK_URL": url, "AIRLOCK_API_KEY": self("key", "create").strip()}
+        return remote
 
     def connect(self) -> UnixConnection:
         return UnixConnection(self.home / "airlock.sock")

@@ -23,10 +23,19 @@ class Authority:
         self.certificate, self.key = folder / "server.pem", folder / "server.key"
         _issue(folder, "root")
 
+    def issue(self, file: str, subjects: list[str]) -> tuple[Path, Path]:
+        """A certificate and its key. A subject is DNS:NAME or IP:ADDRESS."""
+        extensions = [
+            "-addext",
+            "subjectAltName=" + ",".join(subjects),
+            "-addext",
+            "basicConstraints=critical,CA:FALSE",
+        ]
+        _issue(self._folder, file, "-CA", "root.pem", "-CAkey", "root.key", *extensions)
+        return self._folder / f"{file}.pem", self._folder / f"{file}.key"
+
     def server_context(self, names: list[str]) -> ssl.SSLContext:
-        alternatives = "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)
-        extensions = ["-addext", alternatives, "-addext", "basicConstraints=critical,CA:FALSE"]
-        _issue(self._folder, "server", "-CA", "root.pem", "-CAkey", "root.key", *extensions)
+        self.issue("server", [f"DNS:{name}" for name in names])
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.certificate, self.key)
         return context

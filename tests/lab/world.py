@@ -17,6 +17,7 @@ RECORDS = {
     "wrong-name.example.com": SHARED,
     **{f"{name}.example.com": MODERN for name in ("h2", "grpc", "index", "files", "npm", "apt")},
     "git.example.com": SHARED,
+    "registry.example.com": SHARED,
     "db.example.com": SHARED,
     "evil.example.net": FORBIDDEN,
     "intranet.example.com": PRIVATE,

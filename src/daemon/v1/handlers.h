@@ -9,6 +9,8 @@ using Handler = Task<>(Api&, Exchange&);
 Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox;
 Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
 Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
+Handler import_template, build_template, list_templates, get_template, remove_template;
+Handler describe_storage, prune_storage;
 Handler open_port, close_port, tunnel;
 Handler exec, list_commands, get_command, read_output, write_stdin, close_output, signal_command,
     resize_command;

@@ -3,13 +3,14 @@
 
 #include "daemon/preview.h"
 #include "daemon/router.h"
-#include "sandbox/service.h"
+#include "image/images.h"
 
 namespace airlock::daemon::v1 {
 
 struct Api {
   sandbox::Host& host;
   sandbox::Service& service;
+  image::Images& images;
   std::optional<PreviewBase> previews;  // Empty without a TCP listener.
   // The connections of those who asked the daemon to stop. They are closed when it has.
   std::vector<Fd>& stop_waiters;

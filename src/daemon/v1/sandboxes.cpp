@@ -6,7 +6,8 @@ namespace airlock::daemon::v1 {
 namespace {
 
 struct CreateBody {
-  std::string template_ = store::kBaseTemplate;
+  std::optional<std::string> template_;
+  std::optional<std::string> image;
   std::optional<std::string> name;
   StringMap labels;
   StringMap env;
@@ -24,8 +25,8 @@ struct CreateBody {
   bool remove_on_disconnect = false;
 };
 BOOST_DESCRIBE_STRUCT(CreateBody, (),
-                      (template_, name, labels, env, workdir, cpus, memory_mib, disk_mib, lifetime, policy,
-                       allow, secrets, ask, deny, cold, remove_on_disconnect))
+                      (template_, image, name, labels, env, workdir, cpus, memory_mib, disk_mib, lifetime,
+                       policy, allow, secrets, ask, deny, cold, remove_on_disconnect))
 
 struct UpdateBody {
   std::optional<std::string> name;
@@ -80,12 +81,15 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
           {"state", name_of(record.state)},
           {"created_at", format_time(record.created_at)},
           {"template", record.template_name},
+          {"template_digest", record.template_digest},
           {"snapshot", to_json(record.snapshot)},
           {"parent", to_json(record.parent)},
           {"image", "sha256:" + record.image},
           {"labels", to_json(record.labels)},
           {"env", to_json(record.env)},
           {"workdir", record.workdir},
+          {"user", record.defaults.user},
+          {"command", to_json(record.defaults.command())},
           {"lifetime", std::move(lifetime)},
           {"ports", std::move(ports)},
           {"cpus", record.cpus},
@@ -107,16 +111,24 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
 Task<> create_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<CreateBody>();
   const auto started = SteadyClock::now();
-  const sandbox::CreateSpec spec{.source = body.template_,
-                                 .traits = {body.name, body.labels, body.lifetime, body.policy, body.allow,
-                                            body.secrets, body.ask, body.deny},
-                                 .env = body.env,
-                                 .workdir = body.workdir,
-                                 .cpus = body.cpus,
-                                 .memory_mib = body.memory_mib,
-                                 .disk_mib = body.disk_mib,
-                                 .cold = body.cold,
-                                 .remove_on_disconnect = body.remove_on_disconnect};
+  if (body.image && body.template_) fail(Code::invalid_request, "give 'template' or 'image', not both");
+  image::Hold imported;
+  if (body.image) {
+    imported = co_await exchange.while_connected(
+        api.images.import_image(exchange.caller, {*body.image, image::Pull::missing},
+                                [](const image::Progress&) { return yield(); }));
+  }
+  const sandbox::CreateSpec spec{
+      .source = imported ? imported->name : body.template_.value_or(store::kBaseTemplate),
+      .traits = {body.name, body.labels, body.lifetime, body.policy, body.allow, body.secrets, body.ask,
+                 body.deny},
+      .env = body.env,
+      .workdir = body.workdir,
+      .cpus = body.cpus,
+      .memory_mib = body.memory_mib,
+      .disk_mib = body.disk_mib,
+      .cold = body.cold,
+      .remove_on_disconnect = body.remove_on_disconnect};
   const auto idempotency = idempotency_of(exchange, "create " + encode(body));
   const auto sandbox = co_await api.service.create(exchange.caller, spec, idempotency);
   if (body.remove_on_disconnect) {

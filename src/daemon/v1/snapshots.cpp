@@ -12,6 +12,7 @@ json::object snapshot_view(const store::SnapshotRecord& record) {
           {"expires_at", time_or_null(record.expires_at)},
           {"sandbox", to_json(record.sandbox)},
           {"template", record.heritage.template_name},
+          {"template_digest", record.heritage.template_digest},
           {"cpus", maker.cpus},
           {"memory_mib", maker.memory_mib},
           {"disk_mib", maker.disk_mib},

@@ -17,6 +17,7 @@ TEST(Account, IsFoundByNameOrNumber) {
   EXPECT_THAT(account("user").groups, ElementsAre(27));
   EXPECT_EQ(account("user:staff").gid, 50U);
   EXPECT_EQ(account("4242").uid, 4242U);
+  EXPECT_EQ(account("4242").gid, 0U);
 }
 
 TEST(Account, AnUnknownOneNeverBecomesRoot) {

@@ -1,0 +1,7 @@
+FROM base AS podman
+RUN apt-get update && apt-get install --yes --no-install-recommends podman crun netavark iptables
+# There is no systemd to manage cgroups or to keep a log.
+COPY <<EOF /etc/containers/containers.conf
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "file"

@@ -1,0 +1,63 @@
+// What takes up room, and freeing it.
+#include <algorithm>
+
+#include "base/units.h"
+#include "cli/connect.h"
+#include "cli/output.h"
+
+namespace airlock::cli {
+namespace {
+
+uint64_t bytes_of(const json::value& item, std::string_view field = "bytes") {
+  return item.at(field).to_number<uint64_t>();
+}
+
+json::array totals_by_kind(const json::array& items) {
+  json::array totals;
+  for (const auto& item : items) {
+    auto total =
+        std::ranges::find(totals, item.at("kind"), [](const json::value& each) { return each.at("kind"); });
+    if (total == totals.end())
+      total = &totals.emplace_back(
+          json::object{{"kind", item.at("kind")}, {"count", 0}, {"bytes", 0}, {"unused_bytes", 0}});
+    const auto add = [&](std::string_view field, uint64_t more) {
+      total->at(field) = bytes_of(*total, field) + more;
+    };
+    add("count", 1);
+    add("bytes", bytes_of(item));
+    add("unused_bytes", item.at("unused") == true ? bytes_of(item) : 0);
+  }
+  return totals;
+}
+
+}  // namespace
+
+void show_storage(const ListOptions& format, bool each_item) {
+  const json::value storage = connect().call("GET", "/v1/storage");
+  const json::array& items = storage.at("items").as_array();
+  if (each_item) {
+    print_list(items, format, {"NAME", "KIND", "SIZE", "UNUSED"}, [](const json::value& item) -> Strings {
+      return {text_of(item, "name"), text_of(item, "kind"), format_bytes(bytes_of(item)),
+              item.at("unused") == true ? "yes" : "no"};
+    });
+  } else {
+    print_list(totals_by_kind(items), format, {"KIND", "COUNT", "SIZE", "UNUSED"},
+               [](const json::value& total) -> Strings {
+                 return {text_of(total, "kind"), text_of(total, "count"), format_bytes(bytes_of(total)),
+                         format_bytes(bytes_of(total, "unused_bytes"))};
+               });
+  }
+  if (!format.json && !format.quiet)
+    print_line(fmt::format("\n{} free", format_bytes(bytes_of(storage, "free_bytes"))));
+}
+
+void prune(bool all, bool json) {
+  const json::array removed =
+      connect().call("POST", "/v1/storage/prune", json::object{{"all", all}}).at("items").as_array();
+  if (json) return print_json(removed);
+  uint64_t bytes = 0;
+  for (const auto& item : removed) bytes += bytes_of(item);
+  print_line(fmt::format("Freed {}", format_bytes(bytes)));
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,111 @@
+#include "guest/build_layers.h"
+
+#include <algorithm>
+
+#include <linux/limits.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/tar_writer.h"
+
+namespace airlock::guest {
+namespace {
+
+class LayerPacker {
+ public:
+  explicit LayerPacker(const ByteSink& sink) : writer_(sink, TarWriter::Format::pax) {}
+
+  void add_children(const Path& folder, const Path& name) {
+    std::vector<Path> children{fs::directory_iterator(folder), {}};
+    std::ranges::sort(children);
+    for (const auto& child : children) add(child, name / child.filename());
+  }
+
+  void finish() { writer_.finish(); }
+
+ private:
+  void add(const Path& path, const Path& name) {
+    struct stat status{};
+    check(::lstat(path.c_str(), &status), "read {}", quote(name.native()));
+    if (S_ISSOCK(status.st_mode)) return;
+    if (S_ISCHR(status.st_mode) && status.st_rdev == 0)
+      return add_mark(name.parent_path() / (std::string(kWhiteoutPrefix) + name.filename().native()));
+    if (name.filename().native().starts_with(kWhiteoutPrefix))
+      fail(Code::file_error, "an image cannot hold a file named like a whiteout: {}", quote(name.native()));
+
+    FileMetadata metadata{
+        status.st_mode, status.st_uid, status.st_gid, status.st_mtime, static_cast<uint64_t>(status.st_size),
+        status.st_rdev};
+    if (S_ISLNK(status.st_mode)) metadata.link_target = fs::read_symlink(path);
+    if (!S_ISDIR(status.st_mode) && status.st_nlink > 1) {
+      const auto [first, is_first] = first_names_.emplace(status.st_ino, name);
+      if (!is_first) return writer_.add_hard_link(name, first->second, metadata);
+    }
+    metadata.xattrs = xattrs_of(path);
+    const bool is_opaque = metadata.xattrs["trusted.overlay.opaque"] == "y";
+    std::erase_if(metadata.xattrs,
+                  [](const auto& xattr) { return xattr.first.starts_with("trusted.overlay."); });
+    writer_.add(name, metadata);
+    if (S_ISREG(status.st_mode)) writer_.write_file(path, metadata.size);
+    if (is_opaque) add_mark(name / kOpaqueWhiteout);
+    if (S_ISDIR(status.st_mode)) add_children(path, name);
+  }
+
+  void add_mark(const Path& name) { writer_.add(name, {.mode = S_IFREG}); }
+
+  StringMap xattrs_of(const Path& path) {
+    const auto filled = [&](ssize_t size) {
+      return buffer_.substr(0, check(size, "read the attributes of {}", quote(path.filename().native())));
+    };
+    StringMap xattrs;
+    const std::string names = filled(::llistxattr(path.c_str(), buffer_.data(), buffer_.size()));
+    for (const auto part : split(names, '\0')) {
+      const std::string name(part);
+      if (!name.empty())
+        xattrs[name] = filled(::lgetxattr(path.c_str(), name.c_str(), buffer_.data(), buffer_.size()));
+    }
+    return xattrs;
+  }
+
+  TarWriter writer_;
+  std::map<ino_t, std::string> first_names_;
+  std::string buffer_ = std::string(XATTR_SIZE_MAX, '\0');
+};
+
+}  // namespace
+
+void BuildLayers::begin(const wire::BeginLayer& request) {
+  const Path disk = path_of(layers_.disk.get());
+  const std::string upper = std::to_string(++count_);
+  const Path work = "work-" + upper;
+  const Path root = "root-" + upper;
+  // Relative names, since the options must fit in a page.
+  fs::current_path(disk);
+  const ScopeExit leave([] { [[maybe_unused]] const int result = ::chdir("/"); });
+  for (const Path& folder : {Path(upper), work}) fs::create_directory(folder);
+  // A renamed folder must be a real copy, for a layer has no way to say where it came from.
+  mount_at(root, "overlay", "overlay", MS_NOATIME,
+           fmt::format("lowerdir={},upperdir={},workdir={},redirect_dir=off,metacopy=off,index=off", beneath_,
+                       upper, work.native()));
+  layers_.upper = open_file(upper, O_PATH);
+  beneath_ = upper + ":" + beneath_;
+  switch_root(root);
+
+  for (const auto& folder : request.scratch_folders) {
+    const Path source = disk / "scratch" / (folder.kept ? "kept" : upper) / percent_encode(folder.path);
+    fs::create_directories(source);
+    fs::permissions(source, fs::perms::all);
+    mount_at(folder.path, nullptr, source, MS_BIND);
+  }
+}
+
+void pack_layer(const Path& upper, const ByteSink& sink) {
+  LayerPacker packer(sink);
+  packer.add_children(upper, "");
+  packer.finish();
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,200 @@
+#include "image/build.h"
+
+#include "base/arch.h"
+#include "base/digest.h"
+#include "base/files.h"
+#include "base/random.h"
+#include "image/build_cache.h"
+
+namespace airlock::image {
+namespace {
+
+// An error of another stage has its own line already.
+Task<> at(const Instruction& instruction, Task<> work) {
+  const auto error = co_await attempt(std::move(work));
+  if (error && std::string_view(error->what()).starts_with("line ")) throw Error(*error);
+  if (error) instruction.blame(*error);
+}
+
+Task<std::string> ready_made(std::string layer) { co_return layer; }
+
+Task<std::string> run_for_layer(BuildGuest& guest, const StageFiles& files, const RunStep& step) {
+  std::string layer = random_id();
+  co_await guest.run(files, step, layer);
+  co_return layer;
+}
+
+}  // namespace
+
+Build::Build(Images& images, const Imager& imager, const sandbox::Actor& actor, const BuildSpec& spec,
+             const ProgressSink& progress)
+    : images_(images),
+      imager_(imager),
+      actor_(actor),
+      spec_(spec),
+      progress_(progress),
+      global_scope_(spec.dockerfile, spec.args) {}
+
+Task<Hold> Build::run() {
+  const size_t target = spec_.dockerfile.find_target(spec_.target);
+  co_await build_stage(target);
+  co_await progress_({.text = fmt::format("{} of {} layers came from the cache", cache_hits_, keys_.size())});
+  const auto& [files, scope] = built_.at(target);
+  const Hold image =
+      co_await image_of(files, {.name = spec_.result.name.value(),
+                                .warm_up = files.base ? files.base->warm_up : std::vector<std::string>(),
+                                .defaults = scope.defaults(),
+                                .shell = scope.shell(),
+                                .recipe = files.recipe,
+                                .steps = keys_});
+  store::TemplateRecord record = *image;
+  record.digest = "sha256:" + sha256(record.image + encode(record.defaults));
+  co_return co_await images_.publish(actor_, std::move(record), spec_.result, progress_);
+}
+
+Task<Hold> Build::image_of(const StageFiles& files, store::TemplateRecord record) {
+  sandbox::Templates& templates = images_.service_.templates();
+  Hold same = files.stack.layers.empty() ? files.base : nullptr;
+  if (!same)
+    same = co_await templates.find_if(actor_.project,
+                                      [&](const auto& other) { return other.recipe == files.recipe; });
+  if (!same) co_return co_await flatten(templates, imager_, files.stack, std::move(record));
+  record.image = same->image;
+  co_return co_await templates.draft(std::move(record));
+}
+
+Task<> Build::build_stage(size_t index) {
+  if (built_.contains(index)) co_return;
+  const Stage& stage = spec_.dockerfile.stages[index];
+  // First, so that one guest runs at a time and each stage's log is in one piece.
+  for (const auto& instruction : stage.steps) {
+    StageFiles unused;
+    if (instruction.option("from")) co_await at(instruction, find_source(index, instruction, unused));
+  }
+  std::optional<State> state;
+  co_await at(stage.from, begin_stage(index, state));
+  BuildGuest guest(images_.service_, imager_, actor_, spec_, progress_);
+  co_await finally(take_steps(index, *state, guest), guest.close());
+  built_.emplace(index, std::move(*state));
+}
+
+Task<> Build::begin_stage(size_t index, std::optional<State>& state) {
+  const Stage& stage = spec_.dockerfile.stages[index];
+  const std::string own_platform = fmt::format("linux/{}", arch::kDebianName);
+  const std::string platform = global_scope_.expand(stage.from.option("platform").value_or(own_platform));
+  if (platform != own_platform && platform != fmt::format("linux/{}", arch::kName))
+    fail(Code::invalid_request, "the platform {} is not supported: this host runs {}", quote(platform),
+         own_platform);
+
+  const std::string name = global_scope_.expand(stage.base);
+  const auto earlier = spec_.dockerfile.find_stage(name);
+  if (earlier && *earlier < index) co_await build_stage(*earlier);
+  co_await announce(stage.from);
+  if (earlier && *earlier < index) {
+    state = {built_.at(*earlier).files, built_.at(*earlier).scope.continued()};
+    co_return;
+  }
+  StageFiles files = co_await files_of_image(name);
+  if (files.base && files.base->has_triggers)
+    fail(Code::invalid_request, "{} has ONBUILD instructions, which are not supported", quote(name));
+  state = {files, global_scope_.starting_from(files.base ? *files.base : store::TemplateRecord())};
+}
+
+Task<> Build::find_source(size_t index, const Instruction& instruction, StageFiles& files) {
+  const std::string name = global_scope_.expand(instruction.option("from").value());
+  const auto number = parse_integer<size_t>(name);
+  const auto stage = number ? number : spec_.dockerfile.find_stage(name);
+  if (stage >= index) fail(Code::invalid_request, "the stage {} must come before this one", quote(name));
+  if (stage) co_await build_stage(*stage);
+  files = stage ? built_.at(*stage).files : co_await files_of_image(name);
+}
+
+Task<StageFiles> Build::files_of_image(std::string name) {
+  if (name == "scratch") co_return StageFiles{.recipe = name};
+  Hold& base = bases_[name];
+  if (!base) {
+    base = co_await images_.service_.templates().find(actor_.project, name);
+    if (!base || (spec_.pull == Pull::always && base->source == base->name)) {
+      // Never a path: a Dockerfile is a stranger's, even when the operator builds it.
+      const Reference reference = Reference::parse(name);
+      ImportSpec wanted{.source = "docker://" + reference.familiar(), .pull = spec_.pull};
+      if (spec_.logins.contains(reference.registry)) wanted.login = spec_.logins.at(reference.registry);
+      // A warm template of that name stays so.
+      if (base && base->start) {
+        const store::Start& start = *base->start;
+        wanted.result.start = {start.argv, start.ready_argv, start.ready_port, start.timeout_ms};
+      }
+      if (base) wanted.result = {{}, wanted.result.start, base->cpus, base->memory_mib, base->disk_mib};
+      base = co_await images_.import_image(actor_, wanted, progress_);
+    }
+  }
+  co_await offload([&] {
+    if (!fs::exists(imager_.folder() / base->image))
+      share_file(images_.host_.layout.image(base->image), imager_.folder() / base->image);
+  });
+  co_return StageFiles{.base = base, .stack = {base->image}, .recipe = base->image};
+}
+
+Task<> Build::take_steps(size_t index, State& state, BuildGuest& guest) {
+  for (const auto& instruction : spec_.dockerfile.stages[index].steps) {
+    StageFiles source{.stack = {.layers = {kContext}}};
+    if (instruction.option("from")) co_await find_source(index, instruction, source);
+    co_await at(instruction, take_step(instruction, source, state, guest));
+  }
+}
+
+Task<> Build::take_step(const Instruction& instruction, const StageFiles& source, State& state,
+                        BuildGuest& guest) {
+  const std::string& keyword = instruction.keyword;
+  state.scope.apply(instruction);
+  if (keyword == "RUN") {
+    const RunStep step = state.scope.run_step(instruction);
+    co_await add_layer(instruction, encode(step), state.files,
+                       [&] { return run_for_layer(guest, state.files, step); });
+  } else if (keyword == "COPY" || keyword == "ADD" || keyword == "WORKDIR") {
+    co_await copy(instruction, source, state);
+  } else {
+    co_await announce(instruction);
+  }
+}
+
+// Only doing it shows whether its sources have changed. A cached layer is used all the same, since later
+// steps may have noted its files' times.
+Task<> Build::copy(const Instruction& instruction, const StageFiles& source, State& state) {
+  wire::CopyFiles job = state.scope.copy_step(instruction);
+  if (!job.sources.empty()) job.from = source.stack;
+  job.onto = state.files.stack;
+  const std::string layer = random_id();
+  const wire::CopiedFiles copied = co_await imager_.run(job, layer);
+  if (copied.entries == 0) co_return co_await announce(instruction);
+  co_await add_layer(instruction, "copy " + copied.fingerprint, state.files,
+                     [&] { return ready_made(layer); });
+  state.files.copied.insert(state.files.stack.layers.back());
+  if (state.files.stack.layers.back() != layer)
+    co_await offload([&] { fs::remove(imager_.folder() / layer); });
+}
+
+Task<> Build::add_layer(const Instruction& instruction, std::string work, StageFiles& files,
+                        std::function<Task<std::string>()> make) {
+  const store::Layout& layout = images_.host_.layout;
+  const std::string key = sha256(to_text(json::array{actor_.project, files.recipe, work}));
+  keys_.push_back(key);
+  std::optional<std::string> layer;
+  if (!spec_.no_cache)
+    layer = co_await offload([&] { return take_cached_layer(layout, key, imager_.folder()); });
+  co_await announce(instruction, layer.has_value());
+  if (layer) {
+    ++cache_hits_;
+  } else {
+    layer = co_await make();
+    co_await offload([&] { cache_layer(layout, key, imager_.folder() / *layer); });
+  }
+  files.stack.layers.push_back(*layer);
+  files.recipe = sha256(key + *layer);
+}
+
+Task<> Build::announce(const Instruction& instruction, bool cached) const {
+  return progress_({Progress::step, instruction.text, instruction.line, cached});
+}
+
+}  // namespace airlock::image

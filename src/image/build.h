@@ -1,0 +1,48 @@
+// One build of a Dockerfile. Only the stages that its target needs are built.
+#pragma once
+
+#include "image/build_guest.h"
+
+namespace airlock::image {
+
+class Build {
+ public:
+  // The name of its context in the imager's folder.
+  static constexpr const char* kContext = "context";
+
+  // All of these must outlive it.
+  Build(Images& images, const Imager& imager, const sandbox::Actor& actor, const BuildSpec& spec,
+        const ProgressSink& progress);
+  Task<Hold> run();
+
+ private:
+  struct State {
+    StageFiles files;
+    Scope scope;
+  };
+
+  Task<> build_stage(size_t index);
+  Task<> take_steps(size_t index, State& state, BuildGuest& guest);
+  Task<> begin_stage(size_t index, std::optional<State>& state);
+  Task<> find_source(size_t index, const Instruction& instruction, StageFiles& files);
+  Task<StageFiles> files_of_image(std::string name);
+  Task<> take_step(const Instruction& instruction, const StageFiles& source, State& state, BuildGuest& guest);
+  Task<> copy(const Instruction& instruction, const StageFiles& source, State& state);
+  Task<> add_layer(const Instruction& instruction, std::string work, StageFiles& files,
+                   std::function<Task<std::string>()> make);
+  Task<> announce(const Instruction& instruction, bool cached = false) const;
+  Task<Hold> image_of(const StageFiles& files, store::TemplateRecord record);
+
+  Images& images_;
+  const Imager& imager_;
+  const sandbox::Actor& actor_;
+  const BuildSpec& spec_;
+  const ProgressSink& progress_;
+  Scope global_scope_;
+  std::map<size_t, State> built_;
+  std::map<std::string, Hold> bases_;  // So that a name means one image throughout.
+  std::vector<std::string> keys_;
+  size_t cache_hits_ = 0;
+};
+
+}  // namespace airlock::image

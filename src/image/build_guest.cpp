@@ -1,0 +1,122 @@
+#include "image/build_guest.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/files.h"
+#include "base/random.h"
+#include "base/units.h"
+
+namespace airlock::image {
+namespace {
+
+// Past this, making a new image and booting it is quicker.
+constexpr uint64_t kMaxUploadBytes = 128 * kMiB;
+// The kernel stacks at most 500 folders.
+constexpr size_t kMaxOverlays = 400;
+
+Task<std::string_view> read_piece(const Fd& file, std::string& buffer) {
+  co_return std::string_view(buffer).substr(0,
+                                            co_await offload([&] { return read_some(file.get(), buffer); }));
+}
+
+Task<std::string_view> take_whole(std::string_view& text) { co_return std::exchange(text, {}); }
+
+}  // namespace
+
+Task<Hold> flatten(sandbox::Templates& templates, const Imager& imager, const wire::Stack& stack,
+                   store::TemplateRecord record) {
+  const std::string name = random_id();
+  co_await imager.run(wire::FlattenStack{stack}, name);
+  co_return co_await draft_with_image(templates, std::move(record), imager.folder() / name);
+}
+
+Task<> BuildGuest::start(store::TemplateRecord record, bool cold) {
+  record.name = spec_.result.name.value();
+  sandbox::CreateSpec request{.traits = spec_.network,
+                              .cpus = spec_.result.cpus,
+                              .memory_mib = spec_.result.memory_mib,
+                              .disk_mib = spec_.result.disk_mib,
+                              .cold = cold,
+                              // So that the next daemon removes it, if this one dies.
+                              .remove_on_disconnect = true,
+                              .draft = co_await service_.templates().draft(std::move(record))};
+  request.traits.labels = {{"airlock.build", *spec_.result.name}};
+  request.traits.lifetime.idle_timeout_ms = 0;
+  // Or a cancellation could lose the handle.
+  co_await shield(store_result(service_.create(actor_, request), sandbox_));
+  overlays_ = 0;
+}
+
+Task<> BuildGuest::close() {
+  layers_held_ = 0;
+  if (const auto sandbox = std::exchange(sandbox_, nullptr)) co_await sandbox->life().remove();
+}
+
+Task<> BuildGuest::upload(const StageFiles& files) {
+  if (!sandbox_) co_await start({.image = files.base->image, .warm_up = files.base->warm_up}, false);
+  if (layers_held_ == files.stack.layers.size()) co_return;
+  ++overlays_;
+  co_await sandbox_->begin_layer({});
+  std::string buffer(kMiB, '\0');
+  for (; layers_held_ < files.stack.layers.size(); ++layers_held_) {
+    const Path layer = imager_.folder() / files.stack.layers[layers_held_];
+    const Fd file = co_await offload([&] { return open_file(layer, O_RDONLY); });
+    co_await sandbox_->write({.path = "/", .archive = true, .exact = true},
+                             [&] { return read_piece(file, buffer); });
+  }
+}
+
+// What COPY has added since is sent in. For all else the guest boots anew, from an image of the files so far.
+Task<> BuildGuest::catch_up(const StageFiles& files) {
+  const auto lacking = std::span(files.stack.layers).subspan(layers_held_);
+  uint64_t bytes = 0;
+  co_await offload([&] {
+    for (const auto& layer : lacking) bytes += fs::file_size(imager_.folder() / layer);
+  });
+  if ((sandbox_ || files.base) && bytes <= kMaxUploadBytes && overlays_ < kMaxOverlays &&
+      std::ranges::all_of(lacking, [&](const auto& layer) { return files.copied.contains(layer); })) {
+    const auto error = co_await attempt(upload(files));
+    if (!error) co_return;
+    // A guest cannot take a device, or a link in place of one of the agent's mount points.
+    if (error->code() != Code::file_error) throw Error(*error);
+  }
+  co_await close();
+  const Hold image = co_await flatten(service_.templates(), imager_, files.stack, {});
+  co_await start(*image, true);
+  layers_held_ = files.stack.layers.size();
+}
+
+Task<> BuildGuest::execute(const RunStep& step) {
+  if (std::string_view script = step.script; !script.empty())
+    co_await sandbox_->write({.path = step.argv.at(0), .mode = 0755}, [&] { return take_whole(script); });
+  const auto attachment = co_await sandbox_->start_command(
+      actor_, {.argv = step.argv, .env = step.env, .cwd = step.cwd, .user = step.user, .follow = true});
+  sandbox::OutputEvent event;
+  while ((event = co_await attachment.output->next_output()).kind != sandbox::OutputEvent::exit) {
+    if (event.kind == sandbox::OutputEvent::end)
+      fail(Code::bad_peer, "the output ended without the command's status");
+    if (!event.bytes.empty())
+      co_await progress_({.kind = Progress::output, .text = std::string(event.bytes)});
+  }
+  if (event.status.exit_code != 0) {
+    fail(Code::build_failed, "RUN exited with status {}{}\nairlock audit {} shows what it tried to reach",
+         event.status.exit_code,
+         event.status.oom_killed ? ", for want of memory; --memory gives it more" : "",
+         sandbox_->record().id);
+  }
+  // As in Docker, nothing that a step has started outlives it.
+  co_await sandbox_->signal(attachment.command.id, SIGKILL, true);
+}
+
+Task<> BuildGuest::run(const StageFiles& files, const RunStep& step, std::string layer) {
+  co_await catch_up(files);
+  ++overlays_;
+  co_await sandbox_->begin_layer({step.scratch_folders});
+  co_await execute(step);
+  const sandbox::Transfer changes = co_await sandbox_->read_layer();
+  co_await receive_into(imager_, layer, "the step's layer", [&] { return changes->read(); });
+  ++layers_held_;
+}
+
+}  // namespace airlock::image

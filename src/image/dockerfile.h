@@ -1,0 +1,30 @@
+// A Dockerfile that Airlock can build, in stages. There is no I/O here.
+#pragma once
+
+#include "image/dockerfile_lines.h"
+
+namespace airlock::image {
+
+struct Stage {
+  Instruction from;
+  std::string base;  // Not yet expanded.
+  std::string name;  // In lower case; empty if it has none.
+  std::vector<Instruction> steps;
+};
+
+struct Dockerfile {
+  // Throws invalid_request, with the line, also for what is not supported.
+  static Dockerfile parse(std::string_view text);
+  // By name; the last one if none is given. Throws invalid_request.
+  size_t find_target(const std::optional<std::string>& name) const;
+  std::optional<size_t> find_stage(std::string_view name) const;
+
+  Lexicon lexicon;
+  std::vector<Instruction> global_args;
+  std::vector<Stage> stages;
+};
+
+// The value of RUN's --mount, such as "type=cache,target=/x", by key.
+StringMap mount_fields(std::string_view text);
+
+}  // namespace airlock::image

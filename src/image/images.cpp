@@ -1,0 +1,133 @@
+#include "image/images.h"
+
+#include "base/digest.h"
+#include "base/files.h"
+#include "base/units.h"
+#include "image/build.h"
+#include "image/usage.h"
+#include "sandbox/validation.h"
+
+namespace airlock::image {
+namespace {
+
+// The tools write on their own, so the disk is watched for them.
+Task<> watch_disk(sandbox::Host& host) {
+  for (;;) {
+    co_await offload([&] { host.disk.promise(0); });
+    co_await sleep_for(100ms);
+  }
+}
+
+Task<> work_in(Path folder, sandbox::Host& host, uint64_t max_bytes,
+               const std::function<Task<>(const Imager&)>& work) {
+  const Imager imager(host.layout.daemon_scratch(), folder / "files", max_bytes);
+  co_await offload([&] { create_tool_folder(imager.folder()); });
+  co_await race(work(imager), watch_disk(host));
+}
+
+void validate_start(const StartSpec& start) {
+  for (const auto* argv : {&start.argv, &start.ready_argv}) {
+    sandbox::validate_defaults({.cmd = *argv});
+    if (!argv->empty() && argv->front().empty())
+      fail(Code::invalid_request, "a command must start with a program");
+  }
+  if (start.ready_port == 0) fail(Code::invalid_request, "'ready_port' must be from 1 to 65535");
+  if (start.timeout_ms && (*start.timeout_ms < 1000 || Duration(*start.timeout_ms) > 1h))
+    fail(Code::invalid_request, "the start command's timeout must be between a second and an hour");
+}
+
+}  // namespace
+
+Task<> Images::with_imager(Work work) {
+  co_await sandbox::with_scratch_folder(
+      host_, [&](Path folder) { return work_in(std::move(folder), host_, options_.max_bytes, work); });
+}
+
+Task<> Images::check(const sandbox::Actor& actor, const std::string& name, const TemplateSpec& spec) {
+  co_await service_.templates().check_name(actor.project, name);
+  if (spec.start) validate_start(*spec.start);
+  const vm::Size size =
+      sandbox::size_of({.cpus = spec.cpus, .memory_mib = spec.memory_mib, .disk_mib = spec.disk_mib});
+  co_await offload([&] { sandbox::Capacity::measure(host_.layout).require_room_for(size); });
+}
+
+Task<Hold> Images::publish(const sandbox::Actor& actor, store::TemplateRecord record,
+                           const TemplateSpec& spec, const ProgressSink& progress) {
+  record.project = actor.project;
+  record.created_at = now_ms();
+  std::tie(record.cpus, record.memory_mib, record.disk_mib) =
+      std::tie(spec.cpus, spec.memory_mib, spec.disk_mib);
+  record.start.reset();
+  if (const auto& start = spec.start) {
+    record.start = {start->argv.empty() ? record.defaults.command() : start->argv, start->ready_argv,
+                    start->ready_port, start->timeout_ms.value_or(store::Start().timeout_ms)};
+    if (record.start->argv.empty())
+      fail(Code::invalid_request, "the image has no CMD or ENTRYPOINT to start: give a command with --start");
+    co_await progress({.text = "Starting " + printable(join(record.start->argv, " "))});
+  }
+  Hold draft = co_await service_.templates().draft(std::move(record));
+  co_await service_.templates().publish(actor, draft);
+  co_return draft;
+}
+
+Task<Hold> Images::build(sandbox::Actor actor, BuildSpec spec, Context context, ProgressSink progress,
+                         std::function<Task<>(Task<>)> supervise) {
+  if (!spec.result.name) fail(Code::invalid_request, "a build needs a name for its template");
+  spec.result.name = sandbox::template_name(*spec.result.name);
+  co_await check(actor, *spec.result.name, spec.result);
+  sandbox::validate_env(spec.args);
+  spec.dockerfile.find_target(spec.target);
+  // Now, since a build that comes from the cache would never notice a mistake in it.
+  co_await service_.check_traits(actor.project, spec.network);
+  Hold result;
+  co_await finally(with_imager([&](const Imager& imager) {
+                     return run_build(imager, actor, spec, context, progress, supervise, result);
+                   }),
+                   sweep());
+  co_return result;
+}
+
+Task<> Images::run_build(const Imager& imager, const sandbox::Actor& actor, const BuildSpec& spec,
+                         const Context& context, const ProgressSink& progress,
+                         const std::function<Task<>(Task<>)>& supervise, Hold& result) {
+  co_await receive_into(imager, Build::kContext, "the build's folder", context);
+  Build build(*this, imager, actor, spec, progress);
+  co_await supervise(store_result(build.run(), result));
+}
+
+Task<> Images::remove(sandbox::Actor actor, std::string name) {
+  co_await service_.templates().remove(std::move(actor), std::move(name));
+  co_await sweep();
+}
+
+Task<> Images::sweep() {
+  if (const auto error =
+          co_await attempt(offload([&] { prune(host_, service_.templates(), Pruning::superseded); })))
+    report(std::string("cannot free unused images: ") + error->what());
+}
+
+Task<> receive_into(const Imager& imager, std::string name, std::string_view what, vm::AsyncSource source) {
+  const Fd file = co_await offload([&] { return create_tool_file(imager.folder() / name); });
+  std::string gathered;
+  uint64_t total = 0;
+  for (bool more = true; more;) {
+    const std::string_view piece = co_await source();
+    more = !piece.empty();
+    gathered += piece;
+    total += piece.size();
+    if (total > imager.max_bytes()) {
+      fail(Code::too_large, "{} is larger than {}, the limit that airlock serve --max-image-size sets", what,
+           format_mib(imager.max_bytes() / kMiB));
+    }
+    if (more && gathered.size() < 4 * kMiB) continue;
+    co_await offload([&] { write_all(file.get(), gathered); });
+    gathered.clear();
+  }
+}
+
+Task<Hold> draft_with_image(sandbox::Templates& templates, store::TemplateRecord record, Path image) {
+  record.image = co_await offload([&] { return sha256_of_file(image); });
+  co_return co_await templates.draft(std::move(record), std::move(image));
+}
+
+}  // namespace airlock::image

@@ -1,0 +1,104 @@
+// Makes templates, from container images and from Dockerfiles. A call that fails or is cancelled moves no
+// name, and leaves nothing but the finished steps of a build, in its cache.
+#pragma once
+
+#include "image/dockerfile.h"
+#include "image/skopeo.h"
+#include "sandbox/service.h"
+
+namespace airlock::image {
+
+using Hold = sandbox::Templates::Hold;
+
+struct Progress {
+  enum Kind : uint8_t { status, step, output };
+  Kind kind = status;
+  std::string text;  // A step's is its instruction. Output is a guest's own bytes.
+  size_t line = 0;
+  bool cached = false;
+};
+using ProgressSink = std::function<Task<>(Progress)>;
+
+// With no `argv`, it is the image's ENTRYPOINT and CMD.
+struct StartSpec {
+  std::vector<std::string> argv;
+  std::vector<std::string> ready_argv;
+  std::optional<uint16_t> ready_port;
+  std::optional<int64_t> timeout_ms;
+};
+BOOST_DESCRIBE_STRUCT(StartSpec, (), (argv, ready_argv, ready_port, timeout_ms))
+
+struct TemplateSpec {
+  std::optional<std::string> name;
+  std::optional<StartSpec> start;
+  std::optional<uint32_t> cpus;
+  std::optional<uint64_t> memory_mib;
+  std::optional<uint64_t> disk_mib;
+};
+
+// `missing` is content with what was imported earlier under the same name.
+BOOST_DEFINE_FIXED_ENUM_CLASS(Pull, uint8_t, missing, always)
+
+struct ImportSpec {
+  std::string source;
+  Pull pull = Pull::always;
+  std::optional<Login> login;
+  TemplateSpec result;
+};
+
+struct BuildSpec {
+  Dockerfile dockerfile;
+  StringMap args;
+  std::optional<std::string> target;
+  bool no_cache = false;
+  Pull pull = Pull::missing;
+  std::map<std::string, Login> logins;  // By registry.
+  sandbox::Traits network;              // Only its policy counts.
+  TemplateSpec result;
+};
+
+class Images {
+ public:
+  // A build's files, as a tar stream.
+  using Context = vm::AsyncSource;
+
+  Images(sandbox::Host& host, sandbox::Service& service, ImageOptions options)
+      : host_(host), service_(service), options_(std::move(options)) {}
+
+  Task<Hold> import_image(sandbox::Actor actor, ImportSpec spec, ProgressSink progress);
+  // `supervise` is given the build to await, once the whole context has come.
+  Task<Hold> build(sandbox::Actor actor, BuildSpec spec, Context context, ProgressSink progress,
+                   std::function<Task<>(Task<>)> supervise);
+  Task<> remove(sandbox::Actor actor, std::string name);
+  // Frees the images and boot snapshots that no template needs any more. A failure is only logged.
+  Task<> sweep();
+
+ private:
+  friend class Build;
+  using Work = std::function<Task<>(const Imager&)>;
+
+  Task<> with_imager(Work work);
+  Task<> run_import(const sandbox::Actor& actor, const ImportSpec& spec, const ProgressSink& progress,
+                    Hold& result);
+  Task<> fetch(const Imager& imager, const sandbox::Actor& actor, const ImportSpec& spec,
+               const ProgressSink& progress, Hold& result);
+  Task<> run_build(const Imager& imager, const sandbox::Actor& actor, const BuildSpec& spec,
+                   const Context& context, const ProgressSink& progress,
+                   const std::function<Task<>(Task<>)>& supervise, Hold& result);
+  Task<> check(const sandbox::Actor& actor, const std::string& name, const TemplateSpec& spec);
+  Task<Hold> publish(const sandbox::Actor& actor, store::TemplateRecord record, const TemplateSpec& spec,
+                     const ProgressSink& progress);
+
+  sandbox::Host& host_;
+  sandbox::Service& service_;
+  ImageOptions options_;
+  std::set<std::pair<std::string, std::string>> importing_;  // By project and name.
+  Condition import_ended_;
+};
+
+// Writes a stream to a new file that a tool can read. Throws too_large past the imager's limit.
+Task<> receive_into(const Imager& imager, std::string name, std::string_view what, vm::AsyncSource source);
+// Holds a template whose image is this new file of the imager's.
+Task<Hold> draft_with_image(sandbox::Templates& templates, store::TemplateRecord record, Path image);
+
+}  // namespace airlock::image

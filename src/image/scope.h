@@ -1,0 +1,56 @@
+// What the instructions of a stage have set so far, and what each further one means under that. There is no
+// I/O here, and mistakes are thrown as invalid_request.
+#pragma once
+
+#include "image/dockerfile.h"
+#include "store/records.h"
+#include "wire/agent.h"
+#include "wire/imager.h"
+
+namespace airlock::image {
+
+struct RunStep {
+  std::vector<std::string> argv;
+  StringMap env;
+  std::string cwd;
+  std::string user;
+  std::string script;  // If there is one, argv names the place to put it.
+  std::vector<wire::ScratchFolder> scratch_folders;
+};
+BOOST_DESCRIBE_STRUCT(RunStep, (), (argv, env, cwd, user, script, scratch_folders))
+
+class Scope {
+ public:
+  // The one before the first FROM. `given` are the values that the build was asked for.
+  Scope(const Dockerfile& file, StringMap given);
+  // That of a stage which starts from an image, or from a stage with this scope.
+  Scope starting_from(const store::TemplateRecord& base) const;
+  Scope continued() const;
+
+  std::string expand(std::string_view word) const { return lexicon_.expand(word, variables()); }
+  // For ENV, ARG, WORKDIR, USER, SHELL, CMD and ENTRYPOINT. It passes over all others.
+  void apply(const Instruction& instruction);
+  RunStep run_step(const Instruction& instruction) const;
+  // For COPY and ADD, and for WORKDIR once that has been applied. The stacks are left to the caller.
+  wire::CopyFiles copy_step(const Instruction& instruction) const;
+
+  const store::Defaults& defaults() const { return defaults_; }
+  const std::vector<std::string>& shell() const { return shell_; }
+
+ private:
+  StringMap variables() const;
+  std::string absolute(const std::string& path) const;
+  std::vector<std::string> in_shell(std::string command) const;
+  void set_env(const std::string& arguments);
+  void declare_args(const std::string& arguments);
+
+  Lexicon lexicon_;
+  StringMap given_;
+  StringMap global_args_;
+  StringMap args_;
+  store::Defaults defaults_;
+  std::vector<std::string> shell_;
+  bool has_own_cmd_ = false;
+};
+
+}  // namespace airlock::image

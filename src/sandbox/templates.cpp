@@ -1,0 +1,107 @@
+#include "sandbox/templates.h"
+
+#include "base/files.h"
+#include "sandbox/validation.h"
+
+namespace airlock::sandbox {
+namespace {
+
+void refuse_base(const std::string& name) {
+  if (name == store::kBaseTemplate)
+    fail(Code::forbidden, "the template 'base' is made by airlock setup, and cannot be replaced or removed");
+}
+
+}  // namespace
+
+vm::Size size_of(const store::TemplateRecord& record) {
+  return {record.cpus.value_or(kDefaultSize.cpus), record.memory_mib.value_or(kDefaultSize.memory_mib),
+          record.disk_mib.value_or(kDefaultSize.disk_mib)};
+}
+
+Templates::Hold Templates::hold(store::TemplateRecord record) {
+  std::erase_if(holds_, [](const auto& held) { return held.expired(); });
+  Hold held = std::make_shared<const store::TemplateRecord>(std::move(record));
+  holds_.push_back(held);
+  return held;
+}
+
+Task<Templates::Hold> Templates::get(std::string project, std::string name) {
+  co_return co_await offload([&] {
+    const std::scoped_lock lock(mutex_);
+    return hold(find_template(host_, project, template_name(name)));
+  });
+}
+
+Task<Templates::Hold> Templates::find(std::string project, std::string name) {
+  co_return co_await offload([&] {
+    const std::scoped_lock lock(mutex_);
+    const auto record = host_.catalog.find_template(project, template_name(name));
+    return record ? hold(*record) : nullptr;
+  });
+}
+
+Task<Templates::Hold> Templates::find_if(std::string project, Predicate matches) {
+  co_return co_await offload([&]() -> Hold {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& record : host_.catalog.all_templates()) {
+      if (record.project == project && matches(record) && fs::exists(host_.layout.image(record.image)))
+        return hold(record);
+    }
+    return nullptr;
+  });
+}
+
+Task<store::Page<store::TemplateRecord>> Templates::list(std::string project, store::PageRequest page) {
+  co_return co_await offload([&] { return host_.catalog.list_templates(project, page); });
+}
+
+Task<Templates::Hold> Templates::draft(store::TemplateRecord record, std::optional<Path> new_image) {
+  co_return co_await offload([&] {
+    record.image_bytes = fs::file_size(new_image.value_or(host_.layout.image(record.image)));
+    std::unique_lock lock(mutex_);
+    Hold held = hold(std::move(record));
+    lock.unlock();
+    if (new_image) store::publish_image(host_.layout, *new_image, held->image);
+    return held;
+  });
+}
+
+Task<> Templates::check_name(std::string project, std::string name) {
+  validate_template_name(name);
+  refuse_base(name);
+  if (co_await offload([&] { return host_.catalog.find_snapshot(project, name).has_value(); }))
+    fail(Code::name_taken, "there is already a snapshot named {}", quote(name));
+}
+
+Task<> Templates::publish(Actor actor, Hold draft) {
+  if (draft->start)
+    co_await boot_snapshots_.get(co_await boot_of(host_, draft->image, size_of(*draft)), *draft);
+  co_await check_name(draft->project, draft->name);
+  co_await offload([&] { host_.catalog.save(*draft); });
+  const json::object detail{
+      {"name", draft->name}, {"digest", draft->digest}, {"source", to_json(draft->source)}};
+  co_await host_.audit.append(actor.project, {""}, actor.did(AuditKind::template_, "save", detail));
+}
+
+Task<> Templates::remove(Actor actor, std::string name) {
+  name = template_name(name);
+  refuse_base(name);
+  if (!co_await offload([&] { return host_.catalog.remove_template(actor.project, name); }))
+    fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
+         quote(name));
+  co_await host_.audit.append(actor.project, {""},
+                              actor.did(AuditKind::template_, "remove", json::object{{"name", name}}));
+}
+
+void Templates::with_all_in_use(const std::function<void(const InUse&)>& work) {
+  const std::scoped_lock lock(mutex_);
+  // First, since a draft is saved without the lock, and may be let go right after.
+  InUse in_use;
+  for (const auto& held : holds_) {
+    if (const Hold record = held.lock()) in_use.held.push_back(*record);
+  }
+  in_use.named = host_.catalog.all_templates();
+  work(in_use);
+}
+
+}  // namespace airlock::sandbox

@@ -1,0 +1,15 @@
+// What a template has a guest do between its boot and its first user.
+#pragma once
+
+#include "store/records.h"
+#include "vm/agent.h"
+
+namespace airlock::sandbox {
+
+// Runs the command whose only use is that its files are then in the memory that all sandboxes share.
+Task<> fill_caches(vm::Agent& agent, const store::TemplateRecord& source);
+// Runs its start command, if it has one, and returns once that is ready. Throws build_failed, with its
+// output.
+Task<> start_and_await(vm::Agent& agent, const store::TemplateRecord& source);
+
+}  // namespace airlock::sandbox

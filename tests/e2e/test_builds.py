@@ -1,0 +1,282 @@
+"""Templates from Dockerfiles, warm templates, and the room that they take."""
+
+import io
+import json
+import re
+import shutil
+import signal
+import tarfile
+import textwrap
+
+import pytest
+
+from lab import registries
+from lab.airlock import PROGRAM
+from lab.images import Image, busybox_layer, entry, layer
+from support import Sandbox, belongings, eventually
+
+pytestmark = pytest.mark.host_only
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
+
+
+def build(airlock, folder, name, *options):
+    """Returns the log."""
+    result = airlock.attempt("template", "build", "-t", name, folder, *options)
+    assert (result.returncode, result.stdout) == (0, name + "\n"), result.stderr
+    return result.stderr
+
+
+def steps_run(log):
+    return re.findall(r"^==> ((?:RUN|COPY|ADD) .*)", log, re.MULTILINE | re.IGNORECASE)
+
+
+def described(airlock, name):
+    return json.loads(airlock("template", "inspect", name))
+
+
+@pytest.fixture(scope="module")
+def busybox(airlock, tmp_path_factory):
+    image = Image(tmp_path_factory.mktemp("images") / "busybox", busybox_layer(), Cmd=["sh"])
+    return airlock("template", "import", image.folder, "-t", "busybox").strip()
+
+
+def test_packages_from_a_mirror_and_the_cache(airlock, web_server, world, token, create, tmp_path):
+    registries.publish(web_server.folder)
+    dockerfile = f"""
+        FROM base
+        RUN echo '{registries.APT_SOURCE.strip()}' > /etc/apt/sources.list \\
+            && apt-get update && apt-get install -y greeter
+        RUN curl -fsS -H "Authorization: Bearer $TOKEN" https://api.example.com/ > /hello; env > /environment
+        WORKDIR /app
+        COPY . .
+        RUN cat /usr/share/greeter note > result; curl -s https://evil.example.net/ >> result
+    """
+    write(tmp_path, {"Dockerfile": dockerfile, "note": ", noted\n", ".dockerignore": "Dockerfile\n*.log\n"})
+    network = ["--allow", "apt.example.com", "--secret", "TOKEN"]
+    first = build(airlock, tmp_path, "app", *network)
+    assert len(steps_run(first)) == 4
+    assert "Setting up greeter" in first
+    assert world.shared.requests[0].headers["Authorization"] == f"Bearer {token}"
+    assert world.forbidden.connections == 0
+    made = described(airlock, "app")
+
+    (tmp_path / "note").touch()
+    write(tmp_path, {"ignored.log": "new"})
+    second = build(airlock, tmp_path, "app")
+    assert (steps_run(second), "5 of 5 layers came from the cache" in second) == ([], True)
+    assert described(airlock, "app")["digest"] == made["digest"]
+
+    write(tmp_path, {"Dockerfile": dockerfile.replace(">> result", ">> result; echo again >> result")})
+    (step,) = steps_run(build(airlock, tmp_path, "app"))
+    assert step.endswith("echo again >> result")
+    assert len(world.shared.requests) == 1
+    now = described(airlock, "app")
+    images = {path.stem for path in (airlock.data / "images").iterdir()}
+    assert (now["image"][7:] in images, made["image"][7:] in images) == (True, False)
+
+    sandbox = create("--template", "app", "--allow", "api.example.com", "--cold")
+    assert re.fullmatch(r"from apt, noted\n.*evil.example.net denied.*\nagain\n", sandbox.sh("cat result"))
+    assert sandbox.sh("ls -A; cat /hello") == ".dockerignore\nnote\nresult\nhello from api.example.com\n"
+    assert sandbox.curl("https://api.example.com/")[0] == 200
+    assert sandbox.inspect()["template_digest"] == now["digest"] != made["digest"]
+    assert "TOKEN=ghp_" in sandbox.sh("cat /environment")
+    stored = [airlock.data / "images" / f"{now['image'][7:]}.erofs", *(airlock.data / "steps").glob("*/*")]
+    assert not any(token.encode() in file.read_bytes() for file in stored)
+
+
+def test_instructions_mean_what_they_do_in_docker(airlock, busybox, create, tmp_path):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as packed:
+        packed.addfile(entry("unpacked/inside", owner=(7, 8))[0])
+    dockerfile = r"""
+        # syntax=docker/dockerfile:1
+        ARG BASE=nothing
+        ARG LATE=global
+        from ${BASE} as Tools
+        run mkdir -p /made/sub /doomed/sub && \
+          # a comment in the middle
+
+          echo one > /made/sub/file && ln /made/sub/file /made/twin && \
+          chown 5:6 /made/twin && chmod 4750 /made/twin
+        RUN <<EOF
+        rm -r /doomed /bin/vi; mkdir /doomed; touch /doomed/new
+        mkdir /run/sshd
+        sleep 1000 &
+        EOF
+        COPY --chown=app --chmod=700 src/*.sh /scripts/
+        RUN --mount=type=cache,target=/cache set -e; touch /cache/x; [ -z "$(pidof sleep)" ]; \
+          stat -c '%u:%g %a' /scripts/a.sh > /made/seen
+
+        FROM busybox AS never
+        RUN false
+
+        FROM tools
+        ARG LATE
+        ARG MISSING=default
+        ENV A="x y" B=${LATE:-none}
+        ENV C $A and ${UNSET:+more}\$5
+        LABEL purpose="a test"
+        EXPOSE 80
+        VOLUME /data
+        HEALTHCHECK --interval=5s CMD true
+        USER app
+        WORKDIR /work
+        WORKDIR deep
+        COPY --from=tools /made /copied
+        COPY --from=0 /made/twin alone
+        COPY src ./tree
+        ADD files.tgz /added/
+        COPY <<-expanded <<"literal" /docs/
+        <TAB>"$B" \$B
+        <TAB>expanded
+        $B
+        literal
+        SHELL ["/bin/sh", "-ec"]
+        RUN echo "$(id -u) $PWD $MISSING" > who; cat <<EOF >> who
+        $A
+        EOF
+        RUN <<EOF
+        #!/bin/awk -f
+        BEGIN { print "awk" >> "who" }
+        EOF
+        ENTRYPOINT ["cat"]
+        CMD ["who"]
+    """
+    text = "\ufeff" + textwrap.dedent(dockerfile).lstrip("\n").replace("<TAB>", "\t").replace("\n", "\r\n")
+    ignored = b"\xef\xbb\xbf# notes\r\n**/*.tmp\r\nsrc/skipped\r\n!src/skipped/but/this\r\n"
+    sources = ("a.sh", "b.tmp", "skipped/no", "skipped/other/no", "skipped/but/this")
+    write(tmp_path, {"Dockerfile": text.encode(), ".dockerignore": ignored, "files.tgz": archive.getvalue()})
+    write(tmp_path, {f"src/{name}": "" for name in sources})
+    log = build(airlock, tmp_path, "all:1", "--build-arg", "BASE=busybox")
+    assert "RUN false" not in log
+
+    made = described(airlock, "all:1")
+    assert made["env"].keys() == {"PATH", "A", "B", "C"}
+    assert (made["env"]["C"], made["command"], made["user"]) == ("x y and $5", ["cat", "who"], "app")
+    sandbox = create("--template", "all:1", "--cold")
+    script = """cat who /docs/expanded /docs/literal /made/seen
+        find tree /doomed /cache /run/sshd | sort; ls /bin/vi 2>&1
+        stat -c '%n %u:%g %a %h' /copied/twin alone tree/a.sh /added/unpacked/inside; stat -c %u:%g /work"""
+    assert airlock("exec", sandbox.id, "--", "sh", "-c", script).splitlines() == [
+        *("1234 /work/deep default", "x y", "awk", '"global" $B', "$B", "1234:4321 700"),
+        *("/cache", "/doomed", "/doomed/new", "/run/sshd"),
+        *("tree", "tree/a.sh", "tree/skipped", "tree/skipped/but", "tree/skipped/but/this"),
+        "ls: /bin/vi: No such file or directory",
+        *("/copied/twin 5:6 4750 2", "alone 5:6 4750 1", "tree/a.sh 0:0 644 1", "/added/unpacked/inside 7:8 644 1"),
+        "1234:4321",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("\n\nONBUILD RUN true", "line 4 of the Dockerfile: the instruction 'ONBUILD' is not supported"),
+        ("COPY missing /", "line 2 of the Dockerfile: 'missing' is not in the build's folder"),
+        ("COPY ../../../../../../etc/passwd /", "is not in the build's folder"),
+        ("COPY out /", "is not in the build's folder"),
+        ("COPY --from=oci:/etc / /", "line 2 of the Dockerfile: 'oci:/etc' is not an image's name"),
+        ("COPY --chown=ghost Dockerfile /", "no user 'ghost'"),
+        ("ADD https://api.example.com/x /", "ADD of a URL"),
+        ("RUN echo said; exit 3", "said\nairlock: line 2 of the Dockerfile: RUN exited with status 3"),
+    ],
+)
+def test_a_build_that_fails_names_the_line_and_leaves_nothing(airlock, busybox, tmp_path, rest, cause):
+    write(tmp_path, {"Dockerfile": "FROM busybox\n" + rest})
+    (tmp_path / "out").symlink_to("/etc/passwd")
+    before = belongings(airlock)
+    result = airlock.attempt("template", "build", "-t", "failed", tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert cause in result.stderr
+    assert belongings(airlock) == before
+
+
+@pytest.mark.parametrize("victim", ["client", "daemon"])
+def test_a_build_streams_its_log_and_leaves_nothing_when_cut_short(airlock, lab, busybox, tmp_path, victim):
+    write(tmp_path, {"Dockerfile": "FROM busybox\nRUN echo begun; sleep 1000"})
+    before = belongings(airlock), list((airlock.data / "steps").iterdir())
+    with airlock.popen("template", "build", "-t", "cut", tmp_path, text=True) as process:
+        assert "begun\n" in iter(process.stderr.readline, "")
+        assert airlock("ls", "-q", "--label", "airlock.build=cut")
+        if victim == "client":
+            process.send_signal(signal.SIGINT)
+        else:
+            airlock.crash()
+            airlock.serve(*lab.serve_flags())
+    eventually(lambda: (belongings(airlock), list((airlock.data / "steps").iterdir())) == before)
+
+
+def test_a_build_over_rest_and_copies_with_no_guest(airlock, busybox):
+    marked = layer(entry("f", b"x", xattrs={"user.mark": b"kept"}))
+    settings = {"name": "rest", "dockerfile": "FROM scratch\nCOPY f /g\n"}
+    status, made = airlock.request("POST", "/v1/templates/build", json.dumps(settings).encode() + b"\n" + marked)
+    assert (status, made["name"], made["source"]) == (201, "rest", None)
+    status, error = airlock.request("POST", "/v1/templates/build", {**settings, "target": "none"})
+    assert (status, error["message"]) == (400, "the Dockerfile has no stage named 'none'")
+    failing = {"name": "rest", "dockerfile": "FROM busybox\nRUN echo why; false"}
+    status, error = airlock.request("POST", "/v1/templates/build", failing)
+    assert (status, error["code"], error["message"].endswith("why\n")) == (422, "build_failed", True)
+    assert described(airlock, "rest") == made
+
+
+SERVER = """
+    FROM busybox
+    COPY <<"EOF" /serve
+    mkdir /www; cat /proc/sys/kernel/random/uuid >> /www/index.html
+    exec httpd -f -p 8000 -h /www
+    EOF
+    CMD ["sh", "/serve"]
+"""
+
+
+def first_answer(sandbox):
+    return sandbox.airlock("exec", sandbox.id, "--", "wget", "-qO-", "127.0.0.1:8000")
+
+
+def test_a_warm_template_answers_without_starting_again(airlock, busybox, create, tmp_path):
+    write(tmp_path, {"Dockerfile": SERVER})
+    build(airlock, tmp_path, "warm", "--ready-port", "8000", "--ready", "test -s /www/index.html", "--memory", "256M")
+    one, two = create("--template", "warm"), create("--template", "warm", "--idle-timeout", "1s")
+    assert re.fullmatch(r"[0-9a-f-]{36}\n", first_answer(one))
+    assert first_answer(one) == first_answer(two)
+    server = json.loads(airlock("ps", one.id, "--json"))[0]
+    assert (server["argv"], server["state"]) == (["sh", "/serve"], "running")
+    assert server["started_at"] < one.inspect()["created_at"]
+    assert one.inspect()["memory_mib"] == 256
+    # Its server alone does not keep a sandbox awake.
+    eventually(lambda: two.state == "suspended")
+
+    failed = airlock.attempt("template", "build", "-t", "warm", tmp_path, "--start", "echo broken; exit 4")
+    assert re.search(r"start command .* exited with status 4. Its last output:\s+broken", failed.stderr)
+    assert first_answer(create("--template", "warm")) == first_answer(one)
+
+
+def test_a_new_agent_makes_boot_snapshots_again_and_a_prune_frees_the_unused(fresh, tmp_path, monkeypatch):
+    fresh("template", "import", Image(tmp_path / "busybox", busybox_layer()).folder, "-t", "busybox")
+    write(tmp_path / "old", {"Dockerfile": "FROM busybox\nCOPY big /\n", "big": b"x" * (3 << 20)})
+    write(tmp_path / "new", {"Dockerfile": SERVER})
+    build(fresh, tmp_path / "old", "warm")
+    build(fresh, tmp_path / "new", "warm", "--ready-port", "8000", "--memory", "256M")
+    old = Sandbox(fresh, "--template", "warm")
+
+    totals = {total["kind"]: total for total in json.loads(fresh("df", "--json"))}
+    assert totals.keys() >= {"template", "kernel", "boot_snapshot", "sandbox", "build_cache"}
+    unused = sum(total["unused_bytes"] for total in totals.values())
+    assert 3 << 20 < unused == totals["build_cache"]["unused_bytes"] < 4 << 20
+    assert fresh("prune") == "Freed 3M\n"
+    assert fresh("prune") == "Freed 0K\n"
+    assert steps_run(build(fresh, tmp_path / "new", "again")) == []
+
+    fresh.stop()
+    shutil.copytree(PROGRAM.parent, tmp_path / "bin", ignore=shutil.ignore_patterns("unit-tests"))
+    with open(tmp_path / "bin/airlock-guest", "ab") as agent:
+        agent.write(b"another build")
+    monkeypatch.setattr("lab.airlock.PROGRAM", tmp_path / "bin/airlock")
+    new = Sandbox(fresh, "--template", "warm")
+    assert new.inspect()["started_by"] == "restore"
+    assert len(first_answer(new)) == len(first_answer(old))
+    assert first_answer(new) != first_answer(old)

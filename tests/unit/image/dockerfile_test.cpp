@@ -1,0 +1,104 @@
+#include "image/scope.h"
+#include "support.h"
+
+namespace airlock::test {
+namespace {
+
+struct Staged {
+  explicit Staged(const std::string& text, const StringMap& given = {},
+                  const store::TemplateRecord& base = {})
+      : file(image::Dockerfile::parse(text)), scope(image::Scope(file, given).starting_from(base)) {
+    for (const auto& step : file.stages.back().steps) scope.apply(step);
+  }
+  const image::Instruction& last() const { return file.stages.back().steps.back(); }
+
+  image::Dockerfile file;
+  image::Scope scope;
+};
+
+std::string command_of(const std::string& text) {
+  const Staged staged(text);
+  return join(staged.scope.run_step(staged.last()).argv, "|");
+}
+
+TEST(Dockerfile, JoinsContinuedLines) {
+  EXPECT_EQ(command_of("FROM x\nRUN a \\  \n  # gone \\\n\n  b # kept\\\nc"), "/bin/sh|-c|a   b # keptc");
+  EXPECT_EQ(command_of("FROM x\nRUN a \\\\\nRUN b \\"), "/bin/sh|-c|b");
+  EXPECT_EQ(command_of("#syntax=a\n # Escape = `\nFROM x\nRUN c:\\ `\nd"), "/bin/sh|-c|c:\\ d");
+  EXPECT_EQ(command_of("# note\n# escape=`\nFROM x\nRUN a `"), "/bin/sh|-c|a `");
+}
+
+TEST(Dockerfile, ReadsTheSameHoweverItWasSaved) {
+  const std::string clean = "FROM x\nRUN cat <<A \\\n  > f\none\n\nA\n";
+  std::string windows = "\xef\xbb\xbf" + clean;
+  replace_all(windows, "\n", "\r\n");
+  for (const std::string& text : {clean, windows, std::string("from\tx\n  Run  cat <<A \\\n  > f\none\n\nA")})
+    EXPECT_EQ(command_of(text), "/bin/sh|-c|cat <<A   > f\none\n\nA");
+}
+
+TEST(Dockerfile, TellsListsAndDocumentsFromShellText) {
+  EXPECT_EQ(command_of("FROM x\nRUN [\"a\", \"<<b\"]"), "a|<<b");
+  EXPECT_EQ(command_of("FROM x\nRUN [ -f 'a' ] && cat <<<b \"<<c\""),
+            "/bin/sh|-c|[ -f 'a' ] && cat <<<b \"<<c\"");
+  EXPECT_EQ(command_of("FROM x\nSHELL [\"b\", \"-c\"]\nRUN <<-'E'\n\t# $a \\\n\tE"), "b|-c|# $a \\\n");
+}
+
+TEST(Dockerfile, RefusesByNameAndLine) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"FROM x\n\n# c\nRUN a \\\n b\nfrob x", "line 6 of the Dockerfile: the instruction 'FROB' is unknown"},
+      {"FROM x\nCOPY --parents a b", "line 2 of the Dockerfile: COPY --parents is not supported"},
+      {"FROM x\nRUN --mount=type=ssh a", "--mount=type=ssh is not supported"},
+      {"FROM x\nRUN --network=none a", "--network=none is not supported"},
+      {"FROM x\nRUN <<E\na", "line 2 of the Dockerfile: the here-document 'E' has no end"},
+      {"RUN a", "line 1 of the Dockerfile: only ARG"},
+      {"FROM x AS a\nFROM y AS A", "names an earlier one"},
+      {"FROM x\nSHELL bash", "JSON array"},
+      {"FROM x\nENV A", "has no '='"},
+      {"FROM x\nENV A=\"b", "closing \""},
+      {"FROM x\nENV A=\"${B:?give B}\"", "B give B"},
+      {std::string("F\0R\0", 4), "UTF-16"},
+      {"# nothing", "has no FROM"}};
+  for (const auto& each : cases)
+    EXPECT_THAT(error_of([&] { Staged staged(each.first); }), HasSubstr(each.second));
+}
+
+TEST(Words, ExpandAsInDocker) {
+  const StringMap variables{{"A", "foobarbaz"}, {"EMPTY", ""}};
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {R"($A-${A}x$NONE)", "foobarbaz-foobarbazx"},
+      {R"('$A'"\$A\n"\$A\ $)", R"($A$A\n$A $)"},
+      {"${EMPTY:-a}${EMPTY-b}${NONE-${A:+c}}", "ac"},
+      {"${EMPTY:+a}${EMPTY+b}", "b"},
+      {"${A#f*b} ${A##f*b} ${A%b*} ${A%%b*}", "arbaz az foobar foo"},
+      {"${A/ba/fo} ${A//ba/fo}", "fooforbaz fooforfoz"}};
+  for (const auto& [word, meaning] : cases) EXPECT_EQ(image::Lexicon().expand(word, variables), meaning);
+}
+
+TEST(Scope, ArgumentsReachStepsButNotTheTemplate) {
+  const Staged staged("ARG G=1\nARG H=2\nFROM x\nARG G A=3 B=4 TARGETARCH\nENV B=5 C=$B$H\nRUN x",
+                      {{"A", "given"}, {"Z", "z"}});
+  StringMap env = staged.scope.run_step(staged.last()).env;
+  env.erase("PATH");
+  EXPECT_EQ(env, (StringMap{{"A", "given"}, {"B", "5"}, {"C", "4"}, {"G", "1"}, {"TARGETARCH", "amd64"}}));
+  EXPECT_FALSE(staged.scope.defaults().env.contains("A"));
+}
+
+TEST(Scope, AnEntrypointDropsOnlyAnInheritedCmd) {
+  const store::TemplateRecord base{.defaults = {.cmd = {"old"}}};
+  EXPECT_THAT(Staged("FROM x\nENTRYPOINT [\"e\"]", {}, base).scope.defaults().command(), ElementsAre("e"));
+  EXPECT_THAT(Staged("FROM x\nCMD c\nENTRYPOINT [\"e\"]", {}, base).scope.defaults().command(),
+              ElementsAre("e", "/bin/sh", "-c", "c"));
+}
+
+TEST(Scope, ADestinationKeepsItsSlash) {
+  const auto destination = [](const std::string& word) {
+    const Staged staged("FROM x\nWORKDIR /a/\nWORKDIR b\nCOPY f " + word);
+    return staged.scope.copy_step(staged.last()).destination;
+  };
+  EXPECT_EQ(destination("."), "/a/b/");
+  EXPECT_EQ(destination("c"), "/a/b/c");
+  EXPECT_EQ(destination("../../../c/"), "/c/");
+}
+
+}  // namespace
+}  // namespace airlock::test
