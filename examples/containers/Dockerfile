@@ -5,3 +5,8 @@ COPY <<EOF /etc/containers/containers.conf
 [engine]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
+EOF
+
+FROM base AS docker
+RUN apt-get update && apt-get install --yes --no-install-recommends docker.io iptables
+CMD ["dockerd"]

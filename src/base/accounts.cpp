@@ -23,6 +23,8 @@ const AccountTable::Row* AccountTable::find(std::string_view key) const {
 
 id_t AccountTable::id_of(std::string_view key) const {
   const Row* row = find(key);
+  // An image need not have these files at all.
+  if (row == nullptr && key == "root") return 0;
   const auto id = parse_integer<id_t>(row != nullptr ? (*row)[2] : key);
   // To setresuid(), -1 means "stay root".
   if (!id || *id == static_cast<id_t>(-1))

@@ -13,11 +13,28 @@
 namespace airlock::cli {
 namespace {
 
-// Beside our own, the settings of a proxy and of the package managers, which the presets follow.
-constexpr auto kPassedVariables = std::to_array<const char*>(
-    {"PATH", "HOME", "AIRLOCK_ENGINE", "AIRLOCK_TRIAL_TIMEOUT", "HTTPS_PROXY", "https_proxy", "NO_PROXY",
-     "no_proxy", "XDG_CONFIG_HOME", "APT_CONFIG", "PIP_CONFIG_FILE", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL",
-     "PIP_FIND_LINKS", "NPM_CONFIG_REGISTRY", "npm_config_registry", "NPM_CONFIG_USERCONFIG"});
+// Beside our own: the settings of a proxy, those of the package managers, which the presets follow, and where
+// skopeo finds logins.
+constexpr auto kPassedVariables = std::to_array<const char*>({"PATH",
+                                                              "HOME",
+                                                              "AIRLOCK_ENGINE",
+                                                              "AIRLOCK_TRIAL_TIMEOUT",
+                                                              "HTTPS_PROXY",
+                                                              "https_proxy",
+                                                              "NO_PROXY",
+                                                              "no_proxy",
+                                                              "XDG_CONFIG_HOME",
+                                                              "APT_CONFIG",
+                                                              "PIP_CONFIG_FILE",
+                                                              "PIP_INDEX_URL",
+                                                              "PIP_EXTRA_INDEX_URL",
+                                                              "PIP_FIND_LINKS",
+                                                              "NPM_CONFIG_REGISTRY",
+                                                              "npm_config_registry",
+                                                              "NPM_CONFIG_USERCONFIG",
+                                                              "XDG_RUNTIME_DIR",
+                                                              "DOCKER_CONFIG",
+                                                              "REGISTRY_AUTH_FILE"});
 
 void start_daemon(const Path& home) {
   create_home(home);

@@ -60,6 +60,7 @@ class Agent {
     } else if (call.is<wire::ConnectPort>()) {
       co_await forward_port(channel, call.as<wire::ConnectPort>().port);
     } else if (is_file_call(call)) {
+      if (call.is<wire::ReadLayer>()) build_layers_.end();
       start_file_worker(call, channel.io().fd(), layers_);
     } else {
       perform(call, channel.io().fd());

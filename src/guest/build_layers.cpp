@@ -94,12 +94,31 @@ void BuildLayers::begin(const wire::BeginLayer& request) {
   beneath_ = upper + ":" + beneath_;
   switch_root(root);
 
-  for (const auto& folder : request.scratch_folders) {
-    const Path source = disk / "scratch" / (folder.kept ? "kept" : upper) / percent_encode(folder.path);
-    fs::create_directories(source);
-    fs::permissions(source, fs::perms::all);
-    mount_at(folder.path, nullptr, source, MS_BIND);
+  if (count_ == 1) {
+    fs::create_directory(disk / "mounts");
+    mount_at(wire::kMountStore, nullptr, disk / "mounts", MS_BIND);
   }
+  for (const auto& mount : request.mounts) add_mount(mount);
+}
+
+void BuildLayers::add_mount(const wire::StepMount& mount) {
+  const Path source = Path(wire::kMountStore) / mount.source;
+  if (!fs::exists(source) && fs::create_directory(source)) fs::permissions(source, fs::perms::all);
+  const Path target = fs::weakly_canonical(mount.target);
+  Path way;
+  for (const Path& name : target) {
+    if (fs::exists(way /= name)) continue;
+    way == target && !fs::is_directory(source) ? write_file(way, "") : void(fs::create_directory(way));
+    stubs_.push_back(way);
+  }
+  check(::mount(source.c_str(), target.c_str(), nullptr, MS_BIND, nullptr), "mount {}", quote(mount.target));
+  mounts_.push_back(target);
+}
+
+void BuildLayers::end() {
+  for (; !mounts_.empty(); mounts_.pop_back()) ::umount2(mounts_.back().c_str(), MNT_DETACH);
+  // One that the step has put something else in stays.
+  for (std::error_code not_empty; !stubs_.empty(); stubs_.pop_back()) fs::remove(stubs_.back(), not_empty);
 }
 
 void pack_layer(const Path& upper, const ByteSink& sink) {

@@ -15,8 +15,14 @@ class BuildLayers {
       : layers_(layers), beneath_("upper:" + path_of(layers.image.get()).native()) {}
   // Changes the calling process's root.
   void begin(const wire::BeginLayer& request);
+  // Takes the step's mounts away, with the places that were made for them.
+  void end();
 
  private:
+  void add_mount(const wire::StepMount& mount);
+
+  std::vector<Path> mounts_;
+  std::vector<Path> stubs_;
   Layers& layers_;
   std::string beneath_;  // From the disk's own top folder.
   int count_ = 0;

@@ -68,8 +68,8 @@ Task<> Build::build_stage(size_t index) {
   const Stage& stage = spec_.dockerfile.stages[index];
   // First, so that one guest runs at a time and each stage's log is in one piece.
   for (const auto& instruction : stage.steps) {
-    StageFiles unused;
-    if (instruction.option("from")) co_await at(instruction, find_source(index, instruction, unused));
+    for (const auto& name : sources_named_by(instruction))
+      co_await at(instruction, discard_result(find_source(index, name)));
   }
   std::optional<State> state;
   co_await at(stage.from, begin_stage(index, state));
@@ -100,34 +100,38 @@ Task<> Build::begin_stage(size_t index, std::optional<State>& state) {
   state = {files, global_scope_.starting_from(files.base ? *files.base : store::TemplateRecord())};
 }
 
-Task<> Build::find_source(size_t index, const Instruction& instruction, StageFiles& files) {
-  const std::string name = global_scope_.expand(instruction.option("from").value());
+Task<wire::Stack> Build::find_source(size_t index, std::optional<std::string> from) {
+  if (!from) co_return wire::Stack{.layers = {kContext}};
+  const std::string name = global_scope_.expand(*from);
   const auto number = parse_integer<size_t>(name);
   const auto stage = number ? number : spec_.dockerfile.find_stage(name);
   if (stage >= index) fail(Code::invalid_request, "the stage {} must come before this one", quote(name));
-  if (stage) co_await build_stage(*stage);
-  files = stage ? built_.at(*stage).files : co_await files_of_image(name);
+  if (!stage) co_return (co_await files_of_image(name)).stack;
+  co_await build_stage(*stage);
+  co_return built_.at(*stage).files.stack;
+}
+
+Task<Hold> Build::find_image(std::string name) {
+  sandbox::Templates& templates = images_.service_.templates();
+  Hold known = co_await templates.find(actor_.project, name);
+  // Never a path: a Dockerfile is a stranger's, even when the operator builds it.
+  if (!known) known = co_await templates.find(actor_.project, Reference::parse(name).familiar());
+  if (known && (spec_.pull == Pull::missing || known->source != known->name)) co_return known;
+
+  const Reference reference = Reference::parse(name);
+  ImportSpec wanted{.source = "docker://" + reference.familiar(), .pull = spec_.pull};
+  if (spec_.logins.contains(reference.registry)) wanted.login = spec_.logins.at(reference.registry);
+  // Its size and start command stay.
+  if (known) wanted.result = {{}, {}, known->cpus, known->memory_mib, known->disk_mib};
+  if (const auto start = known ? known->start : std::nullopt)
+    wanted.result.start = {start->argv, start->ready_argv, start->ready_port, start->timeout_ms};
+  co_return co_await images_.import_image(actor_, wanted, progress_);
 }
 
 Task<StageFiles> Build::files_of_image(std::string name) {
   if (name == "scratch") co_return StageFiles{.recipe = name};
   Hold& base = bases_[name];
-  if (!base) {
-    base = co_await images_.service_.templates().find(actor_.project, name);
-    if (!base || (spec_.pull == Pull::always && base->source == base->name)) {
-      // Never a path: a Dockerfile is a stranger's, even when the operator builds it.
-      const Reference reference = Reference::parse(name);
-      ImportSpec wanted{.source = "docker://" + reference.familiar(), .pull = spec_.pull};
-      if (spec_.logins.contains(reference.registry)) wanted.login = spec_.logins.at(reference.registry);
-      // A warm template of that name stays so.
-      if (base && base->start) {
-        const store::Start& start = *base->start;
-        wanted.result.start = {start.argv, start.ready_argv, start.ready_port, start.timeout_ms};
-      }
-      if (base) wanted.result = {{}, wanted.result.start, base->cpus, base->memory_mib, base->disk_mib};
-      base = co_await images_.import_image(actor_, wanted, progress_);
-    }
-  }
+  if (!base) base = co_await find_image(name);
   co_await offload([&] {
     if (!fs::exists(imager_.folder() / base->image))
       share_file(images_.host_.layout.image(base->image), imager_.folder() / base->image);
@@ -136,33 +140,42 @@ Task<StageFiles> Build::files_of_image(std::string name) {
 }
 
 Task<> Build::take_steps(size_t index, State& state, BuildGuest& guest) {
-  for (const auto& instruction : spec_.dockerfile.stages[index].steps) {
-    StageFiles source{.stack = {.layers = {kContext}}};
-    if (instruction.option("from")) co_await find_source(index, instruction, source);
-    co_await at(instruction, take_step(instruction, source, state, guest));
-  }
+  for (const auto& instruction : spec_.dockerfile.stages[index].steps)
+    co_await at(instruction, take_step(index, instruction, state, guest));
 }
 
-Task<> Build::take_step(const Instruction& instruction, const StageFiles& source, State& state,
-                        BuildGuest& guest) {
+Task<> Build::take_step(size_t index, const Instruction& instruction, State& state, BuildGuest& guest) {
   const std::string& keyword = instruction.keyword;
   state.scope.apply(instruction);
   if (keyword == "RUN") {
-    const RunStep step = state.scope.run_step(instruction);
-    co_await add_layer(instruction, encode(step), state.files,
-                       [&] { return run_for_layer(guest, state.files, step); });
+    co_await run_command(index, instruction, state, guest);
   } else if (keyword == "COPY" || keyword == "ADD" || keyword == "WORKDIR") {
-    co_await copy(instruction, source, state);
+    co_await copy(index, instruction, state);
   } else {
     co_await announce(instruction);
   }
 }
 
+Task<> Build::run_command(size_t index, const Instruction& instruction, State& state, BuildGuest& guest) {
+  RunStep step = state.scope.run_step(instruction);
+  for (Mount& mount : step.mounts) {
+    if (mount.type != "bind") continue;
+    const wire::CopyFiles job{.from = co_await find_source(index, mount.from),
+                              .sources = {mount.source},
+                              .destination = Path("/") / BuildGuest::kBoundName,
+                              .from_context = !mount.from};
+    mount.layer = random_id();
+    mount.fingerprint = (co_await imager_.run(job, mount.layer)).fingerprint;
+  }
+  co_await add_layer(instruction, encode(step), state.files,
+                     [&] { return run_for_layer(guest, state.files, step); });
+}
+
 // Only doing it shows whether its sources have changed. A cached layer is used all the same, since later
 // steps may have noted its files' times.
-Task<> Build::copy(const Instruction& instruction, const StageFiles& source, State& state) {
+Task<> Build::copy(size_t index, const Instruction& instruction, State& state) {
   wire::CopyFiles job = state.scope.copy_step(instruction);
-  if (!job.sources.empty()) job.from = source.stack;
+  if (!job.sources.empty()) job.from = co_await find_source(index, instruction.option("from"));
   job.onto = state.files.stack;
   const std::string layer = random_id();
   const wire::CopiedFiles copied = co_await imager_.run(job, layer);

@@ -24,10 +24,13 @@ class Build {
   Task<> build_stage(size_t index);
   Task<> take_steps(size_t index, State& state, BuildGuest& guest);
   Task<> begin_stage(size_t index, std::optional<State>& state);
-  Task<> find_source(size_t index, const Instruction& instruction, StageFiles& files);
+  // The build's own folder, if none is named.
+  Task<wire::Stack> find_source(size_t index, std::optional<std::string> from);
+  Task<Hold> find_image(std::string name);
   Task<StageFiles> files_of_image(std::string name);
-  Task<> take_step(const Instruction& instruction, const StageFiles& source, State& state, BuildGuest& guest);
-  Task<> copy(const Instruction& instruction, const StageFiles& source, State& state);
+  Task<> take_step(size_t index, const Instruction& instruction, State& state, BuildGuest& guest);
+  Task<> run_command(size_t index, const Instruction& instruction, State& state, BuildGuest& guest);
+  Task<> copy(size_t index, const Instruction& instruction, State& state);
   Task<> add_layer(const Instruction& instruction, std::string work, StageFiles& files,
                    std::function<Task<std::string>()> make);
   Task<> announce(const Instruction& instruction, bool cached = false) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/random.h"
 #include "base/units.h"
@@ -58,13 +59,29 @@ Task<> BuildGuest::upload(const StageFiles& files) {
   if (layers_held_ == files.stack.layers.size()) co_return;
   ++overlays_;
   co_await sandbox_->begin_layer({});
+  for (; layers_held_ < files.stack.layers.size(); ++layers_held_)
+    co_await send_layer(files.stack.layers[layers_held_], "/");
+}
+
+Task<> BuildGuest::send_layer(std::string layer, Path folder) {
   std::string buffer(kMiB, '\0');
-  for (; layers_held_ < files.stack.layers.size(); ++layers_held_) {
-    const Path layer = imager_.folder() / files.stack.layers[layers_held_];
-    const Fd file = co_await offload([&] { return open_file(layer, O_RDONLY); });
-    co_await sandbox_->write({.path = "/", .archive = true, .exact = true},
-                             [&] { return read_piece(file, buffer); });
+  const Fd file = co_await offload([&] { return open_file(imager_.folder() / layer, O_RDONLY); });
+  co_await sandbox_->write({.path = folder, .archive = true, .exact = true},
+                           [&] { return read_piece(file, buffer); });
+}
+
+Task<std::vector<wire::StepMount>> BuildGuest::prepare_mounts(const RunStep& step) {
+  std::vector<wire::StepMount> mounts;
+  for (const Mount& mount : step.mounts) {
+    mounts.push_back({mount.target, mount.type == "cache" ? sha256(mount.target) : random_id()});
+    if (mount.type != "bind") continue;
+    const Path folder = Path(wire::kMountStore) / mounts.back().source;
+    ++overlays_;
+    co_await sandbox_->begin_layer({});
+    co_await send_layer(mount.layer, folder);
+    mounts.back().source = folder.filename() / kBoundName;
   }
+  co_return mounts;
 }
 
 // What COPY has added since is sent in. For all else the guest boots anew, from an image of the files so far.
@@ -90,8 +107,10 @@ Task<> BuildGuest::catch_up(const StageFiles& files) {
 Task<> BuildGuest::execute(const RunStep& step) {
   if (std::string_view script = step.script; !script.empty())
     co_await sandbox_->write({.path = step.argv.at(0), .mode = 0755}, [&] { return take_whole(script); });
+  StringMap env = step.env;
+  for (const auto& binding : sandbox_->record().bindings) env.erase(binding.env);
   const auto attachment = co_await sandbox_->start_command(
-      actor_, {.argv = step.argv, .env = step.env, .cwd = step.cwd, .user = step.user, .follow = true});
+      actor_, {.argv = step.argv, .env = env, .cwd = step.cwd, .user = step.user, .follow = true});
   sandbox::OutputEvent event;
   while ((event = co_await attachment.output->next_output()).kind != sandbox::OutputEvent::exit) {
     if (event.kind == sandbox::OutputEvent::end)
@@ -112,7 +131,7 @@ Task<> BuildGuest::execute(const RunStep& step) {
 Task<> BuildGuest::run(const StageFiles& files, const RunStep& step, std::string layer) {
   co_await catch_up(files);
   ++overlays_;
-  co_await sandbox_->begin_layer({step.scratch_folders});
+  co_await sandbox_->begin_layer({co_await prepare_mounts(step)});
   co_await execute(step);
   const sandbox::Transfer changes = co_await sandbox_->read_layer();
   co_await receive_into(imager_, layer, "the step's layer", [&] { return changes->read(); });

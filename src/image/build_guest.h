@@ -17,6 +17,9 @@ struct StageFiles {
 
 class BuildGuest {
  public:
+  // In a bind mount's layer, what is to be shown has this name.
+  static constexpr const char* kBoundName = "bound";
+
   // All of these must outlive it.
   BuildGuest(sandbox::Service& service, const Imager& imager, const sandbox::Actor& actor,
              const BuildSpec& spec, const ProgressSink& progress)
@@ -31,6 +34,8 @@ class BuildGuest {
  private:
   Task<> catch_up(const StageFiles& files);
   Task<> upload(const StageFiles& files);
+  Task<> send_layer(std::string layer, Path folder);
+  Task<std::vector<wire::StepMount>> prepare_mounts(const RunStep& step);
   Task<> start(store::TemplateRecord record, bool cold);
   Task<> execute(const RunStep& step);
 

@@ -38,14 +38,14 @@ void check_run_option(const std::string& name, const std::string& value) {
          printable(value));
   if (name != "mount") return;
   StringMap fields = mount_fields(value);
-  const std::string type = fields.emplace("type", "bind").first->second;
+  const std::string type = fields["type"];
   if (type == "secret") {
     fail(Code::invalid_request,
          "RUN --mount=type=secret is not supported: with --secret NAME, every step can use $NAME through the "
          "gateway");
   }
-  if ((type != "cache" && type != "tmpfs") || fields.contains("from"))
-    fail(Code::invalid_request, "RUN --mount=type={} is not supported, only an empty cache or tmpfs",
+  if (type != "bind" && ((type != "cache" && type != "tmpfs") || fields.contains("from")))
+    fail(Code::invalid_request, "RUN --mount=type={} is not supported, only bind and an empty cache or tmpfs",
          printable(type));
   if (fields["target"].empty()) fail(Code::invalid_request, "RUN --mount needs a target");
 }
@@ -87,13 +87,25 @@ void add(Dockerfile& file, const Instruction& instruction) {
 }  // namespace
 
 StringMap mount_fields(std::string_view text) {
-  StringMap fields;
+  StringMap fields{{"type", "bind"}, {"source", "/"}};
   for (const auto field : split(text, ',')) {
     const auto [raw_key, value] = cut(field, '=');
     const std::string key = to_lower(raw_key);
-    fields[key == "dst" || key == "destination" ? "target" : key] = value.value_or("");
+    fields[key == "dst" || key == "destination" ? "target"
+           : key == "src"                       ? "source"
+                                                : key] = value.value_or("");
   }
   return fields;
+}
+
+std::vector<std::string> sources_named_by(const Instruction& instruction) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : instruction.options) {
+    if (name == "from") names.push_back(value);
+    if (name == "mount" && mount_fields(value).contains("from"))
+      names.push_back(mount_fields(value).at("from"));
+  }
+  return names;
 }
 
 Dockerfile Dockerfile::parse(std::string_view text) {

@@ -26,5 +26,7 @@ struct Dockerfile {
 
 // The value of RUN's --mount, such as "type=cache,target=/x", by key.
 StringMap mount_fields(std::string_view text);
+// The stages and images that it takes files from.
+std::vector<std::string> sources_named_by(const Instruction& instruction);
 
 }  // namespace airlock::image

@@ -71,8 +71,8 @@ class LineReader {
     const auto [keyword, after] = cut_word(instruction.text);
     instruction.keyword = to_upper(keyword);
     std::string_view rest = after.value_or("");
-    while (rest.starts_with("--")) {
-      const std::string word = lexicon_.split_words(rest).front();
+    for (const auto& word : lexicon_.split_words(rest)) {
+      if (!word.starts_with("--")) break;
       rest = trim(rest.substr(word.size()));
       if (word == "--") break;
       const auto [name, value] = cut(std::string_view(word).substr(2), '=');

@@ -78,8 +78,8 @@ class Images {
   using Work = std::function<Task<>(const Imager&)>;
 
   Task<> with_imager(Work work);
-  Task<> run_import(const sandbox::Actor& actor, const ImportSpec& spec, const ProgressSink& progress,
-                    Hold& result);
+  Task<> run_import(const sandbox::Actor& actor, const ImportSpec& spec, bool tags_by_digest,
+                    const ProgressSink& progress, Hold& result);
   Task<> fetch(const Imager& imager, const sandbox::Actor& actor, const ImportSpec& spec,
                const ProgressSink& progress, Hold& result);
   Task<> run_build(const Imager& imager, const sandbox::Actor& actor, const BuildSpec& spec,

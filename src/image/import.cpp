@@ -66,6 +66,7 @@ Task<> watch_download(const Path& folder, uint64_t max_bytes, const ProgressSink
 
 Task<Hold> Images::import_image(sandbox::Actor actor, ImportSpec spec, ProgressSink progress) {
   const Source source = Source::parse(spec.source);
+  const bool tags_by_digest = spec.pull == Pull::missing && !source.reference && !spec.result.name;
   spec.result.name = sandbox::template_name(spec.result.name.value_or(source.default_name()));
   // Those who ask for the same at once wait for one pull.
   const std::pair key(actor.project, *spec.result.name);
@@ -80,18 +81,19 @@ Task<Hold> Images::import_image(sandbox::Actor actor, ImportSpec spec, ProgressS
   }
   co_await check(actor, *spec.result.name, spec.result);
   Hold result;
-  co_await finally(run_import(actor, spec, progress, result), sweep());
+  co_await finally(run_import(actor, spec, tags_by_digest, progress, result), sweep());
   co_return result;
 }
 
-Task<> Images::run_import(const sandbox::Actor& actor, const ImportSpec& spec, const ProgressSink& progress,
-                          Hold& result) {
+Task<> Images::run_import(const sandbox::Actor& actor, const ImportSpec& spec, bool tags_by_digest,
+                          const ProgressSink& progress, Hold& result) {
   Hold fetched;
   const auto error = co_await attempt(
       with_imager([&](const Imager& imager) { return fetch(imager, actor, spec, progress, fetched); }));
   if (error) fail(error->code(), "cannot import {}: {}", quote(spec.source), error->what());
   store::TemplateRecord record = *fetched;
-  record.name = *spec.result.name;
+  // A file that is only to be run must not take the name of another that is called the same.
+  record.name = *spec.result.name + (tags_by_digest ? ":" + record.digest.substr(7, 12) : "");
   record.source = Source::parse(spec.source).str();
   result = co_await publish(actor, std::move(record), spec.result, progress);
 }

@@ -22,27 +22,27 @@ bool is_remote(std::string_view source) {
 
 Scope::Scope(const Dockerfile& file, StringMap given) : lexicon_(file.lexicon), given_(std::move(given)) {
   for (const std::string side : {"BUILD", "TARGET"}) {
-    args_.insert({{side + "PLATFORM", fmt::format("linux/{}", arch::kDebianName)},
-                  {side + "OS", "linux"},
-                  {side + "ARCH", std::string(arch::kDebianName)},
-                  {side + "VARIANT", ""}});
+    variables_.insert({{side + "PLATFORM", fmt::format("linux/{}", arch::kDebianName)},
+                       {side + "OS", "linux"},
+                       {side + "ARCH", std::string(arch::kDebianName)},
+                       {side + "VARIANT", ""}});
   }
   for (const auto& instruction : file.global_args) {
     try {
-      declare_args(instruction.arguments);
+      apply(instruction);
     } catch (const Error& error) {
       instruction.blame(error);
     }
   }
-  global_args_ = args_;
+  global_args_ = variables_;
 }
 
 Scope Scope::starting_from(const store::TemplateRecord& base) const {
   Scope next = *this;
-  next.args_.clear();
   next.defaults_ = base.defaults;
   next.defaults_.env.emplace("PATH", wire::kDefaultPath);
   if (next.defaults_.workdir.empty()) next.defaults_.workdir = "/";
+  next.variables_ = next.defaults_.env;
   next.shell_ = base.shell;
   return next;
 }
@@ -51,12 +51,6 @@ Scope Scope::continued() const {
   Scope next = *this;
   next.has_own_cmd_ = false;
   return next;
-}
-
-StringMap Scope::variables() const {
-  StringMap all = defaults_.env;
-  all.insert(args_.begin(), args_.end());
-  return all;
 }
 
 std::string Scope::absolute(const std::string& path) const {
@@ -71,9 +65,10 @@ std::vector<std::string> Scope::in_shell(std::string command) const {
 
 void Scope::set_env(const std::string& arguments) {
   // All values are those from before this instruction.
-  const StringMap before = variables();
+  const StringMap before = variables_;
   const auto set = [&](std::string_view name, std::string_view value) {
-    defaults_.env[lexicon_.expand(name, before)] = lexicon_.expand(value, before);
+    const std::string key = lexicon_.expand(name, before);
+    variables_[key] = defaults_.env[key] = lexicon_.expand(value, before);
   };
   const auto words = lexicon_.split_words(arguments);
   if (words.size() > 1 && words[0].find('=') == std::string::npos)
@@ -90,14 +85,13 @@ void Scope::declare_args(const std::string& arguments) {
     const auto [raw_name, value] = cut(word, '=');
     const std::string name = expand(raw_name);
     if (given_.contains(name)) {
-      args_[name] = given_.at(name);
+      variables_[name] = given_.at(name);
     } else if (value) {
-      args_[name] = expand(*value);
+      variables_[name] = expand(*value);
     } else if (global_args_.contains(name)) {
-      args_[name] = global_args_.at(name);
+      variables_[name] = global_args_.at(name);
     }
   }
-  sandbox::validate_env(args_);
 }
 
 void Scope::apply(const Instruction& instruction) {
@@ -125,15 +119,18 @@ void Scope::apply(const Instruction& instruction) {
     // An inherited CMD was meant for another program.
     if (!has_own_cmd_) defaults_.cmd.clear();
   }
+  sandbox::validate_env(variables_);
   sandbox::validate_defaults(defaults_);
 }
 
 RunStep Scope::run_step(const Instruction& instruction) const {
-  RunStep step{.env = variables(), .cwd = defaults_.workdir, .user = defaults_.user};
+  RunStep step{.env = variables_, .cwd = defaults_.workdir, .user = defaults_.user};
   for (const auto& [name, value] : instruction.options) {
     if (name != "mount") continue;
-    const StringMap fields = mount_fields(value);
-    step.scratch_folders.push_back({absolute(expand(fields.at("target"))), fields.at("type") == "cache"});
+    StringMap fields = mount_fields(value);
+    step.mounts.push_back({fields["type"], absolute(expand(fields["target"])),
+                           fields.contains("from") ? std::optional(fields["from"]) : std::nullopt,
+                           expand(fields["source"])});
   }
   const auto& documents = instruction.documents;
   const auto words = lexicon_.split_words(instruction.arguments);
@@ -183,7 +180,7 @@ wire::CopyFiles Scope::copy_step(const Instruction& instruction) const {
         document.name == "..")
       fail(Code::invalid_request, "{} cannot name a file", quote(document.name));
     job.documents[document.name] =
-        document.expands ? lexicon_.expand_document(document.content, variables()) : document.content;
+        document.expands ? lexicon_.expand_document(document.content, variables_) : document.content;
   }
   if (const std::string owner = expand(instruction.option("chown").value_or("")); !owner.empty())
     job.owner = owner;

@@ -9,15 +9,27 @@
 
 namespace airlock::image {
 
+struct Mount {
+  std::string type;  // "bind", "cache" or "tmpfs".
+  std::string target;
+  // Of a bind: what it shows, and once that has been gathered, its fingerprint and the layer that holds it.
+  std::optional<std::string> from;
+  std::string source;
+  std::string fingerprint;
+  std::string layer;
+};
+// Its layer's name is new each time, and so no part of a cache key.
+BOOST_DESCRIBE_STRUCT(Mount, (), (type, target, fingerprint))
+
 struct RunStep {
   std::vector<std::string> argv;
   StringMap env;
   std::string cwd;
   std::string user;
   std::string script;  // If there is one, argv names the place to put it.
-  std::vector<wire::ScratchFolder> scratch_folders;
+  std::vector<Mount> mounts;
 };
-BOOST_DESCRIBE_STRUCT(RunStep, (), (argv, env, cwd, user, script, scratch_folders))
+BOOST_DESCRIBE_STRUCT(RunStep, (), (argv, env, cwd, user, script, mounts))
 
 class Scope {
  public:
@@ -27,7 +39,7 @@ class Scope {
   Scope starting_from(const store::TemplateRecord& base) const;
   Scope continued() const;
 
-  std::string expand(std::string_view word) const { return lexicon_.expand(word, variables()); }
+  std::string expand(std::string_view word) const { return lexicon_.expand(word, variables_); }
   // For ENV, ARG, WORKDIR, USER, SHELL, CMD and ENTRYPOINT. It passes over all others.
   void apply(const Instruction& instruction);
   RunStep run_step(const Instruction& instruction) const;
@@ -38,7 +50,6 @@ class Scope {
   const std::vector<std::string>& shell() const { return shell_; }
 
  private:
-  StringMap variables() const;
   std::string absolute(const std::string& path) const;
   std::vector<std::string> in_shell(std::string command) const;
   void set_env(const std::string& arguments);
@@ -47,7 +58,7 @@ class Scope {
   Lexicon lexicon_;
   StringMap given_;
   StringMap global_args_;
-  StringMap args_;
+  StringMap variables_;  // From ENV and ARG alike: the later one wins.
   store::Defaults defaults_;
   std::vector<std::string> shell_;
   bool has_own_cmd_ = false;

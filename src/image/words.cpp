@@ -5,43 +5,20 @@
 namespace airlock::image {
 namespace {
 
-constexpr size_t kMaxExpandedBytes = size_t{4} << 20;
-// Matching tries every part of a value.
-constexpr size_t kMaxMatchedBytes = 1024;
 constexpr int kMaxNesting = 32;
 
 bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
-bool fits_pattern(const std::string& pattern, std::string_view text) {
-  return ::fnmatch(pattern.c_str(), std::string(text).c_str(), 0) == 0;
-}
-
-std::string without_affix(const std::string& value, const std::string& pattern, bool suffix, bool longest) {
-  for (size_t step = 0; step <= value.size(); ++step) {
-    const size_t length = longest ? value.size() - step : step;
-    const size_t rest = value.size() - length;
-    if (fits_pattern(pattern, std::string_view(value).substr(suffix ? rest : 0, length)))
-      return value.substr(suffix ? 0 : length, rest);
-  }
-  return value;
-}
-
-std::string replaced(std::string_view value, const std::string& pattern, const std::string& by, bool all) {
-  std::string result;
-  for (bool searching = true; !value.empty();) {
-    size_t length = searching ? value.size() : 0;
-    while (length > 0 && !fits_pattern(pattern, value.substr(0, length))) --length;
-    result += length > 0 ? by : value.substr(0, 1);
-    searching = searching && (all || length == 0);
-    value.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return result;
-}
-
 class Expander {
  public:
-  Expander(std::string_view text, char escape, const StringMap& variables, bool reads_quotes)
-      : whole_(text), rest_(text), escape_(escape), variables_(variables), reads_quotes_(reads_quotes) {}
+  Expander(std::string_view text, char escape, const StringMap& variables, bool reads_quotes,
+           size_t& allowance)
+      : whole_(text),
+        rest_(text),
+        escape_(escape),
+        variables_(variables),
+        reads_quotes_(reads_quotes),
+        allowance_(allowance) {}
 
   // Up to `stop`, which it takes too, or else to the end. A pattern keeps its escapes, for the matcher.
   std::string read(std::optional<char> stop = {}, bool is_pattern = false) {
@@ -61,7 +38,6 @@ class Expander {
       } else if (c != escape_) {
         result += c;
       }
-      require_room(result);
     }
     --depth_;
     return result;
@@ -71,8 +47,37 @@ class Expander {
   [[noreturn]] void refuse(std::string_view reason) const {
     fail(Code::invalid_request, "in {}, {}", quote(whole_), reason);
   }
-  void require_room(const std::string& result) const {
-    if (result.size() > kMaxExpandedBytes) refuse("the variables come to too much text");
+  void spend(size_t bytes) {
+    if (bytes > allowance_) fail(Code::invalid_request, "its variables come to too much text");
+    allowance_ -= bytes;
+  }
+
+  bool fits_pattern(const std::string& pattern, std::string_view text) {
+    spend((pattern.size() + 1) * (text.size() + 1));
+    return ::fnmatch(pattern.c_str(), std::string(text).c_str(), 0) == 0;
+  }
+
+  std::string without_affix(const std::string& value, const std::string& pattern, bool suffix, bool longest) {
+    for (size_t step = 0; step <= value.size(); ++step) {
+      const size_t length = longest ? value.size() - step : step;
+      const size_t rest = value.size() - length;
+      if (fits_pattern(pattern, std::string_view(value).substr(suffix ? rest : 0, length)))
+        return value.substr(suffix ? 0 : length, rest);
+    }
+    return value;
+  }
+
+  std::string replaced(std::string_view value, const std::string& pattern, const std::string& by, bool all) {
+    std::string result;
+    for (bool searching = true; !value.empty();) {
+      size_t length = searching ? value.size() : 0;
+      while (length > 0 && !fits_pattern(pattern, value.substr(0, length))) --length;
+      spend(by.size());
+      result += length > 0 ? by : value.substr(0, 1);
+      searching = searching && (all || length == 0);
+      value.remove_prefix(std::max<size_t>(length, 1));
+    }
+    return result;
   }
 
   char take() {
@@ -95,7 +100,6 @@ class Expander {
       } else {
         result += c;
       }
-      require_room(result);
     }
     return result;
   }
@@ -118,6 +122,7 @@ class Expander {
     if (name.empty() || (braced && rest_.empty())) refuse("a substitution has no name, or no closing }");
     const auto found = variables_.find(name);
     std::string value = found != variables_.end() ? found->second : "";
+    spend(value.size());
     if (!braced || skip('}')) return value;
 
     const bool needs_text = skip(':');
@@ -134,8 +139,6 @@ class Expander {
       refuse("a substitution is of an unknown kind");
     const bool doubled = skip(operation);
     const std::string pattern = read(operation == '/' ? '/' : '}', true);
-    if (std::max(value.size(), pattern.size()) > kMaxMatchedBytes)
-      refuse("a value is too long to match a pattern in");
     if (operation == '/') return replaced(value, pattern, read('}'), doubled);
     return without_affix(value, pattern, operation == '%', doubled);
   }
@@ -145,6 +148,7 @@ class Expander {
   char escape_;
   const StringMap& variables_;
   bool reads_quotes_;
+  size_t& allowance_;
   int depth_ = 0;
 };
 
@@ -173,11 +177,11 @@ std::vector<std::string> Lexicon::split_words(std::string_view text) const {
 }
 
 std::string Lexicon::expand(std::string_view word, const StringMap& variables) const {
-  return Expander(word, escape, variables, true).read();
+  return Expander(word, escape, variables, true, *allowance).read();
 }
 
 std::string Lexicon::expand_document(std::string_view text, const StringMap& variables) const {
-  return Expander(text, '\\', variables, false).read();
+  return Expander(text, '\\', variables, false, *allowance).read();
 }
 
 }  // namespace airlock::image

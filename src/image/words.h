@@ -15,6 +15,9 @@ struct Lexicon {
   std::string expand_document(std::string_view text, const StringMap& variables) const;
 
   char escape = '\\';
+  // Variables can make a short file cost any amount of memory and time. This is how many more bytes may be
+  // produced or compared, by this lexicon and its copies together.
+  std::shared_ptr<size_t> allowance = std::make_shared<size_t>(size_t{16} << 20);
 };
 
 }  // namespace airlock::image

@@ -58,9 +58,15 @@ class Copier {
         layer_(sink, TarWriter::Format::pax) {}
 
   wire::CopiedFiles run() {
-    if (job_.owner) find_owner(*job_.owner);
+    const bool is_workdir = job_.sources.empty() && job_.documents.empty();
+    try {
+      if (job_.owner) find_owner(*job_.owner);
+    } catch (const Error& error) {
+      // A USER may come before its account does.
+      if (!is_workdir || error.code() != Code::user_not_found) throw;
+    }
     const Place destination = onto_.resolve(job_.destination, LastLink::follow);
-    if (job_.sources.empty() && job_.documents.empty()) make_folders(destination);
+    if (is_workdir) make_folders(destination);
     const auto sources = gather();
     const auto existing = onto_.find(destination);
     const bool into_folder = job_.destination.ends_with('/') || (existing && existing->is_folder());

@@ -151,10 +151,7 @@ void Budget::spend(uint64_t& spent, uint64_t bytes) const {
   spent += bytes;
 }
 
-void Budget::spend_on_entry(uint64_t bytes) {
-  if (++entries_ > kMaxEntries) fail(Code::too_large, "it has more than {} files", kMaxEntries);
-  spend(content_bytes_, bytes);
-}
+void Budget::spend_on_entry(uint64_t bytes) { spend(content_bytes_, bytes); }
 
 void Budget::spend_on_spool(uint64_t bytes) { spend(spool_bytes_, bytes); }
 

@@ -5,8 +5,6 @@
 
 namespace airlock::imager {
 
-inline constexpr uint64_t kMaxEntries = 2'000'000;
-
 // How much more may be unpacked. It throws too_large when that runs out.
 class Budget {
  public:
@@ -22,7 +20,6 @@ class Budget {
   uint64_t max_bytes_;
   uint64_t content_bytes_ = 0;
   uint64_t spool_bytes_ = 0;
-  uint64_t entries_ = 0;
 };
 
 enum class TarKind : uint8_t {

@@ -1,3 +1,4 @@
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/units.h"
@@ -50,6 +51,9 @@ int main() {
     return 2;
   }
   try {
+    // Not every host gives it a cgroup. What it maps does not count.
+    const rlimit memory{4 * kGiB, 4 * kGiB};
+    ::setrlimit(RLIMIT_DATA, &memory);
     report(imager::answer(decode<wire::Call>(read_all(STDIN_FILENO, 64 * kMiB))));
     return 0;
   } catch (const std::exception&) {

@@ -12,6 +12,8 @@ namespace {
 
 // As in Linux.
 constexpr int kMaxLinksFollowed = 40;
+// Each takes memory.
+constexpr size_t kMaxNames = 2'000'000;
 
 const Node* child_of(const Node* folder, const std::string& name) {
   if (folder == nullptr) return nullptr;
@@ -75,6 +77,10 @@ std::shared_ptr<Node> Tree::find(const Place& place) const {
   return entry->node;
 }
 
+void Tree::count_name() {
+  if (++names_ > kMaxNames) fail(Code::too_large, "it has more than {} files", kMaxNames);
+}
+
 Node& Tree::make_parents(const Place& place) {
   size_t length = 0;
   for (const auto& name : place) {
@@ -85,7 +91,10 @@ Node& Tree::make_parents(const Place& place) {
   Node* folder = root_.node.get();
   for (const auto& name : std::span(place).first(place.size() - 1)) {
     Entry& entry = folder->children[name];
-    if (!entry.node) entry.node = Node::folder();
+    if (!entry.node) {
+      entry.node = Node::folder();
+      count_name();
+    }
     if (!entry.node->is_folder())
       fail(Code::image_invalid, "{} lies under {}, which is not a folder", quote(path_text(place)),
            quote(name));
@@ -97,6 +106,7 @@ Node& Tree::make_parents(const Place& place) {
 
 void Tree::put(const Place& place, std::shared_ptr<Node> node) {
   if (place.empty() && !node->is_folder()) fail(Code::image_invalid, "the root must be a folder");
+  count_name();
   Entry& entry = place.empty() ? root_ : make_parents(place).children[place.back()];
   if (entry.node && entry.node->is_folder() && node->is_folder())
     node->children = std::move(entry.node->children);

@@ -50,6 +50,7 @@ class Tree {
   const Node& root() const { return *root_.node; }
 
   // Makes the folders on the way. A folder that is put on a folder keeps what that one holds.
+  // Throws too_large once it has been given too many names.
   void put(const Place& place, std::shared_ptr<Node> node);
   void erase(const Place& place);
 
@@ -58,11 +59,13 @@ class Tree {
   void hide_earlier(const Place& place, bool keep_folder);
 
  private:
+  void count_name();
   Node& make_parents(const Place& place);
   void hide_children(Node& folder) const;
 
   Entry root_{Node::folder()};
   int layer_ = 0;
+  size_t names_ = 0;
 };
 
 }  // namespace airlock::imager

@@ -74,12 +74,16 @@ Task<> BootSnapshots::build(Path draft, const Origin& boot, const store::Templat
 
 void BootSnapshots::prune() {
   const std::scoped_lock lock(folders_mutex_);
-  std::vector<Path> folders{fs::directory_iterator(host_.layout.boot_snapshots()), {}};
-  std::ranges::sort(folders, std::greater(), [](const Path& folder) { return fs::last_write_time(folder); });
+  std::multimap<fs::file_time_type, Path, std::greater<>> by_last_use;
+  for (const auto& entry : fs::directory_iterator(host_.layout.boot_snapshots())) {
+    // Its template may be being removed.
+    std::error_code gone;
+    by_last_use.emplace(entry.last_write_time(gone), entry);
+  }
   size_t kept = 0;
-  for (const auto& folder : folders) {
+  for (const auto& [last_use, folder] : by_last_use) {
     // A create may still be linking to one that was chosen a moment ago.
-    const bool recent = fs::file_time_type::clock::now() - fs::last_write_time(folder) < 5min;
+    const bool recent = last_use > fs::file_time_type::clock::now() - 5min;
     if (folder.filename().native().starts_with(maker_) && (++kept <= kKeptSnapshots || recent)) continue;
     discard(folder);
   }

@@ -155,20 +155,22 @@ struct ReadPath {
 };
 BOOST_DESCRIBE_STRUCT(ReadPath, (), (path, user, archive))
 
-// A folder whose content is no part of a layer.
-struct ScratchFolder {
-  std::string path;
-  bool kept = false;  // For later layers of this guest.
+// Once a guest has begun a layer, this is a folder of its disk that is no part of any.
+inline constexpr std::string_view kMountStore = "/dev/airlock-mounts";
+
+struct StepMount {
+  std::string target;
+  std::string source;  // In the store. If there is none, a folder is made that all can write to.
 };
-BOOST_DESCRIBE_STRUCT(ScratchFolder, (), (path, kept))
+BOOST_DESCRIBE_STRUCT(StepMount, (), (target, source))
 
 // For a build: from now on, changes to the root go into a new layer.
 struct BeginLayer {
   static constexpr std::string_view kOp = "begin_layer";
   using Reply = Done;
-  std::vector<ScratchFolder> scratch_folders;
+  std::vector<StepMount> mounts;
 };
-BOOST_DESCRIBE_STRUCT(BeginLayer, (), (scratch_folders))
+BOOST_DESCRIBE_STRUCT(BeginLayer, (), (mounts))
 
 // After the reply comes the latest layer, as a container image has it: in data frames, with an end frame.
 struct ReadLayer {

@@ -49,6 +49,7 @@ def test_packages_from_a_mirror_and_the_cache(airlock, web_server, world, token,
     registries.publish(web_server.folder)
     dockerfile = f"""
         FROM base
+        ARG TOKEN=""
         RUN echo '{registries.APT_SOURCE.strip()}' > /etc/apt/sources.list \\
             && apt-get update && apt-get install -y greeter
         RUN curl -fsS -H "Authorization: Bearer $TOKEN" https://api.example.com/ > /hello; env > /environment
@@ -109,7 +110,7 @@ def test_instructions_mean_what_they_do_in_docker(airlock, busybox, create, tmp_
         sleep 1000 &
         EOF
         COPY --chown=app --chmod=700 src/*.sh /scripts/
-        RUN --mount=type=cache,target=/cache set -e; touch /cache/x; [ -z "$(pidof sleep)" ]; \
+        RUN --mount=type=cache,target=/cache/a set -e; touch /cache/a/x; [ -z "$(pidof sleep)" ]; \
           stat -c '%u:%g %a' /scripts/a.sh > /made/seen
 
         FROM busybox AS never
@@ -140,6 +141,8 @@ def test_instructions_mean_what_they_do_in_docker(airlock, busybox, create, tmp_
         RUN echo "$(id -u) $PWD $MISSING" > who; cat <<EOF >> who
         $A
         EOF
+        RUN --mount=source=src,target=/bound/src --mount=type=bind,from=tools,src=/made/seen,dst=seen \
+          ls /bound/src | cat - seen >> who
         RUN <<EOF
         #!/bin/awk -f
         BEGIN { print "awk" >> "who" }
@@ -160,13 +163,23 @@ def test_instructions_mean_what_they_do_in_docker(airlock, busybox, create, tmp_
     assert (made["env"]["C"], made["command"], made["user"]) == ("x y and $5", ["cat", "who"], "app")
     sandbox = create("--template", "all:1", "--cold")
     script = """cat who /docs/expanded /docs/literal /made/seen
-        find tree /doomed /cache /run/sshd | sort; ls /bin/vi 2>&1
+        find tree /doomed /run/sshd | sort; ls /bin/vi /cache /bound 2>&1
         stat -c '%n %u:%g %a %h' /copied/twin alone tree/a.sh /added/unpacked/inside; stat -c %u:%g /work"""
     assert airlock("exec", sandbox.id, "--", "sh", "-c", script).splitlines() == [
-        *("1234 /work/deep default", "x y", "awk", '"global" $B', "$B", "1234:4321 700"),
-        *("/cache", "/doomed", "/doomed/new", "/run/sshd"),
+        *(
+            "1234 /work/deep default",
+            "x y",
+            "a.sh",
+            "skipped",
+            "1234:4321 700",
+            "awk",
+            '"global" $B',
+            "$B",
+            "1234:4321 700",
+        ),
+        *("/doomed", "/doomed/new", "/run/sshd"),
         *("tree", "tree/a.sh", "tree/skipped", "tree/skipped/but", "tree/skipped/but/this"),
-        "ls: /bin/vi: No such file or directory",
+        *(f"ls: {gone}: No such file or directory" for gone in ("/bin/vi", "/cache", "/bound")),
         *("/copied/twin 5:6 4750 2", "alone 5:6 4750 1", "tree/a.sh 0:0 644 1", "/added/unpacked/inside 7:8 644 1"),
         "1234:4321",
     ]

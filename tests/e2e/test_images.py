@@ -211,6 +211,8 @@ def test_layouts_and_archives_give_the_same_image(airlock, busybox, tmp_path):
         images.add((found["image"], found["user"]))
         airlock("template", "rm", name)
     assert len(images) == 1
+    body = {"source": str(busybox.folder), "pull": "missing"}
+    assert airlock.request("POST", "/v1/templates/import", body)[1]["name"] == "local/busybox:" + busybox.digest[7:19]
 
 
 def flip_a_byte(path):

@@ -83,6 +83,20 @@ TEST(Scope, ArgumentsReachStepsButNotTheTemplate) {
   EXPECT_FALSE(staged.scope.defaults().env.contains("A"));
 }
 
+TEST(Scope, TheLaterOfEnvAndArgWins) {
+  const Staged staged("FROM x\nARG V=new\nRUN x", {}, {.defaults = {.env = {{"V", "old"}}}});
+  EXPECT_EQ(staged.scope.run_step(staged.last()).env.at("V"), "new");
+  EXPECT_EQ(staged.scope.defaults().env.at("V"), "old");
+}
+
+TEST(Scope, AShortFileCannotCostMuch) {
+  for (const std::string word : {" B=$A", " B=${A/*x/}", " B=${A//?/$A}"}) {
+    std::string text = "FROM x\nENV A=" + std::string(10000, 'a') + "\nENV";
+    for (int i = 0; i < 2000; ++i) text += word;
+    EXPECT_THAT(error_of([&] { Staged staged(text); }), HasSubstr("too much text")) << word;
+  }
+}
+
 TEST(Scope, AnEntrypointDropsOnlyAnInheritedCmd) {
   const store::TemplateRecord base{.defaults = {.cmd = {"old"}}};
   EXPECT_THAT(Staged("FROM x\nENTRYPOINT [\"e\"]", {}, base).scope.defaults().command(), ElementsAre("e"));
