@@ -18,7 +18,7 @@ from lab.airlock import PROGRAM, ROOT, SEED, Airlock
 from lab.network import Network
 from lab.payload import place, place_libraries
 
-TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap"]
+TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap", "skopeo"]
 PREPARE = """
 cp -an /payload/. /; ldconfig
 modprobe -a kvm-amd tun veth loop xfs
