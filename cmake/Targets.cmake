@@ -55,3 +55,12 @@ function(airlock_program name)
     target_link_libraries(${name} PRIVATE fmt)
   endif()
 endfunction()
+
+# Lets the target's sources include NAME.inc, which is the text of the file NAME as a string literal.
+function(airlock_embed target file)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} TEXT)
+  cmake_path(GET file FILENAME name)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"embedded(@TEXT@)embedded\"" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

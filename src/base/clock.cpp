@@ -5,6 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
+#include "base/text.h"
+
 namespace airlock {
 
 int64_t now_ns() {
@@ -21,6 +24,21 @@ std::string format_time(int64_t ms) {
   ::gmtime_r(&seconds, &t);
   return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", t.tm_year + 1900, t.tm_mon + 1, t.tm_mday,
                      t.tm_hour, t.tm_min, t.tm_sec, ms % 1000);
+}
+
+int64_t parse_time(std::string_view text) {
+  const std::string whole(text);
+  std::tm parts{};
+  const char* rest = ::strptime(whole.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  int64_t fraction = 0;
+  if (rest != nullptr && *rest == '.') {
+    for (int place = 100; is_digit(*++rest); place /= 10) fraction += (*rest - '0') * place;
+  }
+  if (rest != nullptr && *rest != '\0') rest = ::strptime(rest, "%z", &parts);
+  if (rest == nullptr || *rest != '\0')
+    fail(Code::invalid_request, "{} is not a time like 2030-01-31T12:00:00Z", quote(text));
+  const int64_t offset = parts.tm_gmtoff;
+  return ((::timegm(&parts) - offset) * 1000) + fraction;
 }
 
 Duration elapsed_since(SteadyClock::time_point start) {

@@ -16,6 +16,8 @@ int64_t now_ns();
 
 // RFC 3339, in UTC, to the millisecond.
 std::string format_time(int64_t ms);
+// From RFC 3339. A time with no zone is in UTC. Throws invalid_request.
+int64_t parse_time(std::string_view text);
 
 Duration elapsed_since(SteadyClock::time_point start);
 

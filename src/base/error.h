@@ -23,7 +23,8 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(Code, uint8_t, internal, invalid_request, unauthor
                               wrong_state, too_large, insufficient_resources, disk_full, unreachable,
                               bad_peer, timeout, snapshot_not_found, snapshot_damaged, snapshot_incompatible,
                               port_not_found, port_closed, idempotency_conflict, policy_not_found,
-                              approval_not_found, image_not_found, image_invalid, build_failed)
+                              approval_not_found, image_not_found, image_invalid, build_failed, file_exists,
+                              registry_unreachable)
 
 class Error : public std::runtime_error {
  public:

@@ -112,6 +112,11 @@ struct SecretOptions {
   OptionalString expires;
 };
 
+struct McpOptions {
+  uint32_t max_sandboxes = 8;
+  bool keep = false;
+};
+
 // sandboxes.cpp
 void create(const CreateOptions& options);
 int run(const CreateOptions& sandbox, ExecOptions command, bool keep);
@@ -187,6 +192,13 @@ int remove_secrets(const Strings& names);
 void create_key(const OptionalString& name);
 void list_keys(const ListOptions& format);
 int remove_keys(const Strings& keys);
+
+// environment.cpp
+void print_e2b_environment(bool json);
+
+namespace mcp {
+void serve(const CreateOptions& sandbox, const McpOptions& options);
+}
 
 // host.cpp
 void setup(const daemon::SetupOptions& options);

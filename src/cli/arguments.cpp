@@ -44,6 +44,7 @@ class CommandLine {
     add_policy_commands();
     add_approval_commands();
     add_secret_commands();
+    add_client_commands();
     add_host_commands();
   }
 
@@ -448,6 +449,21 @@ class CommandLine {
         ->required();
   }
 
+  void add_client_commands() {
+    auto& mcp = with_create_options(
+        add(app_, "mcp", "Give a model sandboxes, as an MCP server on standard input and output",
+            [this] { mcp::serve(create_, mcp_); }));
+    mcp.add_option("--max-sandboxes", mcp_.max_sandboxes, "How many it may have at once (8)")
+        ->check(CLI::Range(1, 256));
+    mcp.add_flag("--keep", mcp_.keep, "Leave its sandboxes and snapshots when it ends");
+
+    CLI::App& env = *app_.add_subcommand("env", "Print the variables that point other clients here")
+                         ->require_subcommand(1);
+    add(env, "e2b", "For E2B's SDKs: eval \"$(airlock env e2b)\"", [this] {
+      print_e2b_environment(format_.json);
+    }).add_flag("--json", format_.json, "Print JSON");
+  }
+
   void add_host_commands() {
     auto& setup = add(app_, "setup", "Check the host and build the base template", [this] {
       if (value_) setup_.base.from = *value_;
@@ -536,6 +552,7 @@ class CommandLine {
   PullOptions pull_;
   ExecOptions exec_;
   SecretOptions secret_;
+  McpOptions mcp_;
   daemon::SetupOptions setup_;
   daemon::ServeOptions serve_;
 };

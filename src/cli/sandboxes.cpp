@@ -6,86 +6,12 @@
 #include "base/units.h"
 #include "cli/attach.h"
 #include "cli/connect.h"
-#include "cli/copy.h"
+#include "cli/lease.h"
 #include "cli/output.h"
-#include "cli/repository.h"
-#include "cli/templates.h"
 #include "cli/traits.h"
 
 namespace airlock::cli {
 namespace {
-
-json::object create_body(const CreateOptions& options) {
-  json::object body = traits_body(options.traits);
-  body.insert({{"env", parse_env(options.env)}, {"cold", options.cold}, {"remove_on_disconnect", true}});
-  if (options.repo) body["workdir"] = kRepositoryFolder;
-  if (options.template_name) body["template"] = *options.template_name;
-  for (const auto& [field, value] : size_body(options.size)) body[field] = value;
-  return body;
-}
-
-// A new sandbox that goes when this does, unless it is kept. The daemon ties it to the connection that made
-// it, so it also goes if we are killed.
-class Lease {
- public:
-  Lease(client::Client client, const json::object& body, const OptionalString& idempotency_key)
-      : client_(std::move(client)),
-        connection_(client_.with_idempotency_key(idempotency_key).open("POST", "/v1/sandboxes", body)),
-        sandbox_(connection_.read_json()),
-        id_(text_of(sandbox_, "id")),
-        kept_(!sandbox_.at("remove_on_disconnect").as_bool()),
-        shared_(idempotency_key.has_value()) {}
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-
-  // Hanging up would do it too, but this way it has gone by the time that we exit.
-  ~Lease() {
-    try {
-      if (!kept_ && !shared_) client_.call("DELETE", client::sandbox_path(id_));
-    } catch (const std::exception& error) {
-      const Code code = as_error(std::current_exception()).code();
-      if (code != Code::sandbox_not_found && code != Code::unreachable) report(error.what());
-    }
-  }
-
-  const client::Client& client() const { return client_; }
-  const json::value& sandbox() const { return sandbox_; }
-  const std::string& id() const { return id_; }
-  bool is_kept() const { return kept_; }
-  void keep() {
-    client_.call("PATCH", client::sandbox_path(id_), json::object{{"remove_on_disconnect", false}});
-    kept_ = true;
-  }
-
- private:
-  client::Client client_;
-  client::Response connection_;
-  json::value sandbox_;
-  std::string id_;
-  bool kept_;
-  bool shared_;  // Another try with the same key may have kept it since.
-};
-
-std::unique_ptr<Lease> make_sandbox(const CreateOptions& options, std::string user, bool announce) {
-  json::object body = create_body(options);
-  std::vector<Placement> placements;
-  std::ranges::transform(options.copies, std::back_inserter(placements), Placement::parse);
-  const auto repository = options.repo ? std::optional(Repository(*options.repo)) : std::nullopt;
-  const client::Client client = connect();
-  if (options.image) body["template"] = provide_image(client, *options.image);
-  auto lease = std::make_unique<Lease>(client, body, options.idempotency_key);
-  // An earlier try with this key has done all the rest.
-  if (lease->is_kept()) return lease;
-
-  const json::value& made = lease->sandbox();
-  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce) {
-    complain("KVM does not work here, so the CPU is emulated; airlock doctor says more");
-  }
-  if (user.empty()) user = text_of(made, "user");
-  if (repository) repository->push_into(lease->client(), lease->id(), user);
-  for (const auto& placement : placements) placement.apply(lease->client(), lease->id(), user);
-  return lease;
-}
 
 using Children = std::multimap<std::string, json::object>;
 
@@ -120,7 +46,7 @@ json::array as_tree(const json::array& sandboxes) {
 }  // namespace
 
 void create(const CreateOptions& options) {
-  const auto lease = make_sandbox(options, "", true);
+  const auto lease = SandboxPlan(options).make("", true);
   lease->keep();
   print_line(lease->id());
 }
@@ -131,7 +57,7 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
   if (trial.argv.empty() && (sandbox.image || sandbox.template_name)) trial.argv = {""};
   exec_body(trial);
   // A program that reads our standard error takes it for the command's.
-  auto lease = make_sandbox(sandbox, command.user, ::isatty(STDERR_FILENO) != 0);
+  auto lease = SandboxPlan(sandbox).make(command.user, ::isatty(STDERR_FILENO) != 0);
   if (command.argv.empty())
     command.argv = from_json<Strings>(lease->sandbox().at("command"), UnknownFields::ignore);
   if (command.argv.empty())

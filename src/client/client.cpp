@@ -63,6 +63,10 @@ Client Client::with_idempotency_key(std::optional<std::string> key) const {
   return client;
 }
 
+std::string Client::authority() const {
+  return fmt::format("{}:{}", host_.find(':') != std::string::npos ? "[" + host_ + "]" : host_, port_);
+}
+
 Fd Client::connect() const {
   if (!socket_.empty()) {
     auto socket = connect_unix(socket_, 0);
@@ -88,8 +92,7 @@ Fd Client::connect() const {
 
 http::Head Client::head_for(std::string_view method, std::string_view target, http::Framing framing) const {
   http::Head head{.method = std::string(method), .target = std::string(target), .framing = framing};
-  const std::string host = host_.find(':') != std::string::npos ? "[" + host_ + "]" : host_;
-  head.headers.add("Host", host_.empty() ? "localhost" : fmt::format("{}:{}", host, port_));
+  head.headers.add("Host", host_.empty() ? "localhost" : authority());
   if (key_) head.headers.add("Authorization", fmt::format("Bearer {}", trim(*key_)));
   if (idempotency_key_) head.headers.add("Idempotency-Key", *idempotency_key_);
   return head;

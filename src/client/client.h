@@ -12,6 +12,8 @@ class Client {
   // `url` is http://HOST[:PORT].
   static Client for_url(std::string_view url, std::optional<std::string> key);
 
+  // Of one that was made with for_url.
+  std::string url() const { return "http://" + authority(); }
   // A client whose every call carries this key.
   Client with_idempotency_key(std::optional<std::string> key) const;
 
@@ -31,6 +33,7 @@ class Client {
   void for_each(std::string_view target, const std::function<void(const json::value&)>& take) const;
 
  private:
+  std::string authority() const;
   Fd connect() const;
   http::Head head_for(std::string_view method, std::string_view target, http::Framing framing) const;
 

@@ -7,7 +7,18 @@ namespace {
 
 constexpr size_t kMaxJsonBytes = 16 * kMiB;
 
-int status_of(Code code) {
+// Arguments and file names can hold any bytes, but a reply must be UTF-8.
+std::string json_line(const json::value& value) { return to_valid_utf8(to_text(value)) + "\n"; }
+
+Task<> pass_on(const std::function<Task<std::string_view>()>& source, Exchange& exchange) {
+  for (auto piece = co_await source(); !piece.empty(); piece = co_await source())
+    co_await exchange.write(piece);
+  co_await exchange.end_stream();
+}
+
+}  // namespace
+
+int http_status_of(Code code) {
   switch (code) {
     case Code::invalid_request:
       return 400;
@@ -31,6 +42,7 @@ int status_of(Code code) {
     case Code::method_not_allowed:
       return 405;
     case Code::name_taken:
+    case Code::file_exists:
     case Code::wrong_state:
     case Code::idempotency_conflict:
       return 409;
@@ -45,6 +57,7 @@ int status_of(Code code) {
     case Code::snapshot_incompatible:
     case Code::image_invalid:
     case Code::build_failed:
+    case Code::registry_unreachable:
       return 422;
     case Code::unreachable:
     case Code::bad_peer:
@@ -59,11 +72,6 @@ int status_of(Code code) {
   }
   return 500;
 }
-
-// Arguments and file names can hold any bytes, but a reply must be UTF-8.
-std::string json_line(const json::value& value) { return to_valid_utf8(to_text(value)) + "\n"; }
-
-}  // namespace
 
 json::object error_view(const Error& error) {
   return {{"code", name_of(error.code())}, {"message", error.what()}};
@@ -112,7 +120,7 @@ Task<json::value> Exchange::read_json_value() {
 http::Head Exchange::make_head(int status, std::string_view content_type, http::Framing framing) {
   status_ = status;
   keep_alive_ = request_.keep_alive && link_.http.body_was_read();
-  http::Head head{.status = status, .keep_alive = keep_alive_, .framing = framing};
+  http::Head head{.status = status, .keep_alive = keep_alive_, .headers = reply_headers, .framing = framing};
   if (!content_type.empty()) head.headers.add("Content-Type", content_type);
   // A guest's file must never be taken for a page of the API's origin.
   head.headers.add("X-Content-Type-Options", "nosniff");
@@ -138,7 +146,7 @@ Task<> Exchange::reply_no_content() {
 Task<> Exchange::reply_error(const Error& error) {
   json::object body = error_view(error);
   if (status_ == 0) {
-    co_await reply(status_of(error.code()), body);
+    co_await reply(http_status_of(error.code()), body);
   } else if (sending_lines_) {
     body["type"] = "error";
     co_await write_line(body);
@@ -167,6 +175,12 @@ Task<> Exchange::write_line(const json::value& line) { co_await write(json_line(
 Task<> Exchange::end_stream() {
   co_await link_.http.end_body();
   finished_ = true;
+}
+
+Task<> Exchange::send_download(std::string_view content_type,
+                               std::function<Task<std::string_view>()> source) {
+  co_await begin_stream(content_type);
+  co_await while_connected(pass_on(source, *this));
 }
 
 Task<> Exchange::while_connected(Task<> work) {

@@ -17,6 +17,7 @@ struct Link {
 };
 
 json::object error_view(const Error& error);
+int http_status_of(Code code);
 
 class Exchange {
  public:
@@ -29,6 +30,8 @@ class Exchange {
   sandbox::Actor caller;
   StringMap path_parameters;
   std::multimap<std::string, std::string> query;
+  // For a handler to add to, before it replies.
+  http::Headers reply_headers;
 
   std::optional<std::string> parameter(const std::string& name) const;
   bool flag(const std::string& name) const;
@@ -58,6 +61,9 @@ class Exchange {
   Task<> write(std::string_view bytes) { return link_.http.write_body(bytes); }
   Task<> write_line(const json::value& line);
   Task<> end_stream();
+
+  // A whole streamed reply, from a source whose last piece is empty.
+  Task<> send_download(std::string_view content_type, std::function<Task<std::string_view>()> source);
 
   // Runs `work`, which is cancelled if the client leaves. The request's body must have been read.
   Task<> while_connected(Task<> work);

@@ -16,5 +16,7 @@ NewKey create_key(store::Catalog& catalog, const std::string& project,
 
 // Returns who holds the key in an Authorization header, or throws `unauthorized`.
 sandbox::Actor authenticate(store::Catalog& catalog, std::string_view authorization);
+// The same for the key alone.
+sandbox::Actor find_holder(store::Catalog& catalog, std::string_view key);
 
 }  // namespace airlock::daemon

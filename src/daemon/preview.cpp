@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/sockets.h"
+#include "daemon/port_proxy.h"
 #include "sandbox/previews.h"
 #include "sandbox/validation.h"
 
@@ -31,8 +32,7 @@ std::vector<std::string> take_tokens(std::string& list, std::string_view separat
 
 // A request as the guest is to see it, and the tokens that were taken out of it.
 struct Visitor {
-  explicit Visitor(const http::Head& original) : request(original) {
-    if (!request.target.starts_with('/')) fail(Code::invalid_request, "the request's target must be a path");
+  explicit Visitor(const http::Head& original) : request(as_forwarded(original)) {
     const auto [path, query] = cut(original.target, '?');
     std::string parameters(query.value_or(""));
     in_query = take_tokens(parameters, "&");
@@ -45,11 +45,7 @@ struct Visitor {
       std::ranges::move(take_tokens(header.value, "; "), std::back_inserter(in_cookie));
       if (!header.value.empty()) request.headers.add(header.name, header.value);
     }
-    if (http::upgrades_to(original, "websocket")) request.upgrade = "websocket";
-    request.headers.remove_hop_headers();
     request.headers.remove(kTokenHeader);
-    request.headers.remove("Expect");
-    request.keep_alive = false;
   }
 
   http::Head request;
@@ -99,44 +95,6 @@ Task<> hand_out_cookie(Exchange& exchange, const std::string& location, const st
        .headers = {{"Location", location}, {"Set-Cookie", cookie}, {"Cache-Control", "no-store"}},
        .framing = {http::Framing::sized, 0}});
   co_await exchange.end_stream();
-}
-
-// It never returns, and fails if the client leaves.
-Task<> pass_request_body(Exchange& exchange, http::Connection& guest) {
-  // If the server stops reading, its reply will say why.
-  for (auto piece = co_await exchange.read_body(); !piece.empty(); piece = co_await exchange.read_body())
-    co_await attempt(guest.write_body(piece));
-  co_await attempt(guest.end_body());
-  co_await exchange.while_connected(wait_forever());
-}
-
-Task<> pass_reply(Exchange& exchange, http::Connection& guest, const http::Head& request, Event& answered) {
-  http::Head reply = co_await guest.read_reply(request, "the sandbox's server");
-  answered.set();
-  reply.headers.remove_hop_headers();
-  reply.framing = http::relayed_framing(request, reply);
-  if (reply.status == 101) reply.upgrade = request.upgrade;
-  co_await exchange.begin_relay(reply);
-  if (reply.status == 101) co_return;
-  for (auto piece = co_await guest.read_body(); !piece.empty(); piece = co_await guest.read_body())
-    co_await exchange.write(piece);
-  co_await exchange.end_stream();
-}
-
-// After that only bytes count, so that a tab which has been left open does not keep a sandbox awake.
-Task<> keep_awake_until(Event& answered, sandbox::Sandbox& sandbox) {
-  const auto activity = sandbox.keep_awake();
-  co_await race(answered.wait(), sleep_for(5min));
-}
-
-Task<> proxy(Exchange& exchange, sandbox::Sandbox& sandbox, uint16_t port, const http::Head& request) {
-  const auto stream = co_await sandbox.connect(port);
-  http::Connection guest(*stream);
-  co_await guest.write_head(request);
-  Event answered;
-  co_await race(pass_reply(exchange, guest, request, answered),
-                both(pass_request_body(exchange, guest), keep_awake_until(answered, sandbox)));
-  if (exchange.status() == 101) co_await http::splice(exchange.link().http, guest);
 }
 
 // Fails once the preview has been closed, or has been made private.
@@ -204,7 +162,8 @@ Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Previe
                                        sandbox::preview_token_expiry(preview, *token).value());
   }
   visitor.request.headers.set("X-Forwarded-Proto", base.scheme());
-  co_await race(proxy(exchange, *sandbox, target.port, visitor.request), watch_preview(*sandbox, preview));
+  co_await race(proxy_to_port(exchange, *sandbox, target.port, visitor.request),
+                watch_preview(*sandbox, preview));
 }
 
 }  // namespace airlock::daemon

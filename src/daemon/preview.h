@@ -23,6 +23,8 @@ class PreviewBase {
   // Empty unless the Host header names a preview.
   std::optional<Target> target_of(const http::Head& request) const;
   const std::string& scheme() const { return scheme_; }
+  // With its port.
+  std::string domain() const { return domain_ + port_; }
 
  private:
   std::string scheme_;

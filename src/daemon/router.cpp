@@ -26,24 +26,26 @@ std::optional<StringMap> match(std::string_view pattern, std::string_view path) 
   return parameters;
 }
 
-void read_query(std::string text, const Route& route, Exchange& exchange) {
+}  // namespace
+
+void read_query(Exchange& exchange, const std::vector<std::string>& known) {
+  std::string text(cut(exchange.request().target, '?').after.value_or(""));
+  exchange.query.clear();
   std::ranges::replace(text, '+', ' ');
   for (const auto pair : split(text, '&')) {
     if (pair.empty()) continue;
     const auto [raw_name, value] = cut(pair, '=');
     const std::string name = decode_part(raw_name);
-    if (std::ranges::count(route.parameters, name) == 0) {
+    if (std::ranges::count(known, name) == 0) {
       fail(Code::invalid_request, "unknown parameter {}; this route takes {}", quote(name),
-           route.parameters.empty() ? "none" : join(route.parameters, ", "));
+           known.empty() ? "none" : join(known, ", "));
     }
     exchange.query.emplace(name, decode_part(value.value_or("")));
   }
 }
 
-}  // namespace
-
 Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange) {
-  const auto [path, query] = cut(exchange.request().target, '?');
+  const std::string_view path = cut(exchange.request().target, '?').before;
   std::vector<std::string> other_methods;
   for (const Route& route : routes) {
     auto parameters = match(route.pattern, path);
@@ -56,7 +58,7 @@ Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange) {
       fail(Code::forbidden, "only the operator can do this, through the daemon's Unix socket");
     }
     exchange.path_parameters = std::move(*parameters);
-    read_query(std::string(query.value_or("")), route, exchange);
+    read_query(exchange, route.parameters);
     co_return co_await route.handler(exchange);
   }
   if (other_methods.empty())

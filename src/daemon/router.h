@@ -12,6 +12,8 @@ struct Route {
   bool operator_only = false;
 };
 
+// Fills in the exchange's query. Throws if it has a parameter that is not known.
+void read_query(Exchange& exchange, const std::vector<std::string>& known);
 // Fills in the exchange's parameters and runs its handler. Throws if no route takes it.
 Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange);
 

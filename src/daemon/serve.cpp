@@ -100,10 +100,13 @@ Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signal
   sandbox::Service service(host, co_await this_executor);
   image::Images images(host, service, std::move(image_options));
   v1::Api api{host, service, images, previews, stop_waiters};
-  Server server(co_await this_executor, v1::routes(api), host.catalog, service, previews);
-  co_await finally(
-      finally(serve_until_stopped(api, server, std::move(tcp), std::move(signals)), server.stop()),
-      service.shut_down());
+  if (tcp) api.url = "http://" + SocketAddress::local_of(tcp.get()).str();
+  std::optional<e2b::Adapter> e2b;
+  if (previews) e2b.emplace(host, service, images, *previews, co_await this_executor);
+  Server server(co_await this_executor, v1::routes(api), host.catalog, service, previews,
+                e2b ? &*e2b : nullptr);
+  auto serving = finally(serve_until_stopped(api, server, std::move(tcp), std::move(signals)), server.stop());
+  co_await finally(finally(std::move(serving), e2b ? e2b->stop() : yield()), service.shut_down());
 }
 
 }  // namespace

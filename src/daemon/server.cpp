@@ -48,6 +48,8 @@ Task<> Server::serve_requests(Link& link, Access access) {
 Task<> Server::handle(Exchange& exchange, Access access) {
   if (access == Access::operator_only) {
     exchange.caller = {store::kDefaultProject, "operator", true};
+  } else if (e2b_ != nullptr && co_await e2b_->handle(exchange)) {
+    co_return;
   } else if (const auto target = previews_ ? previews_->target_of(exchange.request()) : std::nullopt) {
     co_return co_await serve_preview(exchange, service_, *previews_, *target);
   } else {

@@ -1,6 +1,8 @@
-// Accepts connections and runs their requests through the routes, or passes them to a preview.
+// Accepts connections and runs their requests through the routes, or passes them to a preview or to E2B's
+// API.
 #pragma once
 
+#include "daemon/e2b/adapter.h"
 #include "daemon/preview.h"
 #include "daemon/router.h"
 #include "store/catalog.h"
@@ -13,11 +15,12 @@ class Server {
   enum class Access : uint8_t { operator_only, by_key };
 
   Server(Executor executor, std::vector<Route> routes, store::Catalog& catalog, sandbox::Service& service,
-         std::optional<PreviewBase> previews)
+         std::optional<PreviewBase> previews, e2b::Adapter* e2b)
       : routes_(std::move(routes)),
         catalog_(catalog),
         service_(service),
         previews_(std::move(previews)),
+        e2b_(e2b),
         tasks_(std::move(executor)) {}
 
   void listen(Fd listener, Access access) {
@@ -36,6 +39,7 @@ class Server {
   store::Catalog& catalog_;
   sandbox::Service& service_;
   std::optional<PreviewBase> previews_;
+  e2b::Adapter* e2b_;  // Null without a TCP listener.
   TaskGroup tasks_;
 };
 

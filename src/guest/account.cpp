@@ -40,6 +40,11 @@ Account Account::find(std::string_view user) {
               read_file_if_present("/etc/group").value_or(""));
 }
 
+Path Account::resolve(std::string_view path) const {
+  if (path == "~" || path.starts_with("~/")) return home + std::string(path.substr(1));
+  return Path(home) / path;
+}
+
 void Account::own_new_files() const {
   check(::prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "keep root's powers");
   ::setfsgid(gid);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <sys/types.h>
+#include "base/fd.h"
 
 namespace airlock::guest {
 
@@ -13,6 +13,8 @@ struct Account {
   static Account find(std::string_view user, std::string_view passwd_file, std::string_view group_file);
   static Account find(std::string_view user);
 
+  // "~" and a relative path start at its home.
+  Path resolve(std::string_view path) const;
   // Turns the calling process into this account, for good.
   void assume() const;
   // Changes to its home folder, or to / if it cannot.

@@ -11,6 +11,8 @@
 #include "guest/file_worker.h"
 #include "guest/identity.h"
 #include "guest/ports.h"
+#include "guest/usage.h"
+#include "guest/watches.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::guest {
@@ -19,7 +21,11 @@ namespace {
 class Agent {
  public:
   Agent(Layers& layers, Network network, const Executor& executor)
-      : layers_(layers), network_(std::move(network)), commands_(executor), tasks_(executor) {}
+      : layers_(layers),
+        network_(std::move(network)),
+        commands_(executor),
+        watches_(executor),
+        tasks_(executor) {}
 
   Task<> run() {
     tasks_.spawn(reap_forever());
@@ -52,11 +58,15 @@ class Agent {
       const auto command = commands_.find(request.id);
       co_await command->receive_input(channel, request);
     } else if (call.is<wire::ListCommands>()) {
-      co_await channel.send(commands_.list());
+      co_await channel.send(commands_.list(call.as<wire::ListCommands>().only_running));
     } else if (call.is<wire::GetCommand>()) {
       co_await channel.send(commands_.find(call.as<wire::GetCommand>().id)->info());
     } else if (call.is<wire::GetActivity>()) {
       co_await channel.send(commands_.activity());
+    } else if (call.is<wire::MeasureResources>()) {
+      co_await channel.send(co_await measure_resources());
+    } else if (call.is<wire::ReadWatch>()) {
+      co_await channel.send(co_await watches_.read(call.as<wire::ReadWatch>()));
     } else if (call.is<wire::ConnectPort>()) {
       co_await forward_port(channel, call.as<wire::ConnectPort>().port);
     } else if (is_file_call(call)) {
@@ -74,6 +84,10 @@ class Agent {
       awaken(call.as<wire::Awaken>(), socket);
     } else if (call.is<wire::Freeze>()) {
       write_all_at(freezer_.get(), "1", 0);
+    } else if (call.is<wire::StartWatch>()) {
+      watches_.start(call.as<wire::StartWatch>());
+    } else if (call.is<wire::StopWatch>()) {
+      watches_.stop(call.as<wire::StopWatch>().id);
     } else if (call.is<wire::BeginLayer>()) {
       build_layers_.begin(call.as<wire::BeginLayer>());
     } else if (call.is<wire::SignalCommand>()) {
@@ -108,6 +122,7 @@ class Agent {
   Fd random_ = open_file("/dev/urandom", O_WRONLY);
   wire::Awaken last_awakening_;
   Commands commands_;
+  Watches watches_;
   TaskGroup tasks_;
 };
 

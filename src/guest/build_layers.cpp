@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include <linux/limits.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/tar_writer.h"
+#include "guest/system_files.h"
 
 namespace airlock::guest {
 namespace {
@@ -56,23 +55,8 @@ class LayerPacker {
 
   void add_mark(const Path& name) { writer_.add(name, {.mode = S_IFREG}); }
 
-  StringMap xattrs_of(const Path& path) {
-    const auto filled = [&](ssize_t size) {
-      return buffer_.substr(0, check(size, "read the attributes of {}", quote(path.filename().native())));
-    };
-    StringMap xattrs;
-    const std::string names = filled(::llistxattr(path.c_str(), buffer_.data(), buffer_.size()));
-    for (const auto part : split(names, '\0')) {
-      const std::string name(part);
-      if (!name.empty())
-        xattrs[name] = filled(::lgetxattr(path.c_str(), name.c_str(), buffer_.data(), buffer_.size()));
-    }
-    return xattrs;
-  }
-
   TarWriter writer_;
   std::map<ino_t, std::string> first_names_;
-  std::string buffer_ = std::string(XATTR_SIZE_MAX, '\0');
 };
 
 }  // namespace

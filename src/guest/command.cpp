@@ -51,7 +51,7 @@ std::vector<std::string> abridged(const std::vector<std::string>& argv) {
 
 void enter_directory(const std::string& cwd, const Account& account) {
   account.go_home();
-  if (!cwd.empty() && ::chdir(cwd.c_str()) != 0) {
+  if (!cwd.empty() && ::chdir((cwd.starts_with("~/") ? account.resolve(cwd) : Path(cwd)).c_str()) != 0) {
     fail(errno == ENOENT ? Code::file_not_found : Code::file_error, "cannot work in {}: {}", quote(cwd),
          std::generic_category().message(errno));
   }
@@ -78,6 +78,7 @@ Command::Command(const wire::StartCommand& request, int64_t number)
   spawn_report_ = std::move(child.report);
   info_ = {request.id, abridged(request.argv), account.name, child.pid, request.tty.has_value(), now_ms()};
   info_.number = number;
+  info_.note = request.note;
 }
 
 // Returns the child's ends. They are given to its account, or it could not open /dev/stdout.
@@ -170,6 +171,7 @@ void Command::on_exit(ExitStatus status) {
     }
   }
   offset_at_exit_ = log_.end();
+  info_.note.clear();
   info_.exit = {.exit_code = status.code,
                 .signal = status.signal,
                 .timed_out = timed_out_,

@@ -82,9 +82,11 @@ std::shared_ptr<Command> Commands::find(const std::string& id) const {
   return *found;
 }
 
-wire::CommandList Commands::list() const {
+wire::CommandList Commands::list(bool only_running) const {
   wire::CommandList list;
-  for (const auto& command : commands_) list.items.push_back(command->info());
+  for (const auto& command : commands_) {
+    if (!only_running || !command->has_ended()) list.items.push_back(command->info());
+  }
   std::ranges::sort(list.items, {}, &wire::CommandInfo::number);
   return list;
 }

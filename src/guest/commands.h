@@ -17,7 +17,7 @@ class Commands {
   Task<> read_output(wire::Channel& channel, wire::ReadOutput request);
 
   std::shared_ptr<Command> find(const std::string& id) const;
-  wire::CommandList list() const;
+  wire::CommandList list(bool only_running) const;
   wire::Activity activity() const;
   // As PID 1 we inherit every orphan, so this reaps more than our commands.
   void reap_children();

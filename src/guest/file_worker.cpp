@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -9,6 +10,8 @@
 #include "guest/account.h"
 #include "guest/build_layers.h"
 #include "guest/changes.h"
+#include "guest/entries.h"
+#include "guest/system_files.h"
 
 namespace airlock::guest {
 namespace {
@@ -24,6 +27,7 @@ class Transfer {
       if (call.is<wire::StatPath>()) stat(call.as<wire::StatPath>());
       if (call.is<wire::ReadPath>()) read(call.as<wire::ReadPath>());
       if (call.is<wire::WritePath>()) write(call.as<wire::WritePath>());
+      if (call.is<wire::ChangeEntry>()) change_entry(call.as<wire::ChangeEntry>());
       if (call.is<wire::Flush>()) flush();
       if (call.is<wire::ReadLayer>()) read_layer();
       if (call.is<wire::ListChanges>())
@@ -46,6 +50,20 @@ class Transfer {
   void read_layer() const {
     send_done();
     pack_layer(trees_.upper, [&](auto bytes) { send(FrameType::data, bytes); });
+    send(FrameType::end, {});
+  }
+
+  void change_entry(const wire::ChangeEntry& request) const {
+    send_done();
+    std::string batch;
+    const auto flush_batch = [&] {
+      if (!batch.empty()) send(FrameType::data, "[" + std::exchange(batch, "").substr(1) + "]");
+    };
+    Entries(request.user).perform(request, [&](const wire::Entry& entry) {
+      batch += "," + encode(entry);
+      if (batch.size() > 65536) flush_batch();
+    });
+    flush_batch();
     send(FrameType::end, {});
   }
 
@@ -91,6 +109,7 @@ class Transfer {
     } else {
       const Account owner = Account::find(request.owner);
       owner.own_new_files();
+      if (request.in_place) return write_in_place(request, owner);
       owner.go_home();
     }
     if (request.archive) {
@@ -100,6 +119,24 @@ class Transfer {
     } else {
       write_one_file(fs::weakly_canonical(fs::absolute(request.path)), request.mode);
     }
+    send_done();
+  }
+
+  void write_in_place(const wire::WritePath& request, const Account& owner) {
+    const Path path = owner.resolve(request.path);
+    if (fs::is_directory(path) || !path.has_filename())
+      fail(Code::invalid_request, "{} is a folder", quote(path.native()));
+    fs::create_directories(path.parent_path());
+    const Fd file = open_file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, 0666);
+    check(::fchown(file.get(), owner.uid, owner.gid), "set the file's owner");
+    send_done();
+    for (auto bytes = receive(); !bytes.empty(); bytes = receive()) write_all(file.get(), bytes);
+    for (const auto& [name, value] : xattrs_of(fs::canonical(path))) {
+      if (name.starts_with(request.xattr_prefix)) ::fremovexattr(file.get(), name.c_str());
+    }
+    for (const auto& [name, value] : request.xattrs)
+      check(::fsetxattr(file.get(), name.c_str(), value.data(), value.size(), 0), "set the attribute {}",
+            quote(name));
     send_done();
   }
 
@@ -167,7 +204,8 @@ class Transfer {
 
 bool is_file_call(const wire::Call& call) {
   return call.is<wire::StatPath>() || call.is<wire::ReadPath>() || call.is<wire::WritePath>() ||
-         call.is<wire::ListChanges>() || call.is<wire::Flush>() || call.is<wire::ReadLayer>();
+         call.is<wire::ListChanges>() || call.is<wire::Flush>() || call.is<wire::ReadLayer>() ||
+         call.is<wire::ChangeEntry>();
 }
 
 void start_file_worker(const wire::Call& call, int socket, const Layers& layers) {

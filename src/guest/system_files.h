@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/fd.h"
+#include "base/json.h"
 
 namespace airlock::guest {
 
@@ -9,5 +10,8 @@ namespace airlock::guest {
 void put_file(const Path& path, std::string_view content, mode_t mode = 0644);
 // The content of an absolute path inside a tree, or "" unless that is a regular file.
 std::string text_in(const Path& tree, const Path& path);
+
+// Of a link, its own.
+StringMap xattrs_of(const Path& path);
 
 }  // namespace airlock::guest

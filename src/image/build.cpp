@@ -103,6 +103,13 @@ Task<> Build::begin_stage(size_t index, std::optional<State>& state) {
 Task<wire::Stack> Build::find_source(size_t index, std::optional<std::string> from) {
   if (!from) co_return wire::Stack{.layers = {kContext}};
   const std::string name = global_scope_.expand(*from);
+  if (spec_.contexts.contains(name)) {
+    const Path place = imager_.folder() / name;
+    co_await offload([&] {
+      if (!fs::exists(place)) share_file(spec_.contexts.at(name), place);
+    });
+    co_return wire::Stack{.layers = {name}};
+  }
   const auto number = parse_integer<size_t>(name);
   const auto stage = number ? number : spec_.dockerfile.find_stage(name);
   if (stage >= index) fail(Code::invalid_request, "the stage {} must come before this one", quote(name));

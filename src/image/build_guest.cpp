@@ -21,8 +21,6 @@ Task<std::string_view> read_piece(const Fd& file, std::string& buffer) {
                                             co_await offload([&] { return read_some(file.get(), buffer); }));
 }
 
-Task<std::string_view> take_whole(std::string_view& text) { co_return std::exchange(text, {}); }
-
 }  // namespace
 
 Task<Hold> flatten(sandbox::Templates& templates, const Imager& imager, const wire::Stack& stack,
@@ -105,8 +103,8 @@ Task<> BuildGuest::catch_up(const StageFiles& files) {
 }
 
 Task<> BuildGuest::execute(const RunStep& step) {
-  if (std::string_view script = step.script; !script.empty())
-    co_await sandbox_->write({.path = step.argv.at(0), .mode = 0755}, [&] { return take_whole(script); });
+  if (!step.script.empty())
+    co_await sandbox_->write({.path = step.argv.at(0), .mode = 0755}, sandbox::source_of(step.script));
   StringMap env = step.env;
   for (const auto& binding : sandbox_->record().bindings) env.erase(binding.env);
   const auto attachment = co_await sandbox_->start_command(
@@ -134,7 +132,8 @@ Task<> BuildGuest::run(const StageFiles& files, const RunStep& step, std::string
   co_await sandbox_->begin_layer({co_await prepare_mounts(step)});
   co_await execute(step);
   const sandbox::Transfer changes = co_await sandbox_->read_layer();
-  co_await receive_into(imager_, layer, "the step's layer", [&] { return changes->read(); });
+  co_await receive_into(imager_.folder() / layer, imager_.max_bytes(), "the step's layer",
+                        [&] { return changes->read(); });
   ++layers_held_;
 }
 

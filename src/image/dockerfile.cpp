@@ -6,8 +6,6 @@
 namespace airlock::image {
 namespace {
 
-constexpr size_t kMaxInstructions = 1000;
-
 // The instructions that are supported, each with its options.
 const std::map<std::string, std::set<std::string>>& supported() {
   static const std::map<std::string, std::set<std::string>> table{

@@ -5,6 +5,8 @@
 
 namespace airlock::image {
 
+inline constexpr size_t kMaxInstructions = 1000;
+
 struct Stage {
   Instruction from;
   std::string base;  // Not yet expanded.

@@ -90,7 +90,7 @@ Task<Hold> Images::build(sandbox::Actor actor, BuildSpec spec, Context context, 
 Task<> Images::run_build(const Imager& imager, const sandbox::Actor& actor, const BuildSpec& spec,
                          const Context& context, const ProgressSink& progress,
                          const std::function<Task<>(Task<>)>& supervise, Hold& result) {
-  co_await receive_into(imager, Build::kContext, "the build's folder", context);
+  co_await receive_into(imager.folder() / Build::kContext, imager.max_bytes(), "the build's folder", context);
   Build build(*this, imager, actor, spec, progress);
   co_await supervise(store_result(build.run(), result));
 }
@@ -106,8 +106,8 @@ Task<> Images::sweep() {
     report(std::string("cannot free unused images: ") + error->what());
 }
 
-Task<> receive_into(const Imager& imager, std::string name, std::string_view what, vm::AsyncSource source) {
-  const Fd file = co_await offload([&] { return create_tool_file(imager.folder() / name); });
+Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source) {
+  const Fd file = co_await offload([&] { return create_tool_file(path); });
   std::string gathered;
   uint64_t total = 0;
   for (bool more = true; more;) {
@@ -115,9 +115,9 @@ Task<> receive_into(const Imager& imager, std::string name, std::string_view wha
     more = !piece.empty();
     gathered += piece;
     total += piece.size();
-    if (total > imager.max_bytes()) {
+    if (total > max_bytes) {
       fail(Code::too_large, "{} is larger than {}, the limit that airlock serve --max-image-size sets", what,
-           format_mib(imager.max_bytes() / kMiB));
+           format_mib(max_bytes / kMiB));
     }
     if (more && gathered.size() < 4 * kMiB) continue;
     co_await offload([&] { write_all(file.get(), gathered); });

@@ -55,6 +55,7 @@ struct BuildSpec {
   std::map<std::string, Login> logins;  // By registry.
   sandbox::Traits network;              // Only its policy counts.
   TemplateSpec result;
+  std::map<std::string, Path> contexts;  // More tar archives, for COPY --from.
 };
 
 class Images {
@@ -72,6 +73,7 @@ class Images {
   Task<> remove(sandbox::Actor actor, std::string name);
   // Frees the images and boot snapshots that no template needs any more. A failure is only logged.
   Task<> sweep();
+  uint64_t max_bytes() const { return options_.max_bytes; }
 
  private:
   friend class Build;
@@ -96,8 +98,8 @@ class Images {
   Condition import_ended_;
 };
 
-// Writes a stream to a new file that a tool can read. Throws too_large past the imager's limit.
-Task<> receive_into(const Imager& imager, std::string name, std::string_view what, vm::AsyncSource source);
+// Writes a stream to a new file that a tool can read. Throws too_large past the limit.
+Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source);
 // Holds a template whose image is this new file of the imager's.
 Task<Hold> draft_with_image(sandbox::Templates& templates, store::TemplateRecord record, Path image);
 

@@ -242,7 +242,7 @@ void Skopeo::explain(const ToolResult& result) const {
     fail(Code::forbidden, "{}\nIf the name is right, give a login with --username{}", message,
          for_operator_ ? ", or keep one with skopeo login" : "");
   }
-  throw Error(Code::unreachable, message);
+  throw Error(Code::registry_unreachable, message);
 }
 
 }  // namespace airlock::image

@@ -95,6 +95,15 @@ bool Cidr::contains(const Address& address) const {
   return true;
 }
 
+std::array<Cidr, 2> Cidr::halves() const {
+  std::array both{*this, *this};
+  both[0].bits_ = both[1].bits_ = bits_ + 1;
+  const uint8_t bit = 0x80 >> (bits_ % 8);
+  both[0].base_.bytes_.at(bits_ / 8) &= ~bit;
+  both[1].base_.bytes_.at(bits_ / 8) |= bit;
+  return both;
+}
+
 std::string Cidr::str() const { return fmt::format("{}/{}", base_.str(), bits_); }
 
 std::optional<std::string_view> special_kind(const Address& address) {

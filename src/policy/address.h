@@ -25,6 +25,7 @@ class Address {
   bool operator==(const Address&) const = default;
 
  private:
+  friend class Cidr;
   std::array<uint8_t, 16> bytes_{};
   size_t size_ = 4;
 };
@@ -35,6 +36,8 @@ class Cidr {
   static Cidr parse(std::string_view text);
   bool contains(const Address& address) const;
   bool overlaps(const Cidr& other) const { return contains(other.base_) || other.contains(base_); }
+  // It must hold more than one address.
+  std::array<Cidr, 2> halves() const;
   size_t prefix_length() const { return bits_; }
   std::string str() const;
   bool operator==(const Cidr&) const = default;

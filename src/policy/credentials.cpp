@@ -123,6 +123,15 @@ bool swap_in_query(const Credential& credential, std::string& target) {
   return swapped;
 }
 
+bool swap_everywhere(const Credential& credential, http::Head& head, std::vector<Mask>& masks) {
+  inject(credential, head.headers);
+  bool swapped = swap_in_query(credential, head.target);
+  for (auto& header : head.headers) {
+    if (is_slot(credential, header.name) && swap_in_header(credential, header.value, masks)) swapped = true;
+  }
+  return swapped;
+}
+
 }  // namespace
 
 void Slots::validate() const {
@@ -155,6 +164,8 @@ bool is_placeholder(std::string_view text) {
   return mark != std::string_view::npos && text.size() - mark >= 32 && text.size() <= 128 &&
          is_word(text, "-_");
 }
+
+bool is_usual_slot(std::string_view header) { return is_slot({}, std::string(header)); }
 
 void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request) {
   for (const auto& credential : credentials) {
@@ -201,13 +212,12 @@ Additions add_credentials(std::span<const Credential> credentials, const Request
   add_masks(added.masks, credentials, request);
   for (const auto& credential : credentials) {
     if (!applies_to(credential, request)) continue;
-    inject(credential, head.headers);
-    bool swapped = swap_in_query(credential, head.target);
-    for (auto& header : head.headers) {
-      if (is_slot(credential, header.name) && swap_in_header(credential, header.value, added.masks))
-        swapped = true;
+    if (credential.sets) {
+      head.headers.set(credential.sets->name, credential.sets->value);
+      if (credential.name.empty()) continue;
+    } else if (!swap_everywhere(credential, head, added.masks)) {
+      continue;
     }
-    if (!swapped) continue;
     if (credential.expires_at && *credential.expires_at <= now)
       fail(Code::forbidden, "the secret {} has expired, and its source has given no new value",
            credential.name);

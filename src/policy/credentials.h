@@ -23,6 +23,12 @@ struct Slots {
 };
 BOOST_DESCRIBE_STRUCT(Slots, (), (headers, query, inject, allow_other_credentials))
 
+struct SetHeader {
+  std::string name;
+  std::string value;
+};
+BOOST_DESCRIBE_STRUCT(SetHeader, (), (name, value))
+
 // One secret, as one sandbox may use it.
 struct Credential {
   std::string name;
@@ -31,8 +37,14 @@ struct Credential {
   Rules rules;
   Slots slots;
   std::optional<int64_t> expires_at;
+  // If there is one, it is set on each request, and no placeholder is swapped. It may hold no secret at all,
+  // and then the name is empty.
+  std::optional<SetHeader> sets;
 };
-BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots, expires_at))
+BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots, expires_at, sets))
+
+// Whether APIs commonly take their keys in this header.
+bool is_usual_slot(std::string_view header);
 
 // Keeps the value's prefix if that is a well-known one, since SDKs check for it, and nothing else of the
 // value.

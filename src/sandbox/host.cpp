@@ -53,6 +53,7 @@ Host::Host(store::Layout state, const HostOptions& options)
       catalog(layout.catalog()),
       vault(layout.keys()),
       secrets(catalog, vault),
+      header_rules(catalog, vault, secrets),
       policies(catalog, secrets, options.ceiling_file, options.proxy && !options.proxy->any_host),
       audit(layout.audit(), options.audit_retention),
       disk(layout),

@@ -5,6 +5,7 @@
 #include "sandbox/authority.h"
 #include "sandbox/capacity.h"
 #include "sandbox/engines.h"
+#include "sandbox/header_rules.h"
 #include "sandbox/policies.h"
 
 namespace airlock::sandbox {
@@ -31,6 +32,7 @@ struct Host {
   store::Catalog catalog;
   store::Vault vault;
   Secrets secrets;
+  HeaderRules header_rules;
   Policies policies;
   AuditLogs audit;
   DiskSpace disk;

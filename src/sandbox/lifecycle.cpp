@@ -26,9 +26,12 @@ void describe_guest(store::SandboxRecord& record, const Origin& origin) {
 
 wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record) {
   const Identity identity = host.authority.issue_intermediate(record.id);
-  const auto credentials = host.secrets.credentials(record.project, record.bindings);
-  return {host.policies.rulebook(record, credentials), credentials, identity.certificate.pem(),
-          identity.key.pem()};
+  auto credentials = host.secrets.credentials(record.project, record.bindings);
+  const policy::Rulebook rulebook = host.policies.rulebook(record, credentials);
+  // After that, since these allow nothing.
+  std::ranges::move(host.header_rules.credentials(record.project, record.header_rules),
+                    std::back_inserter(credentials));
+  return {rulebook, credentials, identity.certificate.pem(), identity.key.pem()};
 }
 
 }  // namespace
@@ -140,6 +143,7 @@ Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next) {
   describe_guest(next, origin);
   next.state = State::running;
   next.folder = random_id("run-");
+  if (next.e2b) next.e2b->paused_without_memory = false;
   // Otherwise it would be suspended again at once.
   if (next.lifetime.deadline <= now_ms())
     next.lifetime = changed(next.lifetime, {.ttl_ms = next.lifetime.ttl_ms}, now_ms());

@@ -43,15 +43,21 @@ void Grant::add_to(store::SandboxRecord& sandbox) const {
     sandbox.presets.push_back(preset);
   }
   for (const auto& binding : bindings) add_binding(sandbox, binding);
+  sandbox.header_rules.insert(sandbox.header_rules.end(), header_rules.begin(), header_rules.end());
   // All of it, with the secrets' values, has to fit in one message to the gateway.
-  if (sandbox.bindings.size() > 32 || encode(spec_of(sandbox)).size() > 256 * kKiB)
-    fail(Code::invalid_request, "a policy can have at most 256 KiB of rules, and 32 bindings of secrets");
+  size_t values = sandbox.bindings.size();
+  for (const auto& rule : sandbox.header_rules) values += 2 * rule.secrets.size();
+  if (values > 32 || encode(spec_of(sandbox)).size() + encode(sandbox.header_rules).size() > 256 * kKiB) {
+    fail(Code::invalid_request, "a policy can have at most 256 KiB of rules, and 32 bindings of secrets{}",
+         sandbox.header_rules.empty() ? "" : ", where one in a header rule counts twice");
+  }
 }
 
 void Grant::replace_in(store::SandboxRecord& sandbox) const {
   sandbox.policy = {};
   sandbox.presets.clear();
   sandbox.bindings.clear();
+  sandbox.header_rules.clear();
   add_to(sandbox);
 }
 
@@ -110,6 +116,15 @@ void Policies::require_possible(const policy::Rule& rule) const {
   if (ceiling_ &&
       std::ranges::none_of(ceiling_->allow, [&](const auto& most) { return most.overlaps(rule); }))
     fail(Code::forbidden, "the operator's ceiling allows nothing of the rule '{}'", rule.str());
+}
+
+bool Policies::is_possible(const policy::Rule& rule) const {
+  try {
+    require_possible(rule);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 Grant Policies::resolve(const std::string& project, policy::Spec spec) {

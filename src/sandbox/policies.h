@@ -12,6 +12,7 @@ struct Grant {
   policy::Spec spec;
   std::vector<store::Preset> presets;
   std::vector<store::Binding> bindings;
+  std::vector<store::HeaderRule> header_rules;
 
   // Throws invalid_request if the sum cannot work.
   void add_to(store::SandboxRecord& sandbox) const;
@@ -30,6 +31,8 @@ class Policies {
 
   // Throws if it names what is not there, or has a rule that could never take effect on this host.
   Grant resolve(const std::string& project, policy::Spec spec);
+  // Whether the ceiling and the proxy leave anything of a rule.
+  bool is_possible(const policy::Rule& rule) const;
   policy::Rulebook rulebook(const store::SandboxRecord& sandbox,
                             const std::vector<policy::Credential>& credentials) const;
 

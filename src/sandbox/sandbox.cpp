@@ -117,6 +117,15 @@ Task<> Sandbox::change_policy(Actor actor, Grant grant, Change how) {
   if (error) throw Error(*error);
 }
 
+StringMap Sandbox::environment() const {
+  StringMap env;
+  for (const auto& binding : record().bindings) env.emplace(binding.env, binding.placeholder);
+  env.insert(record().env.begin(), record().env.end());
+  env.insert(record().defaults.env.begin(), record().defaults.env.end());
+  for (const auto& preset : record().presets) env.insert(preset.env.begin(), preset.env.end());
+  return env;
+}
+
 Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
                                         std::optional<Idempotency> idempotency) {
   validate_command(request);
@@ -124,12 +133,10 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   // First, since a rollback that is under way changes what follows.
   const auto visit = co_await life_.visit();
   request.id = random_id("cmd");
-  for (const auto& binding : record().bindings) request.env.emplace(binding.env, binding.placeholder);
-  request.env.insert(record().env.begin(), record().env.end());
-  request.env.insert(record().defaults.env.begin(), record().defaults.env.end());
+  request.env.merge(environment());
   if (request.user.empty()) request.user = record().defaults.user;
-  for (const auto& preset : record().presets) request.env.insert(preset.env.begin(), preset.env.end());
-  if (!record().workdir.empty()) request.cwd = Path(record().workdir) / request.cwd;
+  if (!record().workdir.empty() && !request.cwd.starts_with("~/"))
+    request.cwd = Path(record().workdir) / request.cwd;
   if (idempotency) {
     const auto ours = idempotency->record(record().project, request.id, record().generation);
     const auto first = co_await offload([&] { return host_.catalog.claim_request(ours); });
@@ -182,7 +189,9 @@ Task<> Sandbox::resize(std::string command, TerminalSize size) {
 
 Task<CommandInfo> Sandbox::command(std::string id) { co_return co_await call(wire::GetCommand{id}); }
 
-Task<std::vector<CommandInfo>> Sandbox::commands() { co_return (co_await call(wire::ListCommands{})).items; }
+Task<std::vector<CommandInfo>> Sandbox::commands(bool only_running) {
+  co_return (co_await call(wire::ListCommands{only_running})).items;
+}
 
 Task<FileInfo> Sandbox::stat(StatPath request) {
   validate_path(request.path, request.user);
@@ -202,11 +211,49 @@ Task<> Sandbox::write(WritePath request, AsyncSource source) {
   if (!request.user.empty() && !request.owner.empty())
     fail(Code::invalid_request, "give 'user' or 'owner', not both");
   validate_path(request.path, request.user);
-  request.path = Path(record().workdir) / request.path;
+  if (!request.in_place) request.path = Path(record().workdir) / request.path;
   Transfer transfer;
   co_await begin(request, transfer);
   co_await transfer->upload(std::move(source));
 }
+
+Task<std::vector<Entry>> Sandbox::change_entry(ChangeEntry request) {
+  constexpr size_t kMaxListBytes = size_t{32} << 20;
+  validate_path(request.path, request.user);
+  if (request.action == EntryAction::move) validate_path(request.destination, request.user);
+  Transfer transfer;
+  co_await begin(request, transfer);
+  std::vector<Entry> entries;
+  size_t bytes = 0;
+  for (auto piece = co_await transfer->read(); !piece.empty(); piece = co_await transfer->read()) {
+    const auto batch = wire::decode_message<std::vector<Entry>>({wire::FrameType::message, piece});
+    bytes += piece.size() + (batch.size() * sizeof(Entry));
+    if (bytes > kMaxListBytes) fail(Code::too_large, "the list is too long: ask for less depth");
+    entries.insert(entries.end(), batch.begin(), batch.end());
+  }
+  if (entries.size() != 1 && request.action != EntryAction::list && request.action != EntryAction::remove)
+    fail(Code::bad_peer, "the agent did not describe the file");
+  co_return entries;
+}
+
+Task<std::string> Sandbox::start_watch(StartWatch request) {
+  validate_path(request.path, request.user);
+  request.id = random_id("watch");
+  co_await call(request);
+  co_return request.id;
+}
+
+Task<std::vector<FileEvent>> Sandbox::read_watch(std::string id, Duration wait) {
+  Transfer transfer{.activity = keep_awake()};
+  // A pause must not wait for the reply, as it would for another call's.
+  transfer.instance = (co_await life_.visit()).instance;
+  transfer.call = co_await transfer.instance->agent().connect();
+  co_return (co_await transfer->begin(wire::ReadWatch{id, wait.count()})).items;
+}
+
+Task<> Sandbox::stop_watch(std::string id) { co_await call(wire::StopWatch{id}); }
+
+Task<ResourceUse> Sandbox::measure_resources() { co_return co_await call(wire::MeasureResources{}); }
 
 Task<> Sandbox::begin_layer(wire::BeginLayer request) { co_await call(request); }
 

@@ -9,13 +9,21 @@ namespace airlock::sandbox {
 // The front ends speak of these, and need not know that they are also what goes over the wire.
 using vm::AsyncSource;
 using vm::OutputEvent;
+using vm::source_of;
+using wire::ChangeEntry;
 using wire::ChangeList;
 using wire::CommandExit;
 using wire::CommandInfo;
+using wire::Entry;
+using wire::EntryAction;
+using wire::FileEvent;
 using wire::FileInfo;
+using wire::FileType;
 using wire::NetworkStatus;
 using wire::ReadPath;
+using wire::ResourceUse;
 using wire::StartCommand;
+using wire::StartWatch;
 using wire::StatPath;
 using wire::TerminalSize;
 using wire::WriteInput;
@@ -71,12 +79,22 @@ class Sandbox {
   Task<> close_output(std::string command, bool error_stream);
   Task<> resize(std::string command, TerminalSize size);
   Task<CommandInfo> command(std::string id);
-  Task<std::vector<CommandInfo>> commands();
+  Task<std::vector<CommandInfo>> commands(bool only_running = false);
+  // What each command has, under its own.
+  StringMap environment() const;
 
   Task<FileInfo> stat(StatPath request);
   Task<Transfer> read(ReadPath request);
   Task<> write(WritePath request, AsyncSource source);
   Task<ChangeList> changes(std::string after, size_t limit);
+
+  // The entry that it leaves, or those that it lists.
+  Task<std::vector<Entry>> change_entry(ChangeEntry request);
+  // Returns the watch's id.
+  Task<std::string> start_watch(StartWatch request);
+  Task<std::vector<FileEvent>> read_watch(std::string id, Duration wait);
+  Task<> stop_watch(std::string id);
+  Task<ResourceUse> measure_resources();
 
   // For builds.
   Task<> begin_layer(wire::BeginLayer request);

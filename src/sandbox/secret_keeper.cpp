@@ -119,9 +119,7 @@ Task<> SecretKeeper::spread(Actor actor, std::string name, std::string action) {
   std::vector<std::string> logs{""};
   for (const auto& [id, sandbox] : sandboxes_) {
     const auto& record = sandbox->record();
-    if (record.project != actor.project ||
-        std::ranges::count(record.bindings, name, &store::Binding::secret) == 0)
-      continue;
+    if (record.project != actor.project || !record.uses_secret(name)) continue;
     updates.spawn(refresh_gateway(sandbox, failures));
     logs.push_back(id);
   }

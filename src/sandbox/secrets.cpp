@@ -16,10 +16,6 @@ std::string purpose_of(const store::SecretRecord& secret) {
   return join({"secret", secret.project, secret.name, policy::describe(secret.rules)}, "\n");
 }
 
-[[noreturn]] void no_such_secret(const std::string& name) {
-  fail(Code::secret_not_found, "there is no secret {}: store it with airlock secret set", quote(name));
-}
-
 std::optional<store::SecretSource> source_in(const SecretSpec& spec) {
   const bool has_command = !spec.command.empty();
   if (has_command != spec.lifetime_ms.has_value())
@@ -55,7 +51,8 @@ void validate_secret_value(std::string_view value) {
 store::SecretRecord Secrets::draft(const std::string& project, const std::string& name,
                                    const SecretSpec& spec) {
   validate_name("secret", name);
-  if (spec.rules.empty())
+  validate_labels(spec.labels);
+  if (spec.rules.empty() && !spec.for_header_rules)
     fail(Code::invalid_request, "a secret needs at least one rule, to say where it may go");
   for (const auto& rule : spec.rules) {
     if (rule.protocol() != policy::Protocol::http || rule.is_any_host() || rule.port() == 80)
@@ -66,7 +63,8 @@ store::SecretRecord Secrets::draft(const std::string& project, const std::string
                              .name = name,
                              .rules = spec.rules,
                              .slots = {spec.headers, spec.query, spec.inject, spec.allow_other_credentials},
-                             .source = source_in(spec)};
+                             .source = source_in(spec),
+                             .labels = spec.labels};
   secret.slots.validate();
   if (encode(secret.rules).size() + encode(secret.slots).size() > 8192)
     fail(Code::invalid_request, "a secret can have at most 8 KiB of rules and slots");
@@ -76,6 +74,9 @@ store::SecretRecord Secrets::draft(const std::string& project, const std::string
 store::SecretRecord Secrets::save(store::SecretRecord secret, std::string_view value) {
   validate_secret_value(value);
   secret.updated_at = now_ms();
+  const auto old = catalog_.find_secret(secret.project, secret.name);
+  secret.created_at = old ? old->created_at : secret.updated_at;
+  secret.version = old ? old->version + 1 : 1;
   secret.value = vault_.seal(value, purpose_of(secret));
   catalog_.save(secret);
   return secret;
@@ -86,6 +87,13 @@ void Secrets::remove(const std::string& project, const std::string& name) {
     fail(Code::secret_not_found, "there is no secret {}", quote(name));
 }
 
+store::SecretRecord Secrets::find(const std::string& project, const std::string& name) const {
+  auto secret = catalog_.find_secret(project, name);
+  if (!secret)
+    fail(Code::secret_not_found, "there is no secret {}: store it with airlock secret set", quote(name));
+  return std::move(*secret);
+}
+
 std::string Secrets::value_of(const store::SecretRecord& secret) const {
   return vault_.open(secret.value, purpose_of(secret));
 }
@@ -93,12 +101,14 @@ std::string Secrets::value_of(const store::SecretRecord& secret) const {
 std::vector<store::Binding> Secrets::bind(const std::string& project, const std::vector<BindingSpec>& specs) {
   std::vector<store::Binding> bindings;
   for (const auto& spec : specs) {
-    const auto secret = catalog_.find_secret(project, spec.name);
-    if (!secret) no_such_secret(spec.name);
+    const store::SecretRecord secret = find(project, spec.name);
+    if (secret.rules.empty())
+      fail(Code::invalid_request,
+           "the secret {} names no hosts: store it again, with airlock secret set --for", spec.name);
     for (const auto& rule : spec.rules) {
-      if (policy::any_covers(secret->rules, rule)) continue;
+      if (policy::any_covers(secret.rules, rule)) continue;
       fail(Code::invalid_request, "the rule '{}' would widen the secret {}, which is stored for {}",
-           rule.str(), spec.name, policy::describe(secret->rules));
+           rule.str(), spec.name, policy::describe(secret.rules));
     }
     store::Binding binding{spec.name, spec.env.value_or(spec.name), {}, spec.rules, spec.slots()};
     binding.slots.validate();
@@ -109,7 +119,7 @@ std::vector<store::Binding> Secrets::bind(const std::string& project, const std:
       fail(Code::invalid_request, "two secrets are bound to the variable {}", quote(binding.env));
     binding.placeholder = twin != bindings.end()
                               ? twin->placeholder
-                              : policy::make_placeholder(value_of(*secret), random_text(29));
+                              : policy::make_placeholder(value_of(secret), random_text(29));
     bindings.push_back(std::move(binding));
   }
   return bindings;

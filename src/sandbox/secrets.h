@@ -1,4 +1,5 @@
-// Secrets and their bindings. This is the only code in the daemon that opens a value. Its calls block.
+// Secrets and their bindings. With header_rules.h, this is the only code in the daemon that opens a value.
+// Its calls block.
 #pragma once
 
 #include "store/catalog.h"
@@ -16,6 +17,9 @@ struct SecretSpec {
   std::optional<std::string> file;
   std::vector<std::string> command;
   std::optional<int64_t> lifetime_ms;
+  // No part of the REST API.
+  StringMap labels;
+  bool for_header_rules = false;  // It needs no rules then.
 };
 BOOST_DESCRIBE_STRUCT(SecretSpec, (),
                       (value, rules, headers, query, inject, allow_other_credentials, file, command,
@@ -45,7 +49,11 @@ class Secrets {
   std::vector<policy::Credential> credentials(const std::string& project,
                                               const std::vector<store::Binding>& bindings);
 
+  // Throws secret_not_found.
+  store::SecretRecord find(const std::string& project, const std::string& name) const;
+
  private:
+  friend class HeaderRules;
   std::string value_of(const store::SecretRecord& secret) const;
 
   store::Catalog& catalog_;

@@ -27,6 +27,7 @@ store::SandboxRecord child_of(const store::SandboxRecord& parent) {
   child.policy = parent.policy;
   child.presets = parent.presets;
   child.bindings = parent.bindings;
+  child.header_rules = parent.header_rules;
   child.lifetime = changed(parent.lifetime, {.ttl_ms = parent.lifetime.ttl_ms}, child.created_at);
   return child;
 }
@@ -87,7 +88,10 @@ Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Tra
     record.policy.allow = record.policy.approved = {};
     record.presets.clear();
   }
-  if (traits.secrets) record.bindings.clear();
+  if (traits.secrets) {
+    record.bindings.clear();
+    record.header_rules.clear();
+  }
   policy::Spec spec = traits.policy.value_or(policy::Spec());
   spec.add({.allow = traits.allow.value_or(std::vector<policy::Entry>()),
             .ask = traits.ask,
@@ -95,6 +99,7 @@ Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Tra
             .secrets = traits.secrets.value_or(std::vector<BindingSpec>())});
   const Grant grant = co_await offload([&] { return host_.policies.resolve(record.project, spec); });
   traits.policy ? grant.replace_in(record) : grant.add_to(record);
+  if (traits.finish) traits.finish(record);
   co_return record;
 }
 

@@ -22,6 +22,7 @@ struct Traits {
   std::optional<std::vector<BindingSpec>> secrets;
   policy::Rules ask;
   policy::Rules deny;
+  Lifecycle::Edit finish;  // For what a front end keeps in the record. It is no part of the REST API.
 };
 BOOST_DESCRIBE_STRUCT(Traits, (), (name, labels, lifetime, policy, allow, secrets, ask, deny))
 
@@ -61,6 +62,7 @@ class Service {
   Task<Handle> find(std::string project, std::string id_or_name);
   // In any project. Null if there is none.
   Handle find_by_id(const std::string& id) const;
+  const Sandboxes& all() const { return sandboxes_; }
   Task<store::Page<store::SandboxRecord>> list(std::string project, store::SandboxFilter filter,
                                                store::PageRequest page);
 

@@ -83,6 +83,12 @@ Task<> Templates::publish(Actor actor, Hold draft) {
   co_await host_.audit.append(actor.project, {""}, actor.did(AuditKind::template_, "save", detail));
 }
 
+Task<> Templates::copy(Actor actor, Hold original, std::string name) {
+  store::TemplateRecord record = *original;
+  record.name = template_name(name);
+  co_await publish(std::move(actor), co_await draft(std::move(record)));
+}
+
 Task<> Templates::remove(Actor actor, std::string name) {
   name = template_name(name);
   refuse_base(name);

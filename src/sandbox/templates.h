@@ -31,6 +31,7 @@ class Templates {
   Task<> check_name(std::string project, std::string name);
   // Gives a draft its name, in place of whichever had it. A warm one must first have come up.
   Task<> publish(Actor actor, Hold draft);
+  Task<> copy(Actor actor, Hold original, std::string name);
   Task<> remove(Actor actor, std::string name);
 
   BootSnapshots& boot_snapshots() { return boot_snapshots_; }

@@ -2,6 +2,8 @@
 // needs a default that is right for old rows. Times are milliseconds since 1970.
 #pragma once
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "policy/spec.h"
 #include "store/manifest.h"
@@ -26,6 +28,16 @@ struct Binding {
   bool operator==(const Binding&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Binding, (), (secret, env, placeholder, rules, slots))
+
+// A header that the gateway sets on requests.
+struct HeaderRule {
+  policy::Rules rules;  // Exactly one.
+  std::string header;
+  Sealed parts;  // See sandbox/header_rules.h.
+  std::vector<std::string> secrets;
+  std::string placeholder;  // What an echo of one of them becomes.
+};
+BOOST_DESCRIBE_STRUCT(HeaderRule, (), (rules, header, parts, secrets, placeholder))
 
 // What a name such as "@pip" stood for when it was given.
 struct Preset {
@@ -74,6 +86,26 @@ struct Defaults {
 };
 BOOST_DESCRIBE_STRUCT(Defaults, (), (env, user, workdir, entrypoint, cmd))
 
+// What a sandbox has once a client of E2B's API has made it or connected to it.
+struct E2bSettings {
+  std::string access_token;
+  std::string traffic_token;
+  std::string template_id;
+  std::string user;
+  bool public_ports = false;
+  bool auto_resume = false;
+  bool auto_pause_keeps_memory = true;
+  bool paused_without_memory = false;
+  std::optional<std::string> request_host;
+  std::optional<bool> internet;
+  std::vector<std::string> allow_out;
+  std::vector<std::string> deny_out;
+};
+BOOST_DESCRIBE_STRUCT(E2bSettings, (),
+                      (access_token, traffic_token, template_id, user, public_ports, auto_resume,
+                       auto_pause_keeps_memory, paused_without_memory, request_host, internet, allow_out,
+                       deny_out))
+
 struct SandboxRecord {
   std::string project;
   std::string id;
@@ -114,7 +146,14 @@ struct SandboxRecord {
   std::vector<Preview> previews;
   std::string template_digest;
   Defaults defaults;
+  std::vector<HeaderRule> header_rules;
+  std::optional<E2bSettings> e2b;
 
+  bool uses_secret(const std::string& secret) const {
+    return std::ranges::count(bindings, secret, &Binding::secret) > 0 ||
+           std::ranges::any_of(
+               header_rules, [&](const auto& rule) { return std::ranges::count(rule.secrets, secret) > 0; });
+  }
   bool has_guest() const { return state == SandboxState::running || state == SandboxState::paused; }
 };
 BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
@@ -122,7 +161,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        memory_mib, disk_mib, engine, engine_version, kvm, fallback_reason, started_by,
                        remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines, folder,
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
-                       placeholders, template_digest, defaults))
+                       placeholders, template_digest, defaults, header_rules, e2b))
 
 // What a sandbox takes from the snapshot that it is made from.
 struct Heritage {
@@ -210,14 +249,19 @@ BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, lifetime_ms))
 struct SecretRecord {
   std::string project;
   std::string name;
-  policy::Rules rules;
+  policy::Rules rules;  // With none, only a header rule can use it.
   policy::Slots slots;
   Sealed value;
   int64_t updated_at = 0;
   std::optional<SecretSource> source;
   std::optional<int64_t> expires_at;
+  StringMap labels;
+  int64_t created_at = 0;
+  int64_t version = 0;  // Rises each time that it is set.
 };
-BOOST_DESCRIBE_STRUCT(SecretRecord, (), (project, name, rules, slots, value, updated_at, source, expires_at))
+BOOST_DESCRIBE_STRUCT(SecretRecord, (),
+                      (project, name, rules, slots, value, updated_at, source, expires_at, labels, created_at,
+                       version))
 
 struct PolicyRecord {
   std::string project;

@@ -24,6 +24,7 @@ Code believable(Code code) {
     case Code::user_not_found:
     case Code::file_not_found:
     case Code::file_error:
+    case Code::file_exists:
     case Code::wrong_state:
     case Code::disk_full:
     case Code::port_closed:
@@ -33,7 +34,17 @@ Code believable(Code code) {
   }
 }
 
+Task<std::string_view> take_piece(std::string_view& rest) {
+  const std::string_view piece = rest.substr(0, size_t{64} << 10);
+  rest.remove_prefix(piece.size());
+  co_return piece;
+}
+
 }  // namespace
+
+AsyncSource source_of(std::string_view bytes) {
+  return [bytes]() mutable { return take_piece(bytes); };
+}
 
 AgentCall::AgentCall(Agent& agent, Fd socket) : agent_(agent), channel_(std::move(socket)) {
   agent_.open_sockets_.insert(channel_.io().fd());

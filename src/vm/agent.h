@@ -11,6 +11,8 @@ namespace airlock::vm {
 
 // Returns the next piece of an upload; an empty piece is the end.
 using AsyncSource = std::function<Task<std::string_view>()>;
+// The bytes must outlive it.
+AsyncSource source_of(std::string_view bytes);
 
 struct OutputEvent {
   enum Kind : uint8_t { out, err, gap, exit, end };

@@ -82,8 +82,10 @@ struct CommandInfo {
   uint64_t output_bytes = 0;
   std::optional<CommandExit> exit;
   int64_t number = 0;  // Rises with each command.
+  std::string note;    // Until it has ended.
 };
-BOOST_DESCRIBE_STRUCT(CommandInfo, (), (id, argv, user, pid, tty, started_at, output_bytes, exit, number))
+BOOST_DESCRIBE_STRUCT(CommandInfo, (),
+                      (id, argv, user, pid, tty, started_at, output_bytes, exit, number, note))
 
 // With `follow`, the reply is followed by the command's output, as for ReadOutput.
 struct StartCommand {
@@ -101,10 +103,11 @@ struct StartCommand {
   bool unlisted = false;  // For our own commands, which users have no business seeing.
   bool once = false;      // If a command has had this id, attach to that one instead.
   bool resident = false;  // A template's server, which does not count as activity.
+  std::string note;       // For a front end to find again.
 };
 BOOST_DESCRIBE_STRUCT(StartCommand, (),
                       (id, argv, env, cwd, user, timeout_ms, tty, open_stdin, follow, unlisted, once,
-                       resident))
+                       resident, note))
 
 // An offset counts the bytes of both streams, in the order in which they were read. After the reply come data
 // frames and OutputNotes, and last an end frame.
@@ -142,8 +145,14 @@ struct WritePath {
   std::optional<uint32_t> mode;
   std::string owner;   // If set, root does the writing, and this account gets what is made.
   bool exact = false;  // Of an archive: keep its owners and extended attributes.
+  // With an owner: write into the file itself, so that a watch sees its name, and give it to that account.
+  // Its attributes that start with `xattr_prefix` become `xattrs`.
+  bool in_place = false;
+  std::string xattr_prefix;
+  StringMap xattrs;
 };
-BOOST_DESCRIBE_STRUCT(WritePath, (), (path, user, archive, mode, owner, exact))
+BOOST_DESCRIBE_STRUCT(WritePath, (),
+                      (path, user, archive, mode, owner, exact, in_place, xattr_prefix, xattrs))
 
 // After the reply come data frames and an end frame.
 struct ReadPath {
@@ -198,6 +207,93 @@ struct StatPath {
 };
 BOOST_DESCRIBE_STRUCT(StatPath, (), (path, user))
 
+struct Entry {
+  std::string path;                 // Absolute.
+  FileType type = FileType::other;  // With `mode`, of a link's target.
+  uint64_t size = 0;
+  uint32_t mode = 0;
+  std::string owner;
+  std::string group;
+  int64_t modified_at = 0;
+  std::optional<std::string> link_target;  // Resolved, unless it dangles.
+  StringMap xattrs;                        // Those of the namespace "user".
+};
+BOOST_DESCRIBE_STRUCT(Entry, (), (path, type, size, mode, owner, group, modified_at, link_target, xattrs))
+
+BOOST_DEFINE_FIXED_ENUM_CLASS(EntryAction, uint8_t, describe, list, make_folder, move, remove)
+
+// Root does it. `user` owns what is made, and "~" and relative paths start at that account's home. After the
+// reply come data frames, each a JSON array of Entry, and an end frame.
+struct ChangeEntry {
+  static constexpr std::string_view kOp = "entry";
+  using Reply = Done;
+  EntryAction action = EntryAction::describe;
+  std::string path;
+  std::string user;
+  std::string destination;
+  uint32_t depth = 1;
+};
+BOOST_DESCRIBE_STRUCT(ChangeEntry, (), (action, path, user, destination, depth))
+
+struct StartWatch {
+  static constexpr std::string_view kOp = "watch";
+  using Reply = Done;
+  std::string id;
+  std::string path;  // As for ChangeEntry.
+  std::string user;
+  bool recursive = false;
+  bool with_entries = false;
+};
+BOOST_DESCRIBE_STRUCT(StartWatch, (), (id, path, user, recursive, with_entries))
+
+BOOST_DEFINE_FIXED_ENUM_CLASS(FileEventKind, uint8_t, create, write, remove, rename, chmod)
+
+struct FileEvent {
+  std::string name;  // From the watched folder.
+  FileEventKind kind = FileEventKind::create;
+  std::optional<Entry> entry;
+};
+BOOST_DESCRIBE_STRUCT(FileEvent, (), (name, kind, entry))
+
+struct FileEvents {
+  std::vector<FileEvent> items;
+};
+BOOST_DESCRIBE_STRUCT(FileEvents, (), (items))
+
+// Takes the events since the last time. If there are none, it waits so long for one.
+struct ReadWatch {
+  static constexpr std::string_view kOp = "read_watch";
+  using Reply = FileEvents;
+  std::string id;
+  int64_t wait_ms = 0;
+};
+BOOST_DESCRIBE_STRUCT(ReadWatch, (), (id, wait_ms))
+
+struct StopWatch {
+  static constexpr std::string_view kOp = "stop_watch";
+  using Reply = Done;
+  std::string id;
+};
+BOOST_DESCRIBE_STRUCT(StopWatch, (), (id))
+
+struct ResourceUse {
+  uint32_t cpu_percent = 0;  // Of all its CPUs.
+  uint64_t memory_bytes = 0;
+  uint64_t memory_used_bytes = 0;
+  uint64_t memory_cache_bytes = 0;
+  uint64_t disk_bytes = 0;
+  uint64_t disk_used_bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(ResourceUse, (),
+                      (cpu_percent, memory_bytes, memory_used_bytes, memory_cache_bytes, disk_bytes,
+                       disk_used_bytes))
+
+struct MeasureResources {
+  static constexpr std::string_view kOp = "measure";
+  using Reply = ResourceUse;
+};
+BOOST_DESCRIBE_STRUCT(MeasureResources, (), ())
+
 BOOST_DEFINE_FIXED_ENUM_CLASS(ChangeKind, uint8_t, added, changed, deleted)
 
 struct Change {
@@ -230,8 +326,9 @@ BOOST_DESCRIBE_STRUCT(CommandList, (), (items))
 struct ListCommands {
   static constexpr std::string_view kOp = "list";
   using Reply = CommandList;
+  bool only_running = false;
 };
-BOOST_DESCRIBE_STRUCT(ListCommands, (), ())
+BOOST_DESCRIBE_STRUCT(ListCommands, (), (only_running))
 
 struct GetCommand {
   static constexpr std::string_view kOp = "get";

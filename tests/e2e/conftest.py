@@ -15,9 +15,12 @@ from lab.image_registry import ImageRegistry
 from lab.modern import WebServer
 from lab.network import Network
 from lab.world import World
-from support import Sandbox
+from support import Sandbox, e2b_variables
 
 NETWORK = Network()
+# The host's own proxy cannot be reached from here.
+for variable in [name for name in os.environ if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")]:
+    del os.environ[variable]
 # A shell starts background jobs with SIGINT ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -25,6 +28,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--crash-points", type=int, default=12, help="how many seeded kills test_crashes.py makes")
     parser.addoption("--race-rounds", type=int, default=10, help="how many seeded rounds test_races.py plays")
+    parser.addoption(
+        "--api-examples", type=int, default=4, help="how many requests Schemathesis makes up for each route"
+    )
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--share", type=Path, help="an empty folder through which several runs divide the modules")
 
@@ -156,3 +162,12 @@ def token(airlock):
     value = "ghp_" + secrets.token_hex(18)
     airlock("secret", "set", "TOKEN", "--for", "api.example.com", input=value)
     return value
+
+
+@pytest.fixture(scope="module")
+def e2b(airlock):
+    """Points E2B's SDKs at this module's daemon, and returns its URL."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in e2b_variables(airlock).items():
+            patch.setenv(name, value)
+        yield os.environ["E2B_API_URL"]

@@ -8,10 +8,17 @@ import pty
 import re
 import resource
 import select
+import shutil
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 from urllib.parse import quote
+
+import pytest
+
+from lab.airlock import PROGRAM, ROOT
 
 # Other runs may share the host. This limit binds only real-time programs, and every descendant keeps it, even as an
 # orphan in a jail, so it marks the processes of this run.
@@ -217,3 +224,31 @@ def belongings(airlock):
         "sandboxes": airlock("ls", "-q"),
         "tools": [argv for _, argv in processes().values() if re.search("skopeo|airlock-imager", " ".join(argv))],
     }
+
+
+def e2b_variables(airlock):
+    """As a user gets them."""
+    script = f'eval "$({PROGRAM} env e2b)"; env -0'
+    output = subprocess.run(["sh", "-ec", script], env=airlock.env, capture_output=True, text=True, check=True).stdout
+    return dict(entry.split("=", 1) for entry in output.split("\0") if entry.startswith("E2B_"))
+
+
+def run_javascript(name, folder):
+    """Runs one file of tests in clients/js, beside the packages that it needs."""
+    packages = ROOT / "build/js/node_modules"
+    if not packages.exists():
+        pytest.skip("E2B's JavaScript SDK needs Node.js 22.19, or micromamba to get it")
+    (folder / "node_modules").symlink_to(packages)
+    for file in ("package.json", name):
+        shutil.copy(ROOT / "tests/e2e/clients/js" / file, folder)
+    node = shutil.which("node", path=f"{ROOT}/build/node/bin:{os.environ['PATH']}")
+    done = subprocess.run([node, "--test", name], cwd=folder, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def run_example(airlock, path, *arguments, **variables):
+    env = {**os.environ, **airlock.env, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", **variables}
+    command = [sys.executable] * path.endswith(".py") + [ROOT / "examples" / path, *arguments]
+    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -63,6 +63,7 @@ def test_replies_match_the_document(airlock, document):
     call("PUT", sandbox + "/archive", "?path=/srv", call("GET", sandbox + "/archive", "?path=/tmp/f"))
     assert call("GET", sandbox + "/file", "?path=/srv/f") == b"x"
     call("GET", sandbox + "/stat", "?path=/bin")
+    assert [item["path"] for item in call("GET", sandbox + "/folder", "?path=/srv")["items"]] == ["/srv/f"]
     call("PUT", sandbox + "/ports/{port}", body={})
     names["snapshot"] = call("POST", sandbox + "/snapshots", body={"ttl_ms": 600_000})["id"]
     call("POST", sandbox + "/fork", body={"children": [{"name": "child"}]})
@@ -160,7 +161,7 @@ def test_a_bad_create_names_the_cause_and_changes_nothing(airlock, body, status,
         ("DELETE", "/v1/snapshots/absent", "snapshot_not_found"),
         ("POST", "/v1/snapshots", "snapshot_damaged"),
         ("PUT", "/v1/sandboxes", "method_not_allowed"),
-        ("GET", "/v2", "route_not_found"),
+        ("GET", "/v1/absent", "route_not_found"),
         ("DELETE", "/v1/secrets/absent", "secret_not_found"),
         ("GET", "/v1/policies/absent", "policy_not_found"),
         ("POST", "/v1/approvals/absent/approve", "approval_not_found"),

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from lab.airlock import ROOT
 from lab.payload import place, place_libraries
-from support import proc_field
+from support import proc_field, run_example
 
 pytestmark = [pytest.mark.host_only, pytest.mark.large_client]
 
@@ -87,3 +88,22 @@ def test_a_long_silence_ends_no_stream(create, world):
         time.sleep(310)
         world.shared.go_on.set()
         assert [(stream.stdout.read(), stream.wait()) for stream in (old, new)] == [("second\n", 0)] * 2
+
+
+def test_the_code_interpreter_builds_with_pip(airlock, e2b, world):
+    wheels = {f"/{path.name}": path for path in (ROOT / "build/wheels").iterdir()}
+
+    def index(request):
+        if request.target in wheels:
+            return 200, {}, wheels[request.target].read_bytes()
+        return 200, {"Content_Type": "text/html"}, "".join(f'<a href="{name}">x</a>' for name in wheels).encode()
+
+    world.shared.sites["wild.example.com"] = index
+    mirrored = "FROM base\nENV PIP_NO_INDEX=1 PIP_FIND_LINKS=https://wild.example.com/"
+    airlock("template", "build", "-t", "mirrored", "-f", "-", ROOT / "templates", input=mirrored)
+    options = ["--build-arg", "BASE=mirrored", "--allow", "wild.example.com", "--ready-port", "49999"]
+    airlock(
+        "template", "build", "-t", "code-interpreter-v1", *options, ROOT / "templates/code-interpreter", timeout=3000
+    )
+    del world.shared.sites["wild.example.com"]
+    assert "travel" in run_example(airlock, "chart/chart.py", ROOT / "examples/project/tests/expenses.csv", "/dev/null")

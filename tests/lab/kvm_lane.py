@@ -19,6 +19,17 @@ from lab.network import Network
 from lab.payload import place, place_libraries
 
 TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap", "skopeo"]
+CLIENT_PACKAGES = [
+    "e2b*",
+    "mcp*",
+    "smolagents*",
+    "*schemathesis*",
+    "*hypothesis*",
+    "hf_*",
+    "hugging*",
+    "PIL",
+    "pillow*",
+]
 PREPARE = """
 cp -an /payload/. /; ldconfig
 modprobe -a kvm-amd tun veth loop xfs
@@ -40,7 +51,7 @@ def gather_payload(payload: Path, firecracker: str | None) -> None:
     place(ROOT / "pyproject.toml", payload / "airlock/pyproject.toml")
     for name in ("src", "tests", "examples", "scripts"):
         shutil.copytree(ROOT / name, payload / "airlock" / name)
-    large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools", "grpc")
+    large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools", "grpc", *CLIENT_PACKAGES)
     shutil.copytree(sysconfig.get_path("purelib"), payload / "airlock/packages", ignore=large)
 
 
@@ -77,7 +88,12 @@ def main() -> int:
     parser.add_argument("--short", action="store_true", help="only the tests marked short")
     parser.add_argument("--engine", choices=["qemu-kvm", "firecracker"], help="only this engine")
     options, pytest_arguments = parser.parse_known_args()
-    pytest_arguments = ["-m", "short" if options.short else "not host_only", *pytest_arguments]
+    pytest_arguments = [
+        "-m",
+        "short" if options.short else "not host_only",
+        "--ignore=tests/e2e/clients",
+        *pytest_arguments,
+    ]
 
     firecracker = os.environ.get("AIRLOCK_FIRECRACKER")
     engines = [options.engine] if options.engine else ["qemu-kvm", "firecracker"]

@@ -126,18 +126,11 @@ Task<> reply_when_ended(Exchange& exchange, sandbox::Attachment& attachment, siz
   co_await exchange.reply(200, view);
 }
 
-Task<std::string_view> take_piece(std::string_view& rest) {
-  const std::string_view piece = rest.substr(0, 64 * kKiB);
-  rest.remove_prefix(piece.size());
-  co_return piece;
-}
-
 Task<> feed_stdin(sandbox::Sandbox& sandbox, std::string command, std::optional<std::string> input,
                   bool close) {
   if (!input) co_return;
-  std::string_view rest = *input;
   const auto error =
-      co_await attempt(sandbox.write_input({std::move(command), close, 0}, [&] { return take_piece(rest); }));
+      co_await attempt(sandbox.write_input({std::move(command), close, 0}, sandbox::source_of(*input)));
   // A command is free not to read its input.
   if (error && error->code() != Code::wrong_state) throw Error(*error);
 }

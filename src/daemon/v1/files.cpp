@@ -6,17 +6,11 @@ namespace {
 std::string path_in(const Exchange& exchange) { return exchange.parameter("path").value_or(""); }
 std::string user_in(const Exchange& exchange) { return exchange.parameter("user").value_or(""); }
 
-Task<> relay(const sandbox::Transfer& source, Exchange& exchange) {
-  for (auto piece = co_await source->read(); !piece.empty(); piece = co_await source->read())
-    co_await exchange.write(piece);
-  co_await exchange.end_stream();
-}
-
 Task<> download(Api& api, Exchange& exchange, bool archive) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   const sandbox::Transfer source = co_await sandbox->read({path_in(exchange), user_in(exchange), archive});
-  co_await exchange.begin_stream(archive ? "application/x-tar" : "application/octet-stream");
-  co_await exchange.while_connected(relay(source, exchange));
+  co_await exchange.send_download(archive ? "application/x-tar" : "application/octet-stream",
+                                  [&] { return source->read(); });
 }
 
 Task<> upload(Api& api, Exchange& exchange, bool archive) {
@@ -42,6 +36,23 @@ Task<> stat_path(Api& api, Exchange& exchange) {
                                             {"mode", fmt::format("{:04o}", info.mode)},
                                             {"modified_at", format_time(info.modified_at)},
                                             {"link_target", to_json(info.link_target)}});
+}
+
+Task<> list_folder(Api& api, Exchange& exchange) {
+  const auto depth = static_cast<uint32_t>(exchange.number("depth", 1, 1, 64));
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  json::array items;
+  for (const auto& entry : co_await sandbox->change_entry(
+           {sandbox::EntryAction::list, Path(sandbox->record().workdir) / path_in(exchange),
+            user_in(exchange), "", depth})) {
+    items.push_back(json::object{{"path", entry.path},
+                                 {"type", name_of(entry.type)},
+                                 {"size", entry.size},
+                                 {"mode", fmt::format("{:04o}", entry.mode)},
+                                 {"modified_at", format_time(entry.modified_at)},
+                                 {"link_target", to_json(entry.link_target)}});
+  }
+  co_await exchange.reply(200, json::object{{"items", std::move(items)}, {"next", nullptr}});
 }
 
 Task<> list_changes(Api& api, Exchange& exchange) {

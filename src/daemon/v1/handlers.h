@@ -14,7 +14,7 @@ Handler describe_storage, prune_storage;
 Handler open_port, close_port, tunnel;
 Handler exec, list_commands, get_command, read_output, write_stdin, close_output, signal_command,
     resize_command;
-Handler stat_path, read_file, write_file, read_archive, write_archive, list_changes;
+Handler stat_path, list_folder, read_file, write_file, read_archive, write_archive, list_changes;
 Handler read_audit, read_project_audit;
 Handler get_policy, set_policy, add_to_policy, explain_policy, suggest_policy;
 Handler parse_policy, save_named_policy, list_named_policies, get_named_policy, remove_named_policy;
@@ -31,6 +31,8 @@ inline Task<std::shared_ptr<sandbox::Sandbox>> find_sandbox(Api& api, const Exch
 }
 
 json::object sandbox_view(const Api& api, const store::SandboxRecord& record);
+// Removes it when the connection ends, and `grace` later no retry has taken it over.
+void lease_to_connection(Exchange& exchange, std::shared_ptr<sandbox::Sandbox> sandbox, Duration grace = {});
 
 // `request` is all that a retry must repeat.
 inline std::optional<sandbox::Idempotency> idempotency_of(const Exchange& exchange, std::string request) {

@@ -6,7 +6,7 @@ namespace airlock::daemon::v1 {
 namespace {
 
 constexpr std::string_view kOpenApi =
-#include "openapi.inc"
+#include "openapi.json.inc"
     ;
 
 struct KeyBody {
@@ -45,10 +45,13 @@ Task<> remove_key(Api& api, Exchange& exchange) {
 
 Task<> describe_daemon(Api& api, Exchange& exchange) {
   const vm::Engine& engine = *(co_await sandbox::choose_engine(api.host)).engine;
-  co_await exchange.reply(200, json::object{{"version", AIRLOCK_VERSION},
-                                            {"engine", engine.name()},
-                                            {"engine_version", engine.version()},
-                                            {"isolation", isolation_name(engine.uses_kvm())}});
+  co_await exchange.reply(
+      200, json::object{{"version", AIRLOCK_VERSION},
+                        {"engine", engine.name()},
+                        {"engine_version", engine.version()},
+                        {"isolation", isolation_name(engine.uses_kvm())},
+                        {"url", to_json(api.url)},
+                        {"preview_domain", api.previews ? json::value(api.previews->domain()) : nullptr}});
 }
 
 Task<> stop_daemon(Api& api, Exchange& exchange) {

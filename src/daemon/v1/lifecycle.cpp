@@ -22,8 +22,9 @@ BOOST_DESCRIBE_STRUCT(RollbackBody, (), (snapshot, cold))
 struct ForkBody {
   std::optional<size_t> count;
   std::optional<std::vector<sandbox::Traits>> children;
+  bool remove_on_disconnect = false;
 };
-BOOST_DESCRIBE_STRUCT(ForkBody, (), (count, children))
+BOOST_DESCRIBE_STRUCT(ForkBody, (), (count, children, remove_on_disconnect))
 
 Task<> change_state(Api& api, Exchange& exchange, Task<> (sandbox::Lifecycle::*change)()) {
   const auto sandbox = co_await find_sandbox(api, exchange);
@@ -68,13 +69,18 @@ Task<> fork_sandbox(Api& api, Exchange& exchange) {
     fail(Code::invalid_request, "a fork makes from 1 to {} children", kMaxChildren);
   const auto parent = co_await find_sandbox(api, exchange);
 
+  auto children = body.children.value_or(std::vector<sandbox::Traits>(count));
+  for (auto& traits : children)
+    traits.finish = [&](store::SandboxRecord& record) {
+      record.remove_on_disconnect = body.remove_on_disconnect;
+    };
   json::array items;
   size_t made = 0;
-  for (const auto& result : co_await api.service.fork(
-           exchange.caller, parent, body.children.value_or(std::vector<sandbox::Traits>(count)))) {
+  for (const auto& result : co_await api.service.fork(exchange.caller, parent, children)) {
     json::object item{{"sandbox", nullptr}, {"error", nullptr}};
     if (const auto* child = std::get_if<sandbox::Service::Handle>(&result)) {
       item["sandbox"] = sandbox_view(api, (*child)->record());
+      if (body.remove_on_disconnect) lease_to_connection(exchange, *child);
       ++made;
     } else {
       item["error"] = error_view(std::get<Error>(result));

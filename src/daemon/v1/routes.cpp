@@ -26,6 +26,7 @@ std::vector<Route> routes(Api& api) {
       {"POST", "/v1/sandboxes/{id}/commands/{command}/signal", to(signal_command)},
       {"POST", "/v1/sandboxes/{id}/commands/{command}/resize", to(resize_command)},
       {"GET", "/v1/sandboxes/{id}/stat", to(stat_path), {"path", "user"}},
+      {"GET", "/v1/sandboxes/{id}/folder", to(list_folder), {"path", "user", "depth"}},
       {"GET", "/v1/sandboxes/{id}/file", to(read_file), {"path", "user"}},
       {"PUT", "/v1/sandboxes/{id}/file", to(write_file), {"path", "user", "mode"}},
       {"GET", "/v1/sandboxes/{id}/archive", to(read_archive), {"path", "user"}},

@@ -15,6 +15,7 @@ struct Api {
   // The connections of those who asked the daemon to stop. They are closed when it has.
   std::vector<Fd>& stop_waiters;
   Event stop_requested;
+  std::optional<std::string> url;  // Of the TCP listener.
 };
 
 std::vector<Route> routes(Api& api);

@@ -54,6 +54,12 @@ Task<> end_lease(std::shared_ptr<Lease> lease) {
 
 }  // namespace
 
+void lease_to_connection(Exchange& exchange, std::shared_ptr<sandbox::Sandbox> sandbox, Duration grace) {
+  Lease lease{sandbox, sandbox->holders().enter(), grace};
+  exchange.link().on_close.emplace_back(
+      std::bind_front(end_lease, std::make_shared<Lease>(std::move(lease))));
+}
+
 json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
   json::array secrets;
   for (const auto& binding : record.bindings) {
@@ -64,6 +70,10 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
     add_slots(view, binding.slots);
     secrets.push_back(std::move(view));
   }
+  json::array header_rules;
+  for (const auto& rule : record.header_rules)
+    header_rules.push_back(json::object{
+        {"rule", policy::describe(rule.rules)}, {"header", rule.header}, {"secrets", to_json(rule.secrets)}});
   json::value death;
   if (record.state == store::SandboxState::dead) {
     death = json::object{{"cause", record.cause_of_death}, {"console", to_json(record.last_console_lines)}};
@@ -105,6 +115,8 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
           {"ask", to_json(record.policy.ask)},
           {"deny", to_json(record.policy.deny)},
           {"secrets", std::move(secrets)},
+          {"header_rules", std::move(header_rules)},
+          {"public_ports", record.e2b && record.e2b->public_ports},
           {"death", std::move(death)}};
 }
 
@@ -131,11 +143,7 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
       .remove_on_disconnect = body.remove_on_disconnect};
   const auto idempotency = idempotency_of(exchange, "create " + encode(body));
   const auto sandbox = co_await api.service.create(exchange.caller, spec, idempotency);
-  if (body.remove_on_disconnect) {
-    Lease lease{sandbox, sandbox->holders().enter(), idempotency ? 2s : 0s};
-    exchange.link().on_close.emplace_back(
-        std::bind_front(end_lease, std::make_shared<Lease>(std::move(lease))));
-  }
+  if (body.remove_on_disconnect) lease_to_connection(exchange, sandbox, idempotency ? 2s : 0s);
   spdlog::info("created {} in {} ms", sandbox->record().id, elapsed_since(started).count());
   co_await exchange.reply(201, sandbox_view(api, sandbox->record()));
 }

@@ -1,0 +1,117 @@
+#include "cli/mcp/tools.h"
+#include "cli/output.h"
+
+namespace airlock::cli::mcp {
+namespace {
+
+// An image need not have bash.
+constexpr const char* kBestShell = R"(command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1")";
+
+struct RunArguments {
+  std::string sandbox = kFirstSandbox;
+  std::string command, cwd;
+  std::optional<uint32_t> timeout_seconds;
+  bool background = false;
+};
+BOOST_DESCRIBE_STRUCT(RunArguments, (), (sandbox, command, cwd, timeout_seconds, background))
+
+struct OutputArguments {
+  std::string sandbox = kFirstSandbox;
+  std::string command_id;
+  uint64_t offset = 0;
+};
+BOOST_DESCRIBE_STRUCT(OutputArguments, (), (sandbox, command_id, offset))
+
+// The start and the end of an output of any length.
+class Excerpt {
+ public:
+  void add(std::string_view bytes) {
+    total_ += bytes.size();
+    const size_t for_head = std::min(bytes.size(), kHalf - head_.size());
+    head_ += bytes.substr(0, for_head);
+    tail_ += bytes.substr(for_head);
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), kHalf));
+  }
+
+  std::string text(std::string_view command) const {
+    const uint64_t missing = total_ - head_.size() - tail_.size();
+    if (missing == 0) return head_ + tail_;
+    return fmt::format("{}\n[{} bytes left out: call read_output with command_id {} and offset {}]\n{}",
+                       head_, missing, command, head_.size(), tail_);
+  }
+
+ private:
+  static constexpr size_t kHalf = kResultBytes / 2;
+  std::string head_, tail_;
+  uint64_t total_ = 0;
+};
+
+std::string bytes_in(const json::value& event) {
+  return event.as_object().contains("base64") ? from_base64(event.at("base64").as_string()).value() : "";
+}
+
+std::string describe_end(const json::value& exit) {
+  if (exit.at("timed_out").as_bool())
+    return "killed, since its time was up: raise timeout_seconds, or set background";
+  if (exit.at("oom_killed").as_bool()) return "killed, since the sandbox ran out of memory";
+  return exit.at("signal").is_null() ? "exit code " + text_of(exit, "exit_code")
+                                     : "ended by " + text_of(exit, "signal");
+}
+
+json::object with_note(const std::string& output, std::string_view note) {
+  return text_block(
+      fmt::format("{}{}[{}]", output, output.empty() || output.ends_with('\n') ? "" : "\n", note));
+}
+
+}  // namespace
+
+json::object run_command(Call& call) {
+  const auto arguments = call.arguments<RunArguments>();
+  const Place place = call.holdings.find(arguments.sandbox);
+  json::object body{{"argv", json::array{"/bin/sh", "-c", kBestShell, "sh", arguments.command}},
+                    {"cwd", arguments.cwd},
+                    {"mode", arguments.background ? "detach" : "stream"}};
+  if (arguments.timeout_seconds || !arguments.background)
+    body["timeout_ms"] = arguments.timeout_seconds.value_or(120) * int64_t{1000};
+  client::Response reply = place.client.open("POST", place.path("/exec"), body);
+  if (arguments.background) {
+    const json::value command = reply.read_json();
+    return text_block(
+        fmt::format("Started with PID {}. To see its output, call read_output with command_id {}",
+                    text_of(command, "pid"), text_of(command, "id")));
+  }
+  const std::string command = text_of(reply.read_line().value().at("command"), "id");
+  call.on_cancel([=] { place.client.call("POST", client::command_path(place.id, command) + "/signal"); });
+  Excerpt output;
+  while (const auto event = reply.read_line()) {
+    if (event->at("type") == "exit") return with_note(output.text(command), describe_end(*event));
+    output.add(bytes_in(*event));
+  }
+  fail(Code::unreachable, "the output ended without the command's status");
+}
+
+json::object read_output(Call& call) {
+  const auto arguments = call.arguments<OutputArguments>();
+  const Place place = call.holdings.find(arguments.sandbox);
+  client::Response reply = place.client.open(
+      "GET", fmt::format("{}/output?offset={}", client::command_path(place.id, arguments.command_id),
+                         arguments.offset));
+  std::string lost;
+  std::string output;
+  uint64_t start = arguments.offset;
+  while (const auto event = reply.read_line()) {
+    if (event->at("type") == "exit") return with_note(lost + output, describe_end(*event));
+    if (event->at("type") == "gap") {
+      start += event->at("missed").to_number<uint64_t>();
+      lost = fmt::format("[the output before offset {} is no longer kept]\n", start);
+    }
+    output += bytes_in(*event);
+    if (output.size() > kResultBytes)
+      return with_note(lost + output.substr(0, kResultBytes),
+                       fmt::format("there is more: go on from offset {}", start + kResultBytes));
+  }
+  return with_note(lost + output,
+                   fmt::format("it is still running: go on from offset {}", start + output.size()));
+}
+
+}  // namespace airlock::cli::mcp

@@ -1,0 +1,126 @@
+#include "cli/mcp/holdings.h"
+
+#include "base/clock.h"
+#include "cli/output.h"
+
+namespace airlock::cli::mcp {
+namespace {
+
+constexpr size_t kMaxSnapshots = 32;
+// For those that a killed server leaves behind.
+constexpr Duration kSnapshotLifetime = std::chrono::days(7);
+
+template <class Map>
+auto& entry_named(Map& things, std::string_view kind, const std::string& name) {
+  if (const auto found = things.find(name); found != things.end()) return found->second;
+  Strings names;
+  for (const auto& entry : things) names.push_back(entry.first);
+  fail(Code::invalid_request, "you have no {} {}; you have: {}", kind, quote(name),
+       names.empty() ? "none" : join(names, ", "));
+}
+
+void remove_unless_gone(const client::Client& client, const std::string& path) {
+  try {
+    client.call("DELETE", path);
+  } catch (const Error& error) {
+    if (error.code() != Code::sandbox_not_found && error.code() != Code::snapshot_not_found) throw;
+  }
+}
+
+}  // namespace
+
+void Holdings::require_room(size_t count) const {
+  if (count > options_.max_sandboxes - sandboxes_.size())
+    fail(Code::insufficient_resources, "you may have {} sandboxes at once: remove one first",
+         options_.max_sandboxes);
+}
+
+void Holdings::add(const std::string& name, std::unique_ptr<Lease> lease) {
+  if (options_.keep) {
+    lease->keep();
+    complain(fmt::format("keeping {} as sandbox {}", name, lease->id()));
+  }
+  sandboxes_[name] = std::move(lease);
+}
+
+Place Holdings::find_locked(const std::string& sandbox) {
+  if (closed_) fail(Code::wrong_state, "the server is ending");
+  if (sandbox == kFirstSandbox && !sandboxes_.contains(sandbox)) {
+    require_room(1);
+    add(sandbox, plan_.make("", true));
+  }
+  const auto& lease = entry_named(sandboxes_, "sandbox", sandbox);
+  return {lease->client(), lease->id()};
+}
+
+Place Holdings::find(const std::string& sandbox) {
+  const std::scoped_lock lock(mutex_);
+  return find_locked(sandbox);
+}
+
+Strings Holdings::fork(const std::string& sandbox, size_t count) {
+  const std::scoped_lock lock(mutex_);
+  const Place parent = find_locked(sandbox);
+  require_room(count);
+  const auto connection = std::make_shared<client::Response>(parent.client.open(
+      "POST", parent.path("/fork"), json::object{{"count", count}, {"remove_on_disconnect", true}}));
+  const json::array results = connection->read_json().at("items").as_array();
+  // All or none, since the children go with the connection.
+  for (const auto& result : results) {
+    if (result.at("sandbox").is_null()) fail(Code::internal, "{}", text_of(result.at("error"), "message"));
+  }
+  Strings names;
+  for (const auto& result : results) {
+    add(names.emplace_back(fmt::format("fork-{}", ++forks_made_)),
+        std::make_unique<Lease>(parent.client, connection, result.at("sandbox")));
+  }
+  return names;
+}
+
+std::string Holdings::snapshot(const std::string& sandbox) {
+  const std::scoped_lock lock(mutex_);
+  if (snapshots_.size() == kMaxSnapshots)
+    fail(Code::insufficient_resources, "you may have {} snapshots at once: remove one first", kMaxSnapshots);
+  const Place source = find_locked(sandbox);
+  const json::value made = source.client.call(
+      "POST", source.path("/snapshots"),
+      options_.keep ? json::object() : json::object{{"ttl_ms", kSnapshotLifetime.count()}});
+  return snapshots_
+      .emplace(fmt::format("snapshot-{}", ++snapshots_made_), Place{source.client, text_of(made, "id")})
+      .first->first;
+}
+
+void Holdings::roll_back(const std::string& sandbox, const std::string& snapshot) {
+  const std::scoped_lock lock(mutex_);
+  const json::object body{{"snapshot", entry_named(snapshots_, "snapshot", snapshot).id}};
+  const Place target = find_locked(sandbox);
+  target.client.call("POST", target.path("/rollback"), body);
+}
+
+void Holdings::remove(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  if (name.starts_with("snapshot")) {
+    const Place& snapshot = entry_named(snapshots_, "snapshot", name);
+    remove_unless_gone(snapshot.client, client::snapshot_path(snapshot.id));
+    snapshots_.erase(name);
+  } else {
+    const auto& lease = entry_named(sandboxes_, "sandbox", name);
+    remove_unless_gone(lease->client(), client::sandbox_path(lease->id()));
+    sandboxes_.erase(name);
+  }
+}
+
+void Holdings::close() noexcept {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  sandboxes_.clear();
+  try {
+    for (const auto& [name, snapshot] : std::exchange(snapshots_, {})) {
+      if (!options_.keep) remove_unless_gone(snapshot.client, client::snapshot_path(snapshot.id));
+    }
+  } catch (const std::exception& error) {
+    report(error.what());
+  }
+}
+
+}  // namespace airlock::cli::mcp

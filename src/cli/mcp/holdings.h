@@ -1,0 +1,55 @@
+// All that one MCP server has made. The model knows each thing by a name that means something only here, and
+// no text of its own ever becomes an id, so it can reach nothing else. Any thread may call.
+#pragma once
+
+#include <mutex>
+
+#include "cli/lease.h"
+
+namespace airlock::cli::mcp {
+
+inline constexpr const char* kFirstSandbox = "main";
+
+struct Place {
+  client::Client client;
+  std::string id;
+
+  std::string path(std::string_view rest) const { return client::sandbox_path(id) + std::string(rest); }
+};
+
+class Holdings {
+ public:
+  Holdings(const CreateOptions& sandbox, const McpOptions& options) : plan_(sandbox), options_(options) {}
+  Holdings(const Holdings&) = delete;
+  Holdings& operator=(const Holdings&) = delete;
+  ~Holdings() { close(); }
+
+  // The first sandbox is made when it is first needed, and again if it has been removed.
+  Place find(const std::string& sandbox);
+  // These return the new names.
+  Strings fork(const std::string& sandbox, size_t count);
+  std::string snapshot(const std::string& sandbox);
+  void roll_back(const std::string& sandbox, const std::string& snapshot);
+  // A sandbox or a snapshot.
+  void remove(const std::string& name);
+  // Removes all that is not to be kept, and makes nothing from then on.
+  void close() noexcept;
+
+  std::mutex editing;  // Held by a write, and by an edit from its read onwards.
+
+ private:
+  Place find_locked(const std::string& sandbox);
+  void add(const std::string& name, std::unique_ptr<Lease> lease);
+  void require_room(size_t count) const;
+
+  const SandboxPlan plan_;
+  const McpOptions options_;
+  std::mutex mutex_;
+  std::map<std::string, std::unique_ptr<Lease>> sandboxes_;
+  std::map<std::string, Place> snapshots_;
+  size_t forks_made_ = 0;
+  size_t snapshots_made_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace airlock::cli::mcp

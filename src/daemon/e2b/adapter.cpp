@@ -1,0 +1,222 @@
+#include <algorithm>
+
+#include <spdlog/spdlog.h>
+
+#include "base/digest.h"
+#include "daemon/e2b/envd.h"
+#include "daemon/e2b/settings.h"
+#include "daemon/keys.h"
+#include "daemon/port_proxy.h"
+#include "sandbox/previews.h"
+
+namespace airlock::daemon::e2b {
+namespace {
+
+constexpr std::string_view kTrafficHeader = "E2B-Traffic-Access-Token";
+constexpr std::string_view kAccessHeader = "X-Access-Token";
+constexpr std::string_view kUploads = "/templates/uploads/";
+constexpr int64_t kAutoResumeSeconds = 300;
+
+std::vector<Route> make_routes(Adapter& adapter) {
+  const auto to = [&adapter](Handler* handler) { return std::bind_front(handler, std::ref(adapter)); };
+  const std::vector<std::string> filters{"metadata", "state", "template", "startedAfter",
+                                         "order",    "limit", "nextToken"};
+  return {
+      {"POST", "/sandboxes", to(create_sandbox)},
+      {"POST", "/v2/sandboxes", to(create_sandbox)},
+      {"GET", "/sandboxes", to(list_sandboxes), filters},
+      {"GET", "/v2/sandboxes", to(list_sandboxes), filters},
+      {"GET", "/sandboxes/{id}", to(get_sandbox)},
+      {"DELETE", "/sandboxes/{id}", to(kill_sandbox)},
+      {"POST", "/sandboxes/{id}/connect", to(connect_sandbox)},
+      {"POST", "/v2/sandboxes/{id}/connect", to(connect_sandbox)},
+      {"POST", "/sandboxes/{id}/resume", to(connect_sandbox)},
+      {"POST", "/sandboxes/{id}/pause", to(pause_sandbox)},
+      {"POST", "/sandboxes/{id}/timeout", to(set_timeout)},
+      {"POST", "/sandboxes/{id}/refreshes", to(refresh_sandbox)},
+      {"POST", "/sandboxes/{id}/fork", to(fork_sandbox)},
+      {"GET", "/sandboxes/{id}/metrics", to(get_metrics), {"start", "end"}},
+      {"PUT", "/sandboxes/{id}/network", to(update_network)},
+      {"POST", "/sandboxes/{id}/snapshots", to(create_snapshot)},
+      {"GET", "/snapshots", to(list_snapshots), {"sandboxID", "name", "limit", "nextToken"}},
+      {"POST", "/v3/templates", to(request_build)},
+      {"GET", "/templates/aliases/{template}", to(find_alias)},
+      {"POST", "/templates/tags", to(assign_tags)},
+      {"DELETE", "/templates/tags", to(remove_tags)},
+      {"PUT", "/templates/uploads/{token}", to(receive_upload)},
+      {"GET", "/templates/{template}/files/{hash}", to(locate_upload)},
+      {"POST", "/v2/templates/{template}/builds/{build}", to(start_build)},
+      {"GET", "/templates/{template}/builds/{build}/status", to(get_build_status), {"logsOffset", "limit"}},
+      {"GET", "/templates/{template}/tags", to(list_tags)},
+      {"DELETE", "/templates/{template}", to(remove_template)},
+      {"POST", "/secrets", to(create_secret)},
+      {"GET", "/secrets", to(list_secrets), {"limit", "nextToken"}},
+      {"GET", "/secrets/{secret}", to(get_secret)},
+      {"POST", "/secrets/{secret}", to(update_secret)},
+      {"DELETE", "/secrets/{secret}", to(remove_secret)}};
+}
+
+bool is_control_path(std::string_view path) {
+  constexpr auto kFirstNames = std::to_array<std::string_view>(
+      {"sandboxes", "v2", "v3", "snapshots", "templates", "secrets", "volumes", "volumecontent"});
+  return path.starts_with('/') && std::ranges::count(kFirstNames, cut(path.substr(1), '/').before) > 0;
+}
+
+bool presents(const http::Head& request, std::string_view header, const std::string& token) {
+  const auto given = request.headers.get(header);
+  return given && digests_match(*given, token);
+}
+
+// A preview that its owner has made private is so by every route.
+bool is_public(const store::SandboxRecord& record, uint16_t port) {
+  const auto preview = sandbox::find_preview(record, port);
+  return record.e2b->public_ports && (!preview || preview->public_);
+}
+
+// The SDKs tell these two apart by their words.
+Task<> reply_unavailable(Exchange& exchange, const std::string& sandbox, std::string_view message) {
+  co_await exchange.reply(502, json::object{{"sandboxId", sandbox}, {"message", message}, {"code", 502}});
+}
+constexpr std::string_view kGone = "The sandbox was not found";
+constexpr std::string_view kClosed = "The sandbox is running but port is not open";
+
+Task<> forward(Exchange& exchange, sandbox::Sandbox& sandbox, uint16_t port, std::string scheme) {
+  http::Head request = as_forwarded(exchange.request());
+  for (const std::string_view own : {kTrafficHeader, {"E2b-Sandbox-Id"}, {"E2b-Sandbox-Port"}})
+    request.headers.remove(own);
+  request.headers.set("X-Forwarded-Proto", scheme);
+  if (auto host = sandbox.record().e2b->request_host) {
+    replace_all(*host, "${PORT}", std::to_string(port));
+    request.headers.set("Host", *host);
+  }
+  if (port == kInterpreterPort) {
+    // Its kernels were started before this sandbox had variables of its own.
+    request.headers.set("X-Airlock-Environment", to_base64(encode(environment_of(sandbox))));
+    request.headers.remove(kAccessHeader);
+  }
+  co_await proxy_to_port(exchange, sandbox, port, request);
+}
+
+}  // namespace
+
+Adapter::Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates,
+                 PreviewBase base, Executor executor)
+    : host(state),
+      service(sandboxes),
+      images(templates),
+      previews(std::move(base)),
+      builds(state, sandboxes, templates, std::move(executor)),
+      routes_(make_routes(*this)) {}
+
+Task<bool> Adapter::handle(Exchange& exchange) {
+  const http::Head& request = exchange.request();
+  const auto [path, query] = cut(request.target, '?');
+  auto target = previews.target_of(request);
+  if (target) {
+    // A preview that its owner has opened keeps its own rules.
+    const Handle sandbox = service.find_by_id(target->sandbox);
+    const bool is_ours =
+        sandbox ? sandbox->record().e2b && !sandbox::find_preview(sandbox->record(), target->port)
+                : target->port == kEnvdPort;
+    if (!is_ours) co_return false;
+  } else if (const auto id = request.headers.get("E2b-Sandbox-Id")) {
+    const auto port =
+        parse_integer<uint16_t>(request.headers.get("E2b-Sandbox-Port").value_or("")).value_or(kEnvdPort);
+    // Older SDKs send these headers to the control plane too.
+    if (port != kEnvdPort || !is_control_path(path)) target = {std::string(*id), port};
+  }
+  const bool for_sandbox = target || path == "/files";
+  if (!for_sandbox && !is_control_path(path) &&
+      (path.starts_with("/v1/") || !request.headers.get("X-API-Key")))
+    co_return false;
+
+  const auto error =
+      co_await attempt(for_sandbox ? serve_sandbox(exchange, target) : serve_control(exchange));
+  // A stream that breaks off is how the SDKs learn that a sandbox has gone.
+  if (!error || exchange.status() != 0) co_return true;
+  if (error->code() == Code::internal)
+    spdlog::error("{} {}: {}", printable(request.method), printable(path), printable(error->what()));
+  const Handle sandbox = target ? service.find_by_id(target->sandbox) : nullptr;
+  const bool has_gone = !sandbox || sandbox->record().state != store::SandboxState::running;
+  if (for_sandbox && error->code() != Code::unauthorized && error->code() != Code::forbidden && target &&
+      (has_gone || error->code() == Code::port_closed)) {
+    co_await reply_unavailable(exchange, target->sandbox, has_gone ? kGone : kClosed);
+  } else if (for_sandbox && is_rpc(request)) {
+    co_await reply_rpc_error(exchange, *error);
+  } else {
+    const int status = error->code() == Code::user_not_found ? 401 : http_status_of(error->code());
+    co_await exchange.reply(status, json::object{{"code", status}, {"message", error->what()}});
+  }
+  co_return true;
+}
+
+Task<> Adapter::serve_control(Exchange& exchange) {
+  const http::Head& request = exchange.request();
+  // An upload's address is its own token.
+  if (request.method != "PUT" || !request.target.starts_with(kUploads)) {
+    const auto key = request.headers.get("X-API-Key");
+    if (!key) fail(Code::unauthorized, "send an API key as X-API-KEY; airlock env e2b makes one");
+    exchange.caller = co_await offload([&] { return find_holder(host.catalog, *key); });
+  }
+  const auto error = co_await attempt(dispatch(routes_, exchange));
+  if (!error) co_return;
+  // To the SDKs, 404 would mean that a thing does not exist.
+  if (error->code() == Code::route_not_found || error->code() == Code::method_not_allowed)
+    unsupported(
+        fmt::format("the route {} {}", printable(request.method), quote(cut(request.target, '?').before)));
+  throw Error(*error);
+}
+
+Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Target> target) {
+  const http::Head& request = exchange.request();
+  const uint16_t port = target ? target->port : kEnvdPort;
+  const std::string_view path = cut(request.target, '?').before;
+  const bool is_signed =
+      port == kEnvdPort && path == "/files" && (!target || !request.headers.get(kAccessHeader));
+  const Handle sandbox = is_signed ? find_signer(exchange, service, target ? target->sandbox : "")
+                                   : service.find_by_id(target->sandbox);
+  if (!sandbox || !sandbox->record().e2b) fail(Code::sandbox_not_found, "{}", kGone);
+
+  const store::E2bSettings settings = *sandbox->record().e2b;
+  const bool has_access = is_signed || presents(request, kAccessHeader, settings.access_token);
+  const bool is_health = port == kEnvdPort && path == "/health";
+  if (port == kEnvdPort) {
+    // That answer needs nothing of the guest.
+    if (!has_access && !is_health)
+      fail(Code::unauthorized, "send the sandbox's access token as {}", kAccessHeader);
+  } else if (!presents(request, kTrafficHeader, settings.traffic_token) &&
+             !(port == kInterpreterPort ? has_access : is_public(sandbox->record(), port))) {
+    fail(Code::forbidden, "this port needs the sandbox's traffic token, as {}", kTrafficHeader);
+  }
+
+  co_await let_settle(*sandbox);
+  const store::SandboxRecord& record = sandbox->record();
+  if (record.state != store::SandboxState::running) {
+    if (!is_alive(record) || !settings.auto_resume || needs_cold_boot(record) || (is_health && !has_access))
+      fail(Code::sandbox_not_found, "{}", kGone);
+    co_await wake(*sandbox, std::max(record.lifetime.ttl_ms / 1000, kAutoResumeSeconds));
+  }
+  if (is_health) co_return co_await exchange.reply_no_content();
+  if (port != kEnvdPort) co_return co_await forward(exchange, *sandbox, port, previews.scheme());
+  Visit visit{exchange, *sandbox, {record.project, "e2b-token"}};
+  co_await serve_envd(visit);
+}
+
+Task<> reply_with_page(Exchange& exchange, std::vector<std::pair<std::string, json::object>> items,
+                       bool newest_first) {
+  const auto after = exchange.parameter("nextToken");
+  const size_t limit = exchange.number("limit", 100, 1, 100);
+  std::erase_if(items, [&](const auto& item) {
+    return after && (newest_first ? item.first >= *after : item.first <= *after);
+  });
+  std::ranges::sort(items, [&](const auto& a, const auto& b) {
+    return newest_first ? a.first > b.first : a.first < b.first;
+  });
+  if (items.size() > limit) exchange.reply_headers.add("X-Next-Token", items[limit - 1].first);
+  json::array page;
+  for (auto& item : std::span(items).first(std::min(limit, items.size())))
+    page.push_back(std::move(item.second));
+  co_await exchange.reply(200, page);
+}
+
+}  // namespace airlock::daemon::e2b

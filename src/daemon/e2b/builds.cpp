@@ -1,0 +1,146 @@
+#include "daemon/e2b/builds.h"
+
+#include "base/digest.h"
+#include "base/files.h"
+#include "base/random.h"
+#include "base/units.h"
+
+namespace airlock::daemon::e2b {
+namespace {
+
+constexpr Duration kRemembered = 1h;
+constexpr Duration kLongestBuild = 6h;
+constexpr size_t kMaxRemembered = 4096;
+constexpr size_t kMaxLogBytes = 4 * kMiB;
+
+void add_to_log(Builds::Job& job, std::string_view message) {
+  if (job.log_bytes > kMaxLogBytes) return;
+  job.log_bytes += message.size() + 256;
+  job.log.push_back(
+      {{"timestamp", format_time(now_ms())},
+       {"level", "info"},
+       {"message", job.log_bytes > kMaxLogBytes ? "(the rest of the log is not kept)" : printable(message)}});
+}
+
+Task<> note_progress(Builds::Job& job, image::Progress progress) {
+  if (progress.kind == image::Progress::output) {
+    job.partial_line += progress.text;
+    const size_t end =
+        job.partial_line.size() > 4 * kKiB ? job.partial_line.size() : job.partial_line.rfind('\n');
+    if (end == std::string::npos) co_return;
+    for (const auto line : split(std::string_view(job.partial_line).substr(0, end), '\n'))
+      add_to_log(job, trim(line));
+    job.partial_line.erase(0, end + 1);
+    co_return;
+  }
+  if (!job.partial_line.empty()) add_to_log(job, std::exchange(job.partial_line, ""));
+  if (progress.kind == image::Progress::step) job.step = progress.line;
+  add_to_log(job, (progress.cached ? "CACHED " : "") + progress.text);
+}
+
+}  // namespace
+
+std::string as_uuid(std::string_view hex) {
+  return fmt::format("{}-{}-{}-{}-{}", hex.substr(0, 8), hex.substr(8, 4), hex.substr(12, 4),
+                     hex.substr(16, 4), hex.substr(20, 12));
+}
+
+Builds::Builds(sandbox::Host& host, sandbox::Service& service, image::Images& images, Executor executor)
+    : host_(host), service_(service), images_(images), tasks_(std::move(executor)) {
+  tasks_.spawn(forget_the_unused());
+}
+
+std::string Builds::add(Job job) {
+  if (jobs_.size() >= kMaxRemembered)
+    fail(Code::insufficient_resources, "there have been too many builds in the last hour");
+  return jobs_.emplace(as_uuid(to_hex(random_bytes(16))), std::make_shared<Job>(std::move(job))).first->first;
+}
+
+std::shared_ptr<Builds::Job> Builds::find(const std::string& project, const std::string& id) {
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end() || found->second->actor.project != project)
+    fail(Code::template_not_found, "there is no build {}, or the daemon has been restarted since", quote(id));
+  found->second->last_used = SteadyClock::now();
+  return found->second;
+}
+
+void Builds::start(std::shared_ptr<Job> job, image::BuildSpec spec) {
+  if (job->status != "waiting") fail(Code::wrong_state, "this build has been started already");
+  job->status = "building";
+  tasks_.spawn(run(std::move(job), std::move(spec)));
+}
+
+Task<> Builds::build_and_name(Job& job, const image::BuildSpec& spec) {
+  const image::Hold built =
+      co_await images_.build(job.actor, spec, sandbox::source_of({}),
+                             std::bind_front(note_progress, std::ref(job)), std::identity());
+  for (const auto& name : std::span(job.names).subspan(1))
+    co_await service_.templates().copy(job.actor, built, name);
+}
+
+Task<> Builds::run(std::shared_ptr<Job> job, image::BuildSpec spec) {
+  const auto error = co_await attempt(with_timeout(kLongestBuild, "the build", build_and_name(*job, spec)));
+  if (!job->partial_line.empty()) add_to_log(*job, job->partial_line);
+  job->status = error ? "error" : "ready";
+  job->last_used = SteadyClock::now();
+  if (!error) co_return;
+  job->failure = error->what();
+  if (job->failure.starts_with("line "))
+    job->failure.replace(0, job->failure.find(':'), fmt::format("step {}", job->step));
+}
+
+std::string Builds::expect_upload(const std::string& project, const std::string& hash) {
+  if (uploads_.size() >= kMaxRemembered)
+    fail(Code::insufficient_resources, "there have been too many uploads in the last hour");
+  Upload& upload = uploads_.try_emplace({project, hash}, random_text(40)).first->second;
+  upload.last_used = SteadyClock::now();
+  return upload.token;
+}
+
+Task<> Builds::receive_upload(std::string token, sandbox::AsyncSource source) {
+  const auto find_it = [&] {
+    return std::ranges::find_if(uploads_,
+                                [&](const auto& entry) { return digests_match(entry.second.token, token); });
+  };
+  if (find_it() == uploads_.end())
+    fail(Code::unauthorized, "this address for an upload is unknown, or has expired");
+  // In a folder, since that is what the next daemon clears away.
+  std::optional<Path> unwanted = host_.layout.daemon_scratch() / random_id("upload-") / "archive";
+  co_await offload([&] {
+    host_.disk.promise(0);
+    OwnedFolder::create(unwanted->parent_path()).keep();
+  });
+  const auto error =
+      co_await attempt(image::receive_into(*unwanted, images_.max_bytes(), "the upload", source));
+  if (const auto found = find_it(); !error && found != uploads_.end())
+    std::swap(found->second.file, unwanted);
+  if (unwanted) co_await offload([&] { remove_tree(unwanted->parent_path()); });
+  if (error) throw Error(*error);
+}
+
+std::optional<Path> Builds::find_upload(const std::string& project, const std::string& hash) {
+  const auto found = uploads_.find({project, hash});
+  if (found == uploads_.end()) return std::nullopt;
+  found->second.last_used = SteadyClock::now();
+  return found->second.file;
+}
+
+Task<> Builds::forget_the_unused() {
+  for (;;) {
+    co_await sleep_for(10min);
+    const auto is_building = [](const auto& entry) { return entry.second->status == "building"; };
+    std::erase_if(jobs_, [&](const auto& entry) {
+      return !is_building(entry) && elapsed_since(entry.second->last_used) > kRemembered;
+    });
+    if (std::ranges::any_of(jobs_, is_building)) continue;
+    std::vector<Path> unused;
+    std::erase_if(uploads_, [&](const auto& entry) {
+      const bool is_old = elapsed_since(entry.second.last_used) > kRemembered;
+      if (is_old && entry.second.file) unused.push_back(entry.second.file->parent_path());
+      return is_old;
+    });
+    co_await attempt(offload([&] { std::ranges::for_each(unused, remove_tree); }));
+  }
+}
+
+}  // namespace airlock::daemon::e2b

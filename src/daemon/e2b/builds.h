@@ -1,0 +1,61 @@
+// The template builds that E2B's clients have asked for. They run in the background and are polled. They, and
+// the files uploaded for them, are forgotten an hour after their last use, and when the daemon ends.
+#pragma once
+
+#include "image/images.h"
+
+namespace airlock::daemon::e2b {
+
+class Builds {
+ public:
+  struct Job {
+    sandbox::Actor actor;
+    std::vector<std::string> names;  // The first is built, and the others are then given to it too.
+    image::TemplateSpec spec;
+    std::string status = "waiting";
+    std::vector<json::object> log;
+    size_t log_bytes = 0;
+    std::string partial_line;
+    size_t step = 0;
+    std::string failure;
+    SteadyClock::time_point last_used = SteadyClock::now();
+  };
+
+  Builds(sandbox::Host& host, sandbox::Service& service, image::Images& images, Executor executor);
+  Task<> stop() { return tasks_.stop(); }
+
+  // Returns its id.
+  std::string add(Job job);
+  // Throws template_not_found.
+  std::shared_ptr<Job> find(const std::string& project, const std::string& id);
+  void start(std::shared_ptr<Job> job, image::BuildSpec spec);
+
+  // Returns the token that lets someone upload it.
+  std::string expect_upload(const std::string& project, const std::string& hash);
+  Task<> receive_upload(std::string token, sandbox::AsyncSource source);
+  // Empty unless it has come.
+  std::optional<Path> find_upload(const std::string& project, const std::string& hash);
+
+ private:
+  struct Upload {
+    std::string token;
+    std::optional<Path> file;
+    SteadyClock::time_point last_used;
+  };
+
+  Task<> run(std::shared_ptr<Job> job, image::BuildSpec spec);
+  Task<> build_and_name(Job& job, const image::BuildSpec& spec);
+  Task<> forget_the_unused();
+
+  sandbox::Host& host_;
+  sandbox::Service& service_;
+  image::Images& images_;
+  std::map<std::string, std::shared_ptr<Job>> jobs_;
+  std::map<std::pair<std::string, std::string>, Upload> uploads_;  // By project and hash.
+  TaskGroup tasks_;
+};
+
+// The SDKs want a build's id to be a UUID. It takes at least 32 hex digits.
+std::string as_uuid(std::string_view hex);
+
+}  // namespace airlock::daemon::e2b

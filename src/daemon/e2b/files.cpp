@@ -1,0 +1,114 @@
+// envd's route /files, and the signed addresses for it.
+#include "base/digest.h"
+#include "daemon/e2b/envd.h"
+#include "daemon/e2b/request_bodies.h"
+
+namespace airlock::daemon::e2b {
+namespace {
+
+constexpr std::string_view kMetadataHeader = "x-metadata-";
+
+std::string signature_of(const std::string& text) {
+  const std::string hex = sha256(text);
+  std::string digest;
+  for (size_t at = 0; at < hex.size(); at += 2)
+    digest += static_cast<char>(parse_integer<uint8_t>(hex.substr(at, 2), 16).value());
+  return "v1_" + std::string(cut(to_base64(digest), '=').before);
+}
+
+StringMap attributes_in(const http::Head& request) {
+  StringMap attributes;
+  for (const auto& header : request.headers) {
+    const std::string name = to_lower(header.name);
+    if (name.starts_with(kMetadataHeader))
+      attributes[std::string(kMetadataPrefix) + name.substr(kMetadataHeader.size())] = header.value;
+  }
+  if (encode(attributes).size() > 4096)
+    fail(Code::invalid_request, "a file can have at most 4096 bytes of metadata");
+  return attributes;
+}
+
+Task<sandbox::Entry> describe(Visit& visit, std::string path) {
+  co_return (co_await visit.sandbox.change_entry({.path = path, .user = visit.user()})).at(0);
+}
+
+Task<json::object> store_file(Visit& visit, std::string path, sandbox::AsyncSource source) {
+  visit.require_running();
+  co_await visit.sandbox.write({.path = path,
+                                .owner = visit.user(),
+                                .in_place = true,
+                                .xattr_prefix = std::string(kMetadataPrefix),
+                                .xattrs = attributes_in(visit.exchange.request())},
+                               std::move(source));
+  const sandbox::Entry entry = co_await describe(visit, path);
+  json::object view{{"name", Path(entry.path).filename().native()}, {"type", "file"}, {"path", entry.path}};
+  if (json::object metadata = metadata_of(entry); !metadata.empty()) view["metadata"] = std::move(metadata);
+  co_return view;
+}
+
+}  // namespace
+
+Handle find_signer(Exchange& exchange, const sandbox::Service& service, const std::string& id) {
+  read_query(exchange, {"path", "username", "signature", "signature_expiration"});
+  const auto signature = exchange.parameter("signature");
+  if (!signature)
+    fail(Code::unauthorized, "send the sandbox's access token as X-Access-Token, or sign the address");
+  const auto expiry = exchange.parameter("signature_expiration");
+  const auto expires_at = expiry ? parse_integer<int64_t>(*expiry) : INT64_MAX;
+  const std::string user = exchange.parameter("username").value_or("");
+  const std::string start = fmt::format("{}:{}:{}:", exchange.parameter("path").value_or(""),
+                                        exchange.request().method == "GET" ? "read" : "write", user);
+  for (const auto& [each_id, sandbox] : service.all()) {
+    const auto& settings = sandbox->record().e2b;
+    // With a colon in the user's name, one text would have two readings.
+    if (!settings || !expires_at || (!id.empty() && id != each_id) || user.find(':') != std::string::npos ||
+        !digests_match(*signature,
+                       signature_of(start + settings->access_token + (expiry ? ":" + *expiry : ""))))
+      continue;
+    if (*expires_at < now_ms() / 1000) fail(Code::unauthorized, "signature is already expired");
+    // The signature does not cover this header.
+    if (exchange.request().headers.get("Authorization"))
+      fail(Code::unauthorized, "a signed address names its own user");
+    return sandbox;
+  }
+  fail(Code::unauthorized, "the signature is not valid, or its sandbox has gone");
+}
+
+Task<> download_file(Visit& visit) {
+  const sandbox::Entry entry = co_await describe(visit, visit.exchange.parameter("path").value_or(""));
+  if (entry.type == sandbox::FileType::directory)
+    fail(Code::invalid_request, "{} is a folder", quote(entry.path));
+  const sandbox::Transfer source = co_await visit.sandbox.read({entry.path});
+  // Never as a page, since a signed address can have the API's own origin.
+  visit.exchange.reply_headers.add(
+      "Content-Disposition",
+      "attachment; filename*=UTF-8''" + percent_encode(Path(entry.path).filename().native()));
+  co_await visit.exchange.send_download("application/octet-stream", [&] { return source->read(); });
+}
+
+Task<> upload_files(Visit& visit) {
+  Exchange& exchange = visit.exchange;
+  sandbox::AsyncSource body = [&] { return exchange.read_body(); };
+  const std::string encoding =
+      to_lower(exchange.request().headers.get("Content-Encoding").value_or("identity"));
+  if (encoding != "identity" && encoding != "gzip") unsupported("the encoding " + quote(encoding));
+  std::optional<Gunzip> gunzip;
+  if (encoding == "gzip") body = std::bind_front(&Gunzip::read, &gunzip.emplace(body));
+
+  const std::string path = exchange.parameter("path").value_or("");
+  const std::string_view type = exchange.request().headers.get("Content-Type").value_or("");
+  json::array written;
+  if (to_lower(type).starts_with("multipart/form-data")) {
+    FormReader form(body, type);
+    while (auto part = co_await form.next_part()) {
+      if ((*part)["name"] != "file") continue;
+      written.push_back(
+          co_await store_file(visit, path.empty() ? (*part)["filename"] : path, [&] { return form.read(); }));
+    }
+  } else {
+    written.push_back(co_await store_file(visit, path, body));
+  }
+  co_await exchange.reply(200, written);
+}
+
+}  // namespace airlock::daemon::e2b

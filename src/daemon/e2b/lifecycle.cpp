@@ -1,0 +1,245 @@
+// A sandbox's deadline, its pauses and its end, and its metrics. E2B's "paused" is suspended here.
+#include "base/random.h"
+#include "daemon/e2b/handlers.h"
+#include "daemon/e2b/settings.h"
+
+namespace airlock::daemon::e2b {
+namespace {
+
+using State = store::SandboxState;
+
+constexpr size_t kKeptSamples = 720;
+constexpr const char* kUsualAccount = "user";
+
+struct ConnectRequest {
+  std::optional<int64_t> timeout;
+  std::optional<bool> memory, autoPause;
+  std::optional<uint32_t> cpuCount;
+  std::optional<uint64_t> memoryMB;
+};
+BOOST_DESCRIBE_STRUCT(ConnectRequest, (), (timeout, memory, autoPause, cpuCount, memoryMB))
+
+struct PauseRequest {
+  std::optional<bool> memory, requireHealthyGuest;
+};
+BOOST_DESCRIBE_STRUCT(PauseRequest, (), (memory, requireHealthyGuest))
+
+struct TimeoutRequest {
+  int64_t timeout = -1;
+};
+BOOST_DESCRIBE_STRUCT(TimeoutRequest, (), (timeout))
+
+struct RefreshRequest {
+  int64_t duration = 15;
+};
+BOOST_DESCRIBE_STRUCT(RefreshRequest, (), (duration))
+
+void set_deadline(store::SandboxRecord& record, int64_t seconds) {
+  record.lifetime.ttl_ms = std::max<int64_t>(seconds, 1) * 1000;
+  record.lifetime.deadline = now_ms() + (seconds * 1000);
+}
+
+// E2B's own templates all have the account "user". Others need not.
+Task<std::string> default_account(sandbox::Sandbox& sandbox) {
+  if (sandbox.record().e2b && !sandbox.record().e2b->user.empty()) co_return sandbox.record().e2b->user;
+  if (!sandbox.record().defaults.user.empty()) co_return sandbox.record().defaults.user;
+  const auto error = co_await attempt(discard_result(sandbox.stat({"/", kUsualAccount})));
+  if (error && error->code() != Code::user_not_found) throw Error(*error);
+  co_return error ? "root" : kUsualAccount;
+}
+
+}  // namespace
+
+store::E2bSettings with_new_tokens(store::E2bSettings settings) {
+  settings.access_token = random_text(40);
+  settings.traffic_token = random_text(40);
+  return settings;
+}
+
+store::E2bSettings adopted_settings(const store::SandboxRecord& record) {
+  return {.template_id = record.template_name, .auto_resume = true};
+}
+
+std::string template_id_of(const store::SandboxRecord& record) {
+  return record.e2b ? record.e2b->template_id : record.template_name;
+}
+
+// Only a pause at the deadline leaves a deadline behind.
+bool needs_cold_boot(const store::SandboxRecord& record) {
+  const bool timed_out = record.lifetime.deadline && *record.lifetime.deadline <= now_ms();
+  return record.state == State::suspended && record.e2b &&
+         (timed_out ? !record.e2b->auto_pause_keeps_memory : record.e2b->paused_without_memory);
+}
+
+int64_t valid_timeout(int64_t seconds) {
+  if (seconds < 0 || std::chrono::seconds(seconds) > std::chrono::days(3650))
+    fail(Code::invalid_request, "'timeout' must be from 0 seconds to ten years");
+  return seconds;
+}
+
+int64_t default_timeout(const Exchange& exchange) {
+  return exchange.request().target.starts_with("/v2/") ? kDefaultSeconds : 15;
+}
+
+sandbox::LifetimeChange starting_lifetime() {
+  return {.idle_timeout_ms = 0, .ttl_ms = kDefaultSeconds * 1000};
+}
+
+Task<> begin_life(sandbox::Sandbox& sandbox, int64_t seconds) {
+  const std::string user = co_await default_account(sandbox);
+  co_await sandbox.life().update([&](store::SandboxRecord& record) {
+    if (record.e2b) record.e2b->user = user;
+    set_deadline(record, seconds);
+  });
+}
+
+json::object connection_view(const Adapter& adapter, const store::SandboxRecord& record) {
+  const store::E2bSettings& settings = record.e2b.value();
+  return {{"templateID", settings.template_id},
+          {"alias", record.template_name},
+          {"sandboxID", record.id},
+          {"clientID", "airlock"},
+          {"envdVersion", kEnvdVersion},
+          {"envdAccessToken", settings.access_token},
+          {"trafficAccessToken", settings.traffic_token},
+          {"domain", adapter.previews.domain()},
+          {"cpuCount", record.cpus},
+          {"memoryMB", record.memory_mib}};
+}
+
+bool is_alive(const store::SandboxRecord& record) {
+  return record.has_guest() || record.state == State::suspended;
+}
+
+Task<> let_settle(sandbox::Sandbox& sandbox) {
+  const store::SandboxRecord& record = sandbox.record();
+  if (record.state == State::running && record.lifetime.deadline && *record.lifetime.deadline <= now_ms())
+    co_await race(sandbox.life().wait_for_change(sandbox.life().revision()), sleep_for(1s));
+  co_await sandbox.life().wait_for_turn();
+}
+
+Task<Handle> find_sandbox(Adapter& adapter, const Exchange& exchange) {
+  Handle sandbox = co_await adapter.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
+  co_await let_settle(*sandbox);
+  if (!is_alive(sandbox->record()))
+    fail(Code::sandbox_not_found, "sandbox {} is {}", sandbox->record().id, name_of(sandbox->record().state));
+  co_return sandbox;
+}
+
+Task<Handle> find_running(Adapter& adapter, const Exchange& exchange) {
+  Handle sandbox = co_await find_sandbox(adapter, exchange);
+  if (sandbox->record().state != State::running)
+    fail(Code::wrong_state, "sandbox {} is paused", sandbox->record().id);
+  co_return sandbox;
+}
+
+Task<bool> wake(sandbox::Sandbox& sandbox, int64_t seconds, bool with_memory) {
+  const store::SandboxRecord& now = sandbox.record();
+  const bool was_paused = now.state != State::running;
+  const bool cold = needs_cold_boot(now) || (!with_memory && now.state == State::suspended);
+  const auto error = co_await attempt(cold ? sandbox.life().boot_from_disk() : sandbox.life().resume());
+  // Another caller may have been quicker.
+  if (error && now.state != State::running) throw Error(*error);
+  co_await sandbox.life().update([&](store::SandboxRecord& record) {
+    // One that was made to last for ever still does.
+    if (record.lifetime.ttl_ms > 0 && (was_paused || record.lifetime.deadline < now_ms() + (seconds * 1000)))
+      set_deadline(record, seconds);
+  });
+  co_return was_paused;
+}
+
+Task<> connect_sandbox(Adapter& adapter, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<ConnectRequest>();
+  const int64_t seconds = valid_timeout(body.timeout.value_or(default_timeout(exchange)));
+  const Handle sandbox = co_await find_sandbox(adapter, exchange);
+  const store::SandboxRecord& now = sandbox->record();
+  if (body.cpuCount.value_or(now.cpus) != now.cpus ||
+      body.memoryMB.value_or(now.memory_mib) != now.memory_mib)
+    unsupported("a change to a sandbox's size");
+  const bool was_paused = co_await wake(*sandbox, seconds, body.memory.value_or(true));
+  if (!now.e2b || now.e2b->user.empty() || body.autoPause) {
+    const std::string user = co_await default_account(*sandbox);
+    co_await sandbox->life().update([&](store::SandboxRecord& record) {
+      if (!record.e2b) record.e2b = with_new_tokens(adopted_settings(record));
+      record.e2b->user = user;
+      if (body.autoPause)
+        record.lifetime.on_deadline = *body.autoPause ? store::Expiry::suspend : store::Expiry::remove;
+    });
+  }
+  co_await exchange.reply(was_paused ? 201 : 200, connection_view(adapter, now));
+}
+
+Task<> pause_sandbox(Adapter& adapter, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<PauseRequest>();
+  const Handle sandbox = co_await find_running(adapter, exchange);
+  if (body.requireHealthyGuest == true) co_await sandbox->stat({"/"});
+  // First, so that no crash can leave it paused and due to be removed. A resume gives it a deadline again.
+  const auto deadline = sandbox->record().lifetime.deadline;
+  const auto mark = [&](std::optional<int64_t> until, bool without_memory) {
+    return sandbox->life().update([=](store::SandboxRecord& record) {
+      record.lifetime.deadline = until;
+      if (!record.e2b && without_memory) record.e2b = with_new_tokens(adopted_settings(record));
+      if (record.e2b) record.e2b->paused_without_memory = without_memory;
+    });
+  };
+  co_await mark(std::nullopt, body.memory == false);
+  if (const auto error = co_await attempt(sandbox->life().suspend())) {
+    co_await mark(deadline, false);
+    throw Error(*error);
+  }
+  co_await exchange.reply_no_content();
+}
+
+Task<> set_timeout(Adapter& adapter, Exchange& exchange) {
+  const int64_t seconds = valid_timeout((co_await exchange.read_json<TimeoutRequest>()).timeout);
+  const Handle sandbox = co_await find_running(adapter, exchange);
+  co_await sandbox->life().update([&](store::SandboxRecord& record) { set_deadline(record, seconds); });
+  co_await exchange.reply_no_content();
+}
+
+Task<> refresh_sandbox(Adapter& adapter, Exchange& exchange) {
+  const int64_t seconds = valid_timeout((co_await exchange.read_json<RefreshRequest>()).duration);
+  const Handle sandbox = co_await find_running(adapter, exchange);
+  co_await wake(*sandbox, seconds);
+  co_await exchange.reply_no_content();
+}
+
+Task<> kill_sandbox(Adapter& adapter, Exchange& exchange) {
+  const Handle sandbox =
+      co_await adapter.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
+  co_await sandbox->life().remove();
+  co_await exchange.reply_no_content();
+}
+
+// A sample is taken when someone asks, so that an idle guest is left asleep.
+Task<> get_metrics(Adapter& adapter, Exchange& exchange) {
+  const auto start = static_cast<int64_t>(exchange.number("start", 0));
+  const auto end = static_cast<int64_t>(exchange.number("end", INT64_MAX));
+  const Handle sandbox = co_await find_sandbox(adapter, exchange);
+  const int64_t now = now_ms();
+  std::optional<sandbox::ResourceUse> use;
+  if (sandbox->record().state == State::running) use = co_await sandbox->measure_resources();
+
+  std::erase_if(adapter.metrics, [&](const auto& entry) { return !adapter.service.find_by_id(entry.first); });
+  auto& samples = adapter.metrics[sandbox->record().id];
+  if (use) {
+    samples.push_back({{"timestamp", format_time(now)},
+                       {"timestampUnix", now / 1000},
+                       {"cpuCount", sandbox->record().cpus},
+                       {"cpuUsedPct", use->cpu_percent},
+                       {"memUsed", use->memory_used_bytes},
+                       {"memTotal", use->memory_bytes},
+                       {"memCache", use->memory_cache_bytes},
+                       {"diskUsed", use->disk_used_bytes},
+                       {"diskTotal", use->disk_bytes}});
+  }
+  if (samples.size() > kKeptSamples) samples.pop_front();
+  json::array wanted;
+  for (const auto& sample : samples) {
+    if (const int64_t at = sample.at("timestampUnix").as_int64(); at >= start && at <= end)
+      wanted.push_back(sample);
+  }
+  co_await exchange.reply(200, wanted);
+}
+
+}  // namespace airlock::daemon::e2b

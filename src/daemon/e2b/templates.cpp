@@ -1,0 +1,200 @@
+// The routes for templates. A template's id is its name, and its tag "default" is that name alone.
+#include "base/digest.h"
+#include "daemon/e2b/handlers.h"
+#include "daemon/e2b/network.h"
+#include "daemon/e2b/recipe.h"
+#include "sandbox/validation.h"
+
+namespace airlock::daemon::e2b {
+namespace {
+
+// What the SDKs start from unless they are told otherwise. Airlock's own base stands in for it.
+constexpr std::string_view kTheirBaseImage = "e2bdev/base";
+
+struct BuildRequest {
+  std::string name;
+  std::vector<std::string> tags;
+  std::optional<uint32_t> cpuCount;
+  std::optional<uint64_t> memoryMB, minFreeDiskMb;
+};
+BOOST_DESCRIBE_STRUCT(BuildRequest, (), (name, tags, cpuCount, memoryMB, minFreeDiskMb))
+
+struct RegistryLogin {
+  std::string type, username, password;
+};
+BOOST_DESCRIBE_STRUCT(RegistryLogin, (), (type, username, password))
+
+struct BuildStart {
+  std::optional<std::string> fromImage, fromTemplate, startCmd, readyCmd;
+  json::value fromImageRegistry;
+  bool force = false;
+  std::vector<Step> steps;
+};
+BOOST_DESCRIBE_STRUCT(BuildStart, (),
+                      (fromImage, fromTemplate, startCmd, readyCmd, fromImageRegistry, force, steps))
+
+struct TagRequest {
+  std::string target, name;
+  std::vector<std::string> tags;
+};
+BOOST_DESCRIBE_STRUCT(TagRequest, (), (target, name, tags))
+
+std::string untagged(std::string_view name) { return std::string(cut(name, ':').before); }
+std::string tagged(std::string_view name, const std::string& tag) {
+  return without_default_tag(untagged(name) + ":" + tag);
+}
+std::string tag_of(std::string_view name) {
+  return std::string(cut(name, ':').after.value_or(kDefaultTag.substr(1)));
+}
+std::string build_id_of(const store::TemplateRecord& record) { return as_uuid(sha256(record.digest)); }
+
+Task<std::vector<store::TemplateRecord>> all_tags_of(Adapter& adapter, const Exchange& exchange) {
+  const std::string& name = exchange.path_parameters.at("template");
+  auto records =
+      (co_await adapter.service.templates().list(exchange.caller.project, {.limit = INT32_MAX})).items;
+  std::erase_if(records, [&](const auto& record) {
+    return untagged(record.name) != name && record.name != without_default_tag(name);
+  });
+  if (records.empty()) fail(Code::template_not_found, "there is no template {}", quote(name));
+  co_return records;
+}
+
+std::vector<std::string> in_bash(const std::optional<std::string>& command) {
+  return command ? std::vector<std::string>{"/bin/bash", "-l", "-c", *command} : std::vector<std::string>();
+}
+
+}  // namespace
+
+Task<> request_build(Adapter& adapter, Exchange& exchange) {
+  auto body = co_await exchange.read_json<BuildRequest>();
+  if (body.tags.empty() || body.name != untagged(body.name))
+    body.tags.insert(body.tags.begin(), tag_of(body.name));
+  if (body.tags.size() > 64) fail(Code::invalid_request, "a build can have at most 64 tags");
+  Builds::Job job{exchange.caller, {}, {.cpus = body.cpuCount, .memory_mib = body.memoryMB}};
+  // Its files are in its image, so all of its disk is free.
+  if (body.minFreeDiskMb > sandbox::kDefaultSize.disk_mib) job.spec.disk_mib = body.minFreeDiskMb;
+  for (const auto& tag : body.tags)
+    co_await adapter.service.templates().check_name(
+        exchange.caller.project, job.names.emplace_back(sandbox::template_name(tagged(body.name, tag))));
+  job.spec.name = job.names.front();
+  const json::array names{json::string(untagged(body.name))};
+  co_await exchange.reply(202, json::object{{"templateID", untagged(body.name)},
+                                            {"buildID", adapter.builds.add(std::move(job))},
+                                            {"public", false},
+                                            {"aliases", names},
+                                            {"names", names},
+                                            {"tags", to_json(body.tags)}});
+}
+
+Task<> locate_upload(Adapter& adapter, Exchange& exchange) {
+  const std::string& hash = exchange.path_parameters.at("hash");
+  if (hash.size() > 256) fail(Code::invalid_request, "the hash is too long");
+  const http::Headers& headers = exchange.request().headers;
+  const std::string url = fmt::format(
+      "{}://{}/templates/uploads/{}", headers.get("X-Forwarded-Proto").value_or("http"),
+      headers.get("Host").value_or(""), adapter.builds.expect_upload(exchange.caller.project, hash));
+  co_await exchange.reply(
+      201, json::object{{"present", adapter.builds.find_upload(exchange.caller.project, hash).has_value()},
+                        {"url", url}});
+}
+
+Task<> receive_upload(Adapter& adapter, Exchange& exchange) {
+  co_await adapter.builds.receive_upload(exchange.path_parameters.at("token"),
+                                         [&] { return exchange.read_body(); });
+  co_await exchange.reply(200, json::object());
+}
+
+Task<> start_build(Adapter& adapter, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<BuildStart>();
+  const std::string& project = exchange.caller.project;
+  const auto job = adapter.builds.find(project, exchange.path_parameters.at("build"));
+  std::string base =
+      body.fromTemplate ? without_default_tag(*body.fromTemplate) : body.fromImage.value_or("");
+  if (base == kTheirBaseImage || base.empty()) base = store::kBaseTemplate;
+  const std::string user =
+      body.fromTemplate ? (co_await adapter.service.templates().get(project, base))->defaults.user : "";
+
+  image::BuildSpec spec{
+      .no_cache =
+          body.force || std::ranges::any_of(body.steps, [](const Step& step) { return step.force == true; }),
+      .result = job->spec};
+  spec.dockerfile = dockerfile_of(base, user, body.steps, [&](const Step& step) {
+    const auto file = adapter.builds.find_upload(project, step.filesHash.value_or(""));
+    if (!file)
+      fail(Code::invalid_request, "the files for COPY {} have not been uploaded", quote(step.args.at(0)));
+    return spec.contexts.emplace(file->parent_path().filename(), *file).first->first;
+  });
+  if (!body.fromImageRegistry.is_null()) {
+    const auto login = from_json<RegistryLogin>(body.fromImageRegistry, UnknownFields::ignore);
+    if (login.type != "registry")
+      unsupported("a login of the type " + quote(login.type) + ": give a user name and a password");
+    spec.logins[image::Reference::parse(base).registry] = {login.username, login.password};
+  }
+  if (body.startCmd || body.readyCmd)
+    spec.result.start = {in_bash(body.startCmd.value_or("true")), in_bash(body.readyCmd.value_or("true"))};
+  spec.network.policy =
+      policy_of({}, [&](const auto& rule) { return adapter.host.policies.is_possible(rule); });
+  adapter.builds.start(job, std::move(spec));
+  co_await exchange.reply(202, json::object());
+}
+
+Task<> get_build_status(Adapter& adapter, Exchange& exchange) {
+  const auto job = adapter.builds.find(exchange.caller.project, exchange.path_parameters.at("build"));
+  const auto unseen =
+      std::span(job->log).subspan(std::min<size_t>(exchange.number("logsOffset", 0), job->log.size()));
+  const auto page = unseen.first(std::min<size_t>(unseen.size(), exchange.number("limit", 1000)));
+  json::object view{{"templateID", untagged(job->names.front())},
+                    {"buildID", exchange.path_parameters.at("build")},
+                    {"status", job->status},
+                    {"logs", json::array()},
+                    {"logEntries", json::array(page.begin(), page.end())}};
+  if (job->status == "error")
+    view["reason"] = {{"message", job->failure},
+                      {"step", job->step == 0 ? "base" : std::to_string(job->step)}};
+  co_await exchange.reply(200, view);
+}
+
+Task<> find_alias(Adapter& adapter, Exchange& exchange) {
+  const auto records = co_await all_tags_of(adapter, exchange);
+  co_await exchange.reply(200,
+                          json::object{{"templateID", untagged(records.front().name)}, {"public", false}});
+}
+
+// E2B counts snapshots among its templates.
+Task<> remove_template(Adapter& adapter, Exchange& exchange) {
+  const std::string& project = exchange.caller.project;
+  const auto snapshots = co_await find_snapshots(adapter, project, exchange.path_parameters.at("template"));
+  for (const auto& snapshot : snapshots) co_await adapter.service.snapshots().remove(project, snapshot.id);
+  if (snapshots.empty()) {
+    for (const auto& record : co_await all_tags_of(adapter, exchange))
+      co_await adapter.images.remove(exchange.caller, record.name);
+  }
+  co_await exchange.reply_no_content();
+}
+
+Task<> assign_tags(Adapter& adapter, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<TagRequest>();
+  const auto source =
+      co_await adapter.service.templates().get(exchange.caller.project, without_default_tag(body.target));
+  for (const auto& tag : body.tags)
+    co_await adapter.service.templates().copy(exchange.caller, source, tagged(body.target, tag));
+  co_await adapter.images.sweep();
+  co_await exchange.reply(201, json::object{{"tags", to_json(body.tags)}, {"buildID", build_id_of(*source)}});
+}
+
+Task<> remove_tags(Adapter& adapter, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<TagRequest>();
+  for (const auto& tag : body.tags) co_await adapter.images.remove(exchange.caller, tagged(body.name, tag));
+  co_await exchange.reply_no_content();
+}
+
+Task<> list_tags(Adapter& adapter, Exchange& exchange) {
+  json::array tags;
+  for (const auto& record : co_await all_tags_of(adapter, exchange))
+    tags.push_back(json::object{{"tag", tag_of(record.name)},
+                                {"buildID", build_id_of(record)},
+                                {"createdAt", format_time(record.created_at)}});
+  co_await exchange.reply(200, tags);
+}
+
+}  // namespace airlock::daemon::e2b

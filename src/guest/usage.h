@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/async.h"
+#include "wire/agent.h"
+
+namespace airlock::guest {
+
+// It takes a moment, over which the CPUs' use is measured.
+Task<wire::ResourceUse> measure_resources();
+
+}  // namespace airlock::guest

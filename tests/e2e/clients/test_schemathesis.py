@@ -1,0 +1,40 @@
+"""Generated requests, valid and not, get no server error and no reply that breaks the API's document."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+# A stream that is followed would never end. Most calls go to a real sandbox, so that they get past its lookup.
+SETTINGS = """
+hooks = "hooks.py"
+parameters = { "query.follow" = "false" }
+[[operations]]
+include-path-regex = '^/v1/sandboxes/.id./(?!fork|pause|suspend|exec)'
+parameters = { "path.id" = "target", "path.command" = "COMMAND", "query.follow" = "false" }
+[[operations]]
+include-path-regex = '^/v1/sandboxes/.id./exec'
+parameters = { "path.id" = "target", "body.timeout_ms" = 2000 }
+"""
+HOOKS = """
+import schemathesis
+schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
+"""
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+def test_generated_requests(airlock, create, tmp_path, pytestconfig):
+    command_id = create("--name", "target").detach("cat")
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    (tmp_path / "schemathesis.toml").write_text(SETTINGS.replace("COMMAND", command_id))
+    # With a key, not as the operator, who could have a generated command run on the host.
+    remote = airlock.with_key().env
+    examples = pytestconfig.getoption("--api-examples")
+    command = [Path(sys.executable).with_name("schemathesis"), "run", remote["AIRLOCK_URL"] + "/openapi.json"]
+    command += ["--header", f"Authorization: Bearer {remote['AIRLOCK_API_KEY']}", "--checks", CHECKS, "--no-color"]
+    command += ["--seed", "1", "--max-examples", str(examples), "--request-timeout", "300", "--no-shrink"]
+    command += ["--suppress-health-check", "all", "--phases", "fuzzing" if examples < 20 else "coverage,fuzzing"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    print(done.stdout)
+    assert done.returncode == 0, done.stderr
+    assert int(re.search(r"Tested: (\d+)", done.stdout)[1]) > 60
