@@ -7,8 +7,8 @@ import threading
 import time
 from typing import Any
 
+from figures import summary
 from lab.airlock import Airlock
-from starts import summary
 
 CHILDREN = 10
 FILES_MIB = 1024

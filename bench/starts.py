@@ -5,6 +5,7 @@ import statistics
 import time
 from typing import Any
 
+from figures import summary
 from lab.airlock import Airlock
 
 TARGET_RATIO = 5.0
@@ -23,12 +24,7 @@ def first_output_ms(airlock: Airlock, cold: bool) -> float:
     return elapsed * 1000
 
 
-def summary(samples: list[float]) -> dict[str, int]:
-    return {"median": round(statistics.median(samples)), "min": round(min(samples)), "max": round(max(samples))}
-
-
 def measure(airlock: Airlock, rounds: int) -> dict[str, Any]:
-    airlock("secret", "set", "TOKEN", "--for", "api.example.com", input=secrets.token_hex(16))
     restored, booted = [], []
     for _ in range(rounds):
         restored.append(first_output_ms(airlock, cold=False))

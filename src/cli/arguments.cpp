@@ -510,6 +510,10 @@ class CommandLine {
                    "Allow '*' through it, though its addresses are unchecked");
     add_single(serve, "--audit-retention", "DURATION|forever", serve_.audit_retention,
                "How long a removed sandbox's audit log is kept (30d)");
+    serve.add_option("--pool", serve_.pool, "The most guests to keep ready for creates (2)")
+        ->type_name("N")
+        ->envname("AIRLOCK_POOL")
+        ->check(CLI::Range(0, 1024));
     add_single(serve, "--engine", "NAME", serve_.engine,
                "firecracker, qemu-kvm or qemu-emulated (the best that works)");
     serve.add_flag("--require-kvm", serve_.require_kvm, "Refuse to fall back to an emulated CPU");

@@ -96,8 +96,8 @@ Task<> serve_until_stopped(v1::Api& api, Server& server, Fd tcp, Fd signal_sourc
 }
 
 Task<> run(sandbox::Host& host, std::vector<Fd>& stop_waiters, Fd tcp, Fd signals,
-           std::optional<PreviewBase> previews, image::ImageOptions image_options) {
-  sandbox::Service service(host, co_await this_executor);
+           std::optional<PreviewBase> previews, image::ImageOptions image_options, size_t pool_size) {
+  sandbox::Service service(host, pool_size, co_await this_executor);
   image::Images images(host, service, std::move(image_options));
   v1::Api api{host, service, images, previews, stop_waiters};
   if (tcp) api.url = "http://" + SocketAddress::local_of(tcp.get()).str();
@@ -143,7 +143,7 @@ void serve(const Path& home, const ServeOptions& options) {
     previews = PreviewBase::parse(fmt::format("http://localhost:{}", settings.daemon_port));
   sandbox::Host host(layout, settings);
 
-  run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals), previews, images));
+  run_loop(run(host, stop_waiters, std::move(tcp), std::move(signals), previews, images, options.pool));
 }
 
 }  // namespace airlock::daemon

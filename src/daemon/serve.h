@@ -27,6 +27,7 @@ struct ServeOptions {
   std::optional<std::string> disk_rate;
   std::optional<std::string> network_rate;
   std::optional<std::string> max_image_size;
+  uint32_t pool = 2;
 };
 
 // Runs until it is told to stop. Sandboxes go on after that.

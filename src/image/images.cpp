@@ -97,6 +97,8 @@ Task<> Images::run_build(const Imager& imager, const sandbox::Actor& actor, cons
 
 Task<> Images::remove(sandbox::Actor actor, std::string name) {
   co_await service_.templates().remove(std::move(actor), std::move(name));
+  // A guest there would keep the image on the disk.
+  co_await service_.pool().drain();
   co_await sweep();
 }
 

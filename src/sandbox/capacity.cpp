@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/units.h"
@@ -48,6 +49,18 @@ void Capacity::require_room_for(vm::Size size) const {
     fail(kShort, "cannot give {} of disk: the state folder's disk has {} free", format_mib(size.disk_mib),
          format_mib(free_disk_mib));
   }
+}
+
+bool host_has_idle_cpu() {
+  // "0.52 0.58 0.59 3/467 12345" has three tasks that want a CPU, the reader among them.
+  const std::string load = read_file("/proc/loadavg");
+  return parse_integer<long>(cut(split(load, ' ').at(3), '/').before) <= ::sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+uint64_t available_memory_mib() {
+  const std::string memory = read_file("/proc/meminfo");
+  const std::string_view rest = std::string_view(memory).substr(memory.find("MemAvailable:"));
+  return parse_integer<uint64_t>(cut(trim(cut(rest, ':').after.value()), ' ').before).value_or(0) / 1024;
 }
 
 DiskSpace::DiskSpace(store::Layout layout)

@@ -21,6 +21,10 @@ struct Capacity {
   uint64_t free_disk_mib = 0;
 };
 
+// Both are about this moment, and read only /proc.
+bool host_has_idle_cpu();
+uint64_t available_memory_mib();
+
 // Refuses work that would leave running guests no room to write. It may be used from any thread.
 class DiskSpace {
   struct Release {

@@ -7,6 +7,7 @@
 #include "sandbox/engines.h"
 #include "sandbox/header_rules.h"
 #include "sandbox/policies.h"
+#include "sandbox/shims.h"
 
 namespace airlock::sandbox {
 
@@ -40,6 +41,7 @@ struct Host {
   Engines engines;
   vm::RateLimits limits;
   wire::Egress egress;
+  SpareShims spare_shims;
   std::string agent;  // The program itself, so that an upgrade under a running daemon cannot mix versions.
 };
 

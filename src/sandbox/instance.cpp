@@ -40,6 +40,10 @@ Task<> run_in(Path folder, Host& host, const Origin& origin, const std::function
 
 }  // namespace
 
+uint64_t network_mib_for(const Host& host, const Origin& origin) {
+  return origin.engine->limits_network() ? 0 : host.limits.network_mib;
+}
+
 Task<> clear_machines(Path folder, std::string kept) {
   const auto litter = co_await offload([&] {
     std::vector<Path> found;
@@ -75,20 +79,18 @@ vm::Machine& Instance::machine() {
 }
 
 Task<std::unique_ptr<Instance>> Instance::prepare(Host& host, Path folder, const Origin& origin,
-                                                  std::string hostname, Path audit_file) {
+                                                  std::string hostname, std::optional<Path> audit_file) {
+  const uint64_t network_mib = network_mib_for(host, origin);
+  auto shim = audit_file ? co_await take_spare_shim(host, folder, network_mib) : nullptr;
   // First, since a copy can take longer than a shim waits for its VMM.
   co_await offload([&] {
     const auto room = host.disk.promise_clone_of(origin.folder.value_or(folder) / vm::file::kDisk);
     if (origin.how == store::StartedBy::boot) return lay_out_boot(host, origin, folder);
     vm::copy_snapshot(origin.folder.value(), folder);
   });
-  auto shim = co_await vm::Shim::spawn(companion_program("airlock-shim"), folder);
-  const wire::Prepare request{companion_program("airlock-gateway"), host.egress,
-                              origin.engine->limits_network() ? 0 : host.limits.network_mib, audit_file};
-  if (const auto error = co_await attempt(discard_result(shim->call(request)))) {
-    co_await shim->stop();
-    throw Error(*error);
-  }
+  // It may have died while it waited.
+  if (shim && co_await attempt(shim->claim(*audit_file))) co_await std::exchange(shim, nullptr)->stop();
+  if (!shim) shim = co_await start_shim(host, folder, network_mib, audit_file);
   auto instance =
       std::make_unique<Instance>(host, std::move(shim), origin.engine->name(), origin.size, hostname);
   instance->machine_ = origin.engine->machine(instance->shim(), origin.size);
@@ -120,13 +122,20 @@ Task<> Instance::run_start(const Origin& origin) {
 
 Task<> Instance::start_machine(const Origin& origin) {
   if (origin.how == store::StartedBy::restore) {
-    co_await machine().restore();
+    co_await both(machine().restore(), agent_.stock_up());
   } else {
     co_await machine().boot();
     co_await with_timeout(kBootPatience, "the guest to boot", agent_.wait_until_listening());
   }
   co_await awaken();
   if (origin.after_boot) co_await origin.after_boot(agent_);
+}
+
+Task<> Instance::claim(Path folder, Path audit_file) {
+  co_await shim_->move_to(folder);
+  // It knows its VMM's socket by the old path.
+  machine_.reset();
+  co_await both(shim_->claim(audit_file), offload([&] { sync_path(folder.parent_path()); }));
 }
 
 Task<> Instance::awaken() {

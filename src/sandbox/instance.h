@@ -10,9 +10,10 @@ namespace airlock::sandbox {
 // its operations may be in flight. If the VMM ends during one, the error has its last words.
 class Instance {
  public:
-  // Fills an empty folder, and makes the namespace and the gateway. No guest runs yet.
+  // Fills an empty folder, and makes the namespace and the gateway. No guest runs yet. With no audit file, it
+  // is for the Pool.
   static Task<std::unique_ptr<Instance>> prepare(Host& host, Path folder, const Origin& origin,
-                                                 std::string hostname, Path audit_file);
+                                                 std::string hostname, std::optional<Path> audit_file);
   // Null if the guest has ended.
   static Task<std::unique_ptr<Instance>> find(Host& host, Path folder, const store::SandboxRecord& sandbox);
   Instance(Host& host, std::unique_ptr<vm::Shim> shim, std::string engine, vm::Size size,
@@ -20,6 +21,10 @@ class Instance {
 
   // Returns when a command can run, and the guest's disk would be found after a power cut.
   Task<> start(Origin origin);
+
+  // For one from the Pool. When it returns, the guest's disk would be found at `folder` after a power cut.
+  Task<> claim(Path folder, Path audit_file);
+  const std::string& hostname() const { return hostname_; }
 
   // A guest cannot refuse this. If it does not freeze its commands in time, they are stopped with its CPU.
   Task<> pause();
@@ -63,6 +68,9 @@ class Instance {
   vm::Agent agent_;
   Pace pace_ = Pace::unknown;
 };
+
+// The limit that a guest's shim has to set, since its VMM cannot.
+uint64_t network_mib_for(const Host& host, const Origin& origin);
 
 // Ends whatever runs in each subfolder but the one named `kept`, and removes them.
 Task<> clear_machines(Path folder, std::string kept = {});

@@ -55,8 +55,9 @@ Task<> Lifecycle::suspend() { return in_turn(run_suspend()); }
 Task<> Lifecycle::resume() { return in_turn(run_resume()); }
 Task<> Lifecycle::boot_from_disk() { return in_turn(run_boot_from_disk()); }
 Task<> Lifecycle::refresh_gateway() { return in_turn(configure_gateway()); }
-Task<> Lifecycle::create(Origin origin, std::optional<store::RequestRecord> request) {
-  co_await in_turn(run_create(origin, request));
+Task<> Lifecycle::create(Origin origin, std::optional<store::RequestRecord> request,
+                         std::unique_ptr<Instance> pooled) {
+  co_await in_turn(run_create(origin, request, std::move(pooled)));
 }
 Task<> Lifecycle::roll_back(Origin origin, Edit edit) { co_await in_turn(run_roll_back(origin, edit)); }
 Task<> Lifecycle::update(Edit edit) { co_await in_turn(run_update(edit)); }
@@ -121,17 +122,40 @@ void Lifecycle::refuse(std::string_view action) const {
   fail(Code::wrong_state, "cannot {} sandbox {}: it is {}", action, record_.id, name_of(record_.state));
 }
 
-Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::RequestRecord>& request) {
-  describe_guest(record_, origin);
-  auto error = co_await attempt(offload([&, record = record_] {
+Task<> Lifecycle::enter_in_catalog(const std::optional<store::RequestRecord>& request) {
+  co_await offload([&, record = record_] {
     host_.catalog.save(record);
     if (request && host_.catalog.claim_request(*request).result != record.id)
       fail(Code::idempotency_conflict, "this idempotency key was used for another request");
     host_.audit.create(record.project, record.id);
     OwnedFolder::create(folder_).keep();
     sync_path(folder_.parent_path());
-  }));
-  if (!error) error = co_await attempt(launch(origin, record_));
+  });
+}
+
+// One that has died while it waited is left out, and the sandbox then has no guest yet.
+Task<> Lifecycle::adopt(std::unique_ptr<Instance> pooled) {
+  store::SandboxRecord next = record_;
+  std::tie(next.state, next.started_by, next.folder) =
+      std::tuple(State::running, store::StartedBy::pool, pooled->shim().folder().filename());
+  if (!pooled->is_awake() || co_await attempt(pooled->claim(folder_ / next.folder, audit_file())))
+    co_return co_await discard_shim(pooled->shim());
+  co_await commit(std::move(next));
+  instance_ = std::move(pooled);
+  co_await configure_gateway();
+}
+
+Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::RequestRecord>& request,
+                             std::unique_ptr<Instance> pooled) {
+  describe_guest(record_, origin);
+  // Side by side, since both mostly wait. It has no network until it is in the catalog.
+  std::optional<Error> error;
+  co_await both(
+      store_result(attempt(enter_in_catalog(request)), error),
+      pooled ? discard_result(attempt(with_timeout(10s, "a pooled guest", pooled->wake()))) : yield());
+  if (pooled && error) co_await attempt(discard_shim(pooled->shim()));
+  if (pooled && !error) error = co_await attempt(adopt(std::move(pooled)));
+  if (!error && !instance_) error = co_await attempt(launch(origin, record_));
   if (!error) co_return;
   record_.state = State::creating;
   co_await attempt(tear_down());

@@ -30,8 +30,9 @@ class Lifecycle {
   uint64_t revision() const { return revision_; }
   Task<> wait_for_change(uint64_t revision);
 
-  // If it throws, nothing is left.
-  Task<> create(Origin origin, std::optional<store::RequestRecord> request);
+  // If it throws, nothing is left. `pooled`, if there is one, is a guest that has started from `origin`
+  // already.
+  Task<> create(Origin origin, std::optional<store::RequestRecord> request, std::unique_ptr<Instance> pooled);
   // Finds the guest that an earlier daemon left, and clears away what that daemon left half done.
   Task<> recover();
   // Returns once the changes that have begun are done. Throws if the sandbox is then gone.
@@ -74,7 +75,10 @@ class Lifecycle {
   void note_change();
   [[noreturn]] void refuse(std::string_view action) const;
 
-  Task<> run_create(const Origin& origin, const std::optional<store::RequestRecord>& request);
+  Task<> run_create(const Origin& origin, const std::optional<store::RequestRecord>& request,
+                    std::unique_ptr<Instance> pooled);
+  Task<> enter_in_catalog(const std::optional<store::RequestRecord>& request);
+  Task<> adopt(std::unique_ptr<Instance> pooled);
   Task<> run_recover();
   Task<> run_pause();
   Task<> run_suspend();

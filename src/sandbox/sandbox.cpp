@@ -310,10 +310,13 @@ Task<> Sandbox::keep_time() {
     if (std::exchange(state, record().state) != record().state) keep_awake();
     const uint64_t revision = life_.revision();
     const auto next = due();
-    if (!next || next->in > 0ms) {
+    if (!next) {
+      co_await life_.wait_for_change(revision);
+      continue;
+    }
+    if (next->in > 0ms) {
       // Not for too long, since a deadline is in the time of a clock that can be set.
-      co_await race(life_.wait_for_change(revision),
-                    sleep_for(std::clamp<Duration>(next ? next->in : 1min, 100ms, 1min)));
+      co_await race(life_.wait_for_change(revision), sleep_for(std::clamp<Duration>(next->in, 100ms, 1min)));
       continue;
     }
     if (next->for_idleness) co_await ask_about_commands();

@@ -12,6 +12,8 @@ namespace {
 
 // More at once would only make each of them slower.
 constexpr size_t kChildrenAtOnce = 16;
+// Each takes a thread, and one whose shim is stuck takes a minute.
+constexpr size_t kRecoveriesAtOnce = 256;
 
 store::SandboxRecord new_record(const std::string& project) {
   return {.project = project, .id = random_id(kSandboxIdPrefix), .created_at = now_ms()};
@@ -68,9 +70,10 @@ Task<> roll_back_to(Host& host, Sandbox& sandbox, const store::SnapshotRecord& s
 
 }  // namespace
 
-Service::Service(Host& host, Executor executor)
+Service::Service(Host& host, size_t pool_size, Executor executor)
     : host_(host),
       templates_(host),
+      pool_(host, pool_size),
       snapshots_(host),
       secrets_(host, sandboxes_, executor),
       approvals_(host, sandboxes_),
@@ -165,7 +168,11 @@ Task<> Service::create_from_template(Birth& birth, const CreateSpec& spec) {
   } else {
     origin = co_await templates_.boot_snapshots().get(origin, *source);
   }
-  const auto error = co_await attempt(start(birth, origin));
+  auto pooled = spec.cold || spec.draft ? nullptr : pool_.take(origin, source);
+  // The guest has had its hostname for a while.
+  if (pooled) birth.record.id = pooled->hostname();
+  if (birth.request) birth.request->result = birth.record.id;
+  const auto error = co_await attempt(start(birth, origin, std::move(pooled)));
   if (!error) co_return;
   if (error->code() == Code::bad_peer && origin.folder)
     co_await offload([&] { templates_.boot_snapshots().discard(*origin.folder); });
@@ -184,14 +191,14 @@ Task<> Service::create_from_snapshot(Birth& birth, const CreateSpec& spec,
       birth, co_await origin_in(host_, snapshot, folder, size_in(spec, size_of(snapshot.maker)), spec.cold));
 }
 
-Task<> Service::start(Birth& birth, Origin origin) {
+Task<> Service::start(Birth& birth, Origin origin, std::unique_ptr<Instance> pooled) {
   birth.sandbox = std::make_shared<Sandbox>(host_, birth.record);
   // Listed before its gateway is configured, so that a secret which changes meanwhile reaches it too.
   sandboxes_[birth.record.id] = birth.sandbox;
   // Also after a failure, so that what could not be cleared away can be removed later.
   const ScopeExit hand_over([&] { supervisors_.spawn(supervise(birth.sandbox)); });
   const auto activity = birth.sandbox->keep_awake();
-  co_await birth.sandbox->life().create(origin, birth.request);
+  co_await birth.sandbox->life().create(origin, birth.request, std::move(pooled));
 
   const store::SandboxRecord& record = birth.record;
   const json::object detail{
@@ -279,18 +286,21 @@ Task<> Service::recover() {
   TaskGroup recoveries(co_await this_executor);
   for (auto& record : co_await offload([&] { return host_.catalog.all_sandboxes(); })) {
     const Handle sandbox = sandboxes_[record.id] = std::make_shared<Sandbox>(host_, record);
+    co_await recoveries.drain(kRecoveriesAtOnce - 1);
     recoveries.spawn(sandbox->life().recover());
   }
   co_await recoveries.run_with(recoveries.drain());
   for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
   supervisors_.spawn(snapshots_.keep_time());
   supervisors_.spawn(prune_audit_logs());
+  supervisors_.spawn(pool_.run());
   co_await secrets_.start();
 }
 
 Task<> Service::shut_down() {
   co_await secrets_.stop();
   co_await supervisors_.stop();
+  co_await attempt(pool_.drain());
   for (const auto& [id, sandbox] : sandboxes_) {
     if (const auto instance = sandbox->life().instance()) instance->shim().disown();
   }

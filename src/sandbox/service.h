@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "sandbox/approvals.h"
+#include "sandbox/pool.h"
 #include "sandbox/secret_keeper.h"
 #include "sandbox/snapshots.h"
 #include "sandbox/templates.h"
@@ -44,7 +45,7 @@ class Service {
   using Handle = std::shared_ptr<Sandbox>;
   using ForkResult = std::variant<Handle, Error>;
 
-  Service(Host& host, Executor executor);
+  Service(Host& host, size_t pool_size, Executor executor);
 
   // Finds the sandboxes that an earlier daemon left running, and clears away what it left half done.
   Task<> recover();
@@ -70,6 +71,7 @@ class Service {
   Task<Path> find_audit_log(std::string project, std::string id_or_name, Handle& living);
 
   Templates& templates() { return templates_; }
+  Pool& pool() { return pool_; }
   Snapshots& snapshots() { return snapshots_; }
   SecretKeeper& secrets() { return secrets_; }
   Approvals& approvals() { return approvals_; }
@@ -90,12 +92,13 @@ class Service {
   Task<> fork_from(Path folder, const Actor& actor, Sandbox& parent, const std::vector<Traits>& children,
                    std::vector<ForkResult>& results);
   Task<> start_child(Birth birth, const Origin& origin, ForkResult& result);
-  Task<> start(Birth& birth, Origin origin);
+  Task<> start(Birth& birth, Origin origin, std::unique_ptr<Instance> pooled = {});
   Task<> supervise(Handle sandbox);
   Task<> prune_audit_logs();
 
   Host& host_;
   Templates templates_;
+  Pool pool_;
   Snapshots snapshots_;
   Sandboxes sandboxes_;
   SecretKeeper secrets_;

@@ -98,6 +98,12 @@ Task<> fill_caches(vm::Agent& agent, const store::TemplateRecord& source) {
       with_timeout(3min, "the warm-up", run_to_end(agent, command_in({}, source.warm_up), ignored)));
 }
 
+Task<> run_idle_commands(vm::Agent& agent, const store::Defaults& defaults) {
+  Outcome ignored;
+  for (const auto& argv : {std::vector<std::string>{"bash", "-c", "echo"}, {"true"}})
+    co_await attempt(run_to_end(agent, command_in({.defaults = defaults}, argv), ignored));
+}
+
 Task<> start_and_await(vm::Agent& agent, const store::TemplateRecord& source) {
   if (!source.start) co_return;
   if (const auto error = co_await attempt(run_start(agent, source)))

@@ -8,6 +8,8 @@ namespace airlock::sandbox {
 
 // Runs the command whose only use is that its files are then in the memory that all sandboxes share.
 Task<> fill_caches(vm::Agent& agent, const store::TemplateRecord& source);
+// Runs a few that do nothing. An image need not have them.
+Task<> run_idle_commands(vm::Agent& agent, const store::Defaults& defaults);
 // Runs its start command, if it has one, and returns once that is ready. Throws build_failed, with its
 // output.
 Task<> start_and_await(vm::Agent& agent, const store::TemplateRecord& source);

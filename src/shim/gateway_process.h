@@ -21,6 +21,7 @@ class GatewayProcess {
   Task<> configure(wire::Configure settings);
   // Has it record what is under way, and end. It is given a moment for that.
   Task<> stop();
+  void record_into(const Path& audit_file) { audit_ = AuditSpool(audit_file); }
   Questions& questions() { return questions_; }
   bool is_running() const { return jail_.has_value(); }
 

@@ -41,13 +41,16 @@ class Shim {
 
  private:
   Task<> serve_until_ended(FdStream& signals) {
-    co_await race(discard_result(next_signal(signals)), watch_vmm());
+    co_await race(discard_result(race(discard_result(next_signal(signals)), abandoned_.wait())), watch_vmm());
     if (gateway_) co_await gateway_->stop();
   }
 
   Task<> watch_vmm() {
     // The daemon may have died before it got that far.
-    co_await with_timeout(60s, "a VMM to run", started_.wait());
+    while (!co_await race(started_.wait(), sleep_for(10s))) {
+      if (!standing_by_ && elapsed_since(in_use_since_) > 60s)
+        fail(Code::timeout, "timed out waiting for a VMM to run");
+    }
     if (!vmm_) co_return co_await tool_ended_.wait();
     ExitStatus status;
     co_await both(store_result(vmm_.value().exited(), status),
@@ -76,6 +79,7 @@ class Shim {
       attached.push_back(duplicate(self.pidfd()));
     } else if (call.is<wire::Prepare>()) {
       prepare(call.as<wire::Prepare>());
+      if (call.as<wire::Prepare>().standby) co_await stand_by(channel);
     } else if (call.is<wire::Configure>()) {
       co_await gateway_.value().configure(call.as<wire::Configure>());
     } else if (call.is<wire::StartVmm>()) {
@@ -116,6 +120,18 @@ class Shim {
         build_network(network, uids_ ? uids_->first : ::geteuid(), request.network_mib);
     const auto uid = uids_ ? std::optional(uids_->second) : std::nullopt;
     tasks_.spawn(gateway_.emplace(request, folder_, network, std::move(listeners), uid).run());
+  }
+
+  Task<> stand_by(wire::Channel& channel) {
+    standing_by_ = true;
+    const ScopeExit end_unless_claimed([this] {
+      if (standing_by_) abandoned_.set();
+    });
+    co_await channel.send(wire::Done{});
+    const auto claim = (co_await channel.receive_call()).as<wire::Claim>();
+    if (!gateway_.value().is_running()) fail(Code::wrong_state, "its gateway has ended");
+    gateway_->record_into(claim.audit_file);
+    std::tie(folder_, standing_by_, in_use_since_) = std::tuple(claim.folder, false, SteadyClock::now());
   }
 
   void start_vmm(const wire::StartVmm& request, wire::Channel& channel) {
@@ -177,6 +193,9 @@ class Shim {
   Fd console_;
   Event started_;  // Its VMM, or its tool.
   Event tool_ended_;
+  bool standing_by_ = false;
+  Event abandoned_;
+  SteadyClock::time_point in_use_since_ = SteadyClock::now();
   TaskGroup tasks_;
 };
 

@@ -15,7 +15,7 @@ inline constexpr const char* kDefaultProject = "default";
 inline constexpr const char* kBaseTemplate = "base";
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(SandboxState, uint8_t, creating, running, paused, suspended, dead, removing)
-BOOST_DEFINE_FIXED_ENUM_CLASS(StartedBy, uint8_t, restore, boot)
+BOOST_DEFINE_FIXED_ENUM_CLASS(StartedBy, uint8_t, restore, boot, pool)
 
 // A sandbox's leave to use a secret.
 struct Binding {

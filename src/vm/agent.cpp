@@ -133,9 +133,12 @@ Task<OutputEvent> AgentCall::next_output() {
   co_return event;
 }
 
+Task<> Agent::stock_up() {
+  spare_sockets_ = co_await shim_.fetch(wire::MakeSockets{kSocketBatch}, kSocketBatch);
+}
+
 Task<std::unique_ptr<AgentCall>> Agent::connect(Duration patience) {
-  if (spare_sockets_.empty() && !cut_off_reason_)
-    spare_sockets_ = co_await shim_.fetch(wire::MakeSockets{kSocketBatch}, kSocketBatch);
+  if (spare_sockets_.empty() && !cut_off_reason_) co_await stock_up();
   if (cut_off_reason_) {
     spare_sockets_.clear();
     fail_unreachable();

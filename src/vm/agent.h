@@ -75,6 +75,8 @@ class Agent {
     co_return co_await (co_await connect())->begin(request);
   }
   // For a guest that is booting.
+  // Fetches the sockets for the next few calls.
+  Task<> stock_up();
   Task<> wait_until_listening();
 
   // Fails every call, now and later. A VMM that has ended sends no reset, so they would otherwise hang.

@@ -19,6 +19,11 @@ class Shim {
 
   const Path& folder() const { return folder_; }
 
+  Task<> prepare(wire::Prepare request);
+  // Both are for one that stands by. What is at `folder` must be an empty folder, or nothing.
+  Task<> move_to(Path folder);
+  Task<> claim(Path audit_file);
+
   template <class Request, class Reply = typename Request::Reply>
   Task<Reply> call(const Request& request, std::vector<Fd> attached = {}, Duration patience = kPatience) {
     wire::Channel channel = connect();
@@ -46,6 +51,7 @@ class Shim {
 
   Path folder_;
   Process process_;
+  std::unique_ptr<wire::Channel> standby_;
 };
 
 // Removes the cgroups of a shim that was killed before it could. Blocks.

@@ -61,8 +61,18 @@ struct Prepare {
   Egress egress;
   uint64_t network_mib = 0;  // A second, on the egress tap, for a VMM that cannot limit it. 0 is no limit.
   std::string audit_file = "/dev/null";
+  // It has no sandbox yet. A Claim follows on the same connection, and if that closes first, the shim ends.
+  bool standby = false;
 };
-BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress, network_mib, audit_file))
+BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress, network_mib, audit_file, standby))
+
+struct Claim {
+  static constexpr std::string_view kOp = "claim";
+  using Reply = Done;
+  std::string folder;  // Where its own has been moved to.
+  std::string audit_file;
+};
+BOOST_DESCRIBE_STRUCT(Claim, (), (folder, audit_file))
 
 // Starts the VMM in its jail. Descriptors that come with the call become its 3, 4 and so on.
 struct StartVmm {

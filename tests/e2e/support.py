@@ -52,10 +52,17 @@ def processes():
     return found
 
 
+def log_of(shim):
+    """It is in the shim's folder, which need not be the one that it was started in."""
+    with contextlib.suppress(OSError):
+        return os.readlink(f"/proc/{shim}/fd/1")
+    return ""
+
+
 def sandbox_processes(folder):
     """The shims of the sandboxes in or under a folder, with all their descendants."""
     table = processes()
-    family = {pid: argv for pid, (_, argv) in table.items() if argv[0].endswith("-shim") and str(folder) in argv[1]}
+    family = {pid: argv for pid, (_, argv) in table.items() if argv[0].endswith("-shim") and str(folder) in log_of(pid)}
     while more := {pid: argv for pid, (parent, argv) in table.items() if parent in family and pid not in family}:
         family |= more
     return family

@@ -45,7 +45,8 @@ class Airlock:
         self.home = home
         unwanted = ("AIRLOCK_URL", "AIRLOCK_API_KEY", "HTTPS_PROXY", "NO_PROXY")
         self.env = {name: value for name, value in os.environ.items() if name.upper() not in unwanted}
-        self.env["AIRLOCK_HOME"] = str(home)
+        # Only the tests of the pool want processes that belong to no sandbox.
+        self.env |= {"AIRLOCK_HOME": str(home), "AIRLOCK_POOL": "0"}
         self.daemon: subprocess.Popen[bytes] | None = None
 
     def popen(self, *args: str | Path, **options: Any) -> "subprocess.Popen[Any]":

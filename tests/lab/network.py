@@ -38,7 +38,7 @@ def _pass_on_net_admin() -> None:
     _check(_libc.prctl(pr_cap_ambient, raise_one, net_admin, 0, 0), "pass on a capability")
 
 
-def _ip(*commands: str, keep: int | None = None) -> None:
+def run_ip(*commands: str, keep: int | None = None) -> None:
     subprocess.run(
         ["ip", "-batch", "-"],
         input="\n".join(commands),
@@ -53,6 +53,24 @@ def _ip(*commands: str, keep: int | None = None) -> None:
 def _new_namespace() -> int:
     _check(_libc.unshare(_CLONE_NEWNET), "make a network namespace")
     return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+
+
+@contextlib.contextmanager
+def entered(namespace: int) -> Iterator[None]:
+    """The sockets and processes that this thread makes meanwhile belong to that network namespace."""
+    own = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+    try:
+        _check(_libc.setns(namespace, _CLONE_NEWNET), "enter a namespace")
+        yield
+    finally:
+        _check(_libc.setns(own, _CLONE_NEWNET), "leave a namespace")
+        os.close(own)
+
+
+def spare_namespace() -> int:
+    """One more, with no link to the others."""
+    with open("/proc/thread-self/ns/net") as own, entered(own.fileno()):
+        return _new_namespace()
 
 
 def _own_a_user_namespace() -> None:
@@ -71,7 +89,7 @@ class Network:
             _own_a_user_namespace()
         self._world = _new_namespace()
         self._host = _new_namespace()
-        _ip(
+        run_ip(
             "link set lo up",
             f"link add uplink type veth peer name downlink netns /proc/self/fd/{self._world}",
             f"address add {HOST}/24 dev uplink",
@@ -80,21 +98,15 @@ class Network:
             keep=self._world,
         )
         with self.in_world():
-            _ip(
+            run_ip(
                 f"address add {DNS}/24 dev downlink",
                 *(f"address add {address}/32 dev downlink" for address in (SHARED, FORBIDDEN, PRIVATE, MODERN, PROXY)),
                 "link set downlink up",
                 "link set lo up",
             )
 
-    @contextlib.contextmanager
-    def in_world(self) -> Iterator[None]:
-        """The sockets and processes that this thread makes meanwhile belong to the world."""
-        _check(_libc.setns(self._world, _CLONE_NEWNET), "enter its world")
-        try:
-            yield
-        finally:
-            _check(_libc.setns(self._host, _CLONE_NEWNET), "return to its host")
+    def in_world(self) -> contextlib.AbstractContextManager[None]:
+        return entered(self._world)
 
     def bind(self, address: str, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
         """A server's socket in the world."""

@@ -204,6 +204,7 @@ Task<> describe_storage(Api& api, Exchange& exchange) {
 
 Task<> prune_storage(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<PruneBody>();
+  if (body.all) co_await api.service.pool().drain();
   const auto removed = co_await offload([&] {
     return image::prune(api.host, api.service.templates(),
                         body.all ? image::Pruning::all_caches : image::Pruning::unused);

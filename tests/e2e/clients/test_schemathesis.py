@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from lab.airlock import PROGRAM
+
 # A stream that is followed would never end. Most calls go to a real sandbox, so that they get past its lookup.
 SETTINGS = """
 hooks = "hooks.py"
@@ -17,8 +19,22 @@ include-path-regex = '^/v1/sandboxes/.id./exec'
 parameters = { "path.id" = "target", "body.timeout_ms" = 2000 }
 """
 HOOKS = """
-import schemathesis
+import os, subprocess, schemathesis
 schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
+
+# Hundreds of guests would only test the host's patience.
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    if case.path.endswith("/fork") and isinstance(case.body, dict):
+        if isinstance(case.body.get("count"), int | float) and 1 < case.body["count"] <= 256:
+            case.body["count"] = 1
+        if isinstance(case.body.get("children"), list) and len(case.body["children"]) <= 256:
+            del case.body["children"][1:]
+
+@schemathesis.hook
+def after_call(context, case, response):
+    if case.method == "POST" and case.path.endswith(("/fork", "/sandboxes")) and response.status_code < 300:
+        subprocess.run(f"{os.environ['AIRLOCK']} ls -q | sed 1d | xargs -r {os.environ['AIRLOCK']} rm", shell=True)
 """
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
@@ -34,7 +50,9 @@ def test_generated_requests(airlock, create, tmp_path, pytestconfig):
     command += ["--header", f"Authorization: Bearer {remote['AIRLOCK_API_KEY']}", "--checks", CHECKS, "--no-color"]
     command += ["--seed", "1", "--max-examples", str(examples), "--request-timeout", "300", "--no-shrink"]
     command += ["--suppress-health-check", "all", "--phases", "fuzzing" if examples < 20 else "coverage,fuzzing"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=tmp_path, env={**airlock.env, "AIRLOCK": str(PROGRAM)}, capture_output=True, text=True
+    )
     print(done.stdout)
     assert done.returncode == 0, done.stderr
     assert int(re.search(r"Tested: (\d+)", done.stdout)[1]) > 60

@@ -1,0 +1,47 @@
+// Guests that are restored, warmed and paused before anyone asks for them, and shims that wait for any guest.
+//
+// It holds nothing until there is demand: each create that finds no guest makes it keep one more of that
+// kind, and a kind that is not asked for is let go. All of it is in the scratch folder, and ends with the
+// daemon.
+#pragma once
+
+#include <deque>
+
+#include "sandbox/instance.h"
+
+namespace airlock::sandbox {
+
+class Pool {
+ public:
+  Pool(Host& host, size_t size) : host_(host), size_(size) {}
+
+  // `origin` restores a boot snapshot. The guest's hostname is a new sandbox's id. Null if there is none.
+  std::unique_ptr<Instance> take(const Origin& origin, std::shared_ptr<const store::TemplateRecord> source);
+  // Refills it for ever.
+  Task<> run();
+  // Lets go of all, and forgets the demand.
+  Task<> drain();
+
+ private:
+  struct Shelf {
+    Origin origin;
+    store::Defaults defaults;
+    size_t wanted = 0;
+    SteadyClock::time_point last_asked;
+    std::deque<std::unique_ptr<Instance>> ready;
+  };
+
+  void want_one_more(Shelf& shelf);
+  Task<> tend();
+  Task<> drop_surplus();
+  Task<> add_guest(Path snapshot);
+  Task<> add_shim();
+  Task<> wait_for_calm(Duration longest_for_cpu) const;
+
+  Host& host_;
+  size_t size_;
+  std::map<Path, Shelf> shelves_;  // By snapshot.
+  AsyncMutex tending_;
+};
+
+}  // namespace airlock::sandbox
