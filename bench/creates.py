@@ -14,7 +14,7 @@ from lab.airlock import Airlock
 FORK_WAYS = 16
 EXECS_A_ROUND = 10
 # Long enough for the pool to refill, so that this is not what a later step competes with.
-SETTLE_SECONDS = 3
+SETTLE_SECONDS = 4
 
 
 def create(airlock: Airlock, expected: str, **fields: Any) -> str:

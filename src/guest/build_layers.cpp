@@ -91,7 +91,8 @@ void BuildLayers::add_mount(const wire::StepMount& mount) {
   const Path target = fs::weakly_canonical(mount.target);
   Path way;
   for (const Path& name : target) {
-    if (fs::exists(way /= name)) continue;
+    way /= name;
+    if (fs::exists(way)) continue;
     way == target && !fs::is_directory(source) ? write_file(way, "") : void(fs::create_directory(way));
     stubs_.push_back(way);
   }

@@ -19,7 +19,7 @@ using wire::FileEventKind;
 // Half of the inotify instances that the kernel gives root.
 constexpr size_t kMaxWatches = 64;
 constexpr size_t kMaxUnreadEvents = 65536;
-constexpr size_t kMaxPageBytes = size_t{1} << 20;
+constexpr size_t kMaxEventBytes = size_t{1} << 20;
 constexpr std::array<std::pair<uint32_t, FileEventKind>, 5> kKinds{
     {{IN_CREATE | IN_MOVED_TO, FileEventKind::create},
      {IN_MODIFY, FileEventKind::write},
@@ -67,7 +67,7 @@ class Watches::Watch {
       fail(Code::file_error, "the watch on {} has missed events, since there were too many",
            quote(top_.native()));
     wire::FileEvents page;
-    for (size_t bytes = 0; !unread_.empty() && bytes < kMaxPageBytes; unread_.pop_front()) {
+    for (size_t bytes = 0; !unread_.empty() && bytes < kMaxEventBytes; unread_.pop_front()) {
       wire::FileEvent& event = page.items.emplace_back(std::move(unread_.front()));
       try {
         if (request.with_entries) event.entry = entries_.describe(top_ / event.name);

@@ -8,7 +8,7 @@ std::optional<std::string> take_cached_layer(const store::Layout& layout, const 
                                              const Path& into) {
   std::error_code missing;
   for (const auto& layer : fs::directory_iterator(layout.build_cache() / key, missing)) {
-    const Path name = layer.path().filename();
+    Path name = layer.path().filename();
     fs::create_hard_link(layer, into / name, missing);
     // Two stages may begin alike.
     if (fs::exists(into / name)) return name;

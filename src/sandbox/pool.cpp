@@ -12,7 +12,7 @@ namespace {
 
 constexpr Duration kKeptUnused = 10min;
 // A create is followed at once by its first commands, which a refill must not compete with.
-constexpr Duration kCalm = 250ms;
+constexpr Duration kCalm = 500ms;
 
 Task<Path> make_scratch_folder(Host& host) {
   Path folder = host.layout.daemon_scratch() / random_id("run-");
@@ -113,7 +113,7 @@ Task<> Pool::drop_surplus() {
 
 Task<> Pool::wait_for_calm(Duration longest_for_cpu) const {
   const auto begun = SteadyClock::now();
-  while (elapsed_since(host_.spare_shims.last_asked) < kCalm ||
+  while (starts_.count() > 0 || elapsed_since(starts_.last_left()) < kCalm ||
          (elapsed_since(begun) < longest_for_cpu && !host_has_idle_cpu()))
     co_await sleep_for(100ms);
 }

@@ -17,6 +17,8 @@ class Pool {
 
   // `origin` restores a boot snapshot. The guest's hostname is a new sandbox's id. Null if there is none.
   std::unique_ptr<Instance> take(const Origin& origin, std::shared_ptr<const store::TemplateRecord> source);
+  // Held while a sandbox is made, which holds refills back.
+  Tally::Entry note_start() { return starts_.enter(); }
   // Refills it for ever.
   Task<> run();
   // Lets go of all, and forgets the demand.
@@ -42,6 +44,7 @@ class Pool {
   size_t size_;
   std::map<Path, Shelf> shelves_;  // By snapshot.
   AsyncMutex tending_;
+  Tally starts_;
 };
 
 }  // namespace airlock::sandbox

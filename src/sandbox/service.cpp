@@ -198,6 +198,7 @@ Task<> Service::start(Birth& birth, Origin origin, std::unique_ptr<Instance> poo
   // Also after a failure, so that what could not be cleared away can be removed later.
   const ScopeExit hand_over([&] { supervisors_.spawn(supervise(birth.sandbox)); });
   const auto activity = birth.sandbox->keep_awake();
+  const auto starting = pool_.note_start();
   co_await birth.sandbox->life().create(origin, birth.request, std::move(pooled));
 
   const store::SandboxRecord& record = birth.record;

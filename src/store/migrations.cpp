@@ -10,7 +10,8 @@ namespace {
 
 // `record` is the whole row as JSON. Other columns repeat what is searched by. `seq` orders lists, and is
 // their cursor.
-constexpr std::array kMigrations{R"(
+constexpr std::array kMigrations{
+    R"(
 CREATE TABLE projects (name TEXT PRIMARY KEY);
 INSERT INTO projects VALUES ('default');
 
@@ -71,7 +72,7 @@ CREATE TABLE api_keys (
   UNIQUE (project, name)
 );
 )",
-                                 R"(
+    R"(
 CREATE TABLE policies (
   seq INTEGER PRIMARY KEY AUTOINCREMENT,
   project TEXT NOT NULL REFERENCES projects,
@@ -79,6 +80,11 @@ CREATE TABLE policies (
   record TEXT NOT NULL,
   UNIQUE (project, name)
 );
+)",
+    // Each is in the order of `seq`, so that a page needs no sorting of all rows.
+    R"(
+CREATE INDEX sandboxes_by_project ON sandboxes (project);
+CREATE INDEX snapshots_by_project ON snapshots (project);
 )"};
 
 }  // namespace
