@@ -44,6 +44,11 @@ uint64_t network_mib_for(const Host& host, const Origin& origin) {
   return origin.engine->limits_network() ? 0 : host.limits.network_mib;
 }
 
+Task<> clear_machine(Path folder) {
+  if (const auto shim = co_await vm::Shim::find(folder)) co_await shim->stop();
+  co_await offload([&] { remove_tree(folder); });
+}
+
 Task<> clear_machines(Path folder, std::string kept) {
   const auto litter = co_await offload([&] {
     std::vector<Path> found;
@@ -53,10 +58,7 @@ Task<> clear_machines(Path folder, std::string kept) {
     }
     return found;
   });
-  for (const auto& machine : litter) {
-    if (const auto shim = co_await vm::Shim::find(machine)) co_await shim->stop();
-    co_await offload([&] { remove_tree(machine); });
-  }
+  for (const auto& machine : litter) co_await clear_machine(machine);
 }
 
 Task<> with_scratch_instance(Host& host, Origin origin, std::function<Task<>(Instance&)> work) {
@@ -83,13 +85,15 @@ Task<std::unique_ptr<Instance>> Instance::prepare(Host& host, Path folder, const
   const uint64_t network_mib = network_mib_for(host, origin);
   auto shim = audit_file ? co_await take_spare_shim(host, folder, network_mib) : nullptr;
   // First, since a copy can take longer than a shim waits for its VMM.
-  co_await offload([&] {
+  const auto error = co_await attempt(offload([&] {
     const auto room = host.disk.promise_clone_of(origin.folder.value_or(folder) / vm::file::kDisk);
     if (origin.how == store::StartedBy::boot) return lay_out_boot(host, origin, folder);
     vm::copy_snapshot(origin.folder.value(), folder);
-  });
+  }));
   // It may have died while it waited.
-  if (shim && co_await attempt(shim->claim(*audit_file))) co_await std::exchange(shim, nullptr)->stop();
+  if (shim && (error || co_await attempt(shim->claim(*audit_file))))
+    co_await std::exchange(shim, nullptr)->stop();
+  if (error) throw Error(*error);
   if (!shim) shim = co_await start_shim(host, folder, network_mib, audit_file);
   auto instance =
       std::make_unique<Instance>(host, std::move(shim), origin.engine->name(), origin.size, hostname);

@@ -72,7 +72,9 @@ class Instance {
 // The limit that a guest's shim has to set, since its VMM cannot.
 uint64_t network_mib_for(const Host& host, const Origin& origin);
 
-// Ends whatever runs in each subfolder but the one named `kept`, and removes them.
+// Ends whatever runs in a folder, and removes it.
+Task<> clear_machine(Path folder);
+// The same for each subfolder but the one named `kept`.
 Task<> clear_machines(Path folder, std::string kept = {});
 
 // Runs `work` on a started instance that has no network, in a scratch folder, and then removes both.

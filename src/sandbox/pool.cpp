@@ -14,38 +14,26 @@ constexpr Duration kKeptUnused = 10min;
 // A create is followed at once by its first commands, which a refill must not compete with.
 constexpr Duration kCalm = 500ms;
 
-Task<Path> make_scratch_folder(Host& host) {
-  Path folder = host.layout.daemon_scratch() / random_id("run-");
-  co_await offload([&] { OwnedFolder::create(folder).keep(); });
-  co_return folder;
-}
-
 // An emulator is slow the first time that it meets any code, so the guest goes through what it will be asked
 // for.
-Task<> rehearse(Instance& guest, const Origin& origin, const store::Defaults& defaults) {
-  co_await guest.start(origin);
-  co_await run_idle_commands(guest.agent(), defaults);
-  co_await guest.pause();
-  co_await guest.wake();
-  co_await run_idle_commands(guest.agent(), defaults);
-  co_await guest.pause();
-  co_await guest.agent().stock_up();
-}
-
-Task<> make_guest(Host& host, Path folder, const Origin& origin, const store::Defaults& defaults,
-                  std::unique_ptr<Instance>& guest) {
+Task<> make_guest(Host& host, Path folder, const Origin& origin, std::unique_ptr<Instance>& guest) {
   guest = co_await Instance::prepare(host, folder, origin, random_id(kSandboxIdPrefix), std::nullopt);
-  co_await with_timeout(5min, "a guest to warm up", rehearse(*guest, origin, defaults));
+  co_await guest->start(origin);
+  co_await run_idle_commands(guest->agent());
+  co_await guest->pause();
+  co_await guest->wake();
+  co_await run_idle_commands(guest->agent());
+  co_await guest->pause();
+  co_await guest->agent().stock_up();
 }
 
 }  // namespace
 
-std::unique_ptr<Instance> Pool::take(const Origin& origin,
-                                     std::shared_ptr<const store::TemplateRecord> source) {
+std::unique_ptr<Instance> Pool::take(const Origin& origin) {
   if (size_ == 0) return nullptr;
   Shelf& shelf = shelves_[origin.folder.value()];
-  std::tie(shelf.origin, shelf.defaults, shelf.last_asked) =
-      std::tuple(origin, source->defaults, SteadyClock::now());
+  shelf.origin = origin;
+  shelf.last_asked = SteadyClock::now();
   host_.spare_shims.note_demand(network_mib_for(host_, origin));
   if (shelf.ready.empty()) {
     want_one_more(shelf);
@@ -71,7 +59,7 @@ void Pool::want_one_more(Shelf& shelf) {
 Task<> Pool::run() {
   while (size_ > 0) {
     const auto asked = host_.spare_shims.last_asked;
-    if (const auto error = co_await attempt(tend())) {
+    if (const auto error = co_await attempt(discard_result(race(tend(), drained_.wait())))) {
       report(std::string("cannot refill the pool: ") + error->what());
       co_await sleep_for(10s);
     }
@@ -79,19 +67,25 @@ Task<> Pool::run() {
   }
 }
 
+// Only the holder of the lock removes a shelf.
 Task<> Pool::tend() {
+  const auto turn = co_await tending_.lock();
   for (;;) {
     for (auto& [snapshot, shelf] : shelves_) {
       if (elapsed_since(shelf.last_asked) > kKeptUnused) shelf.wanted = 0;
     }
-    co_await drop_surplus();
+    co_await shield(drop_surplus());
     const auto short_of = std::ranges::find_if(
         shelves_, [](const auto& entry) { return entry.second.ready.size() < entry.second.wanted; });
     if (elapsed_since(host_.spare_shims.last_asked) <= kKeptUnused &&
         host_.spare_shims.ready.size() < size_) {
-      co_await add_shim();
-    } else if (short_of != shelves_.end()) {
-      co_await add_guest(short_of->first);
+      co_await wait_for_calm(0s);
+      co_await with_new_folder(std::bind_front(&Pool::add_shim, this));
+    } else if (short_of != shelves_.end() &&
+               available_memory_mib() > short_of->second.origin.size.memory_mib) {
+      // Not for ever, or one background job would keep the pool empty.
+      co_await wait_for_calm(5s);
+      co_await with_new_folder(std::bind_front(&Pool::add_guest, this, short_of->first));
     } else {
       co_return;
     }
@@ -107,8 +101,8 @@ Task<> Pool::drop_surplus() {
   std::erase_if(shelves_, [](const auto& entry) { return entry.second.wanted == 0; });
   std::vector<std::unique_ptr<vm::Shim>> shims;
   if (elapsed_since(host_.spare_shims.last_asked) > kKeptUnused) shims.swap(host_.spare_shims.ready);
-  for (const auto& guest : guests) co_await shield(discard_shim(guest->shim()));
-  for (const auto& shim : shims) co_await shield(discard_shim(*shim));
+  for (const auto& guest : guests) co_await discard_shim(guest->shim());
+  for (const auto& shim : shims) co_await discard_shim(*shim);
 }
 
 Task<> Pool::wait_for_calm(Duration longest_for_cpu) const {
@@ -118,43 +112,48 @@ Task<> Pool::wait_for_calm(Duration longest_for_cpu) const {
     co_await sleep_for(100ms);
 }
 
-Task<> Pool::add_shim() {
-  co_await wait_for_calm(0s);
-  const auto turn = co_await tending_.lock();
-  SpareShims& spares = host_.spare_shims;
-  const uint64_t network_mib = spares.network_mib;
-  const Path folder = co_await make_scratch_folder(host_);
-  std::unique_ptr<vm::Shim> shim;
-  const auto error =
-      co_await attempt(shield(store_result(start_shim(host_, folder, network_mib, std::nullopt), shim)));
-  if (!error && network_mib == spares.network_mib) co_return spares.ready.push_back(std::move(shim));
-  co_await (shim ? discard_shim(*shim) : offload([&] { remove_tree(folder); }));
-  if (error) throw Error(*error);
+// `fill` makes something in a new folder, and says whether it has been kept. However else it ends, nothing is
+// left.
+Task<> Pool::with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill) {
+  const Path folder = host_.layout.daemon_scratch() / random_id("run-");
+  bool kept = false;
+  const auto create_and_fill = [&]() -> Task<> {
+    co_await offload([&] { OwnedFolder::create(folder).keep(); });
+    co_await with_timeout(5min, "the pool's refill", fill(folder, kept));
+  };
+  const auto clear_unless_kept = [&]() -> Task<> {
+    if (!kept) co_await clear_machine(folder);
+  };
+  co_await finally(create_and_fill(), clear_unless_kept());
 }
 
-Task<> Pool::add_guest(Path snapshot) {
-  const Shelf model{shelves_.at(snapshot).origin, shelves_.at(snapshot).defaults};
-  // Not for ever, or one background job would keep the pool empty.
-  co_await wait_for_calm(5s);
-  if (available_memory_mib() < model.origin.size.memory_mib) co_return co_await sleep_for(10s);
-  const auto turn = co_await tending_.lock();
-  if (!shelves_.contains(snapshot)) co_return;
-  const Path folder = co_await make_scratch_folder(host_);
-  std::unique_ptr<Instance> guest;
-  const auto error = co_await attempt(make_guest(host_, folder, model.origin, model.defaults, guest));
+Task<> Pool::add_shim(const Path& folder, bool& kept) {
+  SpareShims& spares = host_.spare_shims;
+  const uint64_t network_mib = spares.network_mib;
+  auto shim = co_await start_shim(host_, folder, network_mib, std::nullopt);
+  kept = network_mib == spares.network_mib;
+  if (kept) spares.ready.push_back(std::move(shim));
+}
+
+Task<> Pool::add_guest(Path snapshot, const Path& folder, bool& kept) {
   Shelf& shelf = shelves_.at(snapshot);
-  if (!error) co_return shelf.ready.push_back(std::move(guest));
-  // Its snapshot may have been pruned. The next create says whether it is wanted still.
-  shelf.wanted = 0;
-  co_await (guest ? discard_shim(guest->shim()) : offload([&] { remove_tree(folder); }));
-  throw Error(*error);
+  const Origin origin = shelf.origin;
+  std::unique_ptr<Instance> guest;
+  if (const auto error = co_await attempt(make_guest(host_, folder, origin, guest))) {
+    // Its snapshot may have been pruned. The next create says whether it is wanted still.
+    shelf.wanted = 0;
+    throw Error(*error);
+  }
+  shelf.ready.push_back(std::move(guest));
+  kept = true;
 }
 
 Task<> Pool::drain() {
-  const auto turn = co_await tending_.lock();
   for (auto& [snapshot, shelf] : shelves_) shelf.wanted = 0;
   host_.spare_shims.last_asked = SpareShims().last_asked;
-  co_await drop_surplus();
+  drained_.notify_all();
+  const auto turn = co_await tending_.lock();
+  co_await shield(drop_surplus());
 }
 
 }  // namespace airlock::sandbox

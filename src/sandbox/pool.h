@@ -16,7 +16,7 @@ class Pool {
   Pool(Host& host, size_t size) : host_(host), size_(size) {}
 
   // `origin` restores a boot snapshot. The guest's hostname is a new sandbox's id. Null if there is none.
-  std::unique_ptr<Instance> take(const Origin& origin, std::shared_ptr<const store::TemplateRecord> source);
+  std::unique_ptr<Instance> take(const Origin& origin);
   // Held while a sandbox is made, which holds refills back.
   Tally::Entry note_start() { return starts_.enter(); }
   // Refills it for ever.
@@ -27,7 +27,6 @@ class Pool {
  private:
   struct Shelf {
     Origin origin;
-    store::Defaults defaults;
     size_t wanted = 0;
     SteadyClock::time_point last_asked;
     std::deque<std::unique_ptr<Instance>> ready;
@@ -36,14 +35,16 @@ class Pool {
   void want_one_more(Shelf& shelf);
   Task<> tend();
   Task<> drop_surplus();
-  Task<> add_guest(Path snapshot);
-  Task<> add_shim();
+  Task<> with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill);
+  Task<> add_guest(Path snapshot, const Path& folder, bool& kept);
+  Task<> add_shim(const Path& folder, bool& kept);
   Task<> wait_for_calm(Duration longest_for_cpu) const;
 
   Host& host_;
   size_t size_;
   std::map<Path, Shelf> shelves_;  // By snapshot.
   AsyncMutex tending_;
+  Condition drained_;  // Cuts a refill short.
   Tally starts_;
 };
 

@@ -168,7 +168,7 @@ Task<> Service::create_from_template(Birth& birth, const CreateSpec& spec) {
   } else {
     origin = co_await templates_.boot_snapshots().get(origin, *source);
   }
-  auto pooled = spec.cold || spec.draft ? nullptr : pool_.take(origin, source);
+  auto pooled = spec.cold || spec.draft ? nullptr : pool_.take(origin);
   // The guest has had its hostname for a while.
   if (pooled) birth.record.id = pooled->hostname();
   if (birth.request) birth.request->result = birth.record.id;

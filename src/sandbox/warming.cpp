@@ -98,10 +98,13 @@ Task<> fill_caches(vm::Agent& agent, const store::TemplateRecord& source) {
       with_timeout(3min, "the warm-up", run_to_end(agent, command_in({}, source.warm_up), ignored)));
 }
 
-Task<> run_idle_commands(vm::Agent& agent, const store::Defaults& defaults) {
+Task<> run_idle_commands(vm::Agent& agent) {
   Outcome ignored;
-  for (const auto& argv : {std::vector<std::string>{"bash", "-c", "echo"}, {"true"}})
-    co_await attempt(run_to_end(agent, command_in({.defaults = defaults}, argv), ignored));
+  for (const auto& argv : {std::vector<std::string>{"bash", "-c", "echo"}, {"true"}}) {
+    wire::StartCommand command = command_in({}, argv);
+    command.timeout_ms = 10'000;
+    co_await attempt(run_to_end(agent, command, ignored));
+  }
 }
 
 Task<> start_and_await(vm::Agent& agent, const store::TemplateRecord& source) {

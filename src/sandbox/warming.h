@@ -8,8 +8,9 @@ namespace airlock::sandbox {
 
 // Runs the command whose only use is that its files are then in the memory that all sandboxes share.
 Task<> fill_caches(vm::Agent& agent, const store::TemplateRecord& source);
-// Runs a few that do nothing. An image need not have them.
-Task<> run_idle_commands(vm::Agent& agent, const store::Defaults& defaults);
+// Runs a few that do nothing. An image need not have them. They get none of a template's settings, since the
+// templates of several projects can share a guest's snapshot.
+Task<> run_idle_commands(vm::Agent& agent);
 // Runs its start command, if it has one, and returns once that is ready. Throws build_failed, with its
 // output.
 Task<> start_and_await(vm::Agent& agent, const store::TemplateRecord& source);

@@ -77,12 +77,17 @@ def test_a_pooled_guest_is_used_once_and_is_like_any_other(pool, world):
 
 
 @pytest.mark.host_only
-def test_what_has_died_in_the_pool_is_passed_over_and_a_prune_empties_it(pool):
+def test_what_has_died_in_the_pool_is_passed_over_and_a_prune_or_a_stop_empties_it(pool):
     pool("rm", Sandbox(pool).id)
     ready_guest(pool)
     kill_all(waiting(pool, "airlock-gateway"))
     box = Sandbox(pool, "--allow", "api.example.com")
     assert (box.inspect()["started_by"], box.curl("https://api.example.com/")[0]) == ("restore", 200)
 
-    pool("prune", "--all")
-    assert (sandbox_processes(pool.data / "tmp"), list((pool.data / "tmp").iterdir())) == ({}, [])
+    # Each comes as a rule in the middle of a refill.
+    for end in (lambda: pool("prune", "--all"), pool.stop):
+        pool("rm", Sandbox(pool).id)
+        eventually(lambda: waiting(pool, ("qemu-system", "firecracker")))
+        end()
+        assert list((pool.data / "tmp").iterdir()) == []
+        eventually(lambda: not sandbox_processes(pool.data / "tmp"))
