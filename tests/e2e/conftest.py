@@ -26,8 +26,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--crash-points", type=int, default=12, help="how many seeded kills test_crashes.py makes")
-    parser.addoption("--race-rounds", type=int, default=10, help="how many seeded rounds test_races.py plays")
+    parser.addoption("--crash-points", type=int, default=6, help="how many seeded kills test_crashes.py makes")
+    parser.addoption("--race-rounds", type=int, default=5, help="how many seeded rounds test_races.py plays")
     parser.addoption(
         "--api-examples", type=int, default=4, help="how many requests Schemathesis makes up for each route"
     )

@@ -17,7 +17,6 @@ def output_of(events):
     return b"".join(base64.b64decode(event["base64"]) for event in events if "base64" in event)
 
 
-@pytest.mark.short
 def test_status_and_both_streams_come_back(box):
     result = box.attempt("echo out; echo err >&2; exit 7")
     assert (result.returncode, result.stdout, result.stderr) == (7, "out\n", "err\n")

@@ -5,8 +5,6 @@ import os
 import shutil
 from pathlib import Path
 
-import pytest
-
 from lab.airlock import PROGRAM
 from support import Sandbox, eventually, findings, proc_field, sandbox_processes
 
@@ -46,7 +44,6 @@ def check_common_limits(airlock, report, pid, cpu_percent, most_tasks):
     assert quota.read_text().split()[0] == str(cpu_percent * 1000)
 
 
-@pytest.mark.short
 def test_the_vmms_jail(fresh, tmp_path):
     neighbour = Sandbox(fresh)
     engine = neighbour.inspect()["engine"]
