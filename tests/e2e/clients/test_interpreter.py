@@ -62,10 +62,10 @@ def test_tables_and_charts(sandbox):
     frame = "import pandas as pd; frame = pd.DataFrame({'k': ['a', 'b'], 'v': [1.5, None]}); frame"
     assert sandbox.run_code(frame).results[0].data == {"k": ["a", "b"], "v": [1.5, None]}
     (drawn,) = sandbox.run_code(
-        "import matplotlib.pyplot as plt; plt.bar(['a'], [3]); plt.title('T'); plt.show()"
+        "import matplotlib.pyplot as plt; plt.bar(['a', 'b'], [3, 5]); plt.title('T'); plt.show()"
     ).results
     assert base64.b64decode(drawn.png).startswith(b"\x89PNG")
-    assert (drawn.chart.title, drawn.chart.elements[0].value) == ("T", 3)
+    assert (drawn.chart.title, [bar.value for bar in drawn.chart.elements]) == ("T", [3, 5])
 
 
 @pytest.mark.parametrize(
