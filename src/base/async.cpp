@@ -38,6 +38,27 @@ Task<size_t> run_pair(Task<> first, Task<> second, Until until, bool both_count)
   co_return order[0];
 }
 
+// Returns whether the task ended before the timer expired or was cancelled. A bare timer loses without an
+// exception, which can cost more than all that a short task does.
+Task<bool> run_before(asio::steady_timer& timer, Task<> task) {
+  const auto executor = co_await this_executor;
+  const auto [order, ignored, error] =
+      co_await asio::experimental::make_parallel_group(
+          timer.async_wait(asio::deferred), asio::co_spawn(executor, std::move(task), asio::deferred))
+          .async_wait(asio::experimental::wait_for_one(), asio::use_awaitable);
+  if (order[0] == 0) co_await throw_if_cancelled();
+  if (order[0] == 1 && error) std::rethrow_exception(error);
+  co_return order[0] == 1;
+}
+
+// If it is cancelled while it waits, it just returns.
+Task<> start_after(Duration delay, Task<> task) {
+  asio::steady_timer timer(co_await this_executor, delay);
+  boost::system::error_code cancelled;
+  co_await timer.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+  if (!cancelled) co_await std::move(task);
+}
+
 }  // namespace
 
 void run_loop(Task<> main) {
@@ -66,6 +87,12 @@ Task<> yield() { co_await asio::post(co_await this_executor, asio::use_awaitable
 Task<bool> race(Task<> first, Task<> second) {
   co_return co_await run_pair(std::move(first), std::move(second), asio::experimental::wait_for_one(),
                               false) == 0;
+}
+
+Task<bool> race_with_head_start(Duration head_start, Task<> first, Task<> second) {
+  const bool first_won = co_await race(std::move(first), start_after(head_start, std::move(second)));
+  if (!first_won) co_await throw_if_cancelled();
+  co_return first_won;
 }
 
 Task<> both(Task<> first, Task<> second) {
@@ -112,8 +139,8 @@ Task<std::optional<Error>> attempt(Task<> task) {
 }
 
 Task<> with_timeout(Duration limit, std::string_view what, Task<> task) {
-  if (!co_await race(std::move(task), sleep_for(limit)))
-    fail(Code::timeout, "timed out waiting for {}", what);
+  asio::steady_timer timer(co_await this_executor, limit);
+  if (!co_await run_before(timer, std::move(task))) fail(Code::timeout, "timed out waiting for {}", what);
 }
 
 Task<> offload_void(std::function<void()> work) {
@@ -149,10 +176,19 @@ struct Condition::Timer : asio::steady_timer {
   using asio::steady_timer::steady_timer;
 };
 
-Task<> Condition::wait() {
+std::shared_ptr<Condition::Timer> Condition::shared_timer(const Executor& executor) {
   auto timer = timer_.lock();
-  if (!timer)
-    timer_ = timer = std::make_shared<Timer>(co_await this_executor, SteadyClock::time_point::max());
+  if (!timer) timer_ = timer = std::make_shared<Timer>(executor, SteadyClock::time_point::max());
+  return timer;
+}
+
+Task<bool> Condition::unless_notified(Task<> task) {
+  const auto timer = shared_timer(co_await this_executor);
+  co_return co_await run_before(*timer, std::move(task));
+}
+
+Task<> Condition::wait() {
+  const auto timer = shared_timer(co_await this_executor);
   boost::system::error_code ignored;
   co_await timer->async_wait(asio::redirect_error(asio::use_awaitable, ignored));
   co_await throw_if_cancelled();
@@ -169,6 +205,11 @@ void Event::set() {
 
 Task<> Event::wait() {
   while (!set_) co_await changed_.wait();
+}
+
+Task<bool> Event::unless_set(Task<> task) {
+  if (set_) co_return false;
+  co_return co_await changed_.unless_notified(std::move(task));
 }
 
 void AsyncMutex::Unlock::operator()(AsyncMutex* mutex) const {

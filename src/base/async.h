@@ -35,6 +35,8 @@ Task<> yield();
 // Runs both until one ends, then cancels the other and waits for it. Returns whether `first` was the one, or
 // rethrows what that one threw.
 Task<bool> race(Task<> first, Task<> second);
+// The same, but `second` begins only if `first` takes a while. That is far cheaper than cancelling it.
+Task<bool> race_with_head_start(Duration head_start, Task<> first, Task<> second);
 // Runs both to their ends. If one throws, the other is cancelled.
 Task<> both(Task<> first, Task<> second);
 
@@ -84,9 +86,12 @@ class Condition {
  public:
   Task<> wait();
   void notify_all();
+  // As race(task, wait()), and cheaper.
+  Task<bool> unless_notified(Task<> task);
 
  private:
   struct Timer;
+  std::shared_ptr<Timer> shared_timer(const Executor& executor);
   // The waiters own it, so a Condition can outlive its loop.
   std::weak_ptr<Timer> timer_;
 };
@@ -97,6 +102,8 @@ class Event {
   void set();
   bool is_set() const { return set_; }
   Task<> wait();
+  // As race(task, wait()), and cheaper.
+  Task<bool> unless_set(Task<> task);
 
  private:
   bool set_ = false;

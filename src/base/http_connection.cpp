@@ -3,6 +3,12 @@
 #include "base/text.h"
 
 namespace airlock::http {
+namespace {
+
+// One TLS record.
+constexpr size_t kMaxGathered = 16384;
+
+}  // namespace
 
 Task<bool> Connection::fill(size_t count) {
   const size_t got = co_await stream_.read_some(input_.prepare(count));
@@ -34,10 +40,9 @@ Task<Head> Connection::read_reply(const Head& request, std::string_view peer) {
 }
 
 Task<std::string_view> Connection::read_body() {
-  Parser& parser = parser_.value();
   for (;;) {
-    if (const auto piece = parser.parse_body(input_)) co_return *piece;
-    if (!co_await fill(65536)) parser.end_of_input();
+    if (const auto piece = read_buffered_body()) co_return *piece;
+    if (!co_await fill(65536)) parser_.value().end_of_input();
   }
 }
 
@@ -50,23 +55,38 @@ Task<std::string> Connection::read_whole_body(size_t limit) {
   co_return body;
 }
 
+Task<> Connection::write(std::string_view bytes) {
+  if (gathered_ && gathered_->size() + bytes.size() <= kMaxGathered) {
+    *gathered_ += bytes;
+    co_return;
+  }
+  if (gathered_) co_await flush();
+  co_await stream_.write(bytes);
+}
+
+Task<> Connection::flush() {
+  const std::string bytes = std::exchange(gathered_, std::nullopt).value_or("");
+  if (!bytes.empty()) co_await stream_.write(bytes);
+}
+
 Task<> Connection::write_head(const Head& head, std::string_view body) {
   chunking_ = head.framing.kind == Framing::chunked;
   std::string bytes = serialize(head);
   bytes += chunking_ ? encode_chunk(body) : body;
-  co_await stream_.write(bytes);
+  co_await write(bytes);
 }
 
 Task<> Connection::write_body(std::string_view bytes) {
   if (chunking_) {
-    co_await stream_.write(encode_chunk(bytes));
+    co_await write(encode_chunk(bytes));
   } else {
-    co_await stream_.write(bytes);
+    co_await write(bytes);
   }
 }
 
 Task<> Connection::end_body(Headers trailers) {
-  if (chunking_) co_await stream_.write(encode_last_chunk(trailers));
+  if (chunking_) co_await write(encode_last_chunk(trailers));
+  if (gathered_) co_await flush();
 }
 
 Task<> Connection::invite_body(const Head& request) {

@@ -20,6 +20,8 @@ class Connection {
   Task<Head> read_reply(const Head& request, std::string_view peer);
   // Empty at the end of the body; valid until the next read.
   Task<std::string_view> read_body();
+  // The same, unless it would have to wait.
+  std::optional<std::string_view> read_buffered_body() { return parser_.value().parse_body(input_); }
   // Throws too_large past `limit`.
   Task<std::string> read_whole_body(size_t limit);
   bool body_was_read() const { return parser_ && parser_->done(); }
@@ -32,6 +34,9 @@ class Connection {
   Task<> write_body(std::string_view bytes);
   // Only chunks can be followed by trailers, so otherwise they are dropped.
   Task<> end_body(Headers trailers = {});
+  // From here to flush() or end_body(), small writes are held back, to go out as one.
+  void gather() { gathered_.emplace(); }
+  Task<> flush();
   // Tells a client that sent `Expect: 100-continue` to go on.
   Task<> invite_body(const Head& request);
 
@@ -42,11 +47,13 @@ class Connection {
 
  private:
   Task<bool> fill(size_t count);
+  Task<> write(std::string_view bytes);
 
   Stream& stream_;
   ReadBuffer input_;
   std::optional<Parser> parser_;
   bool chunking_ = false;
+  std::optional<std::string> gathered_;
 };
 
 // After an upgrade: passes bytes both ways, until both sides have finished or one fails.

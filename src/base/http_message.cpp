@@ -107,7 +107,11 @@ std::string encode_last_chunk(const Headers& trailers) {
 
 std::string encode_chunk(std::string_view bytes) {
   // An empty chunk would end the body.
-  return bytes.empty() ? std::string() : fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
+  if (bytes.empty()) return {};
+  std::string chunk = fmt::format("{:x}\r\n", bytes.size());
+  chunk.reserve(chunk.size() + bytes.size() + 2);
+  chunk.append(bytes).append("\r\n");
+  return chunk;
 }
 
 }  // namespace airlock::http

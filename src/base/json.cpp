@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <array>
+
 #include <boost/json/serialize.hpp>
 #include <boost/json/stream_parser.hpp>
 
@@ -8,7 +10,9 @@ namespace airlock {
 json::value parse_json(std::string_view text) {
   json::parse_options options;
   options.allow_invalid_utf8 = true;
-  json::stream_parser parser({}, options);
+  // Its working space, for most messages.
+  alignas(json::value) std::array<unsigned char, 4096> stack;
+  json::stream_parser parser({}, options, stack.data(), stack.size());
   json::error_code error;
   const size_t consumed = parser.write(without_bom(text), error);
   if (!error) parser.finish(error);
@@ -32,7 +36,10 @@ void unknown_field(const std::string& where, const std::vector<std::string>& kno
 }
 
 std::string member_path(const std::string& parent, std::string_view name) {
-  return parent.empty() ? std::string(name) : fmt::format("{}.{}", parent, name);
+  std::string path = parent;
+  if (!path.empty()) path += '.';
+  path += name;
+  return path;
 }
 
 std::string_view string_at(const json::value& value, const std::string& where) {

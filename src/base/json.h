@@ -92,11 +92,24 @@ json::value to_json(const T& value) {
     if constexpr (Map<T>) {
       for (const auto& [key, item] : value) fields[key] = to_json(item);
     } else {
+      fields.reserve(boost::mp11::mp_size<Members<T>>::value);
       boost::mp11::mp_for_each<Members<T>>(
           [&](auto member) { fields[field_name(member.name)] = to_json(value.*member.pointer); });
     }
     return fields;
   }
+}
+
+// Only the members that differ from their defaults, which from_json() makes the same value of.
+template <class T>
+json::object changed_fields(const T& value) {
+  static const T kDefaults{};
+  json::object fields(16);
+  boost::mp11::mp_for_each<json_detail::Members<T>>([&](auto member) {
+    if (value.*member.pointer != kDefaults.*member.pointer)
+      fields[json_detail::field_name(member.name)] = to_json(value.*member.pointer);
+  });
+  return fields;
 }
 
 // Throws a FieldError.

@@ -42,10 +42,11 @@ Pollable::Pollable(Pollable&&) noexcept = default;
 Pollable& Pollable::operator=(Pollable&&) noexcept = default;
 Pollable::~Pollable() { registration_.reset(); }
 
-Task<> Pollable::readable() { return wait(false); }
-Task<> Pollable::writable() { return wait(true); }
+Task<> Pollable::readable() { return wait(false, true); }
+Task<> Pollable::writable() { return wait(true, true); }
+Task<> Pollable::probably_readable() { return wait(false, false); }
 
-Task<> Pollable::wait(bool for_writing) {
+Task<> Pollable::wait(bool for_writing, bool for_certain) {
   using Descriptor = boost::asio::posix::descriptor_base;
   if (!registration_) registration_ = std::make_unique<Registration>(co_await this_executor, fd());
   // Asio recycles its per-descriptor state, so an event queued for a closed descriptor can wake this one.
@@ -53,7 +54,7 @@ Task<> Pollable::wait(bool for_writing) {
   do {
     co_await registration_->descriptor.async_wait(
         for_writing ? Descriptor::wait_write : Descriptor::wait_read, boost::asio::use_awaitable);
-  } while (::poll(&state, 1, 0) == 0);
+  } while (for_certain && ::poll(&state, 1, 0) == 0);
 }
 
 Task<size_t> FdStream::read_some(std::span<char> buffer) {
@@ -62,7 +63,7 @@ Task<size_t> FdStream::read_some(std::span<char> buffer) {
     const ssize_t count = ::read(fd(), buffer.data(), buffer.size());
     if (count >= 0) co_return count;
     if (errno != EAGAIN && errno != EINTR) connection_lost();
-    co_await io_.readable();
+    co_await io_.probably_readable();
   }
 }
 

@@ -23,12 +23,14 @@ class Pollable {
   int fd() const { return fd_.get(); }
   Task<> readable();
   Task<> writable();
+  // Saves a system call for a caller that tries again if there is nothing to read.
+  Task<> probably_readable();
   // Call before each read or write: a peer that is always ready must not starve the rest of the loop.
   bool should_yield() { return ++operations_ % 32 == 0; }
 
  private:
   struct Registration;
-  Task<> wait(bool for_writing);
+  Task<> wait(bool for_writing, bool for_certain);
 
   std::unique_ptr<Registration> registration_;
   Fd fd_;

@@ -121,6 +121,7 @@ std::string to_valid_utf8(std::string_view bytes) {
 }
 
 std::string printable(std::string_view bytes) {
+  if (std::ranges::all_of(bytes, [](char c) { return c >= ' ' && c <= '~'; })) return std::string(bytes);
   std::string text;
   while (!bytes.empty()) {
     const CodePoint point = first_code_point(bytes);

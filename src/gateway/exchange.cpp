@@ -140,7 +140,10 @@ class Exchange {
     co_await origin_->leg().send_head(std::move(outgoing));
     if (!head_.framing.has_body() && !request.is_websocket()) co_await origin_->leg().end({});
     // Both at once: an origin may answer before it has read the whole request.
-    if (!co_await race(relay_reply(), relay_body())) {
+    // Without a body there is only a hang-up to watch for, and HTTP/1.1 is slow to call one anyway.
+    const bool only_watching = !head_.framing.has_body() && !visitor_.http2;
+    if (!co_await (only_watching ? race_with_head_start(1s, relay_reply(), relay_body())
+                                 : race(relay_reply(), relay_body()))) {
       reused_origin_ = false;
       fail(Code::unreachable, "the guest hung up");
     }
@@ -209,21 +212,33 @@ class Exchange {
     const auto filter = masks_.empty() ? nullptr : ReplyFilter::open(reply, masks_);
     record_->status = reply.status;
     reply_begun_ = true;
+    if (reply.status != 101) guest_.gather();
     co_await guest_.send_head(reply);
     if (reply.status == 101) co_return co_await both(relay_frames(), relay_reply_body(filter.get()));
     // An HTTP/2 origin could send data that the head has ruled out.
-    co_await (reply.framing.has_body() ? relay_reply_body(filter.get()) : guest_.end({}));
+    const auto error =
+        co_await attempt(reply.framing.has_body() ? relay_reply_body(filter.get()) : guest_.end({}));
+    if (!error) co_return;
+    // A guest that had seen no head might send its request again.
+    co_await attempt(guest_.flush());
+    throw Error(*error);
+  }
+
+  Task<std::string_view> next_piece_of_reply() {
+    if (const auto piece = origin_->leg().receive_at_once()) co_return *piece;
+    co_await guest_.flush();
+    co_return co_await origin_->leg().receive();
   }
 
   Task<> relay_reply_body(ReplyFilter* filter) {
-    Leg& origin = origin_->leg();
-    for (auto piece = co_await origin.receive(); !piece.empty(); piece = co_await origin.receive()) {
+    for (auto piece = co_await next_piece_of_reply(); !piece.empty();
+         piece = co_await next_piece_of_reply()) {
       record_->bytes_received += piece.size();
       if (filter == nullptr) co_await guest_.send(piece);
       while (filter != nullptr && !piece.empty()) co_await guest_.send(filter->take(piece));
     }
     if (filter != nullptr) co_await guest_.send(filter->finish());
-    http::Headers trailers = origin.trailers();
+    http::Headers trailers = origin_->leg().trailers();
     policy::strip_response_headers(trailers);
     for (const char* name : {"Content-Length", "Transfer-Encoding"}) trailers.remove(name);
     scrub(trailers, masks_);

@@ -54,7 +54,7 @@ void Flow::begin(std::function<void()> also_require) {
 }
 
 Task<> Flow::guard(Task<> work) {
-  if (!co_await race(std::move(work), revoked_.wait())) throw Error(Code::forbidden, refusal_);
+  if (!co_await revoked_.unless_set(std::move(work))) throw Error(Code::forbidden, refusal_);
 }
 
 void Flow::review() {

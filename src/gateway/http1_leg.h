@@ -17,9 +17,14 @@ class Http1Leg final : public Leg {
   Task<> send_head(http::Head head) override;
   Task<> send(std::string_view bytes) override;
   Task<> end(http::Headers trailers) override;
+  void gather() override { http_.gather(); }
+  Task<> flush() override { return http_.flush(); }
   Task<http::Head> receive_reply() override;
   Refusal refusal() const override { return Refusal::none; }
   Task<std::string_view> receive() override;
+  std::optional<std::string_view> receive_at_once() override {
+    return switched_ ? std::nullopt : http_.read_buffered_body();
+  }
   http::Headers trailers() const override { return switched_ ? http::Headers() : http_.trailers(); }
   Task<> invite_body() override;
   Task<> abandoned() override;

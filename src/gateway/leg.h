@@ -21,12 +21,18 @@ class Leg {
   virtual Task<> send(std::string_view bytes) = 0;
   // Also after a head that has no body.
   virtual Task<> end(http::Headers trailers) = 0;
+  // From here to flush() or end(), it may hold back what is sent, so that a short message leaves in one
+  // piece.
+  virtual void gather() {}
+  virtual Task<> flush() { co_return; }
 
   // Only toward an origin.
   virtual Task<http::Head> receive_reply() = 0;
   virtual Refusal refusal() const = 0;
   // Valid until the next call, and empty at the end. After a 101 it is the other protocol's bytes.
   virtual Task<std::string_view> receive() = 0;
+  // The same, or nothing if it might have to wait.
+  virtual std::optional<std::string_view> receive_at_once() { return std::nullopt; }
   virtual http::Headers trailers() const = 0;
 
   // Only toward the guest: answers `Expect: 100-continue`, and ends when the guest has given up.

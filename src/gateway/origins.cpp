@@ -44,7 +44,9 @@ Origins::Lease::~Lease() {
   leg_.reset();
   if (connection_->http2 && connection_->http2->bytes_heard() == heard_before_) connection_->suspect = true;
   connection_->last_used = SteadyClock::now();
-  if (--connection_->users > 0 || (connection_->is_open() && pool_.connections_.size() <= kMaxKept)) return;
+  // Whether an HTTP/1.1 origin has stayed silent is asked when the connection is next wanted.
+  const bool usable = connection_->http2 ? connection_->is_open() : connection_->http1->can_go_on();
+  if (--connection_->users > 0 || (usable && pool_.connections_.size() <= kMaxKept)) return;
   if (connection_->http2) connection_->close();
   pool_.connections_.remove(connection_);
 }

@@ -4,10 +4,17 @@
 #include <sys/socket.h>
 
 namespace airlock::gateway {
+namespace {
+
+// A flow whose guest has stopped reading holds about four times this, and all flows together must stay well
+// within the gateway's memory.
+constexpr size_t kMaxReadBytes = 32768;
+
+}  // namespace
 
 Task<> Peer::wait_or_fail(int result) {
   const int error = SSL_get_error(tls_.get(), result);
-  if (error == SSL_ERROR_WANT_READ) return io().readable();
+  if (error == SSL_ERROR_WANT_READ) return io().probably_readable();
   if (error == SSL_ERROR_WANT_WRITE) return io().writable();
   // This also empties the error queue, which all connections share.
   const std::string reason = openssl_error();
@@ -20,6 +27,7 @@ Task<> Peer::wait_or_fail(int result) {
 
 Task<> Peer::handshake(Tls tls) {
   tls_ = std::move(tls);
+  SSL_set_default_read_buffer_len(tls_.get(), kMaxReadBytes + SSL3_RT_MAX_ENCRYPTED_OVERHEAD);
   if (SSL_set_fd(tls_.get(), socket_.fd()) != 1)
     fail(Code::internal, "cannot start TLS: {}", openssl_error());
   for (;;) {
@@ -54,13 +62,29 @@ Task<size_t> Peer::read_some(std::span<char> buffer) {
 }
 
 Task<size_t> Peer::read_tls(std::span<char> buffer) {
+  if (lost_) fail(Code::unreachable, "the connection was lost");
   if (io().should_yield()) co_await yield();
+  buffer = buffer.first(std::min(buffer.size(), kMaxReadBytes));
   for (;;) {
     size_t count = 0;
-    if (SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count) == 1) co_return count;
+    if (SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count) == 1)
+      co_return count + read_pending(buffer.subspan(count));
     if (SSL_get_error(tls_.get(), 0) == SSL_ERROR_ZERO_RETURN) co_return 0;
     co_await wait_or_fail(0);
   }
+}
+
+// OpenSSL gives one record at a time, and may have read more. A failure is for the next read to throw.
+size_t Peer::read_pending(std::span<char> buffer) {
+  size_t total = 0;
+  for (size_t count = 0; total < buffer.size() && SSL_has_pending(tls_.get()) == 1; total += count) {
+    if (SSL_read_ex(tls_.get(), buffer.subspan(total).data(), buffer.size() - total, &count) == 1) continue;
+    const int error = SSL_get_error(tls_.get(), 0);
+    lost_ = error == SSL_ERROR_SSL || error == SSL_ERROR_SYSCALL;
+    ERR_clear_error();
+    break;
+  }
+  return total;
 }
 
 Task<> Peer::write(std::string_view bytes) {
@@ -76,6 +100,7 @@ Task<> Peer::write(std::string_view bytes) {
 
 bool Peer::is_idle() {
   char byte = 0;
+  if (lost_) return false;
   if (!tls_) return ::recv(socket_.fd(), &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN;
   const int result = SSL_peek(tls_.get(), &byte, 1);
   const bool idle = SSL_get_error(tls_.get(), result) == SSL_ERROR_WANT_READ;

@@ -35,9 +35,11 @@ class Peer final : public Stream {
   // Waits for what OpenSSL needs after a call that returned `result`, or throws its error.
   Task<> wait_or_fail(int result);
   Task<size_t> read_tls(std::span<char> buffer);
+  size_t read_pending(std::span<char> buffer);
 
   FdStream socket_;
   Tls tls_{nullptr, SSL_free};
+  bool lost_ = false;
   uint64_t bytes_read_ = 0;
   uint64_t bytes_written_ = 0;
 };

@@ -9,12 +9,19 @@ void Uplink::post(const wire::Call& call) {
   queued_.notify_all();
 }
 
+void Uplink::report(uint64_t id, bool finished, const wire::AuditRecord& record) {
+  // A wire::Report. Most of a record's fields are for other kinds, and two of these go with every request.
+  json::object body{{"id", id}, {"finished", finished}};
+  body["record"] = changed_fields(record);
+  post({wire::kVersion, std::string(wire::Report::kOp), std::move(body)});
+}
+
 Task<> Uplink::send_queued() {
   for (;;) co_await (channel_.backlog() > 0 ? channel_.flush() : queued_.wait());
 }
 
 Task<> Uplink::catch_up() {
-  if (channel_.backlog() > 256) co_await channel_.flush();
+  if (channel_.backlog() > 3) co_await channel_.flush();
 }
 
 Task<> Uplink::deliver_replies() {
@@ -78,11 +85,11 @@ Recording::Recording(Uplink& uplink, wire::AuditRecord record)
 Recording::~Recording() {
   if (!concluded_) record_.reason = "it was cut off before its end";
   record_.duration_ms = elapsed_since(started_).count();
-  uplink_.report({id_, true, record_});
+  uplink_.report(id_, true, record_);
 }
 
 void Recording::note_forwarded() {
-  if (!std::exchange(record_.forwarded, true)) uplink_.report({id_, false, record_});
+  if (!std::exchange(record_.forwarded, true)) uplink_.report(id_, false, record_);
 }
 
 void Recording::conclude(const std::optional<Error>& error) {

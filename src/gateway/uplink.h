@@ -27,7 +27,7 @@ class Uplink {
   Task<> ask(wire::Question question, std::string& approval);
 
   // It only queues, so that work which is being cancelled can still be recorded.
-  void report(const wire::Report& report) { post(wire::make_call(report)); }
+  void report(uint64_t id, bool finished, const wire::AuditRecord& record);
   uint64_t new_id() { return ++last_id_; }
   // Await this before new work, so that the queue has a bound.
   Task<> catch_up();

@@ -126,7 +126,7 @@ Task<> Command::run() {
 }
 
 Task<> Command::collect_until_closed(Output& output) {
-  if (output.pipe) co_await race(collect(output), output.close_requested.wait());
+  if (output.pipe) co_await output.close_requested.unless_set(collect(output));
   output.pipe.reset();
 }
 
@@ -137,14 +137,15 @@ void Command::close_output(bool error_stream) {
 
 Task<> Command::collect(Output& output) {
   do {
-    co_await output.pipe->readable();
+    co_await output.pipe->probably_readable();
     while (log_.is_full()) co_await log_drained_.wait();
   } while (read_once(output) != 0);
 }
 
 std::optional<size_t> Command::read_once(Output& output) {
   if (!output.pipe) return 0;
-  std::array<char, 65536> buffer;
+  // Not on the stack, which is probed page by page: after a fork, each of those would be a fault.
+  static std::array<char, 65536> buffer;
   const ssize_t count = ::read(output.pipe->fd(), buffer.data(), buffer.size());
   if (count < 0 && errno == EAGAIN) return std::nullopt;
   // A terminal ends with EIO.
@@ -197,7 +198,7 @@ Task<> Command::send_output(wire::Channel& channel, OutputLog::Reader& reader, b
     const bool is_error = piece.source == OutputLog::Source::err;
     co_await channel.send_frame(is_error ? wire::FrameType::error_data : wire::FrameType::data, piece.bytes);
   }
-  if (has_ended()) co_await channel.send(wire::OutputNote{.exit = info_.exit});
+  if (has_ended()) channel.enqueue(wire::OutputNote{.exit = info_.exit});
   co_await channel.send_frame(wire::FrameType::end, {});
 }
 

@@ -15,7 +15,8 @@ constexpr size_t kRememberedOutputBytes = 16 * kMiB;
 // A reader that has left must not keep a quiet command's log pinned.
 Task<> stream_output(Command& command, wire::Channel& channel, OutputLog::Reader& reader, bool follow) {
   co_await channel.send(command.info());
-  co_await race(command.send_output(channel, reader, follow), wait_for_hangup(channel.io()));
+  co_await race_with_head_start(200ms, command.send_output(channel, reader, follow),
+                                wait_for_hangup(channel.io()));
 }
 
 }  // namespace

@@ -18,6 +18,8 @@ namespace {
 
 using wire::FrameType;
 
+constexpr size_t kPieceBytes = size_t{256} << 10;
+
 class Transfer {
  public:
   Transfer(int socket, Trees trees) : socket_(socket), trees_(std::move(trees)) {}
@@ -98,9 +100,18 @@ class Transfer {
       if (!fs::is_regular_file(path_of(file.get())))
         fail(Code::file_error, "{} is not a regular file", quote(request.path));
       send_done();
-      read_to(file.get(), [&](auto bytes) { send(FrameType::data, bytes); });
+      send_file(file.get());
     }
     send(FrameType::end, {});
+  }
+
+  // Each piece is read in behind its header, since an emulated CPU is slow even at copying.
+  void send_file(int file) {
+    buffer_.resize(wire::kFrameHeaderBytes + kPieceBytes);
+    while (const size_t count = read_some(file, std::span(buffer_).subspan(wire::kFrameHeaderBytes))) {
+      buffer_.replace(0, wire::kFrameHeaderBytes, wire::encode_frame_header({FrameType::data, count}));
+      write_all(socket_, std::string_view(buffer_).substr(0, wire::kFrameHeaderBytes + count));
+    }
   }
 
   void write(const wire::WritePath& request) {

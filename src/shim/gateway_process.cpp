@@ -8,6 +8,8 @@ namespace {
 
 // More than a gateway has flows and DNS queries, so that only one which misbehaves is held up.
 constexpr size_t kMaxCalls = wire::kMaxFlows + 512;
+// With many requests under way, the 7 freed blocks of each size that glibc keeps at hand are too few.
+constexpr const char* kAllocatorSettings = "GLIBC_TUNABLES=glibc.malloc.tcache_count=256";
 // Its tasks are itself and bubblewrap.
 constexpr jail::Limits kGatewayLimits{
     .cpu_percent = 100, .memory_bytes = 512 * kMiB, .tasks = 4, .file_bytes = 0, .descriptors = 16384};
@@ -40,7 +42,8 @@ GatewayProcess::GatewayProcess(const wire::Prepare& request, const Path& folder,
                            .cgroup_ledger = folder / wire::kCgroupsFile,
                            .program = request.gateway_program,
                            .fds = fds,
-                           .uid = uid},
+                           .uid = uid,
+                           .env = {kAllocatorSettings}},
                 network);
 }
 

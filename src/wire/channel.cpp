@@ -10,6 +10,7 @@ namespace airlock::wire {
 namespace {
 
 constexpr size_t kMaxDescriptors = 16;
+constexpr size_t kBatchBytes = 16384;
 
 struct alignas(cmsghdr) ControlBuffer {
   std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
@@ -32,7 +33,7 @@ Task<> Channel::fill(size_t count) {
     }
     const ssize_t got = ::recvmsg(io_.fd(), &message, MSG_CMSG_CLOEXEC);
     if (got < 0 && errno == EAGAIN) {
-      co_await io_.readable();
+      co_await io_.probably_readable();
       continue;
     }
     if (got <= 0) channel_closed();
@@ -78,6 +79,14 @@ Task<> Channel::send_frame(FrameType type, std::string_view payload, std::vector
   if (attached.size() > kMaxDescriptors) fail(Code::internal, "too many descriptors for one frame");
   output_.push_back({encode_frame(type, payload), std::move(attached)});
   return flush();
+}
+
+void Channel::enqueue_frame(std::string frame) {
+  if (output_.empty() || output_.back().bytes.size() > kBatchBytes) {
+    output_.push_back({std::move(frame)});
+  } else {
+    output_.back().bytes += frame;
+  }
 }
 
 Task<> Channel::flush() {

@@ -36,8 +36,9 @@ class Channel {
   // For where nothing can be awaited. It goes out, in order, with the next send or flush.
   template <class Message>
   void enqueue(const Message& message) {
-    output_.push_back({encode_frame(FrameType::message, encode(message))});
+    enqueue_frame(encode_frame(FrameType::message, encode(message)));
   }
+  // In system calls still to be made, each of up to about 16 KiB if it was enqueued.
   size_t backlog() const { return output_.size(); }
   Task<> flush();
 
@@ -58,6 +59,7 @@ class Channel {
     std::vector<Fd> attached;
     size_t sent = 0;
   };
+  void enqueue_frame(std::string frame);
   Task<> fill(size_t count);
   bool try_send(Outgoing& outgoing);
 

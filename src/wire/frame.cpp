@@ -6,13 +6,16 @@ void Call::unsupported() const {
   fail(Code::invalid_request, "this sandbox is too old for the operation {}; create a new one", quote(op));
 }
 
-std::string encode_frame(FrameType type, std::string_view payload) {
-  if (payload.size() > kMaxPayloadBytes)
+std::string encode_frame_header(FrameHeader header) {
+  if (header.length > kMaxPayloadBytes)
     fail(Code::too_large, "a message is longer than {} bytes", kMaxPayloadBytes);
-  std::string bytes;
-  bytes.reserve(kFrameHeaderBytes + payload.size());
-  bytes += static_cast<char>(type);
-  for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(payload.size() >> shift);
+  std::string bytes(1, static_cast<char>(header.type));
+  for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(header.length >> shift);
+  return bytes;
+}
+
+std::string encode_frame(FrameType type, std::string_view payload) {
+  std::string bytes = encode_frame_header({type, payload.size()});
   bytes += payload;
   return bytes;
 }

@@ -68,6 +68,7 @@ BOOST_DESCRIBE_STRUCT(Failure, (), (code, message))
 struct Done {};
 BOOST_DESCRIBE_STRUCT(Done, (), ())
 
+std::string encode_frame_header(FrameHeader header);
 std::string encode_frame(FrameType type, std::string_view payload);
 std::string encode_failure(const Error& error);
 // Throws bad_peer for an unknown type or a payload that is too long.

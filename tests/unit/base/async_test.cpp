@@ -97,5 +97,65 @@ TEST(Process, ReportsHowItEndedOrWhyItNeverBegan) {
   EXPECT_THAT(error_of([] { run_tool({"sh", "-c", "echo why >&2; false"}); }), HasSubstr("status 1: why"));
 }
 
+TEST(Async, ACancelledWaitIsNoTimeout) {
+  Trace trace;
+  const auto body = [](Trace& log) -> Task<> {
+    co_await attempt(with_timeout(1h, "nothing", hang(log)));
+    log.emplace_back("went on");
+  };
+  run_loop(discard_result(race(body(trace), yield())));
+  EXPECT_THAT(trace, ElementsAre("cancelled"));
+}
+
+TEST(Async, TheSecondBeginsOnlyAfterTheHeadStart) {
+  Trace trace;
+  run_loop([](Trace& log) -> Task<> {
+    EXPECT_TRUE(co_await race_with_head_start(1h, note(log, "quick"), hang(log)));
+    EXPECT_FALSE(co_await race_with_head_start(1ms, hang(log), note(log, "late")));
+  }(trace));
+  EXPECT_THAT(trace, ElementsAre("quick", "late", "cancelled"));
+}
+
+TEST(Async, ACancellationDuringTheHeadStartIsNoWin) {
+  Trace trace;
+  const auto body = [](Trace& log) -> Task<> {
+    co_await race_with_head_start(1h, hang(log), note(log, "late"));
+    log.emplace_back("went on");
+  };
+  run_loop(discard_result(race(body(trace), sleep_for(1ms))));
+  EXPECT_THAT(trace, ElementsAre("cancelled"));
+}
+
+TEST(Async, AnEventEndsEveryTaskThatItGuards) {
+  Trace trace;
+  run_loop([](Trace& log) -> Task<> {
+    Event event;
+    const auto set_soon = [](Event& it) -> Task<> {
+      co_await sleep_for(1ms);
+      it.set();
+    };
+    bool first = true;
+    bool second = true;
+    EXPECT_TRUE(co_await event.unless_set(note(log, "before")));
+    co_await both(both(store_result(event.unless_set(hang(log)), first),
+                       store_result(event.unless_set(hang(log)), second)),
+                  set_soon(event));
+    EXPECT_FALSE(first || second);
+    EXPECT_FALSE(co_await event.unless_set(note(log, "after")));
+  }(trace));
+  EXPECT_THAT(trace, ElementsAre("before", "cancelled", "cancelled"));
+}
+
+TEST(Async, AGuardedTaskThatEndsLeavesTheOthersRunning) {
+  Trace trace;
+  run_loop([](Trace& log) -> Task<> {
+    Event event;
+    bool ended = false;
+    co_await both(discard_result(event.unless_set(note(log, "quick"))),
+                  store_result(event.unless_set(sleep_for(5ms)), ended));
+    EXPECT_TRUE(ended);
+  }(trace));
+}
+
 }  // namespace
 }  // namespace airlock::test

@@ -1,3 +1,4 @@
+#include "base/http_connection.h"
 #include "base/http_parser.h"
 #include "support.h"
 
@@ -95,6 +96,35 @@ TEST(Http, WhatIsAcceptedReadsTheSameOnceRebuilt) {
                                       (chunked ? http::encode_chunk(first.body) + "0\r\n\r\n" : first.body));
     RC_ASSERT(second.done && second.body == first.body);
   });
+}
+
+struct Writes final : Stream {
+  Task<size_t> read_some(std::span<char> /*buffer*/) override { co_return 0; }
+  Task<> write(std::string_view bytes) override {
+    each.emplace_back(bytes);
+    co_return;
+  }
+  Task<> finish() override { co_return; }
+  std::vector<std::string> each;
+};
+
+std::vector<std::string> gathered_writes(std::string body) {
+  Writes writes;
+  run_loop([](Stream& stream, std::string bytes) -> Task<> {
+    http::Connection connection(stream);
+    connection.gather();
+    co_await connection.write_body("<");
+    co_await connection.write_body(bytes);
+    co_await connection.write_body(">");
+    co_await connection.end_body();
+  }(writes, std::move(body)));
+  return writes.each;
+}
+
+TEST(Http, GatheringJoinsOnlySmallWritesAndKeepsTheirOrder) {
+  const std::string large(20000, 'x');
+  EXPECT_THAT(gathered_writes("small"), ElementsAre("<small>"));
+  EXPECT_THAT(gathered_writes(large), ElementsAre("<", large, ">"));
 }
 
 }  // namespace

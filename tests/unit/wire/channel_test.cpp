@@ -3,6 +3,7 @@
 #include "base/sockets.h"
 #include "support.h"
 #include "wire/agent.h"
+#include "wire/audit.h"
 
 namespace airlock::test {
 namespace {
@@ -49,6 +50,25 @@ TEST(Channel, ACancelledSendLeavesNoHalfFrameAndKeepsItsDescriptor) {
     EXPECT_TRUE(receiver.take_descriptor());
     EXPECT_EQ(co_await receiver.receive<std::string>(), "next");
   }());
+}
+
+TEST(Channel, EnqueuedMessagesShareWritesAndArriveInOrder) {
+  run_loop([]() -> Task<> {
+    auto [ours, theirs] = make_socket_pair();
+    Channel sender(std::move(ours));
+    Channel receiver(std::move(theirs));
+    for (int number = 0; number < 5000; ++number) sender.enqueue(number);
+    EXPECT_EQ(sender.backlog(), 3);
+    co_await sender.flush();
+    for (int number = 0; number < 5000; ++number) EXPECT_EQ(co_await receiver.receive<int>(), number);
+  }());
+}
+
+TEST(Channel, ARecordNeedsOnlyItsChangedFields) {
+  const wire::AuditRecord record{.forwarded = true, .host = "example.com", .secrets = {"TOKEN"}};
+  const json::object fields = changed_fields(record);
+  EXPECT_EQ(fields.size(), 3);
+  EXPECT_EQ(encode(from_json<wire::AuditRecord>(fields, UnknownFields::refuse)), encode(record));
 }
 
 }  // namespace
