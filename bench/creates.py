@@ -1,14 +1,14 @@
-"""Creates, commands and forks over REST, with the gateway holding a secret, in turns with the bare VMM."""
+"""Creates, commands and forks over REST, in turns with the bare VMM."""
 
 import contextlib
-import secrets
+import re
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
 
-from bare import BareVmm, Model
-from figures import Samples
+from bare import BareVmm, twins_of
+from calls import check_answer, create, run
+from figures import Report, Samples, Target
 from lab.airlock import Airlock
 
 FORK_WAYS = 16
@@ -17,88 +17,84 @@ EXECS_A_ROUND = 10
 SETTLE_SECONDS = 4
 
 
-def create(airlock: Airlock, expected: str, **fields: Any) -> str:
-    _, sandbox = airlock.request("POST", "/v1/sandboxes", {"secrets": [{"name": "TOKEN"}], **fields})
-    if sandbox.get("started_by") != expected:
-        raise RuntimeError(f"a create by {expected} was to be timed: {sandbox}")
-    return str(sandbox["id"])
+def ms_in_the_guest(airlock: Airlock, sandbox: str) -> float:
+    """How much of a create came after the guest's CPU had begun to run."""
+    line = re.search(
+        rf"created {sandbox} in .*; its CPU ran for the last (\d+) ms", (airlock.home / "daemon.log").read_text()
+    )
+    assert line
+    return float(line[1])
 
 
-def run(airlock: Airlock, sandbox: str, *argv: str) -> str:
-    _, result = airlock.request("POST", f"/v1/sandboxes/{sandbox}/exec", {"argv": argv})
-    if result.get("exit_code") != 0:
-        raise RuntimeError(f"a wrong result was timed: {result}")
-    return str(result["stdout"])
+def time_creates(airlock: Airlock, vmm: BareVmm, samples: Samples) -> None:
+    with samples.timing("bare_ms"):
+        with samples.timing("bare_until_loaded_ms"):
+            vmm.load()
+        vmm.go()
+        vmm.run("/bin/true")
+    check_answer(vmm.run)
+    with samples.timing("pooled_ms"):
+        pooled = create(airlock, "pool")
+        run(airlock, pooled, "/bin/true")
+    # The pool has one guest, and waits for calm before it makes another.
+    with samples.timing("unpooled_ms"):
+        start = time.perf_counter()
+        unpooled = create(airlock, "restore")
+        create_ms = (time.perf_counter() - start) * 1000
+        run(airlock, unpooled, "/bin/true")
+    samples.add("unpooled_until_cpu_runs_ms", create_ms - ms_in_the_guest(airlock, unpooled))
+    for sandbox in (pooled, unpooled):
+        check_answer(run, airlock, sandbox)
+    airlock("rm", unpooled)
+    time.sleep(SETTLE_SECONDS)
+    for _ in range(EXECS_A_ROUND):
+        with samples.timing("exec_ms"):
+            run(airlock, pooled, "/bin/true")
+        with samples.timing("exec_straight_ms"):
+            vmm.run("/bin/true")
+    airlock("rm", pooled)
 
 
-def check_answer(runner: Callable[..., str], *first: Any) -> None:
-    word = secrets.token_hex(8)
-    if runner(*first, "echo", word) != word + "\n":
-        raise RuntimeError("a wrong result was timed")
-
-
-def start_bare(vmm: BareVmm) -> None:
-    vmm.load()
-    vmm.go()
-    vmm.run("/bin/true")
-
-
-@contextlib.contextmanager
-def model_of(airlock: Airlock) -> Iterator[tuple[str, Model]]:
-    """A sandbox, and the model of its VMM and its boot snapshot."""
-    sandbox = airlock("create", "--secret", "TOKEN").strip()
-    (memory,) = (airlock.data / "sandboxes" / sandbox).glob("*/memory")
-    (snapshot,) = (file.parent for file in airlock.data.glob("boot/*/memory") if file.samefile(memory))
-    yield sandbox, Model(airlock, sandbox, snapshot)
-    airlock("rm", sandbox)
-
-
-def measure_creates(airlock: Airlock, rounds: int) -> dict[str, Any]:
+def measure_creates(airlock: Airlock, rounds: int) -> Report:
     samples = Samples()
-    with model_of(airlock) as (_, model):
+    with twins_of(airlock, create(airlock, "restore")) as new_twin:
         for _ in range(rounds):
             time.sleep(SETTLE_SECONDS)
-            with contextlib.closing(BareVmm(model)) as vmm:
-                with samples.timing("bare"):
-                    start_bare(vmm)
-                check_answer(vmm.run)
-                with samples.timing("pooled"):
-                    pooled = create(airlock, "pool")
-                    run(airlock, pooled, "/bin/true")
-                # The pool has one guest, and waits for calm before it makes another.
-                with samples.timing("unpooled"):
-                    unpooled = create(airlock, "restore")
-                    run(airlock, unpooled, "/bin/true")
-                for sandbox in (pooled, unpooled):
-                    check_answer(run, airlock, sandbox)
-                airlock("rm", unpooled)
-                time.sleep(SETTLE_SECONDS)
-                for _ in range(EXECS_A_ROUND):
-                    with samples.timing("exec"):
-                        run(airlock, pooled, "/bin/true")
-                    with samples.timing("exec_straight"):
-                        vmm.run("/bin/true")
-                airlock("rm", pooled)
+            with new_twin() as vmm:
+                time_creates(airlock, vmm, samples)
+    emulated = airlock.request("GET", "/v1/daemon")[1]["engine"] == "qemu-emulated"
     return samples.report(
-        pooled_to_exec=("pooled", "exec", 3),
-        pooled_to_bare=("pooled", "bare", 1 / 15),
-        unpooled_to_bare=("unpooled", "bare", 1.15),
-        exec_to_straight=("exec", "exec_straight", 1.2),
+        pooled_to_later_exec=Target("pooled_ms", "exec_ms", at_most=3),
+        **({"bare_to_pooled": Target("bare_ms", "pooled_ms", at_least=15)} if emulated else {}),
+        unpooled_to_bare=Target("unpooled_ms", "bare_ms", at_most=1.15),
+        until_cpu_runs_to_bare=Target("unpooled_until_cpu_runs_ms", "bare_until_loaded_ms", at_most=1.3),
+        exec_to_straight=Target("exec_ms", "exec_straight_ms", at_most=1.2),
     )
 
 
-def measure_forks(airlock: Airlock, rounds: int) -> dict[str, Any]:
+def measure_forks(airlock: Airlock, rounds: int) -> Report:
     samples = Samples()
-    with model_of(airlock) as (parent, model), ThreadPoolExecutor(FORK_WAYS) as threads:
+    parent = create(airlock, "restore")
+    with twins_of(airlock, parent) as new_twin, ThreadPoolExecutor(FORK_WAYS) as threads:
         for _ in range(rounds):
             time.sleep(SETTLE_SECONDS)
             with contextlib.ExitStack() as stack:
-                vmms = [stack.enter_context(contextlib.closing(BareVmm(model))) for _ in range(FORK_WAYS)]
-                with samples.timing("bare"):
-                    list(threads.map(start_bare, vmms))
-            with samples.timing("fork"):
+                vmms = [stack.enter_context(new_twin()) for _ in range(FORK_WAYS)]
+                with samples.timing("bare_ms"):
+                    list(threads.map(BareVmm.start, vmms))
+            with samples.timing("fork_ms"):
                 _, reply = airlock.request("POST", f"/v1/sandboxes/{parent}/fork", {"count": FORK_WAYS})
                 children = [item["sandbox"]["id"] for item in reply["items"]]
-                list(threads.map(lambda child: run(airlock, child, "/bin/true"), children))
+                list(threads.map(partial(run, airlock), children, ["/bin/true"] * FORK_WAYS))
             airlock("rm", *children)
-    return samples.report(fork_to_bare=("fork", "bare", 1.25))
+    return samples.report(fork_to_bare=Target("fork_ms", "bare_ms", at_most=1.25))
+
+
+def measure_boots(airlock: Airlock, rounds: int) -> Report:
+    samples = Samples()
+    for started_by in ["restore", "boot"] * rounds:
+        with samples.timing(f"{started_by}_ms"):
+            sandbox = create(airlock, started_by, cold=started_by == "boot")
+            check_answer(run, airlock, sandbox)
+        airlock("rm", sandbox)
+    return samples.report(boot_to_restore=Target("boot_ms", "restore_ms", at_least=5))

@@ -1,4 +1,4 @@
-"""Timings, and the ratios between them."""
+"""Samples, and the ratios between them."""
 
 import contextlib
 import math
@@ -6,30 +6,59 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
+Report = dict[str, Any]
 
-def summary(samples: list[float]) -> dict[str, float]:
-    """With fewer than 100 samples, the p99 is the largest."""
-    p99 = sorted(samples)[math.ceil(len(samples) * 0.99) - 1]
-    return {"median": round(statistics.median(samples), 1), "p99": round(p99, 1), "samples": len(samples)}
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on the ratio of two medians."""
+
+    figure: str
+    baseline: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+
+def verdict(value: float, at_most: float | None = None, at_least: float | None = None) -> Report:
+    if at_least is not None:
+        return {"value": round(value, 4), "at_least": at_least, "met": value >= at_least}
+    return {"value": round(value, 4), "at_most": at_most, "met": at_most is not None and value <= at_most}
 
 
 class Samples:
+    """Each name ends in its unit."""
+
     def __init__(self) -> None:
-        self._ms: defaultdict[str, list[float]] = defaultdict(list)
+        self._values: defaultdict[str, list[float]] = defaultdict(list)
+
+    def add(self, name: str, value: float) -> None:
+        self._values[name].append(value)
 
     @contextlib.contextmanager
     def timing(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self._ms[name].append((time.perf_counter() - start) * 1000)
+        self.add(name, (time.perf_counter() - start) * 1000)
 
-    def report(self, **targets: tuple[str, str, float]) -> dict[str, Any]:
-        """Each target names a timing, its baseline, and the most that the ratio of their medians may be."""
-        ratios = {}
-        for name, (timing, baseline, most) in targets.items():
-            ratio = statistics.median(self._ms[timing]) / statistics.median(self._ms[baseline])
-            ratios[name] = {"ratio": round(ratio, 3), "target": round(most, 3), "met": ratio <= most}
-        timings = {f"{name}_ms": summary(samples) for name, samples in self._ms.items()}
-        return timings | ratios | {"met": all(each["met"] for each in ratios.values())}
+    def median(self, name: str) -> float:
+        return statistics.median(self._values[name])
+
+    def summary(self, name: str) -> dict[str, float]:
+        """The p99 is at the bad end, which for a rate is the low one. Of under 100 samples it is the worst."""
+        ordered = sorted(self._values[name], reverse=name.endswith("_per_s"))
+        p99 = ordered[math.ceil(len(ordered) * 0.99) - 1]
+        return {"median": round(self.median(name), 2), "p99": round(p99, 2), "samples": len(ordered)}
+
+    def report(self, **targets: Target | Report) -> Report:
+        return {
+            "figures": {name: self.summary(name) for name in self._values},
+            "targets": {
+                name: self._judge(each) if isinstance(each, Target) else each for name, each in targets.items()
+            },
+        }
+
+    def _judge(self, target: Target) -> Report:
+        return verdict(self.median(target.figure) / self.median(target.baseline), target.at_most, target.at_least)

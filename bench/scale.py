@@ -1,14 +1,14 @@
 """Whether costs grow with the catalog, or with time."""
 
 import contextlib
+import os
 import sqlite3
-import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-from creates import check_answer, create, run
-from figures import Samples
+from calls import check_answer, create, family_of, mib_in, require, run
+from figures import Report, Samples, Target
 from lab.airlock import Airlock
 
 CYCLES_A_ROUND = 625
@@ -27,61 +27,74 @@ def fill_catalog(airlock: Airlock, original: str, count: int) -> None:
         )
 
 
-def measure_catalog(airlock: Airlock, rounds: int) -> dict[str, Any]:
+def measure_catalog(airlock: Airlock, rounds: int) -> Report:
     samples = Samples()
     original = create(airlock, "restore")
     airlock("suspend", original)
     for count in [1000, 10_000] * rounds + [1]:
         airlock.stop()
         fill_catalog(airlock, original, count)
-        with samples.timing(f"daemon_start_{count}"):
+        with samples.timing(f"daemon_start_{count}_ms"):
             airlock.serve()
         # Its first housekeeping is no part of a create.
         time.sleep(1)
-        with samples.timing(f"create_{count}"):
+        with samples.timing(f"create_{count}_ms"):
             sandbox = create(airlock, "restore")
         airlock("rm", sandbox)
         for _ in range(10):
-            with samples.timing(f"list_{count}"):
+            with samples.timing(f"list_{count}_ms"):
                 page = airlock.request("GET", "/v1/sandboxes?limit=100")[1]
-            if len(page["items"]) != min(count, 100):
-                raise RuntimeError("a wrong result was timed")
-    airlock("rm", original)
+            require(len(page["items"]) == min(count, 100), "the page is short")
     return samples.report(
-        create=("create_10000", "create_1000", SLACK),
-        list=("list_10000", "list_1000", SLACK),
-        daemon_start=("daemon_start_10000", "daemon_start_1000", 10),
+        create_10000_to_1000=Target("create_10000_ms", "create_1000_ms", at_most=SLACK),
+        list_10000_to_1000=Target("list_10000_ms", "list_1000_ms", at_most=SLACK),
+        daemon_start_10000_to_1000=Target("daemon_start_10000_ms", "daemon_start_1000_ms", at_most=10),
     )
 
 
-def holdings(airlock: Airlock) -> dict[str, int]:
+def holdings(airlock: Airlock) -> dict[str, float]:
+    """Each count includes something that is always there, so that it can be divided by."""
     assert airlock.daemon
     process = Path(f"/proc/{airlock.daemon.pid}")
     time.sleep(1)
     return {
-        "memory_kib": int((process / "status").read_text().split("RssAnon:")[1].split()[0]),
+        "memory_mib": mib_in(process / "status", "RssAnon"),
         "descriptors": len(list((process / "fd").iterdir())),
-        "children": sum(len(task.read_text().split()) for task in process.glob("task/*/children")),
-        "folders": len([*airlock.data.glob("sandboxes/*"), *airlock.data.glob("tmp/*")]),
+        "processes": len(family_of(process)),
+        "folders": sum(1 for name in ("sandboxes", "tmp") for _ in (airlock.data / name).glob("**/")),
+        "mounts": len((process / "mounts").read_text().splitlines()),
     }
 
 
-def measure_cycles(airlock: Airlock, rounds: int) -> dict[str, Any]:
-    """One at a time: create, exec and remove. The second tenth is compared with the last."""
-    times, held = [], []
-    total = rounds * CYCLES_A_ROUND
-    for done in range(1, total + 1):
-        start = time.perf_counter()
-        sandbox = create(airlock, "restore")
-        check_answer(run, airlock, sandbox)
-        if airlock.request("DELETE", f"/v1/sandboxes/{sandbox}")[0] != 204:
-            raise RuntimeError(f"sandbox {sandbox} was not removed")
-        times.append(time.perf_counter() - start)
-        if done in (total // 5, total):
-            held.append(holdings(airlock))
-    tenth = total // 10
-    drift = statistics.median(times[-tenth:]) / statistics.median(times[tenth : 2 * tenth])
-    early, late = held
-    steady = all(late[name] <= early[name] * (SLACK if name == "memory_kib" else 1) for name in early)
-    report = {"cycles": total, "per_second": round(total / sum(times), 2), "drift": round(drift, 2)}
-    return report | {"early": early, "late": late, "met": steady and drift <= SLACK}
+def cpu_seconds(airlock: Airlock) -> float:
+    """Of the daemon, and of the shims, VMMs and gateways that have ended."""
+    assert airlock.daemon
+    fields = Path(f"/proc/{airlock.daemon.pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def measure_cycles(airlock: Airlock, rounds: int) -> Report:
+    """Create, exec and remove, with one client for each core. The second tenth is compared with the last."""
+    samples = Samples()
+    total, cores = rounds * CYCLES_A_ROUND, len(os.sched_getaffinity(0))
+    compared = {1: "early", 9: "late"}
+
+    def cycle(period: str) -> None:
+        with samples.timing("cycle_ms"), samples.timing(f"{period}_cycle_ms"):
+            sandbox = create(airlock, "restore")
+            check_answer(run, airlock, sandbox)
+            require(airlock.request("DELETE", f"/v1/sandboxes/{sandbox}")[0] == 204, f"{sandbox} is left")
+
+    for tenth in range(10):
+        start, cpu_before = time.perf_counter(), cpu_seconds(airlock)
+        with ThreadPoolExecutor(cores) as clients:
+            list(clients.map(cycle, [compared.get(tenth, "other")] * (total // 10)))
+        samples.add("cycles_a_core_per_s", total // 10 / cores / (time.perf_counter() - start))
+        samples.add("cpu_a_cycle_ms", (cpu_seconds(airlock) - cpu_before) * 1000 / (total // 10))
+        if tenth in compared:
+            for name, value in holdings(airlock).items():
+                samples.add(f"{compared[tenth]}_{name}", value)
+    bounds = {"cycle_ms": SLACK, "memory_mib": SLACK, "descriptors": 1, "processes": 1, "folders": 1, "mounts": 1}
+    return samples.report(
+        **{f"late_to_early_{name}": Target(f"late_{name}", f"early_{name}", most) for name, most in bounds.items()}
+    )

@@ -127,8 +127,10 @@ Task<> Instance::run_start(const Origin& origin) {
 Task<> Instance::start_machine(const Origin& origin) {
   if (origin.how == store::StartedBy::restore) {
     co_await both(machine().restore(), agent_.stock_up());
+    running_since_ = SteadyClock::now();
   } else {
     co_await machine().boot();
+    running_since_ = SteadyClock::now();
     co_await with_timeout(kBootPatience, "the guest to boot", agent_.wait_until_listening());
   }
   co_await awaken();
@@ -185,6 +187,7 @@ Task<> Instance::wake() { return while_alive("the sandbox died", run_wake()); }
 Task<> Instance::run_wake() {
   pace_ = Pace::unknown;
   co_await machine().resume();
+  running_since_ = SteadyClock::now();
   agent_.set_paused(false);
   co_await awaken();
 }

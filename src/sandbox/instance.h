@@ -31,8 +31,9 @@ class Instance {
   // Undoes a pause, or whatever a capture that failed or an earlier daemon has left it in.
   Task<> wake();
   bool is_awake() const { return pace_ == Pace::awake; }
-
   bool is_paused() const { return pace_ == Pace::paused; }
+  // Since its CPU last began to run.
+  Duration running_for() const { return elapsed_since(running_since_); }
 
   enum class Then : uint8_t { go_on, stay_paused };
   // Fills an empty folder. A guest that is to go on does so whether or not this succeeds.
@@ -67,6 +68,7 @@ class Instance {
   std::unique_ptr<vm::Machine> machine_;
   vm::Agent agent_;
   Pace pace_ = Pace::unknown;
+  SteadyClock::time_point running_since_ = SteadyClock::now();
 };
 
 // The limit that a guest's shim has to set, since its VMM cannot.

@@ -128,8 +128,10 @@ class Airlock:
             self.daemon.wait(60)
             self.daemon = None
 
-    def close(self) -> None:
-        """Removes every sandbox, and ends the daemon."""
+    def remove_sandboxes(self) -> None:
         if sandboxes := self("ls", "-q").split():
             self("rm", *sandboxes)
+
+    def close(self) -> None:
+        self.remove_sandboxes()
         self.stop()

@@ -49,7 +49,7 @@ def gather_payload(payload: Path, firecracker: str | None) -> None:
     for name in ("usr/share/qemu/qboot.rom", "etc/mke2fs.conf"):
         place(Path("/", name), payload / name)
     place(ROOT / "pyproject.toml", payload / "airlock/pyproject.toml")
-    for name in ("src", "tests", "examples", "scripts"):
+    for name in ("src", "tests", "bench", "examples", "scripts"):
         shutil.copytree(ROOT / name, payload / "airlock" / name)
     large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools", "grpc", *CLIENT_PACKAGES)
     shutil.copytree(sysconfig.get_path("purelib"), payload / "airlock/packages", ignore=large)

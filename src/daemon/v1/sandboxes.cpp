@@ -144,7 +144,9 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
   const auto idempotency = idempotency_of(exchange, "create " + encode(body));
   const auto sandbox = co_await api.service.create(exchange.caller, spec, idempotency);
   if (body.remove_on_disconnect) lease_to_connection(exchange, sandbox, idempotency ? 2s : 0s);
-  spdlog::info("created {} in {} ms", sandbox->record().id, elapsed_since(started).count());
+  const auto guest = sandbox->life().instance();
+  spdlog::info("created {} in {} ms; its CPU ran for the last {} ms", sandbox->record().id,
+               elapsed_since(started).count(), guest ? guest->running_for().count() : 0);
   co_await exchange.reply(201, sandbox_view(api, sandbox->record()));
 }
 

@@ -1,25 +1,18 @@
-"""What a fork costs: in new disk for each child, and in the pause of the parent."""
+"""What a capture costs: in new disk for each child of a fork, and in the pause of the parent."""
 
 import itertools
 import os
-import statistics
 import threading
 import time
-from typing import Any
 
-from figures import summary
+from bare import twins_of
+from calls import create, require, sh
+from figures import Report, Samples, Target, verdict
 from lab.airlock import Airlock
 
 CHILDREN = 10
 FILES_MIB = 1024
-TARGET_SHARE = 0.01
-# How much longer a pause may be with 8 times the RAM or the disk.
-TARGET_GROWTH = 1.5
 TICKER = "import os, time\nwhile True: os.write(1, b'.'); time.sleep(0.002)"
-
-
-def sh(airlock: Airlock, sandbox: str, script: str) -> str:
-    return str(airlock("exec", sandbox, "--", "bash", "-ec", script))
 
 
 def write_files(airlock: Airlock, sandbox: str, direct: bool) -> None:
@@ -48,26 +41,26 @@ def fork_cost_mib(airlock: Airlock, parent: str, count: int) -> float:
     cost = before - settled_free_mib(airlock)
     for child in children:
         total = sh(airlock, child, "cmp -n 1M /srv/9 /dev/shm/block; du -smc --apparent-size /srv/* | tail -1")
-        if total.split()[0] != str(FILES_MIB):
-            raise RuntimeError(f"child {child} lacks its parent's files")
+        require(total.split()[0] == str(FILES_MIB), f"child {child} lacks its parent's files")
     airlock("rm", *children)
     return cost
 
 
-def measure_disk(airlock: Airlock, _rounds: int) -> dict[str, Any]:
+def measure_disk(airlock: Airlock, _rounds: int) -> Report:
     """Files that went through the page cache have dirtied the guest's memory, even once it has dropped them."""
-    report: dict[str, Any] = {}
-    for name, direct in [("clean_page_cache", True), ("written_through_the_page_cache", False)]:
-        parent = airlock("create").strip()
+    samples = Samples()
+    for name, direct in [("past_the_cache", True), ("through_the_cache", False)]:
+        parent = create(airlock, "restore")
         write_files(airlock, parent, direct)
-        one, many = fork_cost_mib(airlock, parent, 1), fork_cost_mib(airlock, parent, CHILDREN)
+        for count in (1, CHILDREN):
+            samples.add(f"{name}_{count}_children_mib", fork_cost_mib(airlock, parent, count))
         airlock("rm", parent)
-        report[name] = {
-            "one_child_mib": round(one, 1),
-            f"{CHILDREN}_children_mib": round(many, 1),
-            "share_of_the_files_per_child": round(many / CHILDREN / FILES_MIB, 4),
-        }
-    return report | {"met": report["clean_page_cache"]["share_of_the_files_per_child"] < TARGET_SHARE}
+    share = samples.median(f"past_the_cache_{CHILDREN}_children_mib") / CHILDREN / FILES_MIB
+    return samples.report(child_to_files=verdict(share, at_most=0.01))
+
+
+def dirtying(mib: int) -> str:
+    return f"yes | head -c {mib}M > /dev/shm/dirty"
 
 
 class Parent:
@@ -78,10 +71,9 @@ class Parent:
         self.id = airlock("create", "--memory", memory, "--disk", disk).strip()
         if files:
             write_files(airlock, self.id, direct=True)
-        sh(airlock, self.id, f"yes | head -c {dirty_mib}M > /dev/shm/dirty")
-        self.pauses: list[float] = []
+        sh(airlock, self.id, dirtying(dirty_mib))
 
-    def measure(self) -> None:
+    def pause_ms(self) -> float:
         with self.airlock.popen("exec", self.id, "--", "python3", "-c", TICKER, bufsize=0) as ticker:
             output = ticker.stdout
             assert output
@@ -96,26 +88,31 @@ class Parent:
             time.sleep(0.2)
             ticker.terminate()
             listener.join()
-        self.pauses.append(max(later - earlier for earlier, later in itertools.pairwise(ticks)) * 1000)
         self.airlock("snapshot", "rm", snapshot)
+        return max(later - earlier for earlier, later in itertools.pairwise(ticks)) * 1000
 
 
-def measure_pause(airlock: Airlock, rounds: int) -> dict[str, Any]:
+def measure_pause(airlock: Airlock, rounds: int) -> Report:
+    samples = Samples()
     parents = {
-        "baseline": Parent(airlock, "512M", "1G", 10),
-        "4G_of_ram": Parent(airlock, "4G", "1G", 10),
-        "8G_disk_with_1G_of_files": Parent(airlock, "512M", "8G", 10, files=True),
-        "200M_dirty": Parent(airlock, "512M", "1G", 200),
+        "pause_ms": Parent(airlock, "512M", "1G", 10),
+        "with_4g_of_ram_ms": Parent(airlock, "4G", "1G", 10),
+        "with_8g_of_disk_ms": Parent(airlock, "512M", "8G", 10, files=True),
+        "with_200m_dirty_ms": Parent(airlock, "512M", "1G", 200),
     }
-    for _ in range(rounds):
-        for parent in parents.values():
-            parent.measure()
-    airlock("rm", *(parent.id for parent in parents.values()))
-    ratios = {
-        name: statistics.median(parent.pauses) / statistics.median(parents["baseline"].pauses)
-        for name, parent in parents.items()
-    }
-    report = {
-        name: {"pause_ms": summary(parent.pauses), "ratio": round(ratios[name], 2)} for name, parent in parents.items()
-    }
-    return report | {"met": max(ratios["4G_of_ram"], ratios["8G_disk_with_1G_of_files"]) <= TARGET_GROWTH}
+    with twins_of(airlock, parents["pause_ms"].id) as new_twin:
+        for _ in range(rounds):
+            for name, parent in parents.items():
+                samples.add(name, parent.pause_ms())
+            with new_twin() as vmm:
+                vmm.start()
+                vmm.run("bash", "-ec", dirtying(10))
+                with samples.timing("stock_ms"):
+                    vmm.save("saved")
+                    vmm.resume()
+                require((vmm.folder / "saved").stat().st_size > 10 << 20, "the stock snapshot is too small")
+    return samples.report(
+        stock_to_pause=Target("stock_ms", "pause_ms", at_least=15),
+        more_ram_to_pause=Target("with_4g_of_ram_ms", "pause_ms", at_most=1.5),
+        more_disk_to_pause=Target("with_8g_of_disk_ms", "pause_ms", at_most=1.5),
+    )
