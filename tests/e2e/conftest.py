@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from lab import registries
 from lab.airlock import Airlock
 from lab.image_registry import ImageRegistry
 from lab.modern import WebServer
@@ -79,6 +80,12 @@ def web_server(lab, tmp_path_factory):
 def modern(web_server):
     web_server.requests.clear()
     return web_server
+
+
+@pytest.fixture(scope="session")
+def mirrors(web_server):
+    """Fills the lab's package repositories, and returns the environment of a host that uses them."""
+    return registries.publish(web_server.folder)
 
 
 @pytest.fixture(scope="session")

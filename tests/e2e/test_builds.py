@@ -45,8 +45,7 @@ def busybox(airlock, tmp_path_factory):
     return airlock("template", "import", image.folder, "-t", "busybox").strip()
 
 
-def test_packages_from_a_mirror_and_the_cache(airlock, web_server, world, token, create, tmp_path):
-    registries.publish(web_server.folder)
+def test_packages_from_a_mirror_and_the_cache(airlock, mirrors, world, token, create, tmp_path):
     dockerfile = f"""
         FROM base
         ARG TOKEN=""

@@ -28,11 +28,6 @@ CLIENTS = {
 
 
 @pytest.fixture(scope="module")
-def host_settings(web_server):
-    return registries.publish(web_server.folder)
-
-
-@pytest.fixture(scope="module")
 def equipped(airlock, tmp_path_factory):
     """A snapshot of a guest that has more clients than the base template."""
     payload = tmp_path_factory.mktemp("payload")
@@ -57,10 +52,10 @@ def test_clients_work_right_after_a_restore(create, equipped, prefix):
 
 
 @pytest.fixture
-def mirrored(fresh, world, host_settings):
+def mirrored(fresh, world, mirrors):
     """Airlock on a host whose package managers use the lab's mirrors."""
     fresh.env = {name: value for name, value in fresh.env.items() if not name.upper().startswith(("PIP_", "NPM_"))}
-    fresh.env |= host_settings
+    fresh.env |= mirrors
     # The presets ask the host's own tools. These two may not be installed, but the tests have a pip.
     fresh.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     fresh.serve(*world.serve_flags())
