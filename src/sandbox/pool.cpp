@@ -27,6 +27,15 @@ Task<> make_guest(Host& host, Path folder, const Origin& origin, std::unique_ptr
   co_await guest->agent().stock_up();
 }
 
+Task<> create_and_fill(const Path& folder, Task<> fill) {
+  co_await offload([&] { OwnedFolder::create(folder).keep(); });
+  co_await with_timeout(5min, "the pool's refill", std::move(fill));
+}
+
+Task<> clear_unless_kept(const Path& folder, const bool& kept) {
+  if (!kept) co_await clear_machine(folder);
+}
+
 }  // namespace
 
 std::unique_ptr<Instance> Pool::take(const Origin& origin) {
@@ -117,14 +126,7 @@ Task<> Pool::wait_for_calm(Duration longest_for_cpu) const {
 Task<> Pool::with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill) {
   const Path folder = host_.layout.daemon_scratch() / random_id("run-");
   bool kept = false;
-  const auto create_and_fill = [&]() -> Task<> {
-    co_await offload([&] { OwnedFolder::create(folder).keep(); });
-    co_await with_timeout(5min, "the pool's refill", fill(folder, kept));
-  };
-  const auto clear_unless_kept = [&]() -> Task<> {
-    if (!kept) co_await clear_machine(folder);
-  };
-  co_await finally(create_and_fill(), clear_unless_kept());
+  co_await finally(create_and_fill(folder, fill(folder, kept)), clear_unless_kept(folder, kept));
 }
 
 Task<> Pool::add_shim(const Path& folder, bool& kept) {
