@@ -1,6 +1,9 @@
 #include "guest/system_files.h"
 
+#include <utility>
+
 #include <linux/limits.h>
+#include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -8,8 +11,21 @@
 #include "base/files.h"
 
 namespace airlock::guest {
+namespace {
+
+// Whether one write to a block that the file already has would leave what a new file would.
+bool can_overwrite(const Path& path, size_t size, mode_t mode) {
+  struct stat old{};
+  return ::lstat(path.c_str(), &old) == 0 && old.st_mode == (S_IFREG | mode) && old.st_uid == 0 &&
+         old.st_nlink == 1 && old.st_size > 0 && std::cmp_less_equal(old.st_size, size) &&
+         std::cmp_less_equal(size, old.st_blksize);
+}
+
+}  // namespace
 
 void put_file(const Path& path, std::string_view content, mode_t mode) {
+  // Every restore comes here, and the kernel's code for a create and a rename costs an emulator 3 MiB.
+  if (can_overwrite(path, content.size(), mode)) return write_all(open_file(path, O_WRONLY).get(), content);
   const Path draft = path.native() + ".airlock";
   const ScopeExit discard([&] { ::unlink(draft.c_str()); });
   fs::create_directories(path.parent_path());

@@ -118,3 +118,22 @@ def test_the_tree(airlock, create):
     assert ("├─ " + first.id in drawn, "└─ " + second.id in drawn, "kid-2" in drawn) == (True, True, True)
     airlock("rm", root.id)
     assert airlock("ls", "--tree", "-l", "tree").splitlines()[1].split() == [root.id, "(not", "listed)"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "true",
+        "seq 40 > /etc/hostname; seq -f '# %g' 1000 >> /etc/hosts",
+        "ln /etc/hosts /root/kept; ln -sf /root/kept /etc/hostname",
+    ],
+    ids=["plain", "long", "linked"],
+)
+def test_a_child_finds_its_own_name_in_etc_whatever_was_there(create, edit):
+    parent = create()
+    parent.sh(f"echo '192.0.2.9 db' >> /etc/hosts; cp /etc/hosts /root/other; {edit}")
+    (child,) = parent.fork()
+    assert child.sh("cat /etc/hostname") == f"{child.id}\n"
+    others = [line for line in parent.sh("cat /etc/hosts").splitlines() if parent.id not in line]
+    assert child.sh("cat /etc/hosts").splitlines() == [*others, f"127.0.1.1\t{child.id}"]
+    child.sh("test ! -e /root/kept || cmp /root/kept /root/other")
