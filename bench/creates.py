@@ -12,7 +12,8 @@ from figures import Report, Samples, Target
 from lab.airlock import Airlock
 
 FORK_WAYS = 16
-EXECS_A_ROUND = 10
+CREATES_A_ROUND = 3
+EXECS_A_CREATE = 10
 # Long enough for the pool to refill, so that this is not what a later step competes with.
 SETTLE_SECONDS = 4
 
@@ -47,7 +48,7 @@ def time_creates(airlock: Airlock, vmm: BareVmm, samples: Samples) -> None:
         check_answer(run, airlock, sandbox)
     airlock("rm", unpooled)
     time.sleep(SETTLE_SECONDS)
-    for _ in range(EXECS_A_ROUND):
+    for _ in range(EXECS_A_CREATE):
         with samples.timing("exec_ms"):
             run(airlock, pooled, "/bin/true")
         with samples.timing("exec_straight_ms"):
@@ -58,7 +59,7 @@ def time_creates(airlock: Airlock, vmm: BareVmm, samples: Samples) -> None:
 def measure_creates(airlock: Airlock, rounds: int) -> Report:
     samples = Samples()
     with twins_of(airlock, create(airlock, "restore")) as new_twin:
-        for _ in range(rounds):
+        for _ in range(rounds * CREATES_A_ROUND):
             time.sleep(SETTLE_SECONDS)
             with new_twin() as vmm:
                 time_creates(airlock, vmm, samples)

@@ -12,6 +12,8 @@ from lab.airlock import Airlock
 SANDBOXES_A_ROUND = 12.5
 USED_MIB = 512
 PATIENCE_SECONDS = 30
+# Until the last guest has written out its page cache, which makes an emulator translate more code.
+SETTLE_SECONDS = 40
 
 
 def pss_mib(*processes: Path) -> float:
@@ -28,6 +30,7 @@ def measure_idle(airlock: Airlock, rounds: int) -> Report:
     for _ in range(count):
         sandboxes.append(create(airlock, "restore"))
         run(airlock, sandboxes[-1], "/bin/true")
+    time.sleep(SETTLE_SECONDS)
     daemons_share = (mib_in(daemon / "status", "RssAnon") - daemon_before) / count
     for sandbox in sandboxes:
         total = pss_mib(*processes_of(airlock, sandbox)) + daemons_share
@@ -39,6 +42,7 @@ def measure_idle(airlock: Airlock, rounds: int) -> Report:
         vmms = [stack.enter_context(new_twin()) for _ in range(count)]
         for vmm in vmms:
             vmm.start()
+        time.sleep(SETTLE_SECONDS)
         for vmm in vmms:
             assert vmm.process
             samples.add("bare_mib", pss_mib(family_of(Path(f"/proc/{vmm.process.pid}"))[-1]))

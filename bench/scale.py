@@ -38,9 +38,10 @@ def measure_catalog(airlock: Airlock, rounds: int) -> Report:
             airlock.serve()
         # Its first housekeeping is no part of a create.
         time.sleep(1)
-        with samples.timing(f"create_{count}_ms"):
-            sandbox = create(airlock, "restore")
-        airlock("rm", sandbox)
+        for _ in range(5):
+            with samples.timing(f"create_{count}_ms"):
+                sandbox = create(airlock, "restore")
+            airlock("rm", sandbox)
         for _ in range(10):
             with samples.timing(f"list_{count}_ms"):
                 page = airlock.request("GET", "/v1/sandboxes?limit=100")[1]
