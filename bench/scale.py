@@ -67,13 +67,6 @@ def holdings(airlock: Airlock) -> dict[str, float]:
     }
 
 
-def cpu_seconds(airlock: Airlock) -> float:
-    """Of the daemon, and of the shims, VMMs and gateways that have ended."""
-    assert airlock.daemon
-    fields = Path(f"/proc/{airlock.daemon.pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-
-
 def measure_cycles(airlock: Airlock, rounds: int) -> Report:
     """Create, exec and remove, with one client for each core. The second tenth is compared with the last."""
     samples = Samples()
@@ -87,11 +80,10 @@ def measure_cycles(airlock: Airlock, rounds: int) -> Report:
             require(airlock.request("DELETE", f"/v1/sandboxes/{sandbox}")[0] == 204, f"{sandbox} is left")
 
     for tenth in range(10):
-        start, cpu_before = time.perf_counter(), cpu_seconds(airlock)
+        start = time.perf_counter()
         with ThreadPoolExecutor(cores) as clients:
             list(clients.map(cycle, [compared.get(tenth, "other")] * (total // 10)))
         samples.add("cycles_a_core_per_s", total // 10 / cores / (time.perf_counter() - start))
-        samples.add("cpu_a_cycle_ms", (cpu_seconds(airlock) - cpu_before) * 1000 / (total // 10))
         if tenth in compared:
             for name, value in holdings(airlock).items():
                 samples.add(f"{compared[tenth]}_{name}", value)
