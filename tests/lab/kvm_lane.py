@@ -55,6 +55,16 @@ def gather_payload(payload: Path, firecracker: str | None) -> None:
     shutil.copytree(sysconfig.get_path("purelib"), payload / "airlock/packages", ignore=large)
 
 
+def run_while_prodding(outer: Airlock, host: str, command: list[str]) -> int:
+    """An emulated CPU that runs guests of its own can lose a timer interrupt, and then sleeps until a packet comes."""
+    with outer.popen("exec", "-w", "/airlock", host, "--", *command, stdout=None, stderr=None) as run:
+        while True:
+            try:
+                return run.wait(5)
+            except subprocess.TimeoutExpired:
+                outer("exec", host, "--", "true")
+
+
 def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: list[str]) -> list[int]:
     Network()
     with tempfile.TemporaryDirectory(dir=ROOT / "build", prefix="kvm-") as folder:
@@ -76,8 +86,7 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
                 env += ["AIRLOCK_TRIAL_TIMEOUT=300s"]
                 env += [f"AIRLOCK_FIRECRACKER=/opt/{Path(firecracker).name}"] if firecracker else []
                 command = ["env", *env, "python3", "-m", "pytest", "--basetemp=/mnt/pytest", *pytest_arguments]
-                run = outer.attempt("exec", "-w", "/airlock", host, "--", *command, capture_output=False, timeout=None)
-                statuses.append(run.returncode)
+                statuses.append(run_while_prodding(outer, host, command))
             return statuses
         finally:
             outer.close()
