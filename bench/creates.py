@@ -1,7 +1,6 @@
 """Creates, commands and forks over REST, in turns with the bare VMM."""
 
 import contextlib
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,11 +19,8 @@ SETTLE_SECONDS = 4
 
 def ms_in_the_guest(airlock: Airlock, sandbox: str) -> float:
     """How much of a create came after the guest's CPU had begun to run."""
-    line = re.search(
-        rf"created {sandbox} in .*; its CPU ran for the last (\d+) ms", (airlock.home / "daemon.log").read_text()
-    )
-    assert line
-    return float(line[1])
+    (line,) = [line for line in airlock.log("answering a create") if line["id"] == sandbox]
+    return float(line["guest_ran_ms"])
 
 
 def time_creates(airlock: Airlock, vmm: BareVmm, samples: Samples) -> None:

@@ -7,6 +7,11 @@
 #include <unistd.h>
 
 namespace airlock {
+namespace {
+
+void (*report_sink)(std::string_view) = nullptr;
+
+}  // namespace
 
 void fail_system(int error, std::string_view action) {
   const Code code = error == ENOSPC || error == EDQUOT ? Code::disk_full : Code::internal;
@@ -23,7 +28,10 @@ Error as_error(const std::exception_ptr& exception) {
   }
 }
 
+void redirect_reports(void (*sink)(std::string_view)) { report_sink = sink; }
+
 void report(std::string_view message) noexcept {
+  if (report_sink != nullptr) return report_sink(message);
   char newline = '\n';
   const std::array<iovec, 2> line{{{const_cast<char*>(message.data()), message.size()}, {&newline, 1}}};
   [[maybe_unused]] const auto written = ::writev(STDERR_FILENO, line.data(), line.size());

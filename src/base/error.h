@@ -24,7 +24,8 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(Code, uint8_t, internal, invalid_request, unauthor
                               bad_peer, timeout, snapshot_not_found, snapshot_damaged, snapshot_incompatible,
                               port_not_found, port_closed, idempotency_conflict, policy_not_found,
                               approval_not_found, image_not_found, image_invalid, build_failed, file_exists,
-                              registry_unreachable)
+                              registry_unreachable, project_not_found, quota_exceeded, host_full,
+                              too_many_requests, too_slow, not_ready)
 
 class Error : public std::runtime_error {
  public:
@@ -59,8 +60,10 @@ Result check(Result result, fmt::format_string<Args...> action, Args&&... args) 
 // Any exception as an Error.
 Error as_error(const std::exception_ptr& exception);
 
-// Writes a line to standard error, which every program but the CLI has pointed at a log.
+// Writes a line to standard error.
 void report(std::string_view message) noexcept;
+// For a program whose log has a form of its own. Call it while there is one thread; null undoes it.
+void redirect_reports(void (*sink)(std::string_view message));
 
 // Runs a function when the scope ends, unless dismissed. The function must not throw.
 template <class Action>

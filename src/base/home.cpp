@@ -1,12 +1,14 @@
 #include "base/home.h"
 
+#include <unistd.h>
+
 #include "base/files.h"
 #include "base/process.h"
 
 namespace airlock {
 
 Path default_home() {
-  if (const auto home = environment_variable("AIRLOCK_HOME")) return fs::absolute(*home);
+  if (::geteuid() == 0) return "/var/lib/airlock";
   if (const auto state = environment_variable("XDG_STATE_HOME")) return fs::absolute(*state) / "airlock";
   if (const auto user = environment_variable("HOME")) return fs::absolute(*user) / ".local/state/airlock";
   fail(Code::invalid_request, "set AIRLOCK_HOME to a folder for Airlock's state");

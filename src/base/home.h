@@ -5,7 +5,8 @@
 
 namespace airlock {
 
-// $AIRLOCK_HOME, or `airlock` in the user's folder for state.
+// Unless a setting names another: /var/lib/airlock for root, and else `airlock` in the user's folder for
+// state.
 Path default_home();
 
 inline Path daemon_socket(const Path& home) { return home / "airlock.sock"; }

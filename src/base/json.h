@@ -20,6 +20,8 @@ namespace airlock {
 namespace json = boost::json;
 using StringMap = std::map<std::string, std::string>;
 
+inline constexpr size_t kMaxJsonValues = 100'000;
+
 // Strings may hold any bytes, since arguments and file names do. Throws invalid_request.
 json::value parse_json(std::string_view text);
 std::string to_text(const json::value& value);
@@ -151,6 +153,9 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
     return from_json<typename T::value_type>(value, unknown, where);
   } else if constexpr (List<T>) {
     if (!value.is_array()) wrong_type(where, "an array");
+    // An item can take a hundred times the room of its text.
+    if (value.get_array().size() > kMaxJsonValues)
+      wrong_type(where, fmt::format("an array of at most {} items", kMaxJsonValues));
     T items;
     for (const auto& item : value.get_array()) {
       items.push_back(

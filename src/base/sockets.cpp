@@ -45,6 +45,15 @@ SocketAddress SocketAddress::local_of(int socket) {
   return address;
 }
 
+std::optional<SocketAddress> SocketAddress::peer_of(int socket) {
+  SocketAddress address;
+  socklen_t size = sizeof address.storage_;
+  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&address.storage_), &size) != 0 ||
+      address.family() == AF_UNIX)
+    return std::nullopt;
+  return address;
+}
+
 socklen_t SocketAddress::size() const {
   return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
 }

@@ -18,6 +18,8 @@ class SocketAddress {
   // `host` is an IPv4 or IPv6 address, not a name.
   static SocketAddress from(std::string_view host, uint16_t port);
   static SocketAddress local_of(int socket);
+  // Empty for a Unix socket, and for one that has been reset.
+  static std::optional<SocketAddress> peer_of(int socket);
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   socklen_t size() const;

@@ -1,8 +1,14 @@
 airlock_library(cli
-  SOURCES attach.cpp audit.cpp commands.cpp connect.cpp copy.cpp environment.cpp git.cpp host.cpp ignore_file.cpp
-          lease.cpp lifecycle.cpp output.cpp policy.cpp port.cpp relay.cpp repository.cpp sandboxes.cpp secrets.cpp
-          snapshots.cpp storage.cpp templates.cpp terminal.cpp traits.cpp
+  SOURCES approvals.cpp attach.cpp audit.cpp commands.cpp connect.cpp copy.cpp environment.cpp git.cpp host.cpp
+          ignore_file.cpp lease.cpp lifecycle.cpp monitoring.cpp output.cpp policy.cpp port.cpp projects.cpp relay.cpp
+          repository.cpp sandboxes.cpp secrets.cpp snapshots.cpp storage.cpp templates.cpp terminal.cpp traits.cpp
+          transfer.cpp
           mcp/command_tools.cpp mcp/file_tools.cpp mcp/holdings.cpp mcp/server.cpp mcp/tools.cpp
   LINKS client daemon)
 airlock_embed(cli mcp/tools.json)
-airlock_program(airlock SOURCES arguments.cpp main.cpp LINKS cli)
+airlock_program(airlock
+  SOURCES arguments/clients.cpp arguments/command_line.cpp arguments/host.cpp arguments/options.cpp
+          arguments/policies.cpp arguments/reference.cpp arguments/sandboxes.cpp arguments/templates.cpp main.cpp
+  LINKS cli)
+airlock_embed(airlock arguments/airlock.1.in)
+set_target_properties(airlock PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -91,7 +91,7 @@ struct PortOptions {
   bool make_public = false;
   bool make_private = false;
   bool close = false;
-  OptionalString expires;
+  OptionalString ttl;
 };
 
 struct PullOptions {
@@ -109,7 +109,14 @@ struct SecretOptions {
   bool allow_other_credentials = false;
   OptionalString file;
   OptionalString command;
-  OptionalString expires;
+  OptionalString ttl;
+};
+
+struct QuotaOptions {
+  OptionalString sandboxes;
+  OptionalString cpus;
+  OptionalString memory;
+  OptionalString disk;
 };
 
 struct McpOptions {
@@ -123,21 +130,24 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep);
 void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state, bool tree);
 void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels);
 void inspect(const std::string& sandbox);
-int remove_sandboxes(const Strings& sandboxes);
 
 // audit.cpp
 // With no sandbox, the project's own log.
 void audit(const std::string& sandbox, const ListOptions& format, bool follow);
 
 // policy.cpp
-void show_policy(const std::string& name, bool named, bool json);
+void show_policy(const std::string& name, bool saved, bool json);
 void set_policy(const std::string& sandbox, const TraitOptions& options, bool add);
 void explain_policy(const std::string& sandbox, const Strings& method_and_url, bool json);
 void suggest_policy(const std::string& sandbox, bool json);
 void check_policy(const std::string& file);
 void save_policy(const std::string& name, const TraitOptions& options);
 void list_policies(const ListOptions& format);
-int remove_policies(const Strings& names);
+void show_ceiling(bool json);
+void set_ceiling(const TraitOptions& options);
+void remove_ceiling();
+
+// approvals.cpp
 void list_approvals(const std::string& sandbox, const ListOptions& format, bool follow);
 int approve(const Strings& requests, bool always, const OptionalString& rule);
 int deny(const Strings& requests);
@@ -152,7 +162,6 @@ void diff(const std::string& sandbox, const ListOptions& format);
 // snapshots.cpp
 void create_snapshot(const std::string& sandbox, const TraitOptions& options);
 void list_snapshots(const ListOptions& format, const Strings& labels, const std::string& sandbox);
-int remove_snapshots(const Strings& snapshots);
 // A file of "-" is standard output or input.
 void export_snapshot(const std::string& snapshot, const std::string& file);
 void import_snapshot(const std::string& file, const TraitOptions& options);
@@ -163,11 +172,12 @@ void build_template(const std::string& folder, const TemplateOptions& options, c
                     const TraitOptions& network);
 void list_templates(const ListOptions& format);
 void inspect_template(const std::string& name);
-int remove_templates(const Strings& names);
 
 // storage.cpp
 void show_storage(const ListOptions& format, bool each_item);
 void prune(bool all, bool json);
+void back_up(const std::string& file);
+void restore(const std::string& file, const store::StorageOptions& storage);
 
 // port.cpp
 void port(const std::string& sandbox, const std::string& ports, const PortOptions& options);
@@ -188,13 +198,21 @@ void copy(const std::string& source, const std::string& destination, const std::
 // secrets.cpp
 void set_secret(const std::string& name, const SecretOptions& options);
 void list_secrets(const ListOptions& format);
-int remove_secrets(const Strings& names);
-void create_key(const OptionalString& name);
+
+// projects.cpp
+void create_project(const std::string& name, const QuotaOptions& quota);
+void update_project(const std::string& name, const QuotaOptions& quota);
+void list_projects(const ListOptions& format);
+void inspect_project(const std::string& name);
+void create_key(const OptionalString& name, const std::string& role);
 void list_keys(const ListOptions& format);
-int remove_keys(const Strings& keys);
+
+// monitoring.cpp
+void show_stats(const Strings& sandboxes, const ListOptions& format);
+void show_events(const ListOptions& format, bool follow);
 
 // environment.cpp
-void print_e2b_environment(bool json);
+void print_e2b_environment(const std::string& role, bool json);
 
 namespace mcp {
 void serve(const CreateOptions& sandbox, const McpOptions& options);
@@ -203,7 +221,7 @@ void serve(const CreateOptions& sandbox, const McpOptions& options);
 // host.cpp
 void setup(const daemon::SetupOptions& options);
 int doctor(bool json);
-void serve(const daemon::ServeOptions& options);
+void serve(const daemon::SettingFlags& flags);
 void stop();
 
 }  // namespace airlock::cli

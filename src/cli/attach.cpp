@@ -57,7 +57,7 @@ json::object exec_body(const ExecOptions& options) {
   if (options.argv.empty()) fail(Code::invalid_request, "give a command to run, after --");
   json::object body{{"argv", to_json(options.argv)},
                     {"env", parse_env(options.env)},
-                    {"cwd", options.workdir},
+                    {"workdir", options.workdir},
                     {"user", options.user},
                     {"open_stdin", relays_stdin(options) || options.interactive},
                     {"mode", options.detach ? "detach" : "stream"}};
@@ -77,8 +77,7 @@ std::optional<json::value> print_output(client::Response& events,
     if (type == "gap") complain(text_of(*event, "missed") + " bytes of output are no longer kept");
     if ((type != "stdout" && type != "stderr") || closed.contains(type)) continue;
     try {
-      write_all(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO,
-                from_base64(event->at("base64").as_string()).value());
+      write_all(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO, bytes_in(*event));
     } catch (const Error& error) {
       if (error.system_error() != EPIPE || !on_closed) throw;
       closed.insert(type);
@@ -91,7 +90,7 @@ std::optional<json::value> print_output(client::Response& events,
 Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options) {
   // From before the command starts, so that no signal is lost.
   Relay relay(client, options.tty);
-  client::Response events = client.with_idempotency_key(options.idempotency_key)
+  client::Response events = client.with_header("Idempotency-Key", options.idempotency_key)
                                 .open("POST", client::sandbox_path(sandbox) + "/exec", exec_body(options));
   relay.begin(client::command_path(sandbox, text_of(events.read_line().value().at("command"), "id")),
               relays_stdin(options));

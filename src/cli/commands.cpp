@@ -21,7 +21,7 @@ int exec(const std::string& sandbox, const ExecOptions& options) {
   const json::object body = exec_body(options);
   if (!options.detach) return conclude(attach(connect(), sandbox, options));
   print_line(text_of(connect()
-                         .with_idempotency_key(options.idempotency_key)
+                         .with_header("Idempotency-Key", options.idempotency_key)
                          .call("POST", client::sandbox_path(sandbox) + "/exec", body),
                      "id"));
   return 0;
@@ -37,8 +37,7 @@ int shell(const std::string& sandbox, ExecOptions options) {
 void list_commands(const std::string& sandbox, const ListOptions& format) {
   print_list(connect().list(client::sandbox_path(sandbox) + "/commands"), format,
              {"ID", "STATUS", "USER", "STARTED", "COMMAND"}, [](const json::value& command) -> Strings {
-               const std::string line =
-                   join(from_json<Strings>(command.at("argv"), UnknownFields::ignore), " ");
+               const std::string line = join(strings_of(command, "argv"), " ");
                return {text_of(command, "id"), status_of(command), text_of(command, "user"),
                        text_of(command, "started_at"), line.size() > 80 ? line.substr(0, 77) + "..." : line};
              });

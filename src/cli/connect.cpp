@@ -9,32 +9,19 @@
 #include "base/home.h"
 #include "base/process.h"
 #include "base/sockets.h"
+#include "cli/output.h"
+#include "daemon/settings.h"
 
 namespace airlock::cli {
 namespace {
 
 // Beside our own: the settings of a proxy, those of the package managers, which the presets follow, and where
 // skopeo finds logins.
-constexpr auto kPassedVariables = std::to_array<const char*>({"PATH",
-                                                              "HOME",
-                                                              "AIRLOCK_ENGINE",
-                                                              "AIRLOCK_TRIAL_TIMEOUT",
-                                                              "HTTPS_PROXY",
-                                                              "https_proxy",
-                                                              "NO_PROXY",
-                                                              "no_proxy",
-                                                              "XDG_CONFIG_HOME",
-                                                              "APT_CONFIG",
-                                                              "PIP_CONFIG_FILE",
-                                                              "PIP_INDEX_URL",
-                                                              "PIP_EXTRA_INDEX_URL",
-                                                              "PIP_FIND_LINKS",
-                                                              "NPM_CONFIG_REGISTRY",
-                                                              "npm_config_registry",
-                                                              "NPM_CONFIG_USERCONFIG",
-                                                              "XDG_RUNTIME_DIR",
-                                                              "DOCKER_CONFIG",
-                                                              "REGISTRY_AUTH_FILE"});
+constexpr auto kPassedVariables = std::to_array<const char*>(
+    {"PATH", "HOME", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "XDG_CONFIG_HOME", "APT_CONFIG",
+     "PIP_CONFIG_FILE", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "NPM_CONFIG_REGISTRY",
+     "npm_config_registry", "NPM_CONFIG_USERCONFIG", "XDG_RUNTIME_DIR", "DOCKER_CONFIG",
+     "REGISTRY_AUTH_FILE"});
 
 void start_daemon(const Path& home) {
   create_home(home);
@@ -45,17 +32,17 @@ void start_daemon(const Path& home) {
   const Fd log = open_file(daemon_log(home), O_RDWR | O_CREAT | O_APPEND);
   const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
   // A bare environment: ours may well hold the very token that is about to be stored.
-  std::vector<std::string> env{"AIRLOCK_HOME=" + home.native()};
+  std::vector<std::string> env = daemon::setting_variables();
   for (const char* name : kPassedVariables) {
     if (const auto value = environment_variable(name)) env.push_back(fmt::format("{}={}", name, *value));
   }
-  if (const auto program = environment_variable("AIRLOCK_FIRECRACKER"))
-    env.push_back("AIRLOCK_FIRECRACKER=" + fs::absolute(*program).native());
-  Process daemon = Process::spawn({.argv = {own_executable(), "serve"},
-                                   .env = std::move(env),
-                                   .fds = {-1, log.get(), log.get()},
-                                   .new_session = true,
-                                   .prepare = [] { fs::current_path("/"); }});
+  const Path log_file = daemon::load_settings().log_file.value_or(daemon_log(home));
+  Process daemon =
+      Process::spawn({.argv = {own_executable(), "serve", "--home", home, "--log-file", log_file},
+                      .env = std::move(env),
+                      .fds = {-1, log.get(), log.get()},
+                      .new_session = true,
+                      .prepare = [] { fs::current_path("/"); }});
   // It may be taking over sandboxes, which would die with it if it were killed.
   const ScopeExit leave_running([&] { daemon.disown(); });
   std::optional<SteadyClock::time_point> ended_at;
@@ -72,19 +59,42 @@ void start_daemon(const Path& home) {
   }
 }
 
+// One of our own would be in the unit's way.
+void start_service() {
+  if (!Process::spawn({.argv = {"systemctl", "start", "airlock.service"}}).wait().success())
+    fail(Code::unreachable, "the daemon did not start: journalctl -u airlock says why");
+}
+
 }  // namespace
+
+bool is_system_service() {
+  if (::geteuid() != 0 || environment_variable("AIRLOCK_HOME") || environment_variable("AIRLOCK_CONFIG") ||
+      !fs::exists("/run/systemd/system"))
+    return false;
+  return Process::spawn({.argv = {"systemctl", "is-enabled", "--quiet", "airlock.service"}}).wait().success();
+}
 
 bool is_daemon_running(const Path& home) { return connect_unix(daemon_socket(home), 0).has_value(); }
 
 client::Client connect_locally(const Path& home) {
-  if (!is_daemon_running(home)) start_daemon(home);
+  if (!is_daemon_running(home)) is_system_service() ? start_service() : start_daemon(home);
   return client::Client::for_socket(daemon_socket(home));
 }
 
 client::Client connect() {
-  if (const auto url = environment_variable("AIRLOCK_URL"))
-    return client::Client::for_url(*url, environment_variable("AIRLOCK_API_KEY"));
-  return connect_locally(default_home());
+  const auto url = environment_variable("AIRLOCK_URL");
+  const auto client = url ? client::Client::for_url(*url, environment_variable("AIRLOCK_API_KEY"),
+                                                    environment_variable("AIRLOCK_CA"))
+                          : connect_locally(daemon::find_home());
+  return client.with_header("Airlock-Project", environment_variable("AIRLOCK_PROJECT"));
+}
+
+int remove_each(std::string_view collection, const Strings& names) {
+  const auto client = connect();
+  return for_each_reporting(names, [&](const std::string& name) {
+    if (name.empty()) fail(Code::invalid_request, "the name is empty");
+    client.call("DELETE", fmt::format("{}/{}", collection, percent_encode(name)));
+  });
 }
 
 }  // namespace airlock::cli

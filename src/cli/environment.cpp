@@ -6,7 +6,7 @@
 
 namespace airlock::cli {
 
-void print_e2b_environment(bool json) {
+void print_e2b_environment(const std::string& role, bool json) {
   const client::Client client = connect();
   const json::value daemon = client.call("GET", "/v1/daemon");
   const auto remote = environment_variable("AIRLOCK_URL");
@@ -17,7 +17,7 @@ void print_e2b_environment(bool json) {
   std::string key(trim(environment_variable("AIRLOCK_API_KEY").value_or("")));
   if (key.empty()) {
     const std::string name = "e2b-" + random_text(6);
-    key = text_of(client.call("POST", "/v1/keys", json::object{{"name", name}}), "key");
+    key = text_of(client.call("POST", "/v1/keys", json::object{{"name", name}, {"role", role}}), "key");
     complain(fmt::format("made the API key {}; to use one that you have, set AIRLOCK_API_KEY", name));
   }
   // The same key, in the only form that older SDKs take.

@@ -3,7 +3,6 @@
 
 #include <unistd.h>
 
-#include "base/home.h"
 #include "base/process.h"
 #include "cli/connect.h"
 #include "cli/output.h"
@@ -58,7 +57,7 @@ json::value try_a_sandbox(const Path& home) {
 }  // namespace
 
 void setup(const daemon::SetupOptions& options) {
-  const Path home = default_home();
+  const Path home = daemon::load_settings().home;
   const auto progress = [](std::string_view step) { report(fmt::format("==> {}", step)); };
   progress("Checking the host");
   daemon::prepare_storage(home, options);
@@ -82,13 +81,15 @@ void setup(const daemon::SetupOptions& options) {
   }
   if (const std::string reason = text_of(sandbox, "fallback_reason"); !reason.empty())
     progress("Falling back, since " + reason);
+  if (is_system_service()) connect_locally(home);
   progress(
       fmt::format("Ready, with the engine {}. Try: airlock run -- uname -a", text_of(sandbox, "engine")));
 }
 
 int doctor(bool json) {
-  const Path home = default_home();
+  const Path home = daemon::load_settings().home;
   auto findings = daemon::examine_host(home);
+  findings.push_back({"home", Health::ok, home});
   findings.push_back(daemon::examine_template(home));
   findings.push_back({"daemon", Health::ok, describe_daemon(home, findings.back().health == Health::ok)});
   if (json) {
@@ -99,10 +100,10 @@ int doctor(bool json) {
   return has_problem(findings) ? 1 : 0;
 }
 
-void serve(const daemon::ServeOptions& options) { daemon::serve(default_home(), options); }
+void serve(const daemon::SettingFlags& flags) { daemon::serve(daemon::load_settings(flags)); }
 
 void stop() {
-  if (environment_variable("AIRLOCK_URL") || is_daemon_running(default_home())) {
+  if (environment_variable("AIRLOCK_URL") || is_daemon_running(daemon::find_home())) {
     stop_daemon(connect());
   } else {
     complain("no daemon is running");

@@ -49,7 +49,7 @@ std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const
   json::object body = body_;
   if (options_.image) body["template"] = provide_image(client, *options_.image);
   const auto connection = std::make_shared<client::Response>(
-      client.with_idempotency_key(options_.idempotency_key).open("POST", "/v1/sandboxes", body));
+      client.with_header("Idempotency-Key", options_.idempotency_key).open("POST", "/v1/sandboxes", body));
   auto lease = std::make_unique<Lease>(client, connection, connection->read_json(),
                                        options_.idempotency_key.has_value());
   // An earlier try with this key has done all the rest.

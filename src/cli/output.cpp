@@ -52,6 +52,18 @@ std::string text_of(const json::value& object, std::string_view field) {
   return value.is_string() ? std::string(value.get_string()) : to_text(value);
 }
 
+Strings strings_of(const json::value& object, std::string_view field) {
+  return from_json<Strings>(object.at(field), UnknownFields::ignore);
+}
+
+uint64_t number_of(const json::value& object, std::string_view field) {
+  return object.at(field).to_number<uint64_t>();
+}
+
+std::string bytes_in(const json::value& event) {
+  return event.as_object().contains("base64") ? from_base64(event.at("base64").as_string()).value() : "";
+}
+
 void print_list(const json::array& items, const ListOptions& format, const Strings& headings,
                 const std::function<Strings(const json::value&)>& to_row) {
   if (format.json) return print_json(items);

@@ -18,6 +18,11 @@ void complain(std::string_view message);
 // A field of a reply as plain text; empty for null.
 std::string text_of(const json::value& object, std::string_view field);
 
+Strings strings_of(const json::value& object, std::string_view field);
+uint64_t number_of(const json::value& object, std::string_view field);
+// The output that an event of a stream carries, if any.
+std::string bytes_in(const json::value& event);
+
 // `to_row` gives an item's cells, of which the first is what -q prints.
 void print_list(const json::array& items, const ListOptions& format, const Strings& headings,
                 const std::function<Strings(const json::value&)>& to_row);

@@ -1,4 +1,4 @@
-// Policies, and the requests that wait for an approval.
+// Sandboxes' policies, saved ones, and a project's ceiling.
 #include <unistd.h>
 
 #include "cli/connect.h"
@@ -9,11 +9,7 @@ namespace airlock::cli {
 namespace {
 
 std::string policy_path(const std::string& sandbox) { return client::sandbox_path(sandbox) + "/policy"; }
-std::string named_path(const std::string& name) { return "/v1/policies/" + percent_encode(name); }
-
-Strings strings_of(const json::value& object, std::string_view field) {
-  return from_json<Strings>(object.at(field), UnknownFields::ignore);
-}
+std::string saved_path(const std::string& name) { return "/v1/policies/" + percent_encode(name); }
 
 json::object required_policy(const TraitOptions& options) {
   json::object body = policy_body(options);
@@ -22,36 +18,17 @@ json::object required_policy(const TraitOptions& options) {
   return body;
 }
 
-// All of it, since this is what an approval covers.
-void print_approval(const json::value& approval) {
-  const auto line = [](std::string_view label, const std::string& text) {
-    if (!text.empty()) print_line(fmt::format("  {:<8} {}", label, printable(text)));
-  };
-  print_line(printable(fmt::format("{}  {} {}", text_of(approval, "id"), text_of(approval, "method"),
-                                   text_of(approval, "url"))));
-  line("sandbox", text_of(approval, "sandbox"));
-  line("rule", text_of(approval, "rule"));
-  line("expires", text_of(approval, "expires_at"));
-  line("secrets", join(strings_of(approval, "secrets"), ", "));
-  for (const auto& header : strings_of(approval, "headers")) line("header", header);
-  line("body", text_of(approval, "body"));
-  if (approval.at("body_complete") == false) line("warning", "more of the body follows, which is not shown");
-}
-
-int answer_each(const Strings& requests, std::string_view action, const json::object& body) {
-  const auto client = connect();
-  return for_each_reporting(requests, [&](const std::string& request) {
-    client.call("POST", fmt::format("/v1/approvals/{}/{}", percent_encode(request), action), body);
+void print_policy(const std::string& target, bool json) {
+  if (json) return print_json(connect().call("GET", target));
+  connect().open("GET", target + "?format=toml").read_to([](std::string_view piece) {
+    write_all(STDOUT_FILENO, piece);
   });
 }
 
 }  // namespace
 
-void show_policy(const std::string& name, bool named, bool json) {
-  const std::string target = named ? named_path(name) : policy_path(name);
-  if (json) return print_json(connect().call("GET", target));
-  auto reply = connect().open("GET", target + "?format=toml");
-  for (auto piece = reply.read(); !piece.empty(); piece = reply.read()) write_all(STDOUT_FILENO, piece);
+void show_policy(const std::string& name, bool saved, bool json) {
+  print_policy(saved ? saved_path(name) : policy_path(name), json);
 }
 
 void set_policy(const std::string& sandbox, const TraitOptions& options, bool add) {
@@ -86,44 +63,24 @@ void suggest_policy(const std::string& sandbox, bool json) {
 void check_policy(const std::string& file) { print_json(read_policy_file(file)); }
 
 void save_policy(const std::string& name, const TraitOptions& options) {
-  connect().call("PUT", named_path(name), required_policy(options));
+  connect().call("PUT", saved_path(name), required_policy(options));
 }
 
 void list_policies(const ListOptions& format) {
   print_list(connect().list("/v1/policies"), format, {"NAME", "UPDATED", "ALLOW"},
-             [](const json::value& named) -> Strings {
-               Strings allowed = strings_of(named.at("policy"), "allow");
-               if (named.at("policy").at("any_public_host") == true) allowed.emplace_back("*");
-               return {text_of(named, "name"), text_of(named, "updated_at"), join(allowed, "; ")};
+             [](const json::value& saved) -> Strings {
+               Strings allowed = strings_of(saved.at("policy"), "allow");
+               if (saved.at("policy").at("any_public_host") == true) allowed.emplace_back("*");
+               return {text_of(saved, "name"), text_of(saved, "updated_at"), join(allowed, "; ")};
              });
 }
 
-int remove_policies(const Strings& names) {
-  const auto client = connect();
-  return for_each_reporting(names, [&](const std::string& name) { client.call("DELETE", named_path(name)); });
+void show_ceiling(bool json) { print_policy("/v1/ceiling", json); }
+
+void set_ceiling(const TraitOptions& options) {
+  connect().call("PUT", "/v1/ceiling", required_policy(options));
 }
 
-void list_approvals(const std::string& sandbox, const ListOptions& format, bool follow) {
-  const std::string target =
-      sandbox.empty() ? "/v1/approvals" : client::with_parameter("/v1/approvals", "sandbox", sandbox);
-  const auto print = [&](const json::value& approval) {
-    format.quiet ? print_line(text_of(approval, "id")) : print_approval(approval);
-  };
-  if (!follow) return format.json ? print_json(connect().list(target)) : connect().for_each(target, print);
-  auto events = connect().open("GET", client::with_parameter(target, "follow", "true"));
-  while (const auto event = events.read_line()) {
-    if (format.json) {
-      print_line(compact_json(*event));
-    } else if (event->at("type") == "waiting") {
-      print(event->at("approval"));
-    }
-  }
-}
-
-int approve(const Strings& requests, bool always, const OptionalString& rule) {
-  return answer_each(requests, "approve", {{"always", always || rule}, {"rule", to_json(rule)}});
-}
-
-int deny(const Strings& requests) { return answer_each(requests, "deny", {}); }
+void remove_ceiling() { connect().call("DELETE", "/v1/ceiling"); }
 
 }  // namespace airlock::cli

@@ -1,5 +1,6 @@
 // `airlock port`.
 #include "base/http_connection.h"
+#include "base/peer.h"
 #include "base/sockets.h"
 #include "base/units.h"
 #include "cli/connect.h"
@@ -11,7 +12,8 @@ namespace {
 Task<> tunnel(Fd socket, const client::Client& client, const std::string& target) {
   FdStream near_stream(std::move(socket));
   auto opened = co_await offload([&] { return client.tunnel(target); });
-  FdStream far_stream(std::move(opened.socket));
+  Peer far_stream(std::move(opened.connection.socket));
+  if (opened.connection.tls) co_await far_stream.handshake(std::move(opened.connection.tls));
   http::Connection near(near_stream);
   http::Connection far(far_stream);
   // Either side may cut a connection, and that is no news.
@@ -41,7 +43,7 @@ Fd listen_locally(std::optional<uint16_t> wish, uint16_t guests) {
 }  // namespace
 
 void port(const std::string& sandbox, const std::string& ports, const PortOptions& options) {
-  const bool preview = options.url || options.make_public || options.make_private || options.expires;
+  const bool preview = options.url || options.make_public || options.make_private || options.ttl;
   const auto [first, second] = cut(ports, ':');
   const auto local = second ? parse_integer<uint16_t>(first) : std::nullopt;
   const uint16_t guests = parse_integer<uint16_t>(second.value_or(first)).value_or(0);
@@ -58,9 +60,9 @@ void port(const std::string& sandbox, const std::string& ports, const PortOption
   } else if (preview) {
     json::object body;
     if (options.make_public || options.make_private) body["public"] = options.make_public;
-    if (options.expires) body["token_ttl_ms"] = parse_duration(*options.expires).count();
+    if (options.ttl) body["token_ttl_ms"] = parse_duration(*options.ttl).count();
     const json::value opened = client.call("PUT", target, body);
-    if (options.expires && opened.at("public").as_bool())
+    if (options.ttl && opened.at("public").as_bool())
       fail(Code::wrong_state, "port {} is public, so its URL would not expire: add --private", guests);
     print_line(text_of(opened, "url"));
   } else {

@@ -77,7 +77,7 @@ git update-ref refs/heads/work "$tip"
 void run_script(const client::Client& client, const std::string& sandbox, const char* script,
                 Strings arguments, json::object body, const ByteSink& output) {
   arguments.insert(arguments.begin(), {"sh", "-ec", script, "sh"});
-  body.insert({{"argv", to_json(arguments)}, {"mode", "stream"}});
+  body.insert({{"argv", to_json(arguments)}, {"user", "0"}, {"mode", "stream"}});
   client::Response events = client.open("POST", client::sandbox_path(sandbox) + "/exec", body);
   std::string complaints;
   while (const auto event = events.read_line()) {
@@ -87,7 +87,7 @@ void run_script(const client::Client& client, const std::string& sandbox, const 
       return;
     }
     if (type != "stdout" && type != "stderr") continue;
-    const std::string bytes = from_base64(event->at("base64").as_string()).value();
+    const std::string bytes = bytes_in(*event);
     if (type == "stdout") output(bytes);
     if (type == "stderr") complaints.append(bytes, 0, 2000 - complaints.size());
   }
@@ -131,14 +131,14 @@ void warn_of_what_stays(const Git& git) {
 std::string fetch_work(const Git& git, const client::Client& client, const json::value& details,
                        const std::string& workdir) {
   const std::string sandbox = text_of(details, "id");
-  uint64_t room = details.at("disk_mib").to_number<uint64_t>() * kMiB;
+  uint64_t room = number_of(details, "disk_mib") * kMiB;
   const std::string known =
       git.run({"rev-list", "--max-count=10000", "--ignore-missing", "--branches", "--tags", "HEAD", "--"});
   const Fd bundle = temporary_file();
   run_script(client, sandbox, kBundle,
              {git.ask({"config", "user.name"}).value_or("Airlock"),
               git.ask({"config", "user.email"}).value_or("airlock@localhost"), uncommitted_subject(sandbox)},
-             {{"cwd", workdir}, {"stdin", known + "\n"}}, [&](std::string_view bytes) {
+             {{"workdir", workdir}, {"stdin", known + "\n"}}, [&](std::string_view bytes) {
                if (bytes.size() > room)
                  fail(Code::bad_peer, "the sandbox sent more work than its disk can hold");
                room -= bytes.size();
@@ -213,7 +213,7 @@ void Repository::push_into(const client::Client& client, const std::string& sand
               git_.ask({"symbolic-ref", "--quiet", "HEAD"}).value_or(""),
               public_url(setting("remote.origin.url")).value_or(""), setting("user.name"),
               setting("user.email"), owner},
-             {{"cwd", "/"}}, [](std::string_view) {});
+             {{"workdir", "/"}}, [](std::string_view) {});
 }
 
 void pull(const std::string& sandbox, const PullOptions& options) {

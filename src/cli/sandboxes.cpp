@@ -58,8 +58,7 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
   exec_body(trial);
   // A program that reads our standard error takes it for the command's.
   auto lease = SandboxPlan(sandbox).make(command.user, ::isatty(STDERR_FILENO) != 0);
-  if (command.argv.empty())
-    command.argv = from_json<Strings>(lease->sandbox().at("command"), UnknownFields::ignore);
+  if (command.argv.empty()) command.argv = strings_of(lease->sandbox(), "command");
   if (command.argv.empty())
     fail(Code::invalid_request, "give a command to run, after --: the template has no CMD");
   if (keep) {
@@ -81,11 +80,10 @@ void list_sandboxes(const ListOptions& format, const Strings& labels, const Opti
              [](const json::value& sandbox) -> Strings {
                if (!sandbox.as_object().contains("state"))
                  return {text_of(sandbox, "id"), "", "(not listed)", "", "", "", ""};
-               return {
-                   text_of(sandbox, "id"),        text_of(sandbox, "name"),
-                   text_of(sandbox, "state"),     text_of(sandbox, "template"),
-                   text_of(sandbox, "cpus"),      format_mib(sandbox.at("memory_mib").to_number<uint64_t>()),
-                   text_of(sandbox, "created_at")};
+               return {text_of(sandbox, "id"),        text_of(sandbox, "name"),
+                       text_of(sandbox, "state"),     text_of(sandbox, "template"),
+                       text_of(sandbox, "cpus"),      format_mib(number_of(sandbox, "memory_mib")),
+                       text_of(sandbox, "created_at")};
              });
 }
 
@@ -96,11 +94,5 @@ void update(const std::string& sandbox, const TraitOptions& options, const Strin
 }
 
 void inspect(const std::string& sandbox) { print_json(connect().call("GET", client::sandbox_path(sandbox))); }
-
-int remove_sandboxes(const Strings& sandboxes) {
-  const auto client = connect();
-  return for_each_reporting(
-      sandboxes, [&](const std::string& sandbox) { client.call("DELETE", client::sandbox_path(sandbox)); });
-}
 
 }  // namespace airlock::cli

@@ -1,16 +1,13 @@
-// What takes up room, and freeing it.
+// The state folder as a whole: what takes up room, freeing it, and backups.
 #include <algorithm>
 
 #include "base/units.h"
 #include "cli/connect.h"
 #include "cli/output.h"
+#include "cli/transfer.h"
 
 namespace airlock::cli {
 namespace {
-
-uint64_t bytes_of(const json::value& item, std::string_view field = "bytes") {
-  return item.at(field).to_number<uint64_t>();
-}
 
 json::array totals_by_kind(const json::array& items) {
   json::array totals;
@@ -21,11 +18,11 @@ json::array totals_by_kind(const json::array& items) {
       total = &totals.emplace_back(
           json::object{{"kind", item.at("kind")}, {"count", 0}, {"bytes", 0}, {"unused_bytes", 0}});
     const auto add = [&](std::string_view field, uint64_t more) {
-      total->at(field) = bytes_of(*total, field) + more;
+      total->at(field) = number_of(*total, field) + more;
     };
     add("count", 1);
-    add("bytes", bytes_of(item));
-    add("unused_bytes", item.at("unused") == true ? bytes_of(item) : 0);
+    add("bytes", number_of(item, "bytes"));
+    add("unused_bytes", item.at("unused") == true ? number_of(item, "bytes") : 0);
   }
   return totals;
 }
@@ -37,18 +34,19 @@ void show_storage(const ListOptions& format, bool each_item) {
   const json::array& items = storage.at("items").as_array();
   if (each_item) {
     print_list(items, format, {"NAME", "KIND", "SIZE", "UNUSED"}, [](const json::value& item) -> Strings {
-      return {text_of(item, "name"), text_of(item, "kind"), format_bytes(bytes_of(item)),
+      return {text_of(item, "name"), text_of(item, "kind"), format_bytes(number_of(item, "bytes")),
               item.at("unused") == true ? "yes" : "no"};
     });
   } else {
     print_list(totals_by_kind(items), format, {"KIND", "COUNT", "SIZE", "UNUSED"},
                [](const json::value& total) -> Strings {
-                 return {text_of(total, "kind"), text_of(total, "count"), format_bytes(bytes_of(total)),
-                         format_bytes(bytes_of(total, "unused_bytes"))};
+                 return {text_of(total, "kind"), text_of(total, "count"),
+                         format_bytes(number_of(total, "bytes")),
+                         format_bytes(number_of(total, "unused_bytes"))};
                });
   }
   if (!format.json && !format.quiet)
-    print_line(fmt::format("\n{} free", format_bytes(bytes_of(storage, "free_bytes"))));
+    print_line(fmt::format("\n{} free", format_bytes(number_of(storage, "free_bytes"))));
 }
 
 void prune(bool all, bool json) {
@@ -56,8 +54,19 @@ void prune(bool all, bool json) {
       connect().call("POST", "/v1/storage/prune", json::object{{"all", all}}).at("items").as_array();
   if (json) return print_json(removed);
   uint64_t bytes = 0;
-  for (const auto& item : removed) bytes += bytes_of(item);
+  for (const auto& item : removed) bytes += number_of(item, "bytes");
   print_line(fmt::format("Freed {}", format_bytes(bytes)));
+}
+
+void back_up(const std::string& file) {
+  download_to(file, "a backup", [] { return connect().open("POST", "/v1/storage/backup"); });
+}
+
+void restore(const std::string& file, const store::StorageOptions& storage) {
+  const Fd source = open_source(file, "a backup");
+  const Path home = daemon::find_home();
+  daemon::restore(home, storage, source.get());
+  report("==> Restored into " + home.native());
 }
 
 }  // namespace airlock::cli

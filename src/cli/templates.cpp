@@ -71,7 +71,7 @@ json::value follow(client::Response events, bool only_work = false) {
     const std::string type = text_of(*event, "type");
     if (type == "template") return event->at("template");
     if (type == "output") {
-      const std::string bytes = from_base64(event->at("base64").as_string()).value();
+      const std::string bytes = bytes_in(*event);
       write_all(STDERR_FILENO, bytes);
       mid_line = !bytes.ends_with('\n');
     } else if (type == "step") {
@@ -113,6 +113,9 @@ void build_template(const std::string& folder, const TemplateOptions& options, c
                     const TraitOptions& network) {
   if (!fs::is_directory(folder))
     fail(Code::file_not_found, "{} is not a folder to build from", quote(folder));
+  if ((build.file == "-") + (network.policy == "-") + (options.username && ::isatty(STDIN_FILENO) == 0) > 1)
+    fail(Code::invalid_request,
+         "only one of the Dockerfile, the policy and the password can come from standard input");
   const Path file = build.file ? Path(*build.file) : find_dockerfile(folder);
   json::object body = template_body(options);
   body.insert({{"dockerfile", file == "-" ? read_all(STDIN_FILENO, kMiB) : read_file(file, kMiB)},
@@ -142,17 +145,11 @@ void list_templates(const ListOptions& format) {
   print_list(connect().list("/v1/templates"), format, {"NAME", "DIGEST", "SIZE", "WARM", "CREATED"},
              [](const json::value& item) -> Strings {
                return {text_of(item, "name"), text_of(item, "digest").substr(0, 19),
-                       format_bytes(item.at("image_bytes").to_number<uint64_t>()),
+                       format_bytes(number_of(item, "image_bytes")),
                        item.at("start").is_null() ? "no" : "yes", text_of(item, "created_at")};
              });
 }
 
 void inspect_template(const std::string& name) { print_json(connect().call("GET", template_path(name))); }
-
-int remove_templates(const Strings& names) {
-  const auto client = connect();
-  return for_each_reporting(names,
-                            [&](const std::string& name) { client.call("DELETE", template_path(name)); });
-}
 
 }  // namespace airlock::cli

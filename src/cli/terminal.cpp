@@ -3,6 +3,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+
 namespace airlock::cli {
 
 json::object terminal_size() {

@@ -14,22 +14,18 @@ namespace {
 // does.
 struct DaemonStoppedReading : std::exception {};
 
-void send_bytes(const Fd& socket, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::send(socket.get(), std::to_address(bytes.begin()), bytes.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno != EINTR) throw DaemonStoppedReading();
-    bytes.remove_prefix(std::max<ssize_t>(count, 0));
-  }
+void send_bytes(Connection& connection, std::string_view bytes) {
+  if (!connection.send(bytes)) throw DaemonStoppedReading();
 }
 
-Response send_then_read(Fd socket, const std::function<void(const Fd&)>& send) {
+Response send_then_read(Connection connection, const std::function<void(Connection&)>& send) {
   try {
-    send(socket);
+    send(connection);
   } catch (const DaemonStoppedReading&) {
-    const Response refusal(std::move(socket));
+    const Response refusal(std::move(connection));
     fail(Code::unreachable, "the daemon stopped reading the request");
   }
-  return Response(std::move(socket));
+  return Response(std::move(connection));
 }
 
 }  // namespace
@@ -40,26 +36,28 @@ Client Client::for_socket(Path socket) {
   return client;
 }
 
-Client Client::for_url(std::string_view url, std::optional<std::string> key) {
-  constexpr std::string_view kScheme = "http://";
+Client Client::for_url(std::string_view url, std::optional<std::string> key,
+                       const std::optional<Path>& authorities) {
   std::string_view rest = trim(url);
-  const bool has_scheme = to_lower(rest).starts_with(kScheme);
-  rest.remove_prefix(has_scheme ? kScheme.size() : 0);
+  const bool tls = to_lower(rest).starts_with("https://");
+  if (tls || to_lower(rest).starts_with("http://")) rest.remove_prefix(rest.find("://") + 3);
   while (rest.ends_with('/')) rest.remove_suffix(1);
   const auto parts = split_host_port(rest);
   if (!parts || parts->host.empty() || rest.find('/') != std::string_view::npos) {
-    fail(Code::invalid_request, "{} is not a daemon's URL: write it as http://HOST:PORT", quote(url));
+    fail(Code::invalid_request, "{} is not a daemon's URL: write it as https://HOST:PORT, or with http",
+         quote(url));
   }
   Client client;
   client.host_ = parts->host;
-  client.port_ = parts->port.value_or(80);
-  client.key_ = std::move(key);
+  client.port_ = parts->port.value_or(tls ? 443 : 80);
+  if (tls) client.tls_ = make_client_context(authorities);
+  if (key) client.headers_.add("Authorization", fmt::format("Bearer {}", trim(*key)));
   return client;
 }
 
-Client Client::with_idempotency_key(std::optional<std::string> key) const {
+Client Client::with_header(std::string_view name, const std::optional<std::string>& value) const {
   Client client = *this;
-  client.idempotency_key_ = std::move(key);
+  if (value) client.headers_.set(name, *value);
   return client;
 }
 
@@ -67,7 +65,13 @@ std::string Client::authority() const {
   return fmt::format("{}:{}", host_.find(':') != std::string::npos ? "[" + host_ + "]" : host_, port_);
 }
 
-Fd Client::connect() const {
+Connection Client::connect() const {
+  Connection connection{open_socket()};
+  if (tls_) connection.start_tls(tls_.get(), host_);
+  return connection;
+}
+
+Fd Client::open_socket() const {
   if (!socket_.empty()) {
     auto socket = connect_unix(socket_, 0);
     if (!socket) fail(Code::unreachable, "no daemon is listening on {}", socket_.native());
@@ -91,10 +95,9 @@ Fd Client::connect() const {
 }
 
 http::Head Client::head_for(std::string_view method, std::string_view target, http::Framing framing) const {
-  http::Head head{.method = std::string(method), .target = std::string(target), .framing = framing};
+  http::Head head{
+      .method = std::string(method), .target = std::string(target), .headers = headers_, .framing = framing};
   head.headers.add("Host", host_.empty() ? "localhost" : authority());
-  if (key_) head.headers.add("Authorization", fmt::format("Bearer {}", trim(*key_)));
-  if (idempotency_key_) head.headers.add("Idempotency-Key", *idempotency_key_);
   return head;
 }
 
@@ -102,8 +105,8 @@ Response Client::open(std::string_view method, std::string_view target, const js
   const std::string text = body.is_null() ? "" : to_text(body);
   http::Head head = head_for(method, target, {http::Framing::sized, text.size()});
   if (!text.empty()) head.headers.add("Content-Type", "application/json");
-  return send_then_read(connect(),
-                        [&](const Fd& socket) { send_bytes(socket, http::serialize(head) + text); });
+  return send_then_read(
+      connect(), [&](Connection& connection) { send_bytes(connection, http::serialize(head) + text); });
 }
 
 json::value Client::call(std::string_view method, std::string_view target, const json::value& body) const {
@@ -117,17 +120,18 @@ json::value Client::upload(std::string_view method, std::string_view target,
 
 Response Client::open_upload(std::string_view method, std::string_view target,
                              const std::function<void(const ByteSink&)>& produce) const {
-  return send_then_read(connect(), [&](const Fd& socket) {
-    send_bytes(socket, http::serialize(head_for(method, target, {http::Framing::chunked})));
-    produce([&](std::string_view bytes) { send_bytes(socket, http::encode_chunk(bytes)); });
-    send_bytes(socket, http::kLastChunk);
+  return send_then_read(connect(), [&](Connection& connection) {
+    send_bytes(connection, http::serialize(head_for(method, target, {http::Framing::chunked})));
+    produce([&](std::string_view bytes) { send_bytes(connection, http::encode_chunk(bytes)); });
+    send_bytes(connection, http::kLastChunk);
   });
 }
 
 Response::Remainder Client::tunnel(std::string_view target) const {
   http::Head head = head_for("GET", target, {});
   head.upgrade = "tcp";
-  return send_then_read(connect(), [&](const Fd& socket) { send_bytes(socket, http::serialize(head)); })
+  return send_then_read(connect(),
+                        [&](Connection& connection) { send_bytes(connection, http::serialize(head)); })
       .take_over();
 }
 

@@ -9,13 +9,14 @@ namespace airlock::client {
 class Client {
  public:
   static Client for_socket(Path socket);
-  // `url` is http://HOST[:PORT].
-  static Client for_url(std::string_view url, std::optional<std::string> key);
+  // `url` is http://HOST[:PORT], or the same with https, where `authorities` can stand in for the system's.
+  static Client for_url(std::string_view url, std::optional<std::string> key,
+                        const std::optional<Path>& authorities);
 
   // Of one that was made with for_url.
-  std::string url() const { return "http://" + authority(); }
-  // A client whose every call carries this key.
-  Client with_idempotency_key(std::optional<std::string> key) const;
+  std::string url() const { return (tls_ ? "https://" : "http://") + authority(); }
+  // A client whose every call has this header too, if there is a value.
+  Client with_header(std::string_view name, const std::optional<std::string>& value) const;
 
   // A null body is no body.
   Response open(std::string_view method, std::string_view target, const json::value& body = {}) const;
@@ -34,14 +35,15 @@ class Client {
 
  private:
   std::string authority() const;
-  Fd connect() const;
+  Fd open_socket() const;
+  Connection connect() const;
   http::Head head_for(std::string_view method, std::string_view target, http::Framing framing) const;
 
   Path socket_;
   std::string host_;
   uint16_t port_ = 0;
-  std::optional<std::string> key_;
-  std::optional<std::string> idempotency_key_;
+  std::shared_ptr<SSL_CTX> tls_;
+  http::Headers headers_;
 };
 
 // "/v1/sandboxes/ID", with the id escaped.

@@ -11,7 +11,7 @@ namespace {
 
 }  // namespace
 
-Response::Response(Fd socket) : socket_(std::move(socket)) {
+Response::Response(Connection connection) : connection_(std::move(connection)) {
   std::optional<http::Head> head;
   while (!(head = parser_.parse_head(input_))) {
     if (!fill()) fail(Code::unreachable, "the daemon closed the connection without a reply");
@@ -25,14 +25,9 @@ Response::Response(Fd socket) : socket_(std::move(socket)) {
 }
 
 bool Response::fill() {
-  try {
-    const size_t count = read_some(socket_.get(), input_.prepare(size_t{128} << 10));
-    input_.commit(count);
-    return count > 0;
-  } catch (const Error& error) {
-    if (error.system_error() != ECONNRESET) throw;
-    return false;
-  }
+  const size_t count = connection_.receive(input_.prepare(size_t{128} << 10));
+  input_.commit(count);
+  return count > 0;
 }
 
 std::string_view Response::read() {
@@ -44,9 +39,13 @@ std::string_view Response::read() {
   }
 }
 
+void Response::read_to(const std::function<void(std::string_view)>& sink) {
+  for (auto piece = read(); !piece.empty(); piece = read()) sink(piece);
+}
+
 json::value Response::read_json() {
   std::string body;
-  for (auto piece = read(); !piece.empty(); piece = read()) body += piece;
+  read_to([&](std::string_view piece) { body += piece; });
   return body.empty() ? json::value() : parse_json(body);
 }
 

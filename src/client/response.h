@@ -2,6 +2,7 @@
 
 #include "base/http_parser.h"
 #include "base/json.h"
+#include "client/connection.h"
 
 namespace airlock::client {
 
@@ -9,10 +10,12 @@ namespace airlock::client {
 class Response {
  public:
   // Reads the head. If the daemon answered with an error, throws that.
-  explicit Response(Fd socket);
+  explicit Response(Connection connection);
 
   // Empty at the end of the body. A body that was cut off throws instead.
   std::string_view read();
+  // Passes on all the rest, piece by piece.
+  void read_to(const std::function<void(std::string_view)>& sink);
   json::value read_json();
   // For JSON Lines. An `error` event is thrown.
   std::optional<json::value> read_line();
@@ -20,15 +23,15 @@ class Response {
 
   // After an upgrade: the connection, and what has already been read from it.
   struct Remainder {
-    Fd socket;
+    Connection connection;
     std::string unread;
   };
-  Remainder take_over() && { return {std::move(socket_), std::string(input_.data())}; }
+  Remainder take_over() && { return {std::move(connection_), std::string(input_.data())}; }
 
  private:
   bool fill();
 
-  Fd socket_;
+  Connection connection_;
   ReadBuffer input_;
   http::Parser parser_{http::Parser::Expect::response};
   std::string partial_line_;

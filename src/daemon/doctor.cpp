@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/units.h"
+#include "daemon/settings.h"
 #include "image/base_template.h"
 #include "sandbox/host.h"
 #include "sandbox/kernels.h"
@@ -50,7 +51,7 @@ std::vector<Finding> examine_engine(const Path& home) {
   const store::Layout layout(fs::exists(store::Layout(home).catalog()) ? home : stand_in.path());
   try {
     store::Catalog catalog(layout.catalog());
-    sandbox::Engines engines(layout, catalog, sandbox::EngineOptions::from_environment());
+    sandbox::Engines engines(layout, catalog, load_settings().host.engine);
     return describe_choice(engines.known_choice(sandbox::current_kernel(catalog).value_or("")));
   } catch (const Error& error) {
     return {{"engine", Health::problem, error.what()}};
@@ -63,7 +64,8 @@ std::string fix_for_jail() {
   if (trim(read_file_if_present("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").value_or("")) ==
       "1") {
     return "AppArmor restricts user namespaces here. Exempt airlock-shim with the profile in "
-           "docs/engines.md, or lift it for all: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0";
+           "the manual's page on engines, or lift it for all: sudo sysctl "
+           "kernel.apparmor_restrict_unprivileged_userns=0";
   }
   return "allow user namespaces (sysctl user.max_user_namespaces, kernel.unprivileged_userns_clone), and "
          "load the modules "
@@ -103,7 +105,7 @@ Finding examine_storage(const Path& home) {
   const uint64_t free = (is_new ? fs::space(folder).available : store::free_bytes(layout)) / kMiB;
   const std::string place = fmt::format("{} free for {}", format_mib(free), home.native());
   Finding finding{"storage", Health::ok, "reflinks"};
-  if (fs::exists(layout.pool())) {
+  if (fs::exists(layout.storage_pool())) {
     finding.detail = "reflinks, in an XFS pool";
   } else if (!supports_reflinks(folder)) {
     finding = {
@@ -121,7 +123,7 @@ Finding examine_storage(const Path& home) {
 }  // namespace
 
 std::vector<Finding> examine_host(const Path& home) {
-  store::mount_pool(store::Layout(home));
+  store::mount_storage_pool(store::Layout(home));
   std::vector<Finding> findings = examine_engine(home);
   std::ranges::move(examine_jail(), std::back_inserter(findings));
   findings.insert(findings.end(), {examine_tools(), examine_storage(home)});

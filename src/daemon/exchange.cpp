@@ -1,11 +1,18 @@
 #include "daemon/exchange.h"
 
-#include "base/units.h"
+#include "base/random.h"
 
 namespace airlock::daemon {
 namespace {
 
-constexpr size_t kMaxJsonBytes = 16 * kMiB;
+constexpr Duration kLongestStall = 20s;
+// Either way, of one that is held whole.
+constexpr Duration kLongestBody = 5min;
+constexpr std::string_view kRequestIdHeader = "X-Request-Id";
+
+[[noreturn]] void body_too_large() {
+  fail(Code::too_large, "the body is longer than {} bytes", kMaxJsonBytes);
+}
 
 // Arguments and file names can hold any bytes, but a reply must be UTF-8.
 std::string json_line(const json::value& value) { return to_valid_utf8(to_text(value)) + "\n"; }
@@ -18,63 +25,41 @@ Task<> pass_on(const std::function<Task<std::string_view>()>& source, Exchange& 
 
 }  // namespace
 
-int http_status_of(Code code) {
-  switch (code) {
-    case Code::invalid_request:
-      return 400;
-    case Code::unauthorized:
-      return 401;
-    case Code::forbidden:
-      return 403;
-    case Code::route_not_found:
-    case Code::sandbox_not_found:
-    case Code::template_not_found:
-    case Code::secret_not_found:
-    case Code::key_not_found:
-    case Code::command_not_found:
-    case Code::file_not_found:
-    case Code::snapshot_not_found:
-    case Code::port_not_found:
-    case Code::policy_not_found:
-    case Code::approval_not_found:
-    case Code::image_not_found:
-      return 404;
-    case Code::method_not_allowed:
-      return 405;
-    case Code::name_taken:
-    case Code::file_exists:
-    case Code::wrong_state:
-    case Code::idempotency_conflict:
-      return 409;
-    case Code::too_large:
-      return 413;
-    case Code::program_not_found:
-    case Code::program_not_executable:
-    case Code::user_not_found:
-    case Code::file_error:
-    case Code::insufficient_resources:
-    case Code::snapshot_damaged:
-    case Code::snapshot_incompatible:
-    case Code::image_invalid:
-    case Code::build_failed:
-    case Code::registry_unreachable:
-      return 422;
-    case Code::unreachable:
-    case Code::bad_peer:
-    case Code::port_closed:
-      return 502;
-    case Code::timeout:
-      return 504;
-    case Code::disk_full:
-      return 507;
-    case Code::internal:
-      break;
+json::value parse_request_json(std::string_view text) {
+  size_t values = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (in_string && text[at] == '\\')
+      ++at;
+    else if (text[at] == '"')
+      in_string = !in_string;
+    else if (!in_string && (text[at] == ',' || text[at] == '[' || text[at] == '{'))
+      ++values;
   }
-  return 500;
+  if (values > kMaxJsonValues) fail(Code::too_large, "the JSON has more than {} values", kMaxJsonValues);
+  return parse_json(text);
 }
 
-json::object error_view(const Error& error) {
-  return {{"code", name_of(error.code())}, {"message", error.what()}};
+Exchange::Exchange(Link& link, http::Head request) : link_(link), request_(std::move(request)) {
+  const std::string_view given = request_.headers.get(kRequestIdHeader).value_or("");
+  id_ =
+      !given.empty() && given.size() <= 128 && is_word(given, "-_.:") ? std::string(given) : random_id("req");
+}
+
+Exchange::~Exchange() { release_buffers(); }
+
+void Exchange::release_buffers() {
+  if (link_.seat) link_.seat->give_back_bytes();
+}
+
+void Exchange::admit(sandbox::Actor actor, std::vector<std::string> keys) {
+  caller = std::move(actor);
+  link_.seat.value().move_to(caller.project, std::move(keys));
+}
+
+void Exchange::admit_visitor(const std::string& project) {
+  caller = {project, "visitor"};
+  link_.seat.value().move_to(project + " (visitors)", {});
 }
 
 std::optional<std::string> Exchange::parameter(const std::string& name) const {
@@ -105,16 +90,32 @@ Task<std::string_view> Exchange::read_body() {
   co_return co_await link_.http.read_body();
 }
 
+Task<std::string_view> Exchange::read_body_to_keep() {
+  auto piece = link_.http.read_buffered_body();
+  if (!piece && !co_await race(store_result(read_body(), piece), sleep_for(kLongestStall)))
+    fail(Code::too_slow, "nothing more of the body came for {} s", kLongestStall / 1s);
+  if (!may_buffer(piece->size()))
+    fail(Code::too_many_requests, "this project's requests hold {} of memory: try again when some have ended",
+         format_bytes(kMaxBufferedBytes));
+  co_return *piece;
+}
+
 Task<std::string> Exchange::read_whole_body() {
-  if (request_.framing.length > kMaxJsonBytes)
-    fail(Code::too_large, "the body is longer than {} bytes", kMaxJsonBytes);
-  co_await link_.http.invite_body(request_);
-  co_return co_await with_timeout(5min, "the request's body", link_.http.read_whole_body(kMaxJsonBytes));
+  if (request_.framing.length > kMaxJsonBytes) body_too_large();
+  std::string body;
+  const auto begun = SteadyClock::now();
+  for (auto piece = co_await read_body_to_keep(); !piece.empty(); piece = co_await read_body_to_keep()) {
+    if (piece.size() > kMaxJsonBytes - body.size()) body_too_large();
+    if (elapsed_since(begun) > kLongestBody)
+      fail(Code::too_slow, "the body took more than {} s", kLongestBody / 1s);
+    body += piece;
+  }
+  co_return body;
 }
 
 Task<json::value> Exchange::read_json_value() {
   const std::string body = co_await read_whole_body();
-  co_return body.empty() ? json::object() : parse_json(body);
+  co_return body.empty() ? json::object() : parse_request_json(body);
 }
 
 http::Head Exchange::make_head(int status, std::string_view content_type, http::Framing framing) {
@@ -124,13 +125,16 @@ http::Head Exchange::make_head(int status, std::string_view content_type, http::
   if (!content_type.empty()) head.headers.add("Content-Type", content_type);
   // A guest's file must never be taken for a page of the API's origin.
   head.headers.add("X-Content-Type-Options", "nosniff");
+  head.headers.add(kRequestIdHeader, id_);
   if (status == 401) head.headers.add("WWW-Authenticate", "Bearer");
   return head;
 }
 
 Task<> Exchange::reply(int status, std::string_view content_type, std::string_view body) {
   const http::Head head = make_head(status, content_type, {http::Framing::sized, body.size()});
-  co_await link_.http.write_head(head, request_.method == "HEAD" ? "" : body);
+  auto writing = link_.http.write_head(head, request_.method == "HEAD" ? "" : body);
+  co_await (link_.seat ? with_timeout(kLongestBody, "the client to read", std::move(writing))
+                       : std::move(writing));
   finished_ = true;
 }
 
@@ -143,7 +147,14 @@ Task<> Exchange::reply_no_content() {
   finished_ = true;
 }
 
+void Exchange::note_error(const Error& error) {
+  error_ = error;
+  if (const auto hint = retry_hint_of(error.code()))
+    reply_headers.set("Retry-After", std::to_string(*hint / 1s));
+}
+
 Task<> Exchange::reply_error(const Error& error) {
+  note_error(error);
   json::object body = error_view(error);
   if (status_ == 0) {
     co_await reply(http_status_of(error.code()), body);

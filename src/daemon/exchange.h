@@ -3,31 +3,52 @@
 
 #include "base/http_connection.h"
 #include "base/json.h"
-#include "sandbox/audit.h"
+#include "base/peer.h"
+#include "daemon/clients.h"
+#include "daemon/errors.h"
+#include "sandbox/actor.h"
 
 namespace airlock::daemon {
 
 // A client's connection, which can carry many exchanges.
 struct Link {
   explicit Link(Fd fd) : socket(std::move(fd)) {}
-  FdStream socket;
+  Peer socket;
   http::Connection http{socket};
+  std::optional<Clients::Seat> seat;  // The operator needs none.
   // Run when the connection ends, however it ends.
   std::vector<std::function<Task<>()>> on_close;
 };
 
-json::object error_view(const Error& error);
-int http_status_of(Code code);
+inline constexpr size_t kMaxJsonBytes = 16 * kMiB;
+// Throws too_large for one that would take far more memory than its text.
+json::value parse_request_json(std::string_view text);
 
 class Exchange {
  public:
-  Exchange(Link& link, http::Head request) : link_(link), request_(std::move(request)) {}
+  Exchange(Link& link, http::Head request);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  // For the log. It is the client's own X-Request-Id, if that is a plain word.
+  const std::string& id() const { return id_; }
 
   const http::Head& request() const { return request_; }
   Link& link() { return link_; }
 
+  // Sets the caller, who has shown a key, or a token that was given to these keys. Throws too_many_requests.
+  void admit(sandbox::Actor actor, std::vector<std::string> keys);
+  // The same for whoever visits a port of a project's guest. They cannot crowd out its keys.
+  void admit_visitor(const std::string& project);
+  // Counts memory that is held until the exchange ends, or releases it. Returns false if the project holds
+  // too much.
+  bool may_buffer(size_t bytes) { return !link_.seat || link_.seat->take_bytes(bytes); }
+  void release_buffers();
+
   // Set by the server and the router, before a handler runs.
   sandbox::Actor caller;
+  std::string route = "unknown";  // For the log and the metrics, so it has none of the client's text.
   StringMap path_parameters;
   std::multimap<std::string, std::string> query;
   // For a handler to add to, before it replies.
@@ -44,12 +65,17 @@ class Exchange {
     co_return from_json<Body>(co_await read_json_value(), UnknownFields::refuse);
   }
   Task<std::string> read_whole_body();
+  // The next piece of a body that will be held whole, and so must not stall. Empty at its end.
+  Task<std::string_view> read_body_to_keep();
   // Empty at the end of the body.
   Task<std::string_view> read_body();
 
   Task<> reply(int status, std::string_view content_type, std::string_view body);
   Task<> reply(int status, const json::value& body);
   Task<> reply_no_content();
+  // Keeps it for the log, and gives the reply its retry hint.
+  void note_error(const Error& error);
+  const std::optional<Error>& error() const { return error_; }
   // Once a stream has begun, this can only add a last line, or leave the stream without its end.
   Task<> reply_error(const Error& error);
 
@@ -84,6 +110,8 @@ class Exchange {
 
   Link& link_;
   http::Head request_;
+  std::string id_;
+  std::optional<Error> error_;
   bool body_invited_ = false;
   int status_ = 0;
   bool sending_lines_ = false;

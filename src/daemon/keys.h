@@ -1,9 +1,9 @@
-// API keys. Only a key's hash is stored, and a plain hash will do, since a key is 160 random bits. These
-// calls block.
+// API keys. Only a key's hash is stored, and a plain hash will do, since a key is 160 random bits. All are
+// kept in memory too, so that a stranger's request costs no thread and no look at the disk.
 #pragma once
 
-#include "sandbox/audit.h"
-#include "store/catalog.h"
+#include "daemon/clients.h"
+#include "sandbox/host.h"
 
 namespace airlock::daemon {
 
@@ -11,12 +11,34 @@ struct NewKey {
   store::KeyRecord record;
   std::string key;
 };
-NewKey create_key(store::Catalog& catalog, const std::string& project,
-                  const std::optional<std::string>& name);
 
-// Returns who holds the key in an Authorization header, or throws `unauthorized`.
-sandbox::Actor authenticate(store::Catalog& catalog, std::string_view authorization);
-// The same for the key alone.
-sandbox::Actor find_holder(store::Catalog& catalog, std::string_view key);
+class Keys {
+ public:
+  // Blocks.
+  Keys(sandbox::Host& host, Clients& clients);
+
+  // It is for the actor's project.
+  Task<NewKey> create(sandbox::Actor actor, std::optional<std::string> name, sandbox::Role role);
+  // An id can be any project's, and a name is the actor's project's. The key's connections are cut.
+  Task<> remove(sandbox::Actor actor, std::string id_or_name);
+
+  // Throws `unauthorized`.
+  sandbox::Actor find_holder(std::string_view key) const;
+  // By the name that it has as an actor.
+  bool exists(const std::string& holder) const { return holders_.contains(holder); }
+
+ private:
+  void remember(const store::KeyRecord& key);
+  Task<> add(const sandbox::Actor& actor, const store::KeyRecord& key);
+  Task<> erase(const sandbox::Actor& actor, const store::KeyRecord& key);
+
+  sandbox::Host& host_;
+  Clients& clients_;
+  std::map<std::string, store::KeyRecord> by_hash_;
+  std::set<std::string> holders_;
+};
+
+// The key in an Authorization header. Throws `unauthorized`.
+std::string_view bearer_key(std::optional<std::string_view> authorization);
 
 }  // namespace airlock::daemon

@@ -118,8 +118,8 @@ PreviewBase PreviewBase::parse(std::string_view url) {
   const auto parts = mark != std::string::npos ? split_host_port(text.substr(mark + 3)) : std::nullopt;
   if ((base.scheme_ != "http" && base.scheme_ != "https") || !parts || parts->host.empty() ||
       !is_word(parts->host, "-."))
-    fail(Code::invalid_request,
-         "--preview-url takes a scheme and a domain, like https://preview.example.com, not {}", quote(url));
+    fail(Code::invalid_request, "{} is not a scheme and a domain, like https://preview.example.com",
+         quote(url));
   base.domain_ = parts->host;
   if (parts->port && parts->port != (base.scheme_ == "http" ? 80 : 443))
     base.port_ = fmt::format(":{}", *parts->port);
@@ -155,6 +155,7 @@ Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Previe
   const std::string origin = base.origin_of(target);
   Visitor visitor(exchange.request());
   admit(visitor, preview, origin);
+  exchange.admit_visitor(sandbox->record().project);
 
   if (const auto token = valid_among(visitor.in_query, preview);
       token && is_a_browsers_page(visitor.request)) {

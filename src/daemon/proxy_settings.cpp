@@ -34,7 +34,7 @@ policy::Rules parse_bypass(const std::string& list) {
 
 }  // namespace
 
-std::optional<sandbox::Proxy> choose_proxy(const ServeOptions& options) {
+std::optional<sandbox::Proxy> choose_proxy(const Settings& options) {
   const std::string url = setting(options.proxy, "HTTPS_PROXY");
   if (url.empty() || url == "none") return std::nullopt;
   std::string_view rest = url;
@@ -46,11 +46,21 @@ std::optional<sandbox::Proxy> choose_proxy(const ServeOptions& options) {
   // It is not quoted back, since it may hold a password.
   if (!place || !login || rest.find("://") != std::string_view::npos || place->host.empty())
     fail(Code::invalid_request, "{} must be http://[USER:PASSWORD@]HOST:PORT, or 'none'",
-         options.proxy ? "--proxy" : "HTTPS_PROXY");
+         options.proxy ? "the setting proxy" : "HTTPS_PROXY");
   if (!policy::Address::try_parse(place->host)) policy::HostName::parse(place->host);
   return sandbox::Proxy{place->host, place->port.value_or(80),
                         login->empty() ? "" : "Basic " + to_base64(*login),
                         parse_bypass(setting(options.no_proxy, "NO_PROXY")), options.proxy_any_host};
+}
+
+StringMap proxy_variables(const Settings& options) {
+  StringMap variables;
+  const auto pass_on = [&](const std::string& name, const std::string& value) {
+    variables.insert({{name, value}, {to_lower(name), value}});
+  };
+  if (options.proxy) pass_on("HTTPS_PROXY", options.proxy == "none" ? "" : *options.proxy);
+  if (options.no_proxy) pass_on("NO_PROXY", *options.no_proxy);
+  return variables;
 }
 
 }  // namespace airlock::daemon

@@ -1,11 +1,13 @@
 #pragma once
 
-#include "daemon/serve.h"
+#include "daemon/settings.h"
 #include "sandbox/host.h"
 
 namespace airlock::daemon {
 
-// From --proxy and --no-proxy, or else from HTTPS_PROXY and NO_PROXY in either case. Throws invalid_request.
-std::optional<sandbox::Proxy> choose_proxy(const ServeOptions& options);
+// From the settings, or else from HTTPS_PROXY and NO_PROXY in either case. Throws invalid_request.
+std::optional<sandbox::Proxy> choose_proxy(const Settings& options);
+// What the settings say of a proxy, as the variables that other programs read.
+StringMap proxy_variables(const Settings& options);
 
 }  // namespace airlock::daemon

@@ -44,7 +44,7 @@ void read_query(Exchange& exchange, const std::vector<std::string>& known) {
   }
 }
 
-Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange) {
+Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange, std::function<void()> authenticate) {
   const std::string_view path = cut(exchange.request().target, '?').before;
   std::vector<std::string> other_methods;
   for (const Route& route : routes) {
@@ -54,13 +54,16 @@ Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange) {
       other_methods.push_back(route.method);
       continue;
     }
-    if (route.operator_only && !exchange.caller.is_operator) {
-      fail(Code::forbidden, "only the operator can do this, through the daemon's Unix socket");
+    exchange.route = route.method + " " + route.pattern;
+    if (route.needs) {
+      authenticate();
+      exchange.caller.require(*route.needs, "do this");
     }
     exchange.path_parameters = std::move(*parameters);
     read_query(exchange, route.parameters);
     co_return co_await route.handler(exchange);
   }
+  authenticate();
   if (other_methods.empty())
     fail(Code::route_not_found, "there is no route {}: /openapi.json lists them", quote(path));
   fail(Code::method_not_allowed, "{} takes only {}", quote(path), join(other_methods, ", "));

@@ -7,14 +7,20 @@ namespace airlock::daemon {
 struct Route {
   std::string method;
   std::string pattern;  // Such as /v1/sandboxes/{id}.
+  std::optional<sandbox::Role> needs;
   std::function<Task<>(Exchange&)> handler;
   std::vector<std::string> parameters;  // Of the query. Any other is refused.
-  bool operator_only = false;
 };
+
+// What a route needs.
+inline constexpr std::nullopt_t kNoKey = std::nullopt;
+inline constexpr sandbox::Role kRead = sandbox::Role::read, kUse = sandbox::Role::use,
+                               kAdmin = sandbox::Role::admin, kOperator = sandbox::Role::operator_;
 
 // Fills in the exchange's query. Throws if it has a parameter that is not known.
 void read_query(Exchange& exchange, const std::vector<std::string>& known);
-// Fills in the exchange's parameters and runs its handler. Throws if no route takes it.
-Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange);
+// Fills in the exchange's parameters and runs its handler. Throws if no route takes it. `authenticate` sets
+// the caller or throws, and comes first unless the route needs no key.
+Task<> dispatch(const std::vector<Route>& routes, Exchange& exchange, std::function<void()> authenticate);
 
 }  // namespace airlock::daemon

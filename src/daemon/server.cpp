@@ -1,12 +1,15 @@
 #include "daemon/server.h"
 
-#include <spdlog/spdlog.h>
-
 #include "base/sockets.h"
-#include "daemon/keys.h"
+#include "daemon/log.h"
 
 namespace airlock::daemon {
 namespace {
+
+// For the TLS handshake, and again for the first request's head.
+constexpr Duration kGreetingPatience = 20s;
+// For each later one.
+constexpr Duration kIdlePatience = 2min;
 
 Task<> run_close_actions(Link& link) {
   for (const auto& action : link.on_close) co_await action();
@@ -14,49 +17,96 @@ Task<> run_close_actions(Link& link) {
 
 }  // namespace
 
+Server::Server(Executor executor, v1::Api& api, e2b::Adapter* e2b, TlsIdentity* tls)
+    : api_(api),
+      routes_(v1::routes(api)),
+      monitoring_routes_(v1::monitoring_routes(api)),
+      e2b_(e2b),
+      tls_(tls),
+      tasks_(std::move(executor)) {
+  if (tls != nullptr) tasks_.spawn(tls->follow_files());
+}
+
 Task<> Server::accept_clients(Pollable listener, Access access) {
   for (;;) tasks_.spawn(serve_client(co_await accept_from(listener), access));
 }
 
 Task<> Server::serve_client(Fd socket, Access access) {
   Link link(std::move(socket));
+  if (access != Access::operator_only) link.seat.emplace(api_.clients, link.socket.io().fd());
   co_await finally(discard_result(attempt(serve_requests(link, access))), run_close_actions(link));
 }
 
 Task<> Server::serve_requests(Link& link, Access access) {
-  for (bool more = true; more;) {
+  if (access == Access::by_key && tls_ != nullptr)
+    co_await with_timeout(kGreetingPatience, "a handshake", link.socket.handshake(tls_->for_client()));
+  for (Duration patience = kGreetingPatience;; patience = kIdlePatience) {
     auto reading = link.http.read_head(http::Parser::Expect::request);
     // A connection that holds a sandbox is idle on purpose.
     const bool patient = access == Access::operator_only || !link.on_close.empty();
     std::optional<http::Head> head;
     auto error = co_await attempt(store_result(
-        patient ? std::move(reading) : with_timeout(2min, "a request", std::move(reading)), head));
-    if (!head && (!error || error->code() == Code::timeout)) co_return;
+        patient ? std::move(reading) : with_timeout(patience, "a request", std::move(reading)), head));
+    if (!head && (!error || error->code() == Code::timeout || error->code() == Code::unreachable)) co_return;
 
     Exchange exchange(link, std::move(head).value_or(http::Head{.keep_alive = false}));
+    const ScopeExit finish([&, begun = SteadyClock::now()] { record(exchange, begun); });
     if (!error) error = co_await attempt(handle(exchange, access));
-    if (error && error->code() == Code::internal) {
-      spdlog::error("{} {}: {}", printable(exchange.request().method),
-                    printable(cut(exchange.request().target, '?').before), printable(error->what()));
-    }
     if (error) co_await exchange.reply_error(*error);
-    more = exchange.can_go_on();
+    if (!exchange.can_go_on()) break;
   }
-  co_await close_gently(link.socket);
+  co_await with_timeout(kGreetingPatience, "the client to read", link.socket.close());
 }
 
 Task<> Server::handle(Exchange& exchange, Access access) {
-  if (access == Access::operator_only) {
-    exchange.caller = {store::kDefaultProject, "operator", true};
-  } else if (e2b_ != nullptr && co_await e2b_->handle(exchange)) {
-    co_return;
-  } else if (const auto target = previews_ ? previews_->target_of(exchange.request()) : std::nullopt) {
-    co_return co_await serve_preview(exchange, service_, *previews_, *target);
-  } else {
-    const auto header = exchange.request().headers.get("Authorization").value_or("");
-    exchange.caller = co_await offload([&] { return authenticate(catalog_, header); });
+  if (access == Access::by_key) {
+    if (e2b_ != nullptr && co_await e2b_->handle(exchange)) co_return;
+    if (const auto target = api_.previews ? api_.previews->target_of(exchange.request()) : std::nullopt) {
+      exchange.route = "preview";
+      co_return co_await serve_preview(exchange, api_.service, *api_.previews, *target);
+    }
   }
-  co_await dispatch(routes_, exchange);
+  co_await dispatch(access == Access::monitoring ? monitoring_routes_ : routes_, exchange,
+                    [&] { authenticate(exchange, access); });
+}
+
+void Server::authenticate(Exchange& exchange, Access access) const {
+  const http::Headers& headers = exchange.request().headers;
+  const auto project = headers.get(v1::kProjectHeader);
+  if (access == Access::operator_only) {
+    const std::string name(project.value_or(store::kDefaultProject));
+    exchange.caller = {api_.host.projects.get(name).name, "operator", sandbox::Role::operator_};
+  } else if (access == Access::by_key) {
+    const sandbox::Actor holder = api_.keys.find_holder(bearer_key(headers.get("Authorization")));
+    exchange.admit(holder, {holder.name});
+    if (project && project != holder.project)
+      fail(Code::forbidden, "this key is for the project {}, and not for {}", quote(holder.project),
+           quote(*project));
+  }
+}
+
+// Of its target only the sandbox is logged, since the rest may hold a token.
+void Server::record(Exchange& exchange, SteadyClock::time_point begun) const {
+  api_.metrics.count_request(exchange.route, exchange.status(), SteadyClock::now() - begun);
+  const auto& error = exchange.error();
+  const bool is_probe = std::ranges::any_of(
+      monitoring_routes_, [&](const Route& route) { return exchange.route == "GET " + route.pattern; });
+  const auto sandbox = exchange.path_parameters.find("id");
+  const auto peer = SocketAddress::peer_of(exchange.link().socket.io().fd());
+  log(error && error->code() == Code::internal ? Level::error
+      : is_probe && !error                     ? Level::debug
+                                               : Level::info,
+      "request",
+      {{"request_id", exchange.id()},
+       {"route", exchange.route},
+       {"status", exchange.status()},
+       {"duration_ms", elapsed_since(begun).count()},
+       {"project", exchange.caller.project},
+       {"actor", exchange.caller.name},
+       {"peer", peer ? peer->str() : ""},
+       {"sandbox", sandbox != exchange.path_parameters.end() ? sandbox->second : ""},
+       {"code", error ? name_of(error->code()) : ""},
+       {"error", error && error->code() == Code::internal ? error->what() : ""}});
 }
 
 }  // namespace airlock::daemon

@@ -1,27 +1,21 @@
-// Accepts connections and runs their requests through the routes, or passes them to a preview or to E2B's
-// API.
+// Accepts connections, learns who is calling, and runs each request through the routes, or passes it to a
+// preview or to E2B's API.
 #pragma once
 
 #include "daemon/e2b/adapter.h"
-#include "daemon/preview.h"
-#include "daemon/router.h"
-#include "store/catalog.h"
+#include "daemon/tls_identity.h"
+#include "daemon/v1/routes.h"
 
 namespace airlock::daemon {
 
 class Server {
  public:
-  // A Unix socket's clients are the operator; a TCP socket's need a key.
-  enum class Access : uint8_t { operator_only, by_key };
+  // A Unix socket's clients are the operator. Those of the API's port need a key, and those of the metrics'
+  // port can see only metrics and health.
+  enum class Access : uint8_t { operator_only, by_key, monitoring };
 
-  Server(Executor executor, std::vector<Route> routes, store::Catalog& catalog, sandbox::Service& service,
-         std::optional<PreviewBase> previews, e2b::Adapter* e2b)
-      : routes_(std::move(routes)),
-        catalog_(catalog),
-        service_(service),
-        previews_(std::move(previews)),
-        e2b_(e2b),
-        tasks_(std::move(executor)) {}
+  // `e2b` is null without a port for the API, and `tls` is null unless that port has it.
+  Server(Executor executor, v1::Api& api, e2b::Adapter* e2b, TlsIdentity* tls);
 
   void listen(Fd listener, Access access) {
     tasks_.spawn(accept_clients(Pollable(std::move(listener)), access));
@@ -34,12 +28,14 @@ class Server {
   Task<> serve_client(Fd socket, Access access);
   Task<> serve_requests(Link& link, Access access);
   Task<> handle(Exchange& exchange, Access access);
+  void authenticate(Exchange& exchange, Access access) const;
+  void record(Exchange& exchange, SteadyClock::time_point begun) const;
 
+  v1::Api& api_;
   std::vector<Route> routes_;
-  store::Catalog& catalog_;
-  sandbox::Service& service_;
-  std::optional<PreviewBase> previews_;
-  e2b::Adapter* e2b_;  // Null without a TCP listener.
+  std::vector<Route> monitoring_routes_;
+  e2b::Adapter* e2b_;
+  TlsIdentity* tls_;
   TaskGroup tasks_;
 };
 

@@ -2,7 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "sandbox/engines.h"
+#include "daemon/settings.h"
+#include "sandbox/backup.h"
 
 namespace airlock::daemon {
 
@@ -23,7 +24,7 @@ void set_up(const Path& home, const SetupOptions& options, const Progress& progr
 
 bool add_firecracker(const Path& home, const SetupOptions& options, const Progress& progress) {
   const store::Layout layout(home);
-  const auto chosen = sandbox::EngineOptions::from_environment();
+  const auto chosen = load_settings().host.engine;
   if (options.no_firecracker || options.base.from || chosen.firecracker || chosen.engine) return false;
   if (image::has_firecracker(layout) && !options.base.rebuild) return false;
   progress("Downloading Firecracker");
@@ -35,6 +36,12 @@ bool add_firecracker(const Path& home, const SetupOptions& options, const Progre
     progress(fmt::format("Going on without it: {}", error.what()));
     return false;
   }
+}
+
+void restore(const Path& home, const store::StorageOptions& storage, int backup) {
+  ::umask(077);
+  store::open_storage(store::Layout(home), storage);
+  sandbox::restore_backup(store::Layout(home), backup);
 }
 
 }  // namespace airlock::daemon

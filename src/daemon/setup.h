@@ -1,5 +1,5 @@
-// The parts of `airlock setup` that need no daemon. They run in the operator's own process, with their
-// network.
+// `airlock restore`, and the parts of `airlock setup` that need no daemon. They run in the operator's own
+// process, with their network.
 #pragma once
 
 #include "image/base_template.h"
@@ -23,5 +23,7 @@ void prepare_storage(const Path& home, const SetupOptions& options);
 void set_up(const Path& home, const SetupOptions& options, const Progress& progress);
 // For a host that can use it. Returns whether it installed Firecracker.
 bool add_firecracker(const Path& home, const SetupOptions& options, const Progress& progress);
+// Makes a state folder from what a descriptor gives. Call it before any thread has been started.
+void restore(const Path& home, const store::StorageOptions& storage, int backup);
 
 }  // namespace airlock::daemon

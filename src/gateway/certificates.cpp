@@ -17,23 +17,6 @@ constexpr size_t kMaxMintedAMinute = 1000;
 constexpr std::array<unsigned char, 12> kProtocols{2, 'h', '2', 8, 'h', 't', 't', 'p', '/', '1', '.', '1'};
 constexpr auto kOnlyHttp1 = std::span(kProtocols).subspan<3>();
 
-void require(bool succeeded) {
-  if (!succeeded) fail(Code::internal, "cannot set up TLS: {}", openssl_error());
-}
-
-SSL_CTX* new_context(const SSL_METHOD* method) {
-  SSL_CTX* context = SSL_CTX_new(method);
-  require(context != nullptr);
-  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-  // Many peers close without saying so. HTTP's own framing shows whether a message was cut short.
-  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);
-  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
-  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-  SSL_CTX_set_num_tickets(context, 0);
-  SSL_CTX_set_read_ahead(context, 1);
-  return context;
-}
-
 int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* length, const unsigned char* offered,
                     unsigned offered_length, void*) {
   const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length, kProtocols.data(),
@@ -50,7 +33,7 @@ int note_name(SSL* tls, int*, void*) {
 void load_roots(SSL_CTX* context, int file) {
   const std::unique_ptr<BIO, decltype(&BIO_free)> pem(BIO_new_fd(file, BIO_NOCLOSE), BIO_free);
   const std::unique_ptr<BIO, decltype(&BIO_free)> buffer(BIO_new(BIO_f_buffer()), BIO_free);
-  require(pem && buffer);
+  require_tls(pem && buffer);
   BIO_push(buffer.get(), pem.get());
   while (X509* root = PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr)) {
     X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
@@ -71,12 +54,12 @@ void Certificates::set_authority(std::string certificate_pem, std::string key_pe
 
 Tls Certificates::for_guest(const std::string& address) {
   if (!guest_side_) {
-    guest_side_.reset(new_context(TLS_server_method()));
+    guest_side_ = make_tls_context(TLS_server_method());
     SSL_CTX_set_cert_cb(guest_side_.get(), on_hello, this);
     SSL_CTX_set_alpn_select_cb(guest_side_.get(), choose_protocol, nullptr);
   }
-  Tls tls(SSL_new(guest_side_.get()), SSL_free);
-  require(tls && SSL_set_app_data(tls.get(), &address) == 1);
+  Tls tls = make_tls(guest_side_.get());
+  require_tls(tls && SSL_set_app_data(tls.get(), &address) == 1);
   SSL_set_accept_state(tls.get());
   return tls;
 }
@@ -110,24 +93,24 @@ void Certificates::present(SSL* tls) {
     Minted fresh{Certificate::issue(role, name, *leaf_key_, &*authority_, kLeafLifetime), now_ms()};
     found = minted_.insert_or_assign(name, std::move(fresh)).first;
   }
-  require(SSL_use_certificate(tls, found->second.certificate.get()) == 1 &&
-          SSL_use_PrivateKey(tls, leaf_key_->get()) == 1 && SSL_clear_chain_certs(tls) == 1 &&
-          SSL_add1_chain_cert(tls, authority_->certificate.get()) == 1);
+  require_tls(SSL_use_certificate(tls, found->second.certificate.get()) == 1 &&
+              SSL_use_PrivateKey(tls, leaf_key_->get()) == 1 && SSL_clear_chain_certs(tls) == 1 &&
+              SSL_add1_chain_cert(tls, authority_->certificate.get()) == 1);
 }
 
 Tls Certificates::for_origin(const policy::HostName& name, bool offer_http2) {
   if (!origin_side_) {
-    origin_side_.reset(new_context(TLS_client_method()));
+    origin_side_ = make_tls_context(TLS_client_method());
     SSL_CTX_set_verify(origin_side_.get(), SSL_VERIFY_PEER, nullptr);
     SSL_CTX_set_alpn_protos(origin_side_.get(), kProtocols.data(), kProtocols.size());
     load_roots(origin_side_.get(), roots_.get());
     roots_.reset();
   }
-  Tls tls(SSL_new(origin_side_.get()), SSL_free);
-  require(tls && SSL_set_tlsext_host_name(tls.get(), name.str().c_str()) == 1 &&
-          SSL_set1_host(tls.get(), name.str().c_str()) == 1);
+  Tls tls = make_tls(origin_side_.get());
+  require_tls(tls && SSL_set_tlsext_host_name(tls.get(), name.str().c_str()) == 1 &&
+              SSL_set1_host(tls.get(), name.str().c_str()) == 1);
   SSL_set_hostflags(tls.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  if (!offer_http2) require(SSL_set_alpn_protos(tls.get(), kOnlyHttp1.data(), kOnlyHttp1.size()) == 0);
+  if (!offer_http2) require_tls(SSL_set_alpn_protos(tls.get(), kOnlyHttp1.data(), kOnlyHttp1.size()) == 0);
   SSL_set_connect_state(tls.get());
   return tls;
 }
@@ -135,12 +118,12 @@ Tls Certificates::for_origin(const policy::HostName& name, bool offer_http2) {
 // OpenSSL does the parsing, in a handshake that is thrown away as soon as it has the name.
 std::optional<std::string> Certificates::name_in_hello(std::string_view bytes) {
   if (!hello_reader_) {
-    hello_reader_.reset(new_context(TLS_server_method()));
+    hello_reader_ = make_tls_context(TLS_server_method());
     SSL_CTX_set_tlsext_servername_callback(hello_reader_.get(), note_name);
   }
   std::string name;
-  const Tls tls(SSL_new(hello_reader_.get()), SSL_free);
-  require(tls && SSL_set_app_data(tls.get(), &name) == 1);
+  const Tls tls = make_tls(hello_reader_.get());
+  require_tls(tls && SSL_set_app_data(tls.get(), &name) == 1);
   SSL_set_bio(tls.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_null()));
   BIO_write(SSL_get_rbio(tls.get()), std::to_address(bytes.begin()), static_cast<int>(bytes.size()));
   ERR_clear_error();

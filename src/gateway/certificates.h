@@ -4,16 +4,13 @@
 #include <map>
 #include <optional>
 
-#include <openssl/ssl.h>
-
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/tls.h"
 #include "base/x509.h"
 #include "policy/host_name.h"
 
 namespace airlock::gateway {
-
-using Tls = std::unique_ptr<SSL, decltype(&SSL_free)>;
 
 // Many sandboxes never open a connection, so all the costly set-up waits for the first one.
 class Certificates {
@@ -33,7 +30,6 @@ class Certificates {
   std::optional<std::string> name_in_hello(std::string_view bytes);
 
  private:
-  using TlsContext = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
   struct Minted {
     Certificate certificate;
     int64_t at;

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 
 #include "gateway/dns_message.h"
+#include "gateway/recording.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::gateway {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/http_connection.h"
+#include "base/peer.h"
 #include "gateway/leg.h"
-#include "gateway/peer.h"
 
 namespace airlock::gateway {
 

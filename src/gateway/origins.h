@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "gateway/certificates.h"
 #include "gateway/http1_leg.h"
 #include "gateway/http2_session.h"
 #include "gateway/uplink.h"

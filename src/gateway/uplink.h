@@ -53,27 +53,4 @@ class Uplink {
   Condition question_ended_;
 };
 
-// An audit record that is sent when this is destroyed, however that comes about.
-class Recording {
- public:
-  Recording(Uplink& uplink, wire::AuditRecord record);
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording();
-
-  wire::AuditRecord* operator->() { return &record_; }
-  wire::AuditRecord& operator*() { return record_; }
-  // Call this before its first byte leaves.
-  void note_forwarded();
-  // A refusal marks it as denied, and another error as failed. Without this call it says that it was cut off.
-  void conclude(const std::optional<Error>& error);
-
- private:
-  Uplink& uplink_;
-  uint64_t id_ = uplink_.new_id();
-  wire::AuditRecord record_;
-  SteadyClock::time_point started_ = SteadyClock::now();
-  bool concluded_ = false;
-};
-
 }  // namespace airlock::gateway

@@ -49,10 +49,11 @@ std::vector<std::string> abridged(const std::vector<std::string>& argv) {
   return kept;
 }
 
-void enter_directory(const std::string& cwd, const Account& account) {
+void enter_directory(const std::string& workdir, const Account& account) {
   account.go_home();
-  if (!cwd.empty() && ::chdir((cwd.starts_with("~/") ? account.resolve(cwd) : Path(cwd)).c_str()) != 0) {
-    fail(errno == ENOENT ? Code::file_not_found : Code::file_error, "cannot work in {}: {}", quote(cwd),
+  if (!workdir.empty() &&
+      ::chdir((workdir.starts_with("~/") ? account.resolve(workdir) : Path(workdir)).c_str()) != 0) {
+    fail(errno == ENOENT ? Code::file_not_found : Code::file_error, "cannot work in {}: {}", quote(workdir),
          std::generic_category().message(errno));
   }
 }
@@ -73,7 +74,7 @@ Command::Command(const wire::StartCommand& request, int64_t number)
                                   if (request.tty)
                                     check(::ioctl(streams[0].get(), TIOCSCTTY, 0), "take the terminal");
                                   account.assume();
-                                  enter_directory(request.cwd, account);
+                                  enter_directory(request.workdir, account);
                                 }});
   spawn_report_ = std::move(child.report);
   info_ = {request.id, abridged(request.argv), account.name, child.pid, request.tty.has_value(), now_ms()};

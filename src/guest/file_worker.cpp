@@ -81,7 +81,7 @@ class Transfer {
     info.type = type_of(status.st_mode);
     info.size = status.st_size;
     info.mode = status.st_mode & 07777;
-    info.modified_at = status.st_mtime * 1000;
+    info.modified_at = (status.st_mtim.tv_sec * 1000) + (status.st_mtim.tv_nsec / 1'000'000);
     send(FrameType::message, encode(info));
   }
 

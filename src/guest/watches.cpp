@@ -129,13 +129,13 @@ Task<> Watches::keep_reading(std::shared_ptr<Watch> watch) {
 }
 
 void Watches::start(const wire::StartWatch& request) {
-  // A client that has vanished never stops its own.
-  if (watches_.size() == kMaxWatches) stop(watches_.front()->request.id);
   try {
     readers_.spawn(keep_reading(watches_.emplace_back(std::make_shared<Watch>(request))));
   } catch (const fs::filesystem_error& error) {
     fail(Code::file_error, "cannot watch {}: {}", quote(request.path), error.code().message());
   }
+  // A client that has vanished never stops its own.
+  if (watches_.size() > kMaxWatches) stop(watches_.front()->request.id);
 }
 
 std::shared_ptr<Watches::Watch> Watches::find(const std::string& id) const {

@@ -84,7 +84,7 @@ void provide_base_template(const store::Layout& layout, const BaseOptions& optio
 
 std::optional<std::string> find_missing_base(const store::Layout& layout) {
   if (!fs::exists(layout.catalog())) return "it has not been set up";
-  store::mount_pool(layout);
+  store::mount_storage_pool(layout);
   store::Catalog catalog(layout.catalog());
   if (!has_kernel(layout, catalog)) return "it has no guest kernel";
   if (!has_image(layout, catalog)) return "it has no base image";

@@ -127,7 +127,10 @@ Task<Hold> Build::find_image(std::string name) {
 
   const Reference reference = Reference::parse(name);
   ImportSpec wanted{.source = "docker://" + reference.familiar(), .pull = spec_.pull};
-  if (spec_.logins.contains(reference.registry)) wanted.login = spec_.logins.at(reference.registry);
+  for (const auto& [typed, login] : spec_.logins) {
+    if ((to_lower(typed) == "index.docker.io" ? "docker.io" : to_lower(typed)) == reference.registry)
+      wanted.login = login;
+  }
   // Its size and start command stay.
   if (known) wanted.result = {{}, {}, known->cpus, known->memory_mib, known->disk_mib};
   if (const auto start = known ? known->start : std::nullopt)

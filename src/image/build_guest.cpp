@@ -108,11 +108,9 @@ Task<> BuildGuest::execute(const RunStep& step) {
   StringMap env = step.env;
   for (const auto& binding : sandbox_->record().bindings) env.erase(binding.env);
   const auto attachment = co_await sandbox_->start_command(
-      actor_, {.argv = step.argv, .env = env, .cwd = step.cwd, .user = step.user, .follow = true});
+      actor_, {.argv = step.argv, .env = env, .workdir = step.workdir, .user = step.user, .follow = true});
   sandbox::OutputEvent event;
-  while ((event = co_await attachment.output->next_output()).kind != sandbox::OutputEvent::exit) {
-    if (event.kind == sandbox::OutputEvent::end)
-      fail(Code::bad_peer, "the output ended without the command's status");
+  while ((event = co_await attachment.output->next_until_exit()).kind != sandbox::OutputEvent::exit) {
     if (!event.bytes.empty())
       co_await progress_({.kind = Progress::output, .text = std::string(event.bytes)});
   }

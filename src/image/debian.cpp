@@ -19,12 +19,14 @@ constexpr const char* kPackages =
     "bash,coreutils,python3,python3-pip,python3-venv,python-is-python3,nodejs,npm,git,curl,ca-certificates,"
     "iproute2,procps,sudo,kmod,netbase,less";
 
-// Runs inside the new root. The machine is disposable, so pip may install into the system's Python.
+// Runs inside the new root. The machine is disposable, so pip may install into the system's Python. Every
+// project reads these files, so a mirror's password is taken out of them.
 constexpr const char* kCustomize = R"(chroot "$1" sh -ec '
 useradd --create-home --uid 1000 --shell /bin/bash --groups sudo user
 echo "user ALL=(ALL:ALL) NOPASSWD: ALL" > /etc/sudoers.d/user
 chmod 440 /etc/sudoers.d/user
 printf "[global]\nbreak-system-packages = true\nroot-user-action = ignore\n" > /etc/pip.conf
+sed -i -E "s#://[^/@ ]*@#://#" /etc/apt/sources.list
 rm -f /etc/hostname /etc/resolv.conf')";
 
 // It is left out of the image.

@@ -46,6 +46,9 @@ Task<> Images::with_imager(Work work) {
 Task<> Images::check(const sandbox::Actor& actor, const std::string& name, const TemplateSpec& spec) {
   co_await service_.templates().check_name(actor.project, name);
   if (spec.start) validate_start(*spec.start);
+  // Its size is not known yet, but a project that has no room at all is told now.
+  if (!co_await service_.templates().find(actor.project, name))
+    host_.quotas.claim(actor.project, {.disk_mib = 1});
   const vm::Size size =
       sandbox::size_of({.cpus = spec.cpus, .memory_mib = spec.memory_mib, .disk_mib = spec.disk_mib});
   co_await offload([&] { sandbox::Capacity::measure(host_.layout).require_room_for(size); });
@@ -78,7 +81,7 @@ Task<Hold> Images::build(sandbox::Actor actor, BuildSpec spec, Context context, 
   sandbox::validate_env(spec.args);
   spec.dockerfile.find_target(spec.target);
   // Now, since a build that comes from the cache would never notice a mistake in it.
-  co_await service_.check_traits(actor.project, spec.network);
+  co_await service_.check_traits(actor, spec.network);
   Hold result;
   co_await finally(with_imager([&](const Imager& imager) {
                      return run_build(imager, actor, spec, context, progress, supervise, result);
@@ -96,9 +99,10 @@ Task<> Images::run_build(const Imager& imager, const sandbox::Actor& actor, cons
 }
 
 Task<> Images::remove(sandbox::Actor actor, std::string name) {
+  const std::string image = (co_await service_.templates().get(actor.project, name))->image;
   co_await service_.templates().remove(std::move(actor), std::move(name));
   // A guest there would keep the image on the disk.
-  co_await service_.pool().drain();
+  co_await service_.pool().drain(image);
   co_await sweep();
 }
 

@@ -102,8 +102,7 @@ Task<> Images::fetch(const Imager& imager, const sandbox::Actor& actor, const Im
                      const ProgressSink& progress, Hold& result) {
   const Source source = Source::parse(spec.source);
   // Beside the imager's folder, which must not hold a login.
-  Skopeo skopeo(host_, imager.folder().parent_path() / "skopeo", source, actor.is_operator, spec.login,
-                options_);
+  Skopeo skopeo(host_, imager.folder().parent_path() / "skopeo", source, actor, spec.login, options_);
   const std::string digest = co_await with_timeout(10min, "the image's manifest", skopeo.find_digest());
   result = co_await service_.templates().find_if(
       actor.project, [&](const auto& record) { return record.source && record.digest == digest; });

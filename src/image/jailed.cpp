@@ -31,7 +31,7 @@ Task<> run_in(const Path& folder, wire::RunTool tool, const std::string& input, 
   });
   tool.mounts.push_back({folder / "spool", std::string(wire::kImagerSpool), true});
   co_await call_shim(folder, tool, std::move(streams), result.exit);
-  if (result.exit.out_of_memory) fail(Code::too_large, "it needs too much memory to unpack");
+  if (result.exit.oom_killed) fail(Code::too_large, "it needs too much memory to unpack");
   result.errors = co_await offload([&] { return read_file(folder / "errors", kMaxErrorBytes); });
 }
 

@@ -124,7 +124,7 @@ void Scope::apply(const Instruction& instruction) {
 }
 
 RunStep Scope::run_step(const Instruction& instruction) const {
-  RunStep step{.env = variables_, .cwd = defaults_.workdir, .user = defaults_.user};
+  RunStep step{.env = variables_, .workdir = defaults_.workdir, .user = defaults_.user};
   for (const auto& [name, value] : instruction.options) {
     if (name != "mount") continue;
     StringMap fields = mount_fields(value);

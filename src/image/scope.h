@@ -24,12 +24,12 @@ BOOST_DESCRIBE_STRUCT(Mount, (), (type, target, fingerprint))
 struct RunStep {
   std::vector<std::string> argv;
   StringMap env;
-  std::string cwd;
+  std::string workdir;
   std::string user;
   std::string script;  // If there is one, argv names the place to put it.
   std::vector<Mount> mounts;
 };
-BOOST_DESCRIBE_STRUCT(RunStep, (), (argv, env, cwd, user, script, mounts))
+BOOST_DESCRIBE_STRUCT(RunStep, (), (argv, env, workdir, user, script, mounts))
 
 class Scope {
  public:

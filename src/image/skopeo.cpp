@@ -55,18 +55,16 @@ std::string message_in(std::string_view log) {
 
 }  // namespace
 
-Skopeo::Skopeo(sandbox::Host& host, Path folder, Source source, bool for_operator, std::optional<Login> login,
-               ImageOptions options)
+Skopeo::Skopeo(sandbox::Host& host, Path folder, Source source, sandbox::Actor actor,
+               std::optional<Login> login, ImageOptions options)
     : host_(host),
       folder_(std::move(folder)),
       source_(std::move(source)),
-      for_operator_(for_operator),
+      actor_(std::move(actor)),
       login_(std::move(login)),
       options_(std::move(options)),
       readable_(source_.path) {
-  if (!source_.reference && !for_operator_)
-    fail(Code::forbidden,
-         "only the operator can import from a path of the host, through the daemon's Unix socket");
+  if (!source_.reference) actor_.require(sandbox::Role::operator_, "import from a path of the host");
 }
 
 void Skopeo::prepare() {
@@ -118,7 +116,7 @@ std::string Skopeo::locator(const std::string& digest) const {
 
 // A registry may send its client on to any other host, for a token or for a layer.
 wire::ToolNetwork Skopeo::network() const {
-  store::SandboxRecord stand_in;
+  store::SandboxRecord stand_in{.project = actor_.project};
   stand_in.policy.allow = {policy::Rule::for_all_of(destination_of(*source_.reference)),
                            policy::Rule::parse("*")};
   return {host_.egress, host_.policies.rulebook(stand_in, {})};
@@ -240,7 +238,7 @@ void Skopeo::explain(const ToolResult& result) const {
     throw Error(Code::image_not_found, message);
   if (mentions({"unauthorized", "denied", "authentication required", "invalid username"})) {
     fail(Code::forbidden, "{}\nIf the name is right, give a login with --username{}", message,
-         for_operator_ ? ", or keep one with skopeo login" : "");
+         actor_.is_operator() ? ", or keep one with skopeo login" : "");
   }
   throw Error(Code::registry_unreachable, message);
 }

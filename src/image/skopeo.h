@@ -26,7 +26,7 @@ BOOST_DESCRIBE_STRUCT(Login, (), (username, password))
 class Skopeo {
  public:
   // `folder` is a new one, for its own files.
-  Skopeo(sandbox::Host& host, Path folder, Source source, bool for_operator, std::optional<Login> login,
+  Skopeo(sandbox::Host& host, Path folder, Source source, sandbox::Actor actor, std::optional<Login> login,
          ImageOptions options);
 
   // That of the manifest, or the list of them, that the source names now.
@@ -35,7 +35,7 @@ class Skopeo {
   Task<> copy(std::string digest, Path into);
 
  private:
-  bool is_jailed() const { return !source_.reference || !for_operator_; }
+  bool is_jailed() const { return !source_.reference || !actor_.is_operator(); }
   void prepare();
   Task<> undo_gzip();
   std::string locator(const std::string& digest) const;
@@ -48,7 +48,7 @@ class Skopeo {
   sandbox::Host& host_;
   Path folder_;
   Source source_;
-  bool for_operator_;
+  sandbox::Actor actor_;
   std::optional<Login> login_;
   ImageOptions options_;
   Path readable_;  // The source's path, or a copy that is not compressed.

@@ -12,12 +12,12 @@
 
 namespace airlock::jail {
 
-// Host uids that no account has, two for each living process. Empty if we are not allowed to use them, as an
-// ordinary user is not.
+// Host uids that no account has, two for each living process.
 struct SpareUids {
   uid_t first;
   uid_t second;
 };
+// Empty if we are not allowed to use them, as an ordinary user is not.
 std::optional<SpareUids> spare_uids();
 
 struct Mount {

@@ -22,7 +22,7 @@ const Rule* find_rule(Lists lists, Predicate predicate) {
 
 bool is_named_tcp(const Rule& rule) { return rule.protocol() == Protocol::tcp && !rule.is_range(); }
 
-// A ceiling's '*' is the operator's own, and so needs no consent.
+// A ceiling grants nothing, so its '*' needs no consent.
 bool is_within(const Ceiling& ceiling, Destination destination, const Request* request) {
   destination.is_unchecked = false;
   return std::ranges::any_of(ceiling.allow,
@@ -85,8 +85,10 @@ Verdict Rulebook::judge(const Destination& destination, const Request* request) 
   };
   if (const Rule* rule = restricting(policy.deny))
     return {.rule = rule->str(), .reason = fmt::format("the rule '{}' denies it", rule->str())};
-  if (ceiling && (restricting(ceiling->deny) != nullptr || !is_within(*ceiling, destination, request)))
-    return {.reason = "the operator's ceiling does not allow it"};
+  for (const Ceiling& ceiling : ceilings) {
+    if (restricting(ceiling.deny) != nullptr || !is_within(ceiling, destination, request))
+      return {.reason = fmt::format("the {}'s ceiling does not allow it", ceiling.owner)};
+  }
   if (const Rule* rule = granting({&policy.approved})) return {Decision::allow, rule->str()};
 
   const Rule* allowing = granting({&policy.allow, &secret_rules});
@@ -135,9 +137,10 @@ bool Rulebook::has_named_rule(const std::optional<HostName>& name, uint16_t port
   const auto restricts = [&](const Rule& rule) {
     return !rule.is_range() && rule.restricts_port(port) && (!name || rule.matches_name(*name));
   };
-  const Rules none;
   return find_rule({&policy.allow, &policy.approved, &secret_rules}, grants) != nullptr ||
-         find_rule({&policy.ask, &policy.deny, ceiling ? &ceiling->deny : &none}, restricts) != nullptr;
+         find_rule({&policy.ask, &policy.deny}, restricts) != nullptr ||
+         std::ranges::any_of(ceilings,
+                             [&](const Ceiling& each) { return std::ranges::any_of(each.deny, restricts); });
 }
 
 }  // namespace airlock::policy

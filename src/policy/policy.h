@@ -23,8 +23,9 @@ BOOST_DESCRIBE_STRUCT(Policy, (), (allow, ask, deny, approved, ask_timeout_ms))
 struct Ceiling {
   Rules allow;
   Rules deny;
+  std::string owner;  // For messages: "operator" or "project".
 };
-BOOST_DESCRIBE_STRUCT(Ceiling, (), (allow, deny))
+BOOST_DESCRIBE_STRUCT(Ceiling, (), (allow, deny, owner))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(Decision, uint8_t, deny, ask, allow)
 
@@ -39,8 +40,8 @@ struct Verdict {
 // All that is in force for one sandbox. Nothing is allowed that no rule grants.
 struct Rulebook {
   Policy policy;
-  Rules secret_rules;  // Where its secrets may go, which is allowed too.
-  std::optional<Ceiling> ceiling;
+  Rules secret_rules;             // Where its secrets may go, which is allowed too.
+  std::vector<Ceiling> ceilings;  // Each of them holds.
 
   // With no request, the verdict is on a connection.
   Verdict judge(const Destination& destination, const Request* request = nullptr) const;
@@ -56,7 +57,7 @@ struct Rulebook {
   // Whether a rule for HTTP or TLS has a say on this name, or with none on any name, at this port.
   bool has_named_rule(const std::optional<HostName>& name, uint16_t port) const;
 };
-BOOST_DESCRIBE_STRUCT(Rulebook, (), (policy, secret_rules, ceiling))
+BOOST_DESCRIBE_STRUCT(Rulebook, (), (policy, secret_rules, ceilings))
 
 // Raw TCP names no host, so the address that it was sent to must. This depends on the name alone, and so
 // holds across forks, restores and hosts.

@@ -31,7 +31,7 @@ BOOST_DESCRIBE_STRUCT(BindingSpec, (), (name, env, rules, headers, query, inject
 
 struct Spec {
   int version = kPolicyVersion;
-  std::optional<std::string> extends;  // A named policy, to which this adds.
+  std::optional<std::string> extends;  // A saved policy, to which this adds.
   bool any_public_host = false;
   std::vector<Entry> allow;
   Rules ask;

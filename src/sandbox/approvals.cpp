@@ -53,6 +53,8 @@ Task<> Approvals::follow(std::shared_ptr<Instance> instance, std::string sandbox
             store_result(instance->shim().call(wire::WatchApprovals{lists_.at(sandbox).revision}), list)))
       co_await sleep_for(1s);
     note(sandbox, std::move(list));
+    // A guest can change the list as fast as it likes.
+    co_await sleep_for(50ms);
   }
 }
 
@@ -96,7 +98,7 @@ Task<> Approvals::deliver(const Actor& actor, const Waiting& waiting, const Answ
   std::optional<Grant> grant;
   if (answer.always) {
     const policy::Spec spec{.approved = {standing_rule(question, answer.rule)}};
-    grant = co_await offload([&] { return host_.policies.resolve(actor.project, spec); });
+    grant = co_await offload([&] { return host_.policies.resolve(actor, spec); });
   }
   auto list = co_await instance->shim().call(wire::AnswerApproval{id, answer.approved});
   if (sandbox->life().instance() == instance) note(waiting.sandbox, std::move(list));

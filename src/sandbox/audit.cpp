@@ -12,24 +12,12 @@ namespace airlock::sandbox {
 
 namespace {
 
-constexpr size_t kMaxDetailBytes = 65536;
-
 // A full disk can cut a line short, and the next one then runs on from it.
 bool is_whole(std::string_view line) {
   return line.starts_with("{\"time\":") && line.find("{\"time\":", 1) == std::string_view::npos;
 }
 
 }  // namespace
-
-AuditRecord Actor::did(AuditKind kind, std::string action, json::value detail) const {
-  if (const std::string text = to_text(detail); text.size() > kMaxDetailBytes)
-    detail = json::object{{"truncated", text.substr(0, kMaxDetailBytes)}};
-  return {.kind = kind,
-          .verdict = wire::AuditVerdict::allowed,
-          .actor = name,
-          .action = std::move(action),
-          .detail = std::move(detail)};
-}
 
 Path AuditLogs::file(const std::string& project, const std::string& id) const {
   return folder_ / project / ((id.empty() ? "project" : id) + ".jsonl");
@@ -67,6 +55,12 @@ std::optional<Path> AuditLogs::find_removed(const std::string& project, const st
   if (by_id != file(project, "") && fs::exists(by_id)) return by_id;
   const Path by_name = folder_ / project / (id_or_name + ".name");
   return fs::exists(by_name) ? std::optional(by_name) : std::nullopt;
+}
+
+void AuditLogs::set_aside(const std::string& project) const {
+  // No project's name starts with a dot.
+  if (fs::exists(folder_ / project))
+    fs::rename(folder_ / project, folder_ / fmt::format(".{}-{}", project, now_ms()));
 }
 
 void AuditLogs::prune(const std::set<std::string>& living_ids) const {

@@ -6,22 +6,9 @@
 #include <vector>
 
 #include "base/stream.h"
-#include "wire/audit.h"
+#include "sandbox/actor.h"
 
 namespace airlock::sandbox {
-
-using wire::AuditKind;
-using wire::AuditRecord;
-
-// Who asked for something.
-struct Actor {
-  std::string project;
-  std::string name;  // "operator", or "key:ID".
-  // Whoever can open the Unix socket. Only the operator may touch the host itself.
-  bool is_operator = false;
-
-  AuditRecord did(AuditKind kind, std::string action, json::value detail) const;
-};
 
 // The calls that are not tasks block.
 class AuditLogs {
@@ -39,6 +26,8 @@ class AuditLogs {
   void note_removal(const std::string& project, const std::string& id,
                     const std::optional<std::string>& name) const;
   std::optional<Path> find_removed(const std::string& project, const std::string& id_or_name) const;
+  // A later project of the same name must not read them.
+  void set_aside(const std::string& project) const;
   void prune(const std::set<std::string>& living_ids) const;
 
  private:

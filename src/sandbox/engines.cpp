@@ -7,7 +7,6 @@
 
 #include "base/digest.h"
 #include "base/files.h"
-#include "base/units.h"
 #include "sandbox/firecrackers.h"
 #include "vm/firecracker/firecracker.h"
 #include "vm/qemu/qemu.h"
@@ -36,14 +35,6 @@ void require_kvm_device() {
 }
 
 }  // namespace
-
-EngineOptions EngineOptions::from_environment() {
-  EngineOptions options{.engine = environment_variable("AIRLOCK_ENGINE"),
-                        .firecracker = environment_variable("AIRLOCK_FIRECRACKER")};
-  if (const auto timeout = environment_variable("AIRLOCK_TRIAL_TIMEOUT"))
-    options.trial_timeout = parse_duration(*timeout);
-  return options;
-}
 
 Engines::Engines(const store::Layout& layout, store::Catalog& catalog, const EngineOptions& options)
     : layout_(layout), catalog_(catalog), options_(options) {

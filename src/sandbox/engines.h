@@ -11,9 +11,6 @@
 namespace airlock::sandbox {
 
 struct EngineOptions {
-  // What AIRLOCK_ENGINE, AIRLOCK_FIRECRACKER and AIRLOCK_TRIAL_TIMEOUT say.
-  static EngineOptions from_environment();
-
   std::optional<std::string> engine;  // Use this one, without a trial.
   std::optional<Path> firecracker;    // Instead of the one that `airlock setup` installed.
   // Working KVM boots a guest in a second or two. Broken KVM can crawl for minutes without failing.

@@ -19,7 +19,7 @@ bool may_go(const store::SecretRecord& secret, const policy::Rule& rule) {
 
 }  // namespace
 
-store::HeaderRule HeaderRules::make(const std::string& project, const HeaderRuleSpec& spec) const {
+store::HeaderRule HeaderRules::make(const Actor& actor, const HeaderRuleSpec& spec) const {
   if (spec.rule.protocol() != policy::Protocol::http || spec.rule.is_any_host() || spec.rule.is_range())
     fail(Code::invalid_request, "a header cannot be set for '{}': that needs a host's name", spec.rule.str());
   policy::Slots{.headers = {spec.header}}.validate();
@@ -30,7 +30,11 @@ store::HeaderRule HeaderRules::make(const std::string& project, const HeaderRule
     if (has_control(part.text))
       fail(Code::invalid_request, "the header {} has a control character", quote(spec.header));
     if (part.secret.empty()) continue;
-    const store::SecretRecord secret = secrets_.find(project, part.secret);
+    const store::SecretRecord secret = secrets_.find(actor.project, part.secret);
+    if (secret.rules.empty())
+      actor.require(Role::admin,
+                    fmt::format("choose the host for the secret {}, which names none", secret.name));
+    require_known_slots(actor, secret, {.headers = {spec.header}});
     if (!may_go(secret, spec.rule)) {
       fail(Code::forbidden, "a header for '{}' would widen the secret {}, which is stored for {}",
            spec.rule.str(), secret.name, policy::describe(secret.rules));
@@ -41,7 +45,7 @@ store::HeaderRule HeaderRules::make(const std::string& project, const HeaderRule
   if (text.size() > kMaxHeaderBytes || spec.parts.size() > kMaxParts)
     fail(Code::invalid_request, "the header {} is too long, or takes in too many secrets",
          quote(spec.header));
-  rule.parts = vault_.seal(text, header_purpose(project, rule));
+  rule.parts = vault_.seal(text, header_purpose(actor.project, rule));
   return rule;
 }
 

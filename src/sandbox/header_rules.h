@@ -24,8 +24,9 @@ class HeaderRules {
   HeaderRules(store::Catalog& catalog, const store::Vault& vault, const Secrets& secrets)
       : catalog_(catalog), vault_(vault), secrets_(secrets) {}
 
-  // Throws if a secret is missing, or was stored for other places.
-  store::HeaderRule make(const std::string& project, const HeaderRuleSpec& spec) const;
+  // Throws if a secret is missing, or was stored for other places. Only those who may store secrets can say
+  // where one goes that was stored for none.
+  store::HeaderRule make(const Actor& actor, const HeaderRuleSpec& spec) const;
   // As the secrets stand now. A rule whose secret has gone or moved sets nothing.
   std::vector<policy::Credential> credentials(const std::string& project,
                                               const std::vector<store::HeaderRule>& rules) const;

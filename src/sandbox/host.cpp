@@ -6,6 +6,9 @@
 namespace airlock::sandbox {
 namespace {
 
+// Even an idle guest wakes now and then, and at about twice this many an emulator gets nothing else done.
+constexpr uint64_t kGuestsForEachCpu = 64;
+
 // The PEM blocks of a file, each checked and rewritten, whatever line ends or text lie around them.
 std::string certificates_in(const Path& file) {
   constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
@@ -31,7 +34,7 @@ wire::Egress prepare_egress(const store::Layout& layout, const HostOptions& opti
   for (const auto& file : options.upstream_cas) roots += certificates_in(file);
   roots += read_file_if_present("/etc/ssl/certs/ca-certificates.crt").value_or("");
   replace_file(layout.upstream_roots(), roots, 0644);
-  return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_port,
+  return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_ports,
           options.proxy};
 }
 
@@ -52,9 +55,12 @@ Host::Host(store::Layout state, const HostOptions& options)
     : layout(std::move(state)),
       catalog(layout.catalog()),
       vault(layout.keys()),
+      projects(catalog),
+      quotas(projects, options.max_running.value_or(kGuestsForEachCpu * Capacity::measure(layout).cpus),
+             available_memory_mib),
       secrets(catalog, vault),
       header_rules(catalog, vault, secrets),
-      policies(catalog, secrets, options.ceiling_file, options.proxy && !options.proxy->any_host),
+      policies(catalog, projects, secrets, options.ceiling_file, options.proxy && !options.proxy->any_host),
       audit(layout.audit(), options.audit_retention),
       disk(layout),
       authority(catalog, vault),

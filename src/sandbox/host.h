@@ -5,8 +5,10 @@
 #include "sandbox/authority.h"
 #include "sandbox/capacity.h"
 #include "sandbox/engines.h"
+#include "sandbox/events.h"
 #include "sandbox/header_rules.h"
 #include "sandbox/policies.h"
+#include "sandbox/quotas.h"
 #include "sandbox/shims.h"
 
 namespace airlock::sandbox {
@@ -18,7 +20,8 @@ struct HostOptions {
   std::vector<std::string> dns_servers;
   std::vector<policy::Cidr> allow_private;
   std::vector<Path> upstream_cas;
-  uint16_t daemon_port = 0;
+  std::vector<uint16_t> daemon_ports;
+  std::optional<uint64_t> max_running;
   std::optional<wire::Proxy> proxy;
   std::optional<std::string> ceiling_file;
   Duration audit_retention = std::chrono::days(30);
@@ -32,6 +35,9 @@ struct Host {
   store::Layout layout;
   store::Catalog catalog;
   store::Vault vault;
+  Projects projects;
+  Quotas quotas;
+  Events events;
   Secrets secrets;
   HeaderRules header_rules;
   Policies policies;

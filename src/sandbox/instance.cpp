@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/random.h"
 #include "vm/initramfs.h"
+#include "vm/postmortem.h"
 
 namespace airlock::sandbox {
 namespace {
@@ -41,7 +42,7 @@ Task<> run_in(Path folder, Host& host, const Origin& origin, const std::function
 }  // namespace
 
 uint64_t network_mib_for(const Host& host, const Origin& origin) {
-  return origin.engine->limits_network() ? 0 : host.limits.network_mib;
+  return origin.engine->limits_network() ? 0 : host.limits.network_mib_per_second;
 }
 
 Task<> clear_machine(Path folder) {

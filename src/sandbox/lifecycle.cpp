@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/random.h"
+#include "vm/postmortem.h"
 
 namespace airlock::sandbox {
 namespace {
@@ -24,6 +25,11 @@ void describe_guest(store::SandboxRecord& record, const Origin& origin) {
   record.last_console_lines.clear();
 }
 
+bool is_want_of_room(Code code) {
+  return code == Code::disk_full || code == Code::quota_exceeded || code == Code::host_full ||
+         code == Code::insufficient_resources;
+}
+
 wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record) {
   const Identity identity = host.authority.issue_intermediate(record.id);
   auto credentials = host.secrets.credentials(record.project, record.bindings);
@@ -36,8 +42,11 @@ wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record)
 
 }  // namespace
 
-Lifecycle::Lifecycle(Host& host, store::SandboxRecord record)
-    : host_(host), record_(std::move(record)), folder_(host.layout.sandboxes() / record_.id) {}
+Lifecycle::Lifecycle(Host& host, store::SandboxRecord record, Quotas::Claim claim)
+    : host_(host),
+      record_(std::move(record)),
+      claim_(std::move(claim)),
+      folder_(host.layout.sandboxes() / record_.id) {}
 
 Task<> Lifecycle::in_turn(Task<> change) {
   const auto turn = co_await turn_.lock();
@@ -67,6 +76,12 @@ Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await in_
 Task<Lifecycle::Capture> Lifecycle::capture(Path into) {
   Capture result;
   co_await in_turn(run_capture(into, result));
+  co_return result;
+}
+
+Task<Lifecycle::Capture> Lifecycle::copy_disk(Path into) {
+  Capture result;
+  co_await in_turn(run_copy_disk(into, result));
   co_return result;
 }
 
@@ -106,8 +121,13 @@ Task<> Lifecycle::commit_state(State state) {
 }
 
 void Lifecycle::note_change() {
+  claim_.set(removed_ ? Footprint() : footprint_of(record_));
   ++revision_;
   changed_.notify_all();
+}
+
+void Lifecycle::announce(std::string_view change) {
+  host_.events.add(record_.project, fmt::format("sandbox.{}", change), record_.id, record_.name);
 }
 
 Task<> Lifecycle::wait_for_change(uint64_t revision) {
@@ -156,16 +176,17 @@ Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::Re
   if (pooled && error) co_await attempt(discard_shim(pooled->shim()));
   if (pooled && !error) error = co_await attempt(adopt(std::move(pooled)));
   if (!error && !instance_) error = co_await attempt(launch(origin, record_));
-  if (!error) co_return;
+  if (!error) co_return announce("created");
   record_.state = State::creating;
   co_await attempt(tear_down());
   throw Error(*error);
 }
 
 // Replaces whatever the sandbox has with a new guest. If it throws before the commit, nothing has changed.
-Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next) {
+Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_view change) {
   describe_guest(next, origin);
   next.state = State::running;
+  claim_.resize(footprint_of(next));
   next.folder = random_id("run-");
   if (next.e2b) next.e2b->paused_without_memory = false;
   // Otherwise it would be suspended again at once.
@@ -178,6 +199,7 @@ Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next) {
       error ? std::move(started) : std::exchange(instance_, std::move(started));
   gateway_is_stale_ = gateway_is_stale_ || !error;
   note_change();
+  if (!error && !change.empty()) announce(change);
   // The old guest's calls must not go on while the new one has the network.
   if (unwanted) co_await unwanted->stop(Error(Code::wrong_state, "the sandbox was rolled back"));
   co_await finally(error ? yield() : configure_gateway(), clear_litter());
@@ -234,6 +256,7 @@ Task<> Lifecycle::run_pause() {
   co_await let_calls_arrive();
   co_await or_settle(instance_->pause());
   co_await or_settle(commit_state(State::paused));
+  announce("paused");
 }
 
 Task<> Lifecycle::run_suspend() {
@@ -255,6 +278,7 @@ Task<> Lifecycle::write_out() {
     sync_path(folder_);
   });
   co_await commit(std::move(next));
+  announce("suspended");
   const auto instance = std::exchange(instance_, nullptr);
   co_await instance->stop(
       Error(Code::wrong_state, "the sandbox was suspended; its commands go on when it resumes"));
@@ -263,27 +287,30 @@ Task<> Lifecycle::write_out() {
 Task<> Lifecycle::run_resume() {
   if (record_.state == State::suspended) {
     Origin origin;
-    auto error =
-        co_await attempt(store_result(restore_of_sealed(host_, folder_ / record_.folder, true), origin));
-    if (!error) error = co_await attempt(launch(origin, record_));
+    auto error = co_await attempt(store_result(restore_of_sealed(host_, current_folder(), true), origin));
+    if (!error) error = co_await attempt(launch(origin, record_, "resumed"));
     if (!error) co_return;
-    if (error->code() == Code::disk_full || record_.state != State::suspended) throw Error(*error);
+    if (is_want_of_room(error->code()) || record_.state != State::suspended) throw Error(*error);
     fail(error->code(),
          "cannot resume {}: {}\nIt stays suspended; airlock resume --cold boots its disk alone", record_.id,
          error->what());
   }
   if (!record_.has_guest()) refuse("resume");
-  if (record_.state == State::paused) co_await commit_state(State::running);
+  if (record_.state == State::paused) {
+    co_await commit_state(State::running);
+    announce("resumed");
+  }
   co_await settle();
 }
 
 Task<> Lifecycle::run_boot_from_disk() {
   if (record_.state != State::suspended && record_.state != State::dead) refuse("boot");
   // A shim that was too slow to answer may still be writing to the disk.
-  if (const auto shim = co_await vm::Shim::find(folder_ / record_.folder)) co_await shim->stop();
+  if (const auto shim = co_await vm::Shim::find(current_folder())) co_await shim->stop();
   store::SandboxRecord next = record_;
   ++next.generation;
-  co_await launch(co_await boot_of(host_, next.image, size_of(maker_of(next)), folder_ / next.folder), next);
+  co_await launch(co_await boot_of(host_, next.image, size_of(maker_of(next)), folder_ / next.folder), next,
+                  "booted");
 }
 
 Task<> Lifecycle::run_roll_back(const Origin& origin, const Edit& edit) {
@@ -291,7 +318,7 @@ Task<> Lifecycle::run_roll_back(const Origin& origin, const Edit& edit) {
   store::SandboxRecord next = record_;
   ++next.generation;
   edit(next);
-  co_await launch(origin, std::move(next));
+  co_await launch(origin, std::move(next), "rolled_back");
 }
 
 Task<> Lifecycle::run_update(const Edit& edit) {
@@ -321,6 +348,15 @@ Task<> Lifecycle::run_capture(const Path& into, Capture& result) {
   co_await instance_->capture(into, paused ? Instance::Then::stay_paused : Instance::Then::go_on);
 }
 
+Task<> Lifecycle::run_copy_disk(const Path& into, Capture& result) {
+  result = {record_};
+  co_await offload([&, from = current_folder()] {
+    const auto room = host_.disk.promise_clone_of(from / vm::file::kDisk);
+    share_file(from / vm::file::kImage, into / vm::file::kImage);
+    clone_file(from / vm::file::kDisk, into / vm::file::kDisk);
+  });
+}
+
 Task<> Lifecycle::run_remove() {
   // If the disk is too full to note this, removing is what will make room.
   co_await attempt(commit_state(State::removing));
@@ -346,6 +382,7 @@ Task<> Lifecycle::tear_down() {
   });
   removed_ = true;
   note_change();
+  if (!never_ran) announce("removed");
 }
 
 Task<> Lifecycle::clear_litter() { co_await clear_machines(folder_, record_.folder); }
@@ -355,7 +392,7 @@ Task<> Lifecycle::run_recover() {
     co_return co_await tear_down();
   if (record_.has_guest()) {
     // A shim that does not answer is as good as dead.
-    co_await attempt(store_result(Instance::find(host_, folder_ / record_.folder, record_), instance_));
+    co_await attempt(store_result(Instance::find(host_, current_folder(), record_), instance_));
     if (!instance_) co_await mark_dead(nullptr);
     // The last daemon may have died in the middle of a capture, or before it had told the gateway of a
     // change.
@@ -388,7 +425,7 @@ Task<> Lifecycle::watch() {
 
 Task<> Lifecycle::mark_dead(std::shared_ptr<Instance> instance) {
   vm::Postmortem postmortem{"its cause could not be read"};
-  co_await attempt(offload([&, folder = folder_ / record_.folder] {
+  co_await attempt(offload([&, folder = current_folder()] {
     vm::remove_leftover_cgroups(folder);
     postmortem = vm::read_postmortem(folder);
   }));
@@ -398,6 +435,7 @@ Task<> Lifecycle::mark_dead(std::shared_ptr<Instance> instance) {
   record_.cause_of_death = postmortem.cause;
   record_.last_console_lines = std::move(postmortem.console);
   note_change();
+  announce("died");
   // If this is not noted, the next daemon finds it dead for itself.
   co_await attempt(commit(record_));
 }

@@ -21,10 +21,12 @@ class Lifecycle {
     Tally::Entry arriving;
   };
 
-  Lifecycle(Host& host, store::SandboxRecord record);
+  // `claim` follows the record from here on.
+  Lifecycle(Host& host, store::SandboxRecord record, Quotas::Claim claim);
 
   const store::SandboxRecord& record() const { return record_; }
   Path audit_file() const { return host_.audit.file(record_.project, record_.id); }
+  Path current_folder() const { return folder_ / record_.folder; }
   bool is_removed() const { return removed_; }
   // It rises with every change to the record.
   uint64_t revision() const { return revision_; }
@@ -58,6 +60,8 @@ class Lifecycle {
   };
   // Fills an empty folder. The sandbox stays in its state.
   Task<Capture> capture(Path into);
+  // The same with only what a cold boot needs, which asks nothing of the guest.
+  Task<Capture> copy_disk(Path into);
   Task<> refresh_gateway();
 
   // Wakes it if need be.
@@ -73,6 +77,7 @@ class Lifecycle {
   Task<> commit(store::SandboxRecord next);
   Task<> commit_state(store::SandboxState state);
   void note_change();
+  void announce(std::string_view change);
   [[noreturn]] void refuse(std::string_view action) const;
 
   Task<> run_create(const Origin& origin, const std::optional<store::RequestRecord>& request,
@@ -89,9 +94,10 @@ class Lifecycle {
   Task<> run_update_policy(const Edit& edit);
   Task<> run_expire(const std::function<std::optional<Due>()>& due);
   Task<> run_capture(const Path& into, Capture& result);
+  Task<> run_copy_disk(const Path& into, Capture& result);
   Task<> run_remove();
 
-  Task<> launch(Origin origin, store::SandboxRecord next);
+  Task<> launch(Origin origin, store::SandboxRecord next, std::string_view change = {});
   Task<> start_and_commit(const Origin& origin, store::SandboxRecord next,
                           std::unique_ptr<Instance>& instance);
   Task<> write_out();
@@ -108,6 +114,7 @@ class Lifecycle {
 
   Host& host_;
   store::SandboxRecord record_;
+  Quotas::Claim claim_;
   Path folder_;
   std::shared_ptr<Instance> instance_;  // Calls in flight share it, and may outlive its guest.
   AsyncMutex turn_;

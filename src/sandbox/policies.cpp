@@ -74,9 +74,13 @@ policy::Spec spec_of(const store::SandboxRecord& sandbox) {
   return spec;
 }
 
-Policies::Policies(store::Catalog& catalog, Secrets& secrets, const std::optional<std::string>& ceiling_file,
-                   bool any_host_is_unchecked)
-    : catalog_(catalog), secrets_(secrets), presets_(catalog), any_host_is_unchecked_(any_host_is_unchecked) {
+Policies::Policies(store::Catalog& catalog, const Projects& projects, Secrets& secrets,
+                   const std::optional<std::string>& ceiling_file, bool any_host_is_unchecked)
+    : catalog_(catalog),
+      projects_(projects),
+      secrets_(secrets),
+      presets_(catalog),
+      any_host_is_unchecked_(any_host_is_unchecked) {
   // A daemon that the CLI starts has no flags, and must not lift the ceiling by that.
   const std::string file = ceiling_file.value_or(catalog.host_setting(kCeilingSetting).value_or(""));
   if (!file.empty()) load_ceiling(file);
@@ -88,11 +92,26 @@ void Policies::load_ceiling(const Path& file) {
   if (!text)
     fail(Code::invalid_request, "the ceiling {} is missing; airlock serve --ceiling none lifts it",
          file.native());
-  const policy::Spec spec = policy::read_ceiling(file, *text);
-  ceiling_ = {spec.own_rules().allow, spec.deny};
+  operators_ceiling_ = ceiling_of(policy::read_ceiling(file, *text), "operator");
+}
+
+policy::Ceiling Policies::ceiling_of(const policy::Spec& spec, std::string owner) {
+  if (spec.version != policy::kPolicyVersion || spec.extends || !spec.ask.empty() || !spec.approved.empty() ||
+      spec.ask_timeout_ms || !spec.secrets.empty())
+    fail(Code::invalid_request, "a ceiling has version {}, and only 'allow', 'deny' and 'any_public_host'",
+         policy::kPolicyVersion);
+  policy::Ceiling ceiling{spec.own_rules().allow, spec.deny, std::move(owner)};
   for (const auto& entry : spec.allow) {
-    if (!entry.rule) policy::add_rules(ceiling_->allow, presets_.get(entry.preset).rules);
+    if (!entry.rule) policy::add_rules(ceiling.allow, presets_.get(entry.preset).rules);
   }
+  return ceiling;
+}
+
+std::vector<policy::Ceiling> Policies::ceilings(const std::string& project) const {
+  std::vector<policy::Ceiling> all;
+  if (operators_ceiling_) all.push_back(*operators_ceiling_);
+  if (auto own = projects_.get(project).ceiling) all.push_back(std::move(own->rules));
+  return all;
 }
 
 policy::Spec Policies::flatten(const std::string& project, policy::Spec spec) {
@@ -104,45 +123,46 @@ policy::Spec Policies::flatten(const std::string& project, policy::Spec spec) {
   return whole;
 }
 
-void Policies::require_possible(const policy::Rule& rule) const {
+void Policies::require_possible(const std::vector<policy::Ceiling>& limits, const policy::Rule& rule) const {
   if (rule.is_any_host() && any_host_is_unchecked_) {
     fail(Code::forbidden,
          "the rule '{}' needs the operator's consent, since this host's proxy resolves names unchecked: "
-         "airlock serve "
-         "--proxy-any-host",
+         "airlock serve --proxy-any-host",
          rule.str());
   }
-  // One that the ceiling allows only in part is narrowed as each request is judged.
-  if (ceiling_ &&
-      std::ranges::none_of(ceiling_->allow, [&](const auto& most) { return most.overlaps(rule); }))
-    fail(Code::forbidden, "the operator's ceiling allows nothing of the rule '{}'", rule.str());
+  // One that a ceiling allows only in part is narrowed as each request is judged.
+  for (const auto& ceiling : limits) {
+    if (std::ranges::none_of(ceiling.allow, [&](const auto& most) { return most.overlaps(rule); }))
+      fail(Code::forbidden, "the {}'s ceiling allows nothing of the rule '{}'", ceiling.owner, rule.str());
+  }
 }
 
-bool Policies::is_possible(const policy::Rule& rule) const {
+bool Policies::is_possible(const std::string& project, const policy::Rule& rule) const {
   try {
-    require_possible(rule);
+    require_possible(ceilings(project), rule);
     return true;
   } catch (const Error&) {
     return false;
   }
 }
 
-Grant Policies::resolve(const std::string& project, policy::Spec spec) {
-  Grant grant{flatten(project, std::move(spec))};
+Grant Policies::resolve(const Actor& actor, policy::Spec spec) {
+  Grant grant{flatten(actor.project, std::move(spec))};
+  const auto limits = ceilings(actor.project);
   const policy::Policy own = grant.spec.own_rules();
   for (const auto* rules : {&own.allow, &own.approved}) {
-    for (const auto& rule : *rules) require_possible(rule);
+    for (const auto& rule : *rules) require_possible(limits, rule);
   }
   for (const auto& entry : grant.spec.allow) {
     if (!entry.rule) grant.presets.push_back(presets_.get(entry.preset));
   }
-  grant.bindings = secrets_.bind(project, grant.spec.secrets);
+  grant.bindings = secrets_.bind(actor, grant.spec.secrets);
   return grant;
 }
 
 policy::Rulebook Policies::rulebook(const store::SandboxRecord& sandbox,
                                     const std::vector<policy::Credential>& credentials) const {
-  policy::Rulebook rulebook{.policy = sandbox.policy, .ceiling = ceiling_};
+  policy::Rulebook rulebook{.policy = sandbox.policy, .ceilings = ceilings(sandbox.project)};
   for (const auto& preset : sandbox.presets) policy::add_rules(rulebook.policy.allow, preset.rules);
   for (const auto& credential : credentials) policy::add_rules(rulebook.secret_rules, credential.rules);
   return rulebook;

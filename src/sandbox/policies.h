@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sandbox/presets.h"
+#include "sandbox/projects.h"
 #include "sandbox/secrets.h"
 
 namespace airlock::sandbox {
@@ -26,17 +27,19 @@ class Policies {
  public:
   // `ceiling_file` is empty for none, and absent for the last one given.
   // `any_host_is_unchecked` is for a proxy whose operator has not consented to '*'.
-  Policies(store::Catalog& catalog, Secrets& secrets, const std::optional<std::string>& ceiling_file,
-           bool any_host_is_unchecked);
+  Policies(store::Catalog& catalog, const Projects& projects, Secrets& secrets,
+           const std::optional<std::string>& ceiling_file, bool any_host_is_unchecked);
 
   // Throws if it names what is not there, or has a rule that could never take effect on this host.
-  Grant resolve(const std::string& project, policy::Spec spec);
-  // Whether the ceiling and the proxy leave anything of a rule.
-  bool is_possible(const policy::Rule& rule) const;
+  Grant resolve(const Actor& actor, policy::Spec spec);
+  // Whether the ceilings and the proxy leave anything of a rule.
+  bool is_possible(const std::string& project, const policy::Rule& rule) const;
+  // Throws if the spec has more than a ceiling can.
+  policy::Ceiling ceiling_of(const policy::Spec& spec, std::string owner);
   policy::Rulebook rulebook(const store::SandboxRecord& sandbox,
                             const std::vector<policy::Credential>& credentials) const;
 
-  // Named policies. A sandbox takes a copy, so a later change does not reach it.
+  // Saved policies. A sandbox takes a copy, so a later change does not reach it.
   store::PolicyRecord save(const std::string& project, const std::string& name, policy::Spec spec);
   store::PolicyRecord find(const std::string& project, const std::string& name);
   void remove(const std::string& project, const std::string& name);
@@ -44,12 +47,14 @@ class Policies {
  private:
   void load_ceiling(const Path& file);
   policy::Spec flatten(const std::string& project, policy::Spec spec);
-  void require_possible(const policy::Rule& rule) const;
+  std::vector<policy::Ceiling> ceilings(const std::string& project) const;
+  void require_possible(const std::vector<policy::Ceiling>& limits, const policy::Rule& rule) const;
 
   store::Catalog& catalog_;
+  const Projects& projects_;
   Secrets& secrets_;
   Presets presets_;
-  std::optional<policy::Ceiling> ceiling_;
+  std::optional<policy::Ceiling> operators_ceiling_;
   bool any_host_is_unchecked_;
 };
 

@@ -150,9 +150,11 @@ Task<> Pool::add_guest(Path snapshot, const Path& folder, bool& kept) {
   kept = true;
 }
 
-Task<> Pool::drain() {
-  for (auto& [snapshot, shelf] : shelves_) shelf.wanted = 0;
-  host_.spare_shims.last_asked = SpareShims().last_asked;
+Task<> Pool::drain(std::optional<std::string> image) {
+  for (auto& [snapshot, shelf] : shelves_) {
+    if (!image || shelf.origin.image == image) shelf.wanted = 0;
+  }
+  if (!image) host_.spare_shims.last_asked = SpareShims().last_asked;
   drained_.notify_all();
   const auto turn = co_await tending_.lock();
   co_await shield(drop_surplus());

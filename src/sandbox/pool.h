@@ -21,8 +21,8 @@ class Pool {
   Tally::Entry note_start() { return starts_.enter(); }
   // Refills it for ever.
   Task<> run();
-  // Lets go of all, and forgets the demand.
-  Task<> drain();
+  // Lets go of all, or of the guests that have this image, and forgets the demand for them.
+  Task<> drain(std::optional<std::string> image = {});
 
  private:
   struct Shelf {

@@ -1,5 +1,6 @@
 #include "sandbox/sandbox.h"
 
+#include "base/files.h"
 #include "base/random.h"
 #include "sandbox/validation.h"
 
@@ -17,12 +18,18 @@ void validate_command(const StartCommand& request) {
   if (request.argv.empty() || request.argv[0].empty())
     fail(Code::invalid_request, "'argv' must start with a program to run");
   for (const auto& argument : request.argv) validate_c_string("an argument", argument);
-  validate_c_string("the working directory", request.cwd);
+  validate_c_string("the working directory", request.workdir);
   validate_c_string("the user", request.user);
   validate_env(request.env);
   if (request.timeout_ms && (*request.timeout_ms <= 0 || *request.timeout_ms > kLongestTimeoutMs)) {
     fail(Code::invalid_request, "the timeout must be between 1 ms and a year; leave it out for none");
   }
+}
+
+Task<> refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures) {
+  const auto error = co_await attempt(sandbox->life().refresh_gateway());
+  if (error && error->code() != Code::sandbox_not_found)
+    failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
 }
 
 class GuestConnection final : public Stream {
@@ -135,8 +142,8 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   request.id = random_id("cmd");
   request.env.merge(environment());
   if (request.user.empty()) request.user = record().defaults.user;
-  if (!record().workdir.empty() && !request.cwd.starts_with("~/"))
-    request.cwd = Path(record().workdir) / request.cwd;
+  if (!record().workdir.empty() && !request.workdir.starts_with("~/"))
+    request.workdir = Path(record().workdir) / request.workdir;
   if (idempotency) {
     const auto ours = idempotency->record(record().project, request.id, record().generation);
     const auto first = co_await offload([&] { return host_.catalog.claim_request(ours); });
@@ -151,8 +158,10 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
     request.once = true;
   }
   // Before it runs, so that its record comes before those of its traffic.
-  const json::object detail{
-      {"id", request.id}, {"argv", to_json(request.argv)}, {"user", request.user}, {"cwd", request.cwd}};
+  const json::object detail{{"id", request.id},
+                            {"argv", to_json(request.argv)},
+                            {"user", request.user},
+                            {"workdir", request.workdir}};
   co_await host_.audit.append(record().project, {record().id}, actor.did(AuditKind::command, "exec", detail));
   attachment.output.instance = visit.instance;
   attachment.output.call = co_await visit.instance->agent().connect();
@@ -286,6 +295,15 @@ Task<std::optional<NetworkStatus>> Sandbox::network_status() {
   co_return status;
 }
 
+Task<Stats> Sandbox::stats() {
+  wire::VmmUsage usage;
+  if (const auto instance = life_.instance())
+    co_await attempt(store_result(instance->shim().call(wire::MeasureVmm{}), usage));
+  const uint64_t disk = co_await offload(
+      [folder = life_.current_folder()] { return allocated_bytes(folder / vm::file::kDisk); });
+  co_return Stats{usage.cpu_ms, usage.private_bytes, disk, usage.sent_bytes, usage.received_bytes};
+}
+
 std::optional<Due> Sandbox::due() const {
   const auto last_active = std::max(activity_.last_left(), commands_last_ran_);
   return next_due(record(), activity_.count() > 0 ? 0ms : elapsed_since(last_active), now_ms());
@@ -327,6 +345,17 @@ Task<> Sandbox::keep_time() {
                          error->what()));
       co_await race(life_.wait_for_change(life_.revision()), sleep_for(1min));
     }
+  }
+}
+
+Task<> refresh_gateways(std::vector<std::shared_ptr<Sandbox>> sandboxes) {
+  std::vector<std::string> failures;
+  TaskGroup updates(co_await this_executor);
+  for (const auto& sandbox : sandboxes) updates.spawn(refresh_gateway(sandbox, failures));
+  co_await shield(updates.drain());
+  if (!failures.empty()) {
+    fail(Code::unreachable, "the change is stored, but did not reach {}; repeat this call, or remove them",
+         join(failures, ", "));
   }
 }
 

@@ -51,9 +51,20 @@ struct Update {
   bool keep = false;  // Clears remove_on_disconnect.
 };
 
+// All but the disk count from when its guest last started, and are 0 if it has none.
+struct Stats {
+  uint64_t cpu_ms = 0;
+  uint64_t memory_bytes = 0;
+  uint64_t disk_bytes = 0;
+  uint64_t sent_bytes = 0;
+  uint64_t received_bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(Stats, (), (cpu_ms, memory_bytes, disk_bytes, sent_bytes, received_bytes))
+
 class Sandbox {
  public:
-  Sandbox(Host& host, store::SandboxRecord record) : host_(host), life_(host, std::move(record)) {}
+  Sandbox(Host& host, store::SandboxRecord record, Quotas::Claim claim)
+      : host_(host), life_(host, std::move(record), std::move(claim)) {}
 
   const store::SandboxRecord& record() const { return life_.record(); }
   Lifecycle& life() { return life_; }
@@ -106,6 +117,9 @@ class Sandbox {
   // Empty unless it has a guest.
   Task<std::optional<NetworkStatus>> network_status();
 
+  // As the host sees it, so this wakes nothing.
+  Task<Stats> stats();
+
   // Suspends or removes it when its lifetime says so. It never returns.
   Task<> keep_time();
 
@@ -125,5 +139,8 @@ class Sandbox {
 };
 
 using Sandboxes = std::map<std::string, std::shared_ptr<Sandbox>>;  // By id.
+
+// Carries a stored change to each one's gateway. Throws, naming those that it did not reach.
+Task<> refresh_gateways(std::vector<std::shared_ptr<Sandbox>> sandboxes);
 
 }  // namespace airlock::sandbox

@@ -9,21 +9,14 @@ namespace {
 
 constexpr Duration kFilePeriod = 2s;
 
-Task<> refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures) {
-  const auto error = co_await attempt(sandbox->life().refresh_gateway());
-  if (error && error->code() != Code::sandbox_not_found)
-    failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
-}
-
 std::optional<int64_t> expiry_of(const store::SecretSource& source, int64_t asked_at) {
-  return source.file ? std::nullopt : std::optional(asked_at + source.lifetime_ms);
+  return source.file ? std::nullopt : std::optional(asked_at + source.ttl_ms);
 }
 
 // A command runs again with a quarter of its value's life left, which leaves time to try again.
 Duration until_due(const store::SecretRecord& secret) {
-  return secret.source->file
-             ? 0ms
-             : Duration(secret.expires_at.value() - secret.source->lifetime_ms / 4 - now_ms());
+  return secret.source->file ? 0ms
+                             : Duration(secret.expires_at.value() - secret.source->ttl_ms / 4 - now_ms());
 }
 
 }  // namespace
@@ -35,8 +28,8 @@ Task<> SecretKeeper::start() {
 }
 
 Task<store::SecretRecord> SecretKeeper::set(Actor actor, std::string name, SecretSpec spec) {
-  if ((spec.file || !spec.command.empty()) && !actor.is_operator)
-    fail(Code::forbidden, "only the operator can have a secret read from a file or a command");
+  if (spec.file || !spec.command.empty())
+    actor.require(Role::operator_, "have a secret read from a file or a command");
   store::SecretRecord secret = Secrets::draft(actor.project, name, spec);
   if (secret.source) {
     secret.expires_at = expiry_of(*secret.source, now_ms());
@@ -73,7 +66,7 @@ Task<store::Page<store::SecretRecord>> SecretKeeper::list(std::string project, s
 Task<> SecretKeeper::keep_fresh(store::SecretRecord secret) {
   const Duration pause = secret.source->file
                              ? kFilePeriod
-                             : std::clamp<Duration>(Duration(secret.source->lifetime_ms / 20), 250ms, 1min);
+                             : std::clamp<Duration>(Duration(secret.source->ttl_ms / 20), 250ms, 1min);
   std::string last_failure;
   for (bool wanted = true; wanted;) {
     // Not for too long at once, since the expiry is in the time of a clock that can be set.
@@ -114,23 +107,18 @@ Task<bool> SecretKeeper::renew(store::SecretRecord& secret) {
 
 // With no action, nothing is recorded.
 Task<> SecretKeeper::spread(Actor actor, std::string name, std::string action) {
-  TaskGroup updates(co_await this_executor);
-  std::vector<std::string> failures;
+  std::vector<std::shared_ptr<Sandbox>> holders;
   std::vector<std::string> logs{""};
   for (const auto& [id, sandbox] : sandboxes_) {
     const auto& record = sandbox->record();
     if (record.project != actor.project || !record.uses_secret(name)) continue;
-    updates.spawn(refresh_gateway(sandbox, failures));
+    holders.push_back(sandbox);
     logs.push_back(id);
   }
   AuditRecord record = actor.did(AuditKind::secret, action, nullptr);
   record.secrets = {name};
   if (!action.empty()) co_await host_.audit.append(actor.project, logs, record);
-  co_await updates.drain();
-  if (!failures.empty()) {
-    fail(Code::unreachable, "the change is stored, but did not reach {}; repeat this call, or remove them",
-         join(failures, ", "));
-  }
+  co_await refresh_gateways(std::move(holders));
 }
 
 }  // namespace airlock::sandbox

@@ -18,18 +18,18 @@ std::string purpose_of(const store::SecretRecord& secret) {
 
 std::optional<store::SecretSource> source_in(const SecretSpec& spec) {
   const bool has_command = !spec.command.empty();
-  if (has_command != spec.lifetime_ms.has_value())
+  if (has_command != spec.ttl_ms.has_value())
     fail(Code::invalid_request,
-         "a secret from a command needs a lifetime for each value, and no other has one");
+         "a secret from a command needs a time to live for each value, and no other has one");
   if (!spec.file && !has_command) return std::nullopt;
   if (!spec.value.empty() || (spec.file && has_command))
     fail(Code::invalid_request, "give only one of 'value', 'file' and 'command'");
   if (spec.file && !spec.file->starts_with('/'))
     fail(Code::invalid_request, "'file' must be an absolute path");
   validate_c_string("the secret's source", spec.file.value_or("") + join(spec.command, " "));
-  if (spec.lifetime_ms == 0) fail(Code::invalid_request, "'lifetime_ms' cannot be 0");
-  validate_duration("lifetime_ms", spec.lifetime_ms.value_or(0));
-  return store::SecretSource{random_id(), spec.file, spec.command, spec.lifetime_ms.value_or(0)};
+  if (spec.ttl_ms == 0) fail(Code::invalid_request, "'ttl_ms' cannot be 0");
+  validate_duration("ttl_ms", spec.ttl_ms.value_or(0));
+  return store::SecretSource{random_id(), spec.file, spec.command, spec.ttl_ms.value_or(0)};
 }
 
 void append(std::vector<std::string>& to, const std::vector<std::string>& more) {
@@ -46,6 +46,24 @@ void validate_secret_value(std::string_view value) {
     fail(Code::invalid_request,
          "the secret's value has a line break or another control character, which no header can carry");
   }
+}
+
+void require_known_slots(const Actor& actor, const store::SecretRecord& secret, const policy::Slots& slots) {
+  const auto is_known_header = [&](std::string_view header) {
+    return policy::is_usual_slot(header) ||
+           std::ranges::any_of(secret.slots.headers, std::bind_front(equal_ignoring_case, header));
+  };
+  const auto is_known_parameter = [&](const std::string& name) {
+    return std::ranges::count(secret.slots.query, name) > 0;
+  };
+  if (std::ranges::all_of(slots.headers, is_known_header) &&
+      std::ranges::all_of(slots.query, is_known_parameter) &&
+      (!slots.inject || slots.inject == secret.slots.inject ||
+       is_known_header(trim(cut(*slots.inject, ':').before))) &&
+      (!slots.allow_other_credentials || secret.slots.allow_other_credentials))
+    return;
+  actor.require(Role::admin,
+                fmt::format("use the secret {} in a way that it was not stored for", secret.name));
 }
 
 store::SecretRecord Secrets::draft(const std::string& project, const std::string& name,
@@ -98,10 +116,10 @@ std::string Secrets::value_of(const store::SecretRecord& secret) const {
   return vault_.open(secret.value, purpose_of(secret));
 }
 
-std::vector<store::Binding> Secrets::bind(const std::string& project, const std::vector<BindingSpec>& specs) {
+std::vector<store::Binding> Secrets::bind(const Actor& actor, const std::vector<BindingSpec>& specs) {
   std::vector<store::Binding> bindings;
   for (const auto& spec : specs) {
-    const store::SecretRecord secret = find(project, spec.name);
+    const store::SecretRecord secret = find(actor.project, spec.name);
     if (secret.rules.empty())
       fail(Code::invalid_request,
            "the secret {} names no hosts: store it again, with airlock secret set --for", spec.name);
@@ -112,6 +130,7 @@ std::vector<store::Binding> Secrets::bind(const std::string& project, const std:
     }
     store::Binding binding{spec.name, spec.env.value_or(spec.name), {}, spec.rules, spec.slots()};
     binding.slots.validate();
+    require_known_slots(actor, secret, binding.slots);
     validate_env({{binding.env, ""}});
     // One secret can be bound to a variable twice, to narrow it to two places.
     const auto twin = std::ranges::find(bindings, binding.env, &store::Binding::env);

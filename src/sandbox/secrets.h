@@ -2,6 +2,7 @@
 // Its calls block.
 #pragma once
 
+#include "sandbox/actor.h"
 #include "store/catalog.h"
 
 namespace airlock::sandbox {
@@ -16,19 +17,22 @@ struct SecretSpec {
   // In place of a value.
   std::optional<std::string> file;
   std::vector<std::string> command;
-  std::optional<int64_t> lifetime_ms;
+  std::optional<int64_t> ttl_ms;
   // No part of the REST API.
   StringMap labels;
   bool for_header_rules = false;  // It needs no rules then.
 };
 BOOST_DESCRIBE_STRUCT(SecretSpec, (),
-                      (value, rules, headers, query, inject, allow_other_credentials, file, command,
-                       lifetime_ms))
+                      (value, rules, headers, query, inject, allow_other_credentials, file, command, ttl_ms))
 
 using policy::BindingSpec;
 
 // Throws invalid_request, without repeating the value.
 void validate_secret_value(std::string_view value);
+
+// In a slot of their own choosing, someone could have a host store the value where they can read it. So only
+// those who may store secrets can add to the slots that one has. Throws `forbidden`.
+void require_known_slots(const Actor& actor, const store::SecretRecord& secret, const policy::Slots& slots);
 
 class Secrets {
  public:
@@ -44,7 +48,7 @@ class Secrets {
   void remove(const std::string& project, const std::string& name);
 
   // Makes the placeholders. Throws if a secret is missing, or a binding would widen where it may go.
-  std::vector<store::Binding> bind(const std::string& project, const std::vector<BindingSpec>& specs);
+  std::vector<store::Binding> bind(const Actor& actor, const std::vector<BindingSpec>& specs);
   // What the bindings grant as the secrets stand now. One whose secret has gone or moved grants nothing.
   std::vector<policy::Credential> credentials(const std::string& project,
                                               const std::vector<store::Binding>& bindings);

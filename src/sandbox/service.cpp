@@ -79,7 +79,8 @@ Service::Service(Host& host, size_t pool_size, Executor executor)
       approvals_(host, sandboxes_),
       supervisors_(std::move(executor)) {}
 
-Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Traits traits) {
+Task<store::SandboxRecord> Service::with_traits(const Actor& actor, store::SandboxRecord record,
+                                                Traits traits) {
   record.name = traits.name;
   if (record.name) validate_name("sandbox", *record.name, kSandboxIdPrefix);
   traits.labels.merge(record.labels);
@@ -100,19 +101,19 @@ Task<store::SandboxRecord> Service::with_traits(store::SandboxRecord record, Tra
             .ask = traits.ask,
             .deny = traits.deny,
             .secrets = traits.secrets.value_or(std::vector<BindingSpec>())});
-  const Grant grant = co_await offload([&] { return host_.policies.resolve(record.project, spec); });
+  const Grant grant = co_await offload([&] { return host_.policies.resolve(actor, spec); });
   traits.policy ? grant.replace_in(record) : grant.add_to(record);
   if (traits.finish) traits.finish(record);
   co_return record;
 }
 
-Task<> Service::check_traits(std::string project, Traits traits) {
-  co_await with_traits(new_record(project), std::move(traits));
+Task<> Service::check_traits(Actor actor, Traits traits) {
+  co_await with_traits(actor, new_record(actor.project), std::move(traits));
 }
 
 Task<Service::Handle> Service::create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency) {
   const std::string& project = actor.project;
-  Birth birth{actor, new_record(project)};
+  Birth birth{actor, new_record(project), {host_.quotas, project}};
   const std::pair key(project, idempotency ? idempotency->key : birth.record.id);
   if (idempotency) birth.request = idempotency->record(project, birth.record.id);
   while (!keys_in_use_.insert(key).second) co_await key_released_.wait();
@@ -128,7 +129,7 @@ Task<Service::Handle> Service::create(Actor actor, CreateSpec spec, std::optiona
   validate_workdir(spec.workdir.value_or(""));
   birth.record.env = spec.env;
   birth.record.remove_on_disconnect = spec.remove_on_disconnect;
-  birth.record = co_await with_traits(birth.record, spec.traits);
+  birth.record = co_await with_traits(actor, birth.record, spec.traits);
   if (!spec.draft &&
       co_await offload([&] { return host_.catalog.find_snapshot(project, spec.source).has_value(); })) {
     co_await shield(
@@ -163,6 +164,7 @@ Task<> Service::create_from_template(Birth& birth, const CreateSpec& spec) {
            .defaults = source->defaults},
           birth.record);
   Origin origin = co_await boot_of(host_, source->image, size_in(spec, size_of(*source)));
+  birth.claim.resize(footprint_of_running(origin.size));
   if (spec.cold) {
     origin.after_boot = [&](vm::Agent& agent) { return start_and_await(agent, *source); };
   } else {
@@ -192,7 +194,8 @@ Task<> Service::create_from_snapshot(Birth& birth, const CreateSpec& spec,
 }
 
 Task<> Service::start(Birth& birth, Origin origin, std::unique_ptr<Instance> pooled) {
-  birth.sandbox = std::make_shared<Sandbox>(host_, birth.record);
+  birth.claim.resize(footprint_of_running(origin.size));
+  birth.sandbox = std::make_shared<Sandbox>(host_, birth.record, std::move(birth.claim));
   // Listed before its gateway is configured, so that a secret which changes meanwhile reaches it too.
   sandboxes_[birth.record.id] = birth.sandbox;
   // Also after a failure, so that what could not be cleared away can be removed later.
@@ -219,16 +222,20 @@ Task<> Service::supervise(Handle sandbox) {
 Task<std::vector<Service::ForkResult>> Service::fork(Actor actor, Handle parent,
                                                      std::vector<Traits> children) {
   // So that a mistake is refused before anything is captured.
-  for (const auto& traits : children) co_await with_traits(child_of(parent->record()), traits);
+  for (const auto& traits : children) co_await with_traits(actor, child_of(parent->record()), traits);
+  auto room = host_.quotas.claim(actor.project,
+                                 footprint_of_running(size_of(maker_of(parent->record())), children.size()));
   std::vector<ForkResult> results(children.size());
   const auto activity = parent->keep_awake();
-  co_await shield(with_scratch_folder(
-      host_, [&](Path folder) { return fork_from(std::move(folder), actor, *parent, children, results); }));
+  co_await shield(with_scratch_folder(host_, [&](Path folder) {
+    return fork_from(std::move(folder), actor, *parent, children, room, results);
+  }));
   co_return results;
 }
 
 Task<> Service::fork_from(Path folder, const Actor& actor, Sandbox& parent,
-                          const std::vector<Traits>& children, std::vector<ForkResult>& results) {
+                          const std::vector<Traits>& children, Quotas::Claim& room,
+                          std::vector<ForkResult>& results) {
   // The capture is not flushed or sealed: it is of no use after a crash, and each child flushes its own disk.
   const auto taken = co_await parent.life().capture(folder);
   const Origin origin = co_await (taken.sealed ? restore_of_sealed(host_, folder, true)
@@ -236,11 +243,15 @@ Task<> Service::fork_from(Path folder, const Actor& actor, Sandbox& parent,
   std::vector<store::SandboxRecord> records;
   records.reserve(children.size());
   for (const auto& traits : children)
-    records.push_back(co_await with_traits(child_of(taken.sandbox), traits));
+    records.push_back(co_await with_traits(actor, child_of(taken.sandbox), traits));
   TaskGroup starts(co_await this_executor);
   for (size_t i = 0; i < records.size(); ++i) {
     co_await starts.drain(kChildrenAtOnce - 1);
-    starts.spawn(start_child({actor, records[i]}, origin, results[i]));
+    // Each takes over its part of the room that was claimed for all.
+    room.set(footprint_of_running(origin.size, records.size() - i - 1));
+    starts.spawn(start_child(
+        {actor, records[i], host_.quotas.claim_existing(actor.project, footprint_of_running(origin.size))},
+        origin, results[i]));
   }
   co_await starts.drain();
 }
@@ -256,6 +267,29 @@ Task<> Service::roll_back(Handle sandbox, std::string snapshot, bool cold) {
                                  [&](const auto& record, const Path& folder) {
                                    return roll_back_to(host_, *sandbox, record, folder, cold);
                                  });
+}
+
+Task<> Service::set_ceiling(Actor actor, std::optional<policy::Spec> spec) {
+  co_await shield(apply_ceiling(actor, spec));
+}
+
+Task<> Service::apply_ceiling(const Actor& actor, const std::optional<policy::Spec>& spec) {
+  co_await offload([&] {
+    std::optional<store::ProjectCeiling> ceiling;
+    if (spec) ceiling = {*spec, host_.policies.ceiling_of(*spec, "project")};
+    // It goes to each gateway, in one message with the sandbox's own rules.
+    if (ceiling && encode(ceiling->rules).size() > 64 * kKiB)
+      fail(Code::invalid_request, "a ceiling can have at most 64 KiB of rules");
+    host_.projects.update(actor.project, [&](store::ProjectRecord& project) { project.ceiling = ceiling; });
+  });
+  co_await host_.audit.append(
+      actor.project, {""},
+      actor.did(AuditKind::project, spec ? "set_ceiling" : "remove_ceiling", to_json(spec)));
+  std::vector<Handle> affected;
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (sandbox->record().project == actor.project) affected.push_back(sandbox);
+  }
+  co_await refresh_gateways(std::move(affected));
 }
 
 Service::Handle Service::find_by_id(const std::string& id) const {
@@ -284,9 +318,11 @@ Task<> Service::recover() {
   co_await clear_machines(host_.layout.daemon_scratch());
   co_await offload([&] { templates_.boot_snapshots().prune(); });
   co_await snapshots_.recover();
+  co_await templates_.recover();
   TaskGroup recoveries(co_await this_executor);
   for (auto& record : co_await offload([&] { return host_.catalog.all_sandboxes(); })) {
-    const Handle sandbox = sandboxes_[record.id] = std::make_shared<Sandbox>(host_, record);
+    const Handle sandbox = sandboxes_[record.id] = std::make_shared<Sandbox>(
+        host_, record, host_.quotas.claim_existing(record.project, footprint_of(record)));
     co_await recoveries.drain(kRecoveriesAtOnce - 1);
     recoveries.spawn(sandbox->life().recover());
   }

@@ -55,10 +55,13 @@ class Service {
   // Returns once a command can run. If it throws, nothing is left.
   Task<Handle> create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency = {});
   // Throws what a create would, for these.
-  Task<> check_traits(std::string project, Traits traits);
+  Task<> check_traits(Actor actor, Traits traits);
   // Makes each child from one capture. It throws if none could be tried, and otherwise has a result for each.
   Task<std::vector<ForkResult>> fork(Actor actor, Handle parent, std::vector<Traits> children);
   Task<> roll_back(Handle sandbox, std::string snapshot, bool cold);
+
+  // With no spec it is lifted. When it returns, nothing that it forbids still moves.
+  Task<> set_ceiling(Actor actor, std::optional<policy::Spec> spec);
 
   Task<Handle> find(std::string project, std::string id_or_name);
   // In any project. Null if there is none.
@@ -80,19 +83,21 @@ class Service {
   struct Birth {
     Actor actor;
     store::SandboxRecord record;
+    Quotas::Claim claim;
     std::optional<store::RequestRecord> request;
     Handle sandbox;
   };
 
-  Task<store::SandboxRecord> with_traits(store::SandboxRecord record, Traits traits);
+  Task<store::SandboxRecord> with_traits(const Actor& actor, store::SandboxRecord record, Traits traits);
   Task<Handle> find_earlier(const store::RequestRecord& request, const Idempotency& idempotency);
   Task<> create_from_template(Birth& birth, const CreateSpec& spec);
   Task<> create_from_snapshot(Birth& birth, const CreateSpec& spec, const store::SnapshotRecord& snapshot,
                               const Path& folder);
   Task<> fork_from(Path folder, const Actor& actor, Sandbox& parent, const std::vector<Traits>& children,
-                   std::vector<ForkResult>& results);
+                   Quotas::Claim& room, std::vector<ForkResult>& results);
   Task<> start_child(Birth birth, const Origin& origin, ForkResult& result);
   Task<> start(Birth& birth, Origin origin, std::unique_ptr<Instance> pooled = {});
+  Task<> apply_ceiling(const Actor& actor, const std::optional<policy::Spec>& spec);
   Task<> supervise(Handle sandbox);
   Task<> prune_audit_logs();
 

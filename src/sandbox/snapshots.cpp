@@ -1,7 +1,6 @@
 #include "sandbox/snapshots.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/arch.h"
 #include "base/files.h"
@@ -97,11 +96,11 @@ void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
 }
 
 Task<> Snapshots::recover() {
+  for (const auto& record : co_await offload([&] { return host_.catalog.all_snapshots(); }))
+    claims_.emplace(record.id, host_.quotas.claim_existing(record.project, footprint_of(record)));
   co_await offload([&] {
-    std::set<std::string> known;
-    for (const auto& record : host_.catalog.all_snapshots()) known.insert(record.id);
     for (const auto& folder : std::vector<Path>{fs::directory_iterator(host_.layout.snapshots()), {}}) {
-      if (!known.contains(folder.filename())) remove_tree(folder);
+      if (!claims_.contains(folder.filename())) remove_tree(folder);
     }
   });
 }
@@ -169,6 +168,8 @@ Task<store::SnapshotRecord> Snapshots::create(Lifecycle& sandbox, SnapshotSpec s
 }
 
 Task<> Snapshots::capture(Path draft, Lifecycle& sandbox, store::SnapshotRecord& record) {
+  record.maker = maker_of(sandbox.record());
+  auto claim = host_.quotas.claim(record.project, footprint_of(record));
   const auto taken = co_await sandbox.capture(draft);
   record.sandbox = taken.sandbox.id;
   record.heritage = heritage_of(taken.sandbox);
@@ -177,10 +178,11 @@ Task<> Snapshots::capture(Path draft, Lifecycle& sandbox, store::SnapshotRecord&
     if (!taken.sealed) return store::seal_snapshot(draft, record.maker, own_files());
     record.maker = store::verify_snapshot(draft, store::Scrutiny::quick).maker;
   });
-  co_await publish(draft, record);
+  co_await publish(draft, record, std::move(claim));
 }
 
-Task<> Snapshots::publish(const Path& draft, const store::SnapshotRecord& record) {
+Task<> Snapshots::publish(const Path& draft, const store::SnapshotRecord& record, Quotas::Claim claim) {
+  claim.resize(footprint_of(record));
   co_await offload([&] {
     const Path folder = host_.layout.snapshots() / record.id;
     std::error_code ignored;
@@ -189,6 +191,8 @@ Task<> Snapshots::publish(const Path& draft, const store::SnapshotRecord& record
     host_.catalog.save(record);
     withdraw.dismiss();
   });
+  claims_.emplace(record.id, std::move(claim));
+  host_.events.add(record.project, "snapshot.created", record.id, record.name);
   if (!record.expires_at) co_return;
   ++published_;
   one_published_.notify_all();
@@ -202,8 +206,12 @@ Task<store::SnapshotRecord> Snapshots::import_from(std::string project, Snapshot
 }
 
 Task<> Snapshots::receive(Path draft, const vm::AsyncSource& source, store::SnapshotRecord& record) {
-  store::ArchiveReader reader(
-      draft, [&](const auto& header) { validate_import(header, Capacity::measure(host_.layout)); });
+  store::ArchiveReader reader(draft, [&](const auto& header) {
+    validate_import(header, Capacity::measure(host_.layout));
+    record.maker = header.manifest.maker;
+    record.own_image_bytes = header.manifest.files.at(vm::file::kImage).bytes;
+  });
+  Quotas::Claim claim(host_.quotas, record.project);
   std::string gathered;
   for (bool more = true; more;) {
     const std::string_view piece = co_await source();
@@ -215,15 +223,14 @@ Task<> Snapshots::receive(Path draft, const vm::AsyncSource& source, store::Snap
       reader.feed(gathered);
     });
     gathered.clear();
+    claim.resize(footprint_of(record));
   }
   co_await offload([&] {
-    const store::ArchiveHeader header = reader.finish();
-    record.maker = header.manifest.maker;
-    record.heritage = header.heritage;
+    record.heritage = reader.finish().heritage;
     verify_image(draft, record.maker);
     store::seal_snapshot(draft, record.maker, own_files());
   });
-  co_await publish(draft, record);
+  co_await shield(publish(draft, record, std::move(claim)));
 }
 
 Task<> Snapshots::export_to(std::string project, std::string id_or_name, AsyncSink sink) {
@@ -251,9 +258,15 @@ Task<> Snapshots::link_then(Path folder, const std::string& project, const std::
 }
 
 Task<> Snapshots::remove(std::string project, std::string id_or_name) {
+  co_await shield(erase(project, id_or_name));
+}
+
+Task<> Snapshots::erase(const std::string& project, const std::string& id_or_name) {
+  store::SnapshotRecord record;
   co_await offload([&] {
     std::unique_lock lock(links_mutex_);
-    const std::string id = look_up(project, id_or_name).id;
+    record = look_up(project, id_or_name);
+    const std::string& id = record.id;
     try {
       host_.catalog.remove_snapshot(project, id);
     } catch (const Error& error) {
@@ -265,6 +278,8 @@ Task<> Snapshots::remove(std::string project, std::string id_or_name) {
     lock.unlock();
     remove_tree(host_.layout.snapshots() / id);
   });
+  claims_.erase(record.id);
+  host_.events.add(project, "snapshot.removed", record.id, record.name);
 }
 
 }  // namespace airlock::sandbox

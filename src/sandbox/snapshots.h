@@ -46,11 +46,13 @@ class Snapshots {
   Task<store::SnapshotRecord> plan(std::string project, SnapshotSpec spec);
   Task<> capture(Path draft, Lifecycle& sandbox, store::SnapshotRecord& record);
   Task<> receive(Path draft, const vm::AsyncSource& source, store::SnapshotRecord& record);
-  Task<> publish(const Path& draft, const store::SnapshotRecord& record);
+  Task<> publish(const Path& draft, const store::SnapshotRecord& record, Quotas::Claim claim);
+  Task<> erase(const std::string& project, const std::string& id_or_name);
   Task<> link_then(Path folder, const std::string& project, const std::string& id_or_name, const Work& work);
 
   Host& host_;
   std::mutex links_mutex_;  // Keeps a snapshot from being removed as its files are being linked.
+  std::map<std::string, Quotas::Claim> claims_;  // By id.
   uint64_t published_ = 0;
   Condition one_published_;
 };

@@ -25,6 +25,14 @@ Templates::Hold Templates::hold(store::TemplateRecord record) {
   return held;
 }
 
+Task<> Templates::recover() {
+  for (const auto& record : co_await offload([&] { return host_.catalog.all_templates(); })) {
+    if (record.name != store::kBaseTemplate)
+      claims_.emplace(std::pair(record.project, record.name),
+                      host_.quotas.claim_existing(record.project, footprint_of(record)));
+  }
+}
+
 Task<Templates::Hold> Templates::get(std::string project, std::string name) {
   co_return co_await offload([&] {
     const std::scoped_lock lock(mutex_);
@@ -73,11 +81,32 @@ Task<> Templates::check_name(std::string project, std::string name) {
     fail(Code::name_taken, "there is already a snapshot named {}", quote(name));
 }
 
+Task<> Templates::save(const store::TemplateRecord& record) {
+  const auto turn = co_await naming_.lock();
+  const auto old = co_await offload([&] { return host_.catalog.find_template(record.project, record.name); });
+  const std::pair key(record.project, record.name);
+  Quotas::Claim& claim = claims_.try_emplace(key, host_.quotas, record.project).first->second;
+  ScopeExit undo([&] { old ? claim.set(footprint_of(*old)) : void(claims_.erase(key)); });
+  claim.resize(footprint_of(record));
+  co_await offload([&] { host_.catalog.save(record); });
+  undo.dismiss();
+  host_.events.add(record.project, "template.saved", record.name, record.name);
+}
+
+Task<> Templates::erase(const std::string& project, const std::string& name) {
+  const auto turn = co_await naming_.lock();
+  if (!co_await offload([&] { return host_.catalog.remove_template(project, name); }))
+    fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
+         quote(name));
+  claims_.erase({project, name});
+  host_.events.add(project, "template.removed", name, name);
+}
+
 Task<> Templates::publish(Actor actor, Hold draft) {
   if (draft->start)
     co_await boot_snapshots_.get(co_await boot_of(host_, draft->image, size_of(*draft)), *draft);
   co_await check_name(draft->project, draft->name);
-  co_await offload([&] { host_.catalog.save(*draft); });
+  co_await shield(save(*draft));
   const json::object detail{
       {"name", draft->name}, {"digest", draft->digest}, {"source", to_json(draft->source)}};
   co_await host_.audit.append(actor.project, {""}, actor.did(AuditKind::template_, "save", detail));
@@ -85,6 +114,7 @@ Task<> Templates::publish(Actor actor, Hold draft) {
 
 Task<> Templates::copy(Actor actor, Hold original, std::string name) {
   store::TemplateRecord record = *original;
+  record.project = actor.project;
   record.name = template_name(name);
   co_await publish(std::move(actor), co_await draft(std::move(record)));
 }
@@ -92,9 +122,7 @@ Task<> Templates::copy(Actor actor, Hold original, std::string name) {
 Task<> Templates::remove(Actor actor, std::string name) {
   name = template_name(name);
   refuse_base(name);
-  if (!co_await offload([&] { return host_.catalog.remove_template(actor.project, name); }))
-    fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
-         quote(name));
+  co_await shield(erase(actor.project, name));
   co_await host_.audit.append(actor.project, {""},
                               actor.did(AuditKind::template_, "remove", json::object{{"name", name}}));
 }

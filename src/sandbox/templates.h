@@ -17,6 +17,9 @@ class Templates {
 
   explicit Templates(Host& host) : host_(host), boot_snapshots_(host) {}
 
+  // Counts those that exist against their projects' quotas.
+  Task<> recover();
+
   // Throws template_not_found.
   Task<Hold> get(std::string project, std::string name);
   // The same, but null if there is none.
@@ -44,9 +47,13 @@ class Templates {
 
  private:
   Hold hold(store::TemplateRecord record);
+  Task<> save(const store::TemplateRecord& record);
+  Task<> erase(const std::string& project, const std::string& name);
 
   Host& host_;
   BootSnapshots boot_snapshots_;
+  AsyncMutex naming_;
+  std::map<std::pair<std::string, std::string>, Quotas::Claim> claims_;  // By project and name.
   std::mutex mutex_;
   std::vector<std::weak_ptr<const store::TemplateRecord>> holds_;
 };

@@ -22,7 +22,7 @@ wire::StartCommand command_in(const store::TemplateRecord& source, std::vector<s
   return {.id = random_id("cmd"),
           .argv = std::move(argv),
           .env = source.defaults.env,
-          .cwd = source.defaults.workdir,
+          .workdir = source.defaults.workdir,
           .user = source.defaults.user,
           .follow = true,
           .unlisted = true};
@@ -30,9 +30,7 @@ wire::StartCommand command_in(const store::TemplateRecord& source, std::vector<s
 
 Task<> collect(vm::AgentCall& call, Outcome& outcome) {
   vm::OutputEvent event;
-  while ((event = co_await call.next_output()).kind != vm::OutputEvent::exit) {
-    if (event.kind == vm::OutputEvent::end)
-      fail(Code::bad_peer, "the output ended without the command's status");
+  while ((event = co_await call.next_until_exit()).kind != vm::OutputEvent::exit) {
     outcome.output += event.bytes;
     outcome.output.erase(0, outcome.output.size() - std::min(outcome.output.size(), kShownBytes));
   }

@@ -105,7 +105,7 @@ std::vector<Destination> Dialer::permitted(const Destination& destination,
   std::vector<Destination> found;
   std::string refusal;
   for (const auto& address : addresses) {
-    if (destination.port == egress_.daemon_port && policy::is_this_host(address, own))
+    if (std::ranges::count(egress_.daemon_ports, destination.port) > 0 && policy::is_this_host(address, own))
       fail(Code::forbidden, "that is the Airlock daemon's own port");
     Destination there = destination;
     there.address = address;

@@ -80,6 +80,8 @@ Task<> GatewayProcess::configure(wire::Configure settings) {
 Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
   for (;;) {
     co_await calls.drain(kMaxCalls);
+    // A gateway that reads no replies must not pile up calls.
+    co_await uplink_->flush();
     const wire::Call call = co_await uplink_->receive_call();
     if (call.is<wire::Report>()) {
       audit_.take(call.as<wire::Report>());

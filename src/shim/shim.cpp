@@ -9,6 +9,7 @@
 #include "jail/packet_rules.h"
 #include "shim/gateway_process.h"
 #include "shim/tool.h"
+#include "shim/usage.h"
 
 namespace airlock::shim {
 namespace {
@@ -17,17 +18,6 @@ namespace {
 constexpr uint32_t kMaxVmmTasks = 128;
 // Firecracker has the kernel allocate its whole table of descriptors when it starts.
 constexpr uint64_t kMaxVmmDescriptors = 2048;
-
-uint64_t private_bytes(pid_t pid) {
-  const std::string status = read_file(fmt::format("/proc/{}/status", pid));
-  uint64_t kib = 0;
-  for (const auto line : split(status, '\n')) {
-    const auto [name, value] = cut(line, ':');
-    if (name == "RssAnon" || name == "VmSwap")
-      kib += parse_integer<uint64_t>(cut(trim(value.value_or("")), ' ').before).value_or(0);
-  }
-  return kib * 1024;
-}
 
 class Shim {
  public:
@@ -85,7 +75,7 @@ class Shim {
     } else if (call.is<wire::StartVmm>()) {
       start_vmm(call.as<wire::StartVmm>(), channel);
     } else if (call.is<wire::RunTool>()) {
-      co_return co_await run_tool(call.as<wire::RunTool>(), channel);
+      co_return co_await serve_tool(call.as<wire::RunTool>(), channel);
     } else if (call.is<wire::MakeSockets>()) {
       attached = make_sockets(call.as<wire::MakeSockets>().count);
     } else if (call.is<wire::OpenVmmMemory>()) {
@@ -93,7 +83,7 @@ class Shim {
         attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().pid(), name), O_RDONLY));
       }
     } else if (call.is<wire::MeasureVmm>()) {
-      co_return co_await channel.send(wire::VmmUsage{private_bytes(vmm_.value().pid())});
+      co_return co_await channel.send(measure_vmm(vmm_.value().pid()));
     } else if (call.is<wire::DescribeJail>()) {
       const auto place = jail::CgroupPlace::find();
       co_return co_await channel.send(
@@ -161,7 +151,7 @@ class Shim {
     started_.set();
   }
 
-  Task<> run_tool(wire::RunTool request, wire::Channel& channel) {
+  Task<> serve_tool(wire::RunTool request, wire::Channel& channel) {
     const ScopeExit end([this] { tool_ended_.set(); });
     started_.set();
     std::vector<Fd> streams;

@@ -60,7 +60,8 @@ void AuditSpool::take(wire::Report report) {
   if (report.finished) return append(std::move(record));
   // Twice as many, since a record is sent a moment after its flow has ended.
   if (unfinished_.size() >= 2 * wire::kMaxFlows) fail(Code::bad_peer, "it has too much under way");
-  unfinished_[report.id] = std::move(record);
+  // A copy, which has no room left over from all that was cut.
+  unfinished_[report.id] = record;
 }
 
 void AuditSpool::close_unfinished() {
@@ -80,7 +81,7 @@ void AuditSpool::append(wire::AuditRecord record) {
   used += line.size();
   if (used > kMaxAuditBytes) {
     const std::string kind =
-        &used == &forwarded_bytes_ ? "forwarded requests" : "refusals, connections and DNS queries";
+        record.forwarded ? "forwarded requests" : "refusals, connections and DNS queries";
     line +=
         encode(wire::AuditRecord{.time = record.time,
                                  .kind = wire::AuditKind::overflow,

@@ -101,6 +101,32 @@ void Catalog::set_host_setting(const std::string& name, const std::string& value
       {name, value});
 }
 
+void Catalog::copy_to(const Path& file) { database_.query("VACUUM INTO ?", {file.native()}); }
+
+void Catalog::save(const ProjectRecord& project) {
+  database_.query(
+      "INSERT INTO projects VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET record = excluded.record",
+      {project.name, encode(project)});
+}
+
+std::vector<ProjectRecord> Catalog::all_projects() { return all_of<ProjectRecord>(database_, "projects"); }
+
+void Catalog::remove_project(const std::string& name) {
+  database_.transaction([&] {
+    std::vector<std::string> left;
+    for (const std::string table :
+         {"sandboxes", "snapshots", "templates", "secrets", "policies", "api_keys"}) {
+      if (!database_.query("SELECT 1 FROM " + table + " WHERE project = ? LIMIT 1", {name}).empty())
+        left.push_back(table == "api_keys" ? "keys" : table);
+    }
+    if (!left.empty())
+      fail(Code::wrong_state, "the project {} still has {}: remove those first", quote(name),
+           join(left, ", "));
+    database_.query("DELETE FROM requests WHERE project = ?", {name});
+    database_.query("DELETE FROM projects WHERE name = ?", {name});
+  });
+}
+
 void Catalog::save(const SandboxRecord& sandbox) {
   save_unique(
       database_, "sandbox", sandbox.name,
@@ -192,11 +218,13 @@ void Catalog::forget_request_for(const std::string& result) {
 void Catalog::save(const TemplateRecord& record) { save_by_name(database_, "templates", record); }
 
 std::optional<TemplateRecord> Catalog::find_template(const std::string& project, const std::string& name) {
-  return find_by_name<TemplateRecord>(database_, "templates", {project, name});
+  return find_by_name<TemplateRecord>(database_, "templates",
+                                      {name == kBaseTemplate ? kDefaultProject : project, name});
 }
 
 Page<TemplateRecord> Catalog::list_templates(const std::string& project, PageRequest page) {
-  return page_of<TemplateRecord>(database_, "templates", "project = ?", {project}, page);
+  return page_of<TemplateRecord>(database_, "templates", "(project = ? OR name = ?)",
+                                 {project, kBaseTemplate}, page);
 }
 
 std::vector<TemplateRecord> Catalog::all_templates() {
@@ -243,19 +271,15 @@ void Catalog::save(const KeyRecord& key) {
               {key.project, key.id, nullable(key.name), key.hash, encode(key)});
 }
 
-std::optional<KeyRecord> Catalog::find_key_by_hash(const std::string& hash) {
-  return first_record<KeyRecord>(database_.query("SELECT record FROM api_keys WHERE hash = ?", {hash}));
+std::vector<KeyRecord> Catalog::all_keys() { return all_of<KeyRecord>(database_, "api_keys"); }
+
+Page<KeyRecord> Catalog::list_keys(const std::optional<std::string>& project, PageRequest page) {
+  return page_of<KeyRecord>(database_, "api_keys", "project = coalesce(?, project)", {nullable(project)},
+                            page);
 }
 
-Page<KeyRecord> Catalog::list_keys(const std::string& project, PageRequest page) {
-  return page_of<KeyRecord>(database_, "api_keys", "project = ?", {project}, page);
-}
-
-bool Catalog::remove_key(const std::string& project, const std::string& id_or_name) {
-  return !database_
-              .query("DELETE FROM api_keys WHERE project = ?1 AND (id = ?2 OR name = ?2) RETURNING seq",
-                     {project, id_or_name})
-              .empty();
+void Catalog::remove_key(const std::string& id) {
+  database_.query("DELETE FROM api_keys WHERE id = ?", {id});
 }
 
 }  // namespace airlock::store

@@ -38,6 +38,14 @@ class Catalog {
   std::optional<std::string> host_setting(const std::string& name);
   void set_host_setting(const std::string& name, const std::string& value);
 
+  // Writes all that it holds at one moment to a new file.
+  void copy_to(const Path& file);
+
+  void save(const ProjectRecord& project);
+  std::vector<ProjectRecord> all_projects();
+  // Throws wrong_state, and says what is left, unless the project has nothing.
+  void remove_project(const std::string& name);
+
   // Throws name_taken.
   void save(const SandboxRecord& sandbox);
   std::optional<SandboxRecord> find_sandbox(const std::string& project, const std::string& id_or_name);
@@ -61,6 +69,7 @@ class Catalog {
   RequestRecord claim_request(const RequestRecord& request);
   void forget_request_for(const std::string& result);
 
+  // Every project has the template 'base' among its own, although that record is the default project's.
   void save(const TemplateRecord& record);
   std::optional<TemplateRecord> find_template(const std::string& project, const std::string& name);
   Page<TemplateRecord> list_templates(const std::string& project, PageRequest page);
@@ -80,9 +89,10 @@ class Catalog {
 
   // Throws name_taken.
   void save(const KeyRecord& key);
-  std::optional<KeyRecord> find_key_by_hash(const std::string& hash);
-  Page<KeyRecord> list_keys(const std::string& project, PageRequest page);
-  bool remove_key(const std::string& project, const std::string& id_or_name);
+  std::vector<KeyRecord> all_keys();
+  // With no project, those of all.
+  Page<KeyRecord> list_keys(const std::optional<std::string>& project, PageRequest page);
+  void remove_key(const std::string& id);
 
  private:
   Database database_;

@@ -19,7 +19,7 @@ class Layout {
   Path daemon_lock() const { return home_ / "daemon.lock"; }
   Path setup_lock() const { return home_ / "setup.lock"; }
   Path storage_lock() const { return home_ / "storage.lock"; }
-  Path pool() const { return home_ / "pool.xfs"; }
+  Path storage_pool() const { return home_ / "pool.xfs"; }
   Path upstream_roots() const { return home_ / "upstream-roots.pem"; }
 
   Path data() const { return home_ / "data"; }

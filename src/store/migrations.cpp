@@ -85,6 +85,10 @@ CREATE TABLE policies (
     R"(
 CREATE INDEX sandboxes_by_project ON sandboxes (project);
 CREATE INDEX snapshots_by_project ON snapshots (project);
+)",
+    R"(
+ALTER TABLE projects ADD COLUMN record TEXT NOT NULL DEFAULT '';
+UPDATE projects SET record = json_object('name', name, 'created_at', unixepoch() * 1000);
 )"};
 
 }  // namespace

@@ -100,11 +100,13 @@ struct E2bSettings {
   std::optional<bool> internet;
   std::vector<std::string> allow_out;
   std::vector<std::string> deny_out;
+  std::vector<std::string>
+      told_keys;  // The API keys that were given the tokens. Those are void once any is gone.
 };
 BOOST_DESCRIBE_STRUCT(E2bSettings, (),
                       (access_token, traffic_token, template_id, user, public_ports, auto_resume,
                        auto_pause_keeps_memory, paused_without_memory, request_host, internet, allow_out,
-                       deny_out))
+                       deny_out, told_keys))
 
 struct SandboxRecord {
   std::string project;
@@ -184,9 +186,11 @@ struct SnapshotRecord {
   std::optional<std::string> sandbox;  // Empty if it was imported.
   Maker maker;                         // As in its manifest, so that its disk can boot even without that.
   Heritage heritage;
+  uint64_t own_image_bytes = 0;  // An imported one shares its image with nothing.
 };
 BOOST_DESCRIBE_STRUCT(SnapshotRecord, (),
-                      (project, id, name, labels, created_at, expires_at, sandbox, maker, heritage))
+                      (project, id, name, labels, created_at, expires_at, sandbox, maker, heritage,
+                       own_image_bytes))
 
 // A create or an exec that came with an idempotency key.
 struct RequestRecord {
@@ -242,9 +246,9 @@ struct SecretSource {
   std::string id;  // New each time that the secret is set.
   std::optional<std::string> file;
   std::vector<std::string> command;
-  int64_t lifetime_ms = 0;  // Of each value from the command.
+  int64_t ttl_ms = 0;  // Of each value from the command.
 };
-BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, lifetime_ms))
+BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, ttl_ms))
 
 struct SecretRecord {
   std::string project;
@@ -271,13 +275,40 @@ struct PolicyRecord {
 };
 BOOST_DESCRIBE_STRUCT(PolicyRecord, (), (project, name, spec, updated_at))
 
+// Each may do all that those before it may. No key has the last.
+BOOST_DEFINE_FIXED_ENUM_CLASS(Role, uint8_t, read, use, admin, operator_)
+
 struct KeyRecord {
   std::string project;
   std::string id;
   std::optional<std::string> name;
   std::string hash;
   int64_t created_at = 0;
+  Role role = Role::use;
 };
-BOOST_DESCRIBE_STRUCT(KeyRecord, (), (project, id, name, hash, created_at))
+BOOST_DESCRIBE_STRUCT(KeyRecord, (), (project, id, name, hash, created_at, role))
+
+// The most that a project may have at once. What is absent has no limit.
+struct Quota {
+  std::optional<uint64_t> sandboxes;
+  std::optional<uint64_t> cpus;
+  std::optional<uint64_t> memory_mib;
+  std::optional<uint64_t> disk_mib;
+};
+BOOST_DESCRIBE_STRUCT(Quota, (), (sandboxes, cpus, memory_mib, disk_mib))
+
+struct ProjectCeiling {
+  policy::Spec spec;      // As it was written.
+  policy::Ceiling rules;  // With what its presets stood for then.
+};
+BOOST_DESCRIBE_STRUCT(ProjectCeiling, (), (spec, rules))
+
+struct ProjectRecord {
+  std::string name;
+  int64_t created_at = 0;
+  Quota quota;
+  std::optional<ProjectCeiling> ceiling;
+};
+BOOST_DESCRIBE_STRUCT(ProjectRecord, (), (name, created_at, quota, ceiling))
 
 }  // namespace airlock::store

@@ -46,7 +46,7 @@ void mount_image(const Path& image, const Path& folder) {
 
 void make_pool(const Layout& layout, uint64_t bytes) {
   if (bytes < kLeastPoolBytes) fail(Code::invalid_request, "a storage pool needs at least 1G");
-  const Path draft = layout.pool().native() + ".new";
+  const Path draft = layout.storage_pool().native() + ".new";
   const auto trial = OwnedFolder::temporary(layout.home());
   const ScopeExit discard([&] { ::unlink(draft.c_str()); });
   fs::remove(draft);
@@ -56,7 +56,7 @@ void make_pool(const Layout& layout, uint64_t bytes) {
   mount_image(draft, trial.path());
   check(::umount(trial.path().c_str()), "unmount the new storage pool");
   sync_path(draft);
-  fs::rename(draft, layout.pool());
+  fs::rename(draft, layout.storage_pool());
   sync_path(layout.home());
 }
 
@@ -73,7 +73,7 @@ void choose_storage(const Layout& layout, const StorageOptions& options) {
 
 void mount_pool_locked(const Layout& layout) {
   fs::create_directory(layout.data());
-  if (device_of(layout.data()) == device_of(layout.home())) mount_image(layout.pool(), layout.data());
+  if (device_of(layout.data()) == device_of(layout.home())) mount_image(layout.storage_pool(), layout.data());
 }
 
 }  // namespace
@@ -81,9 +81,9 @@ void mount_pool_locked(const Layout& layout) {
 void open_storage(const Layout& layout, const StorageOptions& options) {
   create_home(layout.home());
   const Fd lock = lock_file(layout.storage_lock());
-  if (!fs::exists(layout.data()) && !fs::exists(layout.pool())) choose_storage(layout, options);
-  const bool pooled = fs::exists(layout.pool());
-  if (pooled ? options.no_pool || options.pool_mib.value_or(0) * kMiB > fs::file_size(layout.pool())
+  if (!fs::exists(layout.data()) && !fs::exists(layout.storage_pool())) choose_storage(layout, options);
+  const bool pooled = fs::exists(layout.storage_pool());
+  if (pooled ? options.no_pool || options.pool_mib.value_or(0) * kMiB > fs::file_size(layout.storage_pool())
              : options.pool_mib.has_value()) {
     fail(Code::wrong_state, "{} already has its storage, which cannot be changed: choose a new AIRLOCK_HOME",
          layout.home().native());
@@ -92,15 +92,15 @@ void open_storage(const Layout& layout, const StorageOptions& options) {
   layout.create_folders();
 }
 
-void mount_pool(const Layout& layout) {
-  if (!fs::exists(layout.pool())) return;
+void mount_storage_pool(const Layout& layout) {
+  if (!fs::exists(layout.storage_pool())) return;
   const Fd lock = lock_file(layout.storage_lock());
   mount_pool_locked(layout);
 }
 
 uint64_t free_bytes(const Layout& layout) {
   const uint64_t free = fs::space(layout.data()).available;
-  return fs::exists(layout.pool()) ? std::min(free, fs::space(layout.home()).available) : free;
+  return fs::exists(layout.storage_pool()) ? std::min(free, fs::space(layout.home()).available) : free;
 }
 
 }  // namespace airlock::store

@@ -21,7 +21,7 @@ struct StorageOptions {
 // Makes the state folder if it is new, and mounts its pool if it has one. Call it before starting any thread.
 void open_storage(const Layout& layout, const StorageOptions& options = {});
 // The second half alone, which makes nothing.
-void mount_pool(const Layout& layout);
+void mount_storage_pool(const Layout& layout);
 
 // The pool is sparse, so the room in it counts only as far as the filesystem beneath has as much.
 uint64_t free_bytes(const Layout& layout);

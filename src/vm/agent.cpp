@@ -78,9 +78,10 @@ Task<std::string_view> AgentCall::read() {
 Task<> AgentCall::send_all(AsyncSource source) {
   for (bool more = true; more;) {
     const std::string_view piece = co_await source();
-    const std::string_view frame = piece.substr(0, wire::kMaxPayloadBytes);
+    if (piece.size() > wire::kMaxPayloadBytes)
+      fail(Code::internal, "a piece of an upload is too large for a frame");
     more = !piece.empty();
-    if (co_await attempt(channel_.send_frame(more ? FrameType::data : FrameType::end, frame))) break;
+    if (co_await attempt(channel_.send_frame(more ? FrameType::data : FrameType::end, piece))) break;
   }
   co_await wait_forever();
 }
@@ -130,6 +131,12 @@ Task<OutputEvent> AgentCall::next_output() {
     event.bytes = frame.payload;
   }
   offset_ += event.missed + event.bytes.size();
+  co_return event;
+}
+
+Task<OutputEvent> AgentCall::next_until_exit() {
+  const OutputEvent event = co_await next_output();
+  if (event.kind == OutputEvent::end) fail(Code::bad_peer, "the output ended without the command's status");
   co_return event;
 }
 

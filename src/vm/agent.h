@@ -49,6 +49,8 @@ class AgentCall {
   // The guest enforces a command's timeout, but may have been subverted. Past this, waiting for it fails.
   void give_up_after(Duration limit);
   Task<OutputEvent> next_output();
+  // The same for output that is followed, which cannot end before the command has.
+  Task<OutputEvent> next_until_exit();
 
  private:
   static constexpr Duration kPatience = 120s;
@@ -74,9 +76,9 @@ class Agent {
   Task<Reply> call(const Request& request) {
     co_return co_await (co_await connect())->begin(request);
   }
-  // For a guest that is booting.
   // Fetches the sockets for the next few calls.
   Task<> stock_up();
+  // For a guest that is booting.
   Task<> wait_until_listening();
 
   // Fails every call, now and later. A VMM that has ended sends no reset, so they would otherwise hang.

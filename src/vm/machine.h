@@ -15,10 +15,10 @@ struct Size {
 };
 BOOST_DESCRIBE_STRUCT(Size, (), (cpus, memory_mib, disk_mib))
 
-// For each sandbox, in MiB a second. 0 is no limit.
+// For each sandbox, where 0 is no limit.
 struct RateLimits {
-  uint64_t disk_mib = 0;
-  uint64_t network_mib = 0;
+  uint64_t disk_mib_per_second = 0;
+  uint64_t network_mib_per_second = 0;
 };
 
 // The files of a machine's folder, and of a snapshot's. Only the disk is ever written to; the others are hard

@@ -57,11 +57,4 @@ class Shim {
 // Removes the cgroups of a shim that was killed before it could. Blocks.
 void remove_leftover_cgroups(const Path& folder);
 
-// What a shim has left in its folder about how its VMM ended. It is printable.
-struct Postmortem {
-  std::string cause;
-  std::vector<std::string> console;  // The last lines.
-};
-Postmortem read_postmortem(const Path& folder);
-
 }  // namespace airlock::vm

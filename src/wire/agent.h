@@ -94,8 +94,8 @@ struct StartCommand {
   std::string id;
   std::vector<std::string> argv;
   StringMap env;
-  std::string cwd;   // Empty for the user's home.
-  std::string user;  // NAME or UID, and optionally :GROUP. Empty for root.
+  std::string workdir;  // Empty for the user's home.
+  std::string user;     // NAME or UID, and optionally :GROUP. Empty for root.
   std::optional<int64_t> timeout_ms;
   std::optional<TerminalSize> tty;
   bool open_stdin = false;
@@ -106,7 +106,7 @@ struct StartCommand {
   std::string note;       // For a front end to find again.
 };
 BOOST_DESCRIBE_STRUCT(StartCommand, (),
-                      (id, argv, env, cwd, user, timeout_ms, tty, open_stdin, follow, unlisted, once,
+                      (id, argv, env, workdir, user, timeout_ms, tty, open_stdin, follow, unlisted, once,
                        resident, note))
 
 // An offset counts the bytes of both streams, in the order in which they were read. After the reply come data

@@ -49,6 +49,8 @@ Task<> Channel::fill(size_t count) {
 }
 
 Task<Frame> Channel::next() {
+  // One read can bring thousands of frames.
+  if (io_.should_yield()) co_await yield();
   co_await fill(kFrameHeaderBytes);
   const FrameHeader header = decode_frame_header(input_.data());
   co_await fill(kFrameHeaderBytes + header.length);

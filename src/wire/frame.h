@@ -1,6 +1,7 @@
 // The framing that all our programs speak: a type byte, a four-byte big-endian length, and the payload.
 //
-// A connection carries one call. Its first frame is a Call; then come the callee's replies, or a failure.
+// Unless its messages say otherwise, a connection carries one call. Its first frame is a Call; then come the
+// callee's replies, or a failure.
 #pragma once
 
 #include <cstdint>

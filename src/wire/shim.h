@@ -34,10 +34,10 @@ struct Egress {
   std::vector<std::string> dns_servers;  // Empty for the host's own.
   std::vector<policy::Cidr> allow_private;
   std::string roots_file;
-  uint16_t daemon_port = 0;  // Refused on this host's addresses, even if their range is open.
+  std::vector<uint16_t> daemon_ports;  // Refused on this host's addresses, even if their range is open.
   std::optional<Proxy> proxy;
 };
-BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file, daemon_port, proxy))
+BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file, daemon_ports, proxy))
 
 struct JailStrength {
   bool own_uids = false;
@@ -108,10 +108,10 @@ BOOST_DESCRIBE_STRUCT(ToolNetwork, (), (egress, rulebook))
 
 struct ToolExit {
   int code = 0;
-  bool out_of_memory = false;
+  bool oom_killed = false;
   std::string dial_failure;  // The last, if there was one.
 };
-BOOST_DESCRIBE_STRUCT(ToolExit, (), (code, out_of_memory, dial_failure))
+BOOST_DESCRIBE_STRUCT(ToolExit, (), (code, oom_killed, dial_failure))
 
 // The only call of a shim that has no sandbox: runs a program in a jail, with the three descriptors that come
 // with the call. It is answered when that has ended. The shim ends with the connection.
@@ -146,8 +146,12 @@ BOOST_DESCRIBE_STRUCT(OpenVmmMemory, (), ())
 
 struct VmmUsage {
   uint64_t private_bytes = 0;  // In memory or swap. It is at least what the guest has written.
+  uint64_t cpu_ms = 0;
+  // By the guest, on its egress tap.
+  uint64_t sent_bytes = 0;
+  uint64_t received_bytes = 0;
 };
-BOOST_DESCRIBE_STRUCT(VmmUsage, (), (private_bytes))
+BOOST_DESCRIBE_STRUCT(VmmUsage, (), (private_bytes, cpu_ms, sent_bytes, received_bytes))
 
 struct MeasureVmm {
   static constexpr std::string_view kOp = "measure_vmm";

@@ -235,7 +235,7 @@ def belongings(airlock):
 
 def e2b_variables(airlock):
     """As a user gets them."""
-    script = f'eval "$({PROGRAM} env e2b)"; env -0'
+    script = f'eval "$({PROGRAM} env e2b --role admin)"; env -0'
     output = subprocess.run(["sh", "-ec", script], env=airlock.env, capture_output=True, text=True, check=True).stdout
     return dict(entry.split("=", 1) for entry in output.split("\0") if entry.startswith("E2B_"))
 

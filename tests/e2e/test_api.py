@@ -76,6 +76,9 @@ def test_replies_match_the_document(airlock, document):
     call("POST", "/v1/templates/import", body={"source": "doc/x:1", "pull": "missing"})
     names["template"] = "doc%2Fx:1"
     call("POST", "/v1/storage/prune")
+    call("PUT", "/v1/ceiling", body={"allow": ["a.test"]})
+    names["project"] = call("POST", "/v1/projects", body={"name": "doc", "quota": {"cpus": 1}})["name"]
+    call("PATCH", "/v1/projects/{project}", body={"quota": {"cpus": None}})
     names["key"] = call("POST", "/v1/keys", body={"name": "doc"})["id"]
     for route in (
         command,
@@ -96,6 +99,14 @@ def test_replies_match_the_document(airlock, document):
         "/v1/storage",
         "/v1/secrets",
         "/v1/keys",
+        "/v1/projects",
+        "/v1/projects/{project}",
+        "/v1/ceiling",
+        "/v1/events",
+        "/v1/stats",
+        sandbox + "/stats",
+        "/healthz",
+        "/readyz",
     ):
         assert call("GET", route).get("items") != []
     call("GET", "/v1/daemon")
@@ -107,12 +118,16 @@ def test_replies_match_the_document(airlock, document):
         "/v1/secrets/{name}",
         "/v1/policies/{name}",
         "/v1/keys/{key}",
+        "/v1/projects/{project}",
+        "/v1/ceiling",
     ):
         call("DELETE", route)
     every = {(method.upper(), path) for path, item in document["paths"].items() for method in item}
     assert every - seen == {
         ("POST", "/v1/daemon/stop"),
+        ("POST", "/v1/storage/backup"),
         ("GET", "/openapi.json"),
+        ("GET", "/metrics"),
         ("POST", "/v1/snapshots"),
         ("GET", "/v1/snapshots/{snapshot}/export"),
         ("GET", sandbox + "/ports/{port}/tunnel"),

@@ -77,7 +77,7 @@ def test_packages_from_a_mirror_and_the_cache(airlock, mirrors, world, token, cr
     assert len(world.shared.requests) == 1
     now = described(airlock, "app")
     images = {path.stem for path in (airlock.data / "images").iterdir()}
-    assert (now["image"][7:] in images, made["image"][7:] in images) == (True, False)
+    assert (now["image_digest"][7:] in images, made["image_digest"][7:] in images) == (True, False)
 
     sandbox = create("--template", "app", "--allow", "api.example.com", "--cold")
     assert re.fullmatch(r"from apt, noted\n.*evil.example.net denied.*\nagain\n", sandbox.sh("cat result"))

@@ -58,7 +58,7 @@ def test_doctor_names_the_fix_for_an_old_qemu(fresh, tmp_path):
 def test_commands_that_start_together_share_one_daemon(fresh):
     running = [fresh.popen("ls", "-q") for _ in range(6)]
     assert [(process.communicate()[1], process.returncode) for process in running] == [(b"", 0)] * 6
-    assert (fresh.home / "daemon.log").read_text().count("listening on") == 2, "one from set-up, and one now"
+    assert len(fresh.log("listening")) == 2, "one from set-up, and one now"
     assert "already running" in fresh.attempt("serve").stderr
 
 
@@ -71,7 +71,7 @@ def test_the_state_folder_is_private(fresh):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--listen", "8080"], "--listen takes an IP address and a port"),
+        (["--listen", "8080"], "--listen: '8080' is not an IP address and a port"),
         (["--dns", "resolver"], "'resolver' is not an IP address"),
         (["--allow-private", "10.0.0.0/33"], "prefix length"),
         (["--upstream-ca", "/absent.pem"], "/absent.pem"),

@@ -208,7 +208,7 @@ def test_layouts_and_archives_give_the_same_image(airlock, busybox, tmp_path):
     ]:
         assert airlock("template", "import", source, cwd=tmp_path) == name + "\n"
         found = json.loads(airlock("template", "inspect", name))
-        images.add((found["image"], found["user"]))
+        images.add((found["image_digest"], found["user"]))
         airlock("template", "rm", name)
     assert len(images) == 1
     body = {"source": str(busybox.folder), "pull": "missing"}

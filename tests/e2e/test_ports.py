@@ -118,7 +118,7 @@ def test_a_private_preview_needs_its_own_unexpired_token(site, box):
     )
     assert token not in json.dumps(seen)
 
-    brief = preview(site, 8000, "--expires", "1s").split("=")[1]
+    brief = preview(site, 8000, "--ttl", "1s").split("=")[1]
     time.sleep(1.1)
     others = [preview(site, 9000).split("=")[1], preview(box, 8000).split("=")[1]]
     for wrong in ["", "x", "9" + token, brief, *others]:

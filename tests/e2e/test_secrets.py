@@ -232,12 +232,12 @@ def test_a_secret_follows_its_file(airlock, create, world, tmp_path):
 def test_a_secret_from_a_command_is_renewed_and_runs_out_without_the_daemon(fresh, world, tmp_path):
     fresh.serve(*world.serve_flags(), "--listen", "127.0.0.1:0")
     source = ["--for", "api.example.com", "--from-command", f"echo >> {tmp_path}/runs; wc -l < {tmp_path}/runs"]
-    remote = fresh.with_key()
-    assert "only the operator" in remote.attempt("secret", "set", "SHORT", *source, "--expires", "4s").stderr
+    remote = fresh.with_key("--role", "admin")
+    assert "only the operator" in remote.attempt("secret", "set", "SHORT", *source, "--ttl", "4s").stderr
     assert "only the operator" in remote.attempt("secret", "set", "SHORT", *source[:2], "--from-file", __file__).stderr
     assert not (tmp_path / "runs").exists()
 
-    fresh("secret", "set", "SHORT", *source, "--expires", "4s")
+    fresh("secret", "set", "SHORT", *source, "--ttl", "4s")
     sandbox = Sandbox(fresh, "--secret", "TOKEN=SHORT")
     sandbox.detach(f"for i in $(seq 300); do {SEND} https://api.example.com/; sleep 0.2; done")
     eventually(lambda: len(set(authorizations(world))) >= 2)
@@ -267,7 +267,7 @@ def test_a_value_typed_at_a_terminal_is_not_shown(airlock):
         ("topsecret", ["--for", "*"], "only to named hosts"),
         ("topsecret", ["--for", "tcp://db.example.com:5432"], "only to named hosts"),
         ("x", ["--inject", "Authorization: topsecret"], "must look like"),
-        ("", ["--from-command", "echo topsecret; echo topsecret >&2; exit 3", "--expires", "1h"], "3"),
+        ("", ["--from-command", "echo topsecret; echo topsecret >&2; exit 3", "--ttl", "1h"], "3"),
         ("", ["--from-file", "/absent"], "unreadable"),
     ],
 )

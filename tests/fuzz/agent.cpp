@@ -1,25 +1,64 @@
 // What a guest that has taken over its agent sends to the daemon and the CLI.
-#include "wire/agent.h"
+#include "vm/agent.h"
 
 #include "base/files.h"
+#include "base/sockets.h"
 #include "base/tar.h"
 #include "targets.h"
 
 namespace airlock::fuzz {
 namespace {
 
-void read_frame(std::string_view input, unsigned choice) {
-  if (input.size() < wire::kFrameHeaderBytes) return;
-  const wire::FrameHeader header = wire::decode_frame_header(input);
-  const wire::Frame frame{header.type, input.substr(wire::kFrameHeaderBytes, header.length)};
-  try {
-    wire::throw_if_failure(frame);
-  } catch (const Error& error) {
-    require(!has_control(error.what()));
+using Conversation = Task<>(vm::AgentCall&);
+
+template <class Request>
+Task<> ask(vm::AgentCall& call) {
+  co_await call.begin(Request{});
+}
+
+Task<> follow_output(vm::AgentCall& call) {
+  co_await call.begin(wire::StartCommand{});
+  call.give_up_after(1h);
+  vm::OutputEvent event;
+  while (event.kind != vm::OutputEvent::exit) event = co_await call.next_until_exit();
+  require(event.status.exit_code >= 0 && event.status.exit_code <= 255);
+}
+
+Task<> list_entries(vm::AgentCall& call) {
+  co_await call.begin(wire::ChangeEntry{});
+  for (auto piece = co_await call.read(); !piece.empty(); piece = co_await call.read()) {
+    for (const auto& entry :
+         wire::decode_message<std::vector<wire::Entry>>({wire::FrameType::message, piece}))
+      format_time(entry.modified_at);
   }
-  if (choice == 1) wire::decode_message<wire::CommandInfo>(frame);
-  if (choice == 2) wire::decode_message<wire::ChangeList>(frame);
-  if (choice == 3) wire::decode_message<wire::OutputNote>(frame);
+}
+
+Task<> upload(vm::AgentCall& call) {
+  co_await call.begin(wire::WritePath{});
+  co_await call.upload(vm::source_of("bytes"));
+}
+
+constexpr auto kConversations =
+    std::to_array<Conversation*>({ask<wire::GetCommand>, ask<wire::ListChanges>, follow_output, list_entries,
+                                  upload, ask<wire::ListCommands>, ask<wire::StatPath>, ask<wire::ReadWatch>,
+                                  ask<wire::MeasureResources>, ask<wire::GetActivity>});
+
+// The daemon's own client of the agent, on a socket that gives it the input and then ends.
+Task<> converse(Conversation* conversation, std::string_view input) {
+  auto [ours, theirs] = make_socket_pair();
+  write_all(theirs.get(), input.substr(0, 65536));
+  ::shutdown(theirs.get(), SHUT_WR);
+  vm::Shim shim("", Process(Fd()));
+  vm::Agent agent(shim);
+  vm::AgentCall call(agent, std::move(ours));
+  const auto error = co_await attempt(conversation(call));
+  if (!error) co_return;
+  // It can neither write to a terminal, nor pass for the daemon, nor have its failure taken for a bug of
+  // ours.
+  require(!has_control(error->what()));
+  for (const Code code :
+       {Code::internal, Code::unauthorized, Code::forbidden, Code::sandbox_not_found, Code::quota_exceeded})
+    require(error->code() != code);
 }
 
 void unpack(std::string_view archive) {
@@ -34,8 +73,8 @@ void unpack(std::string_view archive) {
 }  // namespace
 
 void agent(std::string_view input) {
-  const unsigned choice = take_byte(input) % 4;
-  choice == 0 ? unpack(input) : read_frame(input, choice);
+  const unsigned choice = take_byte(input) % (kConversations.size() + 1);
+  choice == 0 ? unpack(input) : run_loop(converse(kConversations.at(choice - 1), input));
 }
 
 }  // namespace airlock::fuzz

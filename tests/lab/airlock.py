@@ -3,7 +3,6 @@
 import http.client
 import json
 import os
-import re
 import socket
 import subprocess
 import time
@@ -43,10 +42,10 @@ class Child(subprocess.Popen):  # type: ignore[type-arg]
 class Airlock:
     def __init__(self, home: Path) -> None:
         self.home = home
-        unwanted = ("AIRLOCK_URL", "AIRLOCK_API_KEY", "HTTPS_PROXY", "NO_PROXY")
+        unwanted = ("AIRLOCK_URL", "AIRLOCK_API_KEY", "AIRLOCK_PROJECT", "HTTPS_PROXY", "NO_PROXY")
         self.env = {name: value for name, value in os.environ.items() if name.upper() not in unwanted}
         # Only the tests of the pool want processes that belong to no sandbox.
-        self.env |= {"AIRLOCK_HOME": str(home), "AIRLOCK_POOL": "0"}
+        self.env |= {"AIRLOCK_HOME": str(home), "AIRLOCK_POOL": "0", "AIRLOCK_CONFIG": "/dev/null"}
         self.daemon: subprocess.Popen[bytes] | None = None
 
     def popen(self, *args: str | Path, **options: Any) -> "subprocess.Popen[Any]":
@@ -77,19 +76,31 @@ class Airlock:
             return Path(f"/proc/{self.daemon.pid}/root{self.home}/data")
         return self.home / "data"
 
-    def with_key(self) -> "Airlock":
-        """A client of this daemon's TCP port, with a new API key."""
+    @property
+    def url(self) -> str:
+        return self.env.get("AIRLOCK_URL") or str(self.request("GET", "/v1/daemon")[1]["url"])
+
+    def with_key(self, *options: str) -> "Airlock":
+        """A client of this daemon's TCP port, with a new API key. The options are those of `key create`."""
         remote = Airlock(self.home / "elsewhere")
-        url = re.findall(r"listening on (http://\S+)", (self.home / "daemon.log").read_text())[-1]
-        remote.env |= {"AIRLOCK_URL": url, "AIRLOCK_API_KEY": self("key", "create").strip()}
+        remote.env |= {"AIRLOCK_URL": self.url, "AIRLOCK_API_KEY": self("key", "create", *options).strip()}
         return remote
 
-    def connect(self) -> UnixConnection:
+    def log(self, message: str) -> list[dict[str, Any]]:
+        """The lines of the daemon's log that have this message. The latest may be a moment late."""
+        lines = (self.home / "daemon.log").read_text().split("\n")[:-1]
+        return [entry for line in lines if line.startswith("{") and (entry := json.loads(line))["message"] == message]
+
+    def connect(self) -> http.client.HTTPConnection:
+        if url := self.env.get("AIRLOCK_URL"):
+            return http.client.HTTPConnection(url.removeprefix("http://"), timeout=300)
         return UnixConnection(self.home / "airlock.sock")
 
     def request(self, method: str, path: str, body: Any = None, **headers: str) -> tuple[int, Any]:
         """One REST call. Bytes are sent as they are, and all else as JSON."""
         connection = self.connect()
+        if key := self.env.get("AIRLOCK_API_KEY"):
+            headers.setdefault("Authorization", f"Bearer {key}")
         try:
             content = body if body is None or isinstance(body, bytes) else json.dumps(body)
             connection.request(method, path, content, {name.replace("_", "-"): text for name, text in headers.items()})
@@ -129,8 +140,9 @@ class Airlock:
             self.daemon = None
 
     def remove_sandboxes(self) -> None:
-        if sandboxes := self("ls", "-q").split():
-            self("rm", *sandboxes)
+        for project in self("project", "ls", "-q").split():
+            if sandboxes := self("ls", "-q", "--project", project).split():
+                self("rm", "--project", project, *sandboxes)
 
     def close(self) -> None:
         self.remove_sandboxes()

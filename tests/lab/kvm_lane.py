@@ -39,7 +39,7 @@ truncate -s 15G /xfs.img; mkfs.xfs -q /xfs.img; mount -o loop /xfs.img /mnt; mkd
 def gather_payload(payload: Path, firecracker: str | None) -> None:
     """All that the base template lacks for running the tests."""
     programs = {Path(shutil.which(tool, path="/usr/bin:/usr/sbin:/sbin") or tool): "usr/bin" for tool in TOOLS}
-    ours = [program for program in PROGRAM.parent.iterdir() if not program.name.startswith("unit-tests")]
+    ours = [program for program in PROGRAM.parent.iterdir() if program.is_file() and program.name != "unit-tests"]
     programs |= dict.fromkeys(ours, "airlock/build/bin")
     if firecracker:
         programs[Path(firecracker)] = "opt"

@@ -1,11 +1,10 @@
 // Capture, write, failed capture, write, capture, and once more; then restores each capture. It prints, as
 // JSON, the checksums that the guest had at each capture and those that the restored guests have.
 //
-// It uses AIRLOCK_HOME, where no daemon may be running, and AIRLOCK_ENGINE.
+// It uses AIRLOCK_HOME, where no daemon may be running, AIRLOCK_ENGINE and AIRLOCK_FIRECRACKER.
 #include <unistd.h>
 
 #include "base/files.h"
-#include "base/home.h"
 #include "base/random.h"
 #include "sandbox/instance.h"
 #include "sandbox/kernels.h"
@@ -91,7 +90,9 @@ int main() {
   using namespace airlock;
   try {
     ignore_sigpipe();
-    sandbox::Host host(store::Layout(default_home()), {.engine = sandbox::EngineOptions::from_environment()});
+    sandbox::Host host(
+        store::Layout(environment_variable("AIRLOCK_HOME").value()),
+        {.engine = {environment_variable("AIRLOCK_ENGINE"), environment_variable("AIRLOCK_FIRECRACKER")}});
     const std::string kernel = sandbox::current_kernel(host.catalog).value();
     const vm::Engine* engine = host.engines.known_choice(kernel).engine;
     if (engine == nullptr) fail(Code::wrong_state, "run airlock setup first");

@@ -9,11 +9,11 @@ constexpr const char* kBestShell = R"(command -v bash >/dev/null && exec bash -c
 
 struct RunArguments {
   std::string sandbox = kFirstSandbox;
-  std::string command, cwd;
+  std::string command, workdir;
   std::optional<uint32_t> timeout_seconds;
   bool background = false;
 };
-BOOST_DESCRIBE_STRUCT(RunArguments, (), (sandbox, command, cwd, timeout_seconds, background))
+BOOST_DESCRIBE_STRUCT(RunArguments, (), (sandbox, command, workdir, timeout_seconds, background))
 
 struct OutputArguments {
   std::string sandbox = kFirstSandbox;
@@ -46,10 +46,6 @@ class Excerpt {
   uint64_t total_ = 0;
 };
 
-std::string bytes_in(const json::value& event) {
-  return event.as_object().contains("base64") ? from_base64(event.at("base64").as_string()).value() : "";
-}
-
 std::string describe_end(const json::value& exit) {
   if (exit.at("timed_out").as_bool())
     return "killed, since its time was up: raise timeout_seconds, or set background";
@@ -69,7 +65,7 @@ json::object run_command(Call& call) {
   const auto arguments = call.arguments<RunArguments>();
   const Place place = call.holdings.find(arguments.sandbox);
   json::object body{{"argv", json::array{"/bin/sh", "-c", kBestShell, "sh", arguments.command}},
-                    {"cwd", arguments.cwd},
+                    {"workdir", arguments.workdir},
                     {"mode", arguments.background ? "detach" : "stream"}};
   if (arguments.timeout_seconds || !arguments.background)
     body["timeout_ms"] = arguments.timeout_seconds.value_or(120) * int64_t{1000};

@@ -53,10 +53,10 @@ std::string download(const Place& place, const std::string& path) {
 }
 
 void upload(const Place& place, const std::string& path, std::string_view content) {
-  place.client.upload("PUT", client::with_parameter(place.path("/file"), "path", path),
-                      [&](const ByteSink& sink) {
-                        if (!content.empty()) sink(content);
-                      });
+  const std::string target = client::with_parameter(place.path("/file"), "user", place.user);
+  place.client.upload("PUT", client::with_parameter(target, "path", path), [&](const ByteSink& sink) {
+    if (!content.empty()) sink(content);
+  });
 }
 
 std::optional<std::string_view> image_type_of(std::string_view content) {

@@ -50,7 +50,7 @@ Place Holdings::find_locked(const std::string& sandbox) {
     add(sandbox, plan_.make("", true));
   }
   const auto& lease = entry_named(sandboxes_, "sandbox", sandbox);
-  return {lease->client(), lease->id()};
+  return {lease->client(), lease->id(), text_of(lease->sandbox(), "user")};
 }
 
 Place Holdings::find(const std::string& sandbox) {

@@ -13,6 +13,7 @@ inline constexpr const char* kFirstSandbox = "main";
 struct Place {
   client::Client client;
   std::string id;
+  std::string user;  // Whom its commands run as.
 
   std::string path(std::string_view rest) const { return client::sandbox_path(id) + std::string(rest); }
 };

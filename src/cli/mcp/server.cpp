@@ -181,6 +181,10 @@ class Server {
 
 }  // namespace
 
-void serve(const CreateOptions& sandbox, const McpOptions& options) { Server(sandbox, options).run(); }
+void serve(const CreateOptions& sandbox, const McpOptions& options) {
+  if (sandbox.traits.policy == "-")
+    fail(Code::invalid_request, "standard input carries the protocol here: give the policy as a file");
+  Server(sandbox, options).run();
+}
 
 }  // namespace airlock::cli::mcp

@@ -1,11 +1,8 @@
 #include <algorithm>
 
-#include <spdlog/spdlog.h>
-
 #include "base/digest.h"
 #include "daemon/e2b/envd.h"
 #include "daemon/e2b/settings.h"
-#include "daemon/keys.h"
 #include "daemon/port_proxy.h"
 #include "sandbox/previews.h"
 
@@ -14,46 +11,49 @@ namespace {
 
 constexpr std::string_view kTrafficHeader = "E2B-Traffic-Access-Token";
 constexpr std::string_view kAccessHeader = "X-Access-Token";
-constexpr std::string_view kUploads = "/templates/uploads/";
 constexpr int64_t kAutoResumeSeconds = 300;
 
 std::vector<Route> make_routes(Adapter& adapter) {
   const auto to = [&adapter](Handler* handler) { return std::bind_front(handler, std::ref(adapter)); };
   const std::vector<std::string> filters{"metadata", "state", "template", "startedAfter",
                                          "order",    "limit", "nextToken"};
-  return {
-      {"POST", "/sandboxes", to(create_sandbox)},
-      {"POST", "/v2/sandboxes", to(create_sandbox)},
-      {"GET", "/sandboxes", to(list_sandboxes), filters},
-      {"GET", "/v2/sandboxes", to(list_sandboxes), filters},
-      {"GET", "/sandboxes/{id}", to(get_sandbox)},
-      {"DELETE", "/sandboxes/{id}", to(kill_sandbox)},
-      {"POST", "/sandboxes/{id}/connect", to(connect_sandbox)},
-      {"POST", "/v2/sandboxes/{id}/connect", to(connect_sandbox)},
-      {"POST", "/sandboxes/{id}/resume", to(connect_sandbox)},
-      {"POST", "/sandboxes/{id}/pause", to(pause_sandbox)},
-      {"POST", "/sandboxes/{id}/timeout", to(set_timeout)},
-      {"POST", "/sandboxes/{id}/refreshes", to(refresh_sandbox)},
-      {"POST", "/sandboxes/{id}/fork", to(fork_sandbox)},
-      {"GET", "/sandboxes/{id}/metrics", to(get_metrics), {"start", "end"}},
-      {"PUT", "/sandboxes/{id}/network", to(update_network)},
-      {"POST", "/sandboxes/{id}/snapshots", to(create_snapshot)},
-      {"GET", "/snapshots", to(list_snapshots), {"sandboxID", "name", "limit", "nextToken"}},
-      {"POST", "/v3/templates", to(request_build)},
-      {"GET", "/templates/aliases/{template}", to(find_alias)},
-      {"POST", "/templates/tags", to(assign_tags)},
-      {"DELETE", "/templates/tags", to(remove_tags)},
-      {"PUT", "/templates/uploads/{token}", to(receive_upload)},
-      {"GET", "/templates/{template}/files/{hash}", to(locate_upload)},
-      {"POST", "/v2/templates/{template}/builds/{build}", to(start_build)},
-      {"GET", "/templates/{template}/builds/{build}/status", to(get_build_status), {"logsOffset", "limit"}},
-      {"GET", "/templates/{template}/tags", to(list_tags)},
-      {"DELETE", "/templates/{template}", to(remove_template)},
-      {"POST", "/secrets", to(create_secret)},
-      {"GET", "/secrets", to(list_secrets), {"limit", "nextToken"}},
-      {"GET", "/secrets/{secret}", to(get_secret)},
-      {"POST", "/secrets/{secret}", to(update_secret)},
-      {"DELETE", "/secrets/{secret}", to(remove_secret)}};
+  return {{"POST", "/sandboxes", kUse, to(create_sandbox)},
+          {"POST", "/v2/sandboxes", kUse, to(create_sandbox)},
+          {"GET", "/sandboxes", kRead, to(list_sandboxes), filters},
+          {"GET", "/v2/sandboxes", kRead, to(list_sandboxes), filters},
+          {"GET", "/sandboxes/{id}", kRead, to(get_sandbox)},
+          {"DELETE", "/sandboxes/{id}", kUse, to(kill_sandbox)},
+          {"POST", "/sandboxes/{id}/connect", kUse, to(connect_sandbox)},
+          {"POST", "/v2/sandboxes/{id}/connect", kUse, to(connect_sandbox)},
+          {"POST", "/sandboxes/{id}/resume", kUse, to(connect_sandbox)},
+          {"POST", "/sandboxes/{id}/pause", kUse, to(pause_sandbox)},
+          {"POST", "/sandboxes/{id}/timeout", kUse, to(set_timeout)},
+          {"POST", "/sandboxes/{id}/refreshes", kUse, to(refresh_sandbox)},
+          {"POST", "/sandboxes/{id}/fork", kUse, to(fork_sandbox)},
+          {"GET", "/sandboxes/{id}/metrics", kRead, to(get_metrics), {"start", "end"}},
+          {"PUT", "/sandboxes/{id}/network", kUse, to(update_network)},
+          {"POST", "/sandboxes/{id}/snapshots", kUse, to(create_snapshot)},
+          {"GET", "/snapshots", kRead, to(list_snapshots), {"sandboxID", "name", "limit", "nextToken"}},
+          {"POST", "/v3/templates", kUse, to(request_build)},
+          {"GET", "/templates/aliases/{template}", kRead, to(find_alias)},
+          {"POST", "/templates/tags", kUse, to(assign_tags)},
+          {"DELETE", "/templates/tags", kUse, to(remove_tags)},
+          // Its address is its own token.
+          {"PUT", "/templates/uploads/{token}", kNoKey, to(receive_upload)},
+          {"GET", "/templates/{template}/files/{hash}", kUse, to(locate_upload)},
+          {"POST", "/v2/templates/{template}/builds/{build}", kUse, to(start_build)},
+          {"GET",
+           "/templates/{template}/builds/{build}/status",
+           kRead,
+           to(get_build_status),
+           {"logsOffset", "limit"}},
+          {"GET", "/templates/{template}/tags", kRead, to(list_tags)},
+          {"DELETE", "/templates/{template}", kUse, to(remove_template)},
+          {"POST", "/secrets", kAdmin, to(create_secret)},
+          {"GET", "/secrets", kRead, to(list_secrets), {"limit", "nextToken"}},
+          {"GET", "/secrets/{secret}", kRead, to(get_secret)},
+          {"POST", "/secrets/{secret}", kAdmin, to(update_secret)},
+          {"DELETE", "/secrets/{secret}", kAdmin, to(remove_secret)}};
 }
 
 bool is_control_path(std::string_view path) {
@@ -100,10 +100,11 @@ Task<> forward(Exchange& exchange, sandbox::Sandbox& sandbox, uint16_t port, std
 }  // namespace
 
 Adapter::Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates,
-                 PreviewBase base, Executor executor)
+                 const Keys& api_keys, PreviewBase base, Executor executor)
     : host(state),
       service(sandboxes),
       images(templates),
+      keys(api_keys),
       previews(std::move(base)),
       builds(state, sandboxes, templates, std::move(executor)),
       routes_(make_routes(*this)) {}
@@ -132,10 +133,9 @@ Task<bool> Adapter::handle(Exchange& exchange) {
 
   const auto error =
       co_await attempt(for_sandbox ? serve_sandbox(exchange, target) : serve_control(exchange));
+  if (error) exchange.note_error(*error);
   // A stream that breaks off is how the SDKs learn that a sandbox has gone.
   if (!error || exchange.status() != 0) co_return true;
-  if (error->code() == Code::internal)
-    spdlog::error("{} {}: {}", printable(request.method), printable(path), printable(error->what()));
   const Handle sandbox = target ? service.find_by_id(target->sandbox) : nullptr;
   const bool has_gone = !sandbox || sandbox->record().state != store::SandboxState::running;
   if (for_sandbox && error->code() != Code::unauthorized && error->code() != Code::forbidden && target &&
@@ -152,13 +152,12 @@ Task<bool> Adapter::handle(Exchange& exchange) {
 
 Task<> Adapter::serve_control(Exchange& exchange) {
   const http::Head& request = exchange.request();
-  // An upload's address is its own token.
-  if (request.method != "PUT" || !request.target.starts_with(kUploads)) {
+  const auto error = co_await attempt(dispatch(routes_, exchange, [&] {
     const auto key = request.headers.get("X-API-Key");
     if (!key) fail(Code::unauthorized, "send an API key as X-API-KEY; airlock env e2b makes one");
-    exchange.caller = co_await offload([&] { return find_holder(host.catalog, *key); });
-  }
-  const auto error = co_await attempt(dispatch(routes_, exchange));
+    const sandbox::Actor holder = keys.find_holder(*key);
+    exchange.admit(holder, {holder.name});
+  }));
   if (!error) co_return;
   // To the SDKs, 404 would mean that a thing does not exist.
   if (error->code() == Code::route_not_found || error->code() == Code::method_not_allowed)
@@ -171,6 +170,7 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
   const http::Head& request = exchange.request();
   const uint16_t port = target ? target->port : kEnvdPort;
   const std::string_view path = cut(request.target, '?').before;
+  exchange.route = port == kEnvdPort ? "envd" : "port";
   const bool is_signed =
       port == kEnvdPort && path == "/files" && (!target || !request.headers.get(kAccessHeader));
   const Handle sandbox = is_signed ? find_signer(exchange, service, target ? target->sandbox : "")
@@ -178,15 +178,26 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
   if (!sandbox || !sandbox->record().e2b) fail(Code::sandbox_not_found, "{}", kGone);
 
   const store::E2bSettings settings = *sandbox->record().e2b;
-  const bool has_access = is_signed || presents(request, kAccessHeader, settings.access_token);
+  const bool tokens_hold = !has_void_tokens(*this, settings);
+  const bool has_access =
+      tokens_hold && (is_signed || presents(request, kAccessHeader, settings.access_token));
+  const bool has_traffic_token = tokens_hold && presents(request, kTrafficHeader, settings.traffic_token);
   const bool is_health = port == kEnvdPort && path == "/health";
   if (port == kEnvdPort) {
     // That answer needs nothing of the guest.
     if (!has_access && !is_health)
-      fail(Code::unauthorized, "send the sandbox's access token as {}", kAccessHeader);
-  } else if (!presents(request, kTrafficHeader, settings.traffic_token) &&
+      fail(Code::unauthorized,
+           "send the sandbox's access token as {}; connecting to it gives the current one", kAccessHeader);
+  } else if (!has_traffic_token &&
              !(port == kInterpreterPort ? has_access : is_public(sandbox->record(), port))) {
     fail(Code::forbidden, "this port needs the sandbox's traffic token, as {}", kTrafficHeader);
+  }
+
+  exchange.path_parameters["id"] = sandbox->record().id;
+  if (has_access || has_traffic_token) {
+    exchange.admit({sandbox->record().project, "e2b-token", sandbox::Role::use}, settings.told_keys);
+  } else {
+    exchange.admit_visitor(sandbox->record().project);
   }
 
   co_await let_settle(*sandbox);
@@ -198,7 +209,7 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
   }
   if (is_health) co_return co_await exchange.reply_no_content();
   if (port != kEnvdPort) co_return co_await forward(exchange, *sandbox, port, previews.scheme());
-  Visit visit{exchange, *sandbox, {record.project, "e2b-token"}};
+  Visit visit{exchange, *sandbox};
   co_await serve_envd(visit);
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/e2b/builds.h"
+#include "daemon/keys.h"
 #include "daemon/preview.h"
 #include "daemon/router.h"
 
@@ -13,8 +14,8 @@ using Handle = sandbox::Service::Handle;
 
 class Adapter {
  public:
-  Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates, PreviewBase base,
-          Executor executor);
+  Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates, const Keys& api_keys,
+          PreviewBase base, Executor executor);
 
   // Returns false, having done nothing, for a request that is not E2B's.
   Task<bool> handle(Exchange& exchange);
@@ -23,6 +24,7 @@ class Adapter {
   sandbox::Host& host;
   sandbox::Service& service;
   image::Images& images;
+  const Keys& keys;
   PreviewBase previews;
   Builds builds;
   std::map<std::string, std::deque<json::object>> metrics;  // By sandbox, oldest first.

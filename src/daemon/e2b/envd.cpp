@@ -1,13 +1,10 @@
 #include "daemon/e2b/envd.h"
 
-#include "base/units.h"
-
 namespace airlock::daemon::e2b {
 namespace {
 
 constexpr std::string_view kStreamType = "application/connect+json";
 constexpr size_t kFrameHead = 5;
-constexpr size_t kMaxMessageBytes = 16 * kMiB;
 constexpr uint8_t kEndOfStream = 2;
 
 struct RpcCode {
@@ -33,8 +30,12 @@ RpcCode rpc_code_of(Code code) {
       return {"failed_precondition", 400};
     case Code::too_large:
     case Code::disk_full:
+    case Code::quota_exceeded:
+    case Code::host_full:
+    case Code::too_many_requests:
       return {"resource_exhausted", 429};
     case Code::timeout:
+    case Code::too_slow:
       return {"deadline_exceeded", 504};
     case Code::route_not_found:
       return {"unimplemented", 501};
@@ -125,15 +126,17 @@ Task<std::optional<json::value>> RpcStream::receive() {
     size_t length = 0;
     for (size_t i = 1; i < kFrameHead && i < unread_.size(); ++i)
       length = length << 8 | static_cast<uint8_t>(unread_[i]);
-    if (length > kMaxMessageBytes)
-      fail(Code::too_large, "a message is longer than {} bytes", kMaxMessageBytes);
+    if (length > kMaxJsonBytes) fail(Code::too_large, "a message is longer than {} bytes", kMaxJsonBytes);
     if (unread_.size() >= kFrameHead + length) {
       if (unread_[0] != 0) unsupported("compressed messages");
-      json::value message = parse_json(std::string_view(unread_).substr(kFrameHead, length));
+      json::value message = parse_request_json(std::string_view(unread_).substr(kFrameHead, length));
       unread_.erase(0, kFrameHead + length);
+      exchange_.release_buffers();
       co_return message;
     }
-    const std::string_view piece = co_await exchange_.read_body();
+    // A stream may be silent between its messages, but not within one.
+    const std::string_view piece =
+        co_await (unread_.empty() ? exchange_.read_body() : exchange_.read_body_to_keep());
     if (piece.empty() && unread_.empty()) co_return std::nullopt;
     if (piece.empty()) fail(Code::invalid_request, "the request ends within a message");
     unread_ += piece;

@@ -14,7 +14,6 @@ struct Visit {
 
   Exchange& exchange;
   sandbox::Sandbox& sandbox;
-  sandbox::Actor actor;
 };
 
 Task<> serve_envd(Visit& visit);
@@ -42,7 +41,7 @@ Task<> reply_rpc_error(Exchange& exchange, const Error& error);
 template <class Message>
 Task<Message> read_unary(Visit& visit) {
   const std::string body = co_await visit.exchange.read_whole_body();
-  co_return decode<Message>(body.empty() ? "{}" : body);
+  co_return from_json<Message>(parse_request_json(body.empty() ? "{}" : body), UnknownFields::ignore);
 }
 
 // One streaming call, in either direction.

@@ -1,5 +1,4 @@
 // A sandbox's deadline, its pauses and its end, and its metrics. E2B's "paused" is suspended here.
-#include "base/random.h"
 #include "daemon/e2b/handlers.h"
 #include "daemon/e2b/settings.h"
 
@@ -9,7 +8,6 @@ namespace {
 using State = store::SandboxState;
 
 constexpr size_t kKeptSamples = 720;
-constexpr const char* kUsualAccount = "user";
 
 struct ConnectRequest {
   std::optional<int64_t> timeout;
@@ -34,78 +32,7 @@ struct RefreshRequest {
 };
 BOOST_DESCRIBE_STRUCT(RefreshRequest, (), (duration))
 
-void set_deadline(store::SandboxRecord& record, int64_t seconds) {
-  record.lifetime.ttl_ms = std::max<int64_t>(seconds, 1) * 1000;
-  record.lifetime.deadline = now_ms() + (seconds * 1000);
-}
-
-// E2B's own templates all have the account "user". Others need not.
-Task<std::string> default_account(sandbox::Sandbox& sandbox) {
-  if (sandbox.record().e2b && !sandbox.record().e2b->user.empty()) co_return sandbox.record().e2b->user;
-  if (!sandbox.record().defaults.user.empty()) co_return sandbox.record().defaults.user;
-  const auto error = co_await attempt(discard_result(sandbox.stat({"/", kUsualAccount})));
-  if (error && error->code() != Code::user_not_found) throw Error(*error);
-  co_return error ? "root" : kUsualAccount;
-}
-
 }  // namespace
-
-store::E2bSettings with_new_tokens(store::E2bSettings settings) {
-  settings.access_token = random_text(40);
-  settings.traffic_token = random_text(40);
-  return settings;
-}
-
-store::E2bSettings adopted_settings(const store::SandboxRecord& record) {
-  return {.template_id = record.template_name, .auto_resume = true};
-}
-
-std::string template_id_of(const store::SandboxRecord& record) {
-  return record.e2b ? record.e2b->template_id : record.template_name;
-}
-
-// Only a pause at the deadline leaves a deadline behind.
-bool needs_cold_boot(const store::SandboxRecord& record) {
-  const bool timed_out = record.lifetime.deadline && *record.lifetime.deadline <= now_ms();
-  return record.state == State::suspended && record.e2b &&
-         (timed_out ? !record.e2b->auto_pause_keeps_memory : record.e2b->paused_without_memory);
-}
-
-int64_t valid_timeout(int64_t seconds) {
-  if (seconds < 0 || std::chrono::seconds(seconds) > std::chrono::days(3650))
-    fail(Code::invalid_request, "'timeout' must be from 0 seconds to ten years");
-  return seconds;
-}
-
-int64_t default_timeout(const Exchange& exchange) {
-  return exchange.request().target.starts_with("/v2/") ? kDefaultSeconds : 15;
-}
-
-sandbox::LifetimeChange starting_lifetime() {
-  return {.idle_timeout_ms = 0, .ttl_ms = kDefaultSeconds * 1000};
-}
-
-Task<> begin_life(sandbox::Sandbox& sandbox, int64_t seconds) {
-  const std::string user = co_await default_account(sandbox);
-  co_await sandbox.life().update([&](store::SandboxRecord& record) {
-    if (record.e2b) record.e2b->user = user;
-    set_deadline(record, seconds);
-  });
-}
-
-json::object connection_view(const Adapter& adapter, const store::SandboxRecord& record) {
-  const store::E2bSettings& settings = record.e2b.value();
-  return {{"templateID", settings.template_id},
-          {"alias", record.template_name},
-          {"sandboxID", record.id},
-          {"clientID", "airlock"},
-          {"envdVersion", kEnvdVersion},
-          {"envdAccessToken", settings.access_token},
-          {"trafficAccessToken", settings.traffic_token},
-          {"domain", adapter.previews.domain()},
-          {"cpuCount", record.cpus},
-          {"memoryMB", record.memory_mib}};
-}
 
 bool is_alive(const store::SandboxRecord& record) {
   return record.has_guest() || record.state == State::suspended;
@@ -160,12 +87,13 @@ Task<> connect_sandbox(Adapter& adapter, Exchange& exchange) {
   if (!now.e2b || now.e2b->user.empty() || body.autoPause) {
     const std::string user = co_await default_account(*sandbox);
     co_await sandbox->life().update([&](store::SandboxRecord& record) {
-      if (!record.e2b) record.e2b = with_new_tokens(adopted_settings(record));
+      if (!record.e2b) record.e2b = with_new_tokens(adopted_settings(record), exchange.caller);
       record.e2b->user = user;
       if (body.autoPause)
         record.lifetime.on_deadline = *body.autoPause ? store::Expiry::suspend : store::Expiry::remove;
     });
   }
+  co_await hand_out_tokens(adapter, *sandbox, exchange.caller);
   co_await exchange.reply(was_paused ? 201 : 200, connection_view(adapter, now));
 }
 
@@ -176,9 +104,10 @@ Task<> pause_sandbox(Adapter& adapter, Exchange& exchange) {
   // First, so that no crash can leave it paused and due to be removed. A resume gives it a deadline again.
   const auto deadline = sandbox->record().lifetime.deadline;
   const auto mark = [&](std::optional<int64_t> until, bool without_memory) {
-    return sandbox->life().update([=](store::SandboxRecord& record) {
+    return sandbox->life().update([=, &exchange](store::SandboxRecord& record) {
       record.lifetime.deadline = until;
-      if (!record.e2b && without_memory) record.e2b = with_new_tokens(adopted_settings(record));
+      if (!record.e2b && without_memory)
+        record.e2b = with_new_tokens(adopted_settings(record), exchange.caller);
       if (record.e2b) record.e2b->paused_without_memory = without_memory;
     });
   };

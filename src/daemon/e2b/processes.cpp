@@ -88,8 +88,7 @@ json::object event(std::string_view kind, json::object fields = {}) {
 Task<> send_events(RpcStream& stream, const sandbox::Attachment& attachment) {
   co_await stream.send(event("start", {{"pid", attachment.command.pid}}));
   OutputEvent next;
-  while ((next = co_await attachment.output->next_output()).kind != OutputEvent::exit) {
-    if (next.kind == OutputEvent::end) fail(Code::bad_peer, "the output ended without the command's status");
+  while ((next = co_await attachment.output->next_until_exit()).kind != OutputEvent::exit) {
     const char* source = attachment.command.tty ? "pty" : next.kind == OutputEvent::err ? "stderr" : "stdout";
     if (!next.bytes.empty()) co_await stream.send(event("data", {{source, to_base64(next.bytes)}}));
   }
@@ -119,24 +118,24 @@ Task<> start_process(Visit& visit) {
   const auto request = co_await stream.receive_only<StartRequest>();
   sandbox::StartCommand command{.argv = request.process.args,
                                 .env = request.process.envs,
-                                .cwd = request.process.cwd.value_or(""),
+                                .workdir = request.process.cwd.value_or(""),
                                 .user = visit.user(),
                                 .open_stdin = request.stdin_.value_or(true),
                                 .follow = true,
                                 .note = note_for(request)};
   command.argv.insert(command.argv.begin(), request.process.cmd);
   command.env.merge(environment_of(visit.sandbox));
-  if (command.cwd == "~") command.cwd = "~/";
-  if (!command.cwd.empty() && !command.cwd.starts_with('/') && !command.cwd.starts_with("~/"))
-    command.cwd.insert(0, "~/");
+  if (command.workdir == "~") command.workdir = "~/";
+  if (!command.workdir.empty() && !command.workdir.starts_with('/') && !command.workdir.starts_with("~/"))
+    command.workdir.insert(0, "~/");
   if (request.pty) command.tty = request.pty->size;
   const auto timeout =
       parse_integer<int64_t>(visit.exchange.request().headers.get("Connect-Timeout-Ms").value_or(""));
   if (timeout > 0) command.timeout_ms = timeout;
 
   sandbox::Attachment attachment;
-  if (const auto error =
-          co_await attempt(store_result(visit.sandbox.start_command(visit.actor, command), attachment)))
+  if (const auto error = co_await attempt(
+          store_result(visit.sandbox.start_command(visit.exchange.caller, command), attachment)))
     throw Error(error->code() == Code::file_not_found ? Code::invalid_request : error->code(), error->what());
   co_await stream.run(send_events(stream, attachment), event("keepalive"));
 }

@@ -42,16 +42,17 @@ struct ForkRequest {
 };
 BOOST_DESCRIBE_STRUCT(ForkRequest, (), (timeout, count))
 
-sandbox::Grant grant_of(sandbox::Host& host, const std::string& project, const NetworkBody& body) {
+sandbox::Grant grant_of(sandbox::Host& host, const sandbox::Actor& actor, const NetworkBody& body) {
+  const std::string& project = actor.project;
   sandbox::Grant grant = host.policies.resolve(
-      project, policy_of(body, [&](const auto& rule) { return host.policies.is_possible(rule); }));
+      actor, policy_of(body, [&](const auto& rule) { return host.policies.is_possible(project, rule); }));
   for (auto& spec : header_rules_of(body)) {
     // E2B keeps its secrets' names in lower case.
     for (auto& part : spec.parts) {
       if (!part.secret.empty() && !host.catalog.find_secret(project, part.secret))
         part.secret = to_lower(part.secret);
     }
-    grant.header_rules.push_back(host.header_rules.make(project, spec));
+    grant.header_rules.push_back(host.header_rules.make(actor, spec));
   }
   return grant;
 }
@@ -127,7 +128,8 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
   NetworkBody network = body.network.value_or(NetworkBody());
   if (body.allow_internet_access) network.allow_internet_access = body.allow_internet_access;
   const store::E2bSettings settings = settings_of(body, network);
-  const sandbox::Grant grant = co_await offload([&] { return grant_of(adapter.host, project, network); });
+  const sandbox::Grant grant =
+      co_await offload([&] { return grant_of(adapter.host, exchange.caller, network); });
 
   sandbox::CreateSpec spec{
       .source = settings.template_id,
@@ -138,7 +140,7 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
   spec.traits.lifetime.on_deadline = body.autoPause == true ? store::Expiry::suspend : store::Expiry::remove;
   spec.traits.finish = [&](store::SandboxRecord& record) {
     grant.replace_in(record);
-    record.e2b = with_new_tokens(settings);
+    record.e2b = with_new_tokens(settings, exchange.caller);
   };
   if (const auto snapshots = co_await find_snapshots(adapter, project, spec.source); !snapshots.empty())
     std::tie(spec.source, spec.cold) = std::pair(snapshots.back().id, is_without_memory(snapshots.back()));
@@ -147,8 +149,9 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
       !co_await adapter.service.templates().find(project, spec.source)) {
     fail(Code::template_not_found,
          "the template {0} has not been built yet: airlock template build -t {0} --allow @pip "
-         "--ready-port {1} templates/code-interpreter",
-         kInterpreterTemplate, kInterpreterPort);
+         "--ready-port {1} {2}",
+         kInterpreterTemplate, kInterpreterPort,
+         (own_executable().parent_path() / "templates/code-interpreter").native());
   }
 
   std::optional<sandbox::Idempotency> idempotency;
@@ -156,6 +159,8 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
     idempotency = {std::string(*key), "e2b " + encode(body)};
   const Handle sandbox = co_await adapter.service.create(exchange.caller, spec, idempotency);
   co_await begin_life(*sandbox, seconds);
+  // A retry may come with another key.
+  co_await hand_out_tokens(adapter, *sandbox, exchange.caller);
   co_await exchange.reply(201, connection_view(adapter, sandbox->record()));
 }
 
@@ -167,7 +172,7 @@ Task<> fork_sandbox(Adapter& adapter, Exchange& exchange) {
   const Handle parent = co_await find_running(adapter, exchange);
   const store::E2bSettings settings = parent->record().e2b.value_or(adopted_settings(parent->record()));
   const sandbox::Traits traits{.lifetime = starting_lifetime(), .finish = [&](store::SandboxRecord& record) {
-                                 record.e2b = with_new_tokens(settings);
+                                 record.e2b = with_new_tokens(settings, exchange.caller);
                                }};
   json::array results;
   for (const auto& result :
@@ -214,6 +219,8 @@ Task<> list_sandboxes(Adapter& adapter, Exchange& exchange) {
 
 Task<> get_sandbox(Adapter& adapter, Exchange& exchange) {
   const Handle sandbox = co_await find_sandbox(adapter, exchange);
+  const bool may_enter = exchange.caller.role >= sandbox::Role::use;
+  if (may_enter) co_await hand_out_tokens(adapter, *sandbox, exchange.caller);
   const store::SandboxRecord& record = sandbox->record();
   json::object view = summary_of(record);
   view["domain"] = adapter.previews.domain();
@@ -224,9 +231,9 @@ Task<> get_sandbox(Adapter& adapter, Exchange& exchange) {
                          {"allowPublicTraffic", settings->public_ports}};
     if (settings->request_host) network["maskRequestHost"] = *settings->request_host;
     const bool pauses = record.lifetime.on_deadline == store::Expiry::suspend;
+    if (may_enter) view["envdAccessToken"] = settings->access_token;
     view.insert(
-        {{"envdAccessToken", settings->access_token},
-         {"allowInternetAccess", to_json(settings->internet)},
+        {{"allowInternetAccess", to_json(settings->internet)},
          {"network", std::move(network)},
          {"lifecycle", {{"autoResume", settings->auto_resume}, {"onTimeout", pauses ? "pause" : "kill"}}}});
     if (record.state != store::SandboxState::running)
@@ -245,7 +252,7 @@ Task<> update_network(Adapter& adapter, Exchange& exchange) {
       !record.e2b || !record.bindings.empty() || !record.policy.ask.empty())
     fail(Code::wrong_state,
          "this sandbox's policy was not made through E2B's API: change it with airlock policy set");
-  auto grant = co_await offload([&] { return grant_of(adapter.host, exchange.caller.project, body); });
+  auto grant = co_await offload([&] { return grant_of(adapter.host, exchange.caller, body); });
   co_await sandbox->change_policy(exchange.caller, std::move(grant), sandbox::Sandbox::Change::replace);
   co_await sandbox->life().update([&](store::SandboxRecord& record) {
     if (record.e2b) note_network(*record.e2b, body);

@@ -91,7 +91,8 @@ Task<> locate_upload(Adapter& adapter, Exchange& exchange) {
   if (hash.size() > 256) fail(Code::invalid_request, "the hash is too long");
   const http::Headers& headers = exchange.request().headers;
   const std::string url = fmt::format(
-      "{}://{}/templates/uploads/{}", headers.get("X-Forwarded-Proto").value_or("http"),
+      "{}://{}/templates/uploads/{}",
+      headers.get("X-Forwarded-Proto").value_or(exchange.link().socket.uses_tls() ? "https" : "http"),
       headers.get("Host").value_or(""), adapter.builds.expect_upload(exchange.caller.project, hash));
   co_await exchange.reply(
       201, json::object{{"present", adapter.builds.find_upload(exchange.caller.project, hash).has_value()},
@@ -133,7 +134,7 @@ Task<> start_build(Adapter& adapter, Exchange& exchange) {
   if (body.startCmd || body.readyCmd)
     spec.result.start = {in_bash(body.startCmd.value_or("true")), in_bash(body.readyCmd.value_or("true"))};
   spec.network.policy =
-      policy_of({}, [&](const auto& rule) { return adapter.host.policies.is_possible(rule); });
+      policy_of({}, [&](const auto& rule) { return adapter.host.policies.is_possible(project, rule); });
   adapter.builds.start(job, std::move(spec));
   co_await exchange.reply(202, json::object());
 }

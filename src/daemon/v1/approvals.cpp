@@ -75,18 +75,8 @@ Task<> list_approvals(Api& api, Exchange& exchange) {
   if (exchange.flag("follow"))
     co_return co_await exchange.while_connected(follow_approvals(api, exchange, sandbox));
 
-  // The cursor is a time, so those that were asked in the same millisecond stay on one page.
-  const auto request = page_request(exchange);
-  store::Page<sandbox::Waiting> page;
-  for (auto& waiting : waiting_for(api, exchange, sandbox)) {
-    if (waiting.approval.asked_at <= request.after) continue;
-    if (page.items.size() >= request.limit &&
-        page.items.back().approval.asked_at < waiting.approval.asked_at) {
-      page.next = page.items.back().approval.asked_at;
-      break;
-    }
-    page.items.push_back(std::move(waiting));
-  }
+  const auto page = page_of(exchange, waiting_for(api, exchange, sandbox),
+                            [](const auto& waiting) { return waiting.approval.asked_at; });
   co_await exchange.reply(200, page_view(page, approval_view));
 }
 

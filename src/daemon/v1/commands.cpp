@@ -12,7 +12,7 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(CommandState, uint8_t, running, exited)
 struct ExecBody {
   std::vector<std::string> argv;
   StringMap env;
-  std::string cwd;
+  std::string workdir;
   std::string user;
   std::optional<int64_t> timeout_ms;
   std::optional<sandbox::TerminalSize> tty;
@@ -23,7 +23,7 @@ struct ExecBody {
   uint64_t max_output_bytes = 4 * kMiB;
 };
 BOOST_DESCRIBE_STRUCT(ExecBody, (),
-                      (argv, env, cwd, user, timeout_ms, tty, stdin_, stdin_base64, open_stdin, mode,
+                      (argv, env, workdir, user, timeout_ms, tty, stdin_, stdin_base64, open_stdin, mode,
                        max_output_bytes))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(OutputStream, uint8_t, stdout, stderr)
@@ -83,9 +83,8 @@ Task<> stream_events(Exchange& exchange, sandbox::Attachment& attachment, bool f
   co_await exchange.write_line(
       json::object{{"type", "command"}, {"command", command_view(attachment.command)}});
   for (;;) {
-    const OutputEvent event = co_await attachment.output->next_output();
-    if (event.kind == OutputEvent::end && follow)
-      fail(Code::bad_peer, "the output ended without the command's status");
+    const OutputEvent event =
+        co_await (follow ? attachment.output->next_until_exit() : attachment.output->next_output());
     if (event.kind != OutputEvent::end) co_await exchange.write_line(event_view(event));
     if (event.kind == OutputEvent::end || event.kind == OutputEvent::exit) break;
   }
@@ -93,9 +92,11 @@ Task<> stream_events(Exchange& exchange, sandbox::Attachment& attachment, bool f
 }
 
 struct Collected {
-  void add(std::string_view more, size_t limit) {
-    truncated = truncated || more.size() > limit - bytes.size();
-    bytes += more.substr(0, limit - bytes.size());
+  void add(std::string_view more, size_t limit, Exchange& exchange) {
+    const std::string_view kept = more.substr(0, limit - bytes.size());
+    is_full = is_full || !exchange.may_buffer(kept.size());
+    truncated = truncated || kept.size() < more.size() || (is_full && !more.empty());
+    if (!is_full) bytes += kept;
   }
   void add_to(json::object& view, const std::string& name) const {
     const std::string text = to_valid_utf8(bytes);
@@ -106,17 +107,17 @@ struct Collected {
 
   std::string bytes;
   bool truncated = false;
+  bool is_full = false;  // Its project has no more memory to spare.
 };
 
 Task<> reply_when_ended(Exchange& exchange, sandbox::Attachment& attachment, size_t limit) {
   Collected out;
   Collected err;
   OutputEvent event;
-  while ((event = co_await attachment.output->next_output()).kind != OutputEvent::exit) {
-    if (event.kind == OutputEvent::end) fail(Code::bad_peer, "the output ended without the command's status");
+  while ((event = co_await attachment.output->next_until_exit()).kind != OutputEvent::exit) {
     // Only a retry can come too late for some of the output.
     if (event.kind == OutputEvent::gap) out.truncated = err.truncated = true;
-    (event.kind == OutputEvent::err ? err : out).add(event.bytes, limit);
+    (event.kind == OutputEvent::err ? err : out).add(event.bytes, limit, exchange);
   }
   attachment.command.exit = event.status;
   attachment.command.output_bytes = event.offset;
@@ -154,12 +155,13 @@ Task<> exec(Api& api, Exchange& exchange) {
   auto input = input_of(body);
   const auto sandbox = co_await find_sandbox(api, exchange);
   // A retry may wait in another way, and from another terminal.
-  const json::array identity{"exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.cwd,
-                             body.user, to_json(input)};
+  const json::array identity{
+      "exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.workdir,
+      body.user, to_json(input)};
   auto attachment = co_await sandbox->start_command(exchange.caller,
                                                     {.argv = body.argv,
                                                      .env = body.env,
-                                                     .cwd = body.cwd,
+                                                     .workdir = body.workdir,
                                                      .user = body.user,
                                                      .timeout_ms = body.timeout_ms,
                                                      .tty = body.tty,

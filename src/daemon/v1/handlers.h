@@ -10,17 +10,22 @@ Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sand
 Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
 Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
 Handler import_template, build_template, list_templates, get_template, remove_template;
-Handler describe_storage, prune_storage;
+Handler describe_storage, prune_storage, back_up;
 Handler open_port, close_port, tunnel;
 Handler exec, list_commands, get_command, read_output, write_stdin, close_output, signal_command,
     resize_command;
 Handler stat_path, list_folder, read_file, write_file, read_archive, write_archive, list_changes;
-Handler read_audit, read_project_audit;
+Handler read_audit, read_project_audit, read_events;
+Handler get_stats, list_stats;
 Handler get_policy, set_policy, add_to_policy, explain_policy, suggest_policy;
-Handler parse_policy, save_named_policy, list_named_policies, get_named_policy, remove_named_policy;
+Handler get_ceiling, set_ceiling, remove_ceiling;
+Handler parse_policy, save_saved_policy, list_saved_policies, get_saved_policy, remove_saved_policy;
 Handler list_approvals, approve_request, deny_request;
 Handler set_secret, list_secrets, remove_secret;
-Handler create_key, list_keys, remove_key, describe_daemon, stop_daemon, describe_api;
+Handler create_project, list_projects, get_project, update_project, remove_project;
+Handler create_key, list_keys, remove_key;
+Handler describe_daemon, stop_daemon, describe_api, get_metrics, get_all_metrics, check_health,
+    check_readiness;
 
 struct NoBody {};
 BOOST_DESCRIBE_STRUCT(NoBody, (), ())
@@ -64,10 +69,33 @@ inline sandbox::AsyncSource body_of(Exchange& exchange) {
   return [&exchange] { return exchange.read_body(); };
 }
 
+// The reply begins with the first piece, so that a failure before that is an ordinary error.
+inline Task<> send_piece(Exchange& exchange, std::string_view content_type, std::string_view piece) {
+  if (exchange.status() == 0) co_await exchange.begin_stream(content_type);
+  co_await exchange.write(piece);
+}
+
 inline size_t page_size(const Exchange& exchange) { return exchange.number("limit", 100, 1, 1000); }
 
 inline store::PageRequest page_request(const Exchange& exchange) {
   return {static_cast<int64_t>(exchange.number("after", 0)), page_size(exchange)};
+}
+
+// Of a list that is in memory, in the order of its cursor. Items that share one stay on one page.
+template <class Item, class Cursor>
+store::Page<Item> page_of(const Exchange& exchange, std::vector<Item> all, Cursor cursor) {
+  const auto request = page_request(exchange);
+  store::Page<Item> page;
+  for (auto& item : all) {
+    if (std::invoke(cursor, item) <= request.after) continue;
+    if (page.items.size() >= request.limit &&
+        std::invoke(cursor, page.items.back()) < std::invoke(cursor, item)) {
+      page.next = std::invoke(cursor, page.items.back());
+      break;
+    }
+    page.items.push_back(std::move(item));
+  }
+  return page;
 }
 
 template <class Item, class View>

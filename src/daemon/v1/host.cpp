@@ -1,5 +1,5 @@
-// The routes about the daemon itself, and who may use it.
-#include "daemon/keys.h"
+// The routes about the daemon itself.
+#include "daemon/log.h"
 #include "daemon/v1/handlers.h"
 
 namespace airlock::daemon::v1 {
@@ -9,39 +9,20 @@ constexpr std::string_view kOpenApi =
 #include "openapi.json.inc"
     ;
 
-struct KeyBody {
-  std::optional<std::string> name;
-};
-BOOST_DESCRIBE_STRUCT(KeyBody, (), (name))
+Task<> send_metrics(Api& api, Exchange& exchange, std::optional<std::string> project) {
+  co_await exchange.reply(200, "text/plain; version=0.0.4; charset=utf-8",
+                          co_await api.metrics.render(std::move(project)));
+}
 
-json::object key_view(const store::KeyRecord& key) {
-  return {{"id", key.id}, {"name", to_json(key.name)}, {"created_at", format_time(key.created_at)}};
+Task<> require_readiness(sandbox::Host& host) {
+  co_await sandbox::choose_engine(host);
+  co_await offload([&] {
+    sandbox::find_template(host, store::kDefaultProject, store::kBaseTemplate);
+    host.disk.promise(0);
+  });
 }
 
 }  // namespace
-
-Task<> create_key(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<KeyBody>();
-  const NewKey made = co_await offload(
-      [&] { return daemon::create_key(api.host.catalog, exchange.caller.project, body.name); });
-  json::object view = key_view(made.record);
-  view["key"] = made.key;
-  co_await exchange.reply(201, view);
-}
-
-Task<> list_keys(Api& api, Exchange& exchange) {
-  const auto page = co_await offload(
-      [&] { return api.host.catalog.list_keys(exchange.caller.project, page_request(exchange)); });
-  co_await exchange.reply(200, page_view(page, key_view));
-}
-
-Task<> remove_key(Api& api, Exchange& exchange) {
-  const std::string& key = exchange.path_parameters.at("key");
-  if (!co_await offload([&] { return api.host.catalog.remove_key(exchange.caller.project, key); })) {
-    fail(Code::key_not_found, "no key has that id or name: airlock key ls shows them");
-  }
-  co_await exchange.reply_no_content();
-}
 
 Task<> describe_daemon(Api& api, Exchange& exchange) {
   const vm::Engine& engine = *(co_await sandbox::choose_engine(api.host)).engine;
@@ -51,15 +32,46 @@ Task<> describe_daemon(Api& api, Exchange& exchange) {
                         {"engine_version", engine.version()},
                         {"isolation", isolation_name(engine.uses_kvm())},
                         {"url", to_json(api.url)},
+                        {"project", exchange.caller.project},
+                        {"role", name_of(exchange.caller.role)},
                         {"preview_domain", api.previews ? json::value(api.previews->domain()) : nullptr}});
 }
 
 Task<> stop_daemon(Api& api, Exchange& exchange) {
-  api.stop_waiters.push_back(duplicate(exchange.link().socket.fd()));
+  api.stop_waiters.push_back(duplicate(exchange.link().socket.io().fd()));
   co_await exchange.reply_no_content();
   api.stop_requested.set();
 }
 
 Task<> describe_api(Api&, Exchange& exchange) { return exchange.reply(200, "application/json", kOpenApi); }
+
+Task<> get_all_metrics(Api& api, Exchange& exchange) { return send_metrics(api, exchange, {}); }
+
+Task<> get_metrics(Api& api, Exchange& exchange) {
+  return send_metrics(api, exchange,
+                      exchange.caller.is_operator() ? std::nullopt : std::optional(exchange.caller.project));
+}
+
+Task<> check_health(Api&, Exchange& exchange) {
+  co_await exchange.reply(200, json::object{{"status", "ok"}});
+}
+
+// Anyone may ask, so they get no details, and can have it checked only once a second.
+Task<> check_readiness(Api& api, Exchange& exchange) {
+  Api::Readiness& readiness = api.readiness;
+  auto turn = co_await readiness.checking.lock();
+  if (!readiness.checked_at || elapsed_since(*readiness.checked_at) > 1s) {
+    const auto error = co_await attempt(require_readiness(api.host));
+    if (error && readiness.obstacle != error->code())
+      log(Level::warning, "not ready", {{"error", error->what()}});
+    readiness.obstacle = error ? std::optional(error->code()) : std::nullopt;
+    readiness.checked_at = SteadyClock::now();
+  }
+  turn.reset();
+  if (readiness.obstacle)
+    fail(Code::not_ready, "no sandbox can be made ({}): the daemon's log says more",
+         name_of(*readiness.obstacle));
+  co_await exchange.reply(200, json::object{{"status", "ok"}});
+}
 
 }  // namespace airlock::daemon::v1

@@ -1,6 +1,4 @@
 // The routes that change a sandbox's state.
-#include <spdlog/spdlog.h>
-
 #include "daemon/v1/handlers.h"
 
 namespace airlock::daemon::v1 {
@@ -30,7 +28,6 @@ Task<> change_state(Api& api, Exchange& exchange, Task<> (sandbox::Lifecycle::*c
   const auto sandbox = co_await find_sandbox(api, exchange);
   const auto activity = sandbox->keep_awake();
   co_await (sandbox->life().*change)();
-  spdlog::info("{} is {}", sandbox->record().id, name_of(sandbox->record().state));
   co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
 }
 
@@ -57,7 +54,6 @@ Task<> roll_back_sandbox(Api& api, Exchange& exchange) {
   if (body.snapshot.empty()) fail(Code::invalid_request, "'snapshot' is required");
   const auto sandbox = co_await find_sandbox(api, exchange);
   co_await api.service.roll_back(sandbox, body.snapshot, body.cold);
-  spdlog::info("rolled {} back", sandbox->record().id);
   co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
 }
 
@@ -87,7 +83,6 @@ Task<> fork_sandbox(Api& api, Exchange& exchange) {
     }
     items.push_back(std::move(item));
   }
-  spdlog::info("forked {} into {} of {}", parent->record().id, made, count);
   co_await exchange.reply(made == count ? 201 : 207, json::object{{"items", std::move(items)}});
 }
 

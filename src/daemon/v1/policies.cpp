@@ -1,4 +1,4 @@
-// The routes for a sandbox's policy, and for named ones.
+// The routes for a sandbox's policy, for saved ones, and for a project's ceiling.
 #include "daemon/v1/handlers.h"
 #include "sandbox/policy_advice.h"
 
@@ -26,7 +26,7 @@ Task<> reply_with(Exchange& exchange, policy::Spec spec, policy::Remarks remarks
   co_await exchange.reply(200, to_json(spec));
 }
 
-json::object named_view(const store::PolicyRecord& record) {
+json::object saved_view(const store::PolicyRecord& record) {
   return {{"name", record.name},
           {"updated_at", format_time(record.updated_at)},
           {"policy", to_json(record.spec)}};
@@ -35,7 +35,7 @@ json::object named_view(const store::PolicyRecord& record) {
 Task<> change_policy(Api& api, Exchange& exchange, Change how) {
   const auto spec = co_await exchange.read_json<policy::Spec>();
   const auto sandbox = co_await find_sandbox(api, exchange);
-  auto grant = co_await offload([&] { return api.host.policies.resolve(exchange.caller.project, spec); });
+  auto grant = co_await offload([&] { return api.host.policies.resolve(exchange.caller, spec); });
   co_await sandbox->change_policy(exchange.caller, std::move(grant), how);
   co_await reply_with(exchange, sandbox::spec_of(sandbox->record()));
 }
@@ -80,31 +80,49 @@ Task<> parse_policy(Api&, Exchange& exchange) {
   co_await exchange.reply(200, to_json(co_await offload([&] { return policy::read_policy(name, text); })));
 }
 
-Task<> save_named_policy(Api& api, Exchange& exchange) {
+Task<> save_saved_policy(Api& api, Exchange& exchange) {
   const auto spec = co_await exchange.read_json<policy::Spec>();
-  const json::object view = named_view(co_await offload([&] {
+  const json::object view = saved_view(co_await offload([&] {
     return api.host.policies.save(exchange.caller.project, exchange.path_parameters.at("name"), spec);
   }));
   co_await note_change(api, exchange, "save", view);
   co_await exchange.reply(200, view);
 }
 
-Task<> list_named_policies(Api& api, Exchange& exchange) {
+Task<> list_saved_policies(Api& api, Exchange& exchange) {
   const auto page = co_await offload(
       [&] { return api.host.catalog.list_policies(exchange.caller.project, page_request(exchange)); });
-  co_await exchange.reply(200, page_view(page, named_view));
+  co_await exchange.reply(200, page_view(page, saved_view));
 }
 
-Task<> get_named_policy(Api& api, Exchange& exchange) {
+Task<> get_saved_policy(Api& api, Exchange& exchange) {
   const auto record = co_await offload(
       [&] { return api.host.policies.find(exchange.caller.project, exchange.path_parameters.at("name")); });
   co_await reply_with(exchange, record.spec);
 }
 
-Task<> remove_named_policy(Api& api, Exchange& exchange) {
+Task<> remove_saved_policy(Api& api, Exchange& exchange) {
   const std::string& name = exchange.path_parameters.at("name");
   co_await offload([&] { api.host.policies.remove(exchange.caller.project, name); });
   co_await note_change(api, exchange, "remove", {{"name", name}});
+  co_await exchange.reply_no_content();
+}
+
+Task<> get_ceiling(Api& api, Exchange& exchange) {
+  const auto ceiling = api.host.projects.get(exchange.caller.project).ceiling;
+  if (!ceiling)
+    fail(Code::policy_not_found, "the project {} has no ceiling of its own", quote(exchange.caller.project));
+  co_await reply_with(exchange, ceiling->spec);
+}
+
+Task<> set_ceiling(Api& api, Exchange& exchange) {
+  const auto spec = co_await exchange.read_json<policy::Spec>();
+  co_await api.service.set_ceiling(exchange.caller, spec);
+  co_await reply_with(exchange, spec);
+}
+
+Task<> remove_ceiling(Api& api, Exchange& exchange) {
+  co_await api.service.set_ceiling(exchange.caller, std::nullopt);
   co_await exchange.reply_no_content();
 }
 

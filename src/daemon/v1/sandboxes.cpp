@@ -1,5 +1,4 @@
-#include <spdlog/spdlog.h>
-
+#include "daemon/log.h"
 #include "daemon/v1/handlers.h"
 
 namespace airlock::daemon::v1 {
@@ -88,13 +87,14 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
   }
   return {{"id", record.id},
           {"name", to_json(record.name)},
+          {"project", record.project},
           {"state", name_of(record.state)},
           {"created_at", format_time(record.created_at)},
           {"template", record.template_name},
           {"template_digest", record.template_digest},
           {"snapshot", to_json(record.snapshot)},
           {"parent", to_json(record.parent)},
-          {"image", "sha256:" + record.image},
+          {"image_digest", "sha256:" + record.image},
           {"labels", to_json(record.labels)},
           {"env", to_json(record.env)},
           {"workdir", record.workdir},
@@ -122,7 +122,6 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
 
 Task<> create_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<CreateBody>();
-  const auto started = SteadyClock::now();
   if (body.image && body.template_) fail(Code::invalid_request, "give 'template' or 'image', not both");
   image::Hold imported;
   if (body.image) {
@@ -145,8 +144,10 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await api.service.create(exchange.caller, spec, idempotency);
   if (body.remove_on_disconnect) lease_to_connection(exchange, sandbox, idempotency ? 2s : 0s);
   const auto guest = sandbox->life().instance();
-  spdlog::info("created {} in {} ms; its CPU ran for the last {} ms", sandbox->record().id,
-               elapsed_since(started).count(), guest ? guest->running_for().count() : 0);
+  log(Level::info, "answering a create",
+      {{"request_id", exchange.id()},
+       {"id", sandbox->record().id},
+       {"guest_ran_ms", guest ? guest->running_for().count() : 0}});
   co_await exchange.reply(201, sandbox_view(api, sandbox->record()));
 }
 
@@ -180,7 +181,6 @@ Task<> update_sandbox(Api& api, Exchange& exchange) {
 Task<> remove_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   co_await sandbox->life().remove();
-  spdlog::info("removed {}", sandbox->record().id);
   co_await exchange.reply_no_content();
 }
 

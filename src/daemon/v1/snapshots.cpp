@@ -22,12 +22,6 @@ json::object snapshot_view(const store::SnapshotRecord& record) {
 
 const std::string& snapshot_in(const Exchange& exchange) { return exchange.path_parameters.at("snapshot"); }
 
-// The reply begins with the first piece, so that a damaged snapshot gets an ordinary error.
-Task<> send_piece(Exchange& exchange, std::string_view piece) {
-  if (exchange.status() == 0) co_await exchange.begin_stream("application/octet-stream");
-  co_await exchange.write(piece);
-}
-
 }  // namespace
 
 Task<> create_snapshot(Api& api, Exchange& exchange) {
@@ -64,8 +58,9 @@ Task<> remove_snapshot(Api& api, Exchange& exchange) {
 }
 
 Task<> export_snapshot(Api& api, Exchange& exchange) {
-  co_await api.service.snapshots().export_to(exchange.caller.project, snapshot_in(exchange),
-                                             std::bind_front(send_piece, std::ref(exchange)));
+  co_await api.service.snapshots().export_to(
+      exchange.caller.project, snapshot_in(exchange),
+      std::bind_front(send_piece, std::ref(exchange), "application/octet-stream"));
   co_await exchange.end_stream();
 }
 

@@ -1,14 +1,10 @@
-// The routes for templates, and for the room that they and all else take up.
 #include "daemon/v1/handlers.h"
-#include "image/usage.h"
-#include "store/storage.h"
 
 namespace airlock::daemon::v1 {
 namespace {
 
 using image::Progress;
 
-constexpr size_t kMaxSettingsBytes = size_t{16} << 20;
 constexpr size_t kQuotedOutputBytes = 2000;
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(ReplyMode, uint8_t, wait, stream)
@@ -45,18 +41,13 @@ BOOST_DESCRIBE_STRUCT(BuildBody, (),
                       (name, dockerfile, args, target, no_cache, pull, logins, policy, start, cpus,
                        memory_mib, disk_mib, mode))
 
-struct PruneBody {
-  bool all = false;
-};
-BOOST_DESCRIBE_STRUCT(PruneBody, (), (all))
-
 json::object template_view(const store::TemplateRecord& record) {
   const vm::Size size = sandbox::size_of(record);
   return {{"name", record.name},
           {"digest", record.digest},
           {"source", to_json(record.source)},
           {"created_at", format_time(record.created_at)},
-          {"image", "sha256:" + record.image},
+          {"image_digest", "sha256:" + record.image},
           {"image_bytes", record.image_bytes},
           {"env", to_json(record.defaults.env)},
           {"user", record.defaults.user},
@@ -126,14 +117,16 @@ class BuildUpload {
     }
     std::string line;
     for (bool more = true; more;) {
-      const auto [start, rest] = cut(co_await read_context(), '\n');
+      const std::string_view piece = co_await exchange_.read_body_to_keep();
+      ended_ = piece.empty();
+      const auto [start, rest] = cut(piece, '\n');
       line += start;
       unread_ = rest.value_or("");
       more = !rest && !ended_;
-      if (line.size() > kMaxSettingsBytes)
-        fail(Code::too_large, "the first line is longer than {} bytes", kMaxSettingsBytes);
+      if (line.size() > kMaxJsonBytes)
+        fail(Code::too_large, "the first line is longer than {} bytes", kMaxJsonBytes);
     }
-    co_return decode<BuildBody>(line, UnknownFields::refuse);
+    co_return from_json<BuildBody>(parse_request_json(line), UnknownFields::refuse);
   }
 
   Task<std::string_view> read_context() {
@@ -192,24 +185,6 @@ Task<> get_template(Api& api, Exchange& exchange) {
 Task<> remove_template(Api& api, Exchange& exchange) {
   co_await api.images.remove(exchange.caller, template_in(exchange));
   co_await exchange.reply_no_content();
-}
-
-Task<> describe_storage(Api& api, Exchange& exchange) {
-  co_await exchange.reply(200, co_await offload([&] {
-                            return json::object{
-                                {"items", to_json(image::measure_usage(api.host, api.service.templates()))},
-                                {"free_bytes", store::free_bytes(api.host.layout)}};
-                          }));
-}
-
-Task<> prune_storage(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<PruneBody>();
-  if (body.all) co_await api.service.pool().drain();
-  const auto removed = co_await offload([&] {
-    return image::prune(api.host, api.service.templates(),
-                        body.all ? image::Pruning::all_caches : image::Pruning::unused);
-  });
-  co_await exchange.reply(200, json::object{{"items", to_json(removed)}});
 }
 
 }  // namespace airlock::daemon::v1

@@ -80,9 +80,10 @@ class FirecrackerMachine final : public Machine {
 
   // Always, since a snapshot remembers the limits that it was made under. A size of 0 lifts one.
   Task<> limit_rates() {
-    co_await api_.patch(fmt::format("/drives/{}", file::kDisk),
-                        {{"drive_id", file::kDisk}, {"rate_limiter", rate_limiter(limits_.disk_mib)}});
-    const json::object network = rate_limiter(limits_.network_mib);
+    co_await api_.patch(
+        fmt::format("/drives/{}", file::kDisk),
+        {{"drive_id", file::kDisk}, {"rate_limiter", rate_limiter(limits_.disk_mib_per_second)}});
+    const json::object network = rate_limiter(limits_.network_mib_per_second);
     co_await api_.patch(
         fmt::format("/network-interfaces/{}", wire::kEgressLink.tap),
         {{"iface_id", wire::kEgressLink.tap}, {"rx_rate_limiter", network}, {"tx_rate_limiter", network}});

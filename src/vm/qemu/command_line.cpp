@@ -39,7 +39,7 @@ wire::StartVmm common_command(const Setup& setup, Size size) {
     const std::string access =
         name == file::kDisk
             ? fmt::format("cache=writeback,discard=unmap,werror=report,throttling.bps-total={}",
-                          setup.limits.disk_mib << 20)
+                          setup.limits.disk_mib_per_second << 20)
             : "readonly=on";
     add(command, {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,{}", name,
                                         jailed(name), access)});

@@ -44,7 +44,7 @@ def test_generated_requests(airlock, create, tmp_path, pytestconfig):
     (tmp_path / "hooks.py").write_text(HOOKS)
     (tmp_path / "schemathesis.toml").write_text(SETTINGS.replace("COMMAND", command_id))
     # With a key, not as the operator, who could have a generated command run on the host.
-    remote = airlock.with_key().env
+    remote = airlock.with_key("--role", "admin").env
     examples = pytestconfig.getoption("--api-examples")
     command = [Path(sys.executable).with_name("schemathesis"), "run", remote["AIRLOCK_URL"] + "/openapi.json"]
     command += ["--header", f"Authorization: Bearer {remote['AIRLOCK_API_KEY']}", "--checks", CHECKS, "--no-color"]

@@ -70,7 +70,7 @@ TEST(Policy, ARestrictionCoversTheOtherSchemeAndOtherPorts) {
 }
 
 TEST(Policy, BehindAProxyOnlyTheSandboxsOwnStarNeedsConsent) {
-  const Rulebook book{.policy = {rules({"*", "a.test"})}, .ceiling = {{rules({"*"})}}};
+  const Rulebook book{.policy = {rules({"*", "a.test"})}, .ceilings = {{rules({"*"})}}};
   EXPECT_FALSE(
       book.judge(policy::Destination{.host = HostName::parse("a.test"), .port = 443, .is_unchecked = true})
           .is_denied());
@@ -115,7 +115,8 @@ TEST(Policy, ARestrictionNeverWidensAndTheShimAgreesWithTheGateway) {
     const Rulebook open{{.allow = any_rules(), .ask = any_rules(), .approved = any_rules()}};
     Rulebook narrowed = open;
     narrowed.policy.deny = any_rules();
-    if (*rc::gen::arbitrary<bool>()) narrowed.ceiling = {any_rules(), any_rules()};
+    for (int count = *rc::gen::inRange(0, 3); count > 0; --count)
+      narrowed.ceilings.push_back({any_rules(), any_rules()});
     const auto request =
         https(*rc::gen::element<std::string>("GET", "PUT"),
               *rc::gen::element<std::string>("a.test", "b.test", "c.example"), "/" + text_from({"a/"}, 2));
@@ -125,7 +126,7 @@ TEST(Policy, ARestrictionNeverWidensAndTheShimAgreesWithTheGateway) {
     if (decision == Decision::deny) return;
     ++allowed;
     RC_ASSERT(!policy::any_matches(narrowed.policy.deny, request));
-    if (narrowed.ceiling) RC_ASSERT(policy::any_matches(narrowed.ceiling->allow, request));
+    for (const auto& ceiling : narrowed.ceilings) RC_ASSERT(policy::any_matches(ceiling.allow, request));
     RC_ASSERT(decision == Decision::ask || narrowed.resolves(request.host));
   });
   EXPECT_GT(allowed, 50);

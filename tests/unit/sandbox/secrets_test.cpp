@@ -19,7 +19,7 @@ struct SecretsTest : testing::Test {
 TEST_F(SecretsTest, ABindingFollowsItsSecretButNeverWidensIt) {
   set("*.a.test");
   const auto bindings =
-      secrets.bind("default", {{.name = "KEY", .rules = {policy::Rule::parse("x.a.test")}}});
+      secrets.bind({"default"}, {{.name = "KEY", .rules = {policy::Rule::parse("x.a.test")}}});
   EXPECT_EQ(secrets.credentials("default", bindings).at(0).value, "value");
   set("y.a.test");
   EXPECT_TRUE(secrets.credentials("default", bindings).empty());
@@ -30,7 +30,7 @@ TEST_F(SecretsTest, RulesCannotBeChangedWithoutTheValue) {
   auto record = set("a.test");
   record.rules = {policy::Rule::parse("evil.test")};
   catalog.save(record);
-  EXPECT_THAT(error_of([&] { secrets.bind("default", {{.name = "KEY"}}); }), HasSubstr("does not decrypt"));
+  EXPECT_THAT(error_of([&] { secrets.bind({"default"}, {{.name = "KEY"}}); }), HasSubstr("does not decrypt"));
 }
 
 TEST_F(SecretsTest, AValueOpensOnlyWithItsKeyFile) {

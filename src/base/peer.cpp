@@ -1,13 +1,15 @@
-#include "gateway/peer.h"
+#include "base/peer.h"
 
 #include <openssl/err.h>
 #include <sys/socket.h>
 
-namespace airlock::gateway {
+#include "base/x509.h"
+
+namespace airlock {
 namespace {
 
-// A flow whose guest has stopped reading holds about four times this, and all flows together must stay well
-// within the gateway's memory.
+// In a gateway, a flow whose guest has stopped reading holds about four times this, and all flows together
+// must stay well within its memory.
 constexpr size_t kMaxReadBytes = 32768;
 
 }  // namespace
@@ -120,4 +122,4 @@ Task<> Peer::close() {
   co_await close_gently(socket_);
 }
 
-}  // namespace airlock::gateway
+}  // namespace airlock

@@ -1,10 +1,10 @@
-// A connection to the guest or to an origin, with or without TLS.
+// A connection on the event loop, with or without TLS.
 #pragma once
 
 #include "base/stream.h"
-#include "gateway/certificates.h"
+#include "base/tls.h"
 
-namespace airlock::gateway {
+namespace airlock {
 
 class Peer final : public Stream {
  public:
@@ -29,6 +29,7 @@ class Peer final : public Stream {
   void reset();
   uint64_t bytes_read() const { return bytes_read_; }
   uint64_t bytes_written() const { return bytes_written_; }
+  bool uses_tls() const { return tls_ != nullptr; }
   Pollable& io() { return socket_.io(); }
 
  private:
@@ -44,4 +45,4 @@ class Peer final : public Stream {
   uint64_t bytes_written_ = 0;
 };
 
-}  // namespace airlock::gateway
+}  // namespace airlock

@@ -1,0 +1,81 @@
+// The commands for running the host.
+#include "cli/arguments/command_line.h"
+
+namespace airlock::cli {
+
+void CommandLine::add_monitoring_commands() {
+  with_format(add(app_, "stats", "Show the CPU, memory, disk and network that sandboxes use", [this] {
+    show_stats(names_, format_);
+  })).add_option("SANDBOX", names_, "Ids or names (all)");
+  with_format(add(app_, "events", "Show what has lately become of sandboxes, snapshots and templates",
+                  [this] { show_events(format_, follow_); }))
+      .add_flag("-f,--follow", follow_, "Go on, and show each as it comes");
+}
+
+void CommandLine::add_storage_commands() {
+  with_format(add(app_, "df", "Show what takes up room", [this] {
+    show_storage(format_, all_);
+  })).add_flag("-v,--verbose", all_, "List each item");
+  auto& prune = add(app_, "prune", "Free what nothing uses", [this] { cli::prune(all_, format_.json); });
+  prune.add_flag("-a,--all", all_, "Also empty the caches of build steps and boot snapshots");
+  prune.add_flag("--json", format_.json, "Print what was removed, as JSON");
+  add(app_, "backup", "Write the whole state folder as one file, while sandboxes run",
+      [this] { back_up(name_); })
+      .add_option("FILE", name_, "Where to; - is standard output")
+      ->required();
+  with_storage_options(add(app_, "restore", "Make a new state folder from such a file",
+                           [this] { restore(name_, setup_.storage); }))
+      .add_option("FILE", name_, "Where from; - is standard input")
+      ->required();
+}
+
+void CommandLine::add_host_commands() {
+  auto& setup = add(app_, "setup", "Check the host and build the base template", [this] {
+    if (value_) setup_.base.from = *value_;
+    cli::setup(setup_);
+  });
+  add_single(setup, "--mirror", "URL", setup_.base.mirror, "The Debian mirror to use (the host's own)");
+  add_single(setup, "--from", "DIR", value_, "Copy from another state folder, with no download");
+  add_single(setup, "--firecracker-url", "URL", setup_.firecracker.url,
+             "Download Firecracker's release archive from here");
+  add_single(setup, "--firecracker-sha256", "HEX", setup_.firecracker.sha256,
+             "Its checksum, if it is not the pinned release");
+  setup.get_option("--firecracker-sha256")->needs("--firecracker-url");
+  setup.add_flag("--no-firecracker", setup_.no_firecracker, "Do not download Firecracker")
+      ->excludes("--firecracker-url");
+  with_storage_options(setup);
+  setup.add_flag("--rebuild", setup_.base.rebuild, "Build again, with the latest packages");
+  add(app_, "doctor", "Check the host, and say how to fix it", [this] {
+    return doctor(format_.json);
+  }).add_flag("--json", format_.json, "Print JSON");
+
+  auto& serve = add(app_, "serve", "Run the daemon in the foreground", [this] { cli::serve(serve_); });
+  serve.footer(
+      "Each can also be a variable, such as AIRLOCK_MAX_RUNNING, or a line of the config file, such as "
+      "max_running = 8.");
+  const auto add_setting = [&](const std::string& flag, std::string_view name, std::string_view help) {
+    const auto keep = [this, name](const CLI::results_t& values) {
+      serve_[std::string(name)] = values;
+      return true;
+    };
+    return serve.add_option(flag, keep, std::string(help));
+  };
+  add_setting("--config", "config",
+              "The config file (/etc/airlock/config.toml for root, else ~/.config/airlock/config.toml)")
+      ->type_name("FILE");
+  for (const daemon::Setting& setting : daemon::all_settings()) {
+    if (setting.kind == daemon::Setting::boolean) {
+      const auto keep = [this, &setting](int64_t count) {
+        serve_[std::string(setting.name)] = {count > 0 ? "true" : "false"};
+      };
+      serve.add_flag_function(setting.flag(), keep, std::string(setting.help));
+      continue;
+    }
+    CLI::Option* option =
+        add_setting(setting.flag(), setting.name, setting.help)->type_name(std::string(setting.value_name));
+    if (setting.is_list()) option->take_all();
+  }
+  add(app_, "stop", "End the daemon; sandboxes go on", stop);
+}
+
+}  // namespace airlock::cli

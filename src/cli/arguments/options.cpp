@@ -1,0 +1,116 @@
+// The options that several commands share.
+#include "base/units.h"
+#include "cli/arguments/command_line.h"
+
+namespace airlock::cli {
+
+CLI::App& CommandLine::with_sandbox(CLI::App& command) {
+  command.add_option("SANDBOX", sandbox_, "The sandbox's id or name")->required();
+  return command;
+}
+
+CLI::App& CommandLine::with_format(CLI::App& command) {
+  CLI::Option* json = command.add_flag("--json", format_.json, "Print JSON");
+  command.add_flag("-q,--quiet", format_.quiet, "Print only ids or names")->excludes(json);
+  return command;
+}
+
+CLI::App& CommandLine::with_naming(CLI::App& command) {
+  add_single(command, "--name", "NAME", traits_.name, "A name that works wherever the id does");
+  add_repeated(command, "-l,--label", "KEY=VALUE", traits_.labels, "A label to find it by");
+  return command;
+}
+
+CLI::App& CommandLine::with_lifetime(CLI::App& command) {
+  add_single(command, "--idle-timeout", "DURATION|never", traits_.idle_timeout,
+             "How long it may be idle (15m)");
+  add_single(command, "--on-idle", "suspend|remove", traits_.on_idle, "What happens then (suspend)");
+  add_single(command, "--activity", "commands|traffic", traits_.activity,
+             "Whether running commands keep it awake, or only calls and port traffic (commands)");
+  add_single(command, "--ttl", "DURATION|never", traits_.ttl, "A deadline, this long from now (never)");
+  add_single(command, "--on-deadline", "suspend|remove", traits_.on_deadline, "What happens then (suspend)");
+  return command;
+}
+
+CLI::App& CommandLine::with_policy(CLI::App& command, bool file_argument) {
+  add_single(command, file_argument ? "POLICY,--policy" : "--policy", "FILE|NAME", traits_.policy,
+             "A policy file, or a saved policy");
+  add_repeated(command, "--allow", "RULE", traits_.allow,
+               "Allow [METHODS ]HOST[:PORT][/PATH], tcp://HOST:PORT, a CIDR, @apt, @pip or @npm");
+  add_repeated(command, "--ask", "RULE", traits_.ask, "Hold what matches until someone approves it");
+  add_repeated(command, "--deny", "RULE", traits_.deny, "Refuse what matches, whatever else allows it");
+  add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", traits_.secrets, "Let it use a stored secret");
+  return command;
+}
+
+CLI::App& CommandLine::with_size(CLI::App& command, SizeOptions& size) {
+  add_single(command, "--cpus", "N", size.cpus, "CPUs (1)");
+  add_single(command, "-m,--memory", "SIZE", size.memory, "Memory (1G)");
+  add_single(command, "--disk", "SIZE", size.disk, "Room for changed files (8G)");
+  return command;
+}
+
+CLI::App& CommandLine::with_template_options(CLI::App& command) {
+  add_single(command, "--start", "COMMAND", template_.start,
+             "Run this before the snapshot that sandboxes start from (with a check: the image's CMD)");
+  add_single(command, "--ready-port", "PORT", template_.ready_port, "It is ready once this port is open");
+  add_single(command, "--ready", "COMMAND", template_.ready, "It is ready once this succeeds");
+  add_single(command, "--start-timeout", "DURATION", template_.start_timeout, "How long that may take (5m)");
+  return with_size(command, template_.size);
+}
+
+CLI::App& CommandLine::with_create_options(CLI::App& command) {
+  add_single(command, "--template", "NAME", create_.template_name,
+             "The template or snapshot to start from (base)");
+  add_single(command, "--image", "IMAGE", create_.image,
+             "A container image to start from, imported if need be");
+  command.get_option("--image")->excludes("--template");
+  with_size(with_naming(command), create_.size);
+  add_repeated(command, "-e,--env", "NAME[=VALUE]", create_.env, "A variable for every command");
+  add_repeated(command, "--copy", "SRC:DST", create_.copies, "Copy a file or folder in");
+  add_single(command, "--repo", "DIR", create_.repo, "Bring a git repository in, at /workspace");
+  with_lifetime(with_policy(command));
+  command.add_flag("--cold", create_.cold, "Boot afresh, instead of restoring a snapshot");
+  return command;
+}
+
+CLI::App& CommandLine::with_account_options(CLI::App& command) {
+  add_single(command, "-u,--user", "USER[:GROUP]", exec_.user, "Who to run as (the image's USER, or root)");
+  add_single(command, "-w,--workdir", "DIR", exec_.workdir,
+             "Where to start (the image's WORKDIR, or the user's home)");
+  return command;
+}
+
+CLI::App& CommandLine::with_exec_options(CLI::App& command) {
+  CLI::Option* interactive = command.add_flag("-i,--interactive", exec_.interactive,
+                                              "Pass on standard input even if it is a terminal");
+  command.add_flag("-n,--no-stdin", exec_.no_stdin, "Leave standard input unread")->excludes(interactive);
+  command.add_flag("-t,--tty", exec_.tty, "Give the command a terminal");
+  add_single(with_account_options(command), "--timeout", "DURATION", exec_.timeout,
+             "Kill it after this long, such as 30s");
+  command.add_option("COMMAND", exec_.argv, "The program and its arguments, after --");
+  return command;
+}
+
+CLI::App& CommandLine::with_quota(CLI::App& command) {
+  command.add_option("NAME", name_, "The project's name")->required();
+  add_single(command, "--sandboxes", "N|none", quota_.sandboxes, "The most sandboxes, in any state");
+  add_single(command, "--cpus", "N|none", quota_.cpus, "The most CPUs, of those that run or are paused");
+  add_single(command, "-m,--memory", "SIZE|none", quota_.memory, "The most memory, of the same");
+  add_single(command, "--disk", "SIZE|none", quota_.disk,
+             "The most disk, for sandboxes, snapshots and templates");
+  return command;
+}
+
+CLI::App& CommandLine::with_storage_options(CLI::App& command) {
+  const auto choose = [this](const std::string& size) { setup_.storage.pool_mib = parse_size_mib(size); };
+  command
+      .add_option_function<std::string>("--storage-pool", choose,
+                                        "Keep a new state folder's disks in an XFS image of this size")
+      ->type_name("SIZE");
+  command.add_flag("--no-storage-pool", setup_.storage.no_pool, "Make no such image, even without reflinks")
+      ->excludes("--storage-pool");
+  return command;
+}
+
+}  // namespace airlock::cli

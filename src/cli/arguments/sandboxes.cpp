@@ -1,0 +1,119 @@
+// The commands that make, change and work in sandboxes.
+#include "cli/arguments/command_line.h"
+#include "cli/connect.h"
+
+namespace airlock::cli {
+
+void CommandLine::add_sandbox_commands() {
+  auto& run = add(app_, "run", "Create a sandbox, run a command in it, and remove it",
+                  [this] { return cli::run(create_, exec_, keep_); });
+  with_exec_options(with_create_options(run))
+      .add_flag("--keep", keep_, "Leave the sandbox running afterwards");
+  add_single(with_create_options(
+                 add(app_, "create", "Create a sandbox, and print its id", [this] { create(create_); })),
+             "--idempotency-key", "TEXT", create_.idempotency_key,
+             "A retry with the same key makes no second one");
+
+  auto& ls = with_format(
+      add(app_, "ls", "List sandboxes", [this] { list_sandboxes(format_, names_, value_, tree_); }));
+  add_repeated(ls, "-l,--label", "KEY[=VALUE]", names_, "Only those with this label");
+  add_single(ls, "--state", "STATE", value_, "Only those in this state");
+  ls.add_flag("--tree", tree_, "Draw each under the one that it came from")
+      ->excludes("--json")
+      ->excludes("--quiet");
+  auto& update = with_lifetime(
+      with_naming(with_sandbox(add(app_, "update", "Change a sandbox's name, labels or lifetime",
+                                   [this] { cli::update(sandbox_, traits_, names_); }))));
+  add_repeated(update, "--unset-label", "KEY", names_, "Remove a label");
+  with_sandbox(add(app_, "inspect", "Describe a sandbox, in JSON", [this] {
+    inspect(sandbox_);
+  })).add_flag("--json", format_.json, "It always is");
+  add(app_, "rm", "Remove sandboxes", [this] { return remove_each("/v1/sandboxes", names_); })
+      .add_option("SANDBOX", names_, "Ids or names")
+      ->required();
+  auto& audit = with_format(add(app_, "audit", "Show a sandbox's traffic, commands and changes of policy",
+                                [this] { cli::audit(sandbox_, format_, follow_); }));
+  audit.add_option("SANDBOX", sandbox_,
+                   "Its id or name, also once it is removed. With none, the project's log");
+  audit.add_flag("-f,--follow", follow_, "Go on until the sandbox ends");
+
+  auto& cp = add(app_, "cp", "Copy a file or folder into or out of a sandbox",
+                 [this] { copy(name_, destination_, exec_.user); });
+  cp.add_option("SRC", name_, "PATH or SANDBOX:PATH; end it with /. for a folder's contents")->required();
+  cp.add_option("DST", destination_, "SANDBOX:PATH or PATH")->required();
+  add_single(cp, "-u,--user", "USER[:GROUP]", exec_.user,
+             "Who reads or owns the files in the sandbox (root)");
+}
+
+void CommandLine::add_state_commands() {
+  const auto add_change = [&](const std::string& name, const std::string& help) -> CLI::App& {
+    auto& command = add(app_, name, help, [this, name] { return change_state(names_, name, cold_); });
+    command.add_option("SANDBOX", names_, "Ids or names")->required();
+    return command;
+  };
+  add_change("pause", "Stop sandboxes' CPUs, and keep their memory");
+  add_change("suspend", "Write sandboxes to the disk, and free their memory");
+  add_change("resume", "Undo a pause or a suspend")
+      .add_flag("--cold", cold_, "Boot a suspended or dead one from its disk, and lose its memory");
+
+  auto& fork = with_sandbox(add(app_, "fork", "Make live copies of a sandbox, and print their ids",
+                                [this] { return cli::fork(sandbox_, count_, traits_, format_.json); }));
+  fork.add_option("-n,--count", count_, "How many (1); several are named NAME-1, NAME-2...")
+      ->check(CLI::Range(1, 256));
+  with_lifetime(with_policy(with_naming(fork)));
+  fork.add_flag("--no-network", traits_.no_network, "Inherit no rule and no secret");
+  fork.add_flag("--json", format_.json, "Print each result as JSON");
+
+  auto& rollback = with_sandbox(
+      add(app_, "rollback", "Return a sandbox to a snapshot", [this] { roll_back(sandbox_, name_, cold_); }));
+  rollback.add_option("SNAPSHOT", name_, "The snapshot's id or name")->required();
+  rollback.add_flag("--cold", cold_, "Boot the snapshot's disk, without its memory");
+  with_format(with_sandbox(add(app_, "diff", "List the files that a sandbox has added, changed and deleted",
+                               [this] { diff(sandbox_, format_); })));
+}
+
+void CommandLine::add_process_commands() {
+  auto& exec = with_exec_options(with_sandbox(
+      add(app_, "exec", "Run a command in a sandbox", [this] { return cli::exec(sandbox_, exec_); })));
+  exec.add_flag("-d,--detach", exec_.detach, "Print the command's id, and do not wait");
+  add_repeated(exec, "-e,--env", "NAME[=VALUE]", exec_.env, "A variable for this command");
+  add_single(exec, "--idempotency-key", "TEXT", exec_.idempotency_key,
+             "A retry with the same key attaches to the first run");
+  with_account_options(with_sandbox(
+      add(app_, "shell", "Open a shell in a sandbox", [this] { return shell(sandbox_, exec_); })));
+  with_format(with_sandbox(
+      add(app_, "ps", "List a sandbox's commands", [this] { list_commands(sandbox_, format_); })));
+
+  auto& logs = with_sandbox(add(app_, "logs", "Print a command's output",
+                                [this] { cli::logs(sandbox_, name_, offset_, follow_); }));
+  logs.add_option("COMMAND", name_, "The command's id")->required();
+  logs.add_flag("-f,--follow", follow_, "Go on until the command ends");
+  add_single(logs, "--offset", "BYTES", offset_, "Skip this much");
+  auto& kill = with_sandbox(add(app_, "kill", "Signal a command and all its descendants",
+                                [this] { cli::kill(sandbox_, name_, value_.value_or("KILL")); }));
+  kill.add_option("COMMAND", name_, "The command's id")->required();
+  add_single(kill, "-s,--signal", "SIGNAL", value_, "Which signal (KILL)");
+}
+
+void CommandLine::add_bridge_commands() {
+  auto& port = with_sandbox(
+      add(app_, "port", "Reach a server in a sandbox", [this] { cli::port(sandbox_, name_, port_); }));
+  port.add_option("PORT", name_, "Its port, or LOCAL:PORT")->required();
+  port.add_flag("--url", port_.url, "Print a preview URL, instead of passing on local connections");
+  port.add_flag("--public", port_.make_public, "The same, for anyone who has the URL");
+  port.add_flag("--private", port_.make_private, "The same, and have a public one need a token again")
+      ->excludes("--public");
+  add_single(port, "--ttl", "DURATION", port_.ttl, "How long the URL's token works (1h)");
+  port.get_option("--ttl")->excludes("--public");
+  port.add_flag("--close", port_.close, "Close the preview, and void its tokens")
+      ->excludes("--url", "--public", "--private", "--ttl");
+
+  auto& pull = with_sandbox(add(app_, "pull", "Bring a sandbox's work back as a local branch",
+                                [this] { cli::pull(sandbox_, pull_); }));
+  pull.add_option("BRANCH", pull_.branch, "Its name (airlock/SANDBOX)");
+  add_single(pull, "--repo", "DIR", pull_.repo, "The local repository (.)");
+  add_single(pull, "-w,--workdir", "DIR", pull_.workdir, "The one in the sandbox (where --repo put it)");
+  pull.add_flag("-f,--force", pull_.force, "Replace a branch that has other commits");
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,66 @@
+// The commands for what sandboxes start from.
+#include "cli/arguments/command_line.h"
+#include "cli/connect.h"
+
+namespace airlock::cli {
+
+void CommandLine::add_snapshot_commands() {
+  CLI::App& snapshot =
+      *app_.add_subcommand("snapshot", "Keep a sandbox's memory, processes and disk")->require_subcommand(1);
+  auto& create = with_sandbox(add(snapshot, "create", "Capture a sandbox, and print the snapshot's id",
+                                  [this] { create_snapshot(sandbox_, traits_); }));
+  auto& ls = with_format(
+      add(snapshot, "ls", "List snapshots", [this] { list_snapshots(format_, names_, sandbox_); }));
+  ls.add_option("SANDBOX", sandbox_, "Only those of this sandbox");
+  add_repeated(ls, "-l,--label", "KEY[=VALUE]", names_, "Only those with this label");
+  add(snapshot, "rm", "Remove snapshots", [this] { return remove_each("/v1/snapshots", names_); })
+      .add_option("SNAPSHOT", names_, "Ids or names")
+      ->required();
+  auto& out = add(snapshot, "export", "Write a snapshot as one file",
+                  [this] { export_snapshot(name_, value_.value_or("-")); });
+  out.add_option("SNAPSHOT", name_, "The snapshot's id or name")->required();
+  add_single(out, "FILE,-o,--output", "FILE", value_, "Where to (standard output)");
+  auto& in = add(snapshot, "import", "Read such a file, and print the new snapshot's id",
+                 [this] { import_snapshot(value_.value_or("-"), traits_); });
+  add_single(in, "FILE,-i,--input", "FILE", value_, "Where from (standard input)");
+  for (CLI::App* command : {&create, &in})
+    add_single(with_naming(*command), "--ttl", "DURATION", traits_.ttl, "Remove it after this long");
+}
+
+void CommandLine::add_template_commands() {
+  CLI::App& group = *app_.add_subcommand("template", "Make what sandboxes start from")->require_subcommand(1);
+  auto& in = add(group, "import", "Make a template of a container image, and print its name",
+                 [this] { import_template(name_, template_); });
+  in.add_option("IMAGE", name_,
+                "[REGISTRY/]NAME[:TAG], or the path of an OCI layout or a docker save archive")
+      ->required();
+  add_single(in, "-t,--tag,--name", "NAME", template_.name, "The template's name (the image's)");
+  add_single(in, "-u,--username", "USER", template_.username,
+             "Log in, with the password from standard input");
+  with_template_options(in);
+
+  auto& build = add(group, "build", "Make a template from a Dockerfile, and print its name",
+                    [this] { build_template(name_, template_, build_, traits_); });
+  build.add_option("DIR", name_, "The folder that COPY takes from")->required();
+  add_single(build, "-t,--tag,--name", "NAME", template_.name, "The template's name");
+  build.get_option("--tag")->required();
+  add_single(build, "-f,--file", "FILE", build_.file, "The Dockerfile; - is standard input (DIR/Dockerfile)");
+  add_repeated(build, "--build-arg", "NAME[=VALUE]", build_.args, "The value of an ARG");
+  add_single(build, "--target", "STAGE", build_.target, "The stage to build (the last)");
+  build.add_flag("--no-cache", build_.no_cache, "Run every step again");
+  build.add_flag("--pull", build_.pull, "Look for newer images in their registries");
+  add_single(build, "-u,--username", "USER@REGISTRY", template_.username,
+             "Log in, with the password from standard input");
+  with_template_options(with_policy(build));
+
+  with_format(add(group, "ls", "List templates", [this] { list_templates(format_); }));
+  add(group, "inspect", "Describe a template, in JSON", [this] { inspect_template(name_); })
+      .add_option("NAME", name_, "Its name")
+      ->required();
+  add(group, "rm", "Remove templates; their sandboxes and snapshots stay",
+      [this] { return remove_each("/v1/templates", names_); })
+      .add_option("NAME", names_, "Their names")
+      ->required();
+}
+
+}  // namespace airlock::cli

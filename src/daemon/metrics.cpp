@@ -1,0 +1,117 @@
+#include "daemon/metrics.h"
+
+#include <algorithm>
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include "store/storage.h"
+
+namespace airlock::daemon {
+namespace {
+
+// They are made anew for each reading, so that a project which has gone leaves no series behind.
+struct Gauges {
+  void set(const std::string& name, const std::string& help, const prometheus::Labels& labels,
+           uint64_t value) {
+    prometheus::BuildGauge()
+        .Name("airlock_" + name)
+        .Help(help)
+        .Register(registry)
+        .Add(labels)
+        .Set(static_cast<double>(value));
+  }
+
+  void add_project(const store::ProjectRecord& project, const sandbox::Footprint& used) {
+    const auto add = [&](const std::string& resource, uint64_t amount, std::optional<uint64_t> limit,
+                         uint64_t unit) {
+      const prometheus::Labels labels{{"project", project.name}, {"resource", resource}};
+      set("project_usage", "What counts against a project's quota", labels, amount * unit);
+      if (limit) set("project_quota", "A project's quota", labels, *limit * unit);
+    };
+    add("sandboxes", used.sandboxes, project.quota.sandboxes, 1);
+    add("cpus", used.cpus, project.quota.cpus, 1);
+    add("memory_bytes", used.memory_mib, project.quota.memory_mib, kMiB);
+    add("disk_bytes", used.disk_mib, project.quota.disk_mib, kMiB);
+  }
+
+  prometheus::Registry registry;
+};
+
+bool is_about(const std::string& project, const prometheus::ClientMetric& series) {
+  return std::ranges::any_of(
+      series.label, [&](const auto& label) { return label.name == "project" && label.value == project; });
+}
+
+}  // namespace
+
+struct Metrics::Totals {
+  prometheus::Registry registry;
+  prometheus::Family<prometheus::Counter>& requests = prometheus::BuildCounter()
+                                                          .Name("airlock_requests_total")
+                                                          .Help("Requests that have ended")
+                                                          .Register(registry);
+  prometheus::Family<prometheus::Histogram>& durations =
+      prometheus::BuildHistogram()
+          .Name("airlock_request_duration_seconds")
+          .Help("How long they took, to the end of the reply")
+          .Register(registry);
+  prometheus::Family<prometheus::Counter>& events =
+      prometheus::BuildCounter().Name("airlock_events_total").Help("Lifecycle events").Register(registry);
+};
+
+Metrics::Metrics(sandbox::Host& host, const sandbox::Service& service, const Clients& clients)
+    : host_(host), service_(service), clients_(clients), totals_(std::make_unique<Totals>()) {}
+
+Metrics::~Metrics() = default;
+
+void Metrics::count_request(const std::string& route, int status, std::chrono::duration<double> took) {
+  totals_->requests.Add({{"route", route}, {"status", std::to_string(status)}}).Increment();
+  totals_->durations
+      .Add({{"route", route}},
+           prometheus::Histogram::BucketBoundaries{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60})
+      .Observe(took.count());
+}
+
+void Metrics::count_event(const std::string& project, const std::string& type) {
+  totals_->events.Add({{"project", project}, {"type", type}}).Increment();
+}
+
+Task<std::string> Metrics::render(std::optional<std::string> project) {
+  const uint64_t free_bytes = co_await offload([&] { return store::free_bytes(host_.layout); });
+  Gauges gauges;
+  const auto& choice = host_.engines.choice();
+  gauges.set("info", "Always 1",
+             {{"version", AIRLOCK_VERSION}, {"engine", choice ? choice->engine->name() : ""}}, 1);
+  gauges.set("disk_free_bytes", "Room on the state folder's disk", {}, free_bytes);
+  gauges.set("memory_available_bytes", "The host's available memory", {},
+             sandbox::available_memory_mib() * kMiB);
+  gauges.set("max_running", "The most sandboxes that may run or be paused", {}, host_.quotas.max_guests());
+  gauges.set("connections", "Open TCP connections", {}, clients_.count());
+
+  using State = store::SandboxState;
+  std::map<std::pair<std::string, State>, uint64_t> counts;
+  for (const auto& each : host_.projects.all()) {
+    gauges.add_project(each, host_.quotas.usage(each.name));
+    for (const State state : {State::running, State::paused, State::suspended, State::dead})
+      counts[{each.name, state}] = 0;
+  }
+  for (const auto& [id, sandbox] : service_.all()) {
+    if (!sandbox->life().is_removed()) ++counts[{sandbox->record().project, sandbox->record().state}];
+  }
+  for (const auto& [key, count] : counts)
+    gauges.set("sandboxes", "Sandboxes",
+               {{"project", key.first}, {"state", std::string(name_of(key.second))}}, count);
+
+  auto families = gauges.registry.Collect();
+  std::ranges::move(totals_->registry.Collect(), std::back_inserter(families));
+  for (auto& family : families)
+    std::erase_if(family.metric, [&](const auto& series) { return project && !is_about(*project, series); });
+  std::erase_if(families, [](const auto& family) { return family.metric.empty(); });
+  co_return prometheus::TextSerializer().Serialize(families);
+}
+
+}  // namespace airlock::daemon

@@ -1,0 +1,50 @@
+#include "daemon/v1/handlers.h"
+
+namespace airlock::daemon::v1 {
+namespace {
+
+struct KeyBody {
+  std::optional<std::string> name;
+  std::string role = "use";
+};
+BOOST_DESCRIBE_STRUCT(KeyBody, (), (name, role))
+
+sandbox::Role parse_role(const std::string& text) {
+  for (const auto role : {kRead, kUse, kAdmin}) {
+    if (name_of(role) == text) return role;
+  }
+  fail(Code::invalid_request, "{} is not a role: choose admin, use or read", quote(text));
+}
+
+json::object key_view(const store::KeyRecord& key) {
+  return {{"id", key.id},
+          {"name", to_json(key.name)},
+          {"project", key.project},
+          {"role", name_of(key.role)},
+          {"created_at", format_time(key.created_at)}};
+}
+
+}  // namespace
+
+Task<> create_key(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<KeyBody>();
+  const NewKey made = co_await api.keys.create(exchange.caller, body.name, parse_role(body.role));
+  json::object view = key_view(made.record);
+  view["key"] = made.key;
+  co_await exchange.reply(201, view);
+}
+
+Task<> list_keys(Api& api, Exchange& exchange) {
+  const auto project =
+      exchange.request().headers.get(kProjectHeader) ? std::optional(exchange.caller.project) : std::nullopt;
+  const auto page =
+      co_await offload([&] { return api.host.catalog.list_keys(project, page_request(exchange)); });
+  co_await exchange.reply(200, page_view(page, key_view));
+}
+
+Task<> remove_key(Api& api, Exchange& exchange) {
+  co_await api.keys.remove(exchange.caller, exchange.path_parameters.at("key"));
+  co_await exchange.reply_no_content();
+}
+
+}  // namespace airlock::daemon::v1

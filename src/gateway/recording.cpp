@@ -1,0 +1,27 @@
+#include "gateway/recording.h"
+
+namespace airlock::gateway {
+
+Recording::Recording(Uplink& uplink, wire::AuditRecord record)
+    : uplink_(uplink), record_(std::move(record)) {}
+
+Recording::~Recording() {
+  if (!concluded_) record_.reason = "it was cut off before its end";
+  record_.duration_ms = elapsed_since(started_).count();
+  uplink_.report(id_, true, record_);
+}
+
+void Recording::note_forwarded() {
+  if (!std::exchange(record_.forwarded, true)) uplink_.report(id_, false, record_);
+}
+
+void Recording::conclude(const std::optional<Error>& error) {
+  concluded_ = true;
+  if (!error) return;
+  const bool malformed = error->code() == Code::invalid_request || error->code() == Code::too_large;
+  const bool refusal = error->code() == Code::forbidden || (malformed && !record_.forwarded);
+  record_.verdict = refusal ? wire::AuditVerdict::denied : wire::AuditVerdict::failed;
+  record_.reason = error->what();
+}
+
+}  // namespace airlock::gateway

@@ -1,0 +1,25 @@
+// Who asked for something, and what they may do.
+#pragma once
+
+#include "store/records.h"
+#include "wire/audit.h"
+
+namespace airlock::sandbox {
+
+using store::Role;
+using wire::AuditKind;
+using wire::AuditRecord;
+
+struct Actor {
+  std::string project;
+  std::string name;  // "operator", or "key:ID".
+  Role role = Role::read;
+
+  // Whoever can open the Unix socket. Only the operator may touch the host itself.
+  bool is_operator() const { return role == Role::operator_; }
+  // Throws `forbidden`. `action` follows "may".
+  void require(Role least, std::string_view action) const;
+  AuditRecord did(AuditKind kind, std::string action, json::value detail) const;
+};
+
+}  // namespace airlock::sandbox

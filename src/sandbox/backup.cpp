@@ -1,0 +1,190 @@
+#include "sandbox/backup.h"
+
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/process.h"
+#include "base/random.h"
+
+namespace airlock::sandbox {
+namespace {
+
+using State = store::SandboxState;
+using Share = void(const Path& from, const Path& to);
+
+// What is removed meanwhile is left out.
+void share_tree(const Path& from, const Path& to, Share* share) {
+  fs::create_directories(to);
+  std::error_code gone;
+  for (const auto& entry : fs::directory_iterator(from, gone)) {
+    const Path target = to / entry.path().filename();
+    try {
+      if (entry.is_symlink()) {
+        fs::copy_symlink(entry, target);
+      } else {
+        entry.is_directory() ? share_tree(entry, target, share) : share(entry, target);
+      }
+    } catch (const std::exception&) {
+      if (fs::exists(entry.path())) throw;
+    }
+  }
+}
+
+class Gathering {
+ public:
+  Gathering(Host& host, Service& service, Path folder)
+      : host_(host), service_(service), copy_(std::move(folder)) {}
+
+  Task<> run() {
+    co_await offload([&] { copy_catalog_and_shared_files(); });
+    for (const auto& snapshot : co_await offload([&] { return catalog_->all_snapshots(); }))
+      co_await add(snapshot);
+    for (const auto& sandbox : co_await offload([&] { return catalog_->all_sandboxes(); }))
+      co_await add(sandbox);
+    co_await offload([&] {
+      share_tree(host_.layout.audit(), copy_.audit(), clone_file);
+      // This folds its write-ahead log into it.
+      catalog_.reset();
+    });
+  }
+
+ private:
+  void copy_catalog_and_shared_files() {
+    const store::Layout& layout = host_.layout;
+    // No image can be pruned meanwhile, so each that the copy names is there.
+    service_.templates().with_all_in_use([&](const Templates::InUse&) {
+      host_.catalog.copy_to(copy_.catalog());
+      for (const auto folder : {&store::Layout::images, &store::Layout::kernels, &store::Layout::firecrackers,
+                                &store::Layout::keys})
+        share_tree((layout.*folder)(), (copy_.*folder)(), share_file);
+    });
+    catalog_.emplace(copy_.catalog());
+  }
+
+  Task<> add(const store::SnapshotRecord& snapshot) {
+    const auto error = co_await attempt(
+        service_.snapshots().with_files(snapshot.project, snapshot.id, [&](const auto&, const Path& folder) {
+          return offload([this, &folder, &snapshot] {
+            share_tree(folder, copy_.snapshots() / snapshot.id, share_file);
+          });
+        }));
+    if (!error) co_return;
+    if (error->code() != Code::snapshot_not_found) throw Error(*error);
+    co_await offload([&] { catalog_->remove_snapshot(snapshot.project, snapshot.id); });
+  }
+
+  Task<> add(const store::SandboxRecord& listed) {
+    const Service::Handle sandbox = service_.find_by_id(listed.id);
+    const Path folder = copy_.sandboxes() / listed.id;
+    if (sandbox && !sandbox->record().remove_on_disconnect && sandbox->record().state != State::removing) {
+      const auto error = co_await attempt(capture(sandbox->life(), listed, folder / random_id("saved-")));
+      if (!error) co_return;
+      if (error->code() != Code::sandbox_not_found)
+        fail(error->code(), "cannot back up {}: {}", listed.id, error->what());
+    }
+    co_await offload([&] {
+      remove_tree(folder);
+      catalog_->remove_sandbox(listed.project, listed.id);
+    });
+  }
+
+  Task<> capture(Lifecycle& life, const store::SandboxRecord& listed, Path folder) {
+    co_await offload([&] { fs::create_directories(folder); });
+    Lifecycle::Capture taken;
+    const auto error = co_await attempt(store_result(life.capture(folder), taken));
+    if (error && error->code() == Code::disk_full) throw Error(*error);
+    if (error) {
+      // It is dead, or does not answer. One such guest must not keep all others from being backed up.
+      co_await offload([&] {
+        remove_tree(folder);
+        fs::create_directory(folder);
+      });
+      taken = co_await life.copy_disk(folder);
+    }
+    store::SandboxRecord& record = taken.sandbox;
+    if (error && record.state != State::dead) {
+      record.cause_of_death = std::string("its memory could not be backed up: ") + error->what();
+      report(fmt::format("the backup has only the disk of {}: {}", record.id, error->what()));
+    }
+    // A name that it has taken since may be another's in the copy.
+    std::tie(record.name, record.state, record.folder) =
+        std::tuple(listed.name, error ? State::dead : State::suspended, folder.filename());
+    co_await offload([&] {
+      if (!error && !taken.sealed) store::seal_snapshot(folder, maker_of(record), own_files());
+      catalog_->save(record);
+    });
+  }
+
+  Host& host_;
+  Service& service_;
+  store::Layout copy_;
+  std::optional<store::Catalog> catalog_;
+};
+
+Task<> gather_and_send(Path folder, Host& host, Service& service, const Snapshots::AsyncSink& sink) {
+  Gathering gathering(host, service, folder);
+  co_await gathering.run();
+  Pipe pipe = make_pipe();
+  // GNU tar, since it keeps holes and hard links, and since people can read its archives without us.
+  Process tar = co_await offload([&] {
+    const store::Layout names("");
+    return Process::spawn(
+        {.argv = {"tar", "--create", "--sparse", "--format=posix", "--numeric-owner", "--owner=0",
+                  "--group=0", "--warning=no-file-changed", "--directory", folder, names.keys(),
+                  names.audit(), names.data(), names.catalog()},
+         .env = std::vector<std::string>{"PATH=" + environment_variable("PATH").value_or("")},
+         .fds = {-1, pipe.write.get(), STDERR_FILENO}});
+  });
+  pipe.write.reset();
+  FdStream output(std::move(pipe.read));
+  std::vector<char> buffer(size_t{256} << 10);
+  while (const size_t count = co_await output.read_some(buffer)) co_await sink({buffer.data(), count});
+  // 1 is for a file that changed as it was read. These never do, but tar counts a new hard link as a change.
+  if (const ExitStatus status = co_await tar.exited(); status.code > 1)
+    fail(Code::internal, "tar {}; the daemon's log says why", status.describe());
+}
+
+}  // namespace
+
+Task<> write_backup(Host& host, Service& service, Snapshots::AsyncSink sink) {
+  co_await with_scratch_folder(
+      host, [&](Path folder) { return gather_and_send(std::move(folder), host, service, sink); });
+}
+
+void restore_backup(const store::Layout& layout, int archive) {
+  const auto no_daemon = try_lock_file(layout.daemon_lock());
+  if (!no_daemon || fs::exists(layout.catalog()))
+    fail(Code::wrong_state,
+         "{} is in use already: stop its daemon and move it away, or choose another AIRLOCK_HOME",
+         layout.home().native());
+  const Fd lock = lock_file(layout.setup_lock());
+  const auto scratch = OwnedFolder::temporary(layout.setup_scratch());
+  const store::Layout copy(scratch.path());
+  // With new times, each snapshot is checked in full when it is first used.
+  Process tar = Process::spawn(
+      {.argv = {"tar", "--extract", "--touch", "--no-same-owner", "--file=-", "--directory", scratch.path()},
+       .fds = {archive, -1, STDERR_FILENO}});
+  if (!tar.wait().success() || !fs::exists(copy.catalog()))
+    fail(Code::invalid_request,
+         "this is not a whole backup, or there is no room for it; nothing was restored");
+  // This refuses one from a later version.
+  store::Catalog(copy.catalog()).all_projects();
+
+  for (const Path& part : {Path(copy.keys()), copy.audit(), copy.data()}) {
+    for (const auto& entry : fs::recursive_directory_iterator(part)) {
+      const Path target = layout.home() / entry.path().lexically_relative(copy.home());
+      if (entry.is_directory()) {
+        fs::create_directory(target);
+        continue;
+      }
+      // An earlier try may have got this far.
+      fs::remove(target);
+      entry.is_symlink() ? fs::copy_symlink(entry, target) : share_file(entry, target);
+    }
+  }
+  for (const Path& folder : {layout.data(), layout.home()})
+    check(::syncfs(open_file(folder, O_RDONLY).get()), "flush {}", folder.native());
+  replace_file(layout.catalog(), read_file(copy.catalog(), SIZE_MAX));
+}
+
+}  // namespace airlock::sandbox
