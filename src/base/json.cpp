@@ -36,9 +36,11 @@ void unknown_field(const std::string& where, const std::vector<std::string>& kno
 }
 
 std::string member_path(const std::string& parent, std::string_view name) {
+  constexpr size_t kMaxPathBytes = 200;
   std::string path = parent;
   if (!path.empty()) path += '.';
-  path += name;
+  // It is copied for each value beneath it, and a key can be megabytes long.
+  path += name.substr(0, kMaxPathBytes - std::min(path.size(), kMaxPathBytes));
   return path;
 }
 

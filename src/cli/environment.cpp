@@ -12,7 +12,8 @@ void print_e2b_environment(const std::string& role, bool json) {
   const auto remote = environment_variable("AIRLOCK_URL");
   if (!remote && daemon.at("url").is_null())
     fail(Code::wrong_state,
-         "E2B's SDKs need a TCP port: run airlock stop, and then airlock serve --listen 127.0.0.1:7700");
+         "E2B's SDKs need a TCP port: put listen = \"127.0.0.1:7700\" in the config file, and run airlock "
+         "stop");
   const std::string url = remote ? client.url() : text_of(daemon, "url");
   std::string key(trim(environment_variable("AIRLOCK_API_KEY").value_or("")));
   if (key.empty()) {

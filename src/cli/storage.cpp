@@ -59,7 +59,14 @@ void prune(bool all, bool json) {
 }
 
 void back_up(const std::string& file) {
-  download_to(file, "a backup", [] { return connect().open("POST", "/v1/storage/backup"); });
+  download_to(file, "a backup", [] {
+    client::Response reply = connect().open("POST", "/v1/storage/backup");
+    if (const auto count = reply.headers().get("Airlock-Without-Memory"))
+      complain(fmt::format(
+          "the backup has only the disk of {} of the running sandboxes; the daemon's log says which, and why",
+          *count));
+    return reply;
+  });
 }
 
 void restore(const std::string& file, const store::StorageOptions& storage) {

@@ -16,6 +16,7 @@ Response::Response(Connection connection) : connection_(std::move(connection)) {
   while (!(head = parser_.parse_head(input_))) {
     if (!fill()) fail(Code::unreachable, "the daemon closed the connection without a reply");
   }
+  headers_ = head->headers;
   if (head->status < 300) return;
   if (head->headers.get("Content-Type") != "application/json") {
     fail(Code::bad_peer, "the server is not an Airlock daemon: it answered {} {}", head->status,

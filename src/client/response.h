@@ -12,6 +12,7 @@ class Response {
   // Reads the head. If the daemon answered with an error, throws that.
   explicit Response(Connection connection);
 
+  const http::Headers& headers() const { return headers_; }
   // Empty at the end of the body. A body that was cut off throws instead.
   std::string_view read();
   // Passes on all the rest, piece by piece.
@@ -32,6 +33,7 @@ class Response {
   bool fill();
 
   Connection connection_;
+  http::Headers headers_;
   ReadBuffer input_;
   http::Parser parser_{http::Parser::Expect::response};
   std::string partial_line_;

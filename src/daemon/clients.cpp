@@ -41,8 +41,8 @@ void Clients::Seat::leave() {
 void Clients::Seat::move_to(const std::string& share, std::vector<std::string> keys) {
   if (share != share_ && clients_.shares_[share].seats.size() >= clients_.max_for_each_) {
     fail(Code::too_many_requests,
-         "this project has {} connections open, which is this host's max_connections: close some, and try "
-         "again",
+         "this project has {} connections open, which is this host's max_project_connections: "
+         "close some, and try again",
          clients_.max_for_each_);
   }
   leave();

@@ -68,8 +68,7 @@ std::string fix_for_jail() {
            "kernel.apparmor_restrict_unprivileged_userns=0";
   }
   return "allow user namespaces (sysctl user.max_user_namespaces, kernel.unprivileged_userns_clone), and "
-         "load the modules "
-         "tun and nf_tables; a container must be privileged";
+         "load the modules tun and nf_tables; a container must be privileged";
 }
 
 std::vector<Finding> examine_jail() {

@@ -57,9 +57,9 @@ void Exchange::admit(sandbox::Actor actor, std::vector<std::string> keys) {
   link_.seat.value().move_to(caller.project, std::move(keys));
 }
 
-void Exchange::admit_visitor(const std::string& project) {
+void Exchange::admit_visitor(const std::string& project, std::vector<std::string> keys) {
   caller = {project, "visitor"};
-  link_.seat.value().move_to(project + " (visitors)", {});
+  link_.seat.value().move_to(project + " (visitors)", std::move(keys));
 }
 
 std::optional<std::string> Exchange::parameter(const std::string& name) const {

@@ -40,7 +40,7 @@ class Exchange {
   // Sets the caller, who has shown a key, or a token that was given to these keys. Throws too_many_requests.
   void admit(sandbox::Actor actor, std::vector<std::string> keys);
   // The same for whoever visits a port of a project's guest. They cannot crowd out its keys.
-  void admit_visitor(const std::string& project);
+  void admit_visitor(const std::string& project, std::vector<std::string> keys = {});
   // Counts memory that is held until the exchange ends, or releases it. Returns false if the project holds
   // too much.
   bool may_buffer(size_t bytes) { return !link_.seat || link_.seat->take_bytes(bytes); }

@@ -54,11 +54,15 @@ struct Visitor {
   std::vector<std::string> in_cookie;
 };
 
-std::optional<std::string> valid_among(const std::vector<std::string>& tokens,
-                                       const store::Preview& preview) {
-  const auto found = std::ranges::find_if(
-      tokens, [&](const auto& token) { return sandbox::preview_token_expiry(preview, token) > now_ms(); });
-  return found != tokens.end() ? std::optional(*found) : std::nullopt;
+std::optional<sandbox::PreviewToken> valid_among(const std::vector<std::string>& texts,
+                                                 const store::Preview& preview, const Keys& keys) {
+  for (const auto& text : texts) {
+    auto token = sandbox::PreviewToken::verify(preview, text);
+    if (token && token->expires_at > now_ms() &&
+        (token->issuer == sandbox::kOperatorName || keys.exists(token->issuer)))
+      return token;
+  }
+  return std::nullopt;
 }
 
 // A browser adds the cookie to what another guest's page asks for too, since previews can share a site.
@@ -69,14 +73,18 @@ bool is_from_another_page(const http::Head& request, const std::string& origin) 
   return request.headers.get("Origin").value_or(origin) != origin || (site != "none" && !follows_link);
 }
 
-void admit(const Visitor& visitor, const store::Preview& preview, const std::string& origin) {
-  if (preview.public_ || valid_among(visitor.in_query, preview) || valid_among(visitor.in_header, preview))
-    return;
-  if (!valid_among(visitor.in_cookie, preview))
-    fail(Code::unauthorized,
-         "this preview is private, and needs a token that has not expired: airlock port --url gives one");
-  if (is_from_another_page(visitor.request, origin))
-    fail(Code::forbidden, "another site's page may not use this preview");
+// Returns who issued the token that lets it in, if it needs one.
+std::vector<std::string> admit(const Visitor& visitor, const store::Preview& preview, const Keys& keys,
+                               const std::string& origin) {
+  if (preview.public_) return {};
+  for (const auto* texts : {&visitor.in_query, &visitor.in_header, &visitor.in_cookie}) {
+    const auto token = valid_among(*texts, preview, keys);
+    if (token && texts == &visitor.in_cookie && is_from_another_page(visitor.request, origin))
+      fail(Code::forbidden, "another site's page may not use this preview");
+    if (token) return {token->issuer};
+  }
+  fail(Code::unauthorized,
+       "this preview is private, and needs a token that has not expired: airlock port --url gives one");
 }
 
 bool is_a_browsers_page(const http::Head& request) {
@@ -145,7 +153,7 @@ std::optional<PreviewBase::Target> PreviewBase::target_of(const http::Head& requ
   return Target{std::string(*sandbox), *port};
 }
 
-Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const PreviewBase& base,
+Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Keys& keys, const PreviewBase& base,
                      PreviewBase::Target target) {
   const auto sandbox = service.find_by_id(target.sandbox);
   const auto* found = sandbox ? sandbox::find_preview(sandbox->record(), target.port) : nullptr;
@@ -154,13 +162,12 @@ Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Previe
   const store::Preview preview = *found;
   const std::string origin = base.origin_of(target);
   Visitor visitor(exchange.request());
-  admit(visitor, preview, origin);
-  exchange.admit_visitor(sandbox->record().project);
+  exchange.admit_visitor(sandbox->record().project, admit(visitor, preview, keys, origin));
 
-  if (const auto token = valid_among(visitor.in_query, preview);
+  if (const auto token = valid_among(visitor.in_query, preview, keys);
       token && is_a_browsers_page(visitor.request)) {
-    co_return co_await hand_out_cookie(exchange, origin + visitor.request.target, *token,
-                                       sandbox::preview_token_expiry(preview, *token).value());
+    co_return co_await hand_out_cookie(exchange, origin + visitor.request.target, token->sign(preview),
+                                       token->expires_at);
   }
   visitor.request.headers.set("X-Forwarded-Proto", base.scheme());
   co_await race(proxy_to_port(exchange, *sandbox, target.port, visitor.request),

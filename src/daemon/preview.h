@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/exchange.h"
+#include "daemon/keys.h"
 #include "sandbox/service.h"
 
 namespace airlock::daemon {
@@ -32,7 +33,7 @@ class PreviewBase {
   std::string port_;  // With its colon, or empty.
 };
 
-Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const PreviewBase& base,
+Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Keys& keys, const PreviewBase& base,
                      PreviewBase::Target target);
 
 }  // namespace airlock::daemon

@@ -81,7 +81,7 @@ Task<> serve_until_stopped(v1::Api& api, Server& server, Inputs& inputs) {
 Task<> run(const Settings& settings, sandbox::Host& host, Inputs& inputs, std::vector<Fd>& stop_waiters) {
   sandbox::Service service(host, settings.pool, co_await this_executor);
   image::Images images(host, service, settings.images);
-  Clients clients(settings.max_connections);
+  Clients clients(settings.max_project_connections);
   Keys keys(host, clients);
   Metrics metrics(host, service, clients);
   host.events.set_observer([&](const std::string& project, const sandbox::LifecycleEvent& event) {

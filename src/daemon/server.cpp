@@ -63,7 +63,7 @@ Task<> Server::handle(Exchange& exchange, Access access) {
     if (e2b_ != nullptr && co_await e2b_->handle(exchange)) co_return;
     if (const auto target = api_.previews ? api_.previews->target_of(exchange.request()) : std::nullopt) {
       exchange.route = "preview";
-      co_return co_await serve_preview(exchange, api_.service, *api_.previews, *target);
+      co_return co_await serve_preview(exchange, api_.service, api_.keys, *api_.previews, *target);
     }
   }
   co_await dispatch(access == Access::monitoring ? monitoring_routes_ : routes_, exchange,
@@ -75,7 +75,7 @@ void Server::authenticate(Exchange& exchange, Access access) const {
   const auto project = headers.get(v1::kProjectHeader);
   if (access == Access::operator_only) {
     const std::string name(project.value_or(store::kDefaultProject));
-    exchange.caller = {api_.host.projects.get(name).name, "operator", sandbox::Role::operator_};
+    exchange.caller = {api_.host.projects.get(name).name, sandbox::kOperatorName, sandbox::Role::operator_};
   } else if (access == Access::by_key) {
     const sandbox::Actor holder = api_.keys.find_holder(bearer_key(headers.get("Authorization")));
     exchange.admit(holder, {holder.name});

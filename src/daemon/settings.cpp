@@ -51,18 +51,18 @@ bool parse_boolean(Text text) {
 constexpr auto kSettings = std::to_array<Setting>({
     {"home", Setting::path, "DIR", "The state folder (/var/lib/airlock for root, else ~/.local/state/airlock)",
      [](Settings& s, Text value) { s.home = value; }},
-    {"listen", Setting::text, "ADDR:PORT|none", "Also serve the API on TCP, to holders of a key",
-     [](Settings& s, Text value) { if (value != "none") s.listen = parse_endpoint(value); }},
+    {"listen", Setting::text, "ADDR:PORT", "Also serve the API on TCP, to holders of a key",
+     [](Settings& s, Text value) { s.listen = parse_endpoint(value); }},
     {"tls_cert", Setting::path, "FILE", "Serve it over TLS, with this certificate chain in PEM",
      [](Settings& s, Text value) { s.tls_cert = value; }},
     {"tls_key", Setting::path, "FILE", "Its private key (in the certificate's file)",
      [](Settings& s, Text value) { s.tls_key = value; }},
     {"preview_url", Setting::text, "URL", "What the names of previews end in (localhost, at the listener's port)",
      [](Settings& s, Text value) { s.previews = PreviewBase::parse(value); }},
-    {"max_connections", Setting::text, "N", "The most connections that one project may have open (1024)",
-     [](Settings& s, Text value) { s.max_connections = parse_count(value, 1, 1'000'000); }},
-    {"metrics_listen", Setting::text, "ADDR:PORT|none", "Serve metrics and health there, with no key",
-     [](Settings& s, Text value) { if (value != "none") s.metrics_listen = parse_endpoint(value); }},
+    {"max_project_connections", Setting::text, "N", "The most connections that one project may have open (1024)",
+     [](Settings& s, Text value) { s.max_project_connections = parse_count(value, 1, 1'000'000); }},
+    {"metrics_listen", Setting::text, "ADDR:PORT", "Serve metrics and health there, with no key",
+     [](Settings& s, Text value) { s.metrics_listen = parse_endpoint(value); }},
     {"log_level", Setting::text, "LEVEL", "debug, info, warning or error (info)",
      [](Settings& s, Text value) { s.log_level = parse_level(value); }},
     {"log_file", Setting::path, "FILE", "Write the log there, and rotate it (standard error)",
@@ -189,6 +189,8 @@ void apply(const Setting& setting, const SettingFlags& flags, const ConfigFile& 
   const auto flag = flags.find(setting.name);
   const auto given = flag != flags.end() ? flag->second : from_environment(setting);
   for (const auto& value : given ? *given : file.values_of(setting).value_or(Texts())) {
+    // That undoes what a weaker source says. These two have one more source, and so have to be told.
+    if (value == "none" && setting.name != "ceiling" && setting.name != "proxy") continue;
     try {
       setting.apply(settings, resolved(setting, value, given ? Path() : file.folder()));
     } catch (const Error& error) {
@@ -224,7 +226,8 @@ Settings load_settings(const SettingFlags& flags) {
 
 Path find_home() {
   const Setting& home = *std::ranges::find(kSettings, "home", &Setting::name);
-  if (const auto given = from_environment(home)) return resolved(home, given->front(), {});
+  if (const auto given = from_environment(home))
+    return given->front() == "none" ? default_home() : Path(resolved(home, given->front(), {}));
   Settings settings;
   apply(home, {}, ConfigFile({}), settings);
   return settings.home.empty() ? default_home() : settings.home;

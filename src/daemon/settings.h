@@ -20,7 +20,7 @@ struct Settings {
   std::optional<Path> tls_cert;
   std::optional<Path> tls_key;
   std::optional<PreviewBase> previews;
-  size_t max_connections = 1024;
+  size_t max_project_connections = 1024;
   size_t pool = 2;
   std::optional<std::string> proxy;
   std::optional<std::string> no_proxy;

@@ -93,7 +93,8 @@ Task<Hold> Images::build(sandbox::Actor actor, BuildSpec spec, Context context, 
 Task<> Images::run_build(const Imager& imager, const sandbox::Actor& actor, const BuildSpec& spec,
                          const Context& context, const ProgressSink& progress,
                          const std::function<Task<>(Task<>)>& supervise, Hold& result) {
-  co_await receive_into(imager.folder() / Build::kContext, imager.max_bytes(), "the build's folder", context);
+  sandbox::Quotas::Claim room(host_.quotas, actor.project);
+  co_await receive(imager.folder() / Build::kContext, "the build's folder", context, room);
   Build build(*this, imager, actor, spec, progress);
   co_await supervise(store_result(build.run(), result));
 }
@@ -112,7 +113,18 @@ Task<> Images::sweep() {
     report(std::string("cannot free unused images: ") + error->what());
 }
 
-Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source) {
+Task<> Images::receive(Path path, std::string_view what, vm::AsyncSource source,
+                       sandbox::Quotas::Claim& room) {
+  uint64_t total = 0;
+  const auto take_room = [&](size_t bytes) {
+    room.resize({.disk_mib = (total += bytes) / kMiB});
+    return offload([this, bytes] { host_.disk.promise(bytes); });
+  };
+  co_await receive_into(std::move(path), options_.max_bytes, what, std::move(source), take_room);
+}
+
+Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source,
+                    std::function<Task<>(size_t)> before_write) {
   const Fd file = co_await offload([&] { return create_tool_file(path); });
   std::string gathered;
   uint64_t total = 0;
@@ -126,6 +138,7 @@ Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::As
            format_mib(max_bytes / kMiB));
     }
     if (more && gathered.size() < 4 * kMiB) continue;
+    if (before_write) co_await before_write(gathered.size());
     co_await offload([&] { write_all(file.get(), gathered); });
     gathered.clear();
   }

@@ -73,7 +73,8 @@ class Images {
   Task<> remove(sandbox::Actor actor, std::string name);
   // Frees the images and boot snapshots that no template needs any more. A failure is only logged.
   Task<> sweep();
-  uint64_t max_bytes() const { return options_.max_bytes; }
+  // Writes a client's files for a build, and grows `room` to their size.
+  Task<> receive(Path path, std::string_view what, vm::AsyncSource source, sandbox::Quotas::Claim& room);
 
  private:
   friend class Build;
@@ -99,7 +100,8 @@ class Images {
 };
 
 // Writes a stream to a new file that a tool can read. Throws too_large past the limit.
-Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source);
+Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source,
+                    std::function<Task<>(size_t bytes)> before_write = {});
 // Holds a template whose image is this new file of the imager's.
 Task<Hold> draft_with_image(sandbox::Templates& templates, store::TemplateRecord record, Path image);
 

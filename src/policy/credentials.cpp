@@ -190,8 +190,7 @@ void refuse_other_credentials(std::span<const Credential> credentials, const Req
       if (value.empty() || std::ranges::any_of(credentials, is_ours)) return;
       fail(Code::forbidden,
            "{} holds a credential that is not the placeholder of the secret {}; to allow that, store the "
-           "secret "
-           "with --allow-other-credentials",
+           "secret with --allow-other-credentials",
            quote(slot), bound.name);
     };
     for (const auto& header : head.headers) {

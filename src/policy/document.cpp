@@ -1,5 +1,7 @@
 #include "policy/document.h"
 
+#include <algorithm>
+
 #include <boost/json/basic_parser_impl.hpp>
 #include <toml++/toml.h>
 
@@ -7,9 +9,12 @@ namespace airlock::policy {
 namespace {
 
 using json_detail::member_path;
+constexpr int kMaxDots = 20'000;
 using Lines = std::map<std::string, size_t>;
 
 json::value convert(const toml::node& node, const std::string& where, Lines& lines, int depth) {
+  if (lines.size() > kMaxJsonValues)
+    fail(Code::too_large, "the file has more than {} values", kMaxJsonValues);
   lines[where] = node.source().begin.line;
   // No field is this deep, so it will be refused for its type.
   if (depth > 8) return nullptr;
@@ -78,6 +83,8 @@ class LineFinder {
       latest_ = parent.is_array ? fmt::format("{}[{}]", parent.where, parent.size++)
                                 : member_path(parent.where, std::exchange(key_, ""));
     }
+    if (lines.size() > kMaxJsonValues)
+      fail(Code::too_large, "the file has more than {} values", kMaxJsonValues);
     if (lines.emplace(latest_, line).second) return true;
     repeated = latest_;
     status = json::error::syntax;
@@ -107,6 +114,9 @@ Document::Document(std::string name, std::string_view text) : name_(std::move(na
 }
 
 void Document::read_toml(std::string_view text) {
+  // toml++ takes a stack frame for each part of a dotted key, and has no limit of its own.
+  if (std::ranges::count(text, '.') > kMaxDots)
+    refuse_line(1, fmt::format("TOML can have at most {} dots", kMaxDots));
   try {
     value_ = convert(toml::parse(text), "", lines_, 0);
   } catch (const toml::parse_error& error) {

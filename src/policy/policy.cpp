@@ -54,8 +54,7 @@ Address synthetic_address(const HostName& name) {
 void Policy::validate() const {
   if (ask_timeout_ms < 1000 || ask_timeout_ms > int64_t{24} * 3600 * 1000)
     fail(Code::invalid_request, "'ask_timeout_ms' must be between a second and a day");
-  if (allow.size() + ask.size() + deny.size() + approved.size() > 4096)
-    fail(Code::invalid_request, "a policy can have at most 4096 rules");
+  require_few_rules(allow.size() + ask.size() + deny.size() + approved.size());
   std::multimap<std::string, const Rule*> by_address;
   for (const Rules* rules : {&allow, &ask, &approved}) {
     for (const Rule& rule : *rules) {

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace airlock::policy {
@@ -116,7 +117,13 @@ bool any_covers(const Rules& rules, const Rule& rule) {
   return std::ranges::any_of(rules, [&](const Rule& wider) { return wider.covers(rule); });
 }
 
+void require_few_rules(size_t count) {
+  if (count > 4096) fail(Code::invalid_request, "a policy can have at most 4096 rules");
+}
+
 void add_rules(Rules& rules, const Rules& more) {
+  // First, since the rest takes quadratic time.
+  require_few_rules(more.size());
   for (const Rule& rule : more) {
     if (std::ranges::count(rules, rule) == 0) rules.push_back(rule);
   }

@@ -75,6 +75,8 @@ using Rules = std::vector<Rule>;
 
 bool any_matches(const Rules& rules, const Request& request);
 bool any_covers(const Rules& rules, const Rule& rule);
+// Throws invalid_request for more than a policy can have.
+void require_few_rules(size_t count);
 // Adds those that are not there yet.
 void add_rules(Rules& rules, const Rules& more);
 std::string describe(const Rules& rules);

@@ -38,6 +38,7 @@ void Spec::validate() const {
     fail(Code::invalid_request, "the policy has version {}, and this Airlock knows only version {}", version,
          kPolicyVersion);
   }
+  require_few_rules(allow.size() + secrets.size());
   own_rules().validate();
   for (const auto& secret : secrets) {
     if (secret.name.empty()) fail(Code::invalid_request, "each of the secrets needs a 'name'");

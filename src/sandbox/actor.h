@@ -10,6 +10,8 @@ using store::Role;
 using wire::AuditKind;
 using wire::AuditRecord;
 
+inline constexpr const char* kOperatorName = "operator";
+
 struct Actor {
   std::string project;
   std::string name;  // "operator", or "key:ID".

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <sys/inotify.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -89,7 +88,9 @@ Task<std::vector<std::string>> AuditReader::read(size_t limit) {
     std::vector<std::string> records;
     // Far longer than the longest record that is written.
     std::string block(size_t{256} << 10, '\0');
-    for (int64_t before = -1; before != offset_ && records.size() < limit;) {
+    const int64_t far_enough = offset_ + static_cast<int64_t>(kPageBytes);
+    for (int64_t before = -1;
+         before != offset_ && records.size() < limit && (records.empty() || offset_ < far_enough);) {
       before = offset_;
       const ssize_t count =
           check(::pread(file_.get(), block.data(), block.size(), offset_), "read the audit log");
@@ -105,16 +106,11 @@ Task<std::vector<std::string>> AuditReader::read(size_t limit) {
   });
 }
 
+// Not with inotify, of which all readers together could have only 128.
 Task<> AuditReader::wait_for_more() {
-  if (!changes_) {
-    changes_.emplace(Fd(check(::inotify_init1(IN_CLOEXEC), "watch the audit log")));
-    check(::inotify_add_watch(changes_->fd(), path_of(file_.get()).c_str(), IN_MODIFY),
-          "watch the audit log");
-    // Something may have been added before the watch began.
-    co_return;
-  }
-  std::vector<char> events(4096);
-  co_await changes_->read_some(events);
+  const auto size = [&] { return check(::lseek(file_.get(), 0, SEEK_END), "measure the audit log"); };
+  while (size() == seen_size_) co_await sleep_for(100ms);
+  seen_size_ = size();
 }
 
 }  // namespace airlock::sandbox

@@ -5,7 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "base/stream.h"
+#include "base/async.h"
+#include "base/fd.h"
 #include "sandbox/actor.h"
 
 namespace airlock::sandbox {
@@ -35,12 +36,15 @@ class AuditLogs {
   Duration retention_;
 };
 
+// About the most that one page of any list holds.
+inline constexpr size_t kPageBytes = size_t{4} << 20;
+
 class AuditReader {
  public:
   // `offset` is 0 or an earlier offset().
   AuditReader(const Path& file, int64_t offset);
 
-  // Each record is a line of JSON. Fewer than `limit` means that there are no more for now.
+  // Each record is a line of JSON. None means that there are no more for now.
   Task<std::vector<std::string>> read(size_t limit);
   int64_t offset() const { return offset_; }
   // Returns when records may have been added since the last read.
@@ -49,7 +53,7 @@ class AuditReader {
  private:
   Fd file_;
   int64_t offset_;
-  std::optional<FdStream> changes_;
+  off_t seen_size_ = -1;
 };
 
 }  // namespace airlock::sandbox

@@ -1,5 +1,7 @@
 #include "sandbox/backup.h"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 #include "base/files.h"
@@ -32,8 +34,11 @@ void share_tree(const Path& from, const Path& to, Share* share) {
 
 class Gathering {
  public:
-  Gathering(Host& host, Service& service, Path folder)
-      : host_(host), service_(service), copy_(std::move(folder)) {}
+  Gathering(Host& host, Service& service, WithoutMemory without_memory, Path folder)
+      : host_(host),
+        service_(service),
+        without_memory_(std::move(without_memory)),
+        copy_(std::move(folder)) {}
 
   Task<> run() {
     co_await offload([&] { copy_catalog_and_shared_files(); });
@@ -105,6 +110,7 @@ class Gathering {
     if (error && record.state != State::dead) {
       record.cause_of_death = std::string("its memory could not be backed up: ") + error->what();
       report(fmt::format("the backup has only the disk of {}: {}", record.id, error->what()));
+      without_memory_();
     }
     // A name that it has taken since may be another's in the copy.
     std::tie(record.name, record.state, record.folder) =
@@ -117,12 +123,14 @@ class Gathering {
 
   Host& host_;
   Service& service_;
+  WithoutMemory without_memory_;
   store::Layout copy_;
   std::optional<store::Catalog> catalog_;
 };
 
-Task<> gather_and_send(Path folder, Host& host, Service& service, const Snapshots::AsyncSink& sink) {
-  Gathering gathering(host, service, folder);
+Task<> gather_and_send(Path folder, Host& host, Service& service, const WithoutMemory& without_memory,
+                       const Snapshots::AsyncSink& sink) {
+  Gathering gathering(host, service, without_memory, folder);
   co_await gathering.run();
   Pipe pipe = make_pipe();
   // GNU tar, since it keeps holes and hard links, and since people can read its archives without us.
@@ -146,14 +154,24 @@ Task<> gather_and_send(Path folder, Host& host, Service& service, const Snapshot
 
 }  // namespace
 
-Task<> write_backup(Host& host, Service& service, Snapshots::AsyncSink sink) {
-  co_await with_scratch_folder(
-      host, [&](Path folder) { return gather_and_send(std::move(folder), host, service, sink); });
+Task<> write_backup(Host& host, Service& service, WithoutMemory without_memory, Snapshots::AsyncSink sink) {
+  co_await with_scratch_folder(host, [&](Path folder) {
+    return gather_and_send(std::move(folder), host, service, without_memory, sink);
+  });
 }
 
 void restore_backup(const store::Layout& layout, int archive) {
   const auto no_daemon = try_lock_file(layout.daemon_lock());
-  if (!no_daemon || fs::exists(layout.catalog()))
+  // Also where only the catalog has been lost: an old write-ahead log would corrupt the new one, and the next
+  // daemon would remove all that the backup lacks.
+  const auto is_used = [](const Path& path) {
+    return fs::exists(path) && !(fs::is_directory(path) && fs::is_empty(path));
+  };
+  const std::vector<Path> parts{layout.catalog(),   layout.catalog().native() + "-wal",
+                                layout.keys(),      layout.audit(),
+                                layout.images(),    layout.kernels(),
+                                layout.snapshots(), layout.sandboxes()};
+  if (!no_daemon || std::ranges::any_of(parts, is_used))
     fail(Code::wrong_state,
          "{} is in use already: stop its daemon and move it away, or choose another AIRLOCK_HOME",
          layout.home().native());
@@ -177,8 +195,6 @@ void restore_backup(const store::Layout& layout, int archive) {
         fs::create_directory(target);
         continue;
       }
-      // An earlier try may have got this far.
-      fs::remove(target);
       entry.is_symlink() ? fs::copy_symlink(entry, target) : share_file(entry, target);
     }
   }

@@ -7,10 +7,12 @@
 
 namespace airlock::sandbox {
 
-// It writes nothing until all has been gathered.
-Task<> write_backup(Host& host, Service& service, Snapshots::AsyncSink sink);
+// It writes nothing until all has been gathered. Before that, `without_memory` is called for each sandbox
+// that has a guest and of which only the disk could be saved.
+using WithoutMemory = std::function<void()>;
+Task<> write_backup(Host& host, Service& service, WithoutMemory without_memory, Snapshots::AsyncSink sink);
 
-// Fills a state folder that has no catalog yet. Blocks.
+// Fills a state folder that holds nothing yet. Blocks.
 void restore_backup(const store::Layout& layout, int archive);
 
 }  // namespace airlock::sandbox

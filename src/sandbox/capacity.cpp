@@ -72,8 +72,7 @@ DiskSpace::Promise DiskSpace::promise(uint64_t bytes) {
   if (const uint64_t free = store::free_bytes(layout_); free < needed) {
     fail(Code::disk_full,
          "the state folder's disk has only {} free, and this needs {}, of which {} stays for running "
-         "sandboxes: "
-         "make room there, or remove sandboxes or snapshots",
+         "sandboxes: make room there, or remove sandboxes or snapshots",
          format_mib(free / kMiB), format_mib(needed / kMiB), format_mib(kDiskReserveMib));
   }
   return promise;

@@ -186,7 +186,8 @@ Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::Re
 Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_view change) {
   describe_guest(next, origin);
   next.state = State::running;
-  claim_.resize(footprint_of(next));
+  // The old guest stays until the new one runs.
+  claim_.resize(larger_of(footprint_of(record_), footprint_of(next)));
   next.folder = random_id("run-");
   if (next.e2b) next.e2b->paused_without_memory = false;
   // Otherwise it would be suspended again at once.
@@ -349,6 +350,8 @@ Task<> Lifecycle::run_capture(const Path& into, Capture& result) {
 }
 
 Task<> Lifecycle::run_copy_disk(const Path& into, Capture& result) {
+  // Or the copy might be of no one moment. watch() wakes it again.
+  if (instance_) co_await attempt(instance_->pause());
   result = {record_};
   co_await offload([&, from = current_folder()] {
     const auto room = host_.disk.promise_clone_of(from / vm::file::kDisk);

@@ -11,6 +11,7 @@
 namespace airlock::sandbox {
 namespace {
 
+constexpr size_t kMaxPolicyBytes = 256 * kKiB;
 constexpr const char* kCeilingSetting = "ceiling_file";
 
 [[noreturn]] void no_such_policy(const std::string& name) {
@@ -47,7 +48,8 @@ void Grant::add_to(store::SandboxRecord& sandbox) const {
   // All of it, with the secrets' values, has to fit in one message to the gateway.
   size_t values = sandbox.bindings.size();
   for (const auto& rule : sandbox.header_rules) values += 2 * rule.secrets.size();
-  if (values > 32 || encode(spec_of(sandbox)).size() + encode(sandbox.header_rules).size() > 256 * kKiB) {
+  if (values > 32 ||
+      encode(spec_of(sandbox)).size() + encode(sandbox.header_rules).size() > kMaxPolicyBytes) {
     fail(Code::invalid_request, "a policy can have at most 256 KiB of rules, and 32 bindings of secrets{}",
          sandbox.header_rules.empty() ? "" : ", where one in a header rule counts twice");
   }
@@ -171,6 +173,8 @@ policy::Rulebook Policies::rulebook(const store::SandboxRecord& sandbox,
 store::PolicyRecord Policies::save(const std::string& project, const std::string& name, policy::Spec spec) {
   validate_name("policy", name);
   store::PolicyRecord record{project, name, flatten(project, std::move(spec)), now_ms()};
+  if (encode(record.spec).size() > kMaxPolicyBytes)
+    fail(Code::invalid_request, "a policy can have at most 256 KiB of rules");
   catalog_.save(record);
   return record;
 }

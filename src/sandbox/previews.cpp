@@ -24,14 +24,19 @@ void close_preview(store::SandboxRecord& sandbox, uint16_t port) {
     fail(Code::port_not_found, "port {} of sandbox {} has no preview URL", port, sandbox.id);
 }
 
-std::string make_preview_token(const store::Preview& preview, int64_t expires_at) {
-  const std::string expiry = std::to_string(expires_at);
-  return expiry + "." + hmac_sha256(preview.key, expiry).substr(0, 32);
+std::string PreviewToken::sign(const store::Preview& preview) const {
+  std::string claims = fmt::format("{}.{}", expires_at, issuer);
+  std::ranges::replace(claims, ':', '-');
+  return claims + "." + hmac_sha256(preview.key, claims).substr(0, 32);
 }
 
-std::optional<int64_t> preview_token_expiry(const store::Preview& preview, std::string_view token) {
-  const auto expiry = parse_integer<int64_t>(cut(token, '.').before);
-  return expiry && digests_match(token, make_preview_token(preview, *expiry)) ? expiry : std::nullopt;
+std::optional<PreviewToken> PreviewToken::verify(const store::Preview& preview, std::string_view text) {
+  const auto parts = split(text, '.');
+  const auto expiry = parts.size() == 3 ? parse_integer<int64_t>(parts[0]) : std::nullopt;
+  if (!expiry) return std::nullopt;
+  PreviewToken token{*expiry, std::string(parts[1])};
+  std::ranges::replace(token.issuer, '-', ':');
+  return digests_match(text, token.sign(preview)) ? std::optional(token) : std::nullopt;
 }
 
 }  // namespace airlock::sandbox

@@ -13,9 +13,14 @@ void open_preview(store::SandboxRecord& sandbox, uint16_t port, std::optional<bo
 // Its tokens never work again. Throws port_not_found.
 void close_preview(store::SandboxRecord& sandbox, uint16_t port);
 
-// It is safe in a URL, a header and a cookie.
-std::string make_preview_token(const store::Preview& preview, int64_t expires_at);
-// When it expires, if it is a token for this preview.
-std::optional<int64_t> preview_token_expiry(const store::Preview& preview, std::string_view token);
+struct PreviewToken {
+  // Empty unless it is a token for this preview.
+  static std::optional<PreviewToken> verify(const store::Preview& preview, std::string_view text);
+  // It is safe in a URL, a header and a cookie.
+  std::string sign(const store::Preview& preview) const;
+
+  int64_t expires_at = 0;
+  std::string issuer;  // An actor's name.
+};
 
 }  // namespace airlock::sandbox

@@ -45,11 +45,18 @@ Footprint footprint_of(const store::SandboxRecord& sandbox) {
 
 Footprint footprint_of(const store::SnapshotRecord& snapshot) {
   return {.disk_mib =
-              footprint_of_running(size_of(snapshot.maker)).disk_mib + whole_mib(snapshot.own_image_bytes)};
+              footprint_of_running(size_of(snapshot.maker)).disk_mib + whole_mib(snapshot.imported_bytes)};
 }
 
 Footprint footprint_of(const store::TemplateRecord& record) {
   return {.disk_mib = whole_mib(record.image_bytes)};
+}
+
+Footprint larger_of(const Footprint& a, const Footprint& b) {
+  Footprint larger{.guests = std::max(a.guests, b.guests)};
+  for (const Resource& resource : kResources)
+    larger.*resource.used = std::max(a.*resource.used, b.*resource.used);
+  return larger;
 }
 
 void Quotas::Claim::resize(const Footprint& wanted) {
@@ -94,8 +101,7 @@ void Quotas::require_room_on_host(uint64_t more_guests) const {
   if (guests > max_guests_) {
     fail(more_guests > max_guests_ ? Code::insufficient_resources : Code::host_full,
          "this host runs at most {} sandboxes at once, by its setting max_running: try again when some have "
-         "been "
-         "suspended or removed",
+         "been suspended or removed",
          max_guests_);
   }
   if (available_memory_mib_() < kMemoryReserveMib + (more_guests * kStartingGuestMib))

@@ -22,6 +22,8 @@ Footprint footprint_of_running(vm::Size size, uint64_t count = 1);
 Footprint footprint_of(const store::SandboxRecord& sandbox);
 Footprint footprint_of(const store::SnapshotRecord& snapshot);
 Footprint footprint_of(const store::TemplateRecord& record);
+// In each respect.
+Footprint larger_of(const Footprint& a, const Footprint& b);
 
 class Quotas {
  public:

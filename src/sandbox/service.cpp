@@ -240,6 +240,8 @@ Task<> Service::fork_from(Path folder, const Actor& actor, Sandbox& parent,
   const auto taken = co_await parent.life().capture(folder);
   const Origin origin = co_await (taken.sealed ? restore_of_sealed(host_, folder, true)
                                                : restore_of(host_, maker_of(taken.sandbox), folder, true));
+  // A rollback may have changed its size since.
+  room.resize(footprint_of_running(origin.size, children.size()));
   std::vector<store::SandboxRecord> records;
   records.reserve(children.size());
   for (const auto& traits : children)

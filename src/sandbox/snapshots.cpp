@@ -209,7 +209,9 @@ Task<> Snapshots::receive(Path draft, const vm::AsyncSource& source, store::Snap
   store::ArchiveReader reader(draft, [&](const auto& header) {
     validate_import(header, Capacity::measure(host_.layout));
     record.maker = header.manifest.maker;
-    record.own_image_bytes = header.manifest.files.at(vm::file::kImage).bytes;
+    for (const auto& [name, file] : header.manifest.files) {
+      if (name != vm::file::kDisk && name != vm::file::kMemory) record.imported_bytes += file.bytes;
+    }
   });
   Quotas::Claim claim(host_.quotas, record.project);
   std::string gathered;

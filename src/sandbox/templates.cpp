@@ -103,8 +103,11 @@ Task<> Templates::erase(const std::string& project, const std::string& name) {
 }
 
 Task<> Templates::publish(Actor actor, Hold draft) {
-  if (draft->start)
-    co_await boot_snapshots_.get(co_await boot_of(host_, draft->image, size_of(*draft)), *draft);
+  if (draft->start) {
+    const Origin boot = co_await boot_of(host_, draft->image, size_of(*draft));
+    const auto room = host_.quotas.claim(draft->project, footprint_of_running(boot.size));
+    co_await boot_snapshots_.get(boot, *draft);
+  }
   co_await check_name(draft->project, draft->name);
   co_await shield(save(*draft));
   const json::object detail{

@@ -30,8 +30,7 @@ void validate_template_name(std::string_view name) {
       name != template_name(name)) {
     fail(Code::invalid_request,
          "{} cannot name a template: use up to 400 letters, digits and _ - . : / @, and start with none of "
-         "the "
-         "last five",
+         "the last five",
          quote(name));
   }
   if (is_word(name, "")) validate_name("template", name, kSnapshotIdPrefix);

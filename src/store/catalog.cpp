@@ -25,9 +25,11 @@ Page<Record> page_of(Database& database, std::string_view table, std::string_vie
   values.insert(values.end(), {request.after, static_cast<int64_t>(request.limit + 1)});
   auto rows = database.query(
       fmt::format("SELECT record, seq FROM {} WHERE {} AND seq > ? ORDER BY seq LIMIT ?", table, condition),
-      values);
+      values, request.enough_bytes);
+  size_t bytes = 0;
+  for (const auto& row : rows) bytes += row.at(0).size() + row.at(1).size();
   Page<Record> page;
-  if (rows.size() > request.limit) {
+  if (rows.size() > request.limit || (rows.size() > 1 && bytes > request.enough_bytes)) {
     rows.pop_back();
     page.next = parse_integer<int64_t>(rows.back().at(1));
   }

@@ -9,6 +9,7 @@ namespace airlock::store {
 struct PageRequest {
   int64_t after = 0;
   size_t limit = 100;
+  size_t enough_bytes = SIZE_MAX;  // A page of large items is shorter.
 };
 
 template <class Item>

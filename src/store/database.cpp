@@ -29,7 +29,8 @@ void Database::verify(int result) const {
   fail(code, "the catalog {} failed: {}", file_.native(), sqlite3_errmsg(connection_.get()));
 }
 
-std::vector<Database::Row> Database::query(std::string_view sql, const std::vector<Value>& parameters) {
+std::vector<Database::Row> Database::query(std::string_view sql, const std::vector<Value>& parameters,
+                                           size_t enough_bytes) {
   const std::scoped_lock lock(mutex_);
   sqlite3_stmt* statement = nullptr;
   verify(sqlite3_prepare_v2(connection_.get(), std::to_address(sql.begin()), static_cast<int>(sql.size()),
@@ -47,11 +48,12 @@ std::vector<Database::Row> Database::query(std::string_view sql, const std::vect
 
   std::vector<Row> rows;
   int result = 0;
-  while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+  size_t bytes = 0;
+  while ((bytes <= enough_bytes || rows.size() < 2) && (result = sqlite3_step(statement)) == SQLITE_ROW) {
     Row& row = rows.emplace_back();
     for (int column = 0; column < sqlite3_column_count(statement); ++column) {
       const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
-      row.emplace_back(text != nullptr ? text : "", sqlite3_column_bytes(statement, column));
+      bytes += row.emplace_back(text != nullptr ? text : "", sqlite3_column_bytes(statement, column)).size();
     }
   }
   verify(result);

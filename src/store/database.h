@@ -24,7 +24,9 @@ class Database {
   explicit Database(const Path& file);
 
   // Runs one statement. A broken UNIQUE constraint is thrown as name_taken.
-  std::vector<Row> query(std::string_view sql, const std::vector<Value>& parameters = {});
+  // It stops early once it has two rows and more than `enough_bytes`.
+  std::vector<Row> query(std::string_view sql, const std::vector<Value>& parameters = {},
+                         size_t enough_bytes = SIZE_MAX);
   void run_script(const std::string& sql);
   // Commits if `body` returns, and rolls back if it throws.
   void transaction(const std::function<void()>& body);

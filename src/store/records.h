@@ -186,11 +186,11 @@ struct SnapshotRecord {
   std::optional<std::string> sandbox;  // Empty if it was imported.
   Maker maker;                         // As in its manifest, so that its disk can boot even without that.
   Heritage heritage;
-  uint64_t own_image_bytes = 0;  // An imported one shares its image with nothing.
+  uint64_t imported_bytes = 0;  // Of its image, kernel and so on, which an imported one shares with nothing.
 };
 BOOST_DESCRIBE_STRUCT(SnapshotRecord, (),
                       (project, id, name, labels, created_at, expires_at, sandbox, maker, heritage,
-                       own_image_bytes))
+                       imported_bytes))
 
 // A create or an exec that came with an idempotency key.
 struct RequestRecord {

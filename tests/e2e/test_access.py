@@ -45,7 +45,9 @@ def owner(airlock, tmp_path_factory):
     admin("ceiling", "set", "--allow", "*", "--deny", f"no.{MARK}.test")
     recipe = f"FROM scratch\nENV WORD={MARK}\nCOPY <<E /f\nE\n"
     admin("template", "build", "-t", "its-template", "-f", "-", tmp_path_factory.mktemp("empty"), input=recipe)
-    made = e2b(admin, "POST", "/sandboxes", {"timeout": 3600, "metadata": {"word": MARK}})[1]
+    made = e2b(admin, "POST", "/sandboxes", {"timeout": 3600, "metadata": {"word": MARK}, "envVars": {"A": "private"}})[
+        1
+    ]
     box = Sandbox(admin, existing=made["sandboxID"])
     box.policy("--ask", f"{MARK}.test", "--secret", "its_secret")
     box.write("/root/file", MARK)
@@ -68,8 +70,11 @@ def owner(airlock, tmp_path_factory):
 
 
 def belongings(airlock, owner):
-    lists = ["sandboxes", "snapshots", "templates", "secrets", "policies", "approvals", "keys", "ceiling", "events", "audit", "projects/owner"]
-    paths = [f"/v1/{name}" for name in lists] + [owner.box.path + "/commands", owner.box.path + "/file?path=file"]
+    lists = "sandboxes snapshots templates secrets policies approvals keys ceiling events audit projects/owner"
+    paths = [f"/v1/{name}" for name in lists.split()] + [
+        owner.box.path + "/commands",
+        owner.box.path + "/file?path=file",
+    ]
     replies = {path: airlock.request("GET", path, Airlock_Project="owner") for path in paths}
     assert all(status == 200 for status, _ in replies.values())
     return replies | {"audit": owner.box.audit()}
@@ -167,7 +172,7 @@ def test_a_key_that_may_read_does_so_and_gets_no_way_in(airlock, owner):
     replies = {route: attempt(client, route, owner) for route in routes}
     assert {route for route, (status, _) in replies.items() if status != 200} == set()
     assert sum(MARK in str(reply) for reply in replies.values()) > 15
-    assert owner.token not in str(replies)
+    assert (owner.token in str(replies), "'private'" in str(replies)) == (False, False)
 
 
 def test_with_another_projects_key(airlock, owner, untouched):
@@ -210,7 +215,15 @@ def test_revoking_a_key_cuts_its_streams_and_voids_the_tokens_that_it_got(airloc
     def with_token(token):
         return stayer.request("GET", "/envs", E2b_Sandbox_Id=made["sandboxID"], X_Access_Token=token)[0]
 
-    assert with_token(made["envdAccessToken"]) == 200
+    def with_preview(url):
+        host, _, query = url.strip().removeprefix("http://").partition("/")
+        return stayer.request("GET", "/" + query, Host=host)[0]
+
+    # Nothing listens there, so whoever is let in gets 502.
+    previews = [client("port", made["sandboxID"], "80", "--url") for client in (leaver, stayer)]
+    upload = "/templates/" + e2b(leaver, "GET", "/templates/t/files/abc")[1]["url"].partition("/templates/")[2]
+    assert (with_token(made["envdAccessToken"]), list(map(with_preview, previews))) == (200, [502, 502])
+    assert stayer.request("PUT", upload, b"x")[0] == 200
     with (
         leaver.popen("exec", made["sandboxID"], "--", "sh", "-c", "echo begun; sleep 600") as command,
         leaver.popen("events", "-f") as events,
@@ -222,7 +235,8 @@ def test_revoking_a_key_cuts_its_streams_and_voids_the_tokens_that_it_got(airloc
         with pytest.raises(subprocess.TimeoutExpired):
             bystander.wait(0.2)
         bystander.kill()
-    assert with_token(made["envdAccessToken"]) == 401
+    assert (with_token(made["envdAccessToken"]), list(map(with_preview, previews))) == (401, [401, 502])
+    assert stayer.request("PUT", upload, b"x")[0] == 401
     renewed = e2b(stayer, "POST", f"/sandboxes/{made['sandboxID']}/connect", {})[1]["envdAccessToken"]
     assert (with_token(renewed), with_token(made["envdAccessToken"])) == (200, 401)
 

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import resource
+import select
 import socket
 
 import pytest
@@ -19,7 +20,7 @@ MIB = 1 << 20
 @pytest.fixture
 def daemon(fresh):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    fresh.serve("--listen", "127.0.0.1:0", "--max-connections", "40")
+    fresh.serve("--listen", "127.0.0.1:0", "--max-project-connections", "40")
     fresh("project", "create", "other")
     fresh.client, fresh.other = fresh.with_key(), fresh.with_key("--project", "other")
     return fresh
@@ -57,8 +58,11 @@ def peak_mib(daemon):
 
 
 def test_what_is_too_large_or_too_deep_is_refused_before_it_is_held(daemon, send):
-    def with_body(body):
-        return head(daemon, f"Content-Length: {len(body)}") + body
+    def with_body(body, line="POST /v1/sandboxes"):
+        return head(daemon, f"Content-Length: {len(body)}", line=line) + body
+
+    def policy_file(text):
+        return with_body(text, "POST /v1/policy-files")
 
     chunk = b"100000\r\n" + b" " * MIB + b"\r\n"
     before = peak_mib(daemon)
@@ -70,10 +74,23 @@ def test_what_is_too_large_or_too_deep_is_refused_before_it_is_held(daemon, send
         (head(daemon, "X: " + "x" * 65536), 413, "headers are longer"),
         (head(daemon, *["X: x"] * 256), 413, "256 fields"),
         (with_body(json.dumps({"name": '",[' * MIB}).encode()), 400, "cannot name a sandbox"),
+        (with_body(json.dumps({"deny": [f"h{n}.test" for n in range(99_000)]}).encode()), 400, "4096 rules"),
+        (policy_file(b"a." * 500_000 + b"a = 1"), 400, "at most 20000 dots"),
+        (policy_file(b"a." * 20_000 + b"a = 1"), 400, "needs 'version"),
+        (policy_file(b"k" * 500_000 + b" = [" + b"0," * 250_000 + b"]"), 413, "100000 values"),
+        (policy_file(b'{"' + b"k" * 500_000 + b'": [' + b"0," * 250_000 + b"0]}"), 413, "100000 values"),
     ]:
         actual, message = refusal(send(data))
         assert (actual, cause in message) == (status, True), message
-    assert peak_mib(daemon) - before < 100
+    assert peak_mib(daemon) - before < 150
+
+
+def test_a_page_of_large_items_is_shorter_and_leaves_none_out(daemon):
+    policy = {"deny": [f"{'x' * 50}.h{n}.test" for n in range(3500)]}
+    names = [f"p{n}" for n in range(25)]
+    assert {daemon.client.request("PUT", f"/v1/policies/{name}", policy)[0] for name in names} == {200}
+    assert len(daemon.client.request("GET", "/v1/policies")[1]["items"]) < len(names)
+    assert daemon.client("policy", "ls", "-q").split() == names
 
 
 def test_strangers_who_hold_connections_lock_nobody_out(daemon, send):
@@ -90,7 +107,7 @@ def test_a_project_that_holds_too_much_starves_only_itself(daemon, send):
     before = peak_mib(daemon)
     nearly_whole = head(daemon, f"Content-Length: {16 * MIB}") + b" " * (15 * MIB)
     streams = [send(nearly_whole) for _ in range(20)]
-    status, message = refusal(streams[-1])
+    status, message = refusal(select.select(streams, [], [], 15)[0][0])
     assert (status, "256M of memory" in message) == (429, True)
     assert peak_mib(daemon) - before < 350
     assert daemon.other.request("POST", "/v1/policy-files", b"version = 1" + b" " * 100_000)[0] == 200

@@ -47,7 +47,7 @@ def test_a_request_is_recorded_even_if_the_gateway_dies_under_it(create, world):
 
 def test_commands_and_changes_say_who_asked_and_old_logs_go(fresh, tmp_path):
     fresh.serve("--listen", "127.0.0.1:7703")
-    key = fresh.request("POST", "/v1/keys")[1]
+    key = fresh.request("POST", "/v1/keys", {"role": "admin"})[1]
     remote = Airlock(tmp_path / "elsewhere")
     remote.env |= {"AIRLOCK_URL": "http://127.0.0.1:7703", "AIRLOCK_API_KEY": key["key"]}
     sandbox, living = Sandbox(fresh), Sandbox(fresh)

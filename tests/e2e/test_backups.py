@@ -51,6 +51,9 @@ def test_everything_comes_back_and_a_backup_that_is_cut_off_is_refused(pooled_or
     assert (b"not a whole backup" in cut.stderr, (heir.home / "catalog.db").exists()) == (True, False)
 
     heir("restore", file)
+    (heir.home / "catalog.db").rename(tmp_path / "catalog.db")
+    assert "in use already" in heir.attempt("restore", file).stderr
+    (tmp_path / "catalog.db").rename(heir.home / "catalog.db")
     heir.serve(*world.serve_flags(), "--listen", "127.0.0.1:0")
     team.env["AIRLOCK_URL"] = heir.url
     assert [item["state"] for item in json.loads(team("ls", "--json"))] == ["suspended"] * 2

@@ -85,7 +85,7 @@ def test_packages_from_a_mirror_and_the_cache(airlock, mirrors, world, token, cr
     assert sandbox.curl("https://api.example.com/")[0] == 200
     assert sandbox.inspect()["template_digest"] == now["digest"] != made["digest"]
     assert "TOKEN=ghp_" in sandbox.sh("cat /environment")
-    stored = [airlock.data / "images" / f"{now['image'][7:]}.erofs", *(airlock.data / "steps").glob("*/*")]
+    stored = [airlock.data / "images" / f"{now['image_digest'][7:]}.erofs", *(airlock.data / "steps").glob("*/*")]
     assert not any(token.encode() in file.read_bytes() for file in stored)
 
 

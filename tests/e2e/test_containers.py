@@ -6,23 +6,23 @@ from lab import registries
 from lab.airlock import ROOT
 from lab.image_registry import PASSWORD, USER
 from lab.images import Image, busybox_layer
+from lab.manual import commands_for
 from lab.network import FORBIDDEN
 
 pytestmark = [pytest.mark.host_only, pytest.mark.large_client]
 
 
-@pytest.mark.parametrize(("engine", "options"), [("podman", []), ("docker", ["--ready", "docker info"])])
-def test_a_containers_traffic_obeys_the_policy(
-    airlock, web_server, world, registry, token, create, tmp_path, engine, options
-):
+@pytest.mark.parametrize("engine", ["podman", "docker"])
+def test_a_containers_traffic_obeys_the_policy(airlock, web_server, world, registry, token, create, tmp_path, engine):
     mirror = web_server.folder / f"apt.example.com/{engine}"
     mirror.parent.mkdir(exist_ok=True)
     mirror.symlink_to(ROOT / "build/engines")
     source = registries.APT_SOURCE.strip().replace("/debian", f"/{engine}")
     dockerfile = (ROOT / "examples/containers/Dockerfile").read_text()
     dockerfile = dockerfile.replace("RUN ", f"RUN echo '{source}' > /etc/apt/sources.list && ")
-    build = ["template", "build", "-t", engine, "--target", engine, "--allow", "apt.example.com", *options]
-    airlock(*build, "-f", "-", tmp_path, input=dockerfile, timeout=1800)
+    (tmp_path / "examples/containers").mkdir(parents=True)
+    (tmp_path / "examples/containers/Dockerfile").write_text(dockerfile)
+    airlock.run_script(commands_for(__file__, f"--target {engine}").replace("@apt", "apt.example.com"), tmp_path)
 
     registry.push(Image(tmp_path / "image", busybox_layer()).folder, "inner")
     sandbox = create("--template", engine, "--allow", registry.name, "--secret", "TOKEN")

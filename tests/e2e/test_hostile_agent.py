@@ -11,8 +11,10 @@ from support import Sandbox, eventually, proc_field, sandbox_processes
 SMALL = ["--memory", "256M"]
 
 
-def take_over(sandbox):
-    sandbox.airlock("exec", "-d", sandbox.id, "--", "python3", "-c", (ROOT / "tests/lab/hostile_agent.py").read_text())
+def take_over(sandbox, *manner):
+    sandbox.airlock(
+        "exec", "-d", sandbox.id, "--", "python3", "-c", (ROOT / "tests/lab/hostile_agent.py").read_text(), *manner
+    )
     eventually(lambda: b"taken over" in (sandbox.machine / "console.log").read_bytes(), 240)
     return sandbox
 
@@ -81,3 +83,12 @@ def test_a_silent_agent_does_not_keep_a_daemon_from_starting(fresh):
     assert neighbour.sh("echo fine") == "fine\n"
     fresh("rm", hostile.id)
     assert sandbox_processes(hostile.folder) == {}
+
+
+@pytest.mark.host_only
+def test_a_guest_that_will_not_be_captured_does_not_stop_a_backup(fresh):
+    fresh.serve()
+    take_over(Sandbox(fresh, *SMALL), "garbage")
+    Sandbox(fresh, *SMALL)
+    done = fresh.attempt("backup", "/dev/null")
+    assert (done.returncode, "only the disk of 1 of" in done.stderr) == (0, True)

@@ -309,7 +309,7 @@ def test_a_key_has_neither_the_hosts_paths_nor_its_logins_nor_its_network(fresh,
         assert result.returncode == 1
         return result.stderr
 
-    assert "only the operator can import from a path" in refusal(busybox.folder)
+    assert "only the operator may import from a path" in refusal(busybox.folder)
     assert "give a login" in refusal(reference)
     fresh("template", "import", reference, "-t", "theirs")
     fresh("template", "rm", "theirs")

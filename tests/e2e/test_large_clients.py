@@ -1,6 +1,7 @@
 """The clients and transfers that are too slow for CI. `scripts/test --large-clients` runs them."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import time
@@ -9,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from lab.airlock import ROOT
+from lab.manual import commands_for
 from lab.payload import place, place_libraries
-from support import proc_field, run_example
+from support import proc_field
 
 pytestmark = [pytest.mark.host_only, pytest.mark.large_client]
 
@@ -90,7 +92,7 @@ def test_a_long_silence_ends_no_stream(create, world):
         assert [(stream.stdout.read(), stream.wait()) for stream in (old, new)] == [("second\n", 0)] * 2
 
 
-def test_the_code_interpreter_builds_with_pip(airlock, e2b, world):
+def test_the_code_interpreter_builds_with_pip(airlock, e2b, world, tmp_path):
     wheels = {f"/{path.name}": path for path in (ROOT / "build/wheels").iterdir()}
 
     def index(request):
@@ -101,9 +103,10 @@ def test_the_code_interpreter_builds_with_pip(airlock, e2b, world):
     world.shared.sites["wild.example.com"] = index
     mirrored = "FROM base\nENV PIP_NO_INDEX=1 PIP_FIND_LINKS=https://wild.example.com/"
     airlock("template", "build", "-t", "mirrored", "-f", "-", ROOT / "templates", input=mirrored)
-    options = ["--build-arg", "BASE=mirrored", "--allow", "wild.example.com", "--ready-port", "49999"]
-    airlock(
-        "template", "build", "-t", "code-interpreter-v1", *options, ROOT / "templates/code-interpreter", timeout=3000
-    )
+    for name in ("templates", "examples"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    airlock.env |= {name: value for name, value in os.environ.items() if name.startswith("E2B_")}
+    commands = commands_for(__file__, "code-interpreter").replace("@pip", "wild.example.com --build-arg BASE=mirrored")
+    printed = airlock.run_script(commands, tmp_path)
     del world.shared.sites["wild.example.com"]
-    assert "travel" in run_example(airlock, "chart/chart.py", ROOT / "examples/project/tests/expenses.csv", "/dev/null")
+    assert "travel" in printed

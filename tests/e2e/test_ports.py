@@ -179,7 +179,7 @@ def test_a_dev_server_sleeps_and_only_admitted_traffic_wakes_it(airlock, site):
 @pytest.mark.host_only
 def test_the_names_can_be_the_operators_and_need_a_listener(fresh):
     sandbox = Sandbox(fresh)
-    assert "--listen" in fresh.attempt("port", sandbox.id, "80", "--url").stderr
+    assert "listen = " in fresh.attempt("port", sandbox.id, "80", "--url").stderr
     assert "is not a port" in fresh.attempt("port", sandbox.id, "http").stderr
     fresh.stop()
     fresh.serve("--listen", "127.0.0.1:0", "--preview-url", "HTTPS://Preview.Example.com/")

@@ -97,6 +97,21 @@ def test_snapshots_and_templates_count_as_disk_also_after_a_crash(fresh, tmp_pat
     (tmp_path / "saved").unlink()
 
 
+def test_a_builds_guests_and_files_count_too(airlock, team, tmp_path):
+    def refusal(recipe, *options):
+        return team.attempt("template", "build", "-t", "app", *options, "-f", "-", tmp_path, input=recipe).stderr
+
+    airlock("project", "update", team.project, "--memory", "512M")
+    assert "quota of memory" in refusal("FROM base\nRUN true")
+    assert "quota of memory" in refusal("FROM base", "--start", "true")
+    airlock("project", "update", team.project, "--disk", "4M")
+    (tmp_path / "large").write_bytes(bytes(9 << 20))
+    assert "quota of disk" in refusal("FROM scratch")
+    key = {"X_API_Key": team.env["AIRLOCK_API_KEY"]}
+    upload = team.request("GET", "/templates/app/files/abc", **key)[1]["url"].removeprefix(team.url)
+    assert [team.request("PUT", upload, bytes(3 << 20))[0] for _ in range(2)] == [200, 429]
+
+
 def test_a_full_host_says_when_to_try_again(fresh):
     fresh.serve("--max-running", "2")
     box = Sandbox(fresh)

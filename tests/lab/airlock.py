@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,17 @@ class Airlock:
         if result.returncode != 0:
             raise RuntimeError(f"airlock {args} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
         return result.stdout
+
+    def run_script(self, script: str, folder: Path) -> str:
+        """Runs shell commands as a user would, with the CLI on the PATH. Each must succeed."""
+        env = self.env | {"PATH": f"{PROGRAM.parent}:{Path(sys.executable).parent}:{self.env['PATH']}"}
+        command = ["bash", "-exo", "pipefail", "-c", script]
+        done = subprocess.run(
+            command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=3000
+        )
+        if done.returncode != 0:
+            raise RuntimeError(done.stdout + done.stderr)
+        return done.stdout
 
     def set_up(self, *storage: str, seed: Path = SEED) -> None:
         """By default without a storage pool, so that the image is only linked to and every file can be seen."""

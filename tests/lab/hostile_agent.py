@@ -1,4 +1,4 @@
-"""Runs as root in a guest: stops its agent, takes over the agent's port, and answers as each call's text tells it to."""
+"""Runs as root in a guest: stops its agent, takes over its port, and answers as its arguments or each call say."""
 
 import contextlib
 import ctypes
@@ -7,6 +7,7 @@ import os
 import random
 import socket
 import struct
+import sys
 import threading
 
 PIDFD_GETFD, PTRACE_ATTACH = 438, 16
@@ -29,7 +30,7 @@ def take_listener() -> socket.socket:
 
 
 def answer(stream: socket.socket) -> None:
-    call = stream.recv(65536)
+    call = stream.recv(65536) + " ".join(sys.argv[1:]).encode()
     done = frame(MESSAGE, b"{}")
     answers = {
         b"garbage": (random.Random(0).randbytes(100_000), b""),

@@ -16,6 +16,8 @@ RECORDS = {
     "xn--bcher-kva.example.com": SHARED,
     "wrong-name.example.com": SHARED,
     **{f"{name}.example.com": MODERN for name in ("h2", "grpc", "index", "files", "npm", "apt")},
+    # The names that the docs use.
+    **dict.fromkeys(("example.com", "github.com", "api.github.com"), SHARED),
     "git.example.com": SHARED,
     "registry.example.com": SHARED,
     "db.example.com": SHARED,

@@ -38,9 +38,10 @@ std::string describe_commands(const CLI::App& command, const std::string& path) 
   std::string usage = path;
   for (const CLI::Option* option : command.get_options()) {
     if (option->check_lname("help") || option->check_lname("project")) continue;
+    // CLI11 adds a range to the name of a value that has one.
+    const std::string type = option->get_type_name();
     std::string names = join(names_of(*option), ", ");
-    if (!names.empty() && takes_value(*option))
-      names += " " + std::string(cut(option->get_type_name(), ':').before);
+    if (!names.empty() && takes_value(*option)) names += " " + type.substr(0, type.find(":INT"));
     if (option->get_positional()) {
       const std::string name = option->get_name(true) + (option->get_expected_max() > 2 ? "..." : "");
       usage += option->get_required() ? " " + name : " [" + name + "]";

@@ -22,10 +22,9 @@ constexpr size_t kMaxLineBytes = 32 * kMiB;
 constexpr size_t kMaxCalls = 64;
 constexpr const char* kInstructions =
     "These tools work in a disposable Linux virtual machine, not on the user's computer. The user has set "
-    "what its "
-    "network can reach, and you cannot change that. Variables that hold keys have placeholders, which work "
-    "as the real "
-    "keys would. Take a snapshot before a risky step, and fork to try several ways at once.";
+    "what its network can reach, and you cannot change that. Variables that hold keys have placeholders, "
+    "which work "
+    "as the real keys would. Take a snapshot before a risky step, and fork to try several ways at once.";
 
 enum class RpcError : int16_t { parse = -32700, request = -32600, method = -32601, parameters = -32602 };
 

@@ -196,7 +196,7 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
   exchange.path_parameters["id"] = sandbox->record().id;
   if (has_access || has_traffic_token) {
     exchange.admit({sandbox->record().project, "e2b-token", sandbox::Role::use}, settings.told_keys);
-  } else {
+  } else if (!is_health) {
     exchange.admit_visitor(sandbox->record().project);
   }
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr Duration kRemembered = 1h;
 constexpr Duration kLongestBuild = 6h;
-constexpr size_t kMaxRemembered = 4096;
+constexpr ptrdiff_t kMaxRemembered = 4096;  // For each project.
 constexpr size_t kMaxLogBytes = 4 * kMiB;
 
 void add_to_log(Builds::Job& job, std::string_view message) {
@@ -51,8 +51,9 @@ Builds::Builds(sandbox::Host& host, sandbox::Service& service, image::Images& im
 }
 
 std::string Builds::add(Job job) {
-  if (jobs_.size() >= kMaxRemembered)
-    fail(Code::insufficient_resources, "there have been too many builds in the last hour");
+  if (std::ranges::count(jobs_, job.actor.project,
+                         [](const auto& entry) { return entry.second->actor.project; }) >= kMaxRemembered)
+    fail(Code::too_many_requests, "this project has asked for too many builds in the last hour");
   return jobs_.emplace(as_uuid(to_hex(random_bytes(16))), std::make_shared<Job>(std::move(job))).first->first;
 }
 
@@ -89,31 +90,41 @@ Task<> Builds::run(std::shared_ptr<Job> job, image::BuildSpec spec) {
     job->failure.replace(0, job->failure.find(':'), fmt::format("step {}", job->step));
 }
 
-std::string Builds::expect_upload(const std::string& project, const std::string& hash) {
-  if (uploads_.size() >= kMaxRemembered)
-    fail(Code::insufficient_resources, "there have been too many uploads in the last hour");
-  Upload& upload = uploads_.try_emplace({project, hash}, random_text(40)).first->second;
+std::string Builds::expect_upload(const sandbox::Actor& actor, const std::string& hash) {
+  const std::pair key(actor.project, hash);
+  if (!uploads_.contains(key) && std::ranges::count(uploads_, actor.project, [](const auto& entry) {
+                                   return entry.first.first;
+                                 }) >= kMaxRemembered)
+    fail(Code::too_many_requests, "this project has made too many uploads in the last hour");
+  Upload& upload = uploads_[key];
+  if (upload.actor.name != actor.name) upload.token = random_text(40);
+  upload.actor = actor;
   upload.last_used = SteadyClock::now();
   return upload.token;
 }
 
+Builds::Upload* Builds::upload_with(const std::string& token) {
+  const auto found = std::ranges::find_if(
+      uploads_, [&](const auto& entry) { return digests_match(entry.second.token, token); });
+  return found != uploads_.end() ? &found->second : nullptr;
+}
+
+sandbox::Actor Builds::uploader(const std::string& token) {
+  const Upload* upload = upload_with(token);
+  if (upload == nullptr) fail(Code::unauthorized, "this address for an upload is unknown, or has expired");
+  return upload->actor;
+}
+
 Task<> Builds::receive_upload(std::string token, sandbox::AsyncSource source) {
-  const auto find_it = [&] {
-    return std::ranges::find_if(uploads_,
-                                [&](const auto& entry) { return digests_match(entry.second.token, token); });
-  };
-  if (find_it() == uploads_.end())
-    fail(Code::unauthorized, "this address for an upload is unknown, or has expired");
+  const auto room = std::make_shared<sandbox::Quotas::Claim>(host_.quotas, uploader(token).project);
   // In a folder, since that is what the next daemon clears away.
   std::optional<Path> unwanted = host_.layout.daemon_scratch() / random_id("upload-") / "archive";
-  co_await offload([&] {
-    host_.disk.promise(0);
-    OwnedFolder::create(unwanted->parent_path()).keep();
-  });
-  const auto error =
-      co_await attempt(image::receive_into(*unwanted, images_.max_bytes(), "the upload", source));
-  if (const auto found = find_it(); !error && found != uploads_.end())
-    std::swap(found->second.file, unwanted);
+  co_await offload([&] { OwnedFolder::create(unwanted->parent_path()).keep(); });
+  const auto error = co_await attempt(images_.receive(*unwanted, "the upload", source, *room));
+  if (Upload* upload = upload_with(token); !error && upload != nullptr) {
+    std::swap(upload->file, unwanted);
+    upload->room = room;
+  }
   if (unwanted) co_await offload([&] { remove_tree(unwanted->parent_path()); });
   if (error) throw Error(*error);
 }

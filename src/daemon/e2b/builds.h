@@ -31,7 +31,10 @@ class Builds {
   void start(std::shared_ptr<Job> job, image::BuildSpec spec);
 
   // Returns the token that lets someone upload it.
-  std::string expect_upload(const std::string& project, const std::string& hash);
+  std::string expect_upload(const sandbox::Actor& actor, const std::string& hash);
+  // Who was last given that token. Throws `unauthorized`.
+  sandbox::Actor uploader(const std::string& token);
+  // Until it is forgotten, it counts against its project's quota of disk.
   Task<> receive_upload(std::string token, sandbox::AsyncSource source);
   // Empty unless it has come.
   std::optional<Path> find_upload(const std::string& project, const std::string& hash);
@@ -39,10 +42,13 @@ class Builds {
  private:
   struct Upload {
     std::string token;
+    sandbox::Actor actor;
     std::optional<Path> file;
+    std::shared_ptr<sandbox::Quotas::Claim> room;
     SteadyClock::time_point last_used;
   };
 
+  Upload* upload_with(const std::string& token);
   Task<> run(std::shared_ptr<Job> job, image::BuildSpec spec);
   Task<> build_and_name(Job& job, const image::BuildSpec& spec);
   Task<> forget_the_unused();

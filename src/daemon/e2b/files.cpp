@@ -56,6 +56,9 @@ Handle find_signer(Exchange& exchange, const sandbox::Service& service, const st
   const auto expiry = exchange.parameter("signature_expiration");
   const auto expires_at = expiry ? parse_integer<int64_t>(*expiry) : INT64_MAX;
   const std::string user = exchange.parameter("username").value_or("");
+  // All of that is hashed once for each sandbox, for anyone who asks.
+  if (exchange.parameter("path").value_or("").size() + user.size() + expiry.value_or("").size() > 4096)
+    fail(Code::unauthorized, "the address is too long to be signed");
   const std::string start = fmt::format("{}:{}:{}:", exchange.parameter("path").value_or(""),
                                         exchange.request().method == "GET" ? "read" : "write", user);
   for (const auto& [each_id, sandbox] : service.all()) {

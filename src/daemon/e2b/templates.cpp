@@ -93,15 +93,19 @@ Task<> locate_upload(Adapter& adapter, Exchange& exchange) {
   const std::string url = fmt::format(
       "{}://{}/templates/uploads/{}",
       headers.get("X-Forwarded-Proto").value_or(exchange.link().socket.uses_tls() ? "https" : "http"),
-      headers.get("Host").value_or(""), adapter.builds.expect_upload(exchange.caller.project, hash));
+      headers.get("Host").value_or(""), adapter.builds.expect_upload(exchange.caller, hash));
   co_await exchange.reply(
       201, json::object{{"present", adapter.builds.find_upload(exchange.caller.project, hash).has_value()},
                         {"url", url}});
 }
 
 Task<> receive_upload(Adapter& adapter, Exchange& exchange) {
-  co_await adapter.builds.receive_upload(exchange.path_parameters.at("token"),
-                                         [&] { return exchange.read_body(); });
+  const std::string& token = exchange.path_parameters.at("token");
+  const sandbox::Actor uploader = adapter.builds.uploader(token);
+  if (!adapter.keys.exists(uploader.name))
+    fail(Code::unauthorized, "the key that asked for this address has been removed");
+  exchange.admit(uploader, {uploader.name});
+  co_await adapter.builds.receive_upload(token, [&] { return exchange.read_body(); });
   co_await exchange.reply(200, json::object());
 }
 

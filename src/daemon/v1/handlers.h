@@ -78,7 +78,7 @@ inline Task<> send_piece(Exchange& exchange, std::string_view content_type, std:
 inline size_t page_size(const Exchange& exchange) { return exchange.number("limit", 100, 1, 1000); }
 
 inline store::PageRequest page_request(const Exchange& exchange) {
-  return {static_cast<int64_t>(exchange.number("after", 0)), page_size(exchange)};
+  return {static_cast<int64_t>(exchange.number("after", 0)), page_size(exchange), sandbox::kPageBytes};
 }
 
 // Of a list that is in memory, in the order of its cursor. Items that share one stay on one page.

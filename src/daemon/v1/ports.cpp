@@ -28,8 +28,8 @@ Task<> open_port(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   if (!api.previews) {
     fail(Code::wrong_state,
-         "preview URLs need a daemon that listens on TCP: run airlock stop, then airlock serve "
-         "--listen 127.0.0.1:7700. Without --url, airlock port needs none");
+         "preview URLs need a daemon that listens on TCP: put listen = \"127.0.0.1:7700\" in the config "
+         "file, and run airlock stop. Without --url, airlock port needs none");
   }
   store::Preview preview;
   co_await sandbox->life().update([&](store::SandboxRecord& record) {
@@ -38,7 +38,8 @@ Task<> open_port(Api& api, Exchange& exchange) {
   });
   const auto expires_at = preview.public_ ? std::nullopt : std::optional(now_ms() + body.token_ttl_ms);
   const auto token =
-      expires_at ? std::optional(sandbox::make_preview_token(preview, *expires_at)) : std::nullopt;
+      expires_at ? std::optional(sandbox::PreviewToken{*expires_at, exchange.caller.name}.sign(preview))
+                 : std::nullopt;
   co_await exchange.reply(200,
                           json::object{{"port", port},
                                        {"public", preview.public_},

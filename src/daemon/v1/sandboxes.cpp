@@ -41,6 +41,14 @@ struct Lease {
   Duration grace;  // For a retry to take over.
 };
 
+// People put keys into variables, although they should not.
+json::object view_for(const Api& api, const sandbox::Actor& caller, const store::SandboxRecord& record) {
+  json::object view = sandbox_view(api, record);
+  if (caller.role >= kUse) return view;
+  for (auto& variable : view["env"].as_object()) variable.value() = "";
+  return view;
+}
+
 Task<> end_lease(std::shared_ptr<Lease> lease) {
   sandbox::Sandbox& sandbox = *lease->sandbox;
   lease->hold.reset();
@@ -158,13 +166,13 @@ Task<> list_sandboxes(Api& api, Exchange& exchange) {
   }
   co_await exchange.reply(
       200, page_view(co_await api.service.list(exchange.caller.project, filter, page_request(exchange)),
-                     std::bind_front(sandbox_view, std::cref(api))));
+                     std::bind_front(view_for, std::cref(api), exchange.caller)));
 }
 
 Task<> get_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   const auto network = co_await sandbox->network_status();
-  json::object view = sandbox_view(api, sandbox->record());
+  json::object view = view_for(api, exchange.caller, sandbox->record());
   view["network"] = to_json(network);
   co_await exchange.reply(200, view);
 }

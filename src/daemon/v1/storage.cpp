@@ -35,8 +35,10 @@ Task<> prune_storage(Api& api, Exchange& exchange) {
 
 Task<> back_up(Api& api, Exchange& exchange) {
   co_await exchange.read_json<NoBody>();
+  size_t lost = 0;
+  const auto note = [&] { exchange.reply_headers.set("Airlock-Without-Memory", std::to_string(++lost)); };
   co_await exchange.while_connected(sandbox::write_backup(
-      api.host, api.service, std::bind_front(send_piece, std::ref(exchange), "application/x-tar")));
+      api.host, api.service, note, std::bind_front(send_piece, std::ref(exchange), "application/x-tar")));
   co_await exchange.end_stream();
 }
 

@@ -245,7 +245,7 @@ def test_no_route_reaches_a_sandbox_without_its_key_or_token(e2b, sandbox, make,
     private, native = make(network={"allow_public_traffic": False}), create()
     serve_files(private)
     source = "".join(path.read_text() for path in (ROOT / "src/daemon/e2b").glob("*.cpp"))
-    control = re.findall(r'\{"([A-Z]+)", "(/[^"]*)", to\(', source)
+    control = re.findall(r'\{"([A-Z]+)", "(/[^"]*)",\s+k(?:Read|Use|Admin),', source)
     envd = re.findall(r'\{"([A-Z]+) (/[^"]*)", \w+\}', source)
     assert (len(control) > 30, len(envd) > 18) == (True, True)
     own, others = private._envd_access_token, sandbox._envd_access_token
@@ -356,5 +356,5 @@ def test_the_example_of_an_agent_loop(airlock, world):
 
 
 def test_the_variables_need_a_listener(fresh):
-    assert "--listen" in fresh.attempt("env", "e2b").stderr
+    assert "listen = " in fresh.attempt("env", "e2b").stderr
     assert fresh("key", "ls", "-q") == ""
