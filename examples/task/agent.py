@@ -1,4 +1,7 @@
-"""Stands in for an agent: it sends its GitHub token to each URL that it is given."""
+"""Stands in for an agent: it sends its GitHub token to each URL that it is given.
+
+airlock run --secret GITHUB_TOKEN --copy ./examples/task:/task -- python3 /task/agent.py [URL...]
+"""
 
 import os
 import sys

@@ -61,6 +61,11 @@ void start_daemon(const Path& home) {
 
 // One of our own would be in the unit's way.
 void start_service() {
+  if (const auto variables = daemon::setting_variables(); !variables.empty()) {
+    fail(Code::invalid_request,
+         "{} would not reach airlock.service: unset it, and put the setting in /etc/airlock/config.toml",
+         split(variables.front(), '=').front());
+  }
   if (!Process::spawn({.argv = {"systemctl", "start", "airlock.service"}}).wait().success())
     fail(Code::unreachable, "the daemon did not start: journalctl -u airlock says why");
 }

@@ -25,7 +25,8 @@ void set_up(const Path& home, const SetupOptions& options, const Progress& progr
 bool add_firecracker(const Path& home, const SetupOptions& options, const Progress& progress) {
   const store::Layout layout(home);
   const auto chosen = load_settings().host.engine;
-  if (options.no_firecracker || options.base.from || chosen.firecracker || chosen.engine) return false;
+  if (options.no_firecracker || options.base.from || chosen.firecracker) return false;
+  if (chosen.engine && *chosen.engine != "firecracker") return false;
   if (image::has_firecracker(layout) && !options.base.rebuild) return false;
   progress("Downloading Firecracker");
   try {

@@ -87,6 +87,7 @@ void Quotas::Claim::resize(const Footprint& wanted) {
 }
 
 void Quotas::Claim::set(const Footprint& actual) {
+  if (quotas_ == nullptr) return;
   Footprint& usage = quotas_->usage_[project_];
   usage.guests += actual.guests - held_.guests;
   for (const Resource& resource : kResources)

@@ -31,7 +31,9 @@ class Quotas {
    public:
     Claim(Quotas& quotas, std::string project) : quotas_(&quotas), project_(std::move(project)) {}
     Claim(Claim&& other) noexcept
-        : quotas_(other.quotas_), project_(other.project_), held_(std::exchange(other.held_, {})) {}
+        : quotas_(std::exchange(other.quotas_, nullptr)),
+          project_(std::move(other.project_)),
+          held_(other.held_) {}
     Claim& operator=(Claim&&) = delete;
     ~Claim() { set({}); }
 

@@ -45,9 +45,8 @@ def owner(airlock, tmp_path_factory):
     admin("ceiling", "set", "--allow", "*", "--deny", f"no.{MARK}.test")
     recipe = f"FROM scratch\nENV WORD={MARK}\nCOPY <<E /f\nE\n"
     admin("template", "build", "-t", "its-template", "-f", "-", tmp_path_factory.mktemp("empty"), input=recipe)
-    made = e2b(admin, "POST", "/sandboxes", {"timeout": 3600, "metadata": {"word": MARK}, "envVars": {"A": "private"}})[
-        1
-    ]
+    asked = {"timeout": 3600, "metadata": {"word": MARK}, "envVars": {"A": "private"}}
+    made = e2b(admin, "POST", "/sandboxes", asked)[1]
     box = Sandbox(admin, existing=made["sandboxID"])
     box.policy("--ask", f"{MARK}.test", "--secret", "its_secret")
     box.write("/root/file", MARK)

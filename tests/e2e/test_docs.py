@@ -92,7 +92,7 @@ def test_what_a_page_mentions_exists(page, known_words):
         command = next((two for two in [" ".join(words[:2])] if two in known_words and "-" not in two), words[0])
         assert {command, *(f"{command} {flag}" for flag in flags)} <= known_words, mention
     if page.name not in ("CONTRIBUTING.md", "performance.md"):
-        of_other_programs = {"--platform", "--mount", "--chown", "--chmod", "--link", "--prefix"}
+        of_other_programs = {"--platform", "--mount", "--chown", "--chmod", "--link", "--prefix", "--target-release"}
         assert set(re.findall(r"`(--[a-z][\w-]*)", text)) - options - of_other_programs == set()
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page

@@ -64,6 +64,8 @@ def test_a_kernel_panic(airlock, hostile):
     details = hostile.inspect()
     assert (details["state"], "sysrq" in details["death"]["cause"]) == ("dead", True)
     assert details["death"]["console"]
+    reader = hostile.airlock.with_key("--role", "read")
+    assert reader.request("GET", f"/v1/sandboxes/{hostile.id}")[1]["death"]["console"] == []
     assert airlock("ls", "-q", "--state", "dead").split() == [hostile.id]
 
 

@@ -100,7 +100,8 @@ def booted(root: Path) -> Iterator[Booted]:
 def check_service(sh: Booted, world: World) -> None:
     sh("systemctl is-system-running --wait || true; systemctl is-active airlock", "active")
     sh("! command -v cc gcc clang cmake ninja")
-    sh("airlock stop; " + commands_for(__file__, "airlock doctor"), "Linux .*daemon +running")
+    sh("airlock stop; ! AIRLOCK_POOL=0 airlock ls 2>&1", "AIRLOCK_POOL would not reach")
+    sh(commands_for(__file__, "airlock doctor"), "Linux .*daemon +running")
     sh("systemctl is-active airlock", "^active")
 
     job = commands_for(__file__, "GITHUB_TOKEN")

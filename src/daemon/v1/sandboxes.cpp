@@ -41,11 +41,12 @@ struct Lease {
   Duration grace;  // For a retry to take over.
 };
 
-// People put keys into variables, although they should not.
+// A key that only reads gets no guest's output, and no variable, since people put keys into those.
 json::object view_for(const Api& api, const sandbox::Actor& caller, const store::SandboxRecord& record) {
   json::object view = sandbox_view(api, record);
   if (caller.role >= kUse) return view;
   for (auto& variable : view["env"].as_object()) variable.value() = "";
+  if (json::object* death = view["death"].if_object()) (*death)["console"] = json::array();
   return view;
 }
 
