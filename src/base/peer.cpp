@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <sys/socket.h>
 
+#include "base/sockets.h"
 #include "base/x509.h"
 
 namespace airlock {
@@ -52,10 +53,7 @@ bool Peer::speaks_http2() const {
   return std::string_view(reinterpret_cast<const char*>(name), length) == "h2";
 }
 
-void Peer::reset() {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  ::setsockopt(socket_.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-}
+void Peer::reset() { reset_on_close(socket_.fd()); }
 
 Task<size_t> Peer::read_some(std::span<char> buffer) {
   const size_t count = co_await (tls_ ? read_tls(buffer) : socket_.read_some(buffer));

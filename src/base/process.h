@@ -73,10 +73,6 @@ std::string run_tool(std::vector<std::string> argv);
 std::optional<Path> find_program(std::string_view name);
 Path own_executable();
 std::optional<std::string> environment_variable(const char* name);
-// Whether a cgroup's memory.events (or, in v1, memory.oom_control) says that the kernel has killed in it.
-bool counts_oom_kill(std::string_view events);
-// Removes a cgroup if it exists, after killing whatever is still in it. It blocks for a moment.
-void remove_cgroup(const Path& folder) noexcept;
 
 // Raises the soft limit on open descriptors as far as the hard one.
 void raise_descriptor_limit();

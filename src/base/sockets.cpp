@@ -100,6 +100,12 @@ void set_socket_option(int socket, int level, int option, int value) {
   check(::setsockopt(socket, level, option, &value, sizeof value), "set socket option {}", option);
 }
 
+void reset_on_close(int socket) noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  // It fails only for what is not a socket.
+  ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 Fd listen_on(const SocketAddress& address, int type) {
   Fd socket = make_socket(address.family(), type);
   if (type == SOCK_STREAM) {

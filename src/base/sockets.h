@@ -42,6 +42,8 @@ std::optional<HostPort> split_host_port(std::string_view text);
 Fd make_socket(int family, int type);
 std::pair<Fd, Fd> make_socket_pair();
 void set_socket_option(int socket, int level, int option, int value);
+// Closing it then sends a reset, and drops what has not been sent.
+void reset_on_close(int socket) noexcept;
 
 // Binds, and listens too if `type` is SOCK_STREAM.
 Fd listen_on(const SocketAddress& address, int type = SOCK_STREAM);

@@ -46,7 +46,7 @@ class Remote {
 
   void copy_out(const Path& source, const Path& destination) const {
     const json::value info = client_.call("GET", target("stat", source));
-    const bool is_folder = info.at("type") == "directory" && info.at("link_target").is_null();
+    const bool is_folder = info.at("type") == "folder" && info.at("link_target").is_null();
     // An earlier copy may have put this link here, pointing wherever the guest liked.
     if (fs::is_symlink(without_trailing_slash(destination))) {
       fail(Code::file_error, "refusing to write through the link {}: name its target instead",
@@ -72,7 +72,7 @@ class Remote {
 
   Kind kind_of(const Path& path) const {
     try {
-      return client_.call("GET", target("stat", path)).at("type") == "directory" ? Kind::folder : Kind::other;
+      return client_.call("GET", target("stat", path)).at("type") == "folder" ? Kind::folder : Kind::other;
     } catch (const Error& error) {
       if (error.code() != Code::file_not_found) throw;
       return Kind::missing;

@@ -7,6 +7,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/cgroup_files.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"

@@ -120,7 +120,7 @@ class Walk {
 
 wire::FileType type_of(mode_t mode) {
   if (S_ISREG(mode)) return wire::FileType::file;
-  return S_ISDIR(mode) ? wire::FileType::directory : wire::FileType::other;
+  return S_ISDIR(mode) ? wire::FileType::folder : wire::FileType::other;
 }
 
 wire::ChangeList list_changes(const Trees& trees, const wire::ListChanges& request) {

@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include "base/cgroup_files.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"

@@ -1,6 +1,7 @@
 #include "shim/proxy.h"
 
 #include "base/http_connection.h"
+#include "base/sockets.h"
 
 namespace airlock::shim {
 namespace {
@@ -53,8 +54,7 @@ Task<> relay(FdStream gateway, FdStream upstream, const wire::Proxy& proxy,
   request->keep_alive = false;
   co_await far.write_head(addressed(*request, proxy, authority));
   // When the gateway lets go, as after a change of policy, what is still on its way must not arrive.
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  ::setsockopt(upstream.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  reset_on_close(upstream.fd());
   co_await race(discard_result(race(pass_reply(far, near, *request, !proxy.authorization.empty()),
                                     pass_body(near, far))),
                 wait_for_hangup(gateway.io()));

@@ -152,9 +152,8 @@ Task<std::unique_ptr<AgentCall>> Agent::connect(Duration patience) {
   }
   Fd socket = std::move(spare_sockets_.back());
   spare_sockets_.pop_back();
-  // Close with a reset. A socket that lingered would keep the namespace alive after its sandbox has gone.
-  const linger abortive{.l_onoff = 1, .l_linger = 0};
-  check(::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &abortive, sizeof abortive), "set up a socket");
+  // A socket that lingered would keep the namespace alive after its sandbox has gone.
+  reset_on_close(socket.get());
 
   auto call = std::make_unique<AgentCall>(*this, duplicate(socket.get()));
   const auto address = SocketAddress::from(wire::kControlLink.guest_address, wire::kAgentPort);

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/cgroup_files.h"
 #include "base/files.h"
 #include "base/sockets.h"
 

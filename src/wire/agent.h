@@ -188,7 +188,7 @@ struct ReadLayer {
 };
 BOOST_DESCRIBE_STRUCT(ReadLayer, (), ())
 
-BOOST_DEFINE_FIXED_ENUM_CLASS(FileType, uint8_t, file, directory, other)
+BOOST_DEFINE_FIXED_ENUM_CLASS(FileType, uint8_t, file, folder, other)
 
 struct FileInfo {
   FileType type = FileType::other;  // Of a link's target.

@@ -178,7 +178,7 @@ def test_an_archive_from_a_hostile_agent_writes_nothing_outside(tmp_path, entrie
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = archive.getvalue() if "/archive" in self.path else b'{"type":"directory","link_target":null}'
+            body = archive.getvalue() if "/archive" in self.path else b'{"type":"folder","link_target":null}'
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
     with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:

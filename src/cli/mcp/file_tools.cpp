@@ -166,7 +166,7 @@ json::object list_files(Call& call) {
     if (!entry.at("link_target").is_null()) {
       text += " -> " + printable(text_of(entry, "link_target")) + "\n";
     } else {
-      text += entry.at("type") == "directory" ? "/\n" : fmt::format(" ({} bytes)\n", text_of(entry, "size"));
+      text += entry.at("type") == "folder" ? "/\n" : fmt::format(" ({} bytes)\n", text_of(entry, "size"));
     }
   }
   return text_block(text.empty() ? "[the folder is empty]" : text);

@@ -79,7 +79,7 @@ Handle find_signer(Exchange& exchange, const sandbox::Service& service, const st
 
 Task<> download_file(Visit& visit) {
   const sandbox::Entry entry = co_await describe(visit, visit.exchange.parameter("path").value_or(""));
-  if (entry.type == sandbox::FileType::directory)
+  if (entry.type == sandbox::FileType::folder)
     fail(Code::invalid_request, "{} is a folder", quote(entry.path));
   const sandbox::Transfer source = co_await visit.sandbox.read({entry.path});
   // Never as a page, since a signed address can have the API's own origin.
