@@ -20,7 +20,7 @@ from lab.world import World
 TOKEN = "ghp_" + "0123456789" * 3
 # Each sandbox has a network namespace, whose settings are in /proc/sys/net.
 NSPAWN = ["env", "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network", "systemd-nspawn", "--capability=CAP_NET_ADMIN"]
-NSPAWN += ["--quiet", "--register=no", "--keep-unit", "--console=pipe", "--link-journal=no"]
+NSPAWN += ["--quiet", "--register=no", "--keep-unit", "--console=pipe", "--link-journal=no", "--timezone=off"]
 
 
 def output_of(*command: str | Path) -> str:
