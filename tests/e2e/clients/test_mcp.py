@@ -143,3 +143,17 @@ def test_a_cancelled_call_ends_its_command_and_an_ended_server_leaves_no_sandbox
         getattr(server, ending)()
         assert server.stdout.read() == ""
     eventually(lambda: airlock("ls", "-q") == "")
+
+
+def test_the_templates_user_owns_what_the_tools_write_and_can_read_the_repository(airlock, tmp_path):
+    commit = "git init -q; echo one > a; git add a; git -c user.name=A -c user.email=a@example.com commit -qm first"
+    subprocess.run(["sh", "-ec", commit], cwd=tmp_path, check=True)
+    airlock("template", "build", "-t", "as-user", "-f", "-", tmp_path, input="FROM base\nUSER nobody")
+
+    async def script(model):
+        await model("write_file", path="/tmp/d/new", content="x")
+        assert await model.sh("stat -c %U /tmp/d /tmp/d/new") == "nobody\nnobody\n"
+        assert await model.sh("git log --format=%s") == "first\n"
+
+    converse(airlock, script, "--template", "as-user", "--repo", str(tmp_path))
+    airlock("template", "rm", "as-user")
