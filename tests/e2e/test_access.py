@@ -1,31 +1,17 @@
 """Every route, with no key, a revoked one, too low a role and another project's key."""
 
-import json
 import re
 import subprocess
 from types import SimpleNamespace
 
 import pytest
 
-from lab.airlock import ROOT
+from routes import E2B, ENVD, REST
 from support import Sandbox, eventually
 
 pytestmark = pytest.mark.host_only
 
 ROLES = ["none", "read", "use", "admin", "operator"]
-DOCUMENT = json.loads((ROOT / "src/daemon/v1/openapi.json").read_text())
-REST = {
-    f"{method.upper()} {path}": operation["x-role"]
-    for path, item in DOCUMENT["paths"].items()
-    for method, operation in item.items()
-}
-E2B = {
-    f"{method} {path}": "none" if role == "NoKey" else role.lower()
-    for method, path, role in re.findall(
-        r'\{"([A-Z]+)",\s+"(/[^"]*)",\s+k(\w+),', (ROOT / "src/daemon/e2b/adapter.cpp").read_text()
-    )
-}
-ENVD = re.findall(r'\{"((?:GET|POST) /[^"]*)", \w+\}', (ROOT / "src/daemon/e2b/envd.cpp").read_text())
 # In the labels, rules and files of all that the owner has, and in no request.
 MARK = "hush"
 

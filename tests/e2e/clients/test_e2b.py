@@ -27,8 +27,8 @@ from e2b import (
     Volume,
 )
 
-from lab.airlock import ROOT
 from lab.network import FORBIDDEN
+from routes import E2B, ENVD
 from support import e2b_variables, eventually, run_example, run_javascript
 
 pytestmark = pytest.mark.usefixtures("e2b")
@@ -244,9 +244,8 @@ def test_the_operators_ceiling_holds(fresh, world, tmp_path):
 def test_no_route_reaches_a_sandbox_without_its_key_or_token(e2b, sandbox, make, create):
     private, native = make(network={"allow_public_traffic": False}), create()
     serve_files(private)
-    source = "".join(path.read_text() for path in (ROOT / "src/daemon/e2b").glob("*.cpp"))
-    control = re.findall(r'\{"([A-Z]+)", "(/[^"]*)",\s+k(?:Read|Use|Admin),', source)
-    envd = re.findall(r'\{"([A-Z]+) (/[^"]*)", \w+\}', source)
+    control = [route.split() for route, role in E2B.items() if role != "none"]
+    envd = [route.split() for route in ENVD]
     assert (len(control) > 30, len(envd) > 18) == (True, True)
     own, others = private._envd_access_token, sandbox._envd_access_token
 

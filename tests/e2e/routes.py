@@ -1,0 +1,21 @@
+"""Every route of the daemon, read from where it is declared, so that no walk can leave a new one out."""
+
+import json
+import re
+
+from lab.airlock import ROOT
+
+_DAEMON = ROOT / "src/daemon"
+# These two give the least role for each "METHOD PATH".
+REST = {
+    f"{method.upper()} {path}": operation["x-role"]
+    for path, item in json.loads((_DAEMON / "v1/openapi.json").read_text())["paths"].items()
+    for method, operation in item.items()
+}
+E2B = {
+    f"{method} {path}": "none" if role == "NoKey" else role.lower()
+    for method, path, role in re.findall(
+        r'\{"([A-Z]+)",\s+"(/[^"]*)",\s+k(\w+),', (_DAEMON / "e2b/adapter.cpp").read_text()
+    )
+}
+ENVD = re.findall(r'\{"([A-Z]+ /[^"]*)",\s+\w+\}', (_DAEMON / "e2b/envd.cpp").read_text())
