@@ -35,12 +35,14 @@ def pytest_addoption(parser):
     parser.addoption("--soak-minutes", type=float, default=0.75, help="how long test_soak.py keeps up its load")
     parser.addoption("--soak-clients", type=int, default=4, help="how many clients make that load")
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--share", type=Path, help="an empty folder through which several runs divide the modules")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("large_client") and not item.config.getoption("--large-clients"):
-        pytest.skip("scripts/test --large-clients runs this")
+    for marker, option in [("large_client", "--large-clients"), ("slow", "--slow")]:
+        if item.get_closest_marker(marker) and not item.config.getoption(option):
+            pytest.skip(f"scripts/test {option} runs this")
 
 
 def claimed(items, folder):

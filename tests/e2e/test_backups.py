@@ -67,7 +67,7 @@ def test_everything_comes_back_and_a_backup_that_is_cut_off_is_refused(pooled_or
     assert heir("exec", dead.id, "--", "cat", "/root/file") == "kept\n"
 
 
-@pytest.fixture(params=["plain", pytest.param("pool", marks=pytest.mark.host_only)])
+@pytest.fixture(params=["plain", pytest.param("pool", marks=[pytest.mark.host_only, pytest.mark.slow])])
 def pooled_or_fresh(request):
     airlock = request.getfixturevalue("pooled" if request.param == "pool" else "fresh")
     airlock.stop()

@@ -8,6 +8,7 @@ import pytest
 from support import Mind, eventually
 
 
+@pytest.mark.slow
 def test_a_process_is_forked_ten_ways_and_then_twenty_generations_deep(airlock, create):
     parent = create()
     mind = Mind(parent)

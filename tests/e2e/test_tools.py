@@ -45,7 +45,9 @@ def equipped(airlock, tmp_path_factory):
     return sandbox.snapshot()
 
 
-@pytest.mark.parametrize("prefix", ["", "sudo -u user sudo "], ids=["root", "sudo"])
+@pytest.mark.parametrize(
+    "prefix", ["", pytest.param("sudo -u user sudo ", marks=pytest.mark.slow)], ids=["root", "sudo"]
+)
 def test_clients_work_right_after_a_restore(create, equipped, prefix):
     sandbox = create("--template", equipped, "--allow", "api.example.com", "--env", "URL=https://api.example.com/")
     assert {name: sandbox.sh(prefix + command) for name, command in CLIENTS.items()} == dict.fromkeys(CLIENTS, HELLO)

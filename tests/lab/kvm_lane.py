@@ -100,6 +100,7 @@ def main() -> int:
     pytest_arguments = [
         "-m",
         "short" if options.short else "not host_only",
+        "--slow",
         "--ignore=tests/e2e/clients",
         *pytest_arguments,
     ]

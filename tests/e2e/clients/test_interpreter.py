@@ -13,7 +13,7 @@ from e2b_code_interpreter import AsyncSandbox, Sandbox
 from lab.airlock import ROOT
 from support import run_example, run_javascript
 
-pytestmark = pytest.mark.usefixtures("template")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("template")]
 
 
 @pytest.fixture(scope="module")
