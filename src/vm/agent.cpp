@@ -107,7 +107,7 @@ Task<> AgentCall::wait_until_overdue() const {
 
 Task<wire::Frame> AgentCall::next_in_time() {
   const bool late = agent_.uptime() > deadline_.value();
-  wire::Frame frame{};
+  wire::Frame frame{.type = FrameType::end};
   const bool came = co_await race(store_result(next(), frame), wait_until_overdue());
   if (late) late_bytes_ += std::max<size_t>(frame.payload.size(), 64);
   if (!came || late_bytes_ > kMaxLateBytes)

@@ -46,7 +46,11 @@ def pytest_runtest_setup(item):
 
 
 def claimed(items, folder):
-    for path, tests in itertools.groupby(items, key=lambda item: item.path):
+    modules = [(path, list(tests)) for path, tests in itertools.groupby(items, key=lambda item: item.path)]
+    # The longest modules are at the two ends. A later run works backwards, so that none of them is left for last.
+    if any(folder.iterdir()):
+        modules.reverse()
+    for path, tests in modules:
         try:
             (folder / path.name).mkdir()
         except FileExistsError:
