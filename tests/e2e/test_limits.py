@@ -6,17 +6,20 @@ from support import eventually, proc_field
 
 pytestmark = pytest.mark.host_only
 
+# After its refusal the gateway discards input for a while, so no fixed amount is sure to be cut off.
 HOG = """
-import resource, socket, sys
+import resource, socket, sys, time
 resource.setrlimit(resource.RLIMIT_NOFILE, (8192, 8192))
 address = socket.gethostbyname("api.example.com")
 idle = [socket.create_connection((address, 443)) for _ in range(2000)]
-endless = socket.create_connection((address, 80))
+endless = socket.create_connection((address, 80), timeout=60)
 endless.sendall(b"GET / HTTP/1.1\\r\\nX: ")
+deadline = time.monotonic() + 60
 try:
-    for _ in range(10_000):
-        endless.sendall(b"x" * 1000)
-except OSError:
+    while time.monotonic() < deadline:
+        endless.sendall(b"x" * 100_000)
+    print("never cut off", flush=True)
+except ConnectionError:
     print("cut off", flush=True)
 sys.stdin.read()"""
 
