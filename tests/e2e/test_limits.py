@@ -76,6 +76,7 @@ print(*(socket.fromfd(fd, socket.AF_INET, socket.SOCK_STREAM).recv(12).decode() 
     assert len(sandbox.airlock("approvals", "-q").split()) <= 16
 
 
+@pytest.mark.slow
 def test_a_flood_of_refusals_does_not_crowd_out_the_record_of_what_got_through(airlock, create):
     sandbox = create("--allow", "api.example.com")
     log = airlock.home / f"audit/default/{sandbox.id}.jsonl"

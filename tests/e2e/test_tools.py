@@ -45,9 +45,8 @@ def equipped(airlock, tmp_path_factory):
     return sandbox.snapshot()
 
 
-@pytest.mark.parametrize(
-    "prefix", ["", pytest.param("sudo -u user sudo ", marks=pytest.mark.slow)], ids=["root", "sudo"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("prefix", ["", "sudo -u user sudo "], ids=["root", "sudo"])
 def test_clients_work_right_after_a_restore(create, equipped, prefix):
     sandbox = create("--template", equipped, "--allow", "api.example.com", "--env", "URL=https://api.example.com/")
     assert {name: sandbox.sh(prefix + command) for name, command in CLIENTS.items()} == dict.fromkeys(CLIENTS, HELLO)
@@ -64,6 +63,7 @@ def mirrored(fresh, world, mirrors):
     return fresh
 
 
+@pytest.mark.slow
 def test_pip_and_uv_install_from_a_mirror_but_cannot_publish(mirrored, modern):
     sandbox = Sandbox(mirrored, "--allow", "@pip", "--copy", f"{Path(sys.executable).with_name('uv')}:/usr/bin/uv")
     sandbox.sh("pip install -q --target /tmp/a greeter; uv pip install -q --target /tmp/b greeter")
@@ -73,6 +73,7 @@ def test_pip_and_uv_install_from_a_mirror_but_cannot_publish(mirrored, modern):
     assert "hunter2" not in sandbox.sh("env") + mirrored("policy", "show", sandbox.id)
 
 
+@pytest.mark.slow
 def test_npm_installs_a_scoped_package_but_cannot_publish(mirrored, modern):
     sandbox = Sandbox(mirrored, "--allow", "@npm")
     if not shutil.which("npm"):
@@ -103,7 +104,9 @@ def git(*arguments):
     return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout
 
 
-def test_the_recipe_for_a_coding_agent(mirrored, world, tmp_path):
+# Both are past the 1 MiB at which git begins to send a push in chunks.
+@pytest.mark.parametrize("size", ["2M", pytest.param("50M", marks=pytest.mark.slow)])
+def test_the_recipe_for_a_coding_agent(mirrored, world, tmp_path, size):
     """examples/coding-agent, with the lab's hosts in place of the real ones."""
     served, local = tmp_path / "served/acme/app.git", tmp_path / "app"
     git("init", "--bare", served)
@@ -121,9 +124,9 @@ def test_the_recipe_for_a_coding_agent(mirrored, world, tmp_path):
     made = subprocess.run([example / "start", local, "acme/app"], env=env, capture_output=True, text=True)
     assert made.returncode == 0, made.stderr
     agent = Sandbox(mirrored, existing=made.stdout.strip())
-    agent.sh("""curl -sSf -H "X-Api-Key: $ANTHROPIC_API_KEY" -d {} https://api.example.com/v1/messages
+    agent.sh(f"""curl -sSf -H "X-Api-Key: $ANTHROPIC_API_KEY" -d {{}} https://api.example.com/v1/messages
         pip install -q --target /tmp/lib greeter
-        git switch -qc fix; head -c 50M /dev/urandom > large
+        git switch -qc fix; head -c {size} /dev/urandom > large
         git -c core.compression=0 add large; git commit -qm Fix; git -c pack.compression=0 push -q
         git clone -q --single-branch https://git.example.com/acme/app.git /tmp/again""")
     assert world.shared.requests[0].headers["X-Api-Key"] == env["MODEL_KEY"]

@@ -290,6 +290,7 @@ def test_what_cannot_be_done_is_refused_with_the_cause(airlock, call, cause):
     assert airlock("ls", "-q") == before
 
 
+@pytest.mark.slow
 def test_a_template_is_built_and_starts_warm(e2b, airlock, make, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/index.html").write_text("built")
@@ -327,6 +328,7 @@ def test_the_javascript_sdk(tmp_path):
     run_javascript("sandbox.test.js", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_example_that_tries_three_fixes(airlock):
     before = set(airlock("ls", "-q").split())
     lines = run_example(airlock, "three-fixes/try_fixes.py").splitlines()
