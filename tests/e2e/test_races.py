@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from support import Sandbox, sandbox_processes
+from support import Sandbox, eventually, sandbox_processes
 
 OPERATIONS = ["pause", "suspend", "resume", "exec", "snapshot", "fork", "rollback", "remove"]
 # These come first, so that even a short run has them.
@@ -54,11 +54,13 @@ def perform(sandbox, operation, word, delay, saved):
     return start, time.monotonic(), status, reply
 
 
-def result_of(airlock, operation, status, reply):
-    """None for an operation that a removal cut short, which must then have had no effect."""
+def result_of(airlock, operation, status, reply, rivals):
+    """None for an operation that one of `rivals` cut short, which must then have had no effect."""
     if status == 404:
         return "done" if operation == "remove" else "not found"
     if status == 502 and "was removed" in reply["message"]:
+        return None
+    if (operation, status) == ("exec", 409) and "rollback" in rivals and "was rolled back" in reply["message"]:
         return None
     assert status in (200, 201, 202, 204), reply
     if operation not in ("snapshot", "fork"):
@@ -105,9 +107,10 @@ def test_racing_operations_end_as_some_order_of_them_would(airlock, request):
                 pool.submit(perform, sandbox, *plan, saved) for plan in zip(operations, words, delays, strict=True)
             ]
         calls = []
-        for operation, word, future in zip(operations, words, pending, strict=True):
-            start, end, status, reply = future.result()
-            if (result := result_of(airlock, operation, status, reply)) is not None:
+        answers = [(operation, *future.result()) for operation, future in zip(operations, pending, strict=True)]
+        for word, (operation, start, end, status, reply) in zip(words, answers, strict=True):
+            rivals = [other for other, began, ended, *_ in answers if began < end and start < ended]
+            if (result := result_of(airlock, operation, status, reply, rivals)) is not None:
                 calls.append(Call(operation, word, start, end, result))
 
         state = sandbox.state
@@ -142,3 +145,14 @@ def test_a_command_that_races_a_suspend_ends_or_is_told(airlock, create):
         airlock.request("GET", f"{sandbox.path}/commands/{key}/output?follow=true")[1][-1]["exit_code"]
         for key in commands
     ] == [0] * 3
+
+
+def test_a_command_that_a_rollback_ends_is_told(airlock, create):
+    sandbox = create("--memory", "256M")
+    saved = sandbox.snapshot()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(airlock.request, "POST", sandbox.path + "/exec", {"argv": ["sleep", "60"]})
+        eventually(lambda: commands_in(sandbox))
+        airlock("rollback", sandbox.id, saved)
+    assert running.result() == (409, {"code": "wrong_state", "message": "the sandbox was rolled back"})
+    assert commands_in(sandbox) == ()
