@@ -1,8 +1,13 @@
 // Every fact about the CPU architecture. A port starts here.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
+#include <vector>
+
+#include <cpuid.h>
 
 #if !defined(__x86_64__)
 #error "Airlock runs on x86-64 only"
@@ -44,6 +49,31 @@ struct BootHeader {
   static constexpr size_t kPayloadOffset = 0x248;
   static constexpr size_t kPayloadLength = 0x24c;
 };
+
+// The instruction sets that this CPU offers a guest, as words of bits. Snapshots store them, so words may be
+// added at the end, and never moved.
+inline std::vector<uint32_t> cpu_features() {
+  struct Word {
+    uint32_t leaf, subleaf, register_index;
+    uint32_t
+        mask;  // Leaves out what a guest is never given, or what the host's kernel and firmware can change.
+  };
+  constexpr std::array<Word, 8> kWords{{{1, 0, 2, 0x76d83203},
+                                        {7, 0, 1, 0xfdaf0fa9},
+                                        {7, 0, 2, 0x1a405f42},
+                                        {7, 0, 3, 0x03c0410c},
+                                        {7, 1, 0, 0x00a000bf},
+                                        {0xd, 0, 0, 0x000602e7},
+                                        {0xd, 1, 0, 0x0000000f},
+                                        {0x80000001, 0, 2, 0x00210961}}};
+  std::vector<uint32_t> features;
+  for (const Word& word : kWords) {
+    std::array<uint32_t, 4> registers{};
+    __get_cpuid_count(word.leaf, word.subleaf, registers.data(), &registers[1], &registers[2], &registers[3]);
+    features.push_back(registers.at(word.register_index) & word.mask);
+  }
+  return features;
+}
 
 inline unsigned long long cycle_counter() { return __builtin_ia32_rdtsc(); }
 

@@ -138,6 +138,13 @@ Task<std::optional<Error>> attempt(Task<> task) {
   }
 }
 
+Task<> keep_running(std::string action, std::function<Task<>()> loop) {
+  while (const auto error = co_await attempt(loop())) {
+    report(fmt::format("cannot {}, and will try again: {}", action, error->what()));
+    co_await sleep_for(3s);
+  }
+}
+
 Task<> with_timeout(Duration limit, std::string_view what, Task<> task) {
   asio::steady_timer timer(co_await this_executor, limit);
   if (!co_await run_before(timer, std::move(task))) fail(Code::timeout, "timed out waiting for {}", what);

@@ -48,6 +48,10 @@ Task<> finally(Task<> body, Task<> cleanup);
 // Awaits a task and returns its Error, if any: co_await is not allowed in a catch block.
 Task<std::optional<Error>> attempt(Task<> task);
 
+// Runs a background loop, and starts it again a few seconds after each failure, which is logged as
+// "cannot <action>". It returns when the loop does.
+Task<> keep_running(std::string action, std::function<Task<>()> loop);
+
 // Awaits a task and stores its result, for use with the functions above.
 template <class T, class Target>
 Task<> store_result(Task<T> task, Target& target) {

@@ -1,5 +1,6 @@
 #include "base/home.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -18,6 +19,12 @@ void create_home(const Path& home) {
   std::error_code error;
   if (fs::create_directories(home, error)) fs::permissions(home, fs::perms::owner_all);
   if (error) fail_system(error.value(), "create the state folder " + home.native());
+}
+
+void note_pid(const Fd& lock, pid_t pid) {
+  // Of a fixed width, so that it covers the one before.
+  const std::string text = fmt::format("{:10}\n", pid);
+  [[maybe_unused]] const auto written = ::pwrite(lock.get(), text.data(), text.size(), 0);
 }
 
 }  // namespace airlock

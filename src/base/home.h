@@ -15,4 +15,9 @@ inline Path daemon_log(const Path& home) { return home / "daemon.log"; }
 // Creates the folder, for its owner alone, if it does not exist.
 void create_home(const Path& home);
 
+inline Path daemon_lock(const Path& home) { return home / "daemon.lock"; }
+
+// Writes a process's id into a lock file, if the disk has room for it.
+void note_pid(const Fd& lock, pid_t pid);
+
 }  // namespace airlock

@@ -48,11 +48,15 @@ void arrange_descriptors(std::vector<int> fds, int& report) {
 }
 
 // Blocked and ignored signals would otherwise survive the exec.
-void reset_signals() {
+void reset_signals(bool blocks_shutdown_signals) {
   for (int signal = 1; signal < SIGRTMIN - 2; ++signal) std::signal(signal, SIG_DFL);
-  sigset_t none;
-  sigemptyset(&none);
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  if (blocks_shutdown_signals) {
+    sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGHUP);
+  }
+  ::sigprocmask(SIG_SETMASK, &blocked, nullptr);
 }
 
 [[noreturn]] void become(const SpawnOptions& options, int report) {
@@ -60,7 +64,7 @@ void reset_signals() {
     if (options.new_session) check(::setsid(), "start a session");
     if (options.prepare) options.prepare();
     arrange_descriptors(options.fds, report);
-    reset_signals();
+    reset_signals(options.blocks_shutdown_signals);
     auto env = options.env ? c_strings(*options.env) : std::vector<char*>();
     if (options.env) environ = env.data();
     const auto argv = c_strings(options.argv);
@@ -142,6 +146,43 @@ Task<ExitStatus> Process::exited() {
   co_return wait();
 }
 
+Task<> run_in_child(std::function<void()> work) {
+  Pipe failure = make_pipe();
+  const pid_t pid = check(::fork(), "start a helper");
+  if (pid == 0) {
+    try {
+      work();
+    } catch (...) {
+      exit_with_report(failure.write.get());
+    }
+    ::_exit(0);
+  }
+  failure.write.reset();
+  Process child = Process::adopt(pid);
+  const ExitStatus status = co_await child.exited();
+  if (status.success()) co_return;
+  throw_if_spawn_failed(read_all(failure.read.get(), 65536));
+  fail(Code::internal, "a helper {}", status.describe());
+}
+
+std::vector<pid_t> all_processes() {
+  std::vector<pid_t> pids;
+  for (const auto& entry : fs::directory_iterator("/proc")) {
+    if (const auto pid = parse_integer<pid_t>(entry.path().filename().native())) pids.push_back(*pid);
+  }
+  return pids;
+}
+
+std::string read_process_file(pid_t pid, std::string_view name) {
+  try {
+    return read_file(fmt::format("/proc/{}/{}", pid, name));
+  } catch (const Error& error) {
+    const int cause = error.system_error();
+    if (cause != ENOENT && cause != ESRCH && cause != EACCES && cause != EPERM) throw;
+    return {};
+  }
+}
+
 std::string run_tool(std::vector<std::string> argv) {
   const std::string name = argv.at(0);
   const auto program = find_program(name);
@@ -170,7 +211,13 @@ std::optional<Path> find_program(std::string_view name) {
   return std::nullopt;
 }
 
-Path own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
+Path own_executable() {
+  // Linux adds this once an upgrade has replaced the file.
+  constexpr std::string_view kReplaced = " (deleted)";
+  std::string path = fs::read_symlink("/proc/self/exe");
+  if (path.ends_with(kReplaced)) path.resize(path.size() - kReplaced.size());
+  return path;
+}
 
 std::optional<std::string> environment_variable(const char* name) {
   const char* value = std::getenv(name);
@@ -183,6 +230,13 @@ void raise_descriptor_limit() {
   check(::getrlimit(RLIMIT_NOFILE, &limit), "read the descriptor limit");
   limit.rlim_cur = limit.rlim_max;
   check(::setrlimit(RLIMIT_NOFILE, &limit), "raise the descriptor limit");
+}
+
+void lower_resource_limit(int resource, uint64_t most) {
+  rlimit limit{};
+  check(::getrlimit(resource, &limit), "read a resource limit");
+  limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_max, most);
+  check(::setrlimit(resource, &limit), "set a resource limit");
 }
 
 int parse_signal(std::string_view text) {

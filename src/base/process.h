@@ -25,6 +25,9 @@ struct SpawnOptions {
   std::optional<std::vector<std::string>> env;  // NAME=value; ours if absent. Its PATH is the one searched.
   std::vector<int> fds{-1, -1, -1};             // What becomes descriptor 0, 1, 2...; -1 is /dev/null.
   bool new_session = false;
+  // SIGTERM and SIGHUP stay blocked in the program. A host that shuts down sends them to all processes at
+  // once.
+  bool blocks_shutdown_signals = false;
   int cgroup = -1;  // A cgroup v2 folder to be born in. Only for a caller that has one thread.
   // Runs in the child, before its descriptors are rearranged. What it throws is reported to the parent.
   std::function<void()> prepare;
@@ -66,6 +69,14 @@ class Process {
   std::optional<ExitStatus> status_;
 };
 
+// As offload(), for a program that must keep to one thread: runs blocking work in a forked child.
+Task<> run_in_child(std::function<void()> work);
+
+// The ids of the processes that are alive now. Blocks.
+std::vector<pid_t> all_processes();
+// A file of /proc/PID. Empty if the process has ended, or is not ours to examine.
+std::string read_process_file(pid_t pid, std::string_view name);
+
 // Runs a host tool and returns its standard output. If it fails, the error quotes its last words.
 std::string run_tool(std::vector<std::string> argv);
 
@@ -76,6 +87,8 @@ std::optional<std::string> environment_variable(const char* name);
 
 // Raises the soft limit on open descriptors as far as the hard one.
 void raise_descriptor_limit();
+// Lowers both limits of a resource such as RLIMIT_FSIZE, unless they are lower already.
+void lower_resource_limit(int resource, uint64_t most);
 
 // "TERM", "SIGTERM", "term" or "15".
 int parse_signal(std::string_view text);

@@ -1,6 +1,7 @@
 #include "base/sockets.h"
 
 #include <array>
+#include <cstring>
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -117,6 +118,37 @@ Fd listen_on(const SocketAddress& address, int type) {
   check(::bind(socket.get(), address.get(), address.size()), "listen on {}", name);
   if (type == SOCK_STREAM) check(::listen(socket.get(), SOMAXCONN), "listen on {}", name);
   return socket;
+}
+
+namespace {
+
+// One byte, with room for one descriptor.
+struct DescriptorMessage {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+};
+
+}  // namespace
+
+void send_descriptor(int socket, int descriptor) {
+  DescriptorMessage message;
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  *rights = {.cmsg_len = CMSG_LEN(sizeof descriptor), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+  check(::sendmsg(socket, &message.header, MSG_DONTWAIT), "send a descriptor");
+}
+
+Fd receive_descriptor(int socket) {
+  DescriptorMessage message;
+  if (::recvmsg(socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0) return {};
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  if (rights == nullptr) fail_system(EMFILE, "receive a descriptor");
+  int descriptor = -1;
+  std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
+  return Fd(descriptor);
 }
 
 Task<Fd> accept_from(Pollable& listener) {

@@ -41,6 +41,9 @@ std::optional<HostPort> split_host_port(std::string_view text);
 
 Fd make_socket(int family, int type);
 std::pair<Fd, Fd> make_socket_pair();
+// Over a Unix socket, without waiting. There is no descriptor if none has been sent.
+void send_descriptor(int socket, int descriptor);
+Fd receive_descriptor(int socket);
 void set_socket_option(int socket, int level, int option, int value);
 // Closing it then sends a reset, and drops what has not been sent.
 void reset_on_close(int socket) noexcept;

@@ -1,8 +1,8 @@
 airlock_library(cli
-  SOURCES approvals.cpp attach.cpp audit.cpp commands.cpp connect.cpp copy.cpp environment.cpp git.cpp host.cpp
-          ignore_file.cpp lease.cpp lifecycle.cpp monitoring.cpp output.cpp policy.cpp port.cpp projects.cpp relay.cpp
-          repository.cpp sandboxes.cpp secrets.cpp snapshots.cpp storage.cpp templates.cpp terminal.cpp traits.cpp
-          transfer.cpp
+  SOURCES approvals.cpp attach.cpp audit.cpp command_stream.cpp commands.cpp connect.cpp copy.cpp environment.cpp git.cpp
+          host.cpp ignore_file.cpp lease.cpp lifecycle.cpp monitoring.cpp output.cpp policy.cpp port.cpp projects.cpp
+          pull.cpp reconnect.cpp relay.cpp repository.cpp repository_scripts.cpp sandbox_plan.cpp sandboxes.cpp
+          secrets.cpp snapshots.cpp storage.cpp templates.cpp terminal.cpp traits.cpp transfer.cpp work_history.cpp
           mcp/command_tools.cpp mcp/file_tools.cpp mcp/holdings.cpp mcp/server.cpp mcp/tools.cpp
   LINKS client daemon)
 airlock_embed(cli mcp/tools.json)

@@ -182,8 +182,10 @@ void restore(const std::string& file, const store::StorageOptions& storage);
 // port.cpp
 void port(const std::string& sandbox, const std::string& ports, const PortOptions& options);
 
-// repository.cpp
+// pull.cpp
 void pull(const std::string& sandbox, const PullOptions& options);
+// On a terminal and without `force`, it asks before it removes work that was never pulled.
+int remove_sandboxes(const Strings& sandboxes, bool force);
 
 // commands.cpp
 int exec(const std::string& sandbox, const ExecOptions& options);
@@ -222,6 +224,6 @@ void serve(const CreateOptions& sandbox, const McpOptions& options);
 void setup(const daemon::SetupOptions& options);
 int doctor(bool json);
 void serve(const daemon::SettingFlags& flags);
-void stop();
+void stop(bool suspend);
 
 }  // namespace airlock::cli

@@ -68,16 +68,18 @@ json::object exec_body(const ExecOptions& options) {
   return body;
 }
 
-std::optional<json::value> print_output(client::Response& events,
+std::optional<json::value> print_output(CommandStream& output,
                                         const std::function<void(const std::string&)>& on_closed) {
   std::set<std::string> closed;
-  while (auto event = events.read_line()) {
-    const std::string type = text_of(*event, "type");
-    if (type == "exit") return event;
-    if (type == "gap") complain(text_of(*event, "missed") + " bytes of output are no longer kept");
+  while (auto event = output.next()) {
+    const std::string& type = event->type;
+    if (type == "exit") return std::move(event->fields);
+    if (type == "gap") complain(text_of(event->fields, "missed") + " bytes of output are no longer kept");
+    if (type == "notice") complain(text_of(event->fields, "message"));
+
     if ((type != "stdout" && type != "stderr") || closed.contains(type)) continue;
     try {
-      write_all(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO, bytes_in(*event));
+      write_all(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO, event->bytes);
     } catch (const Error& error) {
       if (error.system_error() != EPIPE || !on_closed) throw;
       closed.insert(type);
@@ -90,11 +92,11 @@ std::optional<json::value> print_output(client::Response& events,
 Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options) {
   // From before the command starts, so that no signal is lost.
   Relay relay(client, options.tty);
-  client::Response events = client.with_header("Idempotency-Key", options.idempotency_key)
-                                .open("POST", client::sandbox_path(sandbox) + "/exec", exec_body(options));
-  relay.begin(client::command_path(sandbox, text_of(events.read_line().value().at("command"), "id")),
-              relays_stdin(options));
-  const auto exit = print_output(events, [&](const std::string& stream) { relay.close_output(stream); });
+  auto output = CommandStream::start(client, sandbox, exec_body(options), options.idempotency_key);
+  relay.begin(client::command_path(sandbox, output.command()), relays_stdin(options));
+  output.on_connection_change = [&](bool is_connected) { relay.note_connection(is_connected); };
+  const auto exit = print_output(output, [&](const std::string& stream) { relay.close_output(stream); });
+
   const int last_signal = relay.finish();
   if (!exit) fail(Code::unreachable, "the output ended without the command's status");
   return outcome_of(*exit, last_signal);

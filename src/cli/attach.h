@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/actions.h"
-#include "client/client.h"
+#include "cli/command_stream.h"
 
 namespace airlock::cli {
 
@@ -24,7 +24,7 @@ int conclude(Outcome outcome);
 
 // Writes a command's output to our own. Returns the exit event, if the stream has one. If our reader leaves,
 // `on_closed` is told which stream it was; without it, that is an error.
-std::optional<json::value> print_output(client::Response& events,
+std::optional<json::value> print_output(CommandStream& output,
                                         const std::function<void(const std::string&)>& on_closed = {});
 
 // NAME=VALUE pairs; a bare NAME takes our own value, if it has one.

@@ -44,9 +44,8 @@ void list_commands(const std::string& sandbox, const ListOptions& format) {
 }
 
 void logs(const std::string& sandbox, const std::string& command, uint64_t offset, bool follow) {
-  auto events = connect().open("GET", fmt::format("{}/output?offset={}&follow={}",
-                                                  client::command_path(sandbox, command), offset, follow));
-  print_output(events);
+  auto output = CommandStream::read(connect(), sandbox, command, offset, follow);
+  print_output(output);
 }
 
 void kill(const std::string& sandbox, const std::string& command, const std::string& signal) {

@@ -23,10 +23,12 @@ constexpr auto kPassedVariables = std::to_array<const char*>(
      "npm_config_registry", "NPM_CONFIG_USERCONFIG", "XDG_RUNTIME_DIR", "DOCKER_CONFIG",
      "REGISTRY_AUTH_FILE"});
 
+Path start_lock(const Path& home) { return home / "start.lock"; }
+
 void start_daemon(const Path& home) {
   create_home(home);
   // Of several commands that begin at once, one starts the daemon and the others wait here.
-  const Fd turn = lock_file(home / "start.lock");
+  const Fd turn = lock_file(start_lock(home));
   if (is_daemon_running(home)) return;
 
   const Fd log = open_file(daemon_log(home), O_RDWR | O_CREAT | O_APPEND);
@@ -37,14 +39,18 @@ void start_daemon(const Path& home) {
     if (const auto value = environment_variable(name)) env.push_back(fmt::format("{}={}", name, *value));
   }
   const Path log_file = daemon::load_settings().log_file.value_or(daemon_log(home));
-  Process daemon =
-      Process::spawn({.argv = {own_executable(), "serve", "--home", home, "--log-file", log_file},
-                      .env = std::move(env),
-                      .fds = {-1, log.get(), log.get()},
-                      .new_session = true,
-                      .prepare = [] { fs::current_path("/"); }});
+  const Spawning child =
+      begin_spawn({.argv = {own_executable(), "serve", "--home", home, "--log-file", log_file},
+                   .env = std::move(env),
+                   .fds = {-1, log.get(), log.get()},
+                   .new_session = true,
+                   .prepare = [] { fs::current_path("/"); }});
+  Process daemon = Process::adopt(child.pid);
   // It may be taking over sandboxes, which would die with it if it were killed.
   const ScopeExit leave_running([&] { daemon.disown(); });
+  throw_if_spawn_failed(read_all(child.report.get(), 65536));
+  note_pid(turn, child.pid);
+
   std::optional<SteadyClock::time_point> ended_at;
   for (int round = 0; !is_daemon_running(home); ++round) {
     std::this_thread::sleep_for(5ms);
@@ -80,6 +86,11 @@ bool is_system_service() {
 }
 
 bool is_daemon_running(const Path& home) { return connect_unix(daemon_socket(home), 0).has_value(); }
+
+bool was_started_on_demand(const Path& home) {
+  const auto started = read_file_if_present(start_lock(home));
+  return started && !started->empty() && started == read_file_if_present(daemon_lock(home));
+}
 
 client::Client connect_locally(const Path& home) {
   if (!is_daemon_running(home)) is_system_service() ? start_service() : start_daemon(home);

@@ -9,6 +9,8 @@ client::Client connect();
 // The daemon of this state folder, which is started if none is running.
 client::Client connect_locally(const Path& home);
 bool is_daemon_running(const Path& home);
+// Whether the last daemon of this state folder was started by a command that needed one.
+bool was_started_on_demand(const Path& home);
 // Whether the local daemon is systemd's to run.
 bool is_system_service();
 

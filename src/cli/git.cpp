@@ -1,17 +1,29 @@
 #include "cli/git.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace airlock::cli {
 namespace {
 
+constexpr uint64_t kMaxOutputBytes = 256 * kMiB;
+
+void lower_limits() {
+  for (const auto& [resource, most] : {std::pair{RLIMIT_DATA, 2 * kGiB},
+                                       {RLIMIT_FSIZE, kMaxOutputBytes},
+                                       {RLIMIT_CPU, 120},
+                                       {RLIMIT_CORE, 0}})
+    lower_resource_limit(resource, most);
+}
+
 std::string read_back(const Fd& file) {
   ::lseek(file.get(), 0, SEEK_SET);
-  return read_all(file.get(), size_t{256} << 20);
+  return read_all(file.get(), kMaxOutputBytes);
 }
 
 }  // namespace
@@ -29,11 +41,31 @@ Git::Git(const Path& folder) : folder_(fs::absolute(folder)) {
   if (run({"rev-parse", "--is-inside-work-tree"}) == "true") folder_ = run({"rev-parse", "--show-toplevel"});
 }
 
+Git Git::with_limits() const {
+  Git copy = *this;
+  copy.is_limited_ = true;
+  return copy;
+}
+
+Git Git::with_index(const Path& file) const {
+  Git copy = *this;
+  copy.index_ = file;
+  return copy;
+}
+
 void Git::pipe(const Strings& arguments, int input, int output) const {
   Strings argv{"git", "-C", folder_, "-c", "core.hooksPath=/dev/null"};
+  if (index_) {
+    argv.insert(argv.begin(), {"env", "GIT_INDEX_FILE=" + index_->native()});
+    argv.insert(argv.end(), {"-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c",
+                             "core.fsmonitor=false"});
+  }
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   const Fd complaints = temporary_file();
-  if (Process::spawn({.argv = argv, .fds = {input, output, complaints.get()}}).wait().success()) return;
+  const SpawnOptions options{.argv = argv,
+                             .fds = {input, output, complaints.get()},
+                             .prepare = is_limited_ ? lower_limits : nullptr};
+  if (Process::spawn(options).wait().success()) return;
   fail(Code::file_error, "git {} failed in {}: {}", arguments.at(0), folder_.native(),
        trim(read_back(complaints)).substr(0, 2000));
 }

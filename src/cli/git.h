@@ -11,6 +11,12 @@ class Git {
   // Throws unless the folder is in a repository.
   explicit Git(const Path& folder);
 
+  // The same repository, for commands that walk a guest's trees. A small pack can hold a tree that expands
+  // without end, so their memory, output and time are bounded.
+  Git with_limits() const;
+  // The same repository, with an index in that file in place of the user's.
+  Git with_index(const Path& file) const;
+
   // Returns its output without the last line break. If it fails, the error has git's words.
   std::string run(const Strings& arguments, std::string_view input = {}) const;
   // For a question whose answer may be no.
@@ -20,6 +26,8 @@ class Git {
 
  private:
   Path folder_;
+  std::optional<Path> index_;
+  bool is_limited_ = false;
 };
 
 // An unnamed file in the temporary folder, positioned at its start.

@@ -24,7 +24,9 @@ bool has_problem(const std::vector<Finding>& findings) {
   return std::ranges::count(findings, Health::problem, &Finding::health) > 0;
 }
 
-void stop_daemon(const client::Client& client) { client.open("POST", "/v1/daemon/stop").wait_until_closed(); }
+void stop_daemon(const client::Client& client, const json::value& body = {}) {
+  client.open("POST", "/v1/daemon/stop", body).wait_until_closed();
+}
 
 // Its flags may have chosen another engine than the doctor would.
 std::string describe_daemon(const Path& home, bool is_set_up) {
@@ -102,8 +104,11 @@ int doctor(bool json) {
 
 void serve(const daemon::SettingFlags& flags) { daemon::serve(daemon::load_settings(flags)); }
 
-void stop() {
-  if (environment_variable("AIRLOCK_URL") || is_daemon_running(daemon::find_home())) {
+void stop(bool suspend) {
+  if (suspend) {
+    // Sandboxes may be running with no daemon, so one is started if need be.
+    stop_daemon(connect(), json::object{{"suspend", true}});
+  } else if (environment_variable("AIRLOCK_URL") || is_daemon_running(daemon::find_home())) {
     stop_daemon(connect());
   } else {
     complain("no daemon is running");

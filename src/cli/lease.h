@@ -1,19 +1,21 @@
-// Making a sandbox from the options of `create`.
+// A sandbox that goes with this process, unless it is kept.
 #pragma once
 
-#include "cli/actions.h"
-#include "cli/copy.h"
-#include "cli/repository.h"
+#include <thread>
+
+#include "cli/git.h"
+#include "client/client.h"
 
 namespace airlock::cli {
 
-// A new sandbox that goes when this does, unless it is kept. The daemon ties it to the connection that made
-// it, so it also goes if we are killed.
+// For the call that makes the sandbox. A network can be away for longer than a process on the same host.
+int64_t lease_ms_for(const client::Client& client);
+
+// A thread holds the sandbox's lease, through restarts of the daemon. If we are killed, it runs out.
 class Lease {
  public:
-  // `connection` is the one that has made `sandbox`.
-  Lease(client::Client client, std::shared_ptr<client::Response> connection, json::value sandbox,
-        bool shared = false);
+  // `shared` is for a sandbox that another try with the same idempotency key may keep.
+  Lease(client::Client client, json::value sandbox, bool shared = false);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
@@ -24,27 +26,29 @@ class Lease {
   bool is_kept() const { return kept_; }
   void keep();
 
+  // From now on the sandbox is not removed before its work is in this repository, even if we are killed.
+  void return_work_to(const Git& repository);
+
+  // Brings its work back, and removes it unless it is kept. If some work does not come back, it is kept, with
+  // a message. Returns false if that was for a failure.
+  bool end();
+  bool has_unsaved_work() const { return has_unsaved_work_; }
+
  private:
+  void hold() const;
+  bool wait_for(int fd, int timeout_ms) const;
+  bool save_work();
+
   client::Client client_;
-  std::shared_ptr<client::Response> connection_;
   json::value sandbox_;
   std::string id_;
   bool kept_;
-  bool shared_;  // Another try with the same idempotency key may have kept it since.
-};
-
-class SandboxPlan {
- public:
-  // Reads the policy file, and throws for the mistakes that can be found without a daemon.
-  explicit SandboxPlan(const CreateOptions& options);
-  // What is copied in belongs to `owner`, or else to the template's user.
-  std::unique_ptr<Lease> make(std::string owner, bool announce) const;
-
- private:
-  CreateOptions options_;
-  json::object body_;
-  std::vector<Placement> placements_;
-  std::optional<Repository> repository_;
+  bool shared_;
+  bool has_ended_ = false;
+  bool has_unsaved_work_ = false;
+  std::optional<Git> repository_;
+  Pipe stop_ = make_pipe();
+  std::jthread holder_;
 };
 
 }  // namespace airlock::cli

@@ -40,6 +40,8 @@ void show_stats(const Strings& sandboxes, const ListOptions& format) {
   for (auto& each : samples) {
     const uint64_t percent = cpu_percent(earlier.emplace(text_of(each, "id"), each).first->second, each);
     each.as_object()["cpu_percent"] = percent;
+    if (!each.at("error").is_null())
+      complain(fmt::format("cannot measure {}: {}", text_of(each, "id"), text_of(each, "error")));
   }
   print_list(samples, format, {"ID", "NAME", "STATE", "CPU", "MEMORY", "DISK", "SENT", "RECEIVED"},
              [](const json::value& each) -> Strings {
@@ -61,9 +63,9 @@ void show_stats(const Strings& sandboxes, const ListOptions& format) {
 void show_events(const ListOptions& format, bool follow) {
   const auto print = [&](const json::value& event) {
     if (format.json) return print_line(compact_json(event));
-    const std::string line =
-        fmt::format("{}  {:<19}  {}  {}", text_of(event, "time"), text_of(event, "type"),
-                    text_of(event, "id"), event.at("name") != event.at("id") ? text_of(event, "name") : "");
+    const std::string line = fmt::format(
+        "{}  {:<19}  {}  {}  {}", text_of(event, "time"), text_of(event, "type"), text_of(event, "id"),
+        event.at("name") != event.at("id") ? text_of(event, "name") : "", text_of(event, "reason"));
     print_line(printable(format.quiet ? text_of(event, "id") : trim(line)));
   };
   if (!follow) return connect().for_each("/v1/events", print);

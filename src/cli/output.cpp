@@ -86,6 +86,36 @@ void print_list(const json::array& items, const ListOptions& format, const Strin
   }
 }
 
+void warn_if_damaged(const json::value& item) {
+  if (!item.at("damage").is_null())
+    complain(fmt::format("{} is damaged: {}", text_of(item, "id"), text_of(item, "damage")));
+}
+
+std::string list_briefly(const Strings& names) {
+  constexpr size_t kMost = 20;
+  if (names.size() <= kMost) return join(names, ", ");
+  return fmt::format("{}, and {} more", join({names.begin(), names.begin() + kMost}, ", "),
+                     names.size() - kMost);
+}
+
+void report_dropped(const json::value& before, const json::value& after) {
+  const auto items_of = [](const json::value* setting) {
+    Strings items;
+    if (setting == nullptr || setting->is_null() || *setting == false) return items;
+    for (const auto& item : setting->is_array() ? setting->get_array() : json::array(1, *setting))
+      items.push_back(item.is_string() ? "'" + std::string(item.get_string()) + "'" : to_text(item));
+    return items;
+  };
+  for (const auto& setting : before.as_object()) {
+    Strings dropped = items_of(&setting.value());
+    Strings kept = items_of(after.as_object().if_contains(setting.key()));
+    std::ranges::sort(kept);
+    std::erase_if(dropped, [&](const std::string& item) { return std::ranges::binary_search(kept, item); });
+    if (!dropped.empty())
+      complain(fmt::format("dropped {}: {}", std::string_view(setting.key()), list_briefly(dropped)));
+  }
+}
+
 int for_each_reporting(const Strings& names, const std::function<void(const std::string&)>& action) {
   int status = 0;
   for (const auto& name : names) {

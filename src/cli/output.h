@@ -27,6 +27,15 @@ std::string bytes_in(const json::value& event);
 void print_list(const json::array& items, const ListOptions& format, const Strings& headings,
                 const std::function<Strings(const json::value&)>& to_row);
 
+// For a sandbox or a snapshot.
+void warn_if_damaged(const json::value& item);
+
+// The first few, with commas between them, and the count of the rest.
+std::string list_briefly(const Strings& names);
+
+// Names each setting of `before` that `after` lacks: an item of a list, or a value that has gone or changed.
+void report_dropped(const json::value& before, const json::value& after);
+
 // Goes on past failures, which it reports. Returns the exit status.
 int for_each_reporting(const Strings& names, const std::function<void(const std::string&)>& action);
 

@@ -18,6 +18,16 @@ json::object required_policy(const TraitOptions& options) {
   return body;
 }
 
+// Empty if there is none yet.
+json::value policy_at(const client::Client& client, const std::string& target) {
+  try {
+    return client.call("GET", target);
+  } catch (const Error& error) {
+    if (error.code() != Code::policy_not_found) throw;
+    return json::object();
+  }
+}
+
 void print_policy(const std::string& target, bool json) {
   if (json) return print_json(connect().call("GET", target));
   connect().open("GET", target + "?format=toml").read_to([](std::string_view piece) {
@@ -32,7 +42,13 @@ void show_policy(const std::string& name, bool saved, bool json) {
 }
 
 void set_policy(const std::string& sandbox, const TraitOptions& options, bool add) {
-  connect().call(add ? "PATCH" : "PUT", policy_path(sandbox), required_policy(options));
+  const json::object policy = required_policy(options);
+  const auto client = connect();
+  json::value before = client.call("GET", policy_path(sandbox));
+  // These were made through E2B's API, and no policy file shows them.
+  if (!add)
+    before.as_object()["header_rules"] = client.call("GET", client::sandbox_path(sandbox)).at("header_rules");
+  report_dropped(before, client.call(add ? "PATCH" : "PUT", policy_path(sandbox), policy));
 }
 
 void explain_policy(const std::string& sandbox, const Strings& method_and_url, bool json) {
@@ -63,7 +79,10 @@ void suggest_policy(const std::string& sandbox, bool json) {
 void check_policy(const std::string& file) { print_json(read_policy_file(file)); }
 
 void save_policy(const std::string& name, const TraitOptions& options) {
-  connect().call("PUT", saved_path(name), required_policy(options));
+  const json::object policy = required_policy(options);
+  const auto client = connect();
+  const json::value before = policy_at(client, saved_path(name));
+  report_dropped(before, client.call("PUT", saved_path(name), policy).at("policy"));
 }
 
 void list_policies(const ListOptions& format) {
@@ -78,7 +97,10 @@ void list_policies(const ListOptions& format) {
 void show_ceiling(bool json) { print_policy("/v1/ceiling", json); }
 
 void set_ceiling(const TraitOptions& options) {
-  connect().call("PUT", "/v1/ceiling", required_policy(options));
+  const json::object policy = required_policy(options);
+  const auto client = connect();
+  const json::value before = policy_at(client, "/v1/ceiling");
+  report_dropped(before, client.call("PUT", "/v1/ceiling", policy));
 }
 
 void remove_ceiling() { connect().call("DELETE", "/v1/ceiling"); }

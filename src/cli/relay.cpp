@@ -7,12 +7,16 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "base/units.h"
 
 namespace airlock::cli {
 namespace {
 
 // If a signal cannot be delivered in this time, it ends us instead: a stuck guest must not trap its user.
 constexpr Duration kSignalPatience = 10s;
+
+// Input is sent in requests of this size, and each is kept until it has been answered.
+constexpr size_t kSegmentBytes = 8 * kMiB;
 
 // A failure here also shows in the command's output stream, or else no longer matters.
 bool succeeds(const std::function<void()>& work) {
@@ -42,6 +46,16 @@ void Relay::begin(const std::string& command, bool with_input) {
   input_thread_ = std::thread([this] { relay_input(); });
 }
 
+void Relay::note_connection(bool is_connected) {
+  if (!input_thread_.joinable()) return;
+  const std::scoped_lock lock(terminal_mutex_);
+  raw_terminal_.reset();
+  if (!is_connected) return;
+  if (tty_) raw_terminal_.emplace(TerminalMode::raw);
+  if (tty_) succeeds([&] { post("resize", terminal_size()); });
+  write_all(reconnected_.write.get(), "!");
+}
+
 void Relay::stop() {
   // If the command never started, this wakes a signal that waits for it.
   command_known_ = {};
@@ -60,7 +74,16 @@ int Relay::finish() {
 }
 
 void Relay::post(std::string_view action, const json::value& body) const {
-  client_.call("POST", fmt::format("{}/{}", std::shared_future(command_).get(), action), body);
+  const std::string target = fmt::format("{}/{}", std::shared_future(command_).get(), action);
+  // A daemon that is restarting is soon back.
+  for (const auto begun = SteadyClock::now();;) {
+    try {
+      client_.call("POST", target, body);
+      return;
+    } catch (const client::ConnectionLost&) {
+      if (elapsed_since(begun) > kSignalPatience || !wait_for(-1, 100)) throw;
+    }
+  }
 }
 
 void Relay::close_output(const std::string& stream) {
@@ -69,9 +92,9 @@ void Relay::close_output(const std::string& stream) {
 }
 
 // Returns false when it is time to stop.
-bool Relay::wait_for(int fd) const {
+bool Relay::wait_for(int fd, int timeout_ms) const {
   std::array<pollfd, 2> watched{{{.fd = fd, .events = POLLIN}, {.fd = stop_.read.get(), .events = POLLIN}}};
-  while (::poll(watched.data(), watched.size(), -1) < 0 && errno == EINTR) {
+  while (::poll(watched.data(), watched.size(), timeout_ms) < 0 && errno == EINTR) {
   }
   return watched[1].revents == 0;
 }
@@ -101,21 +124,64 @@ void Relay::relay_signal(int number) {
   die_of(number);
 }
 
+struct Relay::Segment {
+  uint64_t offset = 0;
+  std::string bytes;  // Read, and not known to have arrived.
+  bool is_last = false;
+  bool closes = false;  // The request after the last, which ends the command's input.
+};
+
+void Relay::read_input_into(Segment& segment, const ByteSink& send) {
+  std::vector<char> buffer(65536);
+  while (!segment.is_last && segment.bytes.size() < kSegmentBytes) {
+    // Others may type into a terminal too, so it has no offsets, and what was sent cannot be sent again.
+    if (tty_) segment.bytes.clear();
+    std::array<pollfd, 3> watched{{{.fd = STDIN_FILENO, .events = POLLIN},
+                                   {.fd = stop_.read.get(), .events = POLLIN},
+                                   {.fd = reconnected_.read.get(), .events = POLLIN}}};
+    if (::poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (watched[1].revents != 0) fail(Code::wrong_state, "the command has ended");
+    if (watched[2].revents != 0) {
+      read_some(reconnected_.read.get(), buffer);
+      throw client::ConnectionLost("the daemon has been restarted");
+    }
+    const std::string_view piece(buffer.data(), read_some(STDIN_FILENO, buffer));
+    segment.is_last = piece.empty();
+    segment.bytes += piece;
+    if (!piece.empty()) send(piece);
+  }
+}
+
+// A request stays open while input comes, so that a keystroke costs no more than a write. With the offset,
+// what is sent again does not feed a pipe twice.
+void Relay::send_segment(Segment& segment) {
+  const std::string target =
+      fmt::format("{}/stdin?close={}{}", std::shared_future(command_).get(), segment.closes,
+                  tty_ ? "" : fmt::format("&offset={}", segment.offset));
+  for (;;) {
+    try {
+      client_.upload("POST", target, [&](const ByteSink& send) {
+        if (!segment.bytes.empty()) send(segment.bytes);
+        read_input_into(segment, send);
+      });
+      return;
+    } catch (const client::ConnectionLost&) {
+      if (!wait_for(-1, 100)) fail(Code::wrong_state, "the command has ended");
+    } catch (const Error& error) {
+      // The sandbox is paused until its host has room.
+      if (error.code() != Code::disk_full || !wait_for(-1, 1000)) throw;
+    }
+  }
+}
+
 void Relay::relay_input() {
   try {
-    // One request for all of it, so that a keystroke costs no more than a write. With the offset, a retry
-    // does not feed a pipe twice.
-    client_.upload("POST",
-                   std::shared_future(command_).get() + "/stdin?close=true" + (tty_ ? "" : "&offset=0"),
-                   [&](const ByteSink& send) {
-                     std::vector<char> buffer(65536);
-                     for (;;) {
-                       if (!wait_for(STDIN_FILENO)) fail(Code::wrong_state, "the command has ended");
-                       const size_t count = read_some(STDIN_FILENO, buffer);
-                       if (count == 0) return;
-                       send({buffer.data(), count});
-                     }
-                   });
+    for (Segment segment; !segment.closes;) {
+      segment.closes = segment.is_last;
+      send_segment(segment);
+      segment.offset += std::exchange(segment.bytes, {}).size();
+    }
+
   } catch (const Error& error) {
     // A command is free not to read its input.
     if (error.code() == Code::wrong_state) return;

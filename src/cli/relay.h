@@ -22,6 +22,9 @@ class Relay {
 
   // `command` is its path in the API.
   void begin(const std::string& command, bool with_input);
+  // While the daemon is away, the terminal is in its usual mode, so that Ctrl-C can end us. When it is back,
+  // the input that may not have arrived is sent again.
+  void note_connection(bool is_connected);
   // For when whoever reads that stream of ours has left.
   void close_output(const std::string& stream);
   // Returns the last signal that was passed on, or 0. Throws if the command did not get all of its input.
@@ -29,10 +32,13 @@ class Relay {
 
  private:
   void stop();
-  bool wait_for(int fd) const;
+  bool wait_for(int fd, int timeout_ms = -1) const;
   void relay_signals();
   void relay_signal(int number);
   void relay_input();
+  struct Segment;
+  void send_segment(Segment& segment);
+  void read_input_into(Segment& segment, const ByteSink& send);
   void post(std::string_view action, const json::value& body) const;
 
   client::Client client_;
@@ -46,6 +52,7 @@ class Relay {
   std::optional<TerminalMode> raw_terminal_;
   std::optional<Error> input_error_;
   Pipe stop_ = make_pipe();
+  Pipe reconnected_ = make_pipe();
   std::thread signal_thread_;
   std::thread input_thread_;
 };

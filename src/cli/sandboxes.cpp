@@ -6,14 +6,19 @@
 #include "base/units.h"
 #include "cli/attach.h"
 #include "cli/connect.h"
-#include "cli/lease.h"
 #include "cli/output.h"
+#include "cli/sandbox_plan.h"
 #include "cli/traits.h"
 
 namespace airlock::cli {
 namespace {
 
 using Children = std::multimap<std::string, json::object>;
+
+std::string describe_state(const json::value& sandbox) {
+  return text_of(sandbox, "state") + (sandbox.at("pause_reason") == "disk_full" ? " (disk full)" : "") +
+         (sandbox.at("damage").is_null() ? "" : " (damaged)");
+}
 
 void add_descendants(const Children& children, const std::string& parent, const std::string& margin,
                      json::array& rows) {
@@ -57,7 +62,8 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
   if (trial.argv.empty() && (sandbox.image || sandbox.template_name)) trial.argv = {""};
   exec_body(trial);
   // A program that reads our standard error takes it for the command's.
-  auto lease = SandboxPlan(sandbox).make(command.user, ::isatty(STDERR_FILENO) != 0);
+  const SandboxPlan plan(sandbox);
+  auto lease = plan.make(command.user, ::isatty(STDERR_FILENO) != 0);
   if (command.argv.empty()) command.argv = strings_of(lease->sandbox(), "command");
   if (command.argv.empty())
     fail(Code::invalid_request, "give a command to run, after --: the template has no CMD");
@@ -65,7 +71,11 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
     lease->keep();
     complain("keeping sandbox " + lease->id());
   }
+  plan.arrange_return_of_work(*lease);
   const Outcome outcome = attach(lease->client(), lease->id(), command);
+  if (!lease->end())
+    fail(Code::file_error, "the command exited with status {}, and its work is only in the sandbox",
+         outcome.status);
   lease.reset();
   return conclude(outcome);
 }
@@ -81,7 +91,7 @@ void list_sandboxes(const ListOptions& format, const Strings& labels, const Opti
                if (!sandbox.as_object().contains("state"))
                  return {text_of(sandbox, "id"), "", "(not listed)", "", "", "", ""};
                return {text_of(sandbox, "id"),        text_of(sandbox, "name"),
-                       text_of(sandbox, "state"),     text_of(sandbox, "template"),
+                       describe_state(sandbox),       text_of(sandbox, "template"),
                        text_of(sandbox, "cpus"),      format_mib(number_of(sandbox, "memory_mib")),
                        text_of(sandbox, "created_at")};
              });

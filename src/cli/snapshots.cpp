@@ -10,7 +10,9 @@ void create_snapshot(const std::string& sandbox, const TraitOptions& options) {
   const json::object body{{"name", to_json(options.name)},
                           {"labels", parse_labels(options.labels)},
                           {"ttl_ms", parse_lifetime(options.ttl.value_or("never"))}};
-  print_line(text_of(connect().call("POST", client::sandbox_path(sandbox) + "/snapshots", body), "id"));
+  const json::value snapshot = connect().call("POST", client::sandbox_path(sandbox) + "/snapshots", body);
+  warn_if_damaged(snapshot);
+  print_line(text_of(snapshot, "id"));
 }
 
 void list_snapshots(const ListOptions& format, const Strings& labels, const std::string& sandbox) {
@@ -19,7 +21,7 @@ void list_snapshots(const ListOptions& format, const Strings& labels, const std:
   print_list(connect().list(target), format, {"ID", "NAME", "SANDBOX", "MEMORY", "CREATED", "EXPIRES"},
              [](const json::value& snapshot) -> Strings {
                return {text_of(snapshot, "id"),
-                       text_of(snapshot, "name"),
+                       text_of(snapshot, "name") + (snapshot.at("damage").is_null() ? "" : " (damaged)"),
                        snapshot.at("sandbox").is_null() ? "(imported)" : text_of(snapshot, "sandbox"),
                        format_mib(number_of(snapshot, "memory_mib")),
                        text_of(snapshot, "created_at"),

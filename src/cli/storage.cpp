@@ -63,8 +63,8 @@ void back_up(const std::string& file) {
     client::Response reply = connect().open("POST", "/v1/storage/backup");
     if (const auto count = reply.headers().get("Airlock-Without-Memory"))
       complain(fmt::format(
-          "the backup has only the disk of {} of the running sandboxes; the daemon's log says which, and why",
-          *count));
+          "the backup has only the disk of {} of the running sandboxes: {}; the daemon's log says why",
+          *count, reply.headers().get("Airlock-Without-Memory-Ids").value_or("")));
     return reply;
   });
 }

@@ -23,7 +23,7 @@ Response send_then_read(Connection connection, const std::function<void(Connecti
     send(connection);
   } catch (const DaemonStoppedReading&) {
     const Response refusal(std::move(connection));
-    fail(Code::unreachable, "the daemon stopped reading the request");
+    throw ConnectionLost("the daemon stopped reading the request");
   }
   return Response(std::move(connection));
 }
@@ -68,30 +68,35 @@ std::string Client::authority() const {
 Connection Client::connect() const {
   Connection connection{open_socket()};
   if (tls_) connection.start_tls(tls_.get(), host_);
+  *has_connected_ = true;
   return connection;
 }
 
 Fd Client::open_socket() const {
   if (!socket_.empty()) {
     auto socket = connect_unix(socket_, 0);
-    if (!socket) fail(Code::unreachable, "no daemon is listening on {}", socket_.native());
+    if (!socket) throw ConnectionLost("no daemon is listening on " + socket_.native());
     return std::move(*socket);
   }
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int error = ::getaddrinfo(host_.c_str(), std::to_string(port_).c_str(), &hints, &first)) {
-    fail(Code::unreachable, "cannot resolve {}: {}", quote(host_), ::gai_strerror(error));
+    throw ConnectionLost(fmt::format("cannot resolve {}: {}", quote(host_), ::gai_strerror(error)));
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
   int error = 0;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
     Fd socket = make_socket(entry->ai_family, SOCK_STREAM);
     set_socket_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    // So that a quiet stream notices a daemon whose machine has vanished.
+    set_socket_option(socket.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_socket_option(socket.get(), IPPROTO_TCP, TCP_KEEPIDLE, 20);
+    set_socket_option(socket.get(), IPPROTO_TCP, TCP_KEEPINTVL, 4);
     if (::connect(socket.get(), entry->ai_addr, entry->ai_addrlen) == 0) return socket;
     error = errno;
   }
-  fail(Code::unreachable, "cannot reach the daemon at {}:{}: {}", host_, port_,
-       std::generic_category().message(error));
+  throw ConnectionLost(fmt::format("cannot reach the daemon at {}:{}: {}", host_, port_,
+                                   std::generic_category().message(error)));
 }
 
 http::Head Client::head_for(std::string_view method, std::string_view target, http::Framing framing) const {

@@ -1,6 +1,8 @@
 // A blocking client of the REST API. Each call has its own connection, so threads can share a client.
 #pragma once
 
+#include <atomic>
+
 #include "base/tar.h"
 #include "client/response.h"
 
@@ -15,6 +17,10 @@ class Client {
 
   // Of one that was made with for_url.
   std::string url() const { return (tls_ ? "https://" : "http://") + authority(); }
+  bool is_local() const { return !socket_.empty(); }
+  // Whether this client, or a copy of it, has ever reached its daemon.
+  bool has_connected() const { return *has_connected_; }
+
   // A client whose every call has this header too, if there is a value.
   Client with_header(std::string_view name, const std::optional<std::string>& value) const;
 
@@ -44,6 +50,7 @@ class Client {
   uint16_t port_ = 0;
   std::shared_ptr<SSL_CTX> tls_;
   http::Headers headers_;
+  std::shared_ptr<std::atomic<bool>> has_connected_ = std::make_shared<std::atomic<bool>>();
 };
 
 // "/v1/sandboxes/ID", with the id escaped.

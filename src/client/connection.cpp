@@ -31,8 +31,8 @@ void Connection::start_tls(SSL_CTX* context, const std::string& host) {
          "the certificate of {} was refused: {}; AIRLOCK_CA can name a file of authorities to trust",
          quote(host), X509_verify_cert_error_string(verdict));
   }
-  fail(Code::unreachable, "TLS with {} failed: {}; if its daemon has no certificate, use http://",
-       quote(host), openssl_error());
+  throw ConnectionLost(fmt::format("TLS with {} failed: {}; if its daemon has no certificate, use http://",
+                                   quote(host), openssl_error()));
 }
 
 bool Connection::send(std::string_view bytes) {
@@ -66,7 +66,8 @@ size_t Connection::receive(std::span<char> buffer) {
   try {
     return read_some(socket.get(), buffer);
   } catch (const Error& error) {
-    if (error.system_error() != ECONNRESET) throw;
+    const int cause = error.system_error();
+    if (cause != ECONNRESET && cause != ETIMEDOUT && cause != EHOSTUNREACH) throw;
     return 0;
   }
 }

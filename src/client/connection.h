@@ -4,10 +4,17 @@
 #include <optional>
 #include <span>
 
+#include "base/error.h"
 #include "base/fd.h"
 #include "base/tls.h"
 
 namespace airlock::client {
+
+// The daemon has gone away, as it does for a restart, and may be back. An error that it sent is never this.
+class ConnectionLost : public Error {
+ public:
+  explicit ConnectionLost(const std::string& message) : Error(Code::unreachable, message) {}
+};
 
 struct Connection {
   // Throws `unreachable` unless the server proves that it is `host`.

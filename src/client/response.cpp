@@ -14,13 +14,15 @@ namespace {
 Response::Response(Connection connection) : connection_(std::move(connection)) {
   std::optional<http::Head> head;
   while (!(head = parser_.parse_head(input_))) {
-    if (!fill()) fail(Code::unreachable, "the daemon closed the connection without a reply");
+    if (!fill()) throw ConnectionLost("the daemon closed the connection without a reply");
   }
   headers_ = head->headers;
   if (head->status < 300) return;
   if (head->headers.get("Content-Type") != "application/json") {
-    fail(Code::bad_peer, "the server is not an Airlock daemon: it answered {} {}", head->status,
-         printable(head->reason));
+    const std::string answer = fmt::format("{} {}", head->status, printable(head->reason));
+    if (head->status >= 502 && head->status <= 504)
+      throw ConnectionLost("a proxy cannot reach the daemon: it answered " + answer);
+    fail(Code::bad_peer, "the server is not an Airlock daemon: it answered {}", answer);
   }
   throw_daemon_error(read_json());
 }
@@ -36,7 +38,8 @@ std::string_view Response::read() {
     if (const auto piece = parser_.parse_body(input_)) return *piece;
     if (fill()) continue;
     const auto reason = percent_decode(cut(parser_.chunk_extension(), '=').after.value_or("")).value_or("");
-    throw Error(Code::unreachable, reason.empty() ? "the stream from the daemon broke off" : reason);
+    if (reason.empty()) throw ConnectionLost("the stream from the daemon broke off");
+    throw Error(Code::unreachable, reason);
   }
 }
 

@@ -21,6 +21,8 @@ class Response {
   // For JSON Lines. An `error` event is thrown.
   std::optional<json::value> read_line();
   void wait_until_closed();
+  // For poll().
+  int socket() const { return connection_.socket.get(); }
 
   // After an upgrade: the connection, and what has already been read from it.
   struct Remainder {

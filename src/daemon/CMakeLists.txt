@@ -1,7 +1,7 @@
 airlock_library(daemon
   SOURCES clients.cpp doctor.cpp errors.cpp exchange.cpp keys.cpp log.cpp metrics.cpp port_proxy.cpp preview.cpp
           proxy_settings.cpp router.cpp serve.cpp server.cpp settings.cpp setup.cpp tls_identity.cpp
-          v1/approvals.cpp v1/audit.cpp v1/commands.cpp v1/events.cpp v1/files.cpp v1/host.cpp v1/keys.cpp v1/lifecycle.cpp
+          v1/approvals.cpp v1/audit.cpp v1/commands.cpp v1/events.cpp v1/files.cpp v1/host.cpp v1/keys.cpp v1/leases.cpp v1/lifecycle.cpp
           v1/policies.cpp v1/ports.cpp v1/projects.cpp v1/routes.cpp v1/sandboxes.cpp v1/secrets.cpp v1/snapshots.cpp
           v1/stats.cpp v1/storage.cpp v1/templates.cpp
           e2b/adapter.cpp e2b/builds.cpp e2b/envd.cpp e2b/files.cpp e2b/filesystem.cpp e2b/lifecycle.cpp e2b/network.cpp

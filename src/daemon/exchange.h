@@ -7,6 +7,7 @@
 #include "daemon/clients.h"
 #include "daemon/errors.h"
 #include "sandbox/actor.h"
+#include "sandbox/lease.h"
 
 namespace airlock::daemon {
 
@@ -16,8 +17,8 @@ struct Link {
   Peer socket;
   http::Connection http{socket};
   std::optional<Clients::Seat> seat;  // The operator needs none.
-  // Run when the connection ends, however it ends.
-  std::vector<std::function<Task<>()>> on_close;
+                                      // On the sandboxes with remove_on_disconnect that it has made.
+  std::vector<sandbox::Lease::Hold> holds;
 };
 
 inline constexpr size_t kMaxJsonBytes = 16 * kMiB;

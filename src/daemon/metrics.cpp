@@ -61,6 +61,11 @@ struct Metrics::Totals {
           .Register(registry);
   prometheus::Family<prometheus::Counter>& events =
       prometheus::BuildCounter().Name("airlock_events_total").Help("Lifecycle events").Register(registry);
+  prometheus::Family<prometheus::Counter>& gateway_restarts =
+      prometheus::BuildCounter()
+          .Name("airlock_gateway_restarts_total")
+          .Help("Gateways that died and were replaced")
+          .Register(registry);
 };
 
 Metrics::Metrics(sandbox::Host& host, const sandbox::Service& service, const Clients& clients)
@@ -78,6 +83,7 @@ void Metrics::count_request(const std::string& route, int status, std::chrono::d
 
 void Metrics::count_event(const std::string& project, const std::string& type) {
   totals_->events.Add({{"project", project}, {"type", type}}).Increment();
+  if (type == "sandbox.gateway_restarted") totals_->gateway_restarts.Add({{"project", project}}).Increment();
 }
 
 Task<std::string> Metrics::render(std::optional<std::string> project) {
@@ -100,7 +106,7 @@ Task<std::string> Metrics::render(std::optional<std::string> project) {
       counts[{each.name, state}] = 0;
   }
   for (const auto& [id, sandbox] : service_.all()) {
-    if (!sandbox->life().is_removed()) ++counts[{sandbox->record().project, sandbox->record().state}];
+    if (!sandbox->life().is_removed()) ++counts[{sandbox->record().project, sandbox->life().visible_state()}];
   }
   for (const auto& [key, count] : counts)
     gauges.set("sandboxes", "Sandboxes",

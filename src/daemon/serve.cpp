@@ -8,9 +8,11 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/home.h"
+#include "base/process.h"
 #include "daemon/proxy_settings.h"
 #include "daemon/server.h"
 #include "store/storage.h"
@@ -50,6 +52,26 @@ void tell_ready(std::string socket) {
         "tell systemd that the daemon is ready");
 }
 
+// A daemon gets the same SIGTERM for a restart of its own as for one of the host. Blocks.
+bool is_host_shutting_down() {
+  const auto systemctl = find_program("systemctl");
+  if (!systemctl) return false;
+  Pipe output = make_pipe();
+  // Its status is not 0 for the very answer that matters here.
+  const Process process =
+      Process::spawn({.argv = {*systemctl, "is-system-running"}, .fds = {-1, output.write.get(), -1}});
+  output.write.reset();
+  return trim(read_all(output.read.get(), 4096)) == "stopping";
+}
+
+Task<> stop_serving(v1::Api& api, Server& server) {
+  api.service.hold_leases();
+  if (api.suspends_at_stop) co_await api.service.announce_suspends();
+  co_await server.stop();
+  if (!api.suspends_at_stop) co_return;
+  if (const auto error = co_await attempt(api.service.suspend_all())) report(error->what());
+}
+
 Task<> serve_until_stopped(v1::Api& api, Server& server, Inputs& inputs) {
   const Path socket = daemon_socket(api.host.layout.home());
   co_await api.service.recover();
@@ -71,11 +93,14 @@ Task<> serve_until_stopped(v1::Api& api, Server& server, Inputs& inputs) {
   server.listen(listen_unix(socket), Server::Access::operator_only);
   const ScopeExit remove_socket([&] { ::unlink(socket.c_str()); });
   log(Level::info, "listening", details);
+  api.service.renew_leases();
   if (inputs.supervisor) tell_ready(*inputs.supervisor);
 
   FdStream signals(std::move(inputs.signals));
-  co_await race(discard_result(next_signal(signals)), api.stop_requested.wait());
-  log(Level::info, "stopping; sandboxes go on");
+  if (co_await race(discard_result(next_signal(signals)), api.stop_requested.wait()))
+    api.suspends_at_stop = co_await offload(is_host_shutting_down);
+  log(Level::info,
+      api.suspends_at_stop ? "stopping; suspending sandboxes first" : "stopping; sandboxes go on");
 }
 
 Task<> run(const Settings& settings, sandbox::Host& host, Inputs& inputs, std::vector<Fd>& stop_waiters) {
@@ -86,7 +111,11 @@ Task<> run(const Settings& settings, sandbox::Host& host, Inputs& inputs, std::v
   Metrics metrics(host, service, clients);
   host.events.set_observer([&](const std::string& project, const sandbox::LifecycleEvent& event) {
     metrics.count_event(project, event.type);
-    log(Level::info, event.type, {{"project", project}, {"id", event.id}, {"name", to_json(event.name)}});
+    log(Level::info, event.type,
+        {{"project", project},
+         {"id", event.id},
+         {"name", to_json(event.name)},
+         {"reason", to_json(event.reason)}});
   });
 
   v1::Api api{host, service, images, keys, clients, metrics, settings.previews, stop_waiters};
@@ -102,7 +131,7 @@ Task<> run(const Settings& settings, sandbox::Host& host, Inputs& inputs, std::v
     api.previews.reset();
   }
   Server server(co_await this_executor, api, e2b ? &*e2b : nullptr, inputs.tls ? &*inputs.tls : nullptr);
-  auto serving = finally(serve_until_stopped(api, server, inputs), server.stop());
+  auto serving = finally(serve_until_stopped(api, server, inputs), stop_serving(api, server));
   co_await finally(finally(std::move(serving), e2b ? e2b->stop() : yield()), service.shut_down());
 }
 
@@ -132,6 +161,8 @@ void serve(Settings settings) {
   if (!lock)
     fail(Code::wrong_state, "a daemon is already running for {}: end it first, with airlock stop",
          settings.home.native());
+  // The CLI compares this with the process that it last started.
+  note_pid(*lock, ::getpid());
   const OpenLog open_log(settings.log_level, settings.log_file);
   inputs.api = listen_tcp(settings.listen, settings.host.daemon_ports);
   inputs.metrics = listen_tcp(settings.metrics_listen, settings.host.daemon_ports);

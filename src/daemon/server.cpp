@@ -11,10 +11,6 @@ constexpr Duration kGreetingPatience = 20s;
 // For each later one.
 constexpr Duration kIdlePatience = 2min;
 
-Task<> run_close_actions(Link& link) {
-  for (const auto& action : link.on_close) co_await action();
-}
-
 }  // namespace
 
 Server::Server(Executor executor, v1::Api& api, e2b::Adapter* e2b, TlsIdentity* tls)
@@ -34,7 +30,7 @@ Task<> Server::accept_clients(Pollable listener, Access access) {
 Task<> Server::serve_client(Fd socket, Access access) {
   Link link(std::move(socket));
   if (access != Access::operator_only) link.seat.emplace(api_.clients, link.socket.io().fd());
-  co_await finally(discard_result(attempt(serve_requests(link, access))), run_close_actions(link));
+  co_await attempt(serve_requests(link, access));
 }
 
 Task<> Server::serve_requests(Link& link, Access access) {
@@ -43,7 +39,8 @@ Task<> Server::serve_requests(Link& link, Access access) {
   for (Duration patience = kGreetingPatience;; patience = kIdlePatience) {
     auto reading = link.http.read_head(http::Parser::Expect::request);
     // A connection that holds a sandbox is idle on purpose.
-    const bool patient = access == Access::operator_only || !link.on_close.empty();
+    std::erase_if(link.holds, [](const auto& hold) { return !hold.has_sandbox(); });
+    const bool patient = access == Access::operator_only || !link.holds.empty();
     std::optional<http::Head> head;
     auto error = co_await attempt(store_result(
         patient ? std::move(reading) : with_timeout(patience, "a request", std::move(reading)), head));

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "daemon/settings.h"
+#include "disk/pool_keeper.h"
 #include "sandbox/backup.h"
 
 namespace airlock::daemon {
@@ -19,6 +20,7 @@ void set_up(const Path& home, const SetupOptions& options, const Progress& progr
     progress("Downloading Firecracker");
     image::download_firecracker(layout, options.firecracker);
   }
+  const disk::PoolKeeper keeper(store::space_of(layout));
   image::provide_base_template(layout, options.base, progress);
 }
 
@@ -42,6 +44,7 @@ bool add_firecracker(const Path& home, const SetupOptions& options, const Progre
 void restore(const Path& home, const store::StorageOptions& storage, int backup) {
   ::umask(077);
   store::open_storage(store::Layout(home), storage);
+  const disk::PoolKeeper keeper(store::space_of(store::Layout(home)));
   sandbox::restore_backup(store::Layout(home), backup);
 }
 

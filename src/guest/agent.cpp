@@ -61,6 +61,8 @@ class Agent {
       co_await channel.send(commands_.list(call.as<wire::ListCommands>().only_running));
     } else if (call.is<wire::GetCommand>()) {
       co_await channel.send(commands_.find(call.as<wire::GetCommand>().id)->info());
+    } else if (call.is<wire::ReleaseReaders>()) {
+      co_await channel.send(commands_.release_readers(call.as<wire::ReleaseReaders>()));
     } else if (call.is<wire::GetActivity>()) {
       co_await channel.send(commands_.activity());
     } else if (call.is<wire::MeasureResources>()) {
@@ -93,6 +95,8 @@ class Agent {
     } else if (call.is<wire::SignalCommand>()) {
       const auto request = call.as<wire::SignalCommand>();
       commands_.find(request.id)->signal(request.signal, request.descendants);
+    } else if (call.is<wire::AcknowledgeOutput>()) {
+      commands_.acknowledge(call.as<wire::AcknowledgeOutput>());
     } else if (call.is<wire::CloseOutput>()) {
       const auto request = call.as<wire::CloseOutput>();
       commands_.find(request.id)->close_output(request.error_stream);
@@ -110,6 +114,8 @@ class Agent {
       abort_outside_connections(network_.control_connections.get(), wire::kControlLink.guest_address, socket);
       abort_outside_connections(network_.main_connections.get(), wire::kEgressLink.guest_address, socket);
     }
+    // The readers in a copy are those of the original, and will not come back to it.
+    if (request.hostname != last_awakening_.hostname) commands_.release_all_readers();
     last_awakening_ = std::move(request);
     write_all_at(freezer_.get(), "0", 0);
   }

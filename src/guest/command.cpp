@@ -18,6 +18,8 @@ namespace airlock::guest {
 namespace {
 
 constexpr size_t kLogBytes = 4 * kMiB;
+// A reader that takes nothing for this long, while the log is full, has stalled.
+constexpr Duration kStallTime = 5s;
 
 std::vector<std::string> environment_for(const wire::StartCommand& request, const Account& account) {
   StringMap variables = request.env;
@@ -47,6 +49,17 @@ std::vector<std::string> abridged(const std::vector<std::string>& argv) {
     room -= argument.size() + 1;
   }
   return kept;
+}
+
+// The guest's clock runs on while the host has stopped its VMM for want of disk space. Such a stop, however
+// long, takes at most one step of this sleep.
+Task<> sleep_while_running(Duration duration) {
+  constexpr Duration kStep = 1s;
+  while (duration > 0ms) {
+    const auto begun = SteadyClock::now();
+    co_await sleep_for(std::min(duration, kStep));
+    duration -= std::min(elapsed_since(begun), 2 * kStep);
+  }
 }
 
 void enter_directory(const std::string& workdir, const Account& account) {
@@ -139,8 +152,21 @@ void Command::close_output(bool error_stream) {
 Task<> Command::collect(Output& output) {
   do {
     co_await output.pipe->probably_readable();
-    while (log_.is_full()) co_await log_drained_.wait();
+    if (log_.is_full()) co_await race_with_head_start(kStallTime / 2, wait_for_room(), watch_for_stall());
   } while (read_once(output) != 0);
+}
+
+Task<> Command::wait_for_room() {
+  while (log_.is_full()) co_await log_drained_.wait();
+}
+
+// A reader must be waiting at two checks in a row, since after a restart readers come back one by one.
+Task<> Command::watch_for_stall() {
+  for (bool was_waiting = false; log_.is_full();) {
+    if (was_waiting) log_.pass_over_stalled_readers();
+    was_waiting = log_.keeps_a_reader_waiting();
+    if (log_.is_full()) co_await sleep_for(kStallTime / 2);
+  }
 }
 
 std::optional<size_t> Command::read_once(Output& output) {
@@ -157,7 +183,7 @@ std::optional<size_t> Command::read_once(Output& output) {
 }
 
 Task<> Command::enforce_timeout() {
-  if (timeout_ && co_await race(sleep_for(*timeout_), ended_.wait()) && !has_ended()) {
+  if (timeout_ && co_await race(sleep_while_running(*timeout_), ended_.wait()) && !has_ended()) {
     timed_out_ = true;
     signal(SIGKILL, true);
   }
@@ -184,15 +210,14 @@ void Command::on_exit(ExitStatus status) {
 }
 
 Task<> Command::send_output(wire::Channel& channel, OutputLog::Reader& reader, bool follow) {
-  // The reader's hold on the log ends with this call.
-  const ScopeExit release([this] { log_drained_.notify_all(); });
   const uint64_t end_at_start = log_.end();
   const auto stop_at = [&] { return std::max(end_at_start, offset_at_exit_); };
-  if (reader.missed() > 0) co_await channel.send(wire::OutputNote{.missed = reader.missed()});
+
   while (reader.offset() < stop_at() || (follow && !has_ended())) {
     const auto piece = reader.next();
+    if (piece.missed > 0) channel.enqueue(wire::OutputNote{.missed = piece.missed});
     if (piece.bytes.empty()) {
-      co_await log_grew_.wait();
+      co_await (piece.missed > 0 ? channel.flush() : log_grew_.wait());
       continue;
     }
     log_drained_.notify_all();

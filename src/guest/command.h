@@ -3,7 +3,7 @@
 
 #include "base/process.h"
 #include "guest/cgroups.h"
-#include "guest/output_log.h"
+#include "guest/named_readers.h"
 #include "wire/agent.h"
 #include "wire/channel.h"
 
@@ -36,6 +36,9 @@ class Command {
   // Whether it has ended and left no process behind.
   bool is_over() { return has_ended() && cgroup_.try_remove(); }
   OutputLog& log() { return log_; }
+  NamedReaders& readers() { return readers_; }
+  // Call it after a reader has moved on or gone, since the command may be waiting for that.
+  void note_progress() { log_drained_.notify_all(); }
 
  private:
   struct Output {
@@ -46,6 +49,8 @@ class Command {
   std::vector<Fd> open_streams(const wire::StartCommand& request, uid_t owner);
   Task<> collect_until_closed(Output& output);
   Task<> collect(Output& output);
+  Task<> wait_for_room();
+  Task<> watch_for_stall();
   // Returns the number of bytes, 0 at the stream's end, or nothing if it would block.
   std::optional<size_t> read_once(Output& output);
   Task<> enforce_timeout();
@@ -64,6 +69,7 @@ class Command {
   Output out_{OutputLog::Source::out};
   Output err_{OutputLog::Source::err};
   OutputLog log_;
+  NamedReaders readers_{log_};
   uint64_t offset_at_exit_ = 0;
   Condition log_grew_;
   Condition log_drained_;

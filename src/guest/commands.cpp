@@ -12,11 +12,16 @@ namespace {
 constexpr size_t kRememberedCommands = 256;
 constexpr size_t kRememberedOutputBytes = 16 * kMiB;
 
-// A reader that has left must not keep a quiet command's log pinned.
-Task<> stream_output(Command& command, wire::Channel& channel, OutputLog::Reader& reader, bool follow) {
+Task<> stream_output(Command& command, wire::Channel& channel, NamedReaders::Handle reader, bool follow) {
+  bool has_all = false;
+  const ScopeExit disconnect([&] {
+    command.readers().disconnect(reader, has_all);
+    command.note_progress();
+  });
   co_await channel.send(command.info());
-  co_await race_with_head_start(200ms, command.send_output(channel, reader, follow),
-                                wait_for_hangup(channel.io()));
+  // A reader that has left must not keep a quiet command's log pinned.
+  has_all = co_await race_with_head_start(200ms, command.send_output(channel, *reader, follow),
+                                          wait_for_hangup(channel.io()));
 }
 
 }  // namespace
@@ -25,8 +30,7 @@ Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
   if (request.once && started_once_.contains(request.id)) co_return co_await rejoin(channel, request);
   const auto command = std::make_shared<Command>(request, ++started_);
   if (request.once) started_once_.insert(request.id);
-  std::optional<OutputLog::Reader> reader;
-  if (request.follow) reader.emplace(command->log(), 0);
+  const auto reader = request.follow ? command->readers().connect(request.reader, 0) : nullptr;
   commands_.push_back(command);
   running_.spawn(run(command, request.unlisted));
   if (const auto error = co_await attempt(command->wait_until_started())) {
@@ -36,7 +40,7 @@ Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
     started_once_.erase(request.id);
     throw Error(*error);
   }
-  co_await (reader ? stream_output(*command, channel, *reader, true) : channel.send(command->info()));
+  co_await (reader ? stream_output(*command, channel, reader, true) : channel.send(command->info()));
 }
 
 Task<> Commands::rejoin(wire::Channel& channel, wire::StartCommand request) {
@@ -44,7 +48,7 @@ Task<> Commands::rejoin(wire::Channel& channel, wire::StartCommand request) {
     fail(Code::command_not_found,
          "command {} has run under this idempotency key, and its result is no longer kept", request.id);
   }
-  co_await (request.follow ? read_output(channel, {request.id, 0, true})
+  co_await (request.follow ? read_output(channel, {request.id, 0, true, request.reader})
                            : channel.send(find(request.id)->info()));
 }
 
@@ -54,8 +58,32 @@ Task<> Commands::read_output(wire::Channel& channel, wire::ReadOutput request) {
     fail(Code::invalid_request, "offset {} is past the output's end, which is at {}", request.offset,
          command->log().end());
   }
-  OutputLog::Reader reader(command->log(), request.offset);
+  const auto reader = command->readers().connect(request.reader, request.offset);
+  command->note_progress();
   co_await stream_output(*command, channel, reader, request.follow);
+}
+
+void Commands::acknowledge(const wire::AcknowledgeOutput& request) const {
+  const auto command = find(request.id);
+  command->readers().acknowledge(request.reader, request.offset);
+  command->note_progress();
+}
+
+wire::AbsentReaders Commands::release_readers(const wire::ReleaseReaders& request) const {
+  wire::AbsentReaders left;
+  for (const auto& command : commands_) {
+    if (command->readers().empty()) continue;
+    left.count += command->readers().release(request);
+    command->note_progress();
+  }
+  return left;
+}
+
+void Commands::release_all_readers() const {
+  for (const auto& command : commands_) {
+    command->readers().release_all();
+    command->note_progress();
+  }
 }
 
 Task<> Commands::run(std::shared_ptr<Command> command, bool unlisted) {
@@ -70,7 +98,7 @@ void Commands::forget_old_commands() {
   size_t bytes = 0;
   for (auto entry = commands_.end(); entry != commands_.begin();) {
     Command& command = **--entry;
-    if (!command.is_over()) continue;
+    if (!command.is_over() || !command.readers().empty()) continue;
     bytes += command.log().memory();
     if (bytes > kRememberedOutputBytes) command.log().shrink();
     if (++count > kRememberedCommands) entry = commands_.erase(entry);

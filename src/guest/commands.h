@@ -16,6 +16,10 @@ class Commands {
   Task<> start(wire::Channel& channel, wire::StartCommand request);
   Task<> read_output(wire::Channel& channel, wire::ReadOutput request);
 
+  void acknowledge(const wire::AcknowledgeOutput& request) const;
+  wire::AbsentReaders release_readers(const wire::ReleaseReaders& request) const;
+  void release_all_readers() const;
+
   std::shared_ptr<Command> find(const std::string& id) const;
   wire::CommandList list(bool only_running) const;
   wire::Activity activity() const;

@@ -11,6 +11,7 @@
 #include "guest/build_layers.h"
 #include "guest/changes.h"
 #include "guest/entries.h"
+#include "guest/free_space.h"
 #include "guest/system_files.h"
 
 namespace airlock::guest {
@@ -19,6 +20,11 @@ namespace {
 using wire::FrameType;
 
 constexpr size_t kPieceBytes = size_t{256} << 10;
+
+void flush_file(int file) {
+  // EINVAL is for a file that has no disk, such as a device or one in /proc.
+  if (::fsync(file) != 0 && errno != EINVAL) check(-1, "flush the file");
+}
 
 class Transfer {
  public:
@@ -32,6 +38,9 @@ class Transfer {
       if (call.is<wire::ChangeEntry>()) change_entry(call.as<wire::ChangeEntry>());
       if (call.is<wire::Flush>()) flush();
       if (call.is<wire::ReadLayer>()) read_layer();
+      if (call.is<wire::TrimDisk>()) trim();
+      if (call.is<wire::ListFreeSpace>())
+        send(FrameType::message, encode(wire::FreeSpace{list_free_space(trees_.upper)}));
       if (call.is<wire::ListChanges>())
         send(FrameType::message, encode(list_changes(trees_, call.as<wire::ListChanges>())));
     } catch (const fs::filesystem_error& error) {
@@ -49,13 +58,27 @@ class Transfer {
     send_done();
   }
 
+  void trim() const {
+    trim_free_space(trees_.upper);
+    send_done();
+  }
+
+  // Before the worker takes on an account, which may not open it.
+  void open_disk() { disk_ = open_file(trees_.upper, O_RDONLY | O_DIRECTORY); }
+
+  // Makes new, moved and removed names durable: on ext4, flushing any folder commits the whole journal.
+  void flush_names() const { check(::fsync(disk_.get()), "flush the disk"); }
+
+  void send_uploaded() const { send(FrameType::message, encode(wire::Uploaded{.flushed = true})); }
+
   void read_layer() const {
     send_done();
     pack_layer(trees_.upper, [&](auto bytes) { send(FrameType::data, bytes); });
     send(FrameType::end, {});
   }
 
-  void change_entry(const wire::ChangeEntry& request) const {
+  void change_entry(const wire::ChangeEntry& request) {
+    open_disk();
     send_done();
     std::string batch;
     const auto flush_batch = [&] {
@@ -66,6 +89,8 @@ class Transfer {
       if (batch.size() > 65536) flush_batch();
     });
     flush_batch();
+    if (request.action != wire::EntryAction::describe && request.action != wire::EntryAction::list)
+      flush_names();
     send(FrameType::end, {});
   }
 
@@ -115,6 +140,7 @@ class Transfer {
   }
 
   void write(const wire::WritePath& request) {
+    open_disk();
     if (request.owner.empty()) {
       enter_account(request.user);
     } else {
@@ -127,10 +153,12 @@ class Transfer {
       fs::create_directories(request.path);
       send_done();
       unpack_tar([this] { return receive(); }, request.path, {.trusted = true, .exact = request.exact});
+      check(::syncfs(disk_.get()), "flush the disk");
     } else {
       write_one_file(fs::weakly_canonical(fs::absolute(request.path)), request.mode);
+      flush_names();
     }
-    send_done();
+    send_uploaded();
   }
 
   void write_in_place(const wire::WritePath& request, const Account& owner) {
@@ -148,7 +176,9 @@ class Transfer {
     for (const auto& [name, value] : request.xattrs)
       check(::fsetxattr(file.get(), name.c_str(), value.data(), value.size(), 0), "set the attribute {}",
             quote(name));
-    send_done();
+    flush_file(file.get());
+    flush_names();
+    send_uploaded();
   }
 
   void write_one_file(const Path& path, std::optional<uint32_t> mode) {
@@ -163,6 +193,7 @@ class Transfer {
       for (auto bytes = receive(); !bytes.empty(); bytes = receive()) write_all(file, bytes);
       if (existed && ::geteuid() == 0) check(::fchown(file, old.st_uid, old.st_gid), "keep the file's owner");
       check(::fchmod(file, mode.value_or(old.st_mode & 07777)), "set the file's mode");
+      flush_file(file);
     });
   }
 
@@ -208,6 +239,7 @@ class Transfer {
 
   int socket_;
   Trees trees_;
+  Fd disk_;
   std::string buffer_;
 };
 
@@ -216,7 +248,7 @@ class Transfer {
 bool is_file_call(const wire::Call& call) {
   return call.is<wire::StatPath>() || call.is<wire::ReadPath>() || call.is<wire::WritePath>() ||
          call.is<wire::ListChanges>() || call.is<wire::Flush>() || call.is<wire::ReadLayer>() ||
-         call.is<wire::ChangeEntry>();
+         call.is<wire::ChangeEntry>() || call.is<wire::ListFreeSpace>() || call.is<wire::TrimDisk>();
 }
 
 void start_file_worker(const wire::Call& call, int socket, const Layers& layers) {

@@ -11,17 +11,27 @@ constexpr size_t kChunkOverhead = 64;
 
 }  // namespace
 
-OutputLog::Reader::Reader(OutputLog& log, uint64_t offset)
-    : log_(log),
-      place_(log.readers_.insert(log.readers_.end(), std::clamp(offset, log.begin(), log.end()))),
-      missed_(*place_ - std::min(offset, *place_)) {}
+OutputLog::Reader::Reader(OutputLog& log, uint64_t offset, Receipt receipt)
+    : log_(log), offset_(std::min(offset, log.end())) {
+  if (receipt == Receipt::acknowledged) acknowledged_ = offset_;
+  log.readers_.push_back(this);
+}
 
 OutputLog::Piece OutputLog::Reader::next() {
-  if (offset() == log_.end()) return {};
-  const Chunk& chunk = *std::prev(std::ranges::upper_bound(log_.chunks_, offset(), {}, &Chunk::offset));
-  const std::string_view bytes = std::string_view(chunk.bytes).substr(offset() - chunk.offset);
-  *place_ += bytes.size();
-  return {chunk.source, bytes};
+  const uint64_t missed = log_.begin() - std::min(offset_, log_.begin());
+  offset_ += missed;
+  if (offset_ == log_.end()) return {missed};
+  const Chunk& chunk = *std::prev(std::ranges::upper_bound(log_.chunks_, offset_, {}, &Chunk::offset));
+  const std::string_view bytes = std::string_view(chunk.bytes).substr(offset_ - chunk.offset);
+  offset_ += bytes.size();
+  if (!acknowledged_) is_stalled_ = false;
+  return {missed, chunk.source, bytes};
+}
+
+void OutputLog::Reader::acknowledge(uint64_t offset) {
+  if (offset <= first_needed()) return;
+  acknowledged_ = std::min(offset, offset_);
+  is_stalled_ = false;
 }
 
 void OutputLog::append(Source source, std::string_view bytes) {
@@ -37,10 +47,27 @@ void OutputLog::append(Source source, std::string_view bytes) {
   trim_to(capacity_);
 }
 
+bool OutputLog::needs_oldest(const Reader& reader) const {
+  return reader.first_needed() < begin() + chunks_.front().bytes.size();
+}
+
 bool OutputLog::can_drop_oldest() const {
-  if (chunks_.empty()) return false;
-  const uint64_t chunk_end = begin() + chunks_.front().bytes.size();
-  return std::ranges::all_of(readers_, [&](uint64_t offset) { return offset >= chunk_end; });
+  const bool has_healthy = std::ranges::any_of(readers_, &Reader::is_healthy);
+  return !chunks_.empty() && std::ranges::none_of(readers_, [&](const Reader* reader) {
+    return needs_oldest(*reader) && !(reader->is_stalled_ && has_healthy);
+  });
+}
+
+bool OutputLog::keeps_a_reader_waiting() const {
+  const auto is_kept_waiting = [&](const Reader* reader) {
+    return reader->is_healthy() && !needs_oldest(*reader) && end_ - reader->first_needed() <= capacity_ / 2;
+  };
+  return is_full() && std::ranges::any_of(readers_, is_kept_waiting);
+}
+
+void OutputLog::pass_over_stalled_readers() {
+  if (!keeps_a_reader_waiting()) return;
+  for (Reader* reader : readers_) reader->is_stalled_ = reader->is_stalled_ || needs_oldest(*reader);
 }
 
 bool OutputLog::is_full() const { return memory_ > capacity_ && !can_drop_oldest(); }

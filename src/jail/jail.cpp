@@ -11,6 +11,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "base/sockets.h"
 
 namespace airlock::jail {
 namespace {
@@ -67,13 +68,6 @@ void stage(const std::vector<Binding>& bindings, uid_t uid) {
   }
 }
 
-void lower_limit(int resource, rlim_t most) {
-  rlimit limit{};
-  check(::getrlimit(resource, &limit), "read a resource limit");
-  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
-  check(::setrlimit(resource, &limit), "set a resource limit");
-}
-
 void become_uid(uid_t uid) {
   check(::setgroups(0, nullptr), "drop groups");
   check(::setresgid(uid, uid, uid), "change group");
@@ -87,8 +81,8 @@ std::vector<std::string> bubblewrap_command(const Spec& spec, const std::vector<
   const auto add = [&](std::initializer_list<std::string> words) { argv.insert(argv.end(), words); };
   add({"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
        "--as-pid-1"});
-  add({"--uid", "65534", "--gid", "65534", "--hostname", "jail", "--cap-drop", "ALL", "--new-session",
-       "--die-with-parent"});
+  // Not --new-session, which would take it out of its watchdog's group. A shim's session has no terminal.
+  add({"--uid", "65534", "--gid", "65534", "--hostname", "jail", "--cap-drop", "ALL", "--die-with-parent"});
   add({"--seccomp", std::to_string(spec.fds.size()), "--info-fd", std::to_string(spec.fds.size() + 1)});
   for (const std::string folder : {"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache"}) {
     if (fs::is_symlink(folder)) {
@@ -123,23 +117,30 @@ std::optional<SpareUids> spare_uids() {
 }
 
 Jail::Jail(const Spec& spec, const NetworkNamespace& network)
-    : cgroup_(spec.name, spec.limits, spec.cgroup_ledger) {
+    : cgroup_(spec.name, spec.limits, spec.cgroup_ledger), program_name_(spec.program.filename()) {
   const auto bindings = bindings_for(spec, "/usr/bin" / spec.program.filename());
   const Fd filter = make_jail_filter(spec.leeway);
   Pipe info = make_pipe();
   SpawnOptions options{.argv = bubblewrap_command(spec, bindings), .env = spec.env, .fds = spec.fds};
   options.fds.insert(options.fds.end(), {filter.get(), info.write.get()});
   options.cgroup = cgroup_.birthplace();
+  // Only its owner ends a jail, so that the owner can first have a guest write out its disk.
+  options.blocks_shutdown_signals = true;
+  const auto listener_pair = make_socket_pair();
   options.prepare = [&] {
+    watchdog_.join_group();
     cgroup_.join();
-    lower_limit(RLIMIT_FSIZE, spec.limits.file_bytes);
-    lower_limit(RLIMIT_NOFILE, spec.limits.descriptors);
+    lower_resource_limit(RLIMIT_FSIZE, spec.limits.file_bytes);
+    lower_resource_limit(RLIMIT_NOFILE, spec.limits.descriptors);
     network.enter();
+    if (const Fd listener = spec.gates_writes ? listen_for_writes() : Fd())
+      send_descriptor(listener_pair.second.get(), listener.get());
     if (!spec.uid) return;
     stage(bindings, *spec.uid);
     become_uid(*spec.uid);
   };
   bubblewrap_.emplace(Process::spawn(options));
+  write_listener_ = receive_descriptor(listener_pair.first.get());
   info.write.reset();
 
   const std::string description = read_all(info.read.get(), 65536);
@@ -147,6 +148,17 @@ Jail::Jail(const Spec& spec, const NetworkNamespace& network)
     fail(Code::internal, "bubblewrap {} before it made the jail", bubblewrap_->wait().describe());
   pid_ = parse_json(description).at("child-pid").to_number<pid_t>();
   program_.emplace(Process::adopt(pid_));
+}
+
+Task<> Jail::wait_until_started() {
+  // A process takes the first 15 bytes of its program's name at its exec.
+  const std::string expected = program_name_.substr(0, 15) + "\n";
+  for (;;) {
+    const std::string name = read_process_file(pid_, "comm");
+    if (name.empty()) co_return;
+    if (name == expected) co_return watchdog_.dismiss();
+    co_await sleep_for(5ms);
+  }
 }
 
 }  // namespace airlock::jail

@@ -9,6 +9,7 @@
 #include "jail/cgroup.h"
 #include "jail/network_namespace.h"
 #include "jail/seccomp.h"
+#include "jail/start_watchdog.h"
 
 namespace airlock::jail {
 
@@ -38,6 +39,7 @@ struct Spec {
   std::optional<uid_t> uid;   // The host uid to run as, which is also given the writable mounts.
   std::vector<std::string> env;
   Leeway leeway;
+  bool gates_writes = false;
 };
 
 // The program dies with this object, and with the process that made it.
@@ -47,11 +49,19 @@ class Jail {
 
   // The program's own PID, as the host sees it.
   pid_t pid() const { return pid_; }
+  // Until this has returned, the jail has one more process, its watchdog.
+  Task<> wait_until_started();
+  // For a WriteGate. It is empty if the spec did not ask for one, or if this host cannot give one.
+  Fd take_write_listener() { return std::move(write_listener_); }
+  void signal(int number) const { program_->signal(number); }
   Task<ExitStatus> exited() { return bubblewrap_->exited(); }
   bool ran_out_of_memory() const { return cgroup_.ran_out_of_memory(); }
 
  private:
   Cgroup cgroup_;
+  StartWatchdog watchdog_;
+  std::string program_name_;
+  Fd write_listener_;
   std::optional<Process> bubblewrap_;
   std::optional<Process> program_;
   pid_t pid_ = 0;

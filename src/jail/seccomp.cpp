@@ -2,6 +2,8 @@
 
 #include <memory>
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -9,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -74,6 +77,24 @@ Fd make_jail_filter(Leeway leeway) {
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
   filter.add(kRefuse, "socket", {{0, SCMP_CMP_NE, leeway.may_connect ? uint64_t{AF_INET} : AF_UNIX, 0}});
   return filter.save();
+}
+
+Fd listen_for_writes() {
+  constexpr uint64_t kSector = 512;
+  Filter filter(SCMP_ACT_ALLOW);
+  filter.add_all(SCMP_ACT_NOTIFY, {"pwrite64", "pwritev", "pwritev2"});
+  // Firecracker seeks and writes. A disk is written in whole sectors, which few other writes are.
+  filter.add(SCMP_ACT_NOTIFY, "write", {{2, SCMP_CMP_MASKED_EQ, kSector - 1, 0}});
+  filter.add(SCMP_ACT_NOTIFY, "fallocate", {argument_lacks(1, FALLOC_FL_PUNCH_HOLE)});
+
+  // Not through libseccomp, which would hide the cause of a failure.
+  std::string code = read_all(filter.save().get(), 65536);
+  const sock_fprog program{static_cast<uint16_t>(code.size() / sizeof(sock_filter)),
+                           reinterpret_cast<sock_filter*>(code.data())};
+  Fd listener(static_cast<int>(
+      ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program)));
+  if (!listener && errno != EBUSY) check(-1, "listen for a jail's writes");
+  return listener;
 }
 
 void confine_to_open_sockets() {

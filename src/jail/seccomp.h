@@ -15,6 +15,11 @@ struct Leeway {
 // new network sockets and the kernel's larger attack surfaces. VMMs add a tighter filter of their own.
 Fd make_jail_filter(Leeway leeway);
 
+// From here on, the calls with which the calling process and its descendants could take disk space wait for
+// whoever holds the returned descriptor: see WriteGate. It is empty if an ancestor already listens to our
+// calls, as some container runtimes do, since Linux allows only one listener.
+Fd listen_for_writes();
+
 // From here on the calling process can only serve the sockets that it has or is sent: it cannot open a file,
 // make or connect a socket, run a program or map code.
 void confine_to_open_sockets();

@@ -23,11 +23,6 @@ policy::Rule standing_rule(const wire::Question& question, const std::optional<p
   return *rule;
 }
 
-Task<> until_replaced(Sandbox& sandbox, const std::shared_ptr<Instance>& instance) {
-  while (sandbox.life().instance() == instance)
-    co_await sandbox.life().wait_for_change(sandbox.life().revision());
-}
-
 }  // namespace
 
 Task<> Approvals::watch(Sandbox& sandbox) {
@@ -41,7 +36,7 @@ Task<> Approvals::watch(Sandbox& sandbox) {
       note(sandbox.record().id, {.revision = UINT64_MAX});
       lists_.erase(sandbox.record().id);
     });
-    co_await race(follow(instance, sandbox.record().id), until_replaced(sandbox, instance));
+    co_await race(follow(instance, sandbox.record().id), sandbox.life().wait_until_replaced(instance));
   }
 }
 

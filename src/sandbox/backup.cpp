@@ -1,6 +1,7 @@
 #include "sandbox/backup.h"
 
 #include <algorithm>
+#include <thread>
 
 #include <unistd.h>
 
@@ -13,6 +14,24 @@ namespace {
 
 using State = store::SandboxState;
 using Share = void(const Path& from, const Path& to);
+
+// The most that a backup waits for a sandbox which does not answer.
+constexpr Duration kAnswerTimeout = 5s;
+
+// Returns false if the disk was written to meanwhile, so that the copy is of no one moment. A reflink is
+// made in one step.
+bool copy_disk_if_still(DiskSpace& space, const Path& from, const Path& into) {
+  remove_tree(into);
+  fs::create_directory(into);
+  const Path disk = from / vm::file::kDisk;
+  const auto room = space.promise_clone_of(disk);
+  share_file(from / vm::file::kImage, into / vm::file::kImage);
+  const auto written_at = fs::last_write_time(disk);
+  // A file's time moves in ticks, so a write right after the last one would not show.
+  if (!space.has_reflinks()) std::this_thread::sleep_for(20ms);
+  clone_file(disk, into / vm::file::kDisk);
+  return space.has_reflinks() || fs::last_write_time(disk) == written_at;
+}
 
 // What is removed meanwhile is left out.
 void share_tree(const Path& from, const Path& to, Share* share) {
@@ -44,8 +63,12 @@ class Gathering {
     co_await offload([&] { copy_catalog_and_shared_files(); });
     for (const auto& snapshot : co_await offload([&] { return catalog_->all_snapshots(); }))
       co_await add(snapshot);
-    for (const auto& sandbox : co_await offload([&] { return catalog_->all_sandboxes(); }))
-      co_await add(sandbox);
+    const auto sandboxes = co_await offload([&] { return catalog_->all_sandboxes(); });
+    // Side by side, so that many which do not answer take no longer than one.
+    TaskGroup checks(co_await this_executor);
+    for (const auto& sandbox : sandboxes) checks.spawn(check_responsive(sandbox.id));
+    co_await checks.run_with(checks.drain());
+    for (const auto& sandbox : sandboxes) co_await add(sandbox);
     co_await offload([&] {
       share_tree(host_.layout.audit(), copy_.audit(), clone_file);
       // This folds its write-ahead log into it.
@@ -78,10 +101,35 @@ class Gathering {
     co_await offload([&] { catalog_->remove_snapshot(snapshot.project, snapshot.id); });
   }
 
+  Task<> check_responsive(std::string id) {
+    const Service::Handle sandbox = service_.find_by_id(id);
+    if (!sandbox || sandbox->record().is_temporary() || unresponsive_.contains(id)) co_return;
+    if (const auto error = co_await attempt(sandbox->life().check_responsive(kAnswerTimeout)))
+      unresponsive_.emplace(id, *error);
+  }
+
+  Task<> try_copying_disk(Lifecycle& life, const Path& folder, store::SandboxRecord& record, bool& is_whole) {
+    record = life.record();
+    is_whole = co_await offload(
+        [&, from = life.current_folder()] { return copy_disk_if_still(host_.disk, from, folder); });
+  }
+
+  Task<store::SandboxRecord> copy_disk(Lifecycle& life, const Path& folder) {
+    store::SandboxRecord record;
+    bool is_whole = false;
+    // It fails if the sandbox moves to another folder meanwhile. The second try holds its lock.
+    co_await attempt(try_copying_disk(life, folder, record, is_whole));
+    if (life.is_removed()) fail(Code::sandbox_not_found, "it has been removed");
+    if (!is_whole)
+      co_await life.while_stopped(kAnswerTimeout, try_copying_disk(life, folder, record, is_whole));
+    if (!is_whole) fail(Code::bad_peer, "its disk was written to while it was being copied");
+    co_return record;
+  }
+
   Task<> add(const store::SandboxRecord& listed) {
     const Service::Handle sandbox = service_.find_by_id(listed.id);
     const Path folder = copy_.sandboxes() / listed.id;
-    if (sandbox && !sandbox->record().remove_on_disconnect && sandbox->record().state != State::removing) {
+    if (sandbox && !sandbox->record().is_temporary() && sandbox->record().state != State::removing) {
       const auto error = co_await attempt(capture(sandbox->life(), listed, folder / random_id("saved-")));
       if (!error) co_return;
       if (error->code() != Code::sandbox_not_found)
@@ -96,21 +144,23 @@ class Gathering {
   Task<> capture(Lifecycle& life, const store::SandboxRecord& listed, Path folder) {
     co_await offload([&] { fs::create_directories(folder); });
     Lifecycle::Capture taken;
-    const auto error = co_await attempt(store_result(life.capture(folder), taken));
-    if (error && error->code() == Code::disk_full) throw Error(*error);
-    if (error) {
-      // It is dead, or does not answer. One such guest must not keep all others from being backed up.
-      co_await offload([&] {
-        remove_tree(folder);
-        fs::create_directory(folder);
-      });
-      taken = co_await life.copy_disk(folder);
+    // Again, since the others' captures may have taken a while.
+    co_await check_responsive(listed.id);
+    std::optional<Error> error;
+    if (unresponsive_.contains(listed.id)) {
+      error = unresponsive_.at(listed.id);
+    } else {
+      error = co_await attempt(store_result(life.capture(folder, Lifecycle::Purpose::backup), taken));
     }
+    if (error && error->code() == Code::disk_full) throw Error(*error);
+    // It is dead, or does not answer. One such guest must not keep all others from being backed up.
+    if (error) taken = {co_await copy_disk(life, folder)};
+
     store::SandboxRecord& record = taken.sandbox;
     if (error && record.state != State::dead) {
       record.cause_of_death = std::string("its memory could not be backed up: ") + error->what();
       report(fmt::format("the backup has only the disk of {}: {}", record.id, error->what()));
-      without_memory_();
+      without_memory_(record.id);
     }
     // A name that it has taken since may be another's in the copy.
     std::tie(record.name, record.state, record.folder) =
@@ -126,6 +176,7 @@ class Gathering {
   WithoutMemory without_memory_;
   store::Layout copy_;
   std::optional<store::Catalog> catalog_;
+  std::map<std::string, Error> unresponsive_;  // By id.
 };
 
 Task<> gather_and_send(Path folder, Host& host, Service& service, const WithoutMemory& without_memory,

@@ -9,7 +9,7 @@ namespace airlock::sandbox {
 
 // It writes nothing until all has been gathered. Before that, `without_memory` is called for each sandbox
 // that has a guest and of which only the disk could be saved.
-using WithoutMemory = std::function<void()>;
+using WithoutMemory = std::function<void(const std::string& id)>;
 Task<> write_backup(Host& host, Service& service, WithoutMemory without_memory, Snapshots::AsyncSink sink);
 
 // Fills a state folder that holds nothing yet. Blocks.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arch.h"
 #include "base/digest.h"
 #include "base/files.h"
 #include "sandbox/warming.h"
@@ -23,8 +24,8 @@ Task<> warm_and_capture(Instance& instance, const store::TemplateRecord& source,
 
 BootSnapshots::BootSnapshots(Host& host)
     : host_(host),
-      maker_(sha256(join({AIRLOCK_VERSION, host_cpu(), host_kernel(), sha256(host.agent),
-                          host.authority.root().pem()},
+      maker_(sha256(join({AIRLOCK_VERSION, host_cpu(), encode(arch::cpu_features()), host_kernel(),
+                          sha256(host.agent), host.authority.root().pem()},
                          "\n"))
                  .substr(0, 16)) {}
 

@@ -16,6 +16,7 @@ namespace {
 constexpr uint64_t kLeastMemoryMib = 192;
 constexpr uint64_t kLeastDiskMib = 64;
 constexpr uint64_t kDiskReserveMib = 256;
+constexpr uint64_t kCatalogReserveBytes = 4 * kMiB;
 // Firecracker's limit, applied to every engine so that they behave the same.
 constexpr uint32_t kMostCpus = 32;
 
@@ -64,16 +65,23 @@ uint64_t available_memory_mib() {
 }
 
 DiskSpace::DiskSpace(store::Layout layout)
-    : layout_(std::move(layout)), reflinks_(supports_reflinks(layout_.data())) {}
+    : layout_(std::move(layout)),
+      reflinks_(supports_reflinks(layout_.data())),
+      keeper_(store::space_of(layout_)) {}
 
 DiskSpace::Promise DiskSpace::promise(uint64_t bytes) {
-  const uint64_t needed = (promised_ += bytes) + (kDiskReserveMib * kMiB);
+  const uint64_t promised = keeper_.promised_bytes += bytes;
   Promise promise(this, {bytes});
-  if (const uint64_t free = store::free_bytes(layout_); free < needed) {
+  const uint64_t needed = promised + (kDiskReserveMib * kMiB);
+  const disk::Space& space = keeper_.space();
+  if (space.writable_bytes() < needed && space.free_bytes() >= needed) space.adjust_pool(promised);
+  if (space.has_pool() && fs::space(layout_.home()).available < kCatalogReserveBytes)
+    fail(Code::disk_full, "the state folder's disk has no room for the catalog: make room there");
+  if (space.writable_bytes() < needed) {
     fail(Code::disk_full,
          "the state folder's disk has only {} free, and this needs {}, of which {} stays for running "
          "sandboxes: make room there, or remove sandboxes or snapshots",
-         format_mib(free / kMiB), format_mib(needed / kMiB), format_mib(kDiskReserveMib));
+         format_mib(space.free_bytes() / kMiB), format_mib(needed / kMiB), format_mib(kDiskReserveMib));
   }
   return promise;
 }

@@ -1,8 +1,7 @@
 // Whether the host has room for what is asked of it.
 #pragma once
 
-#include <atomic>
-
+#include "disk/pool_keeper.h"
 #include "store/layout.h"
 #include "vm/machine.h"
 
@@ -29,7 +28,7 @@ uint64_t available_memory_mib();
 class DiskSpace {
   struct Release {
     uint64_t bytes;
-    void operator()(DiskSpace* space) const { space->promised_ -= bytes; }
+    void operator()(DiskSpace* space) const { space->keeper_.promised_bytes -= bytes; }
   };
 
  public:
@@ -37,6 +36,7 @@ class DiskSpace {
   using Promise = std::unique_ptr<DiskSpace, Release>;
 
   explicit DiskSpace(store::Layout layout);
+  const disk::Space& space() const { return keeper_.space(); }
   bool has_reflinks() const { return reflinks_; }
   // Both block, and throw disk_full.
   Promise promise(uint64_t bytes);
@@ -45,7 +45,7 @@ class DiskSpace {
  private:
   store::Layout layout_;
   bool reflinks_;
-  std::atomic<uint64_t> promised_ = 0;
+  disk::PoolKeeper keeper_;
 };
 
 }  // namespace airlock::sandbox

@@ -5,8 +5,9 @@
 namespace airlock::sandbox {
 
 void Events::add(const std::string& project, std::string type, std::string id,
-                 std::optional<std::string> name) {
-  const LifecycleEvent event{latest(project) + 1, now_ms(), std::move(type), std::move(id), std::move(name)};
+                 std::optional<std::string> name, std::optional<std::string> reason) {
+  const LifecycleEvent event{latest(project) + 1, now_ms(),        std::move(type),
+                             std::move(id),       std::move(name), std::move(reason)};
   auto& history = histories_[project];
   history.push_back(event);
   if (history.size() > kept_for_each_) history.pop_front();

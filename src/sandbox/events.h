@@ -15,6 +15,7 @@ struct LifecycleEvent {
   std::string type;  // Such as "sandbox.created".
   std::string id;    // A template's is its name.
   std::optional<std::string> name;
+  std::optional<std::string> reason;  // For what nobody asked for.
 };
 
 class Events {
@@ -24,7 +25,8 @@ class Events {
   explicit Events(size_t kept_for_each = 4096) : kept_for_each_(kept_for_each) {}
   void set_observer(Observer observer) { observer_ = std::move(observer); }
 
-  void add(const std::string& project, std::string type, std::string id, std::optional<std::string> name);
+  void add(const std::string& project, std::string type, std::string id, std::optional<std::string> name,
+           std::optional<std::string> reason = {});
   void forget(const std::string& project) { histories_.erase(project); }
 
   // A reader who starts from this gets all that is yet to come.

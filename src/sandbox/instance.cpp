@@ -10,8 +10,7 @@ namespace {
 
 // Generous, since an emulated CPU on a busy host is slow. A VMM that ends is noticed at once.
 constexpr Duration kBootPatience = 5min;
-// What a guest has not written out by then is still in its memory, and is lost only to a cold boot.
-constexpr Duration kFlushPatience = 60s;
+
 constexpr Duration kFreezePatience = 10s;
 
 void lay_out_boot(Host& host, const Origin& origin, const Path& folder) {
@@ -105,8 +104,14 @@ Task<std::unique_ptr<Instance>> Instance::prepare(Host& host, Path folder, const
 Task<std::unique_ptr<Instance>> Instance::find(Host& host, Path folder, const store::SandboxRecord& sandbox) {
   auto shim = co_await vm::Shim::find(folder);
   if (!shim) co_return nullptr;
-  co_return std::make_unique<Instance>(host, std::move(shim), sandbox.engine, size_of(maker_of(sandbox)),
-                                       sandbox.id);
+  auto instance = std::make_unique<Instance>(host, std::move(shim), sandbox.engine,
+                                             size_of(maker_of(sandbox)), sandbox.id);
+  // The record says so only from after its CPU has stopped until before it runs again.
+  if (sandbox.state == store::SandboxState::paused) {
+    instance->pace_ = Pace::paused;
+    instance->commands_frozen_ = sandbox.commands_frozen;
+  }
+  co_return instance;
 }
 
 Task<> Instance::start(Origin origin) {
@@ -171,13 +176,20 @@ Task<> Instance::flush_if_able(Duration patience) {
 }
 
 Task<> Instance::run_pause() {
-  if (std::exchange(pace_, Pace::unknown) == Pace::awake)
-    co_await attempt(
+  if (std::exchange(pace_, Pace::unknown) != Pace::paused) {
+    commands_frozen_ = !co_await attempt(
         discard_result(with_timeout(kFreezePatience, "the guest to freeze", agent_.call(wire::Freeze{}))));
+  }
+  co_await stop_cpu();
+}
+
+Task<> Instance::pause_unfrozen() {
+  commands_frozen_ = false;
   co_await stop_cpu();
 }
 
 Task<> Instance::stop_cpu() {
+  pace_ = Pace::unknown;
   co_await machine().pause();
   agent_.set_paused(true);
   pace_ = Pace::paused;
@@ -193,15 +205,21 @@ Task<> Instance::run_wake() {
   co_await awaken();
 }
 
-Task<> Instance::capture(Path into, Then then) {
-  const auto error = co_await attempt(while_alive("the sandbox died", run_capture(into, then)));
+Task<> Instance::capture(Path into, Then then, Duration flush_timeout) {
+  const auto error =
+      co_await attempt(while_alive("the sandbox died", run_capture(into, then, flush_timeout)));
   if (!error) co_return;
   co_await machine().clear_failed_capture();
   throw Error(*error);
 }
 
-Task<> Instance::run_capture(const Path& into, Then then) {
-  co_await flush_if_able(kFlushPatience);
+Task<> Instance::run_capture(const Path& into, Then then, Duration flush_timeout) {
+  // Before the flush too, which on a full disk would have the guest paused.
+  co_await offload([&] { host_.disk.promise(0); });
+  co_await flush_if_able(flush_timeout);
+  // What the guest has freed would stay taken for as long as it is suspended.
+  if (then == Then::stay_paused && is_awake())
+    co_await attempt(discard_result(shim_->call(wire::ReclaimSpace{}, {}, kFreezePatience)));
   const uint64_t bytes = co_await machine().capture_bytes(host_.disk.has_reflinks());
   const auto room = co_await offload([&] { return host_.disk.promise(bytes); });
   co_await machine().begin_capture(into);
@@ -222,9 +240,39 @@ Task<> Instance::save_frozen(const Path& into) {
   co_await machine().capture_paused(into);
 }
 
+Task<wire::Health> Instance::read_health() {
+  wire::Health health;
+  const auto error = co_await attempt(store_result(shim_->call(wire::WatchHealth{}), health));
+  if (error && error->code() != Code::invalid_request) throw Error(*error);
+  co_return health;
+}
+
+void Instance::set_paused_for_space(bool paused) {
+  paused_for_space_ = paused;
+  agent_.set_paused(paused || is_paused());
+}
+
+void Instance::abandon() {
+  abandoned_.set();
+  agent_.cut_off(Error(Code::unreachable, "the sandbox was removed"));
+}
+
+// A VMM that its shim has stopped answers nothing, so an operation would otherwise wait for its time limit.
+Task<> Instance::fail_when_stuck() {
+  for (;;) {
+    wire::Health health;
+    co_await abandoned_.unless_set(discard_result(attempt(store_result(read_health(), health))));
+    if (abandoned_.is_set()) fail(Code::unreachable, "the sandbox was removed");
+    if (health.paused_for_space) fail(Code::disk_full, "{}", kPausedForSpace);
+    co_await sleep_for(1s);
+  }
+}
+
 Task<> Instance::while_alive(std::string_view failure, Task<> work) {
   bool done = false;
-  const auto error = co_await attempt(store_result(race(std::move(work), shim_->exited()), done));
+  const auto error = co_await attempt(store_result(
+      race(std::move(work), discard_result(race_with_head_start(1s, shim_->exited(), fail_when_stuck()))),
+      done));
   if (done) co_return;
   // A VMM that fails closes its sockets a moment before its shim has noted why.
   if (error && (error->code() != Code::unreachable || !co_await race(shim_->exited(), sleep_for(2s))))

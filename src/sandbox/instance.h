@@ -28,6 +28,11 @@ class Instance {
 
   // A guest cannot refuse this. If it does not freeze its commands in time, they are stopped with its CPU.
   Task<> pause();
+  // Of a guest that is paused.
+  bool are_commands_frozen() const { return commands_frozen_; }
+  // Pauses it without asking anything of the guest.
+  Task<> pause_unfrozen();
+
   // Undoes a pause, or whatever a capture that failed or an earlier daemon has left it in.
   Task<> wake();
   bool is_awake() const { return pace_ == Pace::awake; }
@@ -36,8 +41,19 @@ class Instance {
   Duration running_for() const { return elapsed_since(running_since_); }
 
   enum class Then : uint8_t { go_on, stay_paused };
+  // What a guest has not written out by then is still in its memory, and is lost only to a cold boot.
+  static constexpr Duration kFlushTimeout = 60s;
   // Fills an empty folder. A guest that is to go on does so whether or not this succeeds.
-  Task<> capture(Path into, Then then);
+  Task<> capture(Path into, Then then, Duration flush_timeout = kFlushTimeout);
+
+  // What its shim has noticed. A shim that is older than the call has noticed nothing.
+  Task<wire::Health> read_health();
+  // Whether its shim has stopped it for want of disk space, as last heard.
+  bool is_paused_for_space() const { return paused_for_space_; }
+  void set_paused_for_space(bool paused);
+
+  // Makes the operation in flight, and all later ones, fail soon. It is for a guest that is to be removed.
+  void abandon();
 
   // Calls in flight fail with `reason`.
   Task<> stop(Error reason);
@@ -51,11 +67,12 @@ class Instance {
 
   Task<> run_start(const Origin& origin);
   Task<> start_machine(const Origin& origin);
-  Task<> run_capture(const Path& into, Then then);
+  Task<> run_capture(const Path& into, Then then, Duration flush_timeout);
   Task<> save_frozen(const Path& into);
   Task<> flush_if_able(Duration patience);
   Task<> run_pause();
   Task<> stop_cpu();
+  Task<> fail_when_stuck();
   Task<> run_wake();
   Task<> awaken();
   Task<> while_alive(std::string_view failure, Task<> work);
@@ -68,8 +85,15 @@ class Instance {
   std::unique_ptr<vm::Machine> machine_;
   vm::Agent agent_;
   Pace pace_ = Pace::unknown;
+  bool commands_frozen_ = true;
+  bool paused_for_space_ = false;
+  Event abandoned_;
   SteadyClock::time_point running_since_ = SteadyClock::now();
 };
+
+inline constexpr const char* kPausedForSpace =
+    "the host's disk is nearly full, so the sandbox is paused until there is room. Remove sandboxes or "
+    "snapshots, or run airlock resume on it and delete files in it";
 
 // The limit that a guest's shim has to set, since its VMM cannot.
 uint64_t network_mib_for(const Host& host, const Origin& origin);

@@ -9,6 +9,11 @@ namespace {
 
 using State = store::SandboxState;
 
+// A change of a secret or a ceiling waits this long for any one sandbox.
+constexpr Duration kGatewayTimeout = 5s;
+// A gateway that has only just been started may take longer on a busy host.
+constexpr Duration kNewGatewayTimeout = 60s;
+
 void describe_guest(store::SandboxRecord& record, const Origin& origin) {
   record.started_by = origin.how;
   record.image = origin.image;
@@ -37,7 +42,8 @@ wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record)
   // After that, since these allow nothing.
   std::ranges::move(host.header_rules.credentials(record.project, record.header_rules),
                     std::back_inserter(credentials));
-  return {rulebook, credentials, identity.certificate.pem(), identity.key.pem()};
+  return {rulebook, credentials, identity.certificate.pem(), identity.key.pem(),
+          SteadyClock::now().time_since_epoch().count()};
 }
 
 }  // namespace
@@ -63,7 +69,13 @@ Task<> Lifecycle::pause() { return in_turn(run_pause()); }
 Task<> Lifecycle::suspend() { return in_turn(run_suspend()); }
 Task<> Lifecycle::resume() { return in_turn(run_resume()); }
 Task<> Lifecycle::boot_from_disk() { return in_turn(run_boot_from_disk()); }
-Task<> Lifecycle::refresh_gateway() { return in_turn(configure_gateway()); }
+Task<> Lifecycle::resume_on_request() {
+  if (const auto instance = instance_; is_paused_for_space()) {
+    co_await instance->shim().call(wire::AllowMoreWrites{});
+    co_await apply_health(instance, co_await instance->read_health());
+  }
+  co_await resume();
+}
 Task<> Lifecycle::create(Origin origin, std::optional<store::RequestRecord> request,
                          std::unique_ptr<Instance> pooled) {
   co_await in_turn(run_create(origin, request, std::move(pooled)));
@@ -73,33 +85,31 @@ Task<> Lifecycle::update(Edit edit) { co_await in_turn(run_update(edit)); }
 Task<> Lifecycle::update_policy(Edit edit) { co_await in_turn(run_update_policy(edit)); }
 Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await in_turn(run_expire(due)); }
 
-Task<Lifecycle::Capture> Lifecycle::capture(Path into) {
+Task<Lifecycle::Capture> Lifecycle::capture(Path into, Purpose purpose) {
   Capture result;
-  co_await in_turn(run_capture(into, result));
-  co_return result;
-}
-
-Task<Lifecycle::Capture> Lifecycle::copy_disk(Path into) {
-  Capture result;
-  co_await in_turn(run_copy_disk(into, result));
+  co_await in_turn(run_capture(into, purpose, result));
   co_return result;
 }
 
 Task<> Lifecycle::remove(std::function<bool()> is_wanted) {
   AsyncMutex::Guard turn;
-  co_await race(store_result(turn_.lock(), turn), cut_short());
+  co_await race(store_result(turn_.lock(), turn), cut_short(is_wanted));
   if (!removed_ && (cut_short_.is_set() || !is_wanted || !is_wanted())) co_await shield(run_remove());
 }
 
 // A guest that does not answer must not hold up its own removal.
-Task<> Lifecycle::cut_short() {
-  co_await sleep_for(3s);
+Task<> Lifecycle::cut_short(const std::function<bool()>& is_wanted) {
+  do {
+    co_await sleep_for(3s);
+  } while (is_wanted && is_wanted());
   cut_short_.set();
-  if (instance_) instance_->agent().cut_off(Error(Code::unreachable, "the sandbox was removed"));
+  if (instance_) instance_->abandon();
   co_await wait_forever();
 }
 
 Task<Lifecycle::Visit> Lifecycle::visit() {
+  if (is_paused_for_space() && !co_await race(wait_for_space(), sleep_for(2s)))
+    fail(Code::disk_full, "{}", kPausedForSpace);
   if (turn_.is_locked() || record_.state != State::running || !is_settled()) co_await resume();
   co_return Visit{instance_, arriving_.enter()};
 }
@@ -134,6 +144,10 @@ Task<> Lifecycle::wait_for_change(uint64_t revision) {
   while (revision_ == revision) co_await changed_.wait();
 }
 
+Task<> Lifecycle::wait_until_replaced(std::shared_ptr<Instance> instance) {
+  while (instance_ == instance) co_await changed_.wait();
+}
+
 void Lifecycle::refuse(std::string_view action) const {
   if (record_.state == State::dead) {
     fail(Code::wrong_state, "sandbox {} is dead: {}. Its disk is kept, and airlock resume --cold boots that",
@@ -162,7 +176,7 @@ Task<> Lifecycle::adopt(std::unique_ptr<Instance> pooled) {
     co_return co_await discard_shim(pooled->shim());
   co_await commit(std::move(next));
   instance_ = std::move(pooled);
-  co_await configure_gateway();
+  co_await configure_gateway(kNewGatewayTimeout);
 }
 
 Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::RequestRecord>& request,
@@ -196,6 +210,8 @@ Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_v
 
   std::unique_ptr<Instance> started;
   const auto error = co_await attempt(start_and_commit(origin, std::move(next), started));
+  // The old guest has its settings until it has ended, so no change of them may count as made before then.
+  auto gateway_lock = co_await gateway_mutex_.lock();
   const std::shared_ptr<Instance> unwanted =
       error ? std::move(started) : std::exchange(instance_, std::move(started));
   gateway_is_stale_ = gateway_is_stale_ || !error;
@@ -203,7 +219,8 @@ Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_v
   if (!error && !change.empty()) announce(change);
   // The old guest's calls must not go on while the new one has the network.
   if (unwanted) co_await unwanted->stop(Error(Code::wrong_state, "the sandbox was rolled back"));
-  co_await finally(error ? yield() : configure_gateway(), clear_litter());
+  gateway_lock.reset();
+  co_await finally(error ? yield() : configure_gateway(kNewGatewayTimeout), clear_litter());
   if (error) throw Error(*error);
 }
 
@@ -217,12 +234,30 @@ Task<> Lifecycle::start_and_commit(const Origin& origin, store::SandboxRecord ne
   co_await commit(std::move(next));
 }
 
-Task<> Lifecycle::configure_gateway() {
-  if (!instance_) co_return;
+Task<> Lifecycle::refresh_gateway() { return configure_gateway(kGatewayTimeout); }
+
+Task<> Lifecycle::configure_gateway(Duration timeout) {
+  ++gateway_changes_;
+  std::shared_ptr<Instance> instance;
+  const auto error =
+      co_await attempt(with_timeout(timeout, "the sandbox's shim", send_gateway_settings(instance)));
+  if (!error) co_return;
   gateway_is_stale_ = true;
+  note_change();
+  // A guest that has been suspended or removed meanwhile needs no settings.
+  if (!instance || instance_) throw Error(*error);
+}
+
+Task<> Lifecycle::send_gateway_settings(std::shared_ptr<Instance>& instance) {
+  const auto lock = co_await gateway_mutex_.lock();
+  instance = instance_;
+  if (!instance) co_return;
+  const uint64_t changes = gateway_changes_;
   const auto settings = co_await offload([&, record = record_] { return gateway_settings(host_, record); });
-  co_await instance_->shim().call(settings);
-  gateway_is_stale_ = false;
+  if (!co_await cut_short_.unless_set(discard_result(instance->shim().call(settings))))
+    fail(Code::unreachable, "the sandbox was removed");
+  // A later change may have given up waiting for this one, and is not in these settings.
+  if (changes == gateway_changes_) gateway_is_stale_ = false;
 }
 
 bool Lifecycle::is_settled() const {
@@ -232,7 +267,7 @@ bool Lifecycle::is_settled() const {
 
 Task<> Lifecycle::settle() {
   if (is_settled()) co_return;
-  const auto error = co_await attempt(gateway_is_stale_ ? configure_gateway() : yield());
+  const auto error = co_await attempt(gateway_is_stale_ ? configure_gateway(kNewGatewayTimeout) : yield());
   if (record_.state == State::paused) {
     co_await instance_->pause();
   } else if (!instance_->is_awake()) {
@@ -256,7 +291,10 @@ Task<> Lifecycle::run_pause() {
   if (record_.state != State::running) refuse("pause");
   co_await let_calls_arrive();
   co_await or_settle(instance_->pause());
-  co_await or_settle(commit_state(State::paused));
+  store::SandboxRecord next = record_;
+  next.state = State::paused;
+  next.commands_frozen = instance_->are_commands_frozen();
+  co_await or_settle(commit(std::move(next)));
   announce("paused");
 }
 
@@ -274,6 +312,9 @@ Task<> Lifecycle::write_out() {
   const Path folder = folder_ / next.folder;
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
   co_await instance_->capture(folder, Instance::Then::stay_paused);
+  next.commands_frozen = instance_->are_commands_frozen();
+  co_await mark_damaged((co_await instance_->read_health()).damage);
+  next.damage = record_.damage;
   co_await offload([&] {
     store::seal_snapshot(folder, maker_of(next), own_files());
     sync_path(folder_);
@@ -281,6 +322,7 @@ Task<> Lifecycle::write_out() {
   co_await commit(std::move(next));
   announce("suspended");
   const auto instance = std::exchange(instance_, nullptr);
+  note_change();
   co_await instance->stop(
       Error(Code::wrong_state, "the sandbox was suspended; its commands go on when it resumes"));
 }
@@ -306,7 +348,7 @@ Task<> Lifecycle::run_resume() {
 
 Task<> Lifecycle::run_boot_from_disk() {
   if (record_.state != State::suspended && record_.state != State::dead) refuse("boot");
-  // A shim that was too slow to answer may still be writing to the disk.
+  // Nothing may still be writing to the disk.
   if (const auto shim = co_await vm::Shim::find(current_folder())) co_await shim->stop();
   store::SandboxRecord next = record_;
   ++next.generation;
@@ -330,7 +372,7 @@ Task<> Lifecycle::run_update(const Edit& edit) {
 
 Task<> Lifecycle::run_update_policy(const Edit& edit) {
   co_await run_update(edit);
-  co_await configure_gateway();
+  co_await configure_gateway(kNewGatewayTimeout);
 }
 
 Task<> Lifecycle::run_expire(const std::function<std::optional<Due>()>& due) {
@@ -339,25 +381,25 @@ Task<> Lifecycle::run_expire(const std::function<std::optional<Due>()>& due) {
     co_await (next->action == store::Expiry::remove ? run_remove() : run_suspend());
 }
 
-Task<> Lifecycle::run_capture(const Path& into, Capture& result) {
+Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result) {
+  const bool is_asleep = record_.state == State::paused || record_.state == State::suspended;
+  if (purpose == Purpose::copy && is_asleep && !record_.commands_frozen) {
+    fail(Code::wrong_state,
+         "sandbox {} did not answer when it was {}, so a copy would run its commands with the same "
+         "randomness: "
+         "resume it first",
+         record_.id, name_of(record_.state));
+  }
   result = {record_, record_.state == State::suspended};
   if (result.sealed) co_return co_await offload([&] { share_files(folder_ / result.sandbox.folder, into); });
   if (!record_.has_guest()) refuse("capture");
   co_await let_calls_arrive();
   co_await settle();
-  const bool paused = record_.state == State::paused;
-  co_await instance_->capture(into, paused ? Instance::Then::stay_paused : Instance::Then::go_on);
-}
-
-Task<> Lifecycle::run_copy_disk(const Path& into, Capture& result) {
-  // Or the copy might be of no one moment. watch() wakes it again.
-  if (instance_) co_await attempt(instance_->pause());
-  result = {record_};
-  co_await offload([&, from = current_folder()] {
-    const auto room = host_.disk.promise_clone_of(from / vm::file::kDisk);
-    share_file(from / vm::file::kImage, into / vm::file::kImage);
-    clone_file(from / vm::file::kDisk, into / vm::file::kDisk);
-  });
+  co_await instance_->capture(into, is_asleep ? Instance::Then::stay_paused : Instance::Then::go_on,
+                              purpose == Purpose::backup ? 3s : Instance::kFlushTimeout);
+  co_await mark_damaged((co_await instance_->read_health()).damage);
+  result.sandbox.damage = record_.damage;
+  if (!is_asleep) result.sandbox.commands_frozen = true;
 }
 
 Task<> Lifecycle::run_remove() {
@@ -369,7 +411,7 @@ Task<> Lifecycle::run_remove() {
 
 Task<> Lifecycle::tear_down() {
   const bool never_ran = record_.state == State::creating;
-  const bool was_never_kept = never_ran || record_.remove_on_disconnect;
+  const bool was_never_kept = never_ran || record_.is_temporary();
   record_.state = State::removing;
   record_.folder.clear();
   note_change();
@@ -394,8 +436,7 @@ Task<> Lifecycle::run_recover() {
   if (record_.state == State::creating || record_.state == State::removing || record_.remove_on_disconnect)
     co_return co_await tear_down();
   if (record_.has_guest()) {
-    // A shim that does not answer is as good as dead.
-    co_await attempt(store_result(Instance::find(host_, current_folder(), record_), instance_));
+    instance_ = co_await Instance::find(host_, current_folder(), record_);
     if (!instance_) co_await mark_dead(nullptr);
     // The last daemon may have died in the middle of a capture, or before it had told the gateway of a
     // change.
@@ -404,10 +445,17 @@ Task<> Lifecycle::run_recover() {
   co_await clear_litter();
 }
 
+// Unlike a change it can be cancelled, so a guest that does not answer cannot hold up the daemon's end.
+Task<> Lifecycle::settle_when_free() {
+  const auto turn = co_await turn_.lock();
+  co_await settle();
+}
+
 Task<> Lifecycle::settle_in_background() {
-  if (is_settled()) co_return co_await wait_for_change(revision_);
-  const auto error = co_await attempt(in_turn(settle()));
+  if (is_settled() || is_paused_for_space()) co_return co_await wait_for_change(revision_);
+  const auto error = co_await attempt(settle_when_free());
   if (!error || !instance_) co_return;
+
   report(fmt::format("cannot bring {} back to the state '{}': {}", record_.id, name_of(record_.state),
                      error->what()));
   co_await sleep_for(10s);
@@ -436,6 +484,7 @@ Task<> Lifecycle::mark_dead(std::shared_ptr<Instance> instance) {
   instance_.reset();
   record_.state = State::dead;
   record_.cause_of_death = postmortem.cause;
+  if (!record_.damage) record_.damage = postmortem.damage;
   record_.last_console_lines = std::move(postmortem.console);
   note_change();
   announce("died");

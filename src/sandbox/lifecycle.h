@@ -28,6 +28,10 @@ class Lifecycle {
   Path audit_file() const { return host_.audit.file(record_.project, record_.id); }
   Path current_folder() const { return folder_ / record_.folder; }
   bool is_removed() const { return removed_; }
+  // Its shim has stopped it for want of disk space, although its record says that it runs.
+  bool is_paused_for_space() const;
+  // The state that users are shown.
+  store::SandboxState visible_state() const;
   // It rises with every change to the record.
   uint64_t revision() const { return revision_; }
   Task<> wait_for_change(uint64_t revision);
@@ -43,6 +47,8 @@ class Lifecycle {
   Task<> pause();
   Task<> suspend();
   Task<> resume();
+  // The same for a user who asks for it, who may also want to get into a guest that is paused for space.
+  Task<> resume_on_request();
   Task<> boot_from_disk();
   Task<> roll_back(Origin origin, Edit edit);
   Task<> update(Edit edit);
@@ -58,16 +64,31 @@ class Lifecycle {
     store::SandboxRecord sandbox;  // As it was at that moment.
     bool sealed = false;
   };
+  // A backup comes back as the same sandbox, and must not wait long for any one guest.
+  enum class Purpose : uint8_t { copy, backup };
   // Fills an empty folder. The sandbox stays in its state.
-  Task<Capture> capture(Path into);
-  // The same with only what a cold boot needs, which asks nothing of the guest.
-  Task<Capture> copy_disk(Path into);
+  Task<Capture> capture(Path into, Purpose purpose = Purpose::copy);
+  // Throws unless its shim, VMM and agent answer within `timeout`. It wakes nothing.
+  Task<> check_responsive(Duration timeout);
+  // Runs `work` while its CPU is stopped. It throws if that has not happened within `timeout`.
+  Task<> while_stopped(Duration timeout, Task<> work);
+
+  // It waits for no other change of the sandbox, and only a few seconds for its shim. After a failure,
+  // watch() tries again.
   Task<> refresh_gateway();
+
+  // For what nobody asked for: an event and an audit record.
+  Task<> report_incident(std::string change, std::string reason);
 
   // Wakes it if need be.
   Task<Visit> visit();
   // Null unless it has a guest. This wakes nothing.
   std::shared_ptr<Instance> instance() const { return instance_; }
+
+  // Returns when that is no longer its guest.
+  Task<> wait_until_replaced(std::shared_ptr<Instance> instance);
+  // Follows what each guest's shim notices. It never returns.
+  Task<> watch_health();
 
   // Keeps the guest in line with the record, and notices each death, until the sandbox is removed.
   Task<> watch();
@@ -93,8 +114,7 @@ class Lifecycle {
   Task<> run_update(const Edit& edit);
   Task<> run_update_policy(const Edit& edit);
   Task<> run_expire(const std::function<std::optional<Due>()>& due);
-  Task<> run_capture(const Path& into, Capture& result);
-  Task<> run_copy_disk(const Path& into, Capture& result);
+  Task<> run_capture(const Path& into, Purpose purpose, Capture& result);
   Task<> run_remove();
 
   Task<> launch(Origin origin, store::SandboxRecord next, std::string_view change = {});
@@ -105,12 +125,21 @@ class Lifecycle {
   bool is_settled() const;
   Task<> settle();
   Task<> settle_in_background();
+  Task<> settle_when_free();
+  Task<> probe();
+  Task<> follow_health(std::shared_ptr<Instance> instance);
+  Task<> apply_health(std::shared_ptr<Instance> instance, wire::Health health);
+  Task<> lock_and_stop_cpu(AsyncMutex::Guard& turn);
+  Task<> wait_for_space();
+  Task<> wait_until_not_running();
+  Task<> mark_damaged(std::optional<std::string> damage);
   Task<> let_calls_arrive();
-  Task<> configure_gateway();
+  Task<> configure_gateway(Duration timeout);
+  Task<> send_gateway_settings(std::shared_ptr<Instance>& instance);
   Task<> mark_dead(std::shared_ptr<Instance> instance);
   Task<> tear_down();
   Task<> clear_litter();
-  Task<> cut_short();
+  Task<> cut_short(const std::function<bool()>& is_wanted);
 
   Host& host_;
   store::SandboxRecord record_;
@@ -118,6 +147,8 @@ class Lifecycle {
   Path folder_;
   std::shared_ptr<Instance> instance_;  // Calls in flight share it, and may outlive its guest.
   AsyncMutex turn_;
+  AsyncMutex gateway_mutex_;
+  uint64_t gateway_changes_ = 0;
   Tally arriving_;
   uint64_t revision_ = 0;
   Condition changed_;

@@ -38,18 +38,32 @@ const vm::Engine& engine_for(Host& host, const store::Maker& maker, const vm::En
     incompatible(fmt::format("it was saved by {} {}, and this host has {}", maker.engine,
                              quote(maker.engine_version), quote(engine->version())));
   }
-  // It would load, and the guest would crash at the first instruction that this CPU lacks.
-  if (engine->uses_kvm() && maker.cpu != host_cpu())
-    incompatible(
-        fmt::format("it was saved on the CPU {}, and this host has {}", quote(maker.cpu), quote(host_cpu())));
+  if (const auto mismatch =
+          engine->uses_kvm() ? cpu_mismatch(maker, host_cpu(), arch::cpu_features()) : std::nullopt)
+    incompatible(*mismatch);
+
   return *engine;
 }
 
 }  // namespace
 
+std::optional<std::string> cpu_mismatch(const store::Maker& maker, const std::string& model,
+                                        const std::vector<uint32_t>& features) {
+  if (maker.cpu != model)
+    return fmt::format("it was saved on the CPU {}, and this host has {}", quote(maker.cpu), quote(model));
+  if (maker.cpu.empty() && maker.cpu_features.empty()) return "it does not say which CPU it was saved on";
+  // Cloud hosts give one name to different CPUs.
+  for (size_t word = 0; word < maker.cpu_features.size(); ++word) {
+    if ((maker.cpu_features[word] & ~(word < features.size() ? features[word] : 0)) != 0)
+      return "it was saved on a CPU that has instructions which this host's lacks";
+  }
+  return std::nullopt;
+}
+
 store::Maker Origin::maker() const {
-  return {std::string(arch::kName), engine->name(), engine->version(), host_cpu(), kernel, {image}, size.cpus,
-          size.memory_mib,          size.disk_mib};
+  return {
+      std::string(arch::kName), engine->name(), engine->version(),   host_cpu(), kernel, {image}, size.cpus,
+      size.memory_mib,          size.disk_mib,  arch::cpu_features()};
 }
 
 Origin Origin::restoring(Path snapshot) const {
@@ -64,8 +78,9 @@ std::vector<std::string> own_files() { return {vm::file::kDisk, vm::file::kMemor
 vm::Size size_of(const store::Maker& maker) { return {maker.cpus, maker.memory_mib, maker.disk_mib}; }
 
 store::Maker maker_of(const store::SandboxRecord& sandbox) {
-  return {std::string(arch::kName), sandbox.engine, sandbox.engine_version, host_cpu(),      sandbox.kernel,
-          {sandbox.image},          sandbox.cpus,   sandbox.memory_mib,     sandbox.disk_mib};
+  return {std::string(arch::kName), sandbox.engine,      sandbox.engine_version, host_cpu(),
+          sandbox.kernel,           {sandbox.image},     sandbox.cpus,           sandbox.memory_mib,
+          sandbox.disk_mib,         arch::cpu_features()};
 }
 
 store::TemplateRecord find_template(Host& host, const std::string& project, const std::string& name) {

@@ -31,6 +31,11 @@ std::vector<std::string> own_files();
 vm::Size size_of(const store::Maker& maker);
 store::Maker maker_of(const store::SandboxRecord& sandbox);
 
+// Why memory that a KVM guest saved cannot run on a CPU, if it cannot. It would load, and the guest would
+// crash at the first instruction that the CPU lacks.
+std::optional<std::string> cpu_mismatch(const store::Maker& maker, const std::string& model,
+                                        const std::vector<uint32_t>& features);
+
 // Runs the trial boots that it needs, the first time. Throws if `airlock setup` has not been run.
 Task<EngineChoice> choose_engine(Host& host);
 

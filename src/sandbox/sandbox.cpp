@@ -2,15 +2,24 @@
 
 #include "base/files.h"
 #include "base/random.h"
+#include "base/units.h"
 #include "sandbox/validation.h"
 
 namespace airlock::sandbox {
 namespace {
 
+// For the calls that only report on a sandbox, which one stalled shim must not hold up.
+constexpr Duration kShimTimeout = 2s;
+
 void validate_path(const std::string& path, const std::string& user) {
   if (path.empty()) fail(Code::invalid_request, "'path' is required");
   validate_c_string("the path", path);
   validate_c_string("the user", user);
+}
+
+void validate_reader(const std::string& reader) {
+  if (reader.size() > 64 || !is_word(reader, "-_"))
+    fail(Code::invalid_request, "a reader's name has up to 64 letters, digits, - and _");
 }
 
 void validate_command(const StartCommand& request) {
@@ -21,6 +30,10 @@ void validate_command(const StartCommand& request) {
   validate_c_string("the working directory", request.workdir);
   validate_c_string("the user", request.user);
   validate_env(request.env);
+  if (!request.id.empty() && (!request.id.starts_with("cmd") || request.id.size() < 19 ||
+                              request.id.size() > 64 || !is_word(request.id, "")))
+    fail(Code::invalid_request, "a command's id is 'cmd' and 16 to 61 random letters and digits");
+  validate_reader(request.reader);
   if (request.timeout_ms && (*request.timeout_ms <= 0 || *request.timeout_ms > kLongestTimeoutMs)) {
     fail(Code::invalid_request, "the timeout must be between 1 ms and a year; leave it out for none");
   }
@@ -28,8 +41,7 @@ void validate_command(const StartCommand& request) {
 
 Task<> refresh_gateway(std::shared_ptr<Sandbox> sandbox, std::vector<std::string>& failures) {
   const auto error = co_await attempt(sandbox->life().refresh_gateway());
-  if (error && error->code() != Code::sandbox_not_found)
-    failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
+  if (error) failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
 }
 
 class GuestConnection final : public Stream {
@@ -105,6 +117,19 @@ Task<> Sandbox::update(Update change) {
     validate_labels(record.labels);
     record.lifetime = changed(record.lifetime, change.lifetime, now_ms());
     if (change.keep) record.remove_on_disconnect = false;
+    if (change.lease_ms.value_or(0) > 0 && record.lease_ms == 0)
+      fail(Code::invalid_request, "only the call that makes a sandbox can give it a lease");
+    record.lease_ms = change.lease_ms.value_or(record.lease_ms);
+    validate_duration("lease_ms", record.lease_ms);
+    if (change.lease_check && !change.lease_check->empty()) {
+      if (record.lease_ms == 0)
+        fail(Code::invalid_request, "'lease_check' is for a sandbox that has a lease");
+      validate_command({.argv = *change.lease_check});
+      if (encode(change.lease_check).size() > 16 * kKiB)
+        fail(Code::invalid_request, "'lease_check' is longer than 16 KiB");
+    }
+    record.lease_check =
+        record.lease_ms > 0 ? change.lease_check.value_or(record.lease_check) : std::vector<std::string>();
   });
 }
 
@@ -139,7 +164,8 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   Attachment attachment{.output = {.activity = keep_awake()}};
   // First, since a rollback that is under way changes what follows.
   const auto visit = co_await life_.visit();
-  request.id = random_id("cmd");
+  request.once = !request.id.empty();
+  if (!request.once) request.id = random_id("cmd");
   request.env.merge(environment());
   if (request.user.empty()) request.user = record().defaults.user;
   if (!record().workdir.empty() && !request.workdir.starts_with("~/"))
@@ -171,9 +197,10 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   co_return attachment;
 }
 
-Task<Attachment> Sandbox::read_output(std::string command, uint64_t offset, bool follow) {
+Task<Attachment> Sandbox::read_output(std::string command, uint64_t offset, bool follow, std::string reader) {
+  validate_reader(reader);
   Attachment attachment;
-  attachment.command = co_await begin(wire::ReadOutput{command, offset, follow}, attachment.output);
+  attachment.command = co_await begin(wire::ReadOutput{command, offset, follow, reader}, attachment.output);
   attachment.output->expect_output_from(offset);
   co_return attachment;
 }
@@ -223,7 +250,8 @@ Task<> Sandbox::write(WritePath request, AsyncSource source) {
   if (!request.in_place) request.path = Path(record().workdir) / request.path;
   Transfer transfer;
   co_await begin(request, transfer);
-  co_await transfer->upload(std::move(source));
+  // A suspended guest keeps its agent, which may be one that does not flush by itself.
+  if (!(co_await transfer->upload(std::move(source))).flushed) co_await call(wire::Flush{});
 }
 
 Task<std::vector<Entry>> Sandbox::change_entry(ChangeEntry request) {
@@ -289,19 +317,23 @@ Task<std::unique_ptr<Stream>> Sandbox::connect(uint16_t port) {
 
 Task<std::optional<NetworkStatus>> Sandbox::network_status() {
   std::optional<NetworkStatus> status;
-  // A failure means that it is ending this very moment.
+
   if (const auto instance = life_.instance())
-    co_await attempt(store_result(instance->shim().call(wire::GetNetworkStatus{}), status));
+    co_await attempt(store_result(instance->shim().call(wire::GetNetworkStatus{}, {}, kShimTimeout), status));
   co_return status;
 }
 
 Task<Stats> Sandbox::stats() {
   wire::VmmUsage usage;
-  if (const auto instance = life_.instance())
-    co_await attempt(store_result(instance->shim().call(wire::MeasureVmm{}), usage));
+  std::optional<std::string> failure;
+  if (const auto instance = life_.instance()) {
+    const auto error =
+        co_await attempt(store_result(instance->shim().call(wire::MeasureVmm{}, {}, kShimTimeout), usage));
+    if (error && life_.instance() == instance) failure = error->what();
+  }
   const uint64_t disk = co_await offload(
       [folder = life_.current_folder()] { return allocated_bytes(folder / vm::file::kDisk); });
-  co_return Stats{usage.cpu_ms, usage.private_bytes, disk, usage.sent_bytes, usage.received_bytes};
+  co_return Stats{usage.cpu_ms, usage.private_bytes, disk, usage.sent_bytes, usage.received_bytes, failure};
 }
 
 std::optional<Due> Sandbox::due() const {
@@ -354,7 +386,9 @@ Task<> refresh_gateways(std::vector<std::shared_ptr<Sandbox>> sandboxes) {
   for (const auto& sandbox : sandboxes) updates.spawn(refresh_gateway(sandbox, failures));
   co_await shield(updates.drain());
   if (!failures.empty()) {
-    fail(Code::unreachable, "the change is stored, but did not reach {}; repeat this call, or remove them",
+    fail(Code::unreachable,
+         "the change is stored, but has not reached {}; the daemon keeps trying, and removing them ends "
+         "their access now",
          join(failures, ", "));
   }
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "sandbox/idempotency.h"
+#include "sandbox/lease.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/output_readers.h"
 
 namespace airlock::sandbox {
 
@@ -49,6 +51,8 @@ struct Update {
   std::map<std::string, std::optional<std::string>> labels;  // One with no value is removed.
   LifetimeChange lifetime;
   bool keep = false;  // Clears remove_on_disconnect.
+  std::optional<int64_t> lease_ms;
+  std::optional<std::vector<std::string>> lease_check;
 };
 
 // All but the disk count from when its guest last started, and are 0 if it has none.
@@ -58,8 +62,9 @@ struct Stats {
   uint64_t disk_bytes = 0;
   uint64_t sent_bytes = 0;
   uint64_t received_bytes = 0;
+  std::optional<std::string> error;  // Why its guest could not be measured.
 };
-BOOST_DESCRIBE_STRUCT(Stats, (), (cpu_ms, memory_bytes, disk_bytes, sent_bytes, received_bytes))
+BOOST_DESCRIBE_STRUCT(Stats, (), (cpu_ms, memory_bytes, disk_bytes, sent_bytes, received_bytes, error))
 
 class Sandbox {
  public:
@@ -71,8 +76,8 @@ class Sandbox {
   // Keeps it from counting as idle, until the entry is dropped.
   Tally::Entry keep_awake() { return activity_.enter(); }
 
-  // The connections that a sandbox with remove_on_disconnect lasts for.
-  Tally& holders() { return holders_; }
+  Lease& lease() { return lease_; }
+  OutputReaders& readers() { return readers_; }
 
   // This wakes nothing.
   Task<> update(Update change);
@@ -80,11 +85,11 @@ class Sandbox {
   // Nor does this. When it returns, nothing that the new policy forbids still moves.
   Task<> change_policy(Actor actor, Grant grant, Change how);
 
-  // Gives the command its id, and the sandbox's environment under its own. With a key that it has seen, it
-  // attaches to that command instead.
+  // Gives the command an id if it has none, and the sandbox's environment under its own. With an id or a key
+  // that it has seen, it attaches to that command instead.
   Task<Attachment> start_command(Actor actor, StartCommand request,
                                  std::optional<Idempotency> idempotency = {});
-  Task<Attachment> read_output(std::string command, uint64_t offset, bool follow);
+  Task<Attachment> read_output(std::string command, uint64_t offset, bool follow, std::string reader = {});
   Task<> write_input(WriteInput request, AsyncSource source);
   Task<> signal(std::string command, int number, bool descendants);
   Task<> close_output(std::string command, bool error_stream);
@@ -114,7 +119,7 @@ class Sandbox {
   // A connection to a server in the guest. Its bytes count as activity, but its being open does not.
   Task<std::unique_ptr<Stream>> connect(uint16_t port);
 
-  // Empty unless it has a guest.
+  // Empty unless it has a guest whose shim answers.
   Task<std::optional<NetworkStatus>> network_status();
 
   // As the host sees it, so this wakes nothing.
@@ -134,7 +139,8 @@ class Sandbox {
   Host& host_;
   Lifecycle life_;
   Tally activity_;
-  Tally holders_;
+  Lease lease_;
+  OutputReaders readers_{life_};
   SteadyClock::time_point commands_last_ran_;
 };
 

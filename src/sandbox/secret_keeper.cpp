@@ -30,19 +30,27 @@ Task<> SecretKeeper::start() {
 Task<store::SecretRecord> SecretKeeper::set(Actor actor, std::string name, SecretSpec spec) {
   if (spec.file || !spec.command.empty())
     actor.require(Role::operator_, "have a secret read from a file or a command");
-  store::SecretRecord secret = Secrets::draft(actor.project, name, spec);
+  store::SecretRecord secret =
+      co_await offload([&] { return host_.secrets.draft(actor.project, name, spec); });
+  std::string value = spec.value;
   if (secret.source) {
     secret.expires_at = expiry_of(*secret.source, now_ms());
-    if (const auto error = co_await attempt(store_result(read_secret_source(*secret.source), spec.value)))
+    if (const auto error = co_await attempt(store_result(read_secret_source(*secret.source), value)))
       fail(Code::invalid_request, "cannot read the secret {}: {}", name, error->what());
   }
-  co_await shield(store_new(actor, secret, spec.value));
+  co_await shield(store_new(actor, secret, spec, value));
   co_return secret;
 }
 
-Task<> SecretKeeper::store_new(const Actor& actor, store::SecretRecord& secret, const std::string& value) {
+Task<> SecretKeeper::store_new(const Actor& actor, store::SecretRecord& secret, const SecretSpec& spec,
+                               const std::string& value) {
   auto turn = co_await turn_.lock();
-  secret = co_await offload([&] { return host_.secrets.save(secret, value); });
+  secret = co_await offload([&] {
+    // Drafted again under the lock, since what it keeps may have changed.
+    store::SecretRecord latest = host_.secrets.draft(secret.project, secret.name, spec);
+    latest.expires_at = secret.expires_at;
+    return host_.secrets.save(std::move(latest), value);
+  });
   turn.reset();
   if (secret.source) renewals_.spawn(keep_fresh(secret));
   co_await spread(actor, secret.name, "set");

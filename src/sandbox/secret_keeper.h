@@ -19,7 +19,8 @@ class SecretKeeper {
   Task<store::Page<store::SecretRecord>> list(std::string project, store::PageRequest page);
 
  private:
-  Task<> store_new(const Actor& actor, store::SecretRecord& secret, const std::string& value);
+  Task<> store_new(const Actor& actor, store::SecretRecord& secret, const SecretSpec& spec,
+                   const std::string& value);
   Task<> erase(const Actor& actor, const std::string& name);
   Task<> keep_fresh(store::SecretRecord secret);
   // Returns false once the secret has been removed or set anew.

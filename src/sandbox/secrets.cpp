@@ -69,20 +69,27 @@ void require_known_slots(const Actor& actor, const store::SecretRecord& secret, 
 store::SecretRecord Secrets::draft(const std::string& project, const std::string& name,
                                    const SecretSpec& spec) {
   validate_name("secret", name);
-  validate_labels(spec.labels);
-  if (spec.rules.empty() && !spec.for_header_rules)
+  const auto old = catalog_.find_secret(project, name);
+  if (old && spec.must_be_new) fail(Code::name_taken, "there is already a secret named {}", quote(name));
+  const bool keeps_settings = old && !spec.rules;
+  const policy::Slots kept = keeps_settings ? old->slots : policy::Slots();
+  store::SecretRecord secret{.project = project,
+                             .name = name,
+                             .rules = keeps_settings ? old->rules : spec.rules.value_or(policy::Rules()),
+                             .slots = {spec.headers.value_or(kept.headers), spec.query.value_or(kept.query),
+                                       spec.inject ? spec.inject : kept.inject,
+                                       spec.allow_other_credentials.value_or(kept.allow_other_credentials)},
+                             .source = source_in(spec),
+                             .labels = spec.labels.value_or(old ? old->labels : StringMap())};
+  validate_labels(secret.labels);
+  if (secret.rules.empty() && !keeps_settings && !spec.for_header_rules)
     fail(Code::invalid_request, "a secret needs at least one rule, to say where it may go");
-  for (const auto& rule : spec.rules) {
+  for (const auto& rule : secret.rules) {
     if (rule.protocol() != policy::Protocol::http || rule.is_any_host() || rule.port() == 80)
       fail(Code::invalid_request,
            "a secret cannot be stored for '{}': it goes only to named hosts, over HTTPS", rule.str());
   }
-  store::SecretRecord secret{.project = project,
-                             .name = name,
-                             .rules = spec.rules,
-                             .slots = {spec.headers, spec.query, spec.inject, spec.allow_other_credentials},
-                             .source = source_in(spec),
-                             .labels = spec.labels};
+
   secret.slots.validate();
   if (encode(secret.rules).size() + encode(secret.slots).size() > 8192)
     fail(Code::invalid_request, "a secret can have at most 8 KiB of rules and slots");

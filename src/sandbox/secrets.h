@@ -7,20 +7,23 @@
 
 namespace airlock::sandbox {
 
+// With rules, it replaces all that the secret had. Without, what is absent stays as it is.
 struct SecretSpec {
   std::string value;
-  policy::Rules rules;
-  std::vector<std::string> headers;
-  std::vector<std::string> query;
+  std::optional<policy::Rules> rules;
+  std::optional<std::vector<std::string>> headers;
+  std::optional<std::vector<std::string>> query;
   std::optional<std::string> inject;
-  bool allow_other_credentials = false;
+  std::optional<bool> allow_other_credentials;
+
   // In place of a value.
   std::optional<std::string> file;
   std::vector<std::string> command;
   std::optional<int64_t> ttl_ms;
   // No part of the REST API.
-  StringMap labels;
-  bool for_header_rules = false;  // It needs no rules then.
+  std::optional<StringMap> labels;  // If absent, they stay.
+  bool for_header_rules = false;    // It needs no rules then.
+  bool must_be_new = false;
 };
 BOOST_DESCRIBE_STRUCT(SecretSpec, (),
                       (value, rules, headers, query, inject, allow_other_credentials, file, command, ttl_ms))
@@ -38,9 +41,8 @@ class Secrets {
  public:
   Secrets(store::Catalog& catalog, const store::Vault& vault) : catalog_(catalog), vault_(vault) {}
 
-  // The record that `spec` asks for, as yet without a value. Throws invalid_request.
-  static store::SecretRecord draft(const std::string& project, const std::string& name,
-                                   const SecretSpec& spec);
+  // The record that `spec` makes of the stored one, as yet without a value. Throws invalid_request.
+  store::SecretRecord draft(const std::string& project, const std::string& name, const SecretSpec& spec);
   store::SecretRecord save(store::SecretRecord secret, std::string_view value);
   bool has_value(const store::SecretRecord& secret, std::string_view value) const {
     return value_of(secret) == value;

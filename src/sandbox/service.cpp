@@ -6,14 +6,16 @@
 #include "base/units.h"
 #include "sandbox/validation.h"
 #include "sandbox/warming.h"
+#include "vm/orphans.h"
 
 namespace airlock::sandbox {
 namespace {
 
 // More at once would only make each of them slower.
 constexpr size_t kChildrenAtOnce = 16;
-// Each takes a thread, and one whose shim is stuck takes a minute.
+// Each takes a thread.
 constexpr size_t kRecoveriesAtOnce = 256;
+constexpr size_t kSuspendsAtOnce = 8;
 
 store::SandboxRecord new_record(const std::string& project) {
   return {.project = project, .id = random_id(kSandboxIdPrefix), .created_at = now_ms()};
@@ -32,6 +34,30 @@ store::SandboxRecord child_of(const store::SandboxRecord& parent) {
   child.header_rules = parent.header_rules;
   child.lifetime = changed(parent.lifetime, {.ttl_ms = parent.lifetime.ttl_ms}, child.created_at);
   return child;
+}
+
+bool matches(const Lifecycle& life, const SandboxFilter& filter) {
+  const StringMap& labels = life.record().labels;
+  return (!filter.state || life.visible_state() == filter.state) &&
+         std::ranges::all_of(filter.labels, [&](const auto& wanted) {
+           const auto label = labels.find(wanted.first);
+           return label != labels.end() && (!wanted.second || label->second == wanted.second);
+         });
+}
+
+// A shim that does not take this ends at its own SIGTERM, after a flush.
+Task<> announce_suspend(std::shared_ptr<Instance> instance) {
+  if (instance) co_await attempt(discard_result(instance->shim().call(wire::ExpectSuspend{}, {}, 2s)));
+}
+
+Task<> suspend_or_flush(Service::Handle sandbox, std::vector<std::string>& failures) {
+  const auto error = co_await attempt(sandbox->life().suspend());
+  if (!error || !sandbox->record().has_guest()) co_return;
+  failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
+  // Its disk, at least, is then whole.
+  if (const auto instance = sandbox->life().instance(); instance && instance->is_awake())
+    co_await attempt(
+        discard_result(with_timeout(20s, "the guest to flush", instance->agent().call(wire::Flush{}))));
 }
 
 vm::Size size_in(const CreateSpec& spec, vm::Size otherwise) {
@@ -129,6 +155,7 @@ Task<Service::Handle> Service::create(Actor actor, CreateSpec spec, std::optiona
   validate_workdir(spec.workdir.value_or(""));
   birth.record.env = spec.env;
   birth.record.remove_on_disconnect = spec.remove_on_disconnect;
+  birth.record.lease_ms = spec.lease_ms;
   birth.record = co_await with_traits(actor, birth.record, spec.traits);
   if (!spec.draft &&
       co_await offload([&] { return host_.catalog.find_snapshot(project, spec.source).has_value(); })) {
@@ -214,8 +241,19 @@ Task<> Service::start(Birth& birth, Origin origin, std::unique_ptr<Instance> poo
 }
 
 Task<> Service::supervise(Handle sandbox) {
-  if (!sandbox->life().is_removed())
-    co_await race(sandbox->life().watch(), both(sandbox->keep_time(), approvals_.watch(*sandbox)));
+  Lifecycle& life = sandbox->life();
+  TaskGroup duties(co_await this_executor);
+  const auto keep = [&](std::string_view action, std::function<Task<>()> duty) {
+    duties.spawn(keep_running(fmt::format("{} {}", action, life.record().id), std::move(duty)));
+  };
+  keep("expire", [&] { return sandbox->keep_time(); });
+  keep("follow the approvals of", [&] { return approvals_.watch(*sandbox); });
+  keep("follow the health of", [&] { return life.watch_health(); });
+  keep("release the readers of", [&] { return sandbox->readers().release_the_absent(); });
+  if (life.record().is_temporary())
+    keep("end the lease of", [&] { return sandbox->lease().enforce(*sandbox); });
+  co_await duties.run_with(keep_running("watch " + life.record().id, [&] { return life.watch(); }));
+
   sandboxes_.erase(sandbox->record().id);
 }
 
@@ -269,6 +307,8 @@ Task<> Service::roll_back(Handle sandbox, std::string snapshot, bool cold) {
                                  [&](const auto& record, const Path& folder) {
                                    return roll_back_to(host_, *sandbox, record, folder, cold);
                                  });
+  // The guest is back to the readers that it had then.
+  sandbox->readers().note_absence();
 }
 
 Task<> Service::set_ceiling(Actor actor, std::optional<policy::Spec> spec) {
@@ -302,8 +342,8 @@ Service::Handle Service::find_by_id(const std::string& id) const {
 Task<Service::Handle> Service::find(std::string project, std::string id_or_name) {
   Handle sandbox = find_by_id(id_or_name);
   if (!sandbox) {
-    const auto record = co_await offload([&] { return host_.catalog.find_sandbox(project, id_or_name); });
-    if (record) sandbox = find_by_id(record->id);
+    const auto id = co_await offload([&] { return host_.catalog.find_sandbox_id(project, id_or_name); });
+    if (id) sandbox = find_by_id(*id);
   }
   if (!sandbox || sandbox->record().project != project)
     fail(Code::sandbox_not_found, "there is no sandbox {}: airlock ls shows those that exist",
@@ -311,34 +351,106 @@ Task<Service::Handle> Service::find(std::string project, std::string id_or_name)
   co_return sandbox;
 }
 
-Task<store::Page<store::SandboxRecord>> Service::list(std::string project, store::SandboxFilter filter,
-                                                      store::PageRequest page) {
-  co_return co_await offload([&] { return host_.catalog.list_sandboxes(project, filter, page); });
+Task<store::Page<Service::Listed>> Service::list(std::string project, SandboxFilter filter,
+                                                 store::PageRequest page) {
+  const size_t batch = filter.state || !filter.labels.empty() ? 4096 : page.limit + 1;
+  store::Page<Listed> found;
+  for (int64_t after = page.after;;) {
+    const auto positions =
+        co_await offload([&] { return host_.catalog.list_sandboxes(project, after, batch); });
+    for (const auto& [id, cursor] : positions) {
+      after = cursor;
+      const Handle sandbox = find_by_id(id);
+      if (!sandbox || !matches(sandbox->life(), filter)) continue;
+      if (found.items.size() == page.limit) {
+        found.next = found.items.back().cursor;
+        co_return found;
+      }
+      found.items.push_back({sandbox, cursor});
+    }
+    if (positions.size() < batch) co_return found;
+  }
+}
+
+// A guest that may be alive must not be taken for dead, so a failure to find it fails the daemon's start.
+Task<> Service::recover_one(Handle sandbox, std::optional<Error>& failure) {
+  std::optional<Error> error;
+  for (int tries = 0; (error = co_await attempt(sandbox->life().recover())) && tries < 3; ++tries) {
+    if (sandbox->life().instance() || !sandbox->record().has_guest()) break;
+    co_await sleep_for(1s);
+  }
+  sandbox->readers().note_absence();
+  if (!error) co_return;
+  const Error named(error->code(), fmt::format("cannot recover {}: {}", sandbox->record().id, error->what()));
+  report(named.what());
+  if (sandbox->record().has_guest() && !sandbox->life().instance()) failure = named;
 }
 
 Task<> Service::recover() {
+  co_await offload(vm::kill_orphaned_jails);
   co_await clear_machines(host_.layout.daemon_scratch());
   co_await offload([&] { templates_.boot_snapshots().prune(); });
   co_await snapshots_.recover();
   co_await templates_.recover();
+  std::optional<Error> failure;
   TaskGroup recoveries(co_await this_executor);
   for (auto& record : co_await offload([&] { return host_.catalog.all_sandboxes(); })) {
     const Handle sandbox = sandboxes_[record.id] = std::make_shared<Sandbox>(
         host_, record, host_.quotas.claim_existing(record.project, footprint_of(record)));
     co_await recoveries.drain(kRecoveriesAtOnce - 1);
-    recoveries.spawn(sandbox->life().recover());
+    recoveries.spawn(recover_one(sandbox, failure));
   }
   co_await recoveries.run_with(recoveries.drain());
+  if (failure) throw Error(*failure);
   for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
-  supervisors_.spawn(snapshots_.keep_time());
+  supervisors_.spawn(keep_running("expire snapshots", [this] { return snapshots_.keep_time(); }));
   supervisors_.spawn(prune_audit_logs());
   supervisors_.spawn(pool_.run());
   co_await secrets_.start();
 }
 
+void Service::renew_leases() {
+  for (const auto& [id, sandbox] : sandboxes_) sandbox->lease().renew();
+}
+
+void Service::hold_leases() {
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (sandbox->record().lease_ms > 0) held_leases_.push_back(sandbox->lease().hold());
+  }
+}
+
+Task<> Service::announce_suspends() {
+  TaskGroup tasks(co_await this_executor);
+  for (const auto& [id, sandbox] : sandboxes_) tasks.spawn(announce_suspend(sandbox->life().instance()));
+  co_await tasks.drain();
+}
+
+Task<> Service::suspend_all(bool spare_leased) {
+  std::vector<Handle> awake;
+  for (const auto& [id, sandbox] : sandboxes_) {
+    const store::SandboxRecord& record = sandbox->record();
+    if (record.has_guest() && !record.remove_on_disconnect && !(spare_leased && record.lease_ms > 0))
+      awake.push_back(sandbox);
+  }
+  std::vector<std::string> failures;
+  TaskGroup tasks(co_await this_executor);
+
+  for (const Handle& sandbox : awake) {
+    co_await tasks.drain(kSuspendsAtOnce - 1);
+    tasks.spawn(suspend_or_flush(sandbox, failures));
+  }
+  co_await tasks.drain();
+  if (!failures.empty()) fail(Code::wrong_state, "cannot suspend {}", join(failures, ", "));
+}
+
 Task<> Service::shut_down() {
   co_await secrets_.stop();
   co_await supervisors_.stop();
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (!sandbox->record().remove_on_disconnect) continue;
+    if (const auto error = co_await attempt(sandbox->life().remove()))
+      report(fmt::format("cannot remove {}, whose connection has ended: {}", id, error->what()));
+  }
   co_await attempt(pool_.drain());
   for (const auto& [id, sandbox] : sandboxes_) {
     if (const auto instance = sandbox->life().instance()) instance->shim().disown();

@@ -37,7 +37,13 @@ struct CreateSpec {
   std::optional<uint64_t> disk_mib;
   bool cold = false;
   bool remove_on_disconnect = false;
+  int64_t lease_ms = 0;
   Templates::Hold draft;  // In place of `source`, for a build.
+};
+
+struct SandboxFilter {
+  std::optional<store::SandboxState> state;
+  store::LabelFilter labels;
 };
 
 class Service {
@@ -49,6 +55,15 @@ class Service {
 
   // Finds the sandboxes that an earlier daemon left running, and clears away what it left half done.
   Task<> recover();
+  // Starts the leases of those sandboxes anew. Call it once their clients can reach the daemon again.
+  void renew_leases();
+  // Keeps every lease from running out from now on. Call it before clients are cut off.
+  void hold_leases();
+  // Both are for a host that is about to shut down. The first has shims wait for the second, even if they get
+  // a SIGTERM of their own. The second throws, naming the sandboxes that could not be suspended.
+  Task<> announce_suspends();
+  // `spare_leased` leaves those of attached jobs, whose clients would take a suspend for their end.
+  Task<> suspend_all(bool spare_leased = false);
   // Lets go of all sandboxes, which run on.
   Task<> shut_down();
 
@@ -67,8 +82,12 @@ class Service {
   // In any project. Null if there is none.
   Handle find_by_id(const std::string& id) const;
   const Sandboxes& all() const { return sandboxes_; }
-  Task<store::Page<store::SandboxRecord>> list(std::string project, store::SandboxFilter filter,
-                                               store::PageRequest page);
+  struct Listed {
+    Handle sandbox;
+    int64_t cursor = 0;
+  };
+  // Oldest first. It reads no stored record, so its cost does not depend on their sizes.
+  Task<store::Page<Listed>> list(std::string project, SandboxFilter filter, store::PageRequest page);
 
   // Also of one that has been removed. `living` is given the sandbox, if it has not.
   Task<Path> find_audit_log(std::string project, std::string id_or_name, Handle& living);
@@ -99,6 +118,7 @@ class Service {
   Task<> start(Birth& birth, Origin origin, std::unique_ptr<Instance> pooled = {});
   Task<> apply_ceiling(const Actor& actor, const std::optional<policy::Spec>& spec);
   Task<> supervise(Handle sandbox);
+  Task<> recover_one(Handle sandbox, std::optional<Error>& failure);
   Task<> prune_audit_logs();
 
   Host& host_;
@@ -110,6 +130,7 @@ class Service {
   Approvals approvals_;
   std::set<std::pair<std::string, std::string>> keys_in_use_;  // By project.
   Condition key_released_;
+  std::vector<Lease::Hold> held_leases_;
   TaskGroup supervisors_;
 };
 

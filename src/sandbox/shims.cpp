@@ -14,8 +14,13 @@ void SpareShims::note_demand(uint64_t rate_mib) {
 Task<std::unique_ptr<vm::Shim>> start_shim(Host& host, Path folder, uint64_t network_mib,
                                            std::optional<Path> audit_file) {
   auto shim = co_await vm::Shim::spawn(companion_program("airlock-shim"), folder);
-  const wire::Prepare request{companion_program("airlock-gateway"), host.egress, network_mib,
-                              audit_file.value_or("/dev/null"), !audit_file};
+  const wire::Prepare request{.gateway_program = companion_program("airlock-gateway"),
+                              .egress = host.egress,
+                              .network_mib = network_mib,
+                              .audit_file = audit_file.value_or("/dev/null"),
+                              .standby = !audit_file,
+                              .data_folder = host.layout.data(),
+                              .pool_image = host.disk.space().pool_image()};
   if (const auto error = co_await attempt(shim->prepare(request))) {
     co_await shim->stop();
     throw Error(*error);

@@ -50,6 +50,7 @@ void validate_import(const store::ArchiveHeader& header, const Capacity& capacit
   validate_template_name(heritage.template_name);
   if (!heritage.template_digest.empty()) validate_text("template's digest", heritage.template_digest);
   validate_defaults(heritage.defaults);
+  if (heritage.damage) validate_text("note of damage", *heritage.damage);
   validate_env(heritage.env);
   validate_env(heritage.placeholders);
   validate_workdir(heritage.workdir);
@@ -81,8 +82,8 @@ Task<> send_archive(const store::SnapshotRecord& record, const Path& folder,
 }  // namespace
 
 store::Heritage heritage_of(const store::SandboxRecord& sandbox) {
-  return {sandbox.template_name,   sandbox.env,     sandbox.workdir, sandbox.placeholders,
-          sandbox.template_digest, sandbox.defaults};
+  return {sandbox.template_name,   sandbox.env,      sandbox.workdir, sandbox.placeholders,
+          sandbox.template_digest, sandbox.defaults, sandbox.damage};
 }
 
 void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
@@ -90,6 +91,7 @@ void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
   sandbox.template_digest = heritage.template_digest;
   sandbox.defaults = heritage.defaults;
   sandbox.workdir = heritage.workdir;
+  sandbox.damage = heritage.damage;
   for (const auto& [env, placeholder] : heritage.placeholders) sandbox.placeholders[env] = placeholder;
   for (auto& binding : sandbox.bindings)
     binding.placeholder = sandbox.placeholders.emplace(binding.env, binding.placeholder).first->second;
@@ -113,7 +115,9 @@ Task<> Snapshots::keep_time() {
       if (record.expires_at > now_ms()) {
         pause = std::min(pause, Duration(*record.expires_at - now_ms()));
       } else if (record.expires_at) {
-        co_await attempt(remove(record.project, record.id));
+        const auto error = co_await attempt(remove(record.project, record.id));
+        if (error && error->code() != Code::snapshot_not_found)
+          report(fmt::format("cannot remove {}, whose time is up: {}", record.id, error->what()));
       }
     }
     if (seen == published_) co_await race(one_published_.wait(), sleep_for(pause));
@@ -137,8 +141,8 @@ Task<store::Page<store::SnapshotRecord>> Snapshots::list(std::string project, st
                                                          store::PageRequest page) {
   co_return co_await offload([&] {
     if (const auto named =
-            filter.sandbox ? host_.catalog.find_sandbox(project, *filter.sandbox) : std::nullopt)
-      filter.sandbox = named->id;
+            filter.sandbox ? host_.catalog.find_sandbox_id(project, *filter.sandbox) : std::nullopt)
+      filter.sandbox = named;
     return host_.catalog.list_snapshots(project, filter, page);
   });
 }

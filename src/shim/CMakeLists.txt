@@ -1,4 +1,5 @@
 airlock_library(shim
-  SOURCES dialer.cpp gateway_process.cpp network.cpp proxy.cpp questions.cpp resolver.cpp shim.cpp spool.cpp tool.cpp usage.cpp
-  LINKS wire jail cares)
+  SOURCES damage_watch.cpp dialer.cpp disk_guard.cpp gateway_process.cpp guest_agent.cpp network.cpp proxy.cpp
+          questions.cpp resolver.cpp shim.cpp space_reclaimer.cpp spool.cpp tool.cpp usage.cpp
+  LINKS disk wire jail cares)
 airlock_program(airlock-shim SOURCES main.cpp LINKS shim)

@@ -1,5 +1,7 @@
 #include "shim/gateway_process.h"
 
+#include <csignal>
+
 #include "base/sockets.h"
 #include "base/units.h"
 
@@ -10,53 +12,86 @@ namespace {
 constexpr size_t kMaxCalls = wire::kMaxFlows + 512;
 // With many requests under way, the 7 freed blocks of each size that glibc keeps at hand are too few.
 constexpr const char* kAllocatorSettings = "GLIBC_TUNABLES=glibc.malloc.tcache_count=256";
+// A gateway that keeps dying is restarted less and less often.
+constexpr Duration kFirstRestartDelay = 100ms;
+constexpr Duration kLongestRestartDelay = 15s;
 // Its tasks are itself and bubblewrap.
 constexpr jail::Limits kGatewayLimits{
     .cpu_percent = 100, .memory_bytes = 512 * kMiB, .tasks = 4, .file_bytes = 0, .descriptors = 16384};
 
 }  // namespace
 
-GatewayProcess::GatewayProcess(const wire::Prepare& request, const Path& folder,
+GatewayProcess::GatewayProcess(wire::Prepare request, const Path& folder,
                                const jail::NetworkNamespace& network, GatewayListeners listeners,
-                               std::optional<uid_t> uid)
-    : log_file_(folder / wire::kGatewayLogFile), dialer_(request.egress), audit_(request.audit_file) {
+                               std::optional<uid_t> uid, Health& health)
+    : request_(std::move(request)),
+      folder_(folder),
+      network_(network),
+      listeners_(std::move(listeners)),
+      uid_(uid),
+      health_(health),
+      dialer_(request_.egress),
+      audit_(request_.audit_file) {
+  launch();
+}
+
+void GatewayProcess::launch() {
   auto [settings, their_settings] = make_socket_pair();
   auto [uplink, their_uplink] = make_socket_pair();
   Pipe output = make_pipe();
-  const Fd roots = open_file(request.egress.roots_file, O_RDONLY);
+  const Fd roots = open_file(request_.egress.roots_file, O_RDONLY);
   // In the order of wire::GatewayDescriptor.
   const std::vector<int> fds{-1,
                              output.write.get(),
                              output.write.get(),
                              their_settings.get(),
                              their_uplink.get(),
-                             listeners.web.get(),
-                             listeners.dns_tcp.get(),
-                             listeners.dns_udp.get(),
+                             listeners_.web.get(),
+                             listeners_.dns_tcp.get(),
+                             listeners_.dns_udp.get(),
                              roots.get()};
   output_ = std::move(output.read);
   settings_ = std::make_unique<wire::Channel>(std::move(settings));
   uplink_ = std::make_unique<wire::Channel>(std::move(uplink));
-  jail_.emplace(jail::Spec{.name = fmt::format("airlock-{}-gateway", folder.filename().native()),
+  jail_.emplace(jail::Spec{.name = fmt::format("airlock-{}-gateway", folder_.filename().native()),
                            .limits = kGatewayLimits,
-                           .cgroup_ledger = folder / wire::kCgroupsFile,
-                           .program = request.gateway_program,
+                           .cgroup_ledger = folder_ / wire::kCgroupsFile,
+                           .program = request_.gateway_program,
                            .fds = fds,
-                           .uid = uid,
+                           .uid = uid_,
                            .env = {kAllocatorSettings}},
-                network);
+                network_);
 }
 
 Task<> GatewayProcess::run() {
+  const ScopeExit announce_end([this] { ended_.set(); });
+  for (Duration delay = kFirstRestartDelay;; delay = std::min(2 * delay, kLongestRestartDelay)) {
+    const auto begun = SteadyClock::now();
+    if (is_running()) co_await serve_until_gone();
+    if (elapsed_since(begun) > 2 * kLongestRestartDelay) delay = kFirstRestartDelay;
+    if (!stopping_) co_await sleep_for(delay);
+    if (stopping_) co_return;
+    if (const auto error = co_await attempt(relaunch()))
+      report(std::string("cannot restart the gateway: ") + error->what());
+  }
+}
+
+Task<> GatewayProcess::relaunch() {
+  const auto turn = co_await settings_turn_.lock();
+  launch();
+  if (latest_settings_) co_await send_settings();
+  health_.count_gateway_restart();
+}
+
+Task<> GatewayProcess::serve_until_gone() {
   const ScopeExit account([&] { audit_.close_unfinished(); });
   TaskGroup tasks(co_await this_executor);
   TaskGroup relays(co_await this_executor);
-  tasks.spawn(spool_output(std::move(output_), log_file_));
+  tasks.spawn(spool_output(std::move(output_), folder_ / wire::kGatewayLogFile));
+  tasks.spawn(jail_->wait_until_started());
   const auto error = co_await attempt(relays.run_with(tasks.run_with(serve_uplink(tasks, relays))));
-  if (!stopping_)
-    report(std::string("the gateway is gone, so the sandbox has no network: ") + error.value().what());
+  if (!stopping_) report(std::string("the gateway is gone: ") + error.value().what());
   jail_.reset();
-  ended_.set();
 }
 
 Task<> GatewayProcess::stop() {
@@ -67,12 +102,17 @@ Task<> GatewayProcess::stop() {
 
 Task<> GatewayProcess::configure(wire::Configure settings) {
   const auto turn = co_await settings_turn_.lock();
-  if (!is_running()) co_return;
+  if (latest_settings_ && settings.serial < latest_settings_->serial) co_return;
   dialer_.set_rulebook(settings.rulebook);
-  if (const auto error =
-          co_await attempt(discard_result(with_timeout(10s, "the gateway", settings_->call(settings))))) {
+  latest_settings_ = std::move(settings);
+  if (is_running()) co_await send_settings();
+}
+
+Task<> GatewayProcess::send_settings() {
+  if (const auto error = co_await attempt(
+          discard_result(with_timeout(10s, "the gateway", settings_->call(*latest_settings_))))) {
     // It may still be acting on the old settings.
-    jail_.reset();
+    if (jail_) jail_->signal(SIGKILL);
     fail(Code::unreachable, "the gateway did not take its settings: {}", error->what());
   }
 }

@@ -3,6 +3,7 @@
 
 #include "jail/jail.h"
 #include "shim/dialer.h"
+#include "shim/health.h"
 #include "shim/network.h"
 #include "shim/questions.h"
 #include "shim/spool.h"
@@ -12,13 +13,15 @@ namespace airlock::shim {
 
 class GatewayProcess {
  public:
-  GatewayProcess(const wire::Prepare& request, const Path& folder, const jail::NetworkNamespace& network,
-                 GatewayListeners listeners, std::optional<uid_t> uid);
+  // `folder` is the shim's, which may move. It, `network` and `health` must outlive this.
+  GatewayProcess(wire::Prepare request, const Path& folder, const jail::NetworkNamespace& network,
+                 GatewayListeners listeners, std::optional<uid_t> uid, Health& health);
 
-  // Serves the gateway until it ends or misbehaves. After that the sandbox has no network.
+  // Serves the gateway until stop(). One that ends or misbehaves is replaced, and given the latest settings.
   Task<> run();
   // Returns once the old settings are out of use. A gateway that does not take the new ones is killed.
   Task<> configure(wire::Configure settings);
+
   // Has it record what is under way, and end. It is given a moment for that.
   Task<> stop();
   void record_into(const Path& audit_file) { audit_ = AuditSpool(audit_file); }
@@ -26,13 +29,23 @@ class GatewayProcess {
   bool is_running() const { return jail_.has_value(); }
 
  private:
+  void launch();
+  Task<> relaunch();
+  Task<> send_settings();
+  Task<> serve_until_gone();
   Task<> serve_uplink(TaskGroup& calls, TaskGroup& relays);
   Task<> look_up(wire::Lookup request);
   Task<> dial(wire::Dial request, TaskGroup& relays);
   Task<> ask(wire::Ask request, std::string approval);
   Task<> reply(wire::UplinkReply message, std::optional<Error> error, std::vector<Fd> attached = {});
 
-  Path log_file_;
+  wire::Prepare request_;
+  const Path& folder_;
+  const jail::NetworkNamespace& network_;
+  GatewayListeners listeners_;  // Kept open, so that the guest's connections wait for the next gateway.
+  std::optional<uid_t> uid_;
+  Health& health_;
+  std::optional<wire::Configure> latest_settings_;
   Dialer dialer_;
   Questions questions_;
   AuditSpool audit_;

@@ -7,6 +7,8 @@
 #include "base/files.h"
 #include "base/sockets.h"
 #include "jail/packet_rules.h"
+#include "shim/damage_watch.h"
+#include "shim/disk_guard.h"
 #include "shim/gateway_process.h"
 #include "shim/tool.h"
 #include "shim/usage.h"
@@ -19,20 +21,43 @@ constexpr uint32_t kMaxVmmTasks = 128;
 // Firecracker has the kernel allocate its whole table of descriptors when it starts.
 constexpr uint64_t kMaxVmmDescriptors = 2048;
 
+constexpr Duration kFlushTimeout = 60s;
+constexpr Duration kSuspendTimeout = 10min;
+
 class Shim {
  public:
   Shim(Path folder, Executor executor) : folder_(std::move(folder)), tasks_(std::move(executor)) {}
 
   Task<> run(Fd listener) {
-    FdStream signals(open_signals({SIGTERM, SIGINT}));
+    FdStream signals(open_signals({SIGTERM, SIGHUP, SIGINT}));
     tasks_.spawn(accept_calls(Pollable(std::move(listener))));
     co_await tasks_.run_with(serve_until_ended(signals));
   }
 
  private:
   Task<> serve_until_ended(FdStream& signals) {
-    co_await race(discard_result(race(discard_result(next_signal(signals)), abandoned_.wait())), watch_vmm());
+    co_await race(discard_result(race(obey(signals), abandoned_.wait())), watch_vmm());
     if (gateway_) co_await gateway_->stop();
+  }
+
+  // Returns when a signal has told the shim to end.
+  Task<> obey(FdStream& signals) {
+    if (co_await next_signal(signals) == SIGINT || !guard_ || standing_by_) co_return;
+    co_await race(prepare_to_end(), wait_for_sigint(signals));
+  }
+
+  static Task<> wait_for_sigint(FdStream& signals) {
+    while (co_await next_signal(signals) != SIGINT) {
+    }
+  }
+
+  Task<> prepare_to_end() {
+    guard_->allow_last_writes();
+    // A guest that is paused cannot answer, and has flushed before its pause. The sleep gives a daemon that
+    // got its SIGTERM at the same moment the time to send ExpectSuspend.
+    co_await both(discard_result(attempt(discard_result(agent_->call(wire::Flush{}, kFlushTimeout)))),
+                  sleep_for(2s));
+    if (expects_suspend_) co_await sleep_for(kSuspendTimeout);
   }
 
   Task<> watch_vmm() {
@@ -44,7 +69,8 @@ class Shim {
     if (!vmm_) co_return co_await tool_ended_.wait();
     ExitStatus status;
     co_await both(store_result(vmm_.value().exited(), status),
-                  spool_output(std::move(console_), folder_ / wire::kConsoleFile));
+                  spool_output(std::move(console_), folder_ / wire::kConsoleFile,
+                               [this](std::string_view piece) { damage_->read_console(piece); }));
     // bubblewrap passes a signal on as a shell does. Statuses from 148 up are Firecracker's own.
     if (status.code > 128 && status.code <= 128 + SIGTERM) status.signal = status.code - 128;
     write_file(folder_ / wire::kExitFile,
@@ -77,7 +103,7 @@ class Shim {
     } else if (call.is<wire::RunTool>()) {
       co_return co_await serve_tool(call.as<wire::RunTool>(), channel);
     } else if (call.is<wire::MakeSockets>()) {
-      attached = make_sockets(call.as<wire::MakeSockets>().count);
+      attached = agent_.value().make_sockets(call.as<wire::MakeSockets>().count);
     } else if (call.is<wire::OpenVmmMemory>()) {
       for (const char* name : {"maps", "pagemap", "mem"}) {
         attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().pid(), name), O_RDONLY));
@@ -95,6 +121,16 @@ class Shim {
     } else if (call.is<wire::AnswerApproval>()) {
       gateway_.value().questions().answer(call.as<wire::AnswerApproval>());
       co_return co_await channel.send(gateway_->questions().list());
+    } else if (call.is<wire::WatchHealth>()) {
+      if (co_await race(health_.wait_for_change(call.as<wire::WatchHealth>()), wait_for_hangup(channel.io())))
+        co_await channel.send(health_.now());
+      co_return;
+    } else if (call.is<wire::ReclaimSpace>()) {
+      co_await guard_.value().reclaim_space();
+    } else if (call.is<wire::AllowMoreWrites>()) {
+      co_await guard_.value().allow_more_writes();
+    } else if (call.is<wire::ExpectSuspend>()) {
+      expects_suspend_ = true;
     } else if (call.is<wire::GetNetworkStatus>()) {
       co_return co_await channel.send(network_status());
     } else {
@@ -109,7 +145,9 @@ class Shim {
     GatewayListeners listeners =
         build_network(network, uids_ ? uids_->first : ::geteuid(), request.network_mib);
     const auto uid = uids_ ? std::optional(uids_->second) : std::nullopt;
-    tasks_.spawn(gateway_.emplace(request, folder_, network, std::move(listeners), uid).run());
+    agent_.emplace(network);
+    space_.emplace(request.data_folder, request.pool_image);
+    tasks_.spawn(gateway_.emplace(request, folder_, network, std::move(listeners), uid, health_).run());
   }
 
   Task<> stand_by(wire::Channel& channel) {
@@ -135,7 +173,8 @@ class Shim {
                     .arguments = request.arguments,
                     .devices = {"/dev/net/tun"},
                     .fds = {-1, console.write.get(), console.write.get()},
-                    .uid = uids_ ? std::optional(uids_->first) : std::nullopt};
+                    .uid = uids_ ? std::optional(uids_->first) : std::nullopt,
+                    .gates_writes = true};
     if (request.kvm) spec.devices.emplace_back("/dev/kvm");
     for (const auto& name : request.read_only)
       spec.mounts.push_back({folder_ / name, Path(wire::kJailFolder) / name});
@@ -146,7 +185,15 @@ class Shim {
     while (passed.size() < request.descriptors)
       spec.fds.push_back(passed.emplace_back(channel.take_descriptor()).get());
 
+    Fd disk = open_file(folder_ / request.disk.file, O_RDWR);
+    auto [events, their_events] = make_socket_pair();
+    if (request.disk.reports_by_qmp) spec.fds.push_back(their_events.get());
     vmm_.emplace(spec, network_.value());
+    tasks_.spawn(vmm_->wait_until_started());
+
+    tasks_.spawn(guard_.emplace(std::move(disk), space_.value(), *vmm_, *agent_, health_).run());
+    tasks_.spawn(damage_.emplace(request.disk, health_).record_in(folder_));
+    if (request.disk.reports_by_qmp) tasks_.spawn(damage_->read_qmp_events(std::move(events)));
     console_ = std::move(console.read);
     started_.set();
   }
@@ -161,14 +208,6 @@ class Shim {
     if (co_await race(std::move(running), wait_for_hangup(channel.io()))) co_await channel.send(exit);
   }
 
-  std::vector<Fd> make_sockets(size_t count) const {
-    return network_.value().open_inside([&] {
-      std::vector<Fd> sockets;
-      while (sockets.size() < count) sockets.push_back(make_socket(AF_INET, SOCK_STREAM));
-      return sockets;
-    });
-  }
-
   wire::NetworkStatus network_status() const {
     const std::string count =
         network_.value().run_inside([] { return std::to_string(jail::count_spoofed_packets()); });
@@ -178,8 +217,14 @@ class Shim {
   Path folder_;
   std::optional<jail::SpareUids> uids_ = jail::spare_uids();
   std::optional<jail::NetworkNamespace> network_;
+  std::optional<GuestAgent> agent_;
+  std::optional<disk::Space> space_;
+  Health health_;
   std::optional<GatewayProcess> gateway_;
   std::optional<jail::Jail> vmm_;
+  std::optional<DiskGuard> guard_;
+  std::optional<DamageWatch> damage_;
+  bool expects_suspend_ = false;
   Fd console_;
   Event started_;  // Its VMM, or its tool.
   Event tool_ended_;

@@ -7,7 +7,7 @@
 
 namespace airlock::shim {
 
-// Ends, with nothing left running, on SIGTERM, when the VMM ends, or if nobody starts a VMM.
+// Ends, with nothing left running, on SIGINT or SIGTERM, when the VMM ends, or if nobody starts a VMM.
 Task<> run(Path folder, Fd listener);
 
 }  // namespace airlock::shim

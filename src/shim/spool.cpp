@@ -20,17 +20,18 @@ void write_if_possible(int file, std::string_view bytes) {
 
 }  // namespace
 
-Task<> spool_output(Fd pipe, Path file) {
+Task<> spool_output(Fd pipe, Path file, std::function<void(std::string_view)> observe) {
   FdStream input(std::move(pipe));
   const Fd output = open_file(file, O_RDWR | O_CREAT | O_APPEND);
   std::string buffer(16 * kKiB, '\0');
   while (const size_t count = co_await input.read_some(buffer)) {
-    write_if_possible(output.get(), std::string_view(buffer).substr(0, count));
+    const auto piece = std::string_view(buffer).substr(0, count);
+    if (observe) observe(piece);
+    write_if_possible(output.get(), piece);
     if (::lseek(output.get(), 0, SEEK_END) > static_cast<off_t>(2 * kKeptOutputBytes)) {
       ::lseek(output.get(), -static_cast<off_t>(kKeptOutputBytes), SEEK_END);
       const std::string latest = read_all(output.get(), kKeptOutputBytes);
-      check(::ftruncate(output.get(), 0), "shorten {}", file.native());
-      write_if_possible(output.get(), latest);
+      if (::ftruncate(output.get(), 0) == 0) write_if_possible(output.get(), latest);
     }
     // A serial port yields single bytes. Letting them gather also caps a flood, at 3 MB/s.
     co_await sleep_for(5ms);

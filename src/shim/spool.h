@@ -7,7 +7,8 @@
 namespace airlock::shim {
 
 // Copies a pipe to a file until the pipe ends. The file keeps the latest output, and a flood is slowed down.
-Task<> spool_output(Fd pipe, Path file);
+// `observe`, if there is one, sees each piece.
+Task<> spool_output(Fd pipe, Path file, std::function<void(std::string_view)> observe = {});
 
 // One JSON record a line. Past its bound it notes once that records are being dropped.
 class AuditSpool {

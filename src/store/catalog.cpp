@@ -138,22 +138,22 @@ void Catalog::save(const SandboxRecord& sandbox) {
        encode(sandbox)});
 }
 
-std::optional<SandboxRecord> Catalog::find_sandbox(const std::string& project,
-                                                   const std::string& id_or_name) {
-  return first_record<SandboxRecord>(database_.query(
-      "SELECT record FROM sandboxes WHERE project = ?1 AND (id = ?2 OR name = ?2)", {project, id_or_name}));
+std::optional<std::string> Catalog::find_sandbox_id(const std::string& project,
+                                                    const std::string& id_or_name) {
+  const auto rows = database_.query("SELECT id FROM sandboxes WHERE project = ?1 AND (id = ?2 OR name = ?2)",
+                                    {project, id_or_name});
+  if (rows.empty()) return std::nullopt;
+  return rows[0].at(0);
 }
 
-Page<SandboxRecord> Catalog::list_sandboxes(const std::string& project, const SandboxFilter& filter,
-                                            PageRequest page) {
-  std::string condition = "project = ?";
-  Values values{project};
-  if (filter.state) {
-    condition += " AND state = ?";
-    values.emplace_back(std::string(name_of(*filter.state)));
-  }
-  add_labels(filter.labels, condition, values);
-  return page_of<SandboxRecord>(database_, "sandboxes", condition, values, page);
+std::vector<SandboxPosition> Catalog::list_sandboxes(const std::string& project, int64_t after,
+                                                     size_t limit) {
+  std::vector<SandboxPosition> positions;
+  for (const auto& row :
+       database_.query("SELECT id, seq FROM sandboxes WHERE project = ? AND seq > ? ORDER BY seq LIMIT ?",
+                       {project, after, static_cast<int64_t>(limit)}))
+    positions.push_back({row.at(0), parse_integer<int64_t>(row.at(1)).value()});
+  return positions;
 }
 
 std::vector<SandboxRecord> Catalog::all_sandboxes() { return all_of<SandboxRecord>(database_, "sandboxes"); }
@@ -163,10 +163,15 @@ void Catalog::remove_sandbox(const std::string& project, const std::string& id) 
 }
 
 void Catalog::save(const SnapshotRecord& snapshot) {
-  save_unique(
-      database_, "snapshot", snapshot.name,
-      "INSERT INTO snapshots (project, id, name, sandbox, record) VALUES (?, ?, ?, ?, ?)",
-      {snapshot.project, snapshot.id, nullable(snapshot.name), nullable(snapshot.sandbox), encode(snapshot)});
+  database_.transaction([&] {
+    if (snapshot.name && find_template(snapshot.project, *snapshot.name))
+      fail(Code::name_taken, "there is already a template named {}: choose another name",
+           quote(*snapshot.name));
+    save_unique(database_, "snapshot", snapshot.name,
+                "INSERT INTO snapshots (project, id, name, sandbox, record) VALUES (?, ?, ?, ?, ?)",
+                {snapshot.project, snapshot.id, nullable(snapshot.name), nullable(snapshot.sandbox),
+                 encode(snapshot)});
+  });
 }
 
 std::optional<SnapshotRecord> Catalog::find_snapshot(const std::string& project,
@@ -217,7 +222,13 @@ void Catalog::forget_request_for(const std::string& result) {
   database_.query("DELETE FROM requests WHERE result = ?", {result});
 }
 
-void Catalog::save(const TemplateRecord& record) { save_by_name(database_, "templates", record); }
+void Catalog::save(const TemplateRecord& record) {
+  database_.transaction([&] {
+    if (!find_template(record.project, record.name) && find_snapshot(record.project, record.name))
+      fail(Code::name_taken, "there is already a snapshot named {}: choose another name", quote(record.name));
+    save_by_name(database_, "templates", record);
+  });
+}
 
 std::optional<TemplateRecord> Catalog::find_template(const std::string& project, const std::string& name) {
   return find_by_name<TemplateRecord>(database_, "templates",

@@ -21,9 +21,10 @@ struct Page {
 // All must match. With no value, any value does.
 using LabelFilter = std::vector<std::pair<std::string, std::optional<std::string>>>;
 
-struct SandboxFilter {
-  std::optional<SandboxState> state;
-  LabelFilter labels;
+// A sandbox's place in the order in which its project's were made.
+struct SandboxPosition {
+  std::string id;
+  int64_t cursor = 0;
 };
 
 struct SnapshotFilter {
@@ -49,14 +50,15 @@ class Catalog {
 
   // Throws name_taken.
   void save(const SandboxRecord& sandbox);
-  std::optional<SandboxRecord> find_sandbox(const std::string& project, const std::string& id_or_name);
-  Page<SandboxRecord> list_sandboxes(const std::string& project, const SandboxFilter& filter,
-                                     PageRequest page);
+  // Neither of these reads a record, whose policy can be large.
+  std::optional<std::string> find_sandbox_id(const std::string& project, const std::string& id_or_name);
+  std::vector<SandboxPosition> list_sandboxes(const std::string& project, int64_t after, size_t limit);
+
   // Those of every project, for a daemon that is starting.
   std::vector<SandboxRecord> all_sandboxes();
   void remove_sandbox(const std::string& project, const std::string& id);
 
-  // Throws name_taken.
+  // Snapshots and templates share their names, so saving either throws name_taken.
   void save(const SnapshotRecord& snapshot);
   std::optional<SnapshotRecord> find_snapshot(const std::string& project, const std::string& id_or_name);
   Page<SnapshotRecord> list_snapshots(const std::string& project, const SnapshotFilter& filter,

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "base/home.h"
 
 namespace airlock::store {
 
@@ -16,7 +17,7 @@ class Layout {
   Path catalog() const { return home_ / "catalog.db"; }
   Path keys() const { return home_ / "keys"; }
   Path audit() const { return home_ / "audit"; }
-  Path daemon_lock() const { return home_ / "daemon.lock"; }
+  Path daemon_lock() const { return airlock::daemon_lock(home_); }
   Path setup_lock() const { return home_ / "setup.lock"; }
   Path storage_lock() const { return home_ / "storage.lock"; }
   Path storage_pool() const { return home_ / "pool.xfs"; }

@@ -20,9 +20,11 @@ struct Maker {
   uint32_t cpus = 0;
   uint64_t memory_mib = 0;
   uint64_t disk_mib = 0;
+  std::vector<uint32_t> cpu_features;  // As arch::cpu_features() gives them. Empty if they are not known.
 };
 BOOST_DESCRIBE_STRUCT(Maker, (),
-                      (architecture, engine, engine_version, cpu, kernel, layers, cpus, memory_mib, disk_mib))
+                      (architecture, engine, engine_version, cpu, kernel, layers, cpus, memory_mib, disk_mib,
+                       cpu_features))
 
 struct SavedFile {
   uint64_t bytes = 0;

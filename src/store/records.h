@@ -150,6 +150,17 @@ struct SandboxRecord {
   Defaults defaults;
   std::vector<HeaderRule> header_rules;
   std::optional<E2bSettings> e2b;
+  // With a lease, it is removed once no client has held or renewed that for so long. 0 is no lease.
+  int64_t lease_ms = 0;
+  // A command that must then succeed first. Otherwise the sandbox is kept.
+  std::vector<std::string> lease_check;
+  std::optional<std::string> damage;  // Why its disk may lack what the guest wrote to it.
+  // Of a paused or suspended guest. If not, a copy would run its commands before it had randomness of its
+  // own.
+  bool commands_frozen = true;
+
+  // Whether it goes with its client.
+  bool is_temporary() const { return remove_on_disconnect || lease_ms > 0; }
 
   bool uses_secret(const std::string& secret) const {
     return std::ranges::count(bindings, secret, &Binding::secret) > 0 ||
@@ -163,7 +174,8 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        memory_mib, disk_mib, engine, engine_version, kvm, fallback_reason, started_by,
                        remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines, folder,
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
-                       placeholders, template_digest, defaults, header_rules, e2b))
+                       placeholders, template_digest, defaults, header_rules, e2b, lease_ms, lease_check,
+                       damage, commands_frozen))
 
 // What a sandbox takes from the snapshot that it is made from.
 struct Heritage {
@@ -173,8 +185,10 @@ struct Heritage {
   StringMap placeholders;  // By variable. They grant nothing until that variable is bound again.
   std::string template_digest;
   Defaults defaults;
+  std::optional<std::string> damage;
 };
-BOOST_DESCRIBE_STRUCT(Heritage, (), (template_name, env, workdir, placeholders, template_digest, defaults))
+BOOST_DESCRIBE_STRUCT(Heritage, (),
+                      (template_name, env, workdir, placeholders, template_digest, defaults, damage))
 
 struct SnapshotRecord {
   std::string project;

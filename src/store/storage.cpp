@@ -39,7 +39,8 @@ void bypass_cache(dev_t loop) {
 void mount_image(const Path& image, const Path& folder) {
   check(::unshare(CLONE_NEWNS), "make a mount namespace for the storage pool, which only root can");
   check(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts private");
-  run_tool({"mount", "--no-mtab", "--types", "xfs", "--options", "loop,discard,noatime", image, folder});
+  // Without `discard`, which would make holes of blocks that the pool can hand out again. See disk/space.h.
+  run_tool({"mount", "--no-mtab", "--types", "xfs", "--options", "loop,noatime", image, folder});
   bypass_cache(device_of(folder));
   fs::permissions(folder, fs::perms::owner_all);
 }
@@ -89,6 +90,7 @@ void open_storage(const Layout& layout, const StorageOptions& options) {
          layout.home().native());
   }
   if (pooled) mount_pool_locked(layout);
+  space_of(layout).adjust_pool();
   layout.create_folders();
 }
 
@@ -98,9 +100,8 @@ void mount_storage_pool(const Layout& layout) {
   mount_pool_locked(layout);
 }
 
-uint64_t free_bytes(const Layout& layout) {
-  const uint64_t free = fs::space(layout.data()).available;
-  return fs::exists(layout.storage_pool()) ? std::min(free, fs::space(layout.home()).available) : free;
+std::optional<Path> pool_image(const Layout& layout) {
+  return fs::exists(layout.storage_pool()) ? std::optional(layout.storage_pool()) : std::nullopt;
 }
 
 }  // namespace airlock::store

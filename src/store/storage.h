@@ -8,6 +8,7 @@
 
 #include <optional>
 
+#include "disk/space.h"
 #include "store/layout.h"
 
 namespace airlock::store {
@@ -23,7 +24,10 @@ void open_storage(const Layout& layout, const StorageOptions& options = {});
 // The second half alone, which makes nothing.
 void mount_storage_pool(const Layout& layout);
 
-// The pool is sparse, so the room in it counts only as far as the filesystem beneath has as much.
-uint64_t free_bytes(const Layout& layout);
+// The pool's image, if the state folder has a pool.
+std::optional<Path> pool_image(const Layout& layout);
+
+inline disk::Space space_of(const Layout& layout) { return {layout.data(), pool_image(layout)}; }
+inline uint64_t free_bytes(const Layout& layout) { return space_of(layout).free_bytes(); }
 
 }  // namespace airlock::store

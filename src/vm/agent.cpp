@@ -86,9 +86,11 @@ Task<> AgentCall::send_all(AsyncSource source) {
   co_await wait_forever();
 }
 
-Task<> AgentCall::upload(AsyncSource source) {
+Task<wire::Uploaded> AgentCall::upload(AsyncSource source) {
+  wire::Frame reply{.type = FrameType::end};
   // The reply can come at any time, if it is a failure.
-  co_await race(discard_result(next()), send_all(std::move(source)));
+  co_await race(store_result(next(), reply), send_all(std::move(source)));
+  co_return wire::decode_message<wire::Uploaded>(reply);
 }
 
 Task<> AgentCall::write(std::string_view piece) {

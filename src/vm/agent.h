@@ -41,7 +41,7 @@ class AgentCall {
 
   // The next piece of a download; empty at its end.
   Task<std::string_view> read();
-  Task<> upload(AsyncSource source);
+  Task<wire::Uploaded> upload(AsyncSource source);
   // For a call that streams both ways. An empty piece is the end.
   Task<> write(std::string_view piece);
   // Counts offsets from `offset`, which must be that of the request.

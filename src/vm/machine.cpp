@@ -65,6 +65,7 @@ Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
   co_await offload([&] { fs::create_directory(folder() / kOutputFolder); });
   command.read_only.insert(command.read_only.end(), {file::kImage, file::kModules});
   command.writable = {file::kDisk, kOutputFolder};
+  command.disk.file = file::kDisk;
   command.descriptors = descriptors.size();
   command.cpu_percent = (size_.cpus * 100) + kVmmCpuPercent;
   command.memory_bytes = memory_bytes() + (memory_bytes() / 64) + kVmmMemoryBytes;

@@ -28,6 +28,9 @@ Postmortem read_postmortem(const Path& folder) {
     const auto log = last_lines(folder / wire::kShimLogFile, 1);
     result.cause = log.empty() ? "its shim was killed, or the host restarted" : log[0];
   }
+  std::error_code undamaged;
+  if (const Path damage = fs::read_symlink(folder / wire::kDamageFile, undamaged); !undamaged)
+    result.damage = damage;
   // Either ends the VMM in good order.
   for (const auto& line : last_lines(folder / wire::kConsoleFile, 200)) {
     if (const size_t at = line.find("Kernel panic"); at != std::string::npos)

@@ -2,11 +2,38 @@
 
 #include <csignal>
 
+#include <unistd.h>
+
 #include "base/cgroup_files.h"
 #include "base/files.h"
 #include "base/sockets.h"
 
 namespace airlock::vm {
+
+namespace {
+
+// Leaves `process` empty if nothing listens in the folder.
+Task<> ask_for_process(const Path& folder, std::optional<Process>& process) {
+  auto socket = connect_unix(folder / wire::kShimSocketFile);
+  if (!socket) co_return;
+  wire::Channel channel(std::move(*socket), wire::Channel::Descriptors::accept);
+  co_await channel.call(wire::Identify{});
+  process.emplace(channel.take_descriptor());
+}
+
+// A shim leads its session, and its standard output is the log in its folder.
+void search_for_process(const Path& folder, std::optional<Process>& process) {
+  for (const pid_t pid : all_processes()) {
+    std::error_code gone;
+    if (::getsid(pid) == pid && read_process_file(pid, "comm") == "airlock-shim\n" &&
+        fs::equivalent(fmt::format("/proc/{}/fd/1", pid), folder / wire::kShimLogFile, gone)) {
+      process.emplace(Process::adopt(pid));
+      return;
+    }
+  }
+}
+
+}  // namespace
 
 Task<std::unique_ptr<Shim>> Shim::spawn(Path program, Path folder) {
   Process process = co_await offload([&] {
@@ -23,17 +50,13 @@ Task<std::unique_ptr<Shim>> Shim::spawn(Path program, Path folder) {
 }
 
 Task<std::unique_ptr<Shim>> Shim::find(Path folder) {
-  auto socket = connect_unix(folder / wire::kShimSocketFile);
-  if (!socket) {
-    co_await offload([&] { remove_leftover_cgroups(folder); });
-    co_return nullptr;
-  }
-  wire::Channel channel(std::move(*socket), wire::Channel::Descriptors::accept);
-  const auto error = co_await attempt(
-      discard_result(with_timeout(kPatience, "the sandbox's shim", channel.call(wire::Identify{}))));
-  if (error && error->code() == Code::unreachable) co_return nullptr;
-  if (error) throw Error(*error);
-  co_return std::make_unique<Shim>(std::move(folder), Process(channel.take_descriptor()));
+  std::optional<Process> process;
+  // No failure shows that the shim has ended: it may only be stalled.
+  if (co_await attempt(with_timeout(1s, "the sandbox's shim", ask_for_process(folder, process))))
+    co_await offload([&] { search_for_process(folder, process); });
+  if (process) co_return std::make_unique<Shim>(std::move(folder), std::move(*process));
+  co_await offload([&] { remove_leftover_cgroups(folder); });
+  co_return nullptr;
 }
 
 wire::Channel Shim::connect() const {
@@ -59,7 +82,8 @@ Task<> Shim::claim(Path audit_file) {
 }
 
 Task<> Shim::stop() {
-  process_.signal(SIGTERM);
+  process_.signal(SIGINT);
+  process_.signal(SIGCONT);
   if (!co_await race(exited(), sleep_for(10s))) {
     process_.signal(SIGKILL);
     co_await exited();

@@ -13,7 +13,7 @@ namespace airlock::vm {
 class Shim {
  public:
   static Task<std::unique_ptr<Shim>> spawn(Path program, Path folder);
-  // Finds the shim that an earlier daemon started. Null if it has ended.
+  // Finds the shim that an earlier daemon started, also if it does not answer. Null only if it has ended.
   static Task<std::unique_ptr<Shim>> find(Path folder);
   Shim(Path folder, Process process) : folder_(std::move(folder)), process_(std::move(process)) {}
 
@@ -30,6 +30,13 @@ class Shim {
     co_return co_await with_timeout(patience, "the sandbox's shim",
                                     channel.call(request, std::move(attached)));
   }
+  // The same with no time limit, for a call that is answered when something has happened.
+  template <class Request, class Reply = typename Request::Reply>
+  Task<Reply> watch(Request request) {
+    wire::Channel channel = connect();
+    co_return co_await channel.call(request);
+  }
+
   // For the calls whose reply brings descriptors.
   template <class Request>
   Task<std::vector<Fd>> fetch(const Request& request, size_t count) {

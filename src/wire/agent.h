@@ -1,6 +1,7 @@
 // The calls that airlock-guest answers. Whatever it replies is untrusted.
 #pragma once
 
+#include "base/extents.h"
 #include "wire/frame.h"
 
 namespace airlock::wire {
@@ -15,6 +16,26 @@ struct Flush {
   using Reply = Done;
 };
 BOOST_DESCRIBE_STRUCT(Flush, (), ())
+
+struct FreeSpace {
+  Extents extents;
+};
+BOOST_DESCRIBE_STRUCT(FreeSpace, (), (extents))
+
+// The parts of its disk that the guest's filesystem does not use, so that the host can free them. Any of them
+// may be in use again by the time of the reply.
+struct ListFreeSpace {
+  static constexpr std::string_view kOp = "free_space";
+  using Reply = FreeSpace;
+};
+BOOST_DESCRIBE_STRUCT(ListFreeSpace, (), ())
+
+// Has the guest free that space by itself, which only a VMM that offers discard allows.
+struct TrimDisk {
+  static constexpr std::string_view kOp = "trim";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(TrimDisk, (), ())
 
 // Before a pause or a capture: stops all commands.
 struct Freeze {
@@ -104,10 +125,11 @@ struct StartCommand {
   bool once = false;      // If a command has had this id, attach to that one instead.
   bool resident = false;  // A template's server, which does not count as activity.
   std::string note;       // For a front end to find again.
+  std::string reader;     // As for ReadOutput.
 };
 BOOST_DESCRIBE_STRUCT(StartCommand, (),
                       (id, argv, env, workdir, user, timeout_ms, tty, open_stdin, follow, unlisted, once,
-                       resident, note))
+                       resident, note, reader))
 
 // An offset counts the bytes of both streams, in the order in which they were read. After the reply come data
 // frames and OutputNotes, and last an end frame.
@@ -117,8 +139,35 @@ struct ReadOutput {
   std::string id;
   uint64_t offset = 0;
   bool follow = false;
+  // A reader that has a name keeps its place when its connection breaks, and the command waits for it. Its
+  // place is the offset that it last acknowledged, since what was on its way may never have arrived.
+  std::string reader;
 };
-BOOST_DESCRIBE_STRUCT(ReadOutput, (), (id, offset, follow))
+BOOST_DESCRIBE_STRUCT(ReadOutput, (), (id, offset, follow, reader))
+
+struct AcknowledgeOutput {
+  static constexpr std::string_view kOp = "acknowledge";
+  using Reply = Done;
+  std::string id;
+  std::string reader;
+  uint64_t offset = 0;
+};
+BOOST_DESCRIBE_STRUCT(AcknowledgeOutput, (), (id, reader, offset))
+
+struct AbsentReaders {
+  uint64_t count = 0;
+};
+BOOST_DESCRIBE_STRUCT(AbsentReaders, (), (count))
+
+// Forgets the reader of that name, or else all that have had no connection for that long. The reply counts
+// those without a connection that are left.
+struct ReleaseReaders {
+  static constexpr std::string_view kOp = "release_readers";
+  using Reply = AbsentReaders;
+  std::optional<std::string> reader;
+  int64_t absent_ms = 0;
+};
+BOOST_DESCRIBE_STRUCT(ReleaseReaders, (), (reader, absent_ms))
 
 struct OutputNote {
   uint64_t missed = 0;  // That many bytes are no longer held.
@@ -126,7 +175,13 @@ struct OutputNote {
 };
 BOOST_DESCRIBE_STRUCT(OutputNote, (), (missed, exit))
 
-// The uploads. After the first reply the caller sends data frames and an end frame, and gets a second Done.
+// An upload's last reply.
+struct Uploaded {
+  bool flushed = false;  // All of it is on the guest's disk.
+};
+BOOST_DESCRIBE_STRUCT(Uploaded, (), (flushed))
+
+// The uploads. After the first reply the caller sends data frames and an end frame, and gets Uploaded.
 struct WriteInput {
   static constexpr std::string_view kOp = "input";
   using Reply = Done;

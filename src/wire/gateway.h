@@ -25,8 +25,10 @@ struct Configure {
   std::vector<policy::Credential> credentials;
   std::string ca_certificate;
   std::string ca_key;
+  // From the host's monotonic clock. A shim that was stalled ignores settings older than those that it has.
+  int64_t serial = 0;
 };
-BOOST_DESCRIBE_STRUCT(Configure, (), (rulebook, credentials, ca_certificate, ca_key))
+BOOST_DESCRIBE_STRUCT(Configure, (), (rulebook, credentials, ca_certificate, ca_key, serial))
 
 inline constexpr size_t kMaxFlows = 2048;
 

@@ -16,6 +16,8 @@ inline constexpr std::string_view kCgroupsFile = "cgroups";
 // Says how the VMM ended.
 inline constexpr std::string_view kExitFile = "exit";
 
+// A link whose target says why a write of the VMM to its disk failed. A link needs no room of its own.
+inline constexpr std::string_view kDamageFile = "damage";
 // Where the VMM sees the files that it is given.
 inline constexpr std::string_view kJailFolder = "/vm";
 
@@ -63,8 +65,12 @@ struct Prepare {
   std::string audit_file = "/dev/null";
   // It has no sandbox yet. A Claim follows on the same connection, and if that closes first, the shim ends.
   bool standby = false;
+  // Where guests' disks are, as a disk::Space takes it.
+  std::string data_folder;
+  std::optional<std::string> pool_image;
 };
-BOOST_DESCRIBE_STRUCT(Prepare, (), (gateway_program, egress, network_mib, audit_file, standby))
+BOOST_DESCRIBE_STRUCT(Prepare, (),
+                      (gateway_program, egress, network_mib, audit_file, standby, data_folder, pool_image))
 
 struct Claim {
   static constexpr std::string_view kOp = "claim";
@@ -73,6 +79,17 @@ struct Claim {
   std::string audit_file;
 };
 BOOST_DESCRIBE_STRUCT(Claim, (), (folder, audit_file))
+
+// The disk that the VMM's guest writes to, and how the shim learns that a write to it has failed.
+struct GuardedDisk {
+  std::string file;  // One of the writable names.
+
+  // Texts that the VMM then prints on its console.
+  std::vector<std::string> failure_messages;
+  // The VMM serves QMP on one more descriptor, after those of the call, and reports failures there.
+  bool reports_by_qmp = false;
+};
+BOOST_DESCRIBE_STRUCT(GuardedDisk, (), (file, failure_messages, reports_by_qmp))
 
 // Starts the VMM in its jail. Descriptors that come with the call become its 3, 4 and so on.
 struct StartVmm {
@@ -88,10 +105,11 @@ struct StartVmm {
   uint32_t cpu_percent = 0;
   uint64_t memory_bytes = 0;
   uint64_t file_bytes = 0;
+  GuardedDisk disk;
 };
 BOOST_DESCRIBE_STRUCT(StartVmm, (),
                       (program, arguments, read_only, writable, host_data, kvm, descriptors, cpu_percent,
-                       memory_bytes, file_bytes))
+                       memory_bytes, file_bytes, disk))
 
 struct ToolMount {
   std::string source;
@@ -202,7 +220,49 @@ struct AnswerApproval {
 };
 BOOST_DESCRIBE_STRUCT(AnswerApproval, (), (id, approved))
 
-// The reply brings the shim's pidfd. SIGTERM ends a shim, with all that it owns; so does the end of its VMM.
+// What a shim has noticed, perhaps while no daemon was running.
+struct Health {
+  uint64_t revision = 0;
+  bool paused_for_space = false;
+  std::optional<std::string> damage;  // Why a write to the guest's disk failed.
+  uint64_t gateway_restarts = 0;
+  uint64_t gateway_restarts_reported = 0;
+};
+BOOST_DESCRIBE_STRUCT(Health, (),
+                      (revision, paused_for_space, damage, gateway_restarts, gateway_restarts_reported))
+
+// Answered when the revision is no longer `known`, which is never 0.
+struct WatchHealth {
+  static constexpr std::string_view kOp = "watch_health";
+  using Reply = Health;
+  uint64_t known = 0;
+  uint64_t gateway_restarts_reported = 0;
+};
+BOOST_DESCRIBE_STRUCT(WatchHealth, (), (known, gateway_restarts_reported))
+
+// Frees the space that the guest has freed, if it has written since the last time.
+struct ReclaimSpace {
+  static constexpr std::string_view kOp = "reclaim_space";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(ReclaimSpace, (), ())
+
+// Lets a guest that is paused for want of space write a little more, slowly, so that its user can get in.
+struct AllowMoreWrites {
+  static constexpr std::string_view kOp = "allow_more_writes";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(AllowMoreWrites, (), ())
+
+// The host is shutting down, and the daemon will suspend this guest. A SIGTERM must leave it time for that.
+struct ExpectSuspend {
+  static constexpr std::string_view kOp = "expect_suspend";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(ExpectSuspend, (), ())
+
+// The reply brings the shim's pidfd. SIGINT ends a shim at once, with all that it owns; so does the end of
+// its VMM. SIGTERM and SIGHUP do so after the guest has written out its page cache.
 struct Identify {
   static constexpr std::string_view kOp = "identify";
   using Reply = Done;

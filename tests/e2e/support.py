@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import fcntl
 import json
 import os
 import pty
@@ -10,6 +11,7 @@ import resource
 import select
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import time
@@ -66,6 +68,12 @@ def sandbox_processes(folder):
     while more := {pid: argv for pid, (parent, argv) in table.items() if parent in family and pid not in family}:
         family |= more
     return family
+
+
+def leads_session(pid):
+    with contextlib.suppress(ProcessLookupError):
+        return os.getsid(pid) == pid
+    return False
 
 
 def proc_field(pid, file, name):
@@ -145,6 +153,10 @@ class Sandbox:
         records = map(json.loads, self.airlock("audit", self.id, "--json").splitlines())
         return [record for record in records if kind in (None, record["kind"])]
 
+    def events(self):
+        records = map(json.loads, self.airlock("events", "--json").splitlines())
+        return [(event["type"], event["reason"]) for event in records if event["id"] == self.id]
+
     def policy(self, *options):
         self.airlock("policy", "set", self.id, *options)
 
@@ -152,6 +164,11 @@ class Sandbox:
         (pid,) = [
             pid for pid, argv in sandbox_processes(self.folder).items() if Path(argv[0]).name.startswith(programs)
         ]
+        return pid
+
+    def shim(self):
+        """Its helpers are its children, and lead no session."""
+        (pid,) = [pid for pid in sandbox_processes(self.folder) if leads_session(pid)]
         return pid
 
     def vmm(self):
@@ -163,6 +180,59 @@ def kill_all(pids):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     eventually(lambda: not set(pids) & processes().keys())
+
+
+def is_stopped(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
+
+
+@contextlib.contextmanager
+def stopped(*pids):
+    """Processes that answer nothing for a while."""
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
+def free_mib(folder):
+    status = os.statvfs(folder)
+    return status.f_bavail * status.f_frsize >> 20
+
+
+def cut_power_to_pool(airlock):
+    """XFS_IOC_GOINGDOWN with NOLOGFLUSH: the pool drops all that it has not yet written, and fails every write."""
+    pool = os.open(airlock.data, os.O_RDONLY)
+    fcntl.ioctl(pool, 0x8004587D, struct.pack("I", 2))
+    os.close(pool)
+
+
+class McpLines:
+    """`airlock mcp`, with one call at a time."""
+
+    def __init__(self, airlock, *options, **popen_options):
+        self.process = airlock.popen("mcp", *options, stdin=subprocess.PIPE, text=True, **popen_options)
+
+    def send(self, tool, **arguments):
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+        print(json.dumps(call), file=self.process.stdin, flush=True)
+
+    def receive(self):
+        result = json.loads(self.process.stdout.readline())["result"]
+        assert not result["isError"], result
+        return result["content"][0]["text"]
+
+    def __call__(self, tool, **arguments):
+        self.send(tool, **arguments)
+        return self.receive()
+
+    def close(self):
+        """Returns what it wrote to standard error."""
+        return self.process.communicate(timeout=200)[1]
 
 
 class Mind:

@@ -41,7 +41,8 @@ def test_replies_match_the_document(airlock, document):
 
     sandbox, command = "/v1/sandboxes/{id}", "/v1/sandboxes/{id}/commands/{command}"
     call("PUT", "/v1/secrets/{name}", body={"value": "v", "rules": ["api.example.com"]})
-    names["id"] = call("POST", "/v1/sandboxes", body={"secrets": [{"name": "DOC"}]})["id"]
+    names["id"] = call("POST", "/v1/sandboxes", body={"secrets": [{"name": "DOC"}], "lease_ms": 600_000})["id"]
+    call("POST", sandbox + "/lease")
     call("PATCH", sandbox, body={})
     call("PUT", "/v1/policies/{name}", body=call("POST", "/v1/policy-files", body=b'version = 1\nask = ["a.test"]'))
     call("PUT", sandbox + "/policy", body={"extends": "DOC"})
@@ -55,6 +56,7 @@ def test_replies_match_the_document(airlock, document):
     call("POST", sandbox + "/exec", body={"argv": ["echo"], "mode": "stream"})
     names["command"] = call("POST", sandbox + "/exec", body={"argv": ["cat"], "mode": "detach", "tty": {}})["id"]
     call("POST", command + "/stdin", body=b"text\n")
+    call("POST", command + "/acknowledge", body={"reader": "doc", "offset": 0})
     call("POST", command + "/resize", body={"rows": 10})
     call("POST", command + "/signal", body={"signal": "term"})
     call("POST", command + "/close", body={"stream": "stderr"})

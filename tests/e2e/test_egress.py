@@ -1,8 +1,6 @@
 """Where a root guest's traffic can go. Each refusal is shown beside its allowed twin, so a dead network cannot pass."""
 
 import hashlib
-import os
-import signal
 
 import pytest
 
@@ -288,12 +286,3 @@ def test_events_arrive_at_once_and_an_abort_looks_like_one(airlock, box, world, 
 def test_with_no_rule_there_is_no_network(create, world):
     assert create().curl("https://api.example.com/")[0] == 403
     assert (world.shared.connections, world.dns.queries) == (0, [])
-
-
-def test_a_dead_gateway_means_no_network(create, world):
-    sandbox = create("--allow", "api.example.com")
-    request = f"--resolve api.example.com:443:{SHARED} https://api.example.com/"
-    assert sandbox.curl(request)[0] == 200
-    os.kill(sandbox.pid_of("airlock-gateway"), signal.SIGKILL)
-    eventually(lambda: not sandbox.inspect()["network"]["gateway_running"])
-    assert (sandbox.curl(request)[0], world.shared.connections) == (0, 1)

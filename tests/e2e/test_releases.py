@@ -1,8 +1,10 @@
 """What each release stored still opens, and what it offered is still there. tests/lab/release.py records a release."""
 
 import copy
+import functools
 import json
 import lzma
+import operator
 import shutil
 
 import pytest
@@ -15,6 +17,8 @@ pytestmark = pytest.mark.host_only
 
 RELEASES = sorted((ROOT / "tests/releases").iterdir())
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+# Each has its upgrade step in the changelog.
+ANNOUNCED_BREAKS = {"0.1.0": ["get /v1/sandboxes.200 application/json.items[]: what is required"]}
 ROLES = ["none", "read", "use", "admin", "operator"]
 
 
@@ -71,8 +75,8 @@ def resolved(value, document):
     if not isinstance(value, dict):
         return value
     if "$ref" in value:
-        _, _, kind, name = value["$ref"].split("/")
-        value = document["components"][kind][name] | {key: item for key, item in value.items() if key != "$ref"}
+        target = functools.reduce(operator.getitem, value["$ref"].split("/")[1:], document)
+        return resolved(target | {key: item for key, item in value.items() if key != "$ref"}, document)
     return {key: resolved(item, document) for key, item in value.items()}
 
 
@@ -141,9 +145,9 @@ def breaks(old, new):
 
 
 @each_release
-def test_the_api_has_only_grown(release):
+def test_the_api_has_only_grown_but_for_what_the_changelog_announces(release):
     old, new = (json.loads((folder / "openapi.json").read_text()) for folder in (release, ROOT / "src/daemon/v1"))
-    assert list(breaks(old, new)) == []
+    assert list(breaks(old, new)) == ANNOUNCED_BREAKS.get(release.name, [])
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """A git repository in, and a branch out."""
 
+import json
 import os
 import subprocess
 
 import pytest
+
+from support import McpLines, Sandbox, Terminal, eventually
 
 ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -152,3 +155,167 @@ def test_mistakes_name_the_cause_and_make_no_sandbox(airlock, box, repo, tmp_pat
         assert cause in airlock.attempt("create", "--repo", folder).stderr
     assert "git failed in the sandbox" in airlock.attempt("pull", box.id, cwd=repo).stderr
     assert airlock("ls", "-q") == before
+
+
+def commits_of(repo, revisions):
+    """Each commit's subject with the files that it changes, oldest first."""
+    entries = sh(repo, f"git log --reverse --name-only --format=%x00%s {revisions}").split("\0")[1:]
+    return [(" ".join(entry.split("\n")[0].split()[:2]), entry.split("\n", 1)[1].split()) for entry in entries]
+
+
+def test_pulls_stack_whatever_the_agent_does_between_them(airlock, create, repo):
+    sh(repo, "git reset -q --hard; rm .git/hooks/*")
+    sandbox = create("--repo", repo, "--name", "stack")
+    for work in [
+        "echo 1 > a.txt",
+        "echo 2 > a.txt",
+        "echo 3 > a.txt; git commit -qam three",
+        "echo 4 > a.txt; git commit -q --amend -am four",
+        "echo 5 > a.txt; echo new > new; git switch -qc topic",
+        "git checkout -q a.txt; rm new",
+    ]:
+        sandbox.sh(work)
+        airlock("pull", "stack", cwd=repo)
+        sh(repo, "git commit -q --allow-empty -m mine; git merge -q airlock/stack -m merge")
+        assert sh(repo, "cat a.txt; git ls-files") == sandbox.sh(
+            "cat a.txt; git ls-files -co --exclude-standard | sort"
+        )
+        if "three" in work:
+            sh(repo, "git branch -d airlock/stack")
+    tip = sh(repo, "git rev-parse airlock/stack")
+    airlock("pull", "stack", cwd=repo)
+    assert sh(repo, "git rev-parse airlock/stack") == tip
+
+    # What was merged from one branch is not undone by a pull of another.
+    sandbox.sh("git switch -qc unrelated v1; echo b > b.txt")
+    airlock("pull", "stack", "other", cwd=repo)
+    assert sh(repo, "git merge -q other -m merge; cat a.txt b.txt") == "4\nb\n"
+
+
+@pytest.mark.slow
+def test_a_pull_does_not_undo_work_that_has_only_moved(airlock, create, repo):
+    sh(repo, "git reset -q --hard; rm .git/hooks/*")
+    sandbox = create("--repo", repo, "--name", "mover")
+    sandbox.sh("echo x > x; git worktree add -q --detach /other; echo y > /other/y")
+    airlock("pull", "mover", cwd=repo)
+    assert "name another" in airlock.attempt("pull", "mover", "-w", "/other", cwd=repo).stderr
+    sh(repo, "git merge -q airlock/mover")
+    sandbox.sh("git switch -qc one; git add x; git commit -qm x; git switch -qc two main; echo z > z")
+    assert "name another" in airlock.attempt("pull", "mover", cwd=repo).stderr
+    airlock("pull", "mover", "two", cwd=repo)
+    assert sh(repo, "git merge -q two -m merge; cat x z") == "x\nz\n"
+
+
+def test_the_users_own_edits_are_in_no_commit_of_the_agents(airlock, create, repo):
+    sh(repo, "rm .git/hooks/*")
+    made = airlock.attempt("create", "--repo", repo)
+    assert ("untracked files stay behind" in made.stderr, "notes" in made.stderr, ".env" in made.stderr) == (
+        True,
+        True,
+        False,
+    )
+    airlock("rm", made.stdout.strip())
+    apart = create("--repo", repo)
+    builds_on, sweeps_in, displaces = apart.fork("-n", "3")
+
+    apart.sh("echo x > agent.txt; echo secret > .env")
+    assert "git ignores them: .env" in airlock.attempt("pull", apart.id, "apart", cwd=repo).stderr
+    assert commits_of(repo, "main..apart") == [("Uncommitted work", ["agent.txt"])]
+
+    builds_on.sh("echo more >> a.txt")
+    airlock("pull", builds_on.id, "built", cwd=repo)
+    assert commits_of(repo, "main..built") == [("Your uncommitted", ["a.txt"]), ("Uncommitted work", ["a.txt"])]
+    assert sh(repo, "git show built^:a.txt built:a.txt") == "edited\nedited\nmore\n"
+
+    sweeps_in.sh("echo x > agent.txt; git add -A; git commit -qm 'the agent'")
+    airlock("pull", sweeps_in.id, "swept", cwd=repo)
+    sweeps_in.sh("echo y > agent.txt; git commit -qam 'once more'")
+    airlock("pull", sweeps_in.id, "swept", cwd=repo)
+    assert commits_of(repo, "main..swept") == [
+        ("Your uncommitted", ["a.txt", "staged.bin", "sub/gone"]),
+        ("the agent", ["agent.txt"]),
+        ("once more", ["agent.txt"]),
+    ]
+
+    displaces.sh("mkdir -p sub/gone; echo x > sub/gone/file")
+    airlock("pull", displaces.id, "displaced", cwd=repo)
+    assert sh(repo, "git show displaced:sub/gone/file") == "x\n"
+    assert (
+        sh(repo, "git stash -q --keep-index; git stash pop -q; git reset -q; git merge -q apart; cat a.txt")
+        == "edited\n"
+    )
+
+
+def new_branches(repo):
+    return sh(repo, "git branch --list 'airlock/*' --format='%(refname:short)'").split()
+
+
+def test_run_brings_every_change_back_or_keeps_the_sandbox(airlock, repo):
+    def run(script):
+        return airlock.attempt("run", "--name", "job", "--repo", repo, "--", "sh", "-ec", script)
+
+    before = airlock("ls", "-q")
+    assert (run("echo out; git status >/dev/null").stdout, new_branches(repo)) == ("out\n", [])
+    result = run("""
+        git stash -q; git switch -qc fix/one; echo fix > fix; git add fix; git commit -qm fix
+        git switch -q main; echo new > new; exit 3
+    """)
+    expected = {"airlock/job": "new", "airlock/job-fix-one": "fix", "airlock/job-stash-0": "staged.bin"}
+    assert (result.returncode, new_branches(repo), airlock("ls", "-q")) == (3, list(expected), before)
+    for branch, file in expected.items():
+        assert (f"branch {branch}\n" in result.stderr, sh(repo, f"git ls-tree --name-only {branch} {file}")) == (
+            True,
+            file + "\n",
+        )
+    assert "branch airlock/job-2\n" in run("git commit -qm mine").stderr
+    assert "job-detached\n" in run("git checkout -q --detach; git commit -qm lost; git checkout -q main").stderr
+    copied = airlock.attempt("run", "--repo", repo, "--copy", f"{repo}/notes:/workspace/copy", "--", "cat", "copy")
+    assert (copied.stdout, "branch" in copied.stderr) == ("LEAK-untracked\n", False)
+
+    for script, status in [("git init -q .env/inner; echo x > .env/inner/file", 0), ("echo x > file; rm -r .git", 125)]:
+        result = run(script)
+        assert (result.returncode, "keeping sandbox" in result.stderr) == (status, True), result.stderr
+        assert json.loads(airlock("inspect", "job"))["lease_ms"] == 0
+        airlock("rm", "job")
+
+
+@pytest.mark.host_only
+@pytest.mark.slow
+def test_mcp_brings_work_back_and_that_of_a_killed_client_is_kept(airlock, repo):
+    before = airlock("ls", "-q")
+    model, killed = McpLines(airlock, "--repo", repo), McpLines(airlock, "--repo", repo)
+    killed("fork")
+    changed = Sandbox(airlock, existing=killed("run_command", command="hostname | tee work").split()[0])
+    killed.process.kill()
+    killed.close()
+    model("fork")
+    for sandbox in ("main", "fork-1"):
+        model("write_file", sandbox=sandbox, path="who", content=sandbox)
+    model("remove", name="fork-1")
+    complaints = model.close()
+    assert sorted(sh(repo, f"git show {branch}:who") for branch in new_branches(repo) if branch in complaints) == [
+        "fork-1",
+        "main",
+    ]
+    eventually(lambda: changed.state == "suspended" and airlock("ls", "-q") == before + changed.id + "\n")
+    airlock("pull", changed.id, "rescued", cwd=repo)
+    assert sh(repo, "git show rescued:work") == changed.id + "\n"
+    airlock("rm", changed.id)
+
+
+@pytest.mark.host_only
+@pytest.mark.slow
+def test_on_a_terminal_rm_asks_before_it_removes_work_that_was_never_pulled(airlock, create, repo):
+    untouched = create("--repo", repo)
+    pulled, confirmed, forced = untouched.fork("-n", "3")
+    for sandbox in (pulled, confirmed, forced):
+        sandbox.write("work", "precious")
+    for sandbox, answer, status in [(pulled, "", 1), (confirmed, "y", 0)]:
+        with Terminal(airlock, "rm", sandbox.id) as terminal:
+            terminal.expect("has work that was never pulled")
+            terminal.type(answer + "\n")
+            assert terminal.process.wait(60) == status
+    airlock("pull", pulled.id, cwd=repo)
+    for arguments in ([untouched.id, pulled.id], ["-f", forced.id]):
+        with Terminal(airlock, "rm", *arguments) as terminal:
+            assert terminal.process.wait(60) == 0

@@ -275,3 +275,27 @@ def test_a_bad_secret_is_refused_without_being_repeated(airlock, value, options,
     result = airlock.attempt("secret", "set", "BAD", "--for", "api.example.com", *options, input=value)
     assert (result.returncode, cause in result.stderr, "top" in result.stderr) == (1, True, False)
     assert "BAD" not in airlock("secret", "ls", "-q").split()
+
+
+def test_a_new_value_keeps_all_else_and_a_change_names_what_it_drops(airlock, create, world):
+    options = ["--for", "api.example.com", "--inject", "X-Key: {}", "--query", "key"]
+    assert "--for" in airlock.attempt("secret", "set", "TURNED", input="first value").stderr
+    airlock("secret", "set", "TURNED", *options, input="first value")
+    sandbox = create("--secret", "TURNED", "--allow", "a.test", "--deny", "b.test")
+    result = airlock.attempt("secret", "set", "TURNED", input="second value")
+    assert (result.returncode, result.stderr, sandbox.curl("https://api.example.com/")[0]) == (0, "", 200)
+    assert world.shared.requests[-1].headers["X-Key"] == "second value"
+
+    def dropped(*command):
+        result = airlock.attempt(*command, input="third value")
+        assert result.returncode == 0, result.stderr
+        return sorted(line.removeprefix("airlock: dropped ") for line in result.stderr.splitlines())
+
+    assert dropped("secret", "set", "TURNED", *options[:2]) == ["inject: 'X-Key: {}'", "query: 'key'"]
+    assert dropped("policy", "set", sandbox.id, "--add", "--allow", "c.test") == []
+    allow, deny, secret = dropped("policy", "set", sandbox.id, "--allow", "c.test")
+    assert (allow, deny, "TURNED" in secret) == ("allow: 'a.test'", "deny: 'b.test'", True)
+    for command in (["policy", "save", "turned"], ["ceiling", "set"]):
+        assert dropped(*command, "--allow", "a.test", "--deny", "b.test") == []
+        assert dropped(*command, "--allow", "a.test") == ["deny: 'b.test'"]
+    airlock("ceiling", "rm")

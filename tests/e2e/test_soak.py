@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from support import eventually, processes
+from support import McpLines, eventually, processes
 
 pytestmark = pytest.mark.host_only
 
 SIZE = {"memory_mib": 256, "disk_mib": 256}
+SIZE_OPTIONS = ["--memory", "256M", "--disk", "256M"]
 
 
 class Client:
@@ -146,6 +147,40 @@ class Client:
         self.remove()
 
 
+class Jobs:
+    """Runs one `airlock run` after another, each with more output than a guest keeps."""
+
+    LINES = 1_200_000
+
+    def __init__(self, api):
+        self.api, self.done = api, Counter()
+
+    def run(self, _, until):
+        expected = "".join(f"{n}\n" for n in range(1, self.LINES + 1))
+        script = f"seq {self.LINES // 2}; sleep 3; seq {self.LINES // 2 + 1} {self.LINES}; cat; exit 7"
+        while not until():
+            job = self.api.attempt("run", *SIZE_OPTIONS, "--", "sh", "-c", script, input="input", timeout=900)
+            assert (job.returncode, job.stderr, job.stdout == expected + "input") == (7, "", True)
+            self.done["job"] += 1
+
+
+class Conversation:
+    """One MCP session for the whole test, each of whose commands must run exactly once."""
+
+    def __init__(self, api):
+        self.api, self.done = api, Counter()
+
+    def run(self, _, until):
+        model, log = McpLines(self.api, *SIZE_OPTIONS), ""
+        while not until():
+            log += f"{self.done['tool']}\n"
+            command = f"echo {self.done['tool']} >> /dev/shm/log; sleep 1; cat /dev/shm/log"
+            assert model("run_command", command=command, timeout_seconds=900) == log + "[exit code 0]"
+            assert model("read_file", path="/dev/shm/log") == log
+            self.done["tool"] += 1
+        model.close()
+
+
 def resources(airlock, bystanders):
     """With the caches and the pool emptied, since those are meant to grow."""
     airlock("prune", "--all")
@@ -173,13 +208,14 @@ def test_no_acknowledged_write_is_lost_and_nothing_leaks(fresh, world, pytestcon
     fresh.serve(*flags)
     projects = [fresh("project", "create", f"team-{n}", "--sandboxes", str(count)).strip() for n in range(2)]
     clients = [Client(fresh.with_key("--role", "admin", "--project", projects[n % 2]), n) for n in range(count)]
+    clients += [Jobs(fresh), Jobs(fresh.with_key()), Conversation(fresh)]
     before = resources(fresh, bystanders)
     # So that the first kills do not all come during the first boot.
-    fresh("run", "--memory", "256M", "--disk", "256M", "--", "true")
+    fresh("run", *SIZE_OPTIONS, "--", "true")
 
     dice, cgroups, kills, ending = random.Random(0), set(), 0, False
     end = time.monotonic() + seconds
-    with ThreadPoolExecutor(count) as pool:
+    with ThreadPoolExecutor(len(clients)) as pool:
         running = [pool.submit(client.run, world.shared, lambda: ending) for client in clients]
         try:
             # The last daemon lives as long as the others, so that a leak of descriptors has time to show.
@@ -188,7 +224,7 @@ def test_no_acknowledged_write_is_lost_and_nothing_leaks(fresh, world, pytestcon
                 with contextlib.suppress(OSError):
                     for ledger in fresh.data.glob("sandboxes/*/*/cgroups"):
                         cgroups |= set(ledger.read_text().split())
-                fresh.crash()
+                (fresh.stop if kills % 3 == 2 else fresh.crash)()
                 fresh.serve(*flags)
                 kills += 1
         finally:
@@ -199,6 +235,7 @@ def test_no_acknowledged_write_is_lost_and_nothing_leaks(fresh, world, pytestcon
     done = sum((client.done for client in clients), Counter())
     print(f"{kills} kills; {dict(done)}")
     assert (kills >= 2, done["cut off"] > 0, done.total() > done["cut off"]) == (True, True, True)
+    assert all(client.done for client in clients)
     with contextlib.suppress(AssertionError):
         eventually(lambda: resources(fresh, bystanders) == before, 10)
     assert resources(fresh, bystanders) == before

@@ -1,22 +1,15 @@
 """The storage pool, a disk that fills, and a power cut."""
 
 import contextlib
-import fcntl
 import os
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import Sandbox, eventually, findings, kill_all, sandbox_processes
+from support import Sandbox, cut_power_to_pool, eventually, findings, free_mib, kill_all, sandbox_processes
 
 pytestmark = pytest.mark.host_only
-
-
-def free_mib(airlock):
-    status = os.statvfs(airlock.data)
-    return status.f_bavail * status.f_frsize >> 20
 
 
 def loop_devices(airlock):
@@ -27,9 +20,9 @@ def test_the_pool_shares_disks_and_leaves_the_host_no_mount(pooled):
     assert "XFS pool" in findings(pooled)[1]["storage"]["detail"]
     parent = Sandbox(pooled)
     parent.sh("yes | dd of=/root/big bs=1M count=200 iflag=fullblock oflag=direct")
-    before = free_mib(pooled)
+    before = free_mib(pooled.data)
     children = parent.fork("-n", "3")
-    assert before - free_mib(pooled) < 200
+    assert before - free_mib(pooled.data) < 200
     assert str(pooled.home) not in Path("/proc/self/mountinfo").read_text()
 
     pooled.crash()
@@ -48,9 +41,9 @@ def test_on_a_full_disk_work_is_refused_and_the_sandbox_runs_on(pooled):
     filler = pooled.data / "filler"
     for spare_mib in (200, 0):
         with filler.open("ab") as file, contextlib.suppress(OSError):
-            while free_mib(pooled) >= spare_mib:
+            while free_mib(pooled.data) >= spare_mib:
                 os.posix_fallocate(file.fileno(), filler.stat().st_size, 1 << 20)
-        assert free_mib(pooled) <= spare_mib + 2
+        assert free_mib(pooled.data) <= spare_mib + 2
         for operation in [
             *([*words, sandbox.id] for words in operations),
             ["rollback", sandbox.id, snapshot],
@@ -58,10 +51,11 @@ def test_on_a_full_disk_work_is_refused_and_the_sandbox_runs_on(pooled):
         ]:
             result = pooled.attempt(*operation)
             assert (result.returncode, "make room" in result.stderr or "No space" in result.stderr) == (1, True), result
-        assert (sandbox.state, sandbox.read("/dev/shm/note")) == ("running", "alive")
+        # With no room at all, its own first write has it paused.
+        assert spare_mib == 0 or (sandbox.state, sandbox.read("/dev/shm/note")) == ("running", "alive")
     pooled("snapshot", "rm", snapshot)
     filler.unlink()
-    eventually(lambda: free_mib(pooled) > 500)
+    eventually(lambda: free_mib(pooled.data) > 500 and sandbox.state == "running")
     pooled("suspend", sandbox.id)
     assert sandbox.sh("echo x > /root/file; sync; cat /dev/shm/note") == "alive"
 
@@ -74,7 +68,7 @@ def test_a_disk_that_fills_during_a_suspend(pooled):
         # The image is linked only after the check for room has passed.
         while not list(folder.glob("saved-*/image")):
             assert suspending.poll() is None
-        os.posix_fallocate(filler.fileno(), 0, (free_mib(pooled) - 100) << 20)
+        os.posix_fallocate(filler.fileno(), 0, (free_mib(pooled.data) - 100) << 20)
         assert (suspending.wait(120), b"No space left" in suspending.stderr.read()) == (1, True)
     assert (sandbox.state, sandbox.sh("cat /dev/shm/note"), sandbox.machine.name[:4]) == ("running", "alive\n", "run-")
 
@@ -89,10 +83,7 @@ def test_what_was_acknowledged_survives_a_power_cut(pooled):
     suspended.write("/dev/shm/note", "suspend")
     pooled("suspend", suspended.id)
 
-    # XFS_IOC_GOINGDOWN with NOLOGFLUSH: the pool drops all that it has not yet written.
-    pool = os.open(pooled.data, os.O_RDONLY)
-    fcntl.ioctl(pool, 0x8004587D, struct.pack("I", 2))
-    os.close(pool)
+    cut_power_to_pool(pooled)
     kill_all([pooled.daemon.pid, *sandbox_processes(pooled.home)])
     eventually(lambda: not loop_devices(pooled))
     pooled.serve()

@@ -4,15 +4,17 @@ if(NOT TARGET GTest::gmock_main)
 endif()
 
 airlock_program(unit-tests
-  SOURCES base/async_test.cpp base/files_test.cpp base/http_test.cpp base/tar_test.cpp base/text_test.cpp
-          cli/git_test.cpp cli/ignore_file_test.cpp daemon/e2b_test.cpp
+  SOURCES base/async_test.cpp base/extents_test.cpp base/files_test.cpp base/http_test.cpp base/tar_test.cpp
+          base/text_test.cpp
+          cli/git_test.cpp cli/ignore_file_test.cpp daemon/e2b_test.cpp daemon/upload_expiry_test.cpp
+          disk/write_budget_test.cpp
           gateway/dns_message_test.cpp gateway/reply_filter_test.cpp
           guest/account_test.cpp guest/output_log_test.cpp
           image/dockerfile_test.cpp image/source_test.cpp imager/copy_test.cpp imager/layer_test.cpp
           policy/address_test.cpp policy/credentials_test.cpp policy/file_test.cpp policy/policy_test.cpp
           policy/request_test.cpp policy/rule_test.cpp
           sandbox/capacity_test.cpp sandbox/events_test.cpp sandbox/lifetime_test.cpp sandbox/presets_test.cpp
-          sandbox/quotas_test.cpp sandbox/secrets_test.cpp
+          sandbox/origin_test.cpp sandbox/quotas_test.cpp sandbox/secrets_test.cpp
           store/catalog_test.cpp store/snapshot_archive_test.cpp vm/dirty_pages_test.cpp wire/channel_test.cpp
           # Alone, since the rest of the CLI and the daemon is slow to build.
           ${PROJECT_SOURCE_DIR}/src/cli/git.cpp ${PROJECT_SOURCE_DIR}/src/cli/ignore_file.cpp

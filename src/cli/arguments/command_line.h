@@ -87,6 +87,8 @@ class CommandLine {
   std::string role_ = "use";
   bool follow_ = false;
   bool keep_ = false;
+  bool force_ = false;
+  bool suspend_ = false;
   bool add_ = false;
   bool saved_ = false;
   bool cold_ = false;

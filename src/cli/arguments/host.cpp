@@ -75,7 +75,9 @@ void CommandLine::add_host_commands() {
         add_setting(setting.flag(), setting.name, setting.help)->type_name(std::string(setting.value_name));
     if (setting.is_list()) option->take_all();
   }
-  add(app_, "stop", "End the daemon; sandboxes go on", stop);
+  add(app_, "stop", "End the daemon; sandboxes go on", [this] {
+    stop(suspend_);
+  }).add_flag("--suspend", suspend_, "Suspend them first, as for a shutdown of the host");
 }
 
 }  // namespace airlock::cli

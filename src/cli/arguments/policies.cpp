@@ -69,8 +69,9 @@ void CommandLine::add_secret_commands() {
   auto& set = add(secret, "set", "Store a secret, with its value from standard input",
                   [this] { set_secret(name_, secret_); });
   set.add_option("NAME", name_, "The secret's name")->required();
-  add_repeated(set, "--for", "RULE", secret_.rules, "Where the value may ever go");
-  set.get_option("--for")->required();
+  add_repeated(set, "--for", "RULE", secret_.rules,
+               "Where the value may ever go. Without it, a stored secret keeps its settings");
+
   add_repeated(set, "--header", "NAME", secret_.headers, "Another header that may carry it");
   add_repeated(set, "--query", "NAME", secret_.query, "A query parameter that may carry it");
   add_single(set, "--inject", "HEADER", secret_.inject,

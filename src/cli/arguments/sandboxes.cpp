@@ -1,6 +1,5 @@
 // The commands that make, change and work in sandboxes.
 #include "cli/arguments/command_line.h"
-#include "cli/connect.h"
 
 namespace airlock::cli {
 
@@ -28,9 +27,9 @@ void CommandLine::add_sandbox_commands() {
   with_sandbox(add(app_, "inspect", "Describe a sandbox, in JSON", [this] {
     inspect(sandbox_);
   })).add_flag("--json", format_.json, "It always is");
-  add(app_, "rm", "Remove sandboxes", [this] { return remove_each("/v1/sandboxes", names_); })
-      .add_option("SANDBOX", names_, "Ids or names")
-      ->required();
+  auto& rm = add(app_, "rm", "Remove sandboxes", [this] { return remove_sandboxes(names_, force_); });
+  rm.add_option("SANDBOX", names_, "Ids or names")->required();
+  rm.add_flag("-f,--force", force_, "Do not ask about work that was never pulled");
   auto& audit = with_format(add(app_, "audit", "Show a sandbox's traffic, commands and changes of policy",
                                 [this] { cli::audit(sandbox_, format_, follow_); }));
   audit.add_option("SANDBOX", sandbox_,

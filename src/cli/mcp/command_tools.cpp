@@ -1,3 +1,4 @@
+#include "cli/command_stream.h"
 #include "cli/mcp/tools.h"
 #include "cli/output.h"
 
@@ -65,23 +66,24 @@ json::object run_command(Call& call) {
   const auto arguments = call.arguments<RunArguments>();
   const Place place = call.holdings.find(arguments.sandbox);
   json::object body{{"argv", json::array{"/bin/sh", "-c", kBestShell, "sh", arguments.command}},
-                    {"workdir", arguments.workdir},
-                    {"mode", arguments.background ? "detach" : "stream"}};
+                    {"workdir", arguments.workdir}};
   if (arguments.timeout_seconds || !arguments.background)
     body["timeout_ms"] = arguments.timeout_seconds.value_or(120) * int64_t{1000};
-  client::Response reply = place.client.open("POST", place.path("/exec"), body);
   if (arguments.background) {
-    const json::value command = reply.read_json();
+    body["mode"] = "detach";
+    const json::value command = place.call("POST", place.path("/exec"), with_command_id(body));
     return text_block(
         fmt::format("Started with PID {}. To see its output, call read_output with command_id {}",
                     text_of(command, "pid"), text_of(command, "id")));
   }
-  const std::string command = text_of(reply.read_line().value().at("command"), "id");
+  auto events = CommandStream::start(place.client, place.id, body);
+  const std::string command = events.command();
   call.on_cancel([=] { place.client.call("POST", client::command_path(place.id, command) + "/signal"); });
   Excerpt output;
-  while (const auto event = reply.read_line()) {
-    if (event->at("type") == "exit") return with_note(output.text(command), describe_end(*event));
-    output.add(bytes_in(*event));
+  while (const auto event = events.next()) {
+    if (event->type == "exit") return with_note(output.text(command), describe_end(event->fields));
+    if (event->type == "notice") complain(text_of(event->fields, "message"));
+    output.add(event->bytes);
   }
   fail(Code::unreachable, "the output ended without the command's status");
 }
@@ -89,19 +91,18 @@ json::object run_command(Call& call) {
 json::object read_output(Call& call) {
   const auto arguments = call.arguments<OutputArguments>();
   const Place place = call.holdings.find(arguments.sandbox);
-  client::Response reply = place.client.open(
-      "GET", fmt::format("{}/output?offset={}", client::command_path(place.id, arguments.command_id),
-                         arguments.offset));
+  auto events = CommandStream::read(place.client, place.id, arguments.command_id, arguments.offset, false);
+
   std::string lost;
   std::string output;
   uint64_t start = arguments.offset;
-  while (const auto event = reply.read_line()) {
-    if (event->at("type") == "exit") return with_note(lost + output, describe_end(*event));
-    if (event->at("type") == "gap") {
-      start += event->at("missed").to_number<uint64_t>();
+  while (const auto event = events.next()) {
+    if (event->type == "exit") return with_note(lost + output, describe_end(event->fields));
+    if (event->type == "gap") {
+      start += number_of(event->fields, "missed");
       lost = fmt::format("[the output before offset {} is no longer kept]\n", start);
     }
-    output += bytes_in(*event);
+    output += event->bytes;
     if (output.size() > kResultBytes)
       return with_note(lost + output.substr(0, kResultBytes),
                        fmt::format("there is more: go on from offset {}", start + kResultBytes));

@@ -39,7 +39,7 @@ struct ListArguments {
 };
 BOOST_DESCRIBE_STRUCT(ListArguments, (), (sandbox, path, depth))
 
-std::string download(const Place& place, const std::string& path) {
+std::string try_download(const Place& place, const std::string& path) {
   client::Response reply =
       place.client.open("GET", client::with_parameter(place.path("/file"), "path", path));
   std::string content;
@@ -52,10 +52,16 @@ std::string download(const Place& place, const std::string& path) {
   return content;
 }
 
+std::string download(const Place& place, const std::string& path) {
+  return retrying(place.client, [&] { return try_download(place, path); });
+}
+
 void upload(const Place& place, const std::string& path, std::string_view content) {
   const std::string target = client::with_parameter(place.path("/file"), "user", place.user);
-  place.client.upload("PUT", client::with_parameter(target, "path", path), [&](const ByteSink& sink) {
-    if (!content.empty()) sink(content);
+  retrying(place.client, [&] {
+    place.client.upload("PUT", client::with_parameter(target, "path", path), [&](const ByteSink& sink) {
+      if (!content.empty()) sink(content);
+    });
   });
 }
 
@@ -152,9 +158,9 @@ json::object edit_file(Call& call) {
 json::object list_files(Call& call) {
   const auto arguments = call.arguments<ListArguments>();
   const Place place = call.holdings.find(arguments.sandbox);
-  const json::value reply = place.client.call(
-      "GET", client::with_parameter(place.path(fmt::format("/folder?depth={}", arguments.depth)), "path",
-                                    arguments.path));
+  const json::value reply =
+      place.call("GET", client::with_parameter(place.path(fmt::format("/folder?depth={}", arguments.depth)),
+                                               "path", arguments.path));
   const json::array& entries = reply.at("items").as_array();
   std::string text;
   for (size_t shown = 0; shown < entries.size(); ++shown) {

@@ -1,6 +1,7 @@
 #include "cli/mcp/holdings.h"
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "cli/output.h"
 
 namespace airlock::cli::mcp {
@@ -21,7 +22,7 @@ auto& entry_named(Map& things, std::string_view kind, const std::string& name) {
 
 void remove_unless_gone(const client::Client& client, const std::string& path) {
   try {
-    client.call("DELETE", path);
+    retrying(client, [&] { client.call("DELETE", path); });
   } catch (const Error& error) {
     if (error.code() != Code::sandbox_not_found && error.code() != Code::snapshot_not_found) throw;
   }
@@ -40,6 +41,7 @@ void Holdings::add(const std::string& name, std::unique_ptr<Lease> lease) {
     lease->keep();
     complain(fmt::format("keeping {} as sandbox {}", name, lease->id()));
   }
+  plan_.arrange_return_of_work(*lease);
   sandboxes_[name] = std::move(lease);
 }
 
@@ -62,18 +64,27 @@ Strings Holdings::fork(const std::string& sandbox, size_t count) {
   const std::scoped_lock lock(mutex_);
   const Place parent = find_locked(sandbox);
   require_room(count);
-  const auto connection = std::make_shared<client::Response>(parent.client.open(
-      "POST", parent.path("/fork"), json::object{{"count", count}, {"remove_on_disconnect", true}}));
-  const json::array results = connection->read_json().at("items").as_array();
-  // All or none, since the children go with the connection.
+  // The children of a try that was cut off are held by nobody, and so go by themselves.
+  const json::array results =
+      parent
+          .call("POST", parent.path("/fork"),
+                json::object{{"count", count}, {"lease_ms", lease_ms_for(parent.client)}})
+          .at("items")
+          .as_array();
+  std::vector<std::unique_ptr<Lease>> children;
+  for (const auto& result : results) {
+    if (!result.at("sandbox").is_null())
+      children.push_back(std::make_unique<Lease>(parent.client, result.at("sandbox")));
+  }
+  // All or none.
   for (const auto& result : results) {
     if (result.at("sandbox").is_null()) fail(Code::internal, "{}", text_of(result.at("error"), "message"));
   }
+
   Strings names;
-  for (const auto& result : results) {
-    add(names.emplace_back(fmt::format("fork-{}", ++forks_made_)),
-        std::make_unique<Lease>(parent.client, connection, result.at("sandbox")));
-  }
+  for (auto& child : children)
+    add(names.emplace_back(fmt::format("fork-{}", ++forks_made_)), std::move(child));
+
   return names;
 }
 
@@ -82,9 +93,18 @@ std::string Holdings::snapshot(const std::string& sandbox) {
   if (snapshots_.size() == kMaxSnapshots)
     fail(Code::insufficient_resources, "you may have {} snapshots at once: remove one first", kMaxSnapshots);
   const Place source = find_locked(sandbox);
-  const json::value made = source.client.call(
-      "POST", source.path("/snapshots"),
-      options_.keep ? json::object() : json::object{{"ttl_ms", kSnapshotLifetime.count()}});
+  // With a name, so that a retry finds the snapshot of a try whose reply was lost.
+  const std::string name = random_id("mcp-");
+  json::value made;
+  try {
+    made =
+        source.call("POST", source.path("/snapshots"),
+                    json::object{{"name", name}, {"ttl_ms", options_.keep ? 0 : kSnapshotLifetime.count()}});
+  } catch (const Error& error) {
+    if (error.code() != Code::name_taken) throw;
+    made = source.call("GET", client::snapshot_path(name));
+  }
+
   return snapshots_
       .emplace(fmt::format("snapshot-{}", ++snapshots_made_), Place{source.client, text_of(made, "id")})
       .first->first;
@@ -94,7 +114,7 @@ void Holdings::roll_back(const std::string& sandbox, const std::string& snapshot
   const std::scoped_lock lock(mutex_);
   const json::object body{{"snapshot", entry_named(snapshots_, "snapshot", snapshot).id}};
   const Place target = find_locked(sandbox);
-  target.client.call("POST", target.path("/rollback"), body);
+  target.call("POST", target.path("/rollback"), body);
 }
 
 void Holdings::remove(const std::string& name) {
@@ -104,9 +124,11 @@ void Holdings::remove(const std::string& name) {
     remove_unless_gone(snapshot.client, client::snapshot_path(snapshot.id));
     snapshots_.erase(name);
   } else {
-    const auto& lease = entry_named(sandboxes_, "sandbox", name);
-    remove_unless_gone(lease->client(), client::sandbox_path(lease->id()));
-    sandboxes_.erase(name);
+    entry_named(sandboxes_, "sandbox", name);
+    const auto lease = std::move(sandboxes_.extract(name).mapped());
+    lease->end();
+    // The model's own removal overrides --keep, but not a sandbox that was kept for its work.
+    if (!lease->has_unsaved_work()) remove_unless_gone(lease->client(), client::sandbox_path(lease->id()));
   }
 }
 

@@ -4,7 +4,8 @@
 
 #include <mutex>
 
-#include "cli/lease.h"
+#include "cli/reconnect.h"
+#include "cli/sandbox_plan.h"
 
 namespace airlock::cli::mcp {
 
@@ -16,6 +17,10 @@ struct Place {
   std::string user;  // Whom its commands run as.
 
   std::string path(std::string_view rest) const { return client::sandbox_path(id) + std::string(rest); }
+  // For a call that is safe to repeat after a restart of the daemon.
+  json::value call(std::string_view method, std::string_view target, const json::value& body = {}) const {
+    return retrying(client, [&] { return client.call(method, target, body); });
+  }
 };
 
 class Holdings {
@@ -33,7 +38,7 @@ class Holdings {
   void roll_back(const std::string& sandbox, const std::string& snapshot);
   // A sandbox or a snapshot.
   void remove(const std::string& name);
-  // Removes all that is not to be kept, and makes nothing from then on.
+  // Brings back the work on a repository, removes all that is not to be kept, and makes nothing from then on.
   void close() noexcept;
 
   std::mutex editing;  // Held by a write, and by an edit from its read onwards.

@@ -74,8 +74,13 @@ class Server {
                     [](const Running& each) { return each.done.wait_for(0s) == std::future_status::ready; });
       if (watched[0].revents != 0 && !read_input()) watched[0].fd = -1;
     }
+
     for (const auto& each : running_) cancel(each);
-    holdings_.close();
+    // Bringing work back waits for the daemon, until a signal says not to.
+    const auto closing = std::async(std::launch::async, [this] { holdings_.close(); });
+    while (closing.wait_for(20ms) != std::future_status::ready) {
+      if (::poll(&watched[1], 1, 0) > 0) stop_waiting_for_daemon();
+    }
   }
 
  private:

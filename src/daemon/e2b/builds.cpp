@@ -4,11 +4,11 @@
 #include "base/files.h"
 #include "base/random.h"
 #include "base/units.h"
+#include "daemon/e2b/upload_expiry.h"
 
 namespace airlock::daemon::e2b {
 namespace {
 
-constexpr Duration kRemembered = 1h;
 constexpr Duration kLongestBuild = 6h;
 constexpr ptrdiff_t kMaxRemembered = 4096;  // For each project.
 constexpr size_t kMaxLogBytes = 4 * kMiB;
@@ -68,6 +68,7 @@ std::shared_ptr<Builds::Job> Builds::find(const std::string& project, const std:
 void Builds::start(std::shared_ptr<Job> job, image::BuildSpec spec) {
   if (job->status != "waiting") fail(Code::wrong_state, "this build has been started already");
   job->status = "building";
+  job->started = SteadyClock::now();
   tasks_.spawn(run(std::move(job), std::move(spec)));
 }
 
@@ -143,14 +144,19 @@ Task<> Builds::forget_the_unused() {
     std::erase_if(jobs_, [&](const auto& entry) {
       return !is_building(entry) && elapsed_since(entry.second->last_used) > kRemembered;
     });
-    if (std::ranges::any_of(jobs_, is_building)) continue;
+    std::map<std::string, std::vector<SteadyClock::time_point>> builds_started;  // By project.
+    for (const auto& entry : jobs_) {
+      if (is_building(entry)) builds_started[entry.second->actor.project].push_back(entry.second->started);
+    }
     std::vector<Path> unused;
     std::erase_if(uploads_, [&](const auto& entry) {
-      const bool is_old = elapsed_since(entry.second.last_used) > kRemembered;
+      const bool is_old =
+          is_upload_expired(entry.second.last_used, builds_started[entry.first.first], SteadyClock::now());
       if (is_old && entry.second.file) unused.push_back(entry.second.file->parent_path());
       return is_old;
     });
-    co_await attempt(offload([&] { std::ranges::for_each(unused, remove_tree); }));
+    if (const auto error = co_await attempt(offload([&] { std::ranges::for_each(unused, remove_tree); })))
+      report(std::string("cannot free the uploads of old builds: ") + error->what());
   }
 }
 

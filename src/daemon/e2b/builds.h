@@ -18,6 +18,7 @@ class Builds {
     std::string partial_line;
     size_t step = 0;
     std::string failure;
+    SteadyClock::time_point started;
     SteadyClock::time_point last_used = SteadyClock::now();
   };
 

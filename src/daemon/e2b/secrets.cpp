@@ -40,11 +40,9 @@ Task<> create_secret(Adapter& adapter, Exchange& exchange) {
   const std::string name = to_lower(body.name);
   if (name.starts_with(kIdPrefix))
     fail(Code::invalid_request, "a secret's name cannot start with {}", kIdPrefix);
-  if (co_await offload(
-          [&] { return adapter.host.catalog.find_secret(exchange.caller.project, name).has_value(); }))
-    fail(Code::name_taken, "there is already a secret named {}", quote(name));
   const sandbox::SecretSpec spec{
-      .value = body.value, .labels = body.metadata.value_or(StringMap()), .for_header_rules = true};
+      .value = body.value, .labels = body.metadata, .for_header_rules = true, .must_be_new = true};
+
   co_await exchange.reply(201, view_of(co_await adapter.service.secrets().set(exchange.caller, name, spec)));
 }
 
@@ -52,14 +50,8 @@ Task<> create_secret(Adapter& adapter, Exchange& exchange) {
 Task<> update_secret(Adapter& adapter, Exchange& exchange) {
   const auto body = co_await exchange.read_json<SecretRequest>();
   const store::SecretRecord old = co_await find_secret(adapter, exchange);
-  const sandbox::SecretSpec spec{.value = body.value,
-                                 .rules = old.rules,
-                                 .headers = old.slots.headers,
-                                 .query = old.slots.query,
-                                 .inject = old.slots.inject,
-                                 .allow_other_credentials = old.slots.allow_other_credentials,
-                                 .labels = body.metadata.value_or(old.labels),
-                                 .for_header_rules = true};
+  const sandbox::SecretSpec spec{.value = body.value, .labels = body.metadata};
+
   co_await exchange.reply(200,
                           view_of(co_await adapter.service.secrets().set(exchange.caller, old.name, spec)));
 }

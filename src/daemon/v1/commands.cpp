@@ -21,10 +21,18 @@ struct ExecBody {
   bool open_stdin = false;
   ExecMode mode = ExecMode::wait;
   uint64_t max_output_bytes = 4 * kMiB;
+  std::string id;
+  std::string reader;
 };
 BOOST_DESCRIBE_STRUCT(ExecBody, (),
                       (argv, env, workdir, user, timeout_ms, tty, stdin_, stdin_base64, open_stdin, mode,
-                       max_output_bytes))
+                       max_output_bytes, id, reader))
+
+struct AcknowledgeBody {
+  std::string reader;
+  uint64_t offset = 0;
+};
+BOOST_DESCRIBE_STRUCT(AcknowledgeBody, (), (reader, offset))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(OutputStream, uint8_t, stdout, stderr)
 
@@ -78,17 +86,48 @@ json::object event_view(const OutputEvent& event) {
   return view;
 }
 
-Task<> stream_events(Exchange& exchange, sandbox::Attachment& attachment, bool follow) {
-  co_await exchange.begin_lines();
-  co_await exchange.write_line(
-      json::object{{"type", "command"}, {"command", command_view(attachment.command)}});
+Task<> send_output(Exchange& exchange, sandbox::Attachment& attachment, bool follow, AsyncMutex& writing) {
   for (;;) {
     const OutputEvent event =
         co_await (follow ? attachment.output->next_until_exit() : attachment.output->next_output());
+    const auto lock = co_await writing.lock();
     if (event.kind != OutputEvent::end) co_await exchange.write_line(event_view(event));
-    if (event.kind == OutputEvent::end || event.kind == OutputEvent::exit) break;
+    if (event.kind == OutputEvent::end || event.kind == OutputEvent::exit)
+      co_return co_await exchange.end_stream();
   }
-  co_await exchange.end_stream();
+}
+
+// So that a client does not take a command that waits for disk space for one that hangs.
+Task<> send_notices(Exchange& exchange, sandbox::Lifecycle& life, AsyncMutex& writing) {
+  for (bool paused = false;;) {
+    while (life.is_paused_for_space() == paused) co_await life.wait_for_change(life.revision());
+    paused = !paused;
+    const auto lock = co_await writing.lock();
+    const char* message = paused ? sandbox::kPausedForSpace : "the sandbox is running again";
+    co_await exchange.write_line(json::object{{"type", "notice"}, {"message", message}});
+  }
+}
+
+Task<> stream_events(Exchange& exchange, sandbox::Sandbox& sandbox, sandbox::Attachment& attachment,
+                     bool follow, bool with_notices) {
+  co_await exchange.begin_lines();
+  co_await exchange.write_line(
+      json::object{{"type", "command"}, {"command", command_view(attachment.command)}});
+  AsyncMutex writing;
+  auto output = send_output(exchange, attachment, follow, writing);
+  if (!with_notices) co_return co_await std::move(output);
+  co_await race_with_head_start(200ms, std::move(output), send_notices(exchange, sandbox.life(), writing));
+}
+
+// Runs `streaming` until it ends or its client leaves, and then sees to the place of its named reader.
+Task<> serve_reader(Exchange& exchange, sandbox::Sandbox& sandbox, const std::string& reader,
+                    Task<> streaming) {
+  const auto error = co_await attempt(exchange.while_connected(std::move(streaming)));
+  if (!error) co_return;
+  // A connection to the Unix socket does not break by accident, so its client will not be back.
+  if (!reader.empty() && exchange.caller.is_operator()) co_await sandbox.readers().release(reader);
+  if (!reader.empty() && !exchange.caller.is_operator()) sandbox.readers().note_absence();
+  throw Error(*error);
 }
 
 struct Collected {
@@ -152,6 +191,8 @@ Task<> exec(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<ExecBody>();
   if (body.max_output_bytes > 64 * kMiB)
     fail(Code::invalid_request, "'max_output_bytes' can be at most 64 MiB; stream larger output");
+  if (!body.reader.empty() && body.mode != ExecMode::stream)
+    fail(Code::invalid_request, "'reader' is for the mode 'stream'");
   auto input = input_of(body);
   const auto sandbox = co_await find_sandbox(api, exchange);
   // A retry may wait in another way, and from another terminal.
@@ -159,14 +200,16 @@ Task<> exec(Api& api, Exchange& exchange) {
       "exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.workdir,
       body.user, to_json(input)};
   auto attachment = co_await sandbox->start_command(exchange.caller,
-                                                    {.argv = body.argv,
+                                                    {.id = body.id,
+                                                     .argv = body.argv,
                                                      .env = body.env,
                                                      .workdir = body.workdir,
                                                      .user = body.user,
                                                      .timeout_ms = body.timeout_ms,
                                                      .tty = body.tty,
                                                      .open_stdin = body.open_stdin || input,
-                                                     .follow = body.mode != ExecMode::detach},
+                                                     .follow = body.mode != ExecMode::detach,
+                                                     .reader = body.reader},
                                                     idempotency_of(exchange, to_text(identity)));
   auto feeding = feed_stdin(*sandbox, attachment.command.id, std::move(input), !body.open_stdin);
   if (body.mode == ExecMode::detach) {
@@ -174,9 +217,9 @@ Task<> exec(Api& api, Exchange& exchange) {
     co_return co_await exchange.reply(202, command_view(attachment.command));
   }
   auto answering = body.mode == ExecMode::stream
-                       ? stream_events(exchange, attachment, true)
+                       ? stream_events(exchange, *sandbox, attachment, true, !body.reader.empty())
                        : reply_when_ended(exchange, attachment, body.max_output_bytes);
-  co_await exchange.while_connected(both(std::move(feeding), std::move(answering)));
+  co_await serve_reader(exchange, *sandbox, body.reader, both(std::move(feeding), std::move(answering)));
 }
 
 Task<> list_commands(Api& api, Exchange& exchange) {
@@ -204,9 +247,20 @@ Task<> get_command(Api& api, Exchange& exchange) {
 
 Task<> read_output(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
-  auto attachment = co_await sandbox->read_output(command_id(exchange), exchange.number("offset", 0),
-                                                  exchange.flag("follow"));
-  co_await exchange.while_connected(stream_events(exchange, attachment, exchange.flag("follow")));
+  const bool follow = exchange.flag("follow");
+  const std::string reader = exchange.parameter("reader").value_or("");
+  auto attachment =
+      co_await sandbox->read_output(command_id(exchange), exchange.number("offset", 0), follow, reader);
+  co_await serve_reader(exchange, *sandbox, reader,
+                        stream_events(exchange, *sandbox, attachment, follow, !reader.empty()));
+}
+
+Task<> acknowledge_output(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<AcknowledgeBody>();
+  const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await exchange.while_connected(
+      sandbox->readers().acknowledge({command_id(exchange), body.reader, body.offset}));
+  co_await exchange.reply_no_content();
 }
 
 Task<> write_stdin(Api& api, Exchange& exchange) {

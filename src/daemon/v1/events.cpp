@@ -8,7 +8,8 @@ json::object lifecycle_view(const sandbox::LifecycleEvent& event) {
           {"cursor", std::to_string(event.cursor)},
           {"time", format_time(event.at)},
           {"id", event.id},
-          {"name", to_json(event.name)}};
+          {"name", to_json(event.name)},
+          {"reason", to_json(event.reason)}};
 }
 
 // Where some may be missing, a gap comes first.

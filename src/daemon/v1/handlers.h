@@ -6,14 +6,14 @@
 namespace airlock::daemon::v1 {
 
 using Handler = Task<>(Api&, Exchange&);
-Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox;
+Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox, renew_lease;
 Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
 Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
 Handler import_template, build_template, list_templates, get_template, remove_template;
 Handler describe_storage, prune_storage, back_up;
 Handler open_port, close_port, tunnel;
-Handler exec, list_commands, get_command, read_output, write_stdin, close_output, signal_command,
-    resize_command;
+Handler exec, list_commands, get_command, read_output, acknowledge_output, write_stdin, close_output,
+    signal_command, resize_command;
 Handler stat_path, list_folder, read_file, write_file, read_archive, write_archive, list_changes;
 Handler read_audit, read_project_audit, read_events;
 Handler get_stats, list_stats;
@@ -35,9 +35,13 @@ inline Task<std::shared_ptr<sandbox::Sandbox>> find_sandbox(Api& api, const Exch
   return api.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
 }
 
-json::object sandbox_view(const Api& api, const store::SandboxRecord& record);
-// Removes it when the connection ends, and `grace` later no retry has taken it over.
-void lease_to_connection(Exchange& exchange, std::shared_ptr<sandbox::Sandbox> sandbox, Duration grace = {});
+json::object sandbox_view(const Api& api, const sandbox::Lifecycle& sandbox);
+
+// Throws unless a create or a fork asks for at most one way of going with its client.
+void validate_lease(bool remove_on_disconnect, int64_t lease_ms);
+// Starts the lease of a sandbox that has just been made. One with remove_on_disconnect is removed when the
+// connection ends, and `grace` later no retry has taken it over.
+void begin_lease(Exchange& exchange, sandbox::Sandbox& sandbox, Duration grace = {});
 
 // `request` is all that a retry must repeat.
 inline std::optional<sandbox::Idempotency> idempotency_of(const Exchange& exchange, std::string request) {

@@ -9,6 +9,11 @@ constexpr std::string_view kOpenApi =
 #include "openapi.json.inc"
     ;
 
+struct StopBody {
+  bool suspend = false;
+};
+BOOST_DESCRIBE_STRUCT(StopBody, (), (suspend))
+
 Task<> send_metrics(Api& api, Exchange& exchange, std::optional<std::string> project) {
   co_await exchange.reply(200, "text/plain; version=0.0.4; charset=utf-8",
                           co_await api.metrics.render(std::move(project)));
@@ -38,6 +43,11 @@ Task<> describe_daemon(Api& api, Exchange& exchange) {
 }
 
 Task<> stop_daemon(Api& api, Exchange& exchange) {
+  if ((co_await exchange.read_json<StopBody>()).suspend) {
+    // Now, so that a failure reaches the caller, and again once no client can wake one.
+    co_await shield(api.service.suspend_all(/*spare_leased=*/true));
+    api.suspends_at_stop = true;
+  }
   api.stop_waiters.push_back(duplicate(exchange.link().socket.io().fd()));
   co_await exchange.reply_no_content();
   api.stop_requested.set();

@@ -21,14 +21,15 @@ struct ForkBody {
   std::optional<size_t> count;
   std::optional<std::vector<sandbox::Traits>> children;
   bool remove_on_disconnect = false;
+  int64_t lease_ms = 0;
 };
-BOOST_DESCRIBE_STRUCT(ForkBody, (), (count, children, remove_on_disconnect))
+BOOST_DESCRIBE_STRUCT(ForkBody, (), (count, children, remove_on_disconnect, lease_ms))
 
 Task<> change_state(Api& api, Exchange& exchange, Task<> (sandbox::Lifecycle::*change)()) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   const auto activity = sandbox->keep_awake();
   co_await (sandbox->life().*change)();
-  co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
+  co_await exchange.reply(200, sandbox_view(api, sandbox->life()));
 }
 
 }  // namespace
@@ -45,8 +46,9 @@ Task<> suspend_sandbox(Api& api, Exchange& exchange) {
 
 Task<> resume_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<ResumeBody>();
-  co_await change_state(api, exchange,
-                        body.cold ? &sandbox::Lifecycle::boot_from_disk : &sandbox::Lifecycle::resume);
+  co_await change_state(
+      api, exchange,
+      body.cold ? &sandbox::Lifecycle::boot_from_disk : &sandbox::Lifecycle::resume_on_request);
 }
 
 Task<> roll_back_sandbox(Api& api, Exchange& exchange) {
@@ -54,7 +56,7 @@ Task<> roll_back_sandbox(Api& api, Exchange& exchange) {
   if (body.snapshot.empty()) fail(Code::invalid_request, "'snapshot' is required");
   const auto sandbox = co_await find_sandbox(api, exchange);
   co_await api.service.roll_back(sandbox, body.snapshot, body.cold);
-  co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
+  co_await exchange.reply(200, sandbox_view(api, sandbox->life()));
 }
 
 Task<> fork_sandbox(Api& api, Exchange& exchange) {
@@ -63,20 +65,22 @@ Task<> fork_sandbox(Api& api, Exchange& exchange) {
   const size_t count = body.children ? body.children->size() : body.count.value_or(1);
   if (count < 1 || count > kMaxChildren)
     fail(Code::invalid_request, "a fork makes from 1 to {} children", kMaxChildren);
+  validate_lease(body.remove_on_disconnect, body.lease_ms);
   const auto parent = co_await find_sandbox(api, exchange);
 
   auto children = body.children.value_or(std::vector<sandbox::Traits>(count));
   for (auto& traits : children)
     traits.finish = [&](store::SandboxRecord& record) {
       record.remove_on_disconnect = body.remove_on_disconnect;
+      record.lease_ms = body.lease_ms;
     };
   json::array items;
   size_t made = 0;
   for (const auto& result : co_await api.service.fork(exchange.caller, parent, children)) {
     json::object item{{"sandbox", nullptr}, {"error", nullptr}};
     if (const auto* child = std::get_if<sandbox::Service::Handle>(&result)) {
-      item["sandbox"] = sandbox_view(api, (*child)->record());
-      if (body.remove_on_disconnect) lease_to_connection(exchange, *child);
+      item["sandbox"] = sandbox_view(api, (*child)->life());
+      begin_lease(exchange, **child);
       ++made;
     } else {
       item["error"] = error_view(std::get<Error>(result));

@@ -23,6 +23,7 @@ struct Api {
   // The connections of those who asked the daemon to stop. They are closed when it has.
   std::vector<Fd>& stop_waiters;
   Event stop_requested;
+  bool suspends_at_stop = false;
   std::optional<std::string> url;  // Of the TCP listener.
 
   struct Readiness {

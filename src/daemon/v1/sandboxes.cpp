@@ -22,66 +22,59 @@ struct CreateBody {
   policy::Rules deny;
   bool cold = false;
   bool remove_on_disconnect = false;
+  int64_t lease_ms = 0;
 };
 BOOST_DESCRIBE_STRUCT(CreateBody, (),
                       (template_, image, name, labels, env, workdir, cpus, memory_mib, disk_mib, lifetime,
-                       policy, allow, secrets, ask, deny, cold, remove_on_disconnect))
+                       policy, allow, secrets, ask, deny, cold, remove_on_disconnect, lease_ms))
 
 struct UpdateBody {
   std::optional<std::string> name;
   std::map<std::string, std::optional<std::string>> labels;
   sandbox::LifetimeChange lifetime;
   std::optional<bool> remove_on_disconnect;
+  std::optional<int64_t> lease_ms;
+  std::optional<std::vector<std::string>> lease_check;
 };
-BOOST_DESCRIBE_STRUCT(UpdateBody, (), (name, labels, lifetime, remove_on_disconnect))
+BOOST_DESCRIBE_STRUCT(UpdateBody, (), (name, labels, lifetime, remove_on_disconnect, lease_ms, lease_check))
 
-struct Lease {
-  std::shared_ptr<sandbox::Sandbox> sandbox;
-  Tally::Entry hold;
-  Duration grace;  // For a retry to take over.
-};
+// A list leaves out a policy that has more rules, so that its cost does not grow with policies.
+constexpr size_t kMostListedRules = 100;
 
-// A key that only reads gets no guest's output, and no variable, since people put keys into those.
-json::object view_for(const Api& api, const sandbox::Actor& caller, const store::SandboxRecord& record) {
-  json::object view = sandbox_view(api, record);
-  if (caller.role >= kUse) return view;
-  for (auto& variable : view["env"].as_object()) variable.value() = "";
-  if (json::object* death = view["death"].if_object()) (*death)["console"] = json::array();
-  return view;
+size_t count_rules(const store::SandboxRecord& record) {
+  const policy::Policy& policy = record.policy;
+  size_t count = policy.allow.size() + policy.ask.size() + policy.deny.size() + record.header_rules.size();
+  for (const auto& binding : record.bindings)
+    count += binding.rules.size() + binding.slots.headers.size() + binding.slots.query.size();
+  return count;
 }
 
-Task<> end_lease(std::shared_ptr<Lease> lease) {
-  sandbox::Sandbox& sandbox = *lease->sandbox;
-  lease->hold.reset();
-  const auto is_wanted = [&] {
-    return !sandbox.record().remove_on_disconnect || sandbox.holders().count() > 0;
-  };
-  if (!is_wanted()) co_await sleep_for(lease->grace);
-  if (!is_wanted()) co_await sandbox.life().remove(is_wanted);
-}
-
-}  // namespace
-
-void lease_to_connection(Exchange& exchange, std::shared_ptr<sandbox::Sandbox> sandbox, Duration grace) {
-  Lease lease{sandbox, sandbox->holders().enter(), grace};
-  exchange.link().on_close.emplace_back(
-      std::bind_front(end_lease, std::make_shared<Lease>(std::move(lease))));
-}
-
-json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
+void add_policy(json::object& view, const store::SandboxRecord& record) {
   json::array secrets;
+
   for (const auto& binding : record.bindings) {
-    json::object view{{"name", binding.secret},
-                      {"env", binding.env},
-                      {"placeholder", binding.placeholder},
-                      {"rules", to_json(binding.rules)}};
-    add_slots(view, binding.slots);
-    secrets.push_back(std::move(view));
+    json::object secret{{"name", binding.secret},
+                        {"env", binding.env},
+                        {"placeholder", binding.placeholder},
+                        {"rules", to_json(binding.rules)}};
+    add_slots(secret, binding.slots);
+    secrets.push_back(std::move(secret));
   }
   json::array header_rules;
   for (const auto& rule : record.header_rules)
     header_rules.push_back(json::object{
         {"rule", policy::describe(rule.rules)}, {"header", rule.header}, {"secrets", to_json(rule.secrets)}});
+  json::array allow = to_json(record.policy.allow).as_array();
+  for (const auto& preset : record.presets) allow.push_back(to_json(policy::Entry{.preset = preset.name}));
+  view["allow"] = std::move(allow);
+  view["ask"] = to_json(record.policy.ask);
+  view["deny"] = to_json(record.policy.deny);
+  view["secrets"] = std::move(secrets);
+  view["header_rules"] = std::move(header_rules);
+}
+
+json::object view_without_policy(const Api& api, const sandbox::Lifecycle& sandbox) {
+  const store::SandboxRecord& record = sandbox.record();
   json::value death;
   if (record.state == store::SandboxState::dead) {
     death = json::object{{"cause", record.cause_of_death}, {"console", to_json(record.last_console_lines)}};
@@ -97,7 +90,9 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
   return {{"id", record.id},
           {"name", to_json(record.name)},
           {"project", record.project},
-          {"state", name_of(record.state)},
+          {"state", name_of(sandbox.visible_state())},
+          {"pause_reason", sandbox.is_paused_for_space() ? json::value(name_of(Code::disk_full)) : nullptr},
+          {"damage", to_json(record.damage)},
           {"created_at", format_time(record.created_at)},
           {"template", record.template_name},
           {"template_digest", record.template_digest},
@@ -120,18 +115,48 @@ json::object sandbox_view(const Api& api, const store::SandboxRecord& record) {
           {"isolation", isolation_name(record.kvm)},
           {"started_by", name_of(record.started_by)},
           {"remove_on_disconnect", record.remove_on_disconnect},
-          {"allow", to_json(sandbox::spec_of(record).allow)},
-          {"ask", to_json(record.policy.ask)},
-          {"deny", to_json(record.policy.deny)},
-          {"secrets", std::move(secrets)},
-          {"header_rules", std::move(header_rules)},
+          {"lease_ms", record.lease_ms},
+
           {"public_ports", record.e2b && record.e2b->public_ports},
           {"death", std::move(death)}};
+}
+
+// A key that only reads gets no guest's output, and no variable, since people put keys into those.
+json::object as_seen_by(const sandbox::Actor& caller, json::object view) {
+  if (caller.role >= kUse) return view;
+  for (auto& variable : view["env"].as_object()) variable.value() = "";
+  if (json::object* death = view["death"].if_object()) (*death)["console"] = json::array();
+  return view;
+}
+
+json::object listed_view(const Api& api, const sandbox::Lifecycle& sandbox) {
+  json::object view = view_without_policy(api, sandbox);
+  const bool omits_policy = count_rules(sandbox.record()) > kMostListedRules;
+  view["policy_omitted"] = omits_policy;
+  if (!omits_policy) add_policy(view, sandbox.record());
+  return view;
+}
+
+// What a retry must repeat. It may hold its sandbox in another way.
+std::string identity_of(const CreateBody& body) {
+  json::object fields = to_json(body).as_object();
+  fields.erase("lease_ms");
+  fields["remove_on_disconnect"] = body.remove_on_disconnect || body.lease_ms > 0;
+  return "create " + to_text(fields);
+}
+
+}  // namespace
+
+json::object sandbox_view(const Api& api, const sandbox::Lifecycle& sandbox) {
+  json::object view = view_without_policy(api, sandbox);
+  add_policy(view, sandbox.record());
+  return view;
 }
 
 Task<> create_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<CreateBody>();
   if (body.image && body.template_) fail(Code::invalid_request, "give 'template' or 'image', not both");
+  validate_lease(body.remove_on_disconnect, body.lease_ms);
   image::Hold imported;
   if (body.image) {
     imported = co_await exchange.while_connected(
@@ -148,32 +173,41 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
       .memory_mib = body.memory_mib,
       .disk_mib = body.disk_mib,
       .cold = body.cold,
-      .remove_on_disconnect = body.remove_on_disconnect};
-  const auto idempotency = idempotency_of(exchange, "create " + encode(body));
+      .remove_on_disconnect = body.remove_on_disconnect,
+      .lease_ms = body.lease_ms};
+  const auto idempotency = idempotency_of(exchange, identity_of(body));
   const auto sandbox = co_await api.service.create(exchange.caller, spec, idempotency);
-  if (body.remove_on_disconnect) lease_to_connection(exchange, sandbox, idempotency ? 2s : 0s);
+  begin_lease(exchange, *sandbox, idempotency ? 2s : 0s);
   const auto guest = sandbox->life().instance();
   log(Level::info, "answering a create",
       {{"request_id", exchange.id()},
        {"id", sandbox->record().id},
        {"guest_ran_ms", guest ? guest->running_for().count() : 0}});
-  co_await exchange.reply(201, sandbox_view(api, sandbox->record()));
+  co_await exchange.reply(201, sandbox_view(api, sandbox->life()));
 }
 
 Task<> list_sandboxes(Api& api, Exchange& exchange) {
-  store::SandboxFilter filter{.labels = labels_in_query(exchange)};
+  sandbox::SandboxFilter filter{.labels = labels_in_query(exchange)};
   if (const auto state = exchange.parameter("state")) {
     filter.state = from_json<store::SandboxState>(json::string(*state), UnknownFields::refuse, "state");
   }
-  co_await exchange.reply(
-      200, page_view(co_await api.service.list(exchange.caller.project, filter, page_request(exchange)),
-                     std::bind_front(view_for, std::cref(api), exchange.caller)));
+  const auto listed = co_await api.service.list(exchange.caller.project, filter, page_request(exchange));
+  store::Page<json::object> page{.next = listed.next};
+  size_t bytes = 0;
+  for (const auto& [sandbox, cursor] : listed.items) {
+    bytes += to_text(page.items.emplace_back(as_seen_by(exchange.caller, listed_view(api, sandbox->life()))))
+                 .size();
+    if (bytes <= sandbox::kPageBytes || page.items.size() == listed.items.size()) continue;
+    page.next = cursor;
+    break;
+  }
+  co_await exchange.reply(200, page_view(page, std::identity()));
 }
 
 Task<> get_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   const auto network = co_await sandbox->network_status();
-  json::object view = view_for(api, exchange.caller, sandbox->record());
+  json::object view = as_seen_by(exchange.caller, sandbox_view(api, sandbox->life()));
   view["network"] = to_json(network);
   co_await exchange.reply(200, view);
 }
@@ -183,8 +217,9 @@ Task<> update_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   if (body.remove_on_disconnect == true)
     fail(Code::invalid_request, "'remove_on_disconnect' can only be turned on by the create call");
-  co_await sandbox->update({body.name, body.labels, body.lifetime, body.remove_on_disconnect == false});
-  co_await exchange.reply(200, sandbox_view(api, sandbox->record()));
+  co_await sandbox->update({body.name, body.labels, body.lifetime, body.remove_on_disconnect == false,
+                            body.lease_ms, body.lease_check});
+  co_await exchange.reply(200, sandbox_view(api, sandbox->life()));
 }
 
 Task<> remove_sandbox(Api& api, Exchange& exchange) {

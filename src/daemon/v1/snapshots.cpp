@@ -17,7 +17,8 @@ json::object snapshot_view(const store::SnapshotRecord& record) {
           {"memory_mib", maker.memory_mib},
           {"disk_mib", maker.disk_mib},
           {"engine", maker.engine},
-          {"engine_version", maker.engine_version}};
+          {"engine_version", maker.engine_version},
+          {"damage", to_json(record.heritage.damage)}};
 }
 
 const std::string& snapshot_in(const Exchange& exchange) { return exchange.path_parameters.at("snapshot"); }

@@ -8,7 +8,7 @@ Task<json::object> measure(sandbox::Sandbox& sandbox) {
   const store::SandboxRecord& record = sandbox.record();
   json::object view{{"id", record.id},
                     {"name", to_json(record.name)},
-                    {"state", name_of(record.state)},
+                    {"state", name_of(sandbox.life().visible_state())},
                     {"time", format_time(now_ms())},
                     {"cpus", record.cpus},
                     {"memory_mib", record.memory_mib},
@@ -25,12 +25,16 @@ Task<> get_stats(Api& api, Exchange& exchange) {
 }
 
 Task<> list_stats(Api& api, Exchange& exchange) {
-  const auto records = co_await api.service.list(exchange.caller.project, {}, page_request(exchange));
-  store::Page<json::object> page{.next = records.next};
-  for (const auto& record : records.items) {
-    if (const auto sandbox = api.service.find_by_id(record.id))
-      page.items.push_back(co_await measure(*sandbox));
-  }
+  const auto listed = co_await api.service.list(exchange.caller.project, {}, page_request(exchange));
+  store::Page<json::object> page{std::vector<json::object>(listed.items.size()), listed.next};
+  // Side by side, so that many which do not answer take no longer than one.
+  TaskGroup measurements(co_await this_executor);
+  for (size_t i = 0; i < listed.items.size(); ++i)
+    measurements.spawn(store_result(measure(*listed.items[i].sandbox), page.items[i]));
+  co_await measurements.run_with(measurements.drain());
+  if (std::ranges::any_of(page.items, &json::object::empty))
+    fail(Code::internal, "a sandbox could not be measured: the daemon's log says why");
+
   co_await exchange.reply(200, page_view(page, std::identity()));
 }
 

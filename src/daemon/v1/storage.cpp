@@ -35,8 +35,14 @@ Task<> prune_storage(Api& api, Exchange& exchange) {
 
 Task<> back_up(Api& api, Exchange& exchange) {
   co_await exchange.read_json<NoBody>();
-  size_t lost = 0;
-  const auto note = [&] { exchange.reply_headers.set("Airlock-Without-Memory", std::to_string(++lost)); };
+  size_t count = 0;
+  std::vector<std::string> ids;
+  const auto note = [&](const std::string& id) {
+    // A reply's head has a limit. The daemon's log names them all.
+    if (++count <= 100) ids.push_back(id);
+    exchange.reply_headers.set("Airlock-Without-Memory", std::to_string(count));
+    exchange.reply_headers.set("Airlock-Without-Memory-Ids", join(ids, ", "));
+  };
   co_await exchange.while_connected(sandbox::write_backup(
       api.host, api.service, note, std::bind_front(send_piece, std::ref(exchange), "application/x-tar")));
   co_await exchange.end_stream();

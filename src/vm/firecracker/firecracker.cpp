@@ -74,6 +74,8 @@ class FirecrackerMachine final : public Machine {
                            .arguments = {"--api-sock", jailed_output(kApiSocket), "--level", "Warn"},
                            .read_only = std::move(files),
                            .kvm = true};
+    command.disk.failure_messages = {"Failed to execute Out virtio block request: FileEngine",
+                                     "Failed to execute Flush virtio block request: FileEngine"};
     co_await start_vmm(std::move(command), {});
     co_await api_.wait_until_listening();
   }

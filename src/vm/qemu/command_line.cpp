@@ -21,6 +21,9 @@ wire::StartVmm common_command(const Setup& setup, Size size) {
   add(command, {"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"});
   add(command, {"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"});
   add(command, {"-chardev", "socket,id=qmp,fd=3,server=on,wait=off", "-mon", "qmp,mode=control"});
+  // A second monitor, for the shim, which learns there of writes that have failed.
+  add(command, {"-chardev", "socket,id=events,fd=4", "-mon", "events,mode=control"});
+  command.disk.reports_by_qmp = true;
   add(command, {"-machine", fmt::format("{}{},memory-backend=ram,suppress-vmdesc=on", arch::kQemuMachine,
                                         setup.kvm ? arch::kQemuKvmMachineOptions : "")});
   add(command, {"-L", qemu.firmware.parent_path(), "-bios", qemu.firmware});

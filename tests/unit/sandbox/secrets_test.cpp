@@ -7,7 +7,7 @@ namespace {
 
 struct SecretsTest : testing::Test {
   store::SecretRecord set(const char* rule) {
-    return secrets.save(sandbox::Secrets::draft("default", "KEY", {.rules = rules({rule})}), "value");
+    return secrets.save(secrets.draft("default", "KEY", {.rules = rules({rule})}), "value");
   }
 
   OwnedFolder folder = scratch_folder();
@@ -24,6 +24,20 @@ TEST_F(SecretsTest, ABindingFollowsItsSecretButNeverWidensIt) {
   set("y.a.test");
   EXPECT_TRUE(secrets.credentials("default", bindings).empty());
   EXPECT_TRUE(secrets.credentials("another", {{.secret = "KEY"}}).empty());
+}
+
+TEST_F(SecretsTest, WithoutRulesWhatIsAbsentStays) {
+  EXPECT_THAT(error_of([&] { secrets.draft("default", "KEY", {}); }), HasSubstr("at least one rule"));
+  const auto old =
+      secrets.save(secrets.draft("default", "KEY",
+                                 {.rules = rules({"a.test"}), .query = {{"key"}}, .inject = "X-Key: {}"}),
+                   "value");
+  const auto same = secrets.draft("default", "KEY", {});
+  EXPECT_EQ(std::tie(same.rules, same.slots), std::tie(old.rules, old.slots));
+  EXPECT_EQ(secrets.draft("default", "KEY", {.headers = {{"X-Other"}}}).slots.inject, old.slots.inject);
+  EXPECT_EQ(secrets.draft("default", "KEY", {.rules = old.rules}).slots, policy::Slots());
+  EXPECT_THAT(error_of([&] { secrets.draft("default", "KEY", {.must_be_new = true}); }),
+              HasSubstr("already a secret"));
 }
 
 TEST_F(SecretsTest, RulesCannotBeChangedWithoutTheValue) {

@@ -29,7 +29,7 @@ TEST(Catalog, OpensOneOfTheFirstVersion) {
                            VALUES ('default', 'a', 'running', '{"policy": {"allow": ["a.test"]}}'))");
   }
   store::Catalog catalog(folder.path() / "db");
-  EXPECT_EQ(catalog.find_sandbox("default", "a").value().policy.allow, rules({"a.test"}));
+  EXPECT_EQ(catalog.all_sandboxes().at(0).policy.allow, rules({"a.test"}));
   EXPECT_FALSE(catalog.find_policy("default", "absent"));
 }
 
@@ -43,15 +43,26 @@ TEST(Catalog, KeepsSandboxesByProjectWithUniqueNames) {
   EXPECT_THAT(
       error_of([&] { catalog.save(store::SandboxRecord{.project = "default", .id = "d", .name = "one"}); }),
       HasSubstr("already a sandbox named 'one'"));
-  EXPECT_EQ(catalog.find_sandbox("default", "one").value().id, "a");
-  EXPECT_FALSE(catalog.find_sandbox("another", "a"));
-  EXPECT_EQ(catalog.list_sandboxes("default", {.labels = {{"k.x", "v"}}}, {}).items.size(), 1U);
+  EXPECT_EQ(catalog.find_sandbox_id("default", "one"), "a");
+  EXPECT_FALSE(catalog.find_sandbox_id("another", "a"));
 
-  const auto first = catalog.list_sandboxes("default", {}, {.limit = 2});
+  const auto first = catalog.list_sandboxes("default", 0, 2);
   catalog.remove_sandbox("default", "b");
-  const auto second = catalog.list_sandboxes("default", {}, {first.next.value(), 2});
-  EXPECT_EQ(second.items.at(0).id, "c");
-  EXPECT_FALSE(second.next);
+  const auto second = catalog.list_sandboxes("default", first.at(1).cursor, 2);
+  ASSERT_EQ(second.size(), 1U);
+  EXPECT_EQ(second[0].id, "c");
+}
+
+TEST(Catalog, ATemplateAndASnapshotCannotShareAName) {
+  const auto folder = scratch_folder();
+  store::Catalog catalog(folder.path() / "db");
+  catalog.save(store::TemplateRecord{.project = "default", .name = "one"});
+  catalog.save(store::SnapshotRecord{.project = "default", .id = "a", .name = "two"});
+  EXPECT_THAT(
+      error_of([&] { catalog.save(store::SnapshotRecord{.project = "default", .id = "b", .name = "one"}); }),
+      HasSubstr("already a template"));
+  EXPECT_THAT(error_of([&] { catalog.save(store::TemplateRecord{.project = "default", .name = "two"}); }),
+              HasSubstr("already a snapshot"));
 }
 
 }  // namespace

@@ -1,0 +1,53 @@
+#include "cli/sandbox_plan.h"
+
+#include <algorithm>
+
+#include "base/random.h"
+#include "cli/attach.h"
+#include "cli/connect.h"
+#include "cli/output.h"
+#include "cli/reconnect.h"
+#include "cli/templates.h"
+#include "cli/traits.h"
+
+namespace airlock::cli {
+
+SandboxPlan::SandboxPlan(const CreateOptions& options)
+    : options_(options), body_(traits_body(options.traits)) {
+  body_.insert({{"env", parse_env(options.env)}, {"cold", options.cold}});
+  if (options.repo) body_["workdir"] = kRepositoryFolder;
+  if (options.template_name) body_["template"] = *options.template_name;
+  for (const auto& [field, value] : size_body(options.size)) body_[field] = value;
+  std::ranges::transform(options.copies, std::back_inserter(placements_), Placement::parse);
+  if (options.repo) repository_.emplace(*options.repo);
+}
+
+std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const {
+  const client::Client client = connect();
+  json::object body = body_;
+  body["lease_ms"] = lease_ms_for(client);
+  if (options_.image)
+    body["template"] = retrying(client, [&] { return provide_image(client, *options_.image); });
+  const client::Client keyed =
+      client.with_header("Idempotency-Key", options_.idempotency_key.value_or(random_id("cli-")));
+  auto lease = std::make_unique<Lease>(
+      client, retrying(client, [&] { return keyed.call("POST", "/v1/sandboxes", body); }),
+      options_.idempotency_key.has_value());
+
+  // An earlier try with this key has done all the rest.
+  if (lease->is_kept()) return lease;
+
+  const json::value& made = lease->sandbox();
+  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce) {
+    complain("KVM does not work here, so the CPU is emulated; airlock doctor says more");
+  }
+  warn_if_damaged(made);
+  if (owner.empty()) owner = text_of(made, "user");
+  if (repository_) repository_->push_into(client, lease->id(), owner);
+  for (const auto& placement : placements_)
+    retrying(client, [&] { placement.apply(client, lease->id(), owner); });
+  if (repository_ && !placements_.empty()) Repository::note_copies(client, lease->id());
+  return lease;
+}
+
+}  // namespace airlock::cli

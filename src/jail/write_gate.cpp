@@ -1,0 +1,98 @@
+#include "jail/write_gate.h"
+
+#include <bit>
+#include <climits>
+
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/process.h"
+#include "base/text.h"
+
+namespace airlock::jail {
+namespace {
+
+// Of the buffers that a pwritev() names. 0 if they cannot be read, in which case the call fails too.
+uint64_t total_bytes(pid_t thread, uint64_t address, uint64_t count) {
+  std::vector<iovec> buffers(std::min<uint64_t>(count, IOV_MAX));
+  const iovec ours{buffers.data(), buffers.size() * sizeof(iovec)};
+  const iovec theirs{std::bit_cast<void*>(address), ours.iov_len};
+  ::process_vm_readv(thread, &ours, 1, &theirs, 1, 0);
+  uint64_t total = 0;
+  for (const iovec& buffer : buffers) total += std::min<uint64_t>(buffer.iov_len, INT_MAX);
+  return total;
+}
+
+}  // namespace
+
+std::optional<uint64_t> WriteGate::Write::offset() const {
+  if (given_offset) return given_offset;
+  // Its first line is "pos:", a tab, and the position.
+  const std::string details = read_process_file(thread, fmt::format("fdinfo/{}", descriptor));
+  return parse_integer<uint64_t>(trim(cut(cut(details, '\n').before, ':').after.value_or("")));
+}
+
+WriteGate::WriteGate(Fd listener, int file) : listener_(std::move(listener)) {
+  check(::fstat(file, &file_), "examine the guest's disk");
+  // SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP, which from Linux 6.6 saves each write a move to another
+  // CPU.
+  ::ioctl(listener_.fd(), SECCOMP_IOW(4, uint64_t), 1);
+}
+
+Task<WriteGate::Write> WriteGate::next() {
+  for (;;) {
+    if (listener_.should_yield()) co_await yield();
+    // Receiving would block if no write were waiting.
+    pollfd state{.fd = listener_.fd(), .events = POLLIN};
+    ::poll(&state, 1, 0);
+    if ((state.revents & POLLHUP) != 0) co_await wait_forever();
+    if ((state.revents & POLLIN) == 0) {
+      co_await listener_.probably_readable();
+    } else if (const auto write = receive()) {
+      if (is_to_file(*write)) co_return *write;
+      let_through(*write);
+    }
+  }
+}
+
+std::optional<WriteGate::Write> WriteGate::receive() const {
+  seccomp_notif notice{};
+  if (::ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) return std::nullopt;
+  const auto& arguments = notice.data.args;
+  Write write{.id = notice.id,
+              .bytes = arguments[2],
+              .given_offset = arguments[3],
+              .thread = static_cast<pid_t>(notice.pid),
+              .descriptor = static_cast<int>(arguments[0])};
+  if (notice.data.nr == SYS_write) {
+    write.given_offset.reset();
+  } else if (notice.data.nr == SYS_fallocate) {
+    write.given_offset = arguments[2];
+    write.bytes = arguments[3];
+  } else if (notice.data.nr != SYS_pwrite64) {
+    write.bytes = total_bytes(write.thread, arguments[1], arguments[2]);
+  }
+  write.bytes = std::min<uint64_t>(write.bytes, file_.st_size);
+  return write;
+}
+
+bool WriteGate::is_to_file(const Write& write) {
+  if (write.descriptor == known_descriptor_) return true;
+  struct stat target{};
+  // One that cannot be examined counts as a write to the file.
+  if (::stat(fmt::format("/proc/{}/fd/{}", write.thread, write.descriptor).c_str(), &target) != 0)
+    return true;
+  if (target.st_dev == file_.st_dev && target.st_ino == file_.st_ino) known_descriptor_ = write.descriptor;
+  return write.descriptor == known_descriptor_;
+}
+
+void WriteGate::let_through(const Write& write) const {
+  seccomp_notif_resp answer{.id = write.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+  while (::ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_SEND, &answer) != 0 && errno == EINTR) {
+  }
+}
+
+}  // namespace airlock::jail

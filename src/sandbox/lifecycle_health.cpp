@@ -1,0 +1,109 @@
+// The part of Lifecycle that concerns a guest which is unwell: paused for want of space, damaged, or silent.
+#include "sandbox/lifecycle.h"
+
+namespace airlock::sandbox {
+
+bool Lifecycle::is_paused_for_space() const {
+  return instance_ && record_.state == store::SandboxState::running && instance_->is_paused_for_space();
+}
+
+store::SandboxState Lifecycle::visible_state() const {
+  return is_paused_for_space() ? store::SandboxState::paused : record_.state;
+}
+
+Task<> Lifecycle::wait_for_space() {
+  while (is_paused_for_space()) co_await wait_for_change(revision_);
+}
+
+Task<> Lifecycle::report_incident(std::string change, std::string reason) {
+  host_.events.add(record_.project, "sandbox." + change, record_.id, record_.name, reason);
+  const Actor host{record_.project, "host"};
+  co_await host_.audit.append(
+      record_.project, {record_.id},
+      host.did(AuditKind::sandbox, change, json::object{{"id", record_.id}, {"reason", reason}}));
+}
+
+Task<> Lifecycle::watch_health() {
+  for (;;) {
+    const auto instance = instance_;
+    co_await race(instance ? follow_health(instance) : wait_forever(), wait_until_replaced(instance));
+  }
+}
+
+Task<> Lifecycle::follow_health(std::shared_ptr<Instance> instance) {
+  for (wire::WatchHealth request;;) {
+    wire::Health health;
+    if (const auto error = co_await attempt(store_result(instance->shim().watch(request), health))) {
+      // Its shim is older than the call, or else is ending.
+      co_await (error->code() == Code::invalid_request ? wait_forever() : sleep_for(1s));
+      continue;
+    }
+    for (auto count = std::max(health.gateway_restarts_reported, request.gateway_restarts_reported);
+         count < health.gateway_restarts; ++count)
+      co_await report_incident("gateway_restarted",
+                               "its gateway died, and the connections through it were cut");
+    request = {health.revision, health.gateway_restarts};
+    co_await apply_health(instance, health);
+  }
+}
+
+Task<> Lifecycle::apply_health(std::shared_ptr<Instance> instance, wire::Health health) {
+  if (health.paused_for_space != instance->is_paused_for_space()) {
+    instance->set_paused_for_space(health.paused_for_space);
+    note_change();
+    co_await (health.paused_for_space ? report_incident("paused", "the host's disk is nearly full")
+                                      : report_incident("resumed", "it may write to the host's disk again"));
+  }
+  if (!health.damage || record_.damage) co_return;
+  const auto turn = co_await turn_.lock();
+  if (instance == instance_) co_await shield(mark_damaged(health.damage));
+}
+
+Task<> Lifecycle::mark_damaged(std::optional<std::string> damage) {
+  if (!damage || record_.damage) co_return;
+  // In memory first, since the catalog may be on the disk that has failed. The shim keeps it too.
+  record_.damage = damage;
+  co_await report_incident("damaged", *damage);
+  if (const auto error = co_await attempt(commit(record_)))
+    report(fmt::format("cannot store that {} is damaged: {}", record_.id, error->what()));
+}
+
+Task<> Lifecycle::check_responsive(Duration timeout) {
+  const auto instance = instance_;
+  if (!instance) co_return;
+  if (is_paused_for_space()) fail(Code::wrong_state, "it is paused, since the host's disk is nearly full");
+  const auto error = co_await attempt(with_timeout(timeout, "it to answer", probe()));
+  // One that has been suspended or rolled back meanwhile is not the one that failed.
+  if (error && instance == instance_) throw Error(*error);
+}
+
+Task<> Lifecycle::probe() {
+  const auto instance = instance_;
+  co_await instance->read_health();
+  // An agent that answers shows that its VMM runs too.
+  if (record_.state == store::SandboxState::running &&
+      co_await race(discard_result(instance->agent().call(wire::GetActivity{})), wait_until_not_running()))
+    co_return;
+  const auto turn = co_await turn_.lock();
+  if (instance == instance_ && record_.state == store::SandboxState::paused)
+    co_await instance->machine().pause();
+}
+
+Task<> Lifecycle::wait_until_not_running() {
+  while (record_.state == store::SandboxState::running) co_await wait_for_change(revision_);
+}
+
+Task<> Lifecycle::lock_and_stop_cpu(AsyncMutex::Guard& turn) {
+  turn = co_await turn_.lock();
+  if (instance_ && !instance_->is_paused()) co_await instance_->pause_unfrozen();
+}
+
+Task<> Lifecycle::while_stopped(Duration timeout, Task<> work) {
+  AsyncMutex::Guard turn;
+  // watch() then wakes it again.
+  const ScopeExit alert([this] { note_change(); });
+  co_await with_timeout(timeout, "its CPU to stop", lock_and_stop_cpu(turn));
+  co_await std::move(work);
+}
+
+}  // namespace airlock::sandbox

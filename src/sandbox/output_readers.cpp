@@ -1,0 +1,55 @@
+#include "sandbox/output_readers.h"
+
+namespace airlock::sandbox {
+namespace {
+
+constexpr Duration kLongestAbsence = 1min;
+
+// An agent that is older than named readers holds no place, so its refusal is no failure.
+template <class Request, class Reply = typename Request::Reply>
+Task<Reply> call_if_known(std::shared_ptr<Instance> instance, Request request) {
+  Reply reply;
+  const auto error = co_await attempt(store_result(instance->agent().call(request), reply));
+  if (error && error->code() != Code::invalid_request) throw Error(*error);
+  co_return reply;
+}
+
+}  // namespace
+
+Task<> OutputReaders::acknowledge(wire::AcknowledgeOutput request) {
+  while (life_.visible_state() == store::SandboxState::paused)
+    co_await life_.wait_for_change(life_.revision());
+  if (const auto instance = life_.instance()) co_await call_if_known(instance, request);
+}
+
+Task<> OutputReaders::release(std::string reader) {
+  const auto instance = life_.instance();
+  if (!instance || life_.visible_state() != store::SandboxState::running ||
+      co_await attempt(discard_result(
+          with_timeout(5s, "the agent", call_if_known(instance, wire::ReleaseReaders{reader})))))
+    note_absence();
+}
+
+void OutputReaders::note_absence() {
+  may_have_absent_ = true;
+  absence_noted_.notify_all();
+}
+
+Task<> OutputReaders::release_the_absent() {
+  for (;;) {
+    while (!may_have_absent_) co_await absence_noted_.wait();
+    while (life_.visible_state() != store::SandboxState::running)
+      co_await life_.wait_for_change(life_.revision());
+    co_await sleep_for(kLongestAbsence);
+    const auto instance = life_.instance();
+    if (!instance || life_.visible_state() != store::SandboxState::running) continue;
+    may_have_absent_ = false;
+    // A little less, since the guest notices a broken connection a moment after the daemon does.
+    const wire::ReleaseReaders request{.absent_ms = (kLongestAbsence - 5s).count()};
+    wire::AbsentReaders left;
+    if (co_await attempt(store_result(call_if_known(instance, request), left)) || left.count > 0)
+      may_have_absent_ = true;
+  }
+}
+
+}  // namespace airlock::sandbox
