@@ -220,7 +220,8 @@ def test_a_write_that_fails_anyway_marks_the_sandbox(tmp_path):
     airlock = Airlock(tmp_path / "home")
     airlock.set_up("--storage-pool", "2G")
     airlock.serve()
-    sandbox = Sandbox(airlock)
+    # Firecracker maps the memory of a warm start from the pool, and would end with it.
+    sandbox = Sandbox(airlock, "--cold")
     sandbox.detach("while :; do dd if=/dev/zero of=file bs=4K count=1 oflag=direct; sleep 0.2; done")
     processes = [sandbox.shim(), airlock.daemon.pid]
     try:

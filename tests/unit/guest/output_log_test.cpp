@@ -91,7 +91,7 @@ TEST(NamedReaders, OneThatReconnectsAtAnyPointMissesNothing) {
       while (log.is_full()) {
         const auto piece = reader->next();
         RC_ASSERT(piece.missed == 0U);
-        if (*rc::gen::inRange(0, 3) == 0) {
+        if (*rc::gen::element(false, false, true)) {
           // The piece is lost on its way.
           readers.disconnect(reader, false);
           log.shrink();
