@@ -10,7 +10,7 @@ option(AIRLOCK_SANITIZE "Build with ASan and UBSan, and with coverage for libFuz
 
 include(cmake/Targets.cmake)
 
-foreach(folder base disk policy wire guest jail gateway imager shim vm store sandbox image daemon client cli)
+foreach(folder base disk policy wire audit guest jail gateway imager shim vm store sandbox image daemon client cli)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/Install.cmake)

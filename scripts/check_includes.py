@@ -6,7 +6,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # The CLI runs the daemon's commands, and knows nothing else of it.
-DAEMON_HEADERS_FOR_CLI = {"daemon/doctor.h", "daemon/serve.h", "daemon/settings.h", "daemon/setup.h"}
+DAEMON_HEADERS_FOR_CLI = {
+    "daemon/doctor.h",
+    "daemon/host_advice.h",
+    "daemon/serve.h",
+    "daemon/settings.h",
+    "daemon/setup.h",
+}
 
 
 def read_table(text: str) -> dict[str, set[str]]:

@@ -2,7 +2,8 @@ airlock_library(base
   SOURCES accounts.cpp asio_library.cpp async.cpp cgroup_files.cpp clock.cpp digest.cpp error.cpp extents.cpp fd.cpp files.cpp
           home.cpp
           http_connection.cpp http_message.cpp http_parser.cpp interface.cpp json.cpp peer.cpp process.cpp random.cpp sockets.cpp
-          sparse_reader.cpp stream.cpp tar_pack.cpp tar_unpack.cpp tar_writer.cpp text.cpp tls.cpp units.cpp x509.cpp
+          sparse_reader.cpp stream.cpp swap.cpp tar_pack.cpp tar_unpack.cpp tar_writer.cpp text.cpp tls.cpp units.cpp
+          version.cpp x509.cpp
   LINKS boost_json archive ssl crypto)
 # Each alone, so that a program which has no use for TLS does not link it.
 set_source_files_properties(peer.cpp tls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -20,9 +20,9 @@ inline constexpr std::string_view kDebianName = "amd64";
 inline constexpr size_t kPageSize = 4096;
 
 // The official release that `airlock setup` installs, and the checksum of its archive.
-inline constexpr std::string_view kFirecrackerVersion = "1.16.1";
+inline constexpr std::string_view kFirecrackerVersion = "1.18.0";
 inline constexpr std::string_view kFirecrackerSha256 =
-    "382a02a869e4d6d5cb14c40577f9545e8458021ea8b0b2d3fc10ec14d9c242e6";
+    "1ac8eec866dd5eea14efecf6323e22b23eea24054545338a5b34bc5bca6623cd";
 
 inline constexpr std::string_view kQemuProgram = "qemu-system-x86_64";
 // QEMU's default firmware can leave the ACPI tables corrupt when there is an initramfs, hence qboot.
@@ -34,9 +34,19 @@ inline constexpr std::string_view kQemuFirmware = "qboot.rom";
 // Without `arat` an idle guest ticks at 250 Hz.
 inline constexpr std::string_view kQemuEmulatedCpu = "Nehalem,+arat,-spec-ctrl";
 
+// KVM offers guests nested virtualisation by default. Its code has had escapes, and no snapshot holds its
+// state.
+inline constexpr std::string_view kQemuKvmCpu = "host,-vmx,-svm";
+struct CpuidBit {
+  uint32_t leaf;
+  unsigned bit_of_ecx;
+};
+inline constexpr std::array<CpuidBit, 2> kVirtualisationBits{{{0x1, 5}, {0x80000001, 2}}};
+
 // A panic reboots, which ends the VMM. There is no keyboard, and probing for one takes half a second.
+// Firecracker saves none of the CPU's state for control-flow enforcement (CET), so a guest must not use that.
 inline constexpr std::string_view kKernelArguments =
-    "console=ttyS0 pci=off panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
+    "console=ttyS0 pci=off panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd ibt=off nousershstk";
 
 // The way to reset that each takes for a clean end: a triple fault, and the keyboard controller.
 inline constexpr std::string_view kQemuReboot = "reboot=t";

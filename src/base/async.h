@@ -141,6 +141,7 @@ class Tally {
   size_t count() const { return count_; }
   SteadyClock::time_point last_left() const { return last_left_; }
   Task<> wait_until_empty();
+  Task<> wait_for_one_to_leave() { return left_.wait(); }
 
  private:
   size_t count_ = 0;

@@ -72,6 +72,13 @@ void publish_folder(const Path& from, const Path& to) {
   sync_path(to.parent_path());
 }
 
+bool is_file_at(const Path& path, int file) {
+  struct stat named{};
+  struct stat opened{};
+  return ::stat(path.c_str(), &named) == 0 && ::fstat(file, &opened) == 0 && named.st_dev == opened.st_dev &&
+         named.st_ino == opened.st_ino;
+}
+
 Fd open_untrusted_file(const Path& path) {
   const Fd handle = open_file(path, O_PATH | O_NOFOLLOW);
   struct stat status{};

@@ -26,6 +26,9 @@ void sync_folder(const Path& folder);
 // The same, and then renames it durably.
 void publish_folder(const Path& from, const Path& to);
 
+// Whether the open file is still the one that has this name.
+bool is_file_at(const Path& path, int file);
+
 // Opens a regular file that something hostile may have replaced with a link, a pipe or a device.
 Fd open_untrusted_file(const Path& path);
 

@@ -12,7 +12,9 @@ Path default_home();
 inline Path daemon_socket(const Path& home) { return home / "airlock.sock"; }
 inline Path daemon_log(const Path& home) { return home / "daemon.log"; }
 
-// Creates the folder, for its owner alone, if it does not exist.
+// Throws `forbidden` if the folder, or anything at its top, belongs to anyone but this user or root.
+void require_own_home(const Path& home);
+// Creates the folder, for its owner alone, if it does not exist. One that exists must be the user's own.
 void create_home(const Path& home);
 
 inline Path daemon_lock(const Path& home) { return home / "daemon.lock"; }

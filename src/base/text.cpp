@@ -63,6 +63,24 @@ bool equal_ignoring_case(std::string_view a, std::string_view b) {
   return std::ranges::equal(a, b, {}, lower, lower);
 }
 
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
+}
+
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, text) != choices.end();
+}
+
+std::string_view take_up_to(std::string_view& input, uint64_t count) {
+  const std::string_view piece = input.substr(0, count);
+  input.remove_prefix(piece.size());
+  return piece;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   const size_t first = text.find_first_not_of(kSpace);
@@ -138,6 +156,11 @@ std::string printable(std::string_view bytes) {
   return text;
 }
 
+std::string shorten(std::string text, size_t limit) {
+  if (text.size() > limit) text.replace(limit / 2, text.size() - limit, "[...]");
+  return text;
+}
+
 std::string quote(std::string_view bytes) {
   constexpr size_t kLongest = 200;
   return fmt::format("'{}{}'", printable(bytes.substr(0, kLongest)), bytes.size() > kLongest ? "..." : "");
@@ -147,6 +170,16 @@ std::string to_hex(std::string_view bytes) {
   std::string text;
   for (const char c : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(c));
   return text;
+}
+
+std::optional<std::string> from_hex(std::string_view text) {
+  std::string bytes;
+  while (!text.empty()) {
+    const auto byte = text.size() >= 2 ? parse_integer<uint8_t>(take_up_to(text, 2), 16) : std::nullopt;
+    if (!byte) return std::nullopt;
+    bytes += static_cast<char>(*byte);
+  }
+  return bytes;
 }
 
 std::string to_base64(std::string_view bytes) {
@@ -162,6 +195,19 @@ std::optional<std::string> from_base64(std::string_view text) {
   if (consumed != text.size() || text.size() % 4 == 1) return std::nullopt;
   bytes.resize(written);
   return bytes;
+}
+
+std::string with_url_alphabet(std::string base64) {
+  std::ranges::replace(base64, '+', '-');
+  std::ranges::replace(base64, '/', '_');
+  std::erase(base64, '=');
+  return base64;
+}
+
+std::optional<std::string> from_base64url(std::string text) {
+  std::ranges::replace(text, '-', '+');
+  std::ranges::replace(text, '_', '/');
+  return from_base64(text);
 }
 
 std::string percent_encode(std::string_view bytes) {

@@ -33,6 +33,7 @@ struct TraitOptions {
   Strings ask;
   Strings deny;
   Strings secrets;
+  bool allow_provider_tools = false;
   bool no_network = false;
 };
 
@@ -119,6 +120,20 @@ struct QuotaOptions {
   OptionalString disk;
 };
 
+struct KeyOptions {
+  OptionalString name;
+  std::string role = "use";
+  bool can_approve = false;
+  OptionalString ttl;
+};
+
+struct AuditOptions {
+  bool all = false;
+  bool denied = false;
+  OptionalString since;
+  Strings labels;
+};
+
 struct McpOptions {
   uint32_t max_sandboxes = 8;
   bool keep = false;
@@ -132,8 +147,8 @@ void update(const std::string& sandbox, const TraitOptions& options, const Strin
 void inspect(const std::string& sandbox);
 
 // audit.cpp
-// With no sandbox, the project's own log.
-void audit(const std::string& sandbox, const ListOptions& format, bool follow);
+// With no sandbox, the project's own log, or with any of the options all of its logs.
+void audit(const std::string& sandbox, const AuditOptions& options, const ListOptions& format, bool follow);
 
 // policy.cpp
 void show_policy(const std::string& name, bool saved, bool json);
@@ -150,7 +165,7 @@ void remove_ceiling();
 // approvals.cpp
 void list_approvals(const std::string& sandbox, const ListOptions& format, bool follow);
 int approve(const Strings& requests, bool always, const OptionalString& rule);
-int deny(const Strings& requests);
+int deny(const Strings& requests, const OptionalString& reason);
 
 // lifecycle.cpp
 // `action` is pause, suspend or resume.
@@ -206,7 +221,7 @@ void create_project(const std::string& name, const QuotaOptions& quota);
 void update_project(const std::string& name, const QuotaOptions& quota);
 void list_projects(const ListOptions& format);
 void inspect_project(const std::string& name);
-void create_key(const OptionalString& name, const std::string& role);
+void create_key(const KeyOptions& options);
 void list_keys(const ListOptions& format);
 
 // monitoring.cpp

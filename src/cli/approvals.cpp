@@ -51,6 +51,8 @@ int approve(const Strings& requests, bool always, const OptionalString& rule) {
   return answer_each(requests, "approve", {{"always", always || rule}, {"rule", to_json(rule)}});
 }
 
-int deny(const Strings& requests) { return answer_each(requests, "deny", {}); }
+int deny(const Strings& requests, const OptionalString& reason) {
+  return answer_each(requests, "deny", {{"reason", reason.value_or("")}});
+}
 
 }  // namespace airlock::cli

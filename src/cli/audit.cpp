@@ -1,11 +1,15 @@
+#include <map>
+
 #include "cli/connect.h"
 #include "cli/output.h"
+#include "cli/traits.h"
 
 namespace airlock::cli {
 namespace {
 
 std::string traffic_text(const json::value& record, const std::string& kind) {
   const std::string place = text_of(record, "host") + ":" + text_of(record, "port") + text_of(record, "path");
+  if (kind != "approval" && text_of(record, "host").empty() && record.at("detail").is_null()) return "";
   if (kind == "dns") return text_of(record, "method") + " " + text_of(record, "host");
   if (kind == "request")
     return fmt::format("{} {} {}", text_of(record, "method"), place, text_of(record, "status"));
@@ -29,6 +33,13 @@ json::value brief(json::value detail) {
   return kept;
 }
 
+// Only records from a search of several logs say whose they are.
+std::string owner_column(const json::value& record) {
+  if (!record.as_object().contains("sandbox")) return "";
+  const std::string name = text_of(record, record.at("sandbox_name").is_null() ? "sandbox" : "sandbox_name");
+  return fmt::format("{:<23}  ", name.empty() ? "(project)" : name);
+}
+
 std::string audit_line(json::value record) {
   const std::string kind = text_of(record, "kind");
   record.as_object()["detail"] = brief(record.at("detail"));
@@ -38,22 +49,36 @@ std::string audit_line(json::value record) {
   if (const std::string actor = text_of(record, "actor"); !actor.empty()) words.push_back("by " + actor);
   if (const std::string reason = text_of(record, "reason"); !reason.empty())
     words.push_back("(" + reason + ")");
+  if (const json::value* count = record.as_object().if_contains("count"); count != nullptr && *count != 1)
+    words.push_back(fmt::format("[{} times]", to_text(*count)));
   std::erase(words, "");
-  return fmt::format("{}  {:<7}  {:<10}  {}", text_of(record, "time"), text_of(record, "verdict"), kind,
-                     join(words, " "));
+  return fmt::format("{}  {}{:<7}  {:<10}  {}", text_of(record, "time"), owner_column(record),
+                     text_of(record, "verdict"), kind, join(words, " "));
 }
 
 }  // namespace
 
-void audit(const std::string& sandbox, const ListOptions& format, bool follow) {
-  const std::string target = (sandbox.empty() ? "/v1" : client::sandbox_path(sandbox)) + "/audit";
+void audit(const std::string& sandbox, const AuditOptions& options, const ListOptions& format, bool follow) {
+  std::string target =
+      with_labels((sandbox.empty() ? "/v1" : client::sandbox_path(sandbox)) + "/audit", options.labels);
+  if (options.all) target = client::with_parameter(target, "all", "true");
+  if (options.denied) target = client::with_parameter(target, "denied", "true");
+  if (options.since) target = client::with_parameter(target, "since", *options.since);
   const auto print = [&](const json::value& record) {
     if (format.quiet && record.at("host") == "") return;
     print_line(format.json ? compact_json(record)
                            : printable(format.quiet ? text_of(record, "host") : audit_line(record)));
   };
+  if (!follow && sandbox.empty() && contains(target, "?")) {
+    // The daemon sends one log after another.
+    std::multimap<std::string, json::value> by_time;
+    connect().for_each(target,
+                       [&](const json::value& record) { by_time.emplace(text_of(record, "time"), record); });
+    for (const auto& [time, record] : by_time) print(record);
+    return;
+  }
   if (!follow) return connect().for_each(target, print);
-  auto records = connect().open("GET", target + "?follow=true");
+  auto records = connect().open("GET", client::with_parameter(target, "follow", "true"));
   while (const auto record = records.read_line()) print(*record);
 }
 

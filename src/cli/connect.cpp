@@ -93,6 +93,8 @@ bool was_started_on_demand(const Path& home) {
 }
 
 client::Client connect_locally(const Path& home) {
+  // Whoever owns the socket would be sent every secret that is stored.
+  require_own_home(home);
   if (!is_daemon_running(home)) is_system_service() ? start_service() : start_daemon(home);
   return client::Client::for_socket(daemon_socket(home));
 }

@@ -54,11 +54,11 @@ Git Git::with_index(const Path& file) const {
 }
 
 void Git::pipe(const Strings& arguments, int input, int output) const {
-  Strings argv{"git", "-C", folder_, "-c", "core.hooksPath=/dev/null"};
+  // The repository may have been copied out of a sandbox, so it must not name programs for git to run.
+  Strings argv{"git", "-C", folder_, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"};
   if (index_) {
     argv.insert(argv.begin(), {"env", "GIT_INDEX_FILE=" + index_->native()});
-    argv.insert(argv.end(), {"-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c",
-                             "core.fsmonitor=false"});
+    argv.insert(argv.end(), {"-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"});
   }
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   const Fd complaints = temporary_file();

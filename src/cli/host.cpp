@@ -7,6 +7,7 @@
 #include "cli/connect.h"
 #include "cli/output.h"
 #include "daemon/doctor.h"
+#include "daemon/host_advice.h"
 
 namespace airlock::cli {
 namespace {
@@ -91,6 +92,7 @@ void setup(const daemon::SetupOptions& options) {
 int doctor(bool json) {
   const Path home = daemon::load_settings().home;
   auto findings = daemon::examine_host(home);
+  std::ranges::move(daemon::examine_hardening("/"), std::back_inserter(findings));
   findings.push_back({"home", Health::ok, home});
   findings.push_back(daemon::examine_template(home));
   findings.push_back({"daemon", Health::ok, describe_daemon(home, findings.back().health == Health::ok)});

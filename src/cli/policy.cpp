@@ -48,7 +48,13 @@ void set_policy(const std::string& sandbox, const TraitOptions& options, bool ad
   // These were made through E2B's API, and no policy file shows them.
   if (!add)
     before.as_object()["header_rules"] = client.call("GET", client::sandbox_path(sandbox)).at("header_rules");
-  report_dropped(before, client.call(add ? "PATCH" : "PUT", policy_path(sandbox), policy));
+  const json::value after = client.call(add ? "PATCH" : "PUT", policy_path(sandbox), policy);
+  const Strings held = strings_of(client.call("GET", client::sandbox_path(sandbox)), "held");
+  if (!held.empty()) before.as_object().erase("ask");
+  report_dropped(before, after);
+  if (!held.empty())
+    complain(printable("these ask rules still hold, since only a key that can approve may drop them: " +
+                       list_briefly(held)));
 }
 
 void explain_policy(const std::string& sandbox, const Strings& method_and_url, bool json) {

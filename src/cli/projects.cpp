@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/connect.h"
 #include "cli/output.h"
+#include "cli/traits.h"
 
 namespace airlock::cli {
 namespace {
@@ -63,16 +64,22 @@ void list_projects(const ListOptions& format) {
 
 void inspect_project(const std::string& name) { print_json(connect().call("GET", project_path(name))); }
 
-void create_key(const OptionalString& name, const std::string& role) {
-  print_line(text_of(
-      connect().call("POST", "/v1/keys", json::object{{"name", to_json(name)}, {"role", role}}), "key"));
+void create_key(const KeyOptions& options) {
+  const json::object body{{"name", to_json(options.name)},
+                          {"role", options.role},
+                          {"can_approve", options.can_approve},
+                          {"ttl_ms", parse_lifetime(options.ttl.value_or("never"))}};
+  print_line(text_of(connect().call("POST", "/v1/keys", body), "key"));
 }
 
 void list_keys(const ListOptions& format) {
-  print_list(connect().list("/v1/keys"), format, {"ID", "NAME", "PROJECT", "ROLE", "CREATED"},
+  print_list(connect().list("/v1/keys"), format,
+             {"ID", "NAME", "PROJECT", "ROLE", "CREATED", "APPROVES", "EXPIRES", "LAST USED"},
              [](const json::value& key) -> Strings {
-               return {text_of(key, "id"), text_of(key, "name"), text_of(key, "project"),
-                       text_of(key, "role"), text_of(key, "created_at")};
+               return {text_of(key, "id"),         text_of(key, "name"),
+                       text_of(key, "project"),    text_of(key, "role"),
+                       text_of(key, "created_at"), key.at("can_approve") == true ? "yes" : "no",
+                       text_of(key, "expires_at"), text_of(key, "last_used_at")};
              });
 }
 

@@ -55,6 +55,7 @@ json::object policy_body(const TraitOptions& options) {
     json::array& items = body.emplace(name, json::array()).first->value().as_array();
     items.insert(items.end(), list.as_array().begin(), list.as_array().end());
   }
+  if (options.allow_provider_tools) body["allow_provider_tools"] = true;
   return body;
 }
 
@@ -94,6 +95,7 @@ json::object traits_body(const TraitOptions& options) {
     body["policy"] = policy_body(options);
   } else {
     for (const auto& [name, list] : rule_lists(options)) body[name] = list;
+    if (options.allow_provider_tools) body["allow_provider_tools"] = true;
   }
   return body;
 }

@@ -1,5 +1,5 @@
 airlock_library(daemon
-  SOURCES clients.cpp doctor.cpp errors.cpp exchange.cpp keys.cpp log.cpp metrics.cpp port_proxy.cpp preview.cpp
+  SOURCES call_record.cpp clients.cpp doctor.cpp errors.cpp exchange.cpp host_advice.cpp keys.cpp log.cpp metrics.cpp port_proxy.cpp preview.cpp
           proxy_settings.cpp router.cpp serve.cpp server.cpp settings.cpp setup.cpp tls_identity.cpp
           v1/approvals.cpp v1/audit.cpp v1/commands.cpp v1/events.cpp v1/files.cpp v1/host.cpp v1/keys.cpp v1/leases.cpp v1/lifecycle.cpp
           v1/policies.cpp v1/ports.cpp v1/projects.cpp v1/routes.cpp v1/sandboxes.cpp v1/secrets.cpp v1/snapshots.cpp

@@ -11,6 +11,7 @@
 #include "sandbox/host.h"
 #include "sandbox/kernels.h"
 #include "store/storage.h"
+#include "vm/firecracker/firecracker.h"
 
 namespace airlock::daemon {
 namespace {
@@ -37,6 +38,13 @@ std::vector<Finding> describe_choice(const sandbox::EngineChoice& choice) {
   if (!choice.passed_over.empty()) {
     engine = {"engine", Health::warning, engine.detail + ", as a fallback. " + choice.passed_over,
               "once that is mended, run airlock stop and airlock setup"};
+  }
+  if (choice.engine->name() == vm::firecracker::kEngineName &&
+      vm::firecracker::has_balloon_flaw(choice.engine->version())) {
+    engine = {"engine", Health::warning,
+              engine.detail +
+                  ", whose balloon has a flaw (CVE-2026-122192); it is not used, so freed memory stays taken",
+              "airlock stop, and airlock setup"};
   }
   if (choice.engine->uses_kvm())
     return {engine, {"isolation", Health::ok, "hardware virtualisation, inside a jail"}};

@@ -118,6 +118,13 @@ Task<json::value> Exchange::read_json_value() {
   co_return body.empty() ? json::object() : parse_request_json(body);
 }
 
+Task<> Exchange::record_call() {
+  if (!call_record.is_expected()) co_return;
+  StringMap arguments = path_parameters;
+  arguments.insert(query.begin(), query.end());
+  co_await call_record.write(caller, arguments, error_);
+}
+
 http::Head Exchange::make_head(int status, std::string_view content_type, http::Framing framing) {
   status_ = status;
   keep_alive_ = request_.keep_alive && link_.http.body_was_read();
@@ -131,6 +138,7 @@ http::Head Exchange::make_head(int status, std::string_view content_type, http::
 }
 
 Task<> Exchange::reply(int status, std::string_view content_type, std::string_view body) {
+  co_await record_call();
   const http::Head head = make_head(status, content_type, {http::Framing::sized, body.size()});
   auto writing = link_.http.write_head(head, request_.method == "HEAD" ? "" : body);
   co_await (link_.seat ? with_timeout(kLongestBody, "the client to read", std::move(writing))
@@ -143,6 +151,7 @@ Task<> Exchange::reply(int status, const json::value& body) {
 }
 
 Task<> Exchange::reply_no_content() {
+  co_await record_call();
   co_await link_.http.write_head(make_head(204, "", {}));
   finished_ = true;
 }
@@ -170,11 +179,13 @@ Task<> Exchange::reply_error(const Error& error) {
 Task<> Exchange::begin_stream(std::string_view content_type) {
   // Without chunks, a stream that broke would look complete.
   if (request_.http_1_0) fail(Code::invalid_request, "this route streams its reply, which needs HTTP/1.1");
+  co_await record_call();
   sending_lines_ = content_type == kJsonLines;
   co_await link_.http.write_head(make_head(200, content_type, {http::Framing::chunked}));
 }
 
 Task<> Exchange::begin_relay(http::Head head) {
+  co_await record_call();
   status_ = head.status;
   relaying_ = true;
   head.keep_alive = keep_alive_ = request_.keep_alive && link_.http.body_was_read() && head.upgrade.empty();

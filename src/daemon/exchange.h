@@ -4,6 +4,7 @@
 #include "base/http_connection.h"
 #include "base/json.h"
 #include "base/peer.h"
+#include "daemon/call_record.h"
 #include "daemon/clients.h"
 #include "daemon/errors.h"
 #include "sandbox/actor.h"
@@ -54,6 +55,10 @@ class Exchange {
   std::multimap<std::string, std::string> query;
   // For a handler to add to, before it replies.
   http::Headers reply_headers;
+  CallRecord call_record;
+  // The reply does this itself. Call it before work that sends data into a guest for as long as the client
+  // likes.
+  Task<> record_call();
 
   std::optional<std::string> parameter(const std::string& name) const;
   bool flag(const std::string& name) const;

@@ -15,11 +15,20 @@ constexpr std::string_view kKeyPrefix = "alk_";
 // Some of E2B's SDKs refuse any other, so each key works with this one too.
 constexpr std::string_view kE2bKeyPrefix = "e2b_";
 
-sandbox::Actor holder_of(const store::KeyRecord& key) { return {key.project, "key:" + key.id, key.role}; }
+bool has_passed(std::optional<int64_t> time) { return time && *time <= now_ms(); }
+
+sandbox::Actor holder_of(const store::KeyRecord& key) {
+  return {key.project, "key:" + key.id, key.role, key.can_approve};
+}
 
 Task<> note_change(sandbox::Host& host, const sandbox::Actor& actor, std::string action,
                    const store::KeyRecord& key) {
-  const json::object detail{{"id", key.id}, {"name", to_json(key.name)}, {"role", name_of(key.role)}};
+  const json::object detail{
+      {"id", key.id},
+      {"name", to_json(key.name)},
+      {"role", name_of(key.role)},
+      {"can_approve", key.can_approve},
+      {"expires_at", key.expires_at ? json::value(format_time(*key.expires_at)) : nullptr}};
   return host.audit.append(key.project, {""}, actor.did(sandbox::AuditKind::key, std::move(action), detail));
 }
 
@@ -31,13 +40,18 @@ Keys::Keys(sandbox::Host& host, Clients& clients) : host_(host), clients_(client
 
 void Keys::remember(const store::KeyRecord& key) {
   by_hash_[key.hash] = key;
-  holders_.insert(holder_of(key).name);
+  expiry_by_holder_[holder_of(key).name] = key.expires_at;
 }
 
-Task<NewKey> Keys::create(sandbox::Actor actor, std::optional<std::string> name, sandbox::Role role) {
-  if (name) sandbox::validate_name("key", *name, kIdPrefix);
+Task<NewKey> Keys::create(sandbox::Actor actor, KeySpec spec) {
+  if (spec.name) sandbox::validate_name("key", *spec.name, kIdPrefix);
+  sandbox::validate_duration("ttl_ms", spec.ttl_ms);
   const std::string key = std::string(kKeyPrefix) + to_hex(random_bytes(20));
-  const store::KeyRecord record{actor.project, random_id(kIdPrefix), name, sha256(key), now_ms(), role};
+  const store::KeyRecord record{
+      actor.project,    random_id(kIdPrefix),
+      spec.name,        sha256(key),
+      now_ms(),         spec.role,
+      spec.can_approve, spec.ttl_ms > 0 ? std::optional(now_ms() + spec.ttl_ms) : std::nullopt};
   co_await shield(add(actor, record));
   co_return NewKey{record, key};
 }
@@ -65,17 +79,58 @@ Task<> Keys::remove(sandbox::Actor actor, std::string id_or_name) {
 Task<> Keys::erase(const sandbox::Actor& actor, const store::KeyRecord& key) {
   co_await offload([&] { host_.catalog.remove_key(key.id); });
   by_hash_.erase(key.hash);
-  holders_.erase(holder_of(key).name);
+  expiry_by_holder_.erase(holder_of(key).name);
   clients_.cut_off(holder_of(key).name);
   co_await note_change(host_, actor, "remove", key);
 }
 
-sandbox::Actor Keys::find_holder(std::string_view key) const {
+sandbox::Actor Keys::find_holder(std::string_view key) {
   const auto found = by_hash_.find(
       sha256(key.starts_with(kE2bKeyPrefix) ? std::string(kKeyPrefix).append(key.substr(kE2bKeyPrefix.size()))
                                             : key));
   if (found == by_hash_.end()) fail(Code::unauthorized, "this API key is unknown, or has been removed");
-  return holder_of(found->second);
+  store::KeyRecord& record = found->second;
+  if (has_passed(record.expires_at))
+    fail(Code::unauthorized, "this API key expired at {}", format_time(record.expires_at.value()));
+  record.last_used_at = now_ms();
+  used_hashes_.insert(record.hash);
+  return holder_of(record);
+}
+
+bool Keys::is_valid(const std::string& holder) const {
+  const auto found = expiry_by_holder_.find(holder);
+  return found != expiry_by_holder_.end() && !has_passed(found->second);
+}
+
+std::optional<int64_t> Keys::last_use_of(const store::KeyRecord& key) const {
+  const auto found = by_hash_.find(key.hash);
+  return found != by_hash_.end() ? found->second.last_used_at : key.last_used_at;
+}
+
+Task<> Keys::store_last_uses() {
+  std::vector<store::KeyRecord> used;
+  for (const auto& hash : std::exchange(used_hashes_, {})) {
+    if (by_hash_.contains(hash)) used.push_back(by_hash_.at(hash));
+  }
+  if (used.empty()) co_return;
+  const auto error = co_await attempt(offload([&] {
+    for (const auto& key : used) host_.catalog.update(key);
+  }));
+  if (error) report(std::string("cannot store when keys were last used: ") + error->what());
+}
+
+Task<> Keys::keep_time() {
+  for (auto stored_at = SteadyClock::now();;) {
+    co_await sleep_for(1s);
+    std::erase_if(expiry_by_holder_, [&](const auto& entry) {
+      const bool has_expired = has_passed(entry.second);
+      if (has_expired) clients_.cut_off(entry.first);
+      return has_expired;
+    });
+    if (elapsed_since(stored_at) < 1min) continue;
+    stored_at = SteadyClock::now();
+    co_await store_last_uses();
+  }
 }
 
 std::string_view bearer_key(std::optional<std::string_view> authorization) {

@@ -12,20 +12,33 @@ struct NewKey {
   std::string key;
 };
 
+struct KeySpec {
+  std::optional<std::string> name;
+  sandbox::Role role = sandbox::Role::use;
+  bool can_approve = false;
+  int64_t ttl_ms = 0;  // 0 is for ever.
+};
+
 class Keys {
  public:
   // Blocks.
   Keys(sandbox::Host& host, Clients& clients);
 
   // It is for the actor's project.
-  Task<NewKey> create(sandbox::Actor actor, std::optional<std::string> name, sandbox::Role role);
+  Task<NewKey> create(sandbox::Actor actor, KeySpec spec);
   // An id can be any project's, and a name is the actor's project's. The key's connections are cut.
   Task<> remove(sandbox::Actor actor, std::string id_or_name);
 
-  // Throws `unauthorized`.
-  sandbox::Actor find_holder(std::string_view key) const;
-  // By the name that it has as an actor.
-  bool exists(const std::string& holder) const { return holders_.contains(holder); }
+  // Notes the key's use. Throws `unauthorized`.
+  sandbox::Actor find_holder(std::string_view key);
+  // Whether it has been neither removed nor expired, by the name that it has as an actor.
+  bool is_valid(const std::string& holder) const;
+  // The catalog has this only a while later.
+  std::optional<int64_t> last_use_of(const store::KeyRecord& key) const;
+
+  // Cuts the connections of keys as they expire, and stores their last uses. It never returns.
+  Task<> keep_time();
+  Task<> store_last_uses();
 
  private:
   void remember(const store::KeyRecord& key);
@@ -35,7 +48,8 @@ class Keys {
   sandbox::Host& host_;
   Clients& clients_;
   std::map<std::string, store::KeyRecord> by_hash_;
-  std::set<std::string> holders_;
+  std::map<std::string, std::optional<int64_t>> expiry_by_holder_;  // Without those that have been cut off.
+  std::set<std::string> used_hashes_;                               // Since their last use was stored.
 };
 
 // The key in an Authorization header. Throws `unauthorized`.

@@ -54,4 +54,12 @@ Task<> proxy_to_port(Exchange& exchange, sandbox::Sandbox& sandbox, uint16_t por
   if (exchange.status() == 101) co_await http::splice(exchange.link().http, guest);
 }
 
+Task<> record_port_visit(Exchange& exchange, sandbox::AuditLogs& audit, const std::string& sandbox,
+                         uint16_t port) {
+  exchange.call_record.expect(audit, {sandbox::AuditKind::port, "visit", kFoldsRepeats});
+  exchange.call_record.logs = {sandbox};
+  exchange.call_record.detail = {{"port", port}};
+  return exchange.record_call();
+}
+
 }  // namespace airlock::daemon

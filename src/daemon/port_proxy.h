@@ -10,4 +10,9 @@ namespace airlock::daemon {
 http::Head as_forwarded(const http::Head& original);
 Task<> proxy_to_port(Exchange& exchange, sandbox::Sandbox& sandbox, uint16_t port, const http::Head& request);
 
+// Notes in the sandbox's audit log that the caller has used a port. A page's many requests make one record a
+// minute.
+Task<> record_port_visit(Exchange& exchange, sandbox::AuditLogs& audit, const std::string& sandbox,
+                         uint16_t port);
+
 }  // namespace airlock::daemon

@@ -59,7 +59,7 @@ std::optional<sandbox::PreviewToken> valid_among(const std::vector<std::string>&
   for (const auto& text : texts) {
     auto token = sandbox::PreviewToken::verify(preview, text);
     if (token && token->expires_at > now_ms() &&
-        (token->issuer == sandbox::kOperatorName || keys.exists(token->issuer)))
+        (token->issuer == sandbox::kOperatorName || keys.is_valid(token->issuer)))
       return token;
   }
   return std::nullopt;
@@ -153,8 +153,8 @@ std::optional<PreviewBase::Target> PreviewBase::target_of(const http::Head& requ
   return Target{std::string(*sandbox), *port};
 }
 
-Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Keys& keys, const PreviewBase& base,
-                     PreviewBase::Target target) {
+Task<> serve_preview(Exchange& exchange, sandbox::Service& service, sandbox::AuditLogs& audit,
+                     const Keys& keys, const PreviewBase& base, PreviewBase::Target target) {
   const auto sandbox = service.find_by_id(target.sandbox);
   const auto* found = sandbox ? sandbox::find_preview(sandbox->record(), target.port) : nullptr;
   if (found == nullptr)
@@ -169,6 +169,7 @@ Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Keys& 
     co_return co_await hand_out_cookie(exchange, origin + visitor.request.target, token->sign(preview),
                                        token->expires_at);
   }
+  co_await record_port_visit(exchange, audit, sandbox->record().id, target.port);
   visitor.request.headers.set("X-Forwarded-Proto", base.scheme());
   co_await race(proxy_to_port(exchange, *sandbox, target.port, visitor.request),
                 watch_preview(*sandbox, preview));

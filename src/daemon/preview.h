@@ -33,7 +33,7 @@ class PreviewBase {
   std::string port_;  // With its colon, or empty.
 };
 
-Task<> serve_preview(Exchange& exchange, sandbox::Service& service, const Keys& keys, const PreviewBase& base,
-                     PreviewBase::Target target);
+Task<> serve_preview(Exchange& exchange, sandbox::Service& service, sandbox::AuditLogs& audit,
+                     const Keys& keys, const PreviewBase& base, PreviewBase::Target target);
 
 }  // namespace airlock::daemon

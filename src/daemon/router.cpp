@@ -28,6 +28,14 @@ std::optional<StringMap> match(std::string_view pattern, std::string_view path) 
 
 }  // namespace
 
+std::function<Task<>(Exchange&)> with_record(sandbox::AuditLogs& logs, Audited audited,
+                                             std::function<Task<>(Exchange&)> handler) {
+  return [&logs, audited = std::move(audited), handler = std::move(handler)](Exchange& exchange) {
+    exchange.call_record.expect(logs, audited);
+    return handler(exchange);
+  };
+}
+
 void read_query(Exchange& exchange, const std::vector<std::string>& known) {
   std::string text(cut(exchange.request().target, '?').after.value_or(""));
   exchange.query.clear();

@@ -17,6 +17,10 @@ inline constexpr std::nullopt_t kNoKey = std::nullopt;
 inline constexpr sandbox::Role kRead = sandbox::Role::read, kUse = sandbox::Role::use,
                                kAdmin = sandbox::Role::admin, kOperator = sandbox::Role::operator_;
 
+// Has each call of `handler` leave an audit record.
+std::function<Task<>(Exchange&)> with_record(sandbox::AuditLogs& logs, Audited audited,
+                                             std::function<Task<>(Exchange&)> handler);
+
 // Fills in the exchange's query. Throws if it has a parameter that is not known.
 void read_query(Exchange& exchange, const std::vector<std::string>& known);
 // Fills in the exchange's parameters and runs its handler. Throws if no route takes it. `authenticate` sets

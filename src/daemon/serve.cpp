@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/home.h"
 #include "base/process.h"
+#include "base/swap.h"
 #include "daemon/proxy_settings.h"
 #include "daemon/server.h"
 #include "store/storage.h"
@@ -68,6 +69,7 @@ Task<> stop_serving(v1::Api& api, Server& server) {
   api.service.hold_leases();
   if (api.suspends_at_stop) co_await api.service.announce_suspends();
   co_await server.stop();
+  co_await api.keys.store_last_uses();
   if (!api.suspends_at_stop) co_return;
   if (const auto error = co_await attempt(api.service.suspend_all())) report(error->what());
 }
@@ -131,7 +133,8 @@ Task<> run(const Settings& settings, sandbox::Host& host, Inputs& inputs, std::v
     api.previews.reset();
   }
   Server server(co_await this_executor, api, e2b ? &*e2b : nullptr, inputs.tls ? &*inputs.tls : nullptr);
-  auto serving = finally(serve_until_stopped(api, server, inputs), stop_serving(api, server));
+  auto serving = finally(discard_result(race(serve_until_stopped(api, server, inputs), keys.keep_time())),
+                         stop_serving(api, server));
   co_await finally(finally(std::move(serving), e2b ? e2b->stop() : yield()), service.shut_down());
 }
 
@@ -146,6 +149,7 @@ void serve(Settings settings) {
   // A core file would hold secrets.
   const rlimit no_core{};
   check(::setrlimit(RLIMIT_CORE, &no_core), "turn off core files");
+  keep_memory_out_of_swap();
   // Before any thread exists, so that all of them block these.
   Inputs inputs{.signals = open_signals({SIGINT, SIGTERM, SIGHUP}),
                 .supervisor = environment_variable("NOTIFY_SOCKET")};

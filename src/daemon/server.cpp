@@ -60,7 +60,8 @@ Task<> Server::handle(Exchange& exchange, Access access) {
     if (e2b_ != nullptr && co_await e2b_->handle(exchange)) co_return;
     if (const auto target = api_.previews ? api_.previews->target_of(exchange.request()) : std::nullopt) {
       exchange.route = "preview";
-      co_return co_await serve_preview(exchange, api_.service, api_.keys, *api_.previews, *target);
+      co_return co_await serve_preview(exchange, api_.service, api_.host.audit, api_.keys, *api_.previews,
+                                       *target);
     }
   }
   co_await dispatch(access == Access::monitoring ? monitoring_routes_ : routes_, exchange,

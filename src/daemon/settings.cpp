@@ -69,6 +69,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text value) { s.log_file = value; }},
     {"audit_retention", Setting::text, "DURATION|forever", "How long a removed sandbox's audit log is kept (30d)",
      [](Settings& s, Text value) { s.host.audit_retention = value == "forever" ? 0ms : parse_duration(value); }},
+    {"audit_limit", Setting::text, "SIZE", "A sandbox whose compressed audit log is this large has no network (256M)",
+     [](Settings& s, Text value) { s.host.audit_limit_bytes = parse_size_mib(value) * kMiB; }},
 
     {"ceiling", Setting::path, "FILE|none", "A policy file that no sandbox can exceed (the last one given)",
      [](Settings& s, Text value) { s.host.ceiling_file = value == "none" ? "" : value; }},

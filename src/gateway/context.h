@@ -2,25 +2,29 @@
 
 #include <list>
 
+#include "base/units.h"
+#include "gateway/keyring.h"
 #include "gateway/origins.h"
 
 namespace airlock::gateway {
 
 class Flow;
 
-// What all of a gateway's connections share. The rulebook and credentials can change across any co_await.
+// What all of a gateway's connections share. The rulebook and the keyring can change across any co_await.
 struct Context {
   Context(Fd uplink_socket, Fd roots, const Executor& executor)
       : uplink(std::move(uplink_socket)),
         certificates(std::move(roots)),
         origins(uplink, certificates, executor) {}
 
+  // How much of one body may be read before any of it is passed on. It shrinks under load, to bound memory.
+  size_t gather_limit() const { return flows.size() <= 64 ? kMiB : 32 * kKiB; }
+
   Uplink uplink;
   Certificates certificates;
   Origins origins;
   policy::Rulebook rulebook;
-  std::vector<policy::Credential> credentials;
-  std::vector<policy::Credential> former_credentials;  // The latest few, whose values may still be echoed.
+  Keyring keyring;
   Condition reconfigured;
   std::list<Flow*> flows;
   Condition flow_ended;

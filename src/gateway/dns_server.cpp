@@ -15,7 +15,8 @@ constexpr size_t kMaxQueries = 128;
 constexpr size_t kMaxQueryBytes = 1500;
 constexpr uint32_t kTtlSeconds = 30;
 
-Task<> resolve_if_admitted(const DnsQuery& query, Context& context, std::vector<policy::Address>& addresses) {
+Task<> resolve_if_admitted(const DnsQuery& query, Context& context, Recording& record,
+                           std::vector<policy::Address>& addresses) {
   const auto name = policy::HostName::parse(query.name());
   if (context.rulebook.is_tunnelled(name)) {
     if (query.wants_ipv4()) addresses = {policy::synthetic_address(name)};
@@ -23,7 +24,9 @@ Task<> resolve_if_admitted(const DnsQuery& query, Context& context, std::vector<
   }
   if (!context.rulebook.resolves(name))
     fail(Code::forbidden, "no rule allows this name, so it was not looked up");
-  if (query.wants_ipv4()) addresses = co_await context.uplink.resolve(name);
+  if (!query.wants_ipv4()) co_return;
+  record.note_begun();
+  addresses = co_await context.uplink.resolve(name);
 }
 
 // Empty for what is not a query.
@@ -36,7 +39,7 @@ Task<std::string> answer(std::string bytes, Context& context) {
                                     .host = query->name(),
                                     .method = query->type()});
   std::vector<policy::Address> addresses;
-  record.conclude(co_await attempt(resolve_if_admitted(*query, context, addresses)));
+  record.conclude(co_await attempt(resolve_if_admitted(*query, context, record, addresses)));
   if (!query->wants_ipv4() || std::ranges::any_of(addresses, &policy::Address::is_v4))
     co_return query->answer(addresses, kTtlSeconds);
   // On a failure too, so that the client connects and is told the reason. A tcp:// rule may soon replace it.

@@ -1,8 +1,8 @@
 #include "gateway/exchange.h"
 
 #include "gateway/flow.h"
+#include "gateway/provider_guard.h"
 #include "gateway/reply_filter.h"
-#include "gateway/scrubber.h"
 
 namespace airlock::gateway {
 namespace {
@@ -74,6 +74,12 @@ class Exchange {
         .keep_alive = false,
         .headers = {{"Content-Type", "text/plain; charset=utf-8"}, {"X-Airlock-Verdict", verdict}},
         .framing = {head_.method == "HEAD" ? Framing::none : Framing::sized, message.size() + 1}};
+    std::string body = message + "\n";
+    if (provider_guard_ && provider_guard_->has_refused()) {
+      body = provider_guard_->error_body(message);
+      reply.headers.set("Content-Type", "application/json");
+      reply.framing.length = body.size();
+    }
     if (visitor_.http2 && is_grpc(head_)) {
       // PERMISSION_DENIED or UNAVAILABLE.
       reply = {.status = 200,
@@ -82,14 +88,16 @@ class Exchange {
                            {"grpc-message", percent_encode(message)}}};
     }
     co_await guest_.send_head(reply);
-    if (reply.framing.has_body()) co_await guest_.send(message + "\n");
+    if (reply.framing.has_body()) co_await guest_.send(body);
     co_await guest_.end({});
   }
 
   Task<> judge_and_forward() {
     record_->method = head_.method;
     record_->path = cut(head_.target, '?').before;
-    const auto request = policy::Request::interpret(head_, visitor_.transport);
+    const policy::Request& request = request_.emplace(policy::Request::interpret(head_, visitor_.transport));
+    secrets_.emplace(context_.keyring, request);
+    provider_guard_ = ProviderGuard::for_request(context_.rulebook, request, head_);
     visitor_.record.host = record_->host = request.host.str();
     record_->method = request.method;
     record_->path = request.path.str();
@@ -105,7 +113,20 @@ class Exchange {
   }
 
   Task<> forward(Flow& flow, const policy::Request& request) {
+    // So that a refusal of the body usually comes before anything is dialled, and before a person is asked.
+    if (head_.framing.has_body() && (provider_guard_ || secrets().wants_body(head_))) {
+      flow.needs_approval();
+      co_await read_start_of_body(context_.gather_limit());
+    }
     co_await authorize(flow, request);
+    do {
+      co_await forward_with_retry(flow, request);
+    } while (!reply_begun_);
+  }
+
+  // It returns without a reply if the filter needs the whole of an object, of which the origin has sent a
+  // range.
+  Task<> forward_with_retry(Flow& flow, const policy::Request& request) {
     // An origin may close an idle connection just as we use it. Who cannot try again takes only a warm one.
     const bool repeatable =
         !head_.framing.has_body() && (request.method == "GET" || request.method == "HEAD");
@@ -122,37 +143,48 @@ class Exchange {
   Task<> try_origin(Flow& flow, const policy::Request& request, Origins::Wishes wishes) {
     origin_.reset();
     reused_origin_ = false;
-    origin_ = co_await context_.origins.open(request, wishes);
+    origin_ = co_await context_.origins.open(request, wishes, record_);
     reused_origin_ = origin_->is_reused();
     flow.arrive(origin_->destination());
     co_await authorize(flow, request);
 
     http::Head outgoing = policy::rebuild(request, head_);
-    auto additions = policy::add_credentials(context_.credentials, request, outgoing, now_ms());
-    if (!record_->approval.empty() && additions.names != shown_secrets_)
+    // The guest's own text stays in body_start_, in case the request has to be sent again.
+    std::optional<std::string> swapped_body;
+    if (body_was_read_ && secrets().wants_body(head_)) swapped_body = body_start_;
+    secrets().add_to(outgoing, swapped_body ? &*swapped_body : nullptr);
+    if (!record_->approval.empty() && secrets().names() != shown_secrets_)
       fail(Code::forbidden, "its secrets are no longer those that were shown for its approval");
-    record_->secrets = additions.names;
-    masks_ = std::move(additions.masks);
-    policy::add_masks(masks_, context_.former_credentials, request);
-    if (!masks_.empty()) ReplyFilter::prepare(outgoing);
-    flow.begin([this, &request] { policy::refuse_other_credentials(context_.credentials, request, head_); });
+    record_->secrets = secrets().names();
+    if (!filter_ && secrets().must_screen_reply()) filter_.emplace(secrets(), context_.gather_limit());
+    if (filter_) filter_->prepare(outgoing);
+    if (provider_guard_) outgoing.headers.remove("Sec-WebSocket-Extensions");
+    secrets().sign(outgoing, head_.framing.has_body() ? swapped_body : "");
+    require_still_allowed();
+    co_await flow.begin([this] { require_still_allowed(); });
     visitor_.record.verdict = wire::AuditVerdict::allowed;
     co_await origin_->leg().send_head(std::move(outgoing));
     if (!head_.framing.has_body() && !request.is_websocket()) co_await origin_->leg().end({});
     // Both at once: an origin may answer before it has read the whole request.
     // Without a body there is only a hang-up to watch for, and HTTP/1.1 is slow to call one anyway.
     const bool only_watching = !head_.framing.has_body() && !visitor_.http2;
-    if (!co_await (only_watching ? race_with_head_start(1s, relay_reply(), relay_body())
-                                 : race(relay_reply(), relay_body()))) {
+    auto sending = relay_body(swapped_body);
+    if (!co_await (only_watching ? race_with_head_start(1s, relay_reply(), std::move(sending))
+                                 : race(relay_reply(), std::move(sending)))) {
       reused_origin_ = false;
       fail(Code::unreachable, "the guest hung up");
     }
   }
 
+  void require_still_allowed() {
+    secrets().refuse_other_credentials(head_);
+    if (provider_guard_) provider_guard_->review();
+  }
+
   Task<> authorize(Flow& flow, const policy::Request& request) {
     for (;;) {
       const bool must_ask = flow.needs_approval();
-      policy::refuse_other_credentials(context_.credentials, request, head_);
+      secrets().refuse_other_credentials(head_);
       if (!must_ask) co_return;
       if (!co_await race(flow.seek_approval(co_await describe(request)), guest_.abandoned()))
         fail(Code::forbidden, "the guest gave up waiting for an approval");
@@ -161,40 +193,62 @@ class Exchange {
 
   // The start of the body is read first, so that the guest cannot choose it after the answer.
   Task<wire::Question> describe(const policy::Request& request) {
-    if (head_.framing.has_body()) co_await race(read_start_of_body(), sleep_for(2s));
+    if (head_.framing.has_body()) co_await read_start_of_body(wire::kMaxShownBytes);
     http::Head outgoing = policy::rebuild(request, head_);
     wire::Question question{.tls = request.tls,
                             .method = request.method,
                             .target = request.target(),
                             .body_base64 = to_base64(body_start_.substr(0, wire::kMaxShownBytes)),
-                            .body_complete = !head_.framing.has_body() || body_was_read_};
+                            .body_complete = !head_.framing.has_body() ||
+                                             (body_was_read_ && body_start_.size() <= wire::kMaxShownBytes)};
     if (http::serialize(outgoing).size() > wire::kMaxShownBytes)
       fail(Code::too_large, "it needs an approval, and its headers are too long to show");
     for (const auto& header : outgoing.headers) question.headers.push_back(header.name + ": " + header.value);
     if (outgoing.framing.kind == Framing::sized)
       question.headers.push_back(fmt::format("Content-Length: {}", outgoing.framing.length));
-    shown_secrets_ = question.secrets =
-        policy::add_credentials(context_.credentials, request, outgoing, now_ms()).names;
+    std::string body = body_start_;
+    secrets().add_to(outgoing, body_was_read_ && secrets().wants_body(head_) ? &body : nullptr);
+    shown_secrets_ = question.secrets = secrets().names();
     co_return question;
   }
 
-  Task<> read_start_of_body() {
+  // Whatever the guest sends passes here, before any of it goes to the origin.
+  std::string_view inspected(std::string_view piece) {
+    if (provider_guard_) provider_guard_->inspect(piece);
+    return piece;
+  }
+
+  // Returns whether it wants more.
+  bool keep_piece(std::string_view piece, size_t limit) {
+    body_start_ += inspected(piece);
+    body_was_read_ = piece.empty();
+    return !body_was_read_ && body_start_.size() <= limit;
+  }
+
+  // A client may wait for the reply before it sends the rest, so this waits only a moment.
+  Task<> read_start_of_body(size_t limit) {
+    if (body_was_read_ || body_start_.size() > limit) co_return;
     co_await guest_.invite_body();
-    while (!body_was_read_ && body_start_.size() <= wire::kMaxShownBytes) {
-      const std::string_view piece = co_await guest_.receive();
-      body_start_ += piece;
-      body_was_read_ = piece.empty();
+    while (const auto piece = guest_.receive_at_once()) {
+      if (!keep_piece(*piece, limit)) co_return;
+    }
+    co_await race(keep_pieces(limit), sleep_for(2s));
+  }
+
+  Task<> keep_pieces(size_t limit) {
+    while (keep_piece(co_await guest_.receive(), limit)) {
     }
   }
 
   // Ends only if the guest gives up. Its trailers are dropped, since they were never judged.
-  Task<> relay_body() {
+  Task<> relay_body(const std::optional<std::string>& swapped_body) {
     if (head_.framing.has_body()) {
       co_await guest_.invite_body();
       // If the origin stops reading, its reply will say why.
       record_->bytes_sent = body_start_.size();
-      for (bool accepted = !co_await attempt(origin_->leg().send(body_start_)); accepted;) {
-        const std::string_view piece = co_await guest_.receive();
+      for (bool accepted = !co_await attempt(origin_->leg().send(swapped_body ? *swapped_body : body_start_));
+           accepted;) {
+        const std::string_view piece = inspected(co_await guest_.receive());
         record_->bytes_sent += piece.size();
         if (record_->bytes_sent <= kMaxKeptBody) body_start_ += piece;
         accepted = !co_await attempt(piece.empty() ? origin_->leg().end({}) : origin_->leg().send(piece)) &&
@@ -206,18 +260,25 @@ class Exchange {
 
   Task<> relay_reply() {
     http::Head reply = co_await origin_->leg().receive_reply();
+    // The origin has acted on the request, so nobody may send it again on a failure from here on.
+    reused_origin_ = false;
     policy::strip_response_headers(reply.headers);
     reply.keep_alive = true;
     if (reply.status == 101) reply.upgrade = "websocket";
-    const auto filter = masks_.empty() ? nullptr : ReplyFilter::open(reply, masks_);
+    if (filter_) {
+      if (!filter_->open(std::move(reply))) co_return;
+      while (filter_->head() == nullptr) {
+        filter_->give(co_await next_piece_of_reply());
+      }
+      reply = *filter_->head();
+    }
     record_->status = reply.status;
     reply_begun_ = true;
     if (reply.status != 101) guest_.gather();
     co_await guest_.send_head(reply);
-    if (reply.status == 101) co_return co_await both(relay_frames(), relay_reply_body(filter.get()));
+    if (reply.status == 101) co_return co_await both(relay_frames(), relay_reply_body());
     // An HTTP/2 origin could send data that the head has ruled out.
-    const auto error =
-        co_await attempt(reply.framing.has_body() ? relay_reply_body(filter.get()) : guest_.end({}));
+    const auto error = co_await attempt(reply.framing.has_body() ? relay_reply_body() : guest_.end({}));
     if (!error) co_return;
     // A guest that had seen no head might send its request again.
     co_await attempt(guest_.flush());
@@ -225,33 +286,50 @@ class Exchange {
   }
 
   Task<std::string_view> next_piece_of_reply() {
-    if (const auto piece = origin_->leg().receive_at_once()) co_return *piece;
-    co_await guest_.flush();
-    co_return co_await origin_->leg().receive();
+    auto piece = origin_->leg().receive_at_once();
+    if (!piece) {
+      if (reply_begun_) co_await guest_.flush();
+      piece = co_await origin_->leg().receive();
+    }
+    record_->bytes_received += piece->size();
+    co_return *piece;
   }
 
-  Task<> relay_reply_body(ReplyFilter* filter) {
-    for (auto piece = co_await next_piece_of_reply(); !piece.empty();
-         piece = co_await next_piece_of_reply()) {
-      record_->bytes_received += piece.size();
-      if (filter == nullptr) co_await guest_.send(piece);
-      while (filter != nullptr && !piece.empty()) co_await guest_.send(filter->take(piece));
+  Task<> relay_filtered_body(ReplyFilter& filter) {
+    for (;;) {
+      while (const auto bytes = filter.next()) {
+        if (!bytes->empty()) co_await guest_.send(*bytes);
+      }
+      if (filter.is_complete()) co_return;
+      filter.give(co_await next_piece_of_reply());
     }
-    if (filter != nullptr) co_await guest_.send(filter->finish());
+  }
+
+  Task<> relay_reply_body() {
+    if (filter_) {
+      co_await relay_filtered_body(*filter_);
+    } else {
+      for (auto piece = co_await next_piece_of_reply(); !piece.empty();
+           piece = co_await next_piece_of_reply())
+        co_await guest_.send(piece);
+    }
     http::Headers trailers = origin_->leg().trailers();
     policy::strip_response_headers(trailers);
     for (const char* name : {"Content-Length", "Transfer-Encoding"}) trailers.remove(name);
-    scrub(trailers, masks_);
+    if (filter_) secrets().seal_headers(trailers);
+    secrets().scrub(trailers);
     co_await guest_.end(std::move(trailers));
   }
 
   Task<> relay_frames() {
     for (auto piece = co_await guest_.receive(); !piece.empty(); piece = co_await guest_.receive()) {
       record_->bytes_sent += piece.size();
-      co_await origin_->leg().send(piece);
+      co_await origin_->leg().send(inspected(piece));
     }
     co_await origin_->leg().end({});
   }
+
+  SecretUse& secrets() { return secrets_.value(); }
 
   Context& context_;
   Visitor& visitor_;
@@ -259,12 +337,15 @@ class Exchange {
   bool guest_retries_;
   Recording record_;
   http::Head head_;
+  std::optional<policy::Request> request_;
+  std::optional<SecretUse> secrets_;
+  std::unique_ptr<ProviderGuard> provider_guard_;
   std::vector<std::string> shown_secrets_;
   std::string body_start_;
   bool body_was_read_ = false;
   std::unique_ptr<Origins::Lease> origin_;
   bool reused_origin_ = false;
-  std::vector<policy::Mask> masks_;
+  std::optional<ReplyFilter> filter_;
   bool reply_begun_ = false;
 };
 

@@ -48,9 +48,9 @@ Task<> Flow::seek_approval(wire::Question question) {
   approved_ = answered;
 }
 
-void Flow::begin(std::function<void()> also_require) {
+Task<> Flow::begin(std::function<void()> also_require) {
   also_require_ = std::move(also_require);
-  record_.note_forwarded();
+  return record_.note_forwarded();
 }
 
 Task<> Flow::guard(Task<> work) {
@@ -66,7 +66,7 @@ void Flow::review() {
       const auto still_applies = [&](const policy::Credential& credential) {
         return credential.name == name && policy::applies_to(credential, *request_);
       };
-      if (std::ranges::none_of(context_.credentials, still_applies))
+      if (std::ranges::none_of(context_.keyring.credentials(), still_applies))
         fail(Code::forbidden, "the secret {} was withdrawn", name);
     }
   } catch (const Error& error) {

@@ -22,8 +22,8 @@ class Flow {
   // Judge it again after this: its address is now known.
   void arrive(policy::Destination dialled) { destination_ = std::move(dialled); }
   // From here on it is cut as soon as it is not allowed outright, or a secret of its record is withdrawn.
-  // `also_require` throws if something else forbids it by then.
-  void begin(std::function<void()> also_require = {});
+  // `also_require` throws if something else forbids it by then. It returns once the flow is on record.
+  Task<> begin(std::function<void()> also_require = {});
 
   // Runs `work`, unless it comes to be forbidden first. Then it throws the refusal.
   Task<> guard(Task<> work);

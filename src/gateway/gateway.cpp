@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/sockets.h"
+#include "base/swap.h"
 #include "gateway/dns_server.h"
 #include "gateway/flow.h"
 #include "gateway/session.h"
@@ -13,25 +14,20 @@ namespace {
 
 // Past this, new connections wait in the kernel's queue.
 constexpr size_t kMaxConnections = 4096;
-constexpr size_t kMaxFormerCredentials = 8;
-
-void replace_credentials(Context& context, std::vector<policy::Credential> fresh) {
-  auto& former = context.former_credentials;
-  for (auto& old : std::exchange(context.credentials, std::move(fresh))) {
-    if (std::ranges::count(context.credentials, old.value, &policy::Credential::value) > 0) continue;
-    if (former.size() >= kMaxFormerCredentials) former.erase(former.begin());
-    former.push_back(std::move(old));
-  }
-}
 
 // Ends when the shim hangs up.
 Task<> follow_settings(Context& context, Event& configured) {
   wire::Channel channel{Fd(wire::kGatewaySettingsFd)};
   for (wire::Call call; !co_await attempt(store_result(channel.receive_call(), call)); call = {}) {
+    if (call.is<wire::ListFeatures>()) {
+      co_await channel.send(wire::Features::of_this_program());
+      continue;
+    }
     auto settings = call.as<wire::Configure>();
     context.certificates.set_authority(settings.ca_certificate, settings.ca_key);
     context.rulebook = std::move(settings.rulebook);
-    replace_credentials(context, std::move(settings.credentials));
+    context.keyring.replace(std::move(settings.credentials));
+    if (settings.follows_a_dead_gateway) context.keyring.suspicion.hold_back = HoldBack::whole_words;
     configured.set();
     const bool had_traffic = !context.flows.empty();
     co_await Flow::review_all(context);
@@ -72,6 +68,7 @@ Task<> serve_until_dismissed(Context& context) {
 
 Task<> run() {
   Context context(Fd(wire::kGatewayUplinkFd), Fd(wire::kGatewayRootsFd), co_await this_executor);
+  lock_memory_if_unlimited();
   jail::confine_to_open_sockets();
   co_await race(serve_until_dismissed(context), both(context.uplink.run(), context.origins.run()));
 }

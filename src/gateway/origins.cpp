@@ -71,7 +71,8 @@ void Origins::close_idle(Duration longer_than) {
   });
 }
 
-Task<std::unique_ptr<Origins::Lease>> Origins::open(const policy::Request& request, Wishes wishes) {
+Task<std::unique_ptr<Origins::Lease>> Origins::open(const policy::Request& request, Wishes wishes,
+                                                    Recording& record) {
   const bool http2 = wishes.http2 && !request.is_websocket();
   for (const auto& connection : connections_) {
     if (connection->destination.host != request.host || connection->destination.port != request.port ||
@@ -82,6 +83,7 @@ Task<std::unique_ptr<Origins::Lease>> Origins::open(const policy::Request& reque
                                               elapsed_since(connection->last_used) < wishes.stale_after;
     if (fits && connection->is_open()) co_return std::make_unique<Lease>(*this, connection, true);
   }
+  record.note_begun();
   const auto connection = co_await dial(request, http2);
   connections_.push_front(connection);
   added_.notify_all();

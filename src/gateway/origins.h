@@ -7,7 +7,7 @@
 #include "gateway/certificates.h"
 #include "gateway/http1_leg.h"
 #include "gateway/http2_session.h"
-#include "gateway/uplink.h"
+#include "gateway/recording.h"
 
 namespace airlock::gateway {
 
@@ -47,7 +47,8 @@ class Origins {
     // For an HTTP/1.1 connection that has been idle. With 0, none of either version is reused.
     Duration stale_after;
   };
-  Task<std::unique_ptr<Lease>> open(const policy::Request& request, Wishes wishes);
+  // A dial takes the name outside, so the request goes on record before one.
+  Task<std::unique_ptr<Lease>> open(const policy::Request& request, Wishes wishes, Recording& record);
   Http2Budget& budget() { return budget_; }
   void close_idle(Duration longer_than);
 

@@ -11,8 +11,12 @@ Recording::~Recording() {
   uplink_.report(id_, true, record_);
 }
 
-void Recording::note_forwarded() {
-  if (!std::exchange(record_.forwarded, true)) uplink_.report(id_, false, record_);
+Task<> Recording::note_forwarded() {
+  if (std::exchange(record_.forwarded, true)) co_return;
+  const auto error = co_await attempt(uplink_.report_and_confirm(id_, record_));
+  if (!error) co_return;
+  record_.forwarded = false;
+  throw Error(*error);
 }
 
 void Recording::conclude(const std::optional<Error>& error) {

@@ -14,8 +14,10 @@ class Recording {
 
   wire::AuditRecord* operator->() { return &record_; }
   wire::AuditRecord& operator*() { return record_; }
-  // Call this before its first byte leaves.
-  void note_forwarded();
+  // Await this before its first byte leaves. It throws if the record cannot be kept.
+  Task<> note_forwarded();
+  // Call this before a lookup or a dial. The shim makes neither while it has a record that it could not keep.
+  void note_begun() { uplink_.report(id_, false, record_); }
   // A refusal marks it as denied, and another error as failed. Without this call it says that it was cut off.
   void conclude(const std::optional<Error>& error);
 

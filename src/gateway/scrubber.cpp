@@ -2,51 +2,182 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
 
 namespace airlock::gateway {
 namespace {
 
+// These count the bytes of a secret that follow its public prefix.
+constexpr size_t kBytesThatSuggestGuessing = 3;
+constexpr size_t kBytesThatRuleOutChance = 5;
+
 // Unlike string_view's, this skips ahead by up to the secret's length.
-size_t find(std::string_view text, std::string_view secret) {
-  const void* found = ::memmem(text.data(), text.size(), secret.data(), secret.size());
+size_t find(std::string_view text, std::string_view secret, size_t from) {
+  const void* found = ::memmem(text.data() + from, text.size() - from, secret.data(), secret.size());
   return found != nullptr ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
+}
+
+// How many of the secret's first bytes `text` ends with, short of all of them.
+size_t overlap(std::string_view text, std::string_view secret) {
+  size_t count = std::min(text.size(), secret.size() - 1);
+  while (!secret.starts_with(text.substr(text.size() - count))) --count;
+  return count;
 }
 
 }  // namespace
 
-Scrubber::Scrubber(const std::vector<policy::Mask>& masks, Length length) {
-  for (policy::Mask mask : masks) {
-    if (length == Length::same) mask.placeholder.resize(mask.secret.size(), '*');
-    stages_.push_back({std::move(mask)});
+void Scrubber::Pass::learn_new_masks() {
+  if (masks_seen_ == masks_.size()) return;
+  for (; masks_seen_ < masks_.size(); ++masks_seen_) {
+    if (masks_[masks_seen_].earned_id.has_value() != is_for_earned_) continue;
+    order_.push_back(masks_seen_);
+    for (const char byte : masks_[masks_seen_].secret) word_bytes_[static_cast<uint8_t>(byte)] = true;
   }
-  // One secret may hold another.
-  std::ranges::sort(stages_, std::greater(), [](const Stage& stage) { return stage.mask.secret.size(); });
+  std::ranges::sort(order_, {}, [&](size_t index) { return masks_[index].secret.size(); });
+  // All letters and digits count, so that what is held back does not show which of them a secret has.
+  for (char byte = '0'; byte <= 'z'; ++byte) {
+    if (is_letter(byte) || is_digit(byte)) word_bytes_[static_cast<uint8_t>(byte)] = true;
+  }
 }
 
-std::string Scrubber::feed(std::string_view bytes, bool last) {
-  std::string output(bytes);
-  for (auto& [mask, held] : stages_) {
-    output.insert(0, held);
-    std::string_view rest = output;
-    std::string replaced;
-    for (size_t at = 0; (at = find(rest, mask.secret)) != std::string_view::npos;) {
-      replaced.append(rest.substr(0, at)).append(mask.placeholder);
-      rest.remove_prefix(at + mask.secret.size());
+void Scrubber::Pass::note_match(const policy::Mask& mask, size_t start, size_t length) {
+  if (!mask.earned_id) return;
+  const Match match{released_ + start, released_ + start + length, *mask.earned_id};
+  // A value that repeats itself matches at every step of a run, which counts as one match.
+  Match* last = matches_.empty() ? nullptr : &matches_.back();
+  if (last != nullptr && last->earned_id == match.earned_id && last->start <= match.start &&
+      match.start < last->end) {
+    last->end = std::max(last->end, match.end);
+  } else {
+    matches_.push_back(match);
+  }
+}
+
+void Scrubber::Pass::refuse_overlaps() {
+  std::ranges::sort(matches_, {}, [](const Match& match) { return std::pair(match.start, ~match.end); });
+  const Match* furthest = nullptr;
+  for (const Match& match : matches_) {
+    if (furthest != nullptr && match.end <= furthest->end) continue;
+    if (furthest != nullptr && match.start < furthest->end && match.earned_id != furthest->earned_id) {
+      suspicion_.has_seen_overlap = true;
+      fail(Code::forbidden, "two cookies or tokens overlap in its reply, so one is a guess at the other");
     }
-    size_t doubtful = last ? 0 : std::min(rest.size(), mask.secret.size() - 1);
-    while (!mask.secret.starts_with(rest.substr(rest.size() - doubtful))) --doubtful;
-    held = rest.substr(rest.size() - doubtful);
-    // Nearly always nothing was found, and then nothing is copied.
-    if (rest.size() < output.size()) output = std::move(replaced.append(rest));
-    output.resize(output.size() - doubtful);
+    furthest = &match;
   }
-  return output;
 }
 
-void scrub(http::Headers& headers, const std::vector<policy::Mask>& masks) {
-  if (masks.empty()) return;
-  Scrubber scrubber(masks);
-  for (auto& header : headers) header = {scrubber.feed(header.name, true), scrubber.feed(header.value, true)};
+void Scrubber::Pass::mask_word(std::string_view raw, size_t start, size_t end, std::string& masked) {
+  raw = raw.substr(0, end);
+  for (const size_t index : order_) {
+    const policy::Mask& mask = masks_[index];
+    const std::string& secret = mask.secret;
+    if (secret.size() > end - start) break;
+    // What lies wholly in the held bytes has been found already.
+    size_t at = std::max(start + secret.size(), held_raw_.size() + 1) - secret.size();
+    for (; (at = find(raw, secret, at)) != std::string_view::npos; ++at) {
+      masked.replace(at, secret.size(), policy::fit_placeholder(mask.placeholder, secret.size()));
+      note_match(mask, at, secret.size());
+      has_found_secret_ = true;
+    }
+  }
+}
+
+void Scrubber::Pass::mask_words(std::string_view raw, std::string& masked) {
+  // A word that can hold a secret covers at least one of the places that are probed.
+  const size_t shortest = masks_[order_.front()].secret.size();
+  for (size_t probe = shortest - 1; probe < raw.size(); probe += shortest) {
+    if (!is_word_byte(raw[probe])) continue;
+    size_t start = probe;
+    while (start > 0 && is_word_byte(raw[start - 1])) --start;
+    while (probe < raw.size() && is_word_byte(raw[probe])) ++probe;
+    if (probe - start >= shortest && probe > held_raw_.size()) mask_word(raw, start, probe, masked);
+  }
+}
+
+size_t Scrubber::Pass::bytes_to_hold(std::string_view raw) {
+  const size_t most = std::min(raw.size(), masks_[order_.back()].secret.size() - 1);
+  size_t word = 0;
+  while (word < most && is_word_byte(raw[raw.size() - 1 - word])) ++word;
+  size_t doubtful = 0;
+  for (const size_t index : order_) {
+    const policy::Mask& mask = masks_[index];
+    const size_t count = overlap(raw.substr(raw.size() - word), mask.secret);
+    if (count >= mask.public_bytes + kBytesThatSuggestGuessing)
+      suspicion_.hold_back = std::max(suspicion_.hold_back, HoldBack::whole_words);
+    // The reply may break off before the rest of that value has come.
+    if (count >= mask.public_bytes + kBytesThatRuleOutChance) note_match(mask, raw.size() - count, count + 1);
+    doubtful = std::max(doubtful, count);
+  }
+  return suspicion_.hold_back >= HoldBack::whole_words ? word : doubtful;
+}
+
+std::string Scrubber::Pass::feed(std::string bytes) {
+  learn_new_masks();
+  if (order_.empty() || bytes.empty()) return bytes;
+  const std::string joined = held_raw_.empty() ? "" : held_raw_ + bytes;
+  const std::string_view raw = held_raw_.empty() ? bytes : joined;
+  std::string masked = std::move(held_masked_.append(bytes));
+  mask_words(raw, masked);
+
+  const size_t released = raw.size() - bytes_to_hold(raw);
+  refuse_overlaps();
+  released_ += released;
+  std::erase_if(matches_, [&](const Match& match) { return match.end <= released_; });
+  held_raw_ = raw.substr(released);
+  held_masked_ = masked.substr(released);
+  masked.resize(released);
+  return masked;
+}
+
+std::string Scrubber::Pass::finish() {
+  held_raw_.clear();
+  matches_.clear();
+  return std::exchange(held_masked_, {});
+}
+
+bool Scrubber::Pass::may_be_cut_inside_secret() {
+  for (const size_t index : order_) {
+    const policy::Mask& mask = masks_[index];
+    if (overlap(held_raw_, mask.secret) >= mask.public_bytes + kBytesThatRuleOutChance)
+      suspicion_.hold_back = HoldBack::whole_words_even_at_the_end;
+  }
+  return suspicion_.hold_back == HoldBack::whole_words_even_at_the_end && !held_raw_.empty();
+}
+
+std::string Scrubber::finish() {
+  const std::string rest = earned_.feed(stored_.finish());
+  return rest + earned_.finish();
+}
+
+std::optional<std::string> Scrubber::finish_unless_cut_inside_secret() {
+  if (stored_.may_be_cut_inside_secret()) return std::nullopt;
+  const std::string rest = earned_.feed(stored_.finish());
+  if (earned_.may_be_cut_inside_secret()) return std::nullopt;
+  return rest + earned_.finish();
+}
+
+std::string scrub(std::string text, const std::vector<policy::Mask>& masks, Suspicion& suspicion) {
+  for (const bool earned : {false, true}) {
+    std::vector<policy::Mask> found;
+    for (const auto& mask : masks) {
+      if (mask.earned_id.has_value() == earned && contains(text, mask.secret)) found.push_back(mask);
+    }
+    // Only for its refusal of overlaps. With the line end, no secret seems to be cut short.
+    if (earned && found.size() > 1) Scrubber(found, suspicion).feed(text + "\n");
+    // One secret may hold another.
+    std::ranges::sort(found, std::greater(), [](const policy::Mask& mask) { return mask.secret.size(); });
+    for (const policy::Mask& mask : found) replace_all(text, mask.secret, mask.placeholder);
+  }
+  return text;
+}
+
+void scrub(http::Headers& headers, const std::vector<policy::Mask>& masks, Suspicion& suspicion) {
+  for (auto& header : headers)
+    header = {scrub(std::move(header.name), masks, suspicion),
+              scrub(std::move(header.value), masks, suspicion)};
 }
 
 }  // namespace airlock::gateway

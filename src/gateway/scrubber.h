@@ -1,28 +1,98 @@
-// Replaces secrets in a stream of bytes, however the stream is cut into pieces.
+// Replaces secrets in a stream of bytes with masks of the same length, however the stream is cut into pieces.
 #pragma once
 
-#include "policy/credentials.h"
+#include <array>
+
+#include "base/http_message.h"
+#include "policy/masks.h"
 
 namespace airlock::gateway {
 
-class Scrubber {
- public:
-  // For formats that count their bytes, `same` cuts the placeholder short or pads it with '*'.
-  enum class Length : uint8_t { any, same };
-  explicit Scrubber(const std::vector<policy::Mask>& masks, Length length = Length::any);
-
-  // Holds back only an end that could be the start of a secret, and nothing once `last` says that none
-  // follows.
-  std::string feed(std::string_view bytes, bool last);
-
- private:
-  struct Stage {
-    policy::Mask mask;
-    std::string held;
-  };
-  std::vector<Stage> stages_;
+// When a piece ends with the start of a secret, that end has to wait for the next piece. A guest that has an
+// origin echo its guesses can see the wait, and could learn a secret from that, byte by byte. So once a piece
+// has ended a few bytes into a secret, all of the gateway's scrubbers hold back the last word of every piece,
+// whatever it spells. That is not the rule from the start, because it delays streams without line ends.
+enum class HoldBack : uint8_t {
+  starts_of_secrets,
+  whole_words,
+  // A reply that may have been cut has ended inside a secret. Whether the next does must not show either.
+  whole_words_even_at_the_end,
 };
 
-void scrub(http::Headers& headers, const std::vector<policy::Mask>& masks);
+// What a gateway's scrubbers have seen of a guest that guesses at secrets.
+struct Suspicion {
+  HoldBack hold_back = HoldBack::starts_of_secrets;
+  // Two earned values have overlapped in a reply. Chance does not do that, so the guest has made one of them
+  // up, and has guessed an end of the other.
+  bool has_seen_overlap = false;
+};
+
+// A guest can have a host echo any text as a token, which then becomes a mask. If that mask could match a
+// part of a stored secret, the guest could test guesses with it. So stored secrets are masked in a first
+// pass, and earned values in what that leaves. A reply in which earned values overlap is refused as
+// `forbidden`.
+class Scrubber {
+ public:
+  // Both must outlive this. More masks may be added between pieces.
+  Scrubber(const std::vector<policy::Mask>& masks, Suspicion& suspicion)
+      : stored_(masks, suspicion, false), earned_(masks, suspicion, true) {}
+
+  std::string feed(std::string_view bytes) { return earned_.feed(stored_.feed(std::string(bytes))); }
+  // What was held back. The next piece begins a new stream.
+  std::string finish();
+  // For a stream whose end cannot be told from a cut. It is empty if what was held back has to be dropped.
+  std::optional<std::string> finish_unless_cut_inside_secret();
+
+  bool has_found_secret() const { return stored_.has_found_secret() || earned_.has_found_secret(); }
+
+ private:
+  class Pass {
+   public:
+    Pass(const std::vector<policy::Mask>& masks, Suspicion& suspicion, bool is_for_earned)
+        : masks_(masks), suspicion_(suspicion), is_for_earned_(is_for_earned) {}
+
+    std::string feed(std::string bytes);
+    std::string finish();
+    bool has_found_secret() const { return has_found_secret_; }
+    bool may_be_cut_inside_secret();
+
+   private:
+    // Where an earned value is, counted from the start of the stream.
+    struct Match {
+      uint64_t start;
+      uint64_t end;
+      size_t earned_id;
+    };
+
+    bool is_word_byte(char byte) const { return word_bytes_[static_cast<uint8_t>(byte)]; }
+    void learn_new_masks();
+    void mask_words(std::string_view raw, std::string& masked);
+    void mask_word(std::string_view raw, size_t start, size_t end, std::string& masked);
+    size_t bytes_to_hold(std::string_view raw);
+    void note_match(const policy::Mask& mask, size_t start, size_t length);
+    void refuse_overlaps();
+
+    const std::vector<policy::Mask>& masks_;
+    Suspicion& suspicion_;
+    bool is_for_earned_;
+    size_t masks_seen_ = 0;
+    // Indexes into masks_, shortest first: one secret may hold another, and the longer one's mask stands.
+    std::vector<size_t> order_;
+    // The bytes that secrets are made of. Only runs of these, called words, are searched.
+    std::array<bool, 256> word_bytes_{};
+    uint64_t released_ = 0;
+    std::string held_raw_;
+    std::string held_masked_;
+    std::vector<Match> matches_;  // Those that are not wholly released.
+    bool has_found_secret_ = false;
+  };
+
+  Pass stored_;
+  Pass earned_;
+};
+
+// For text that is whole and has no length to keep, so each secret becomes its exact placeholder.
+std::string scrub(std::string text, const std::vector<policy::Mask>& masks, Suspicion& suspicion);
+void scrub(http::Headers& headers, const std::vector<policy::Mask>& masks, Suspicion& suspicion);
 
 }  // namespace airlock::gateway

@@ -12,15 +12,16 @@ Task<> authorize(Flow& flow, Peer& guest) {
   }
 }
 
-Task<> join(Context& context, Flow& flow, Peer& guest, policy::Destination destination) {
+Task<> join(Context& context, Flow& flow, Peer& guest, policy::Destination destination, Recording& record) {
   co_await authorize(flow, guest);
+  record.note_begun();
   auto dialled = co_await context.uplink.dial(std::move(destination), false);
   Peer origin(std::move(dialled.socket));
   // Each side must be able to tell an abort from the end.
   ScopeExit abort([&] { origin.reset(); });
   flow.arrive(dialled.destination);
   co_await authorize(flow, guest);
-  flow.begin();
+  co_await flow.begin();
   http::Connection near(guest);
   http::Connection far(origin);
   co_await http::splice(near, far);
@@ -35,7 +36,7 @@ Task<> serve_tunnel(Context& context, Peer& guest, policy::Destination destinati
   record->tls = destination.protocol == policy::Protocol::tls;
   ScopeExit abort([&] { guest.reset(); });
   Flow flow(context, destination, nullptr, record);
-  co_await flow.guard(join(context, flow, guest, destination));
+  co_await flow.guard(join(context, flow, guest, destination, record));
   abort.dismiss();
 }
 

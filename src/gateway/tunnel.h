@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gateway/context.h"
+#include "gateway/recording.h"
 
 namespace airlock::gateway {
 

@@ -9,11 +9,24 @@ void Uplink::post(const wire::Call& call) {
   queued_.notify_all();
 }
 
-void Uplink::report(uint64_t id, bool finished, const wire::AuditRecord& record) {
+void Uplink::report(uint64_t id, bool finished, const wire::AuditRecord& record, bool wants_reply) {
   // A wire::Report. Most of a record's fields are for other kinds, and two of these go with every request.
-  json::object body{{"id", id}, {"finished", finished}};
+  json::object body{{"id", id}, {"finished", finished}, {"wants_reply", wants_reply}};
   body["record"] = changed_fields(record);
   post({wire::kVersion, std::string(wire::Report::kOp), std::move(body)});
+}
+
+Task<> Uplink::report_and_confirm(uint64_t id, const wire::AuditRecord& record) {
+  Pending pending;
+  report(id, false, record, true);
+  co_await wait_for_reply(id, pending);
+}
+
+Task<> Uplink::wait_for_reply(uint64_t id, Pending& pending) {
+  pending_[id] = &pending;
+  const ScopeExit forget([&] { pending_.erase(id); });
+  co_await pending.answered.wait();
+  if (const auto& failure = pending.reply.failure) throw Error(failure->code, failure->message);
 }
 
 Task<> Uplink::send_queued() {
@@ -44,15 +57,12 @@ Task<> Uplink::deliver_replies() {
 template <class Request>
 Task<> Uplink::call(Request request, Pending& pending) {
   request.id = new_id();
-  pending_[request.id] = &pending;
-  const ScopeExit forget([&] {
-    pending_.erase(request.id);
+  const ScopeExit withdraw([&] {
     if (std::same_as<Request, wire::Ask> && !pending.answered.is_set())
       post(wire::make_call(wire::Withdraw{request.id}));
   });
   post(wire::make_call(request));
-  co_await pending.answered.wait();
-  if (const auto& failure = pending.reply.failure) throw Error(failure->code, failure->message);
+  co_await wait_for_reply(request.id, pending);
 }
 
 Task<std::vector<policy::Address>> Uplink::resolve(policy::HostName name) {

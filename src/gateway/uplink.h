@@ -27,7 +27,9 @@ class Uplink {
   Task<> ask(wire::Question question, std::string& approval);
 
   // It only queues, so that work which is being cancelled can still be recorded.
-  void report(uint64_t id, bool finished, const wire::AuditRecord& record);
+  void report(uint64_t id, bool finished, const wire::AuditRecord& record, bool wants_reply = false);
+  // Reports it as unfinished, and returns once the shim has written that down. Throws if the shim cannot.
+  Task<> report_and_confirm(uint64_t id, const wire::AuditRecord& record);
   uint64_t new_id() { return ++last_id_; }
   // Await this before new work, so that the queue has a bound.
   Task<> catch_up();
@@ -42,6 +44,7 @@ class Uplink {
   void post(const wire::Call& call);
   template <class Request>
   Task<> call(Request request, Pending& pending);
+  Task<> wait_for_reply(uint64_t id, Pending& pending);
   Task<> send_queued();
   Task<> deliver_replies();
 

@@ -49,7 +49,8 @@ Task<> BuildGuest::start(store::TemplateRecord record, bool cold) {
 
 Task<> BuildGuest::close() {
   layers_held_ = 0;
-  if (const auto sandbox = std::exchange(sandbox_, nullptr)) co_await sandbox->life().remove();
+  if (const auto sandbox = std::exchange(sandbox_, nullptr))
+    co_await sandbox->life().remove({sandbox::kHostName, "its build has no more use for it"});
 }
 
 Task<> BuildGuest::upload(const StageFiles& files) {
@@ -110,7 +111,7 @@ Task<> BuildGuest::execute(const RunStep& step) {
   const auto attachment = co_await sandbox_->start_command(
       actor_, {.argv = step.argv, .env = env, .workdir = step.workdir, .user = step.user, .follow = true});
   sandbox::OutputEvent event;
-  while ((event = co_await attachment.output->next_until_exit()).kind != sandbox::OutputEvent::exit) {
+  while ((event = co_await attachment.next()).kind != sandbox::OutputEvent::exit) {
     if (!event.bytes.empty())
       co_await progress_({.kind = Progress::output, .text = std::string(event.bytes)});
   }

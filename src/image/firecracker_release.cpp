@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "sandbox/firecrackers.h"
+#include "vm/firecracker/firecracker.h"
 
 namespace airlock::image {
 
@@ -58,7 +59,7 @@ void download_firecracker(const store::Layout& layout, const FirecrackerSource& 
 bool has_firecracker(const store::Layout& layout) {
   store::Catalog catalog(layout.catalog());
   const auto name = sandbox::installed_firecracker(catalog);
-  return name && fs::exists(layout.firecracker(*name));
+  return name && fs::exists(layout.firecracker(*name)) && !vm::firecracker::has_balloon_flaw(*name);
 }
 
 }  // namespace airlock::image

@@ -15,7 +15,8 @@ struct FirecrackerSource {
 
 // Downloads a release archive with curl, and installs its binary only if the checksum is right. Blocks.
 void download_firecracker(const store::Layout& layout, const FirecrackerSource& source);
-// Whether `airlock setup` has installed the pinned release, or another that the operator chose.
+// Whether `airlock setup` has installed the pinned release, or another without known flaws that the operator
+// chose.
 bool has_firecracker(const store::Layout& layout);
 
 }  // namespace airlock::image

@@ -113,6 +113,14 @@ void Cgroup::apply(const CgroupPlace& place, const std::string& name, const Limi
     }
   }
   set(place.memory, place.v2 ? "memory.max" : "memory.limit_in_bytes", std::to_string(limits.memory_bytes));
+  // A guest's memory and a gateway's secrets stay off the disk. These files are missing if the kernel counts
+  // no swap.
+  const auto set_if_present = [&](const char* file, const std::string& value) {
+    if (!place.memory.empty() && fs::exists(place.memory / name / file)) set(place.memory, file, value);
+  };
+  set_if_present("memory.swap.max", "0");
+  set_if_present("memory.memsw.limit_in_bytes", std::to_string(limits.memory_bytes));
+  set_if_present("memory.swappiness", "0");
   set(place.pids, "pids.max", std::to_string(limits.tasks));
   if (!place.memory.empty())
     memory_events_ = place.memory / name / (place.v2 ? "memory.events" : "memory.oom_control");

@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/sockets.h"
+#include "jail/write_gate.h"
 
 namespace airlock::jail {
 namespace {
@@ -133,7 +134,7 @@ Jail::Jail(const Spec& spec, const NetworkNamespace& network)
     lower_resource_limit(RLIMIT_FSIZE, spec.limits.file_bytes);
     lower_resource_limit(RLIMIT_NOFILE, spec.limits.descriptors);
     network.enter();
-    if (const Fd listener = spec.gates_writes ? listen_for_writes() : Fd())
+    if (const Fd listener = spec.gates_writes ? listen_for_writes(spec.gates_remaps) : Fd())
       send_descriptor(listener_pair.second.get(), listener.get());
     if (!spec.uid) return;
     stage(bindings, *spec.uid);
@@ -143,7 +144,7 @@ Jail::Jail(const Spec& spec, const NetworkNamespace& network)
   write_listener_ = receive_descriptor(listener_pair.first.get());
   info.write.reset();
 
-  const std::string description = read_all(info.read.get(), 65536);
+  const std::string description = read_while_letting_through(info.read.get(), write_listener_.get());
   if (description.empty())
     fail(Code::internal, "bubblewrap {} before it made the jail", bubblewrap_->wait().describe());
   pid_ = parse_json(description).at("child-pid").to_number<pid_t>();

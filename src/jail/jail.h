@@ -40,6 +40,7 @@ struct Spec {
   std::vector<std::string> env;
   Leeway leeway;
   bool gates_writes = false;
+  bool gates_remaps = false;  // Through the same gate.
 };
 
 // The program dies with this object, and with the process that made it.

@@ -13,9 +13,16 @@ namespace airlock::jail {
 namespace {
 
 // The guest has no IPv6 address, so every IPv6 source is a wrong one.
+// Fragments are dropped before connection tracking can join them, at priority -400. With that and no
+// forwarding, the host never fragments a packet whose checksum offsets a guest has chosen (CVE-2026-99999).
 constexpr std::string_view kRules = R"(
 table inet airlock {{
   counter spoofed {{}}
+  chain drop_fragments {{
+    type filter hook prerouting priority -450;
+    ip saddr {{ {1}, {3} }} ip hdrlength != 5 drop
+    ip frag-off & 0x3fff != 0 drop
+  }}
   chain check_source {{
     type filter hook prerouting priority raw; policy drop;
     iifname "{0}" ip saddr {1} accept
@@ -78,6 +85,8 @@ void create_tap(const Tap& tap, uid_t owner) {
 }
 
 void install_packet_rules(const Tap& egress, const Tap& control, uint16_t dns_port, uint16_t web_port) {
+  // A new namespace may inherit the host's setting.
+  write_file("/proc/sys/net/ipv4/ip_forward", "0");
   // A refusal that was rate-limited away would look like a hang.
   write_file("/proc/sys/net/ipv4/icmp_ratemask", "0");
   run_nftables(fmt::format(kRules, egress.name, egress.guest_address, control.name, control.guest_address,

@@ -79,13 +79,18 @@ Fd make_jail_filter(Leeway leeway) {
   return filter.save();
 }
 
-Fd listen_for_writes() {
+Fd listen_for_writes(bool and_remaps) {
   constexpr uint64_t kSector = 512;
   Filter filter(SCMP_ACT_ALLOW);
   filter.add_all(SCMP_ACT_NOTIFY, {"pwrite64", "pwritev", "pwritev2"});
   // Firecracker seeks and writes. A disk is written in whole sectors, which few other writes are.
   filter.add(SCMP_ACT_NOTIFY, "write", {{2, SCMP_CMP_MASKED_EQ, kSector - 1, 0}});
   filter.add(SCMP_ACT_NOTIFY, "fallocate", {argument_lacks(1, FALLOC_FL_PUNCH_HOLE)});
+
+  const auto add_remaps = [](Filter& to, uint32_t action) {
+    to.add(action, "mmap", {argument_has(2, PROT_WRITE), argument_has(3, MAP_FIXED | MAP_ANONYMOUS)});
+  };
+  if (and_remaps) add_remaps(filter, SCMP_ACT_NOTIFY);
 
   // Not through libseccomp, which would hide the cause of a failure.
   std::string code = read_all(filter.save().get(), 65536);
@@ -94,6 +99,11 @@ Fd listen_for_writes() {
   Fd listener(static_cast<int>(
       ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program)));
   if (!listener && errno != EBUSY) check(-1, "listen for a jail's writes");
+  if (!listener && and_remaps) {
+    Filter refusal(SCMP_ACT_ALLOW);
+    add_remaps(refusal, kRefuse);
+    refusal.load();
+  }
   return listener;
 }
 

@@ -18,7 +18,10 @@ Fd make_jail_filter(Leeway leeway);
 // From here on, the calls with which the calling process and its descendants could take disk space wait for
 // whoever holds the returned descriptor: see WriteGate. It is empty if an ancestor already listens to our
 // calls, as some container runtimes do, since Linux allows only one listener.
-Fd listen_for_writes();
+//
+// With `and_remaps`, so does each mmap() that puts fresh memory in the place of other memory. Without a
+// listener those fail from the start, which only a statically linked program survives.
+Fd listen_for_writes(bool and_remaps);
 
 // From here on the calling process can only serve the sockets that it has or is sent: it cannot open a file,
 // make or connect a socket, run a program or map code.

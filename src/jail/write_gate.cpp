@@ -1,5 +1,6 @@
 #include "jail/write_gate.h"
 
+#include <array>
 #include <bit>
 #include <climits>
 
@@ -26,6 +27,14 @@ uint64_t total_bytes(pid_t thread, uint64_t address, uint64_t count) {
   return total;
 }
 
+// With no error, the call goes on as it was made.
+void answer(int listener, uint64_t id, int error) {
+  seccomp_notif_resp response{
+      .id = id, .error = -error, .flags = error == 0 ? uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE} : 0};
+  while (::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) != 0 && errno == EINTR) {
+  }
+}
+
 }  // namespace
 
 std::optional<uint64_t> WriteGate::Write::offset() const {
@@ -35,7 +44,8 @@ std::optional<uint64_t> WriteGate::Write::offset() const {
   return parse_integer<uint64_t>(trim(cut(cut(details, '\n').before, ':').after.value_or("")));
 }
 
-WriteGate::WriteGate(Fd listener, int file) : listener_(std::move(listener)) {
+WriteGate::WriteGate(Fd listener, int file, std::optional<std::string> never_remap)
+    : listener_(std::move(listener)), never_remap_(std::move(never_remap)) {
   check(::fstat(file, &file_), "examine the guest's disk");
   // SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP, which from Linux 6.6 saves each write a move to another
   // CPU.
@@ -58,9 +68,13 @@ Task<WriteGate::Write> WriteGate::next() {
   }
 }
 
-std::optional<WriteGate::Write> WriteGate::receive() const {
+std::optional<WriteGate::Write> WriteGate::receive() {
   seccomp_notif notice{};
   if (::ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) return std::nullopt;
+  if (notice.data.nr == SYS_mmap) {
+    answer_remap(notice.id, static_cast<pid_t>(notice.pid));
+    return std::nullopt;
+  }
   const auto& arguments = notice.data.args;
   Write write{.id = notice.id,
               .bytes = arguments[2],
@@ -89,9 +103,28 @@ bool WriteGate::is_to_file(const Write& write) {
   return write.descriptor == known_descriptor_;
 }
 
-void WriteGate::let_through(const Write& write) const {
-  seccomp_notif_resp answer{.id = write.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-  while (::ioctl(listener_.fd(), SECCOMP_IOCTL_NOTIF_SEND, &answer) != 0 && errno == EINTR) {
+void WriteGate::answer_remap(uint64_t id, pid_t thread) {
+  if (!refuses_remaps_) {
+    const std::string maps = read_process_file(thread, "maps");
+    refuses_remaps_ = maps.empty() || contains(maps, never_remap_.value_or(""));
+  }
+  answer(listener_.fd(), id, refuses_remaps_ ? EPERM : 0);
+}
+
+void WriteGate::let_through(const Write& write) const { answer(listener_.fd(), write.id, 0); }
+
+std::string read_while_letting_through(int pipe, int listener) {
+  std::string text;
+  for (std::string piece(4096, '\0');;) {
+    std::array<pollfd, 2> waits{{{.fd = pipe, .events = POLLIN}, {.fd = listener, .events = POLLIN}}};
+    if (::poll(waits.data(), waits.size(), -1) < 0 && errno != EINTR) check(-1, "wait for a jail");
+    seccomp_notif notice{};
+    if ((waits[1].revents & POLLIN) != 0 && ::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) == 0)
+      answer(listener, notice.id, 0);
+    if (waits[0].revents == 0) continue;
+    const size_t count = read_some(pipe, piece);
+    if (count == 0) return text;
+    text.append(piece, 0, count);
   }
 }
 

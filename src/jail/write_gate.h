@@ -2,6 +2,8 @@
 // seccomp's user notifications, so it needs nothing from the program.
 //
 // It is a guard against a full disk, and no security boundary: it covers the calls that the VMMs use.
+// A process can have only one listener, so this also answers for the remaps that listen_for_writes() can
+// hold.
 #pragma once
 
 #include <optional>
@@ -26,7 +28,8 @@ class WriteGate {
   };
 
   // `listener` comes from listen_for_writes(), and `file` is our own descriptor of the file to guard.
-  WriteGate(Fd listener, int file);
+  // Remaps are refused once the program has mapped `never_remap`. Before that they are its dynamic linker's.
+  WriteGate(Fd listener, int file, std::optional<std::string> never_remap);
 
   // The next write to the file. Writes to other files pass at once.
   Task<Write> next();
@@ -34,12 +37,19 @@ class WriteGate {
   void let_through(const Write& write) const;
 
  private:
-  std::optional<Write> receive() const;
+  std::optional<Write> receive();
+  void answer_remap(uint64_t id, pid_t thread);
   bool is_to_file(const Write& write);
 
   Pollable listener_;
   struct stat file_{};
+  std::optional<std::string> never_remap_;
+  bool refuses_remaps_ = false;
   std::optional<int> known_descriptor_;  // The program's own for the file, which a VMM keeps open.
 };
+
+// Reads a pipe to its end, for a jail that has no WriteGate yet. Its calls pass meanwhile, since the dynamic
+// linker of the program that is to write to the pipe makes remaps. Blocks.
+std::string read_while_letting_through(int pipe, int listener);
 
 }  // namespace airlock::jail

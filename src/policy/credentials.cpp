@@ -12,22 +12,7 @@ namespace {
 constexpr auto kUsualHeaders = std::to_array<std::string_view>(
     {"Authorization", "X-Api-Key", "Api-Key", "ApiKey", "X-Goog-Api-Key", "X-Auth-Token", "Private-Token"});
 
-// A longer prefix comes before any shorter one that it starts with.
-constexpr auto kKnownPrefixes = std::to_array<std::string_view>(
-    {"github_pat_",   "ghp_",     "gho_",     "ghu_",        "ghs_",      "ghr_", "glpat-",   "sk-ant-api03-",
-     "sk-ant-oat01-", "sk-ant-",  "sk-proj-", "sk-svcacct-", "sk-or-v1-", "sk-",  "sk_live_", "sk_test_",
-     "rk_live_",      "rk_test_", "xoxb-",    "xoxp-",       "xapp-",     "hf_",  "npm_",     "pypi-",
-     "AIza",          "gsk_",     "xai-",     "pplx-",       "r8_",       "e2b_", "tvly-"});
-
-// Shorter text turns up by chance, and replacing it would damage replies.
-constexpr size_t kShortestMask = 8;
 constexpr std::string_view kValueMark = "{}";
-
-std::string_view known_prefix(std::string_view text) {
-  const auto* const prefix =
-      std::ranges::find_if(kKnownPrefixes, [&](auto known) { return text.starts_with(known); });
-  return prefix != kKnownPrefixes.end() ? *prefix : "";
-}
 
 std::string_view injected_name(const Slots& slots) {
   return slots.inject ? trim(cut(*slots.inject, ':').before) : "";
@@ -44,20 +29,10 @@ bool is_slot(const Credential& credential, std::string header) {
          same(injected_name(credential.slots));
 }
 
-bool is_for_host(const Credential& credential, const Request& request) {
-  return std::ranges::any_of(credential.rules,
-                             [&](const Rule& rule) { return rule.matches_name(request.host); });
-}
-
 // What follows "Basic ", if the value starts so.
 std::optional<std::string_view> basic_part(std::string_view value) {
   const auto [scheme, rest] = cut(value, ' ');
   return rest && equal_ignoring_case(scheme, "Basic") ? std::optional(trim(*rest)) : std::nullopt;
-}
-
-std::optional<std::string> basic_pair(std::string_view value) {
-  const auto encoded = basic_part(value);
-  return encoded ? from_base64(*encoded) : std::nullopt;
 }
 
 // Whether it has the placeholder, and no room for another credential beside that.
@@ -81,20 +56,8 @@ void inject(const Credential& credential, http::Headers& headers) {
   headers.set(name, value);
 }
 
-void add_mask(std::vector<Mask>& masks, std::string secret, std::string placeholder) {
-  if (secret.size() >= kShortestMask && std::ranges::count(masks, secret, &Mask::secret) == 0)
-    masks.push_back({std::move(secret), std::move(placeholder)});
-}
-
-// As it is, and as a URL or a JSON string would have it.
-void add_forms(std::vector<Mask>& masks, const Credential& credential) {
-  add_mask(masks, credential.value, credential.placeholder);
-  add_mask(masks, percent_encode(credential.value), credential.placeholder);
-  std::string escaped = credential.value;
-  for (const std::string special : {"\\", "\"", "/"}) {
-    replace_all(escaped, special, "\\" + special);
-    add_mask(masks, escaped, credential.placeholder);
-  }
+std::optional<size_t> earned_id_of(const Credential& credential) {
+  return credential.is_earned ? std::optional(std::hash<std::string>()(credential.value)) : std::nullopt;
 }
 
 bool swap_in_header(const Credential& credential, std::string& value, std::vector<Mask>& masks) {
@@ -102,7 +65,8 @@ bool swap_in_header(const Credential& credential, std::string& value, std::vecto
   if (!pair || !replace_all(*pair, credential.placeholder, credential.value))
     return replace_all(value, credential.placeholder, credential.value);
   const std::string encoded = to_base64(*pair);
-  add_mask(masks, encoded, std::string(basic_part(value).value()));
+  add_mask(masks,
+           {encoded, std::string(basic_part(value).value()), encoded.size(), earned_id_of(credential)});
   value = "Basic " + encoded;
   return true;
 }
@@ -165,11 +129,22 @@ bool is_placeholder(std::string_view text) {
          is_word(text, "-_");
 }
 
+std::optional<std::string> basic_pair(std::string_view value) {
+  const auto encoded = basic_part(value);
+  return encoded ? from_base64(*encoded) : std::nullopt;
+}
+
+bool is_for_host(const Credential& credential, const Request& request) {
+  return std::ranges::any_of(credential.rules,
+                             [&](const Rule& rule) { return rule.matches_name(request.host); });
+}
+
 bool is_usual_slot(std::string_view header) { return is_slot({}, std::string(header)); }
 
 void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request) {
   for (const auto& credential : credentials) {
-    if (is_for_host(credential, request)) add_forms(masks, credential);
+    if (is_for_host(credential, request))
+      add_spellings(masks, credential.value, credential.placeholder, earned_id_of(credential));
   }
 }
 
@@ -177,6 +152,13 @@ bool applies_to(const Credential& credential, const Request& request) {
   // The reply to TRACE is the request itself.
   return request.tls && request.method != "TRACE" && request.method != "TRACK" &&
          any_matches(credential.rules, request);
+}
+
+void refuse_other_credential(std::string_view where, const Credential& bound) {
+  fail(Code::forbidden,
+       "{} holds a credential that is not the placeholder of the secret {}; to allow that, store the "
+       "secret with --allow-other-credentials",
+       where, bound.name);
 }
 
 void refuse_other_credentials(std::span<const Credential> credentials, const Request& request,
@@ -188,10 +170,7 @@ void refuse_other_credentials(std::span<const Credential> credentials, const Req
         return holds_only(std::string(value), any.placeholder);
       };
       if (value.empty() || std::ranges::any_of(credentials, is_ours)) return;
-      fail(Code::forbidden,
-           "{} holds a credential that is not the placeholder of the secret {}; to allow that, store the "
-           "secret with --allow-other-credentials",
-           quote(slot), bound.name);
+      refuse_other_credential(quote(slot), bound);
     };
     for (const auto& header : head.headers) {
       if (is_slot(bound, header.name)) require_ours(header.name, header.value);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "policy/masks.h"
 #include "policy/policy.h"
 
 namespace airlock::policy {
@@ -40,8 +41,12 @@ struct Credential {
   // If there is one, it is set on each request, and no placeholder is swapped. It may hold no secret at all,
   // and then the name is empty.
   std::optional<SetHeader> sets;
+  // Encrypts the cookies and tokens that this secret earns. A sandbox's forks have the same key.
+  std::string sealing_key;
+  // Whether this is such a cookie or token. Only the gateway makes these.
+  bool is_earned = false;
 };
-BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots, expires_at, sets))
+BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots, expires_at, sets, sealing_key))
 
 // Whether APIs commonly take their keys in this header.
 bool is_usual_slot(std::string_view header);
@@ -51,11 +56,8 @@ bool is_usual_slot(std::string_view header);
 std::string make_placeholder(std::string_view value, std::string_view randomness);
 bool is_placeholder(std::string_view text);
 
-// What must not reach the guest, and what it gets instead.
-struct Mask {
-  std::string secret;
-  std::string placeholder;
-};
+// The "user:password" in the value of an Authorization header, if its scheme is Basic.
+std::optional<std::string> basic_pair(std::string_view value);
 
 struct Additions {
   std::vector<std::string> names;  // Of the secrets that were added.
@@ -65,9 +67,11 @@ struct Additions {
 // For each secret of the request's host, also if it carries none: an origin may show what it has kept.
 void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request);
 
+bool is_for_host(const Credential& credential, const Request& request);
 // Whether the request may carry it.
 bool applies_to(const Credential& credential, const Request& request);
 
+[[noreturn]] void refuse_other_credential(std::string_view where, const Credential& bound);
 // Throws `forbidden` if the host has a secret bound, and one of its slots holds some other credential.
 void refuse_other_credentials(std::span<const Credential> credentials, const Request& request,
                               const http::Head& head);

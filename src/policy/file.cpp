@@ -95,9 +95,9 @@ Spec read_policy(const std::string& name, std::string_view text) {
 
 Spec read_ceiling(const std::string& name, std::string_view text) {
   const Document document = open_document(name, text);
-  for (const char* field : {"extends", "ask", "approved", "ask_timeout_ms", "secrets"}) {
+  for (const char* field : {"extends", "approved", "ask_timeout_ms", "secrets"}) {
     if (document.value().as_object().contains(field))
-      document.refuse(field, "a ceiling has only 'allow', 'deny' and 'any_public_host'");
+      document.refuse(field, fmt::format("a ceiling has only {}", kCeilingFields));
   }
   return read_fields(document);
 }

@@ -55,6 +55,7 @@ void Policy::validate() const {
   if (ask_timeout_ms < 1000 || ask_timeout_ms > int64_t{24} * 3600 * 1000)
     fail(Code::invalid_request, "'ask_timeout_ms' must be between a second and a day");
   require_few_rules(allow.size() + ask.size() + deny.size() + approved.size());
+  require_few_rules(held.size());
   std::multimap<std::string, const Rule*> by_address;
   for (const Rules* rules : {&allow, &ask, &approved}) {
     for (const Rule& rule : *rules) {
@@ -88,13 +89,37 @@ Verdict Rulebook::judge(const Destination& destination, const Request* request) 
     if (restricting(ceiling.deny) != nullptr || !is_within(ceiling, destination, request))
       return {.reason = fmt::format("the {}'s ceiling does not allow it", ceiling.owner)};
   }
-  if (const Rule* rule = granting({&policy.approved})) return {Decision::allow, rule->str()};
+  if (const Rule* rule = granting({&policy.answered})) return {Decision::allow, rule->str()};
 
-  const Rule* allowing = granting({&policy.allow, &secret_rules});
-  const Rule* asking = allowing != nullptr ? restricting(policy.ask) : granting({&policy.ask});
-  if (asking != nullptr) return {Decision::ask, asking->str()};
-  if (allowing != nullptr) return {Decision::allow, allowing->str()};
-  return refusal(*this, destination, request);
+  const Rule* approving = granting({&policy.approved});
+  const Rule* allowing = approving != nullptr ? approving : granting({&policy.allow, &secret_rules});
+  const Rule* asking = allowing == nullptr ? granting({&policy.ask}) : nullptr;
+  if (allowing == nullptr && asking == nullptr) return refusal(*this, destination, request);
+
+  if (asking == nullptr && approving == nullptr) asking = restricting(policy.ask);
+  if (asking == nullptr && approving == nullptr) asking = restricting(policy.held);
+  for (const Ceiling& ceiling : ceilings) {
+    if (asking == nullptr) asking = restricting(ceiling.ask);
+    // A tunnel to any name could end at the host that the ceiling asks about.
+    if (asking == nullptr && destination.protocol != Protocol::http)
+      asking =
+          find_rule({&ceiling.ask}, [&](const Rule& rule) { return rule.matches_port(destination.port); });
+  }
+  return asking != nullptr ? Verdict{Decision::ask, asking->str()}
+                           : Verdict{Decision::allow, allowing->str()};
+}
+
+std::optional<std::string> Rulebook::provider_tools_obstacle() const {
+  static const Rule kAnyPublicHost = Rule::parse("*");
+  for (const Ceiling& ceiling : ceilings) {
+    if (!ceiling.allow_provider_tools && (!any_covers(ceiling.allow, kAnyPublicHost) || !ceiling.ask.empty()))
+      return fmt::format("to allow it, both the sandbox and the {}'s ceiling need --allow-provider-tools",
+                         ceiling.owner);
+  }
+  // Nobody would be asked about what the provider fetches.
+  const bool asks = !policy.ask.empty() || !policy.held.empty();
+  if (policy.allow_provider_tools || (any_covers(policy.allow, kAnyPublicHost) && !asks)) return std::nullopt;
+  return "to allow it, use --allow-provider-tools";
 }
 
 bool Rulebook::resolves(const HostName& name, std::optional<Address> address, bool is_private) const {
@@ -137,9 +162,10 @@ bool Rulebook::has_named_rule(const std::optional<HostName>& name, uint16_t port
     return !rule.is_range() && rule.restricts_port(port) && (!name || rule.matches_name(*name));
   };
   return find_rule({&policy.allow, &policy.approved, &secret_rules}, grants) != nullptr ||
-         find_rule({&policy.ask, &policy.deny}, restricts) != nullptr ||
-         std::ranges::any_of(ceilings,
-                             [&](const Ceiling& each) { return std::ranges::any_of(each.deny, restricts); });
+         find_rule({&policy.ask, &policy.held, &policy.deny}, restricts) != nullptr ||
+         std::ranges::any_of(ceilings, [&](const Ceiling& each) {
+           return find_rule({&each.ask, &each.deny}, restricts) != nullptr;
+         });
 }
 
 }  // namespace airlock::policy

@@ -14,18 +14,27 @@ struct Policy {
   Rules approved;  // Allowed without asking any more.
   int64_t ask_timeout_ms = int64_t{5} * 60 * 1000;
 
+  bool allow_provider_tools = false;
+  // Ask rules that were dropped by someone who may not approve. They go on asking, and grant nothing.
+  Rules held;
+  // Those of `approved` that came from an answer to a request. Only these hold where a ceiling asks.
+  Rules answered;
+
   // Throws invalid_request for rules that cannot work, alone or together.
   void validate() const;
 };
-BOOST_DESCRIBE_STRUCT(Policy, (), (allow, ask, deny, approved, ask_timeout_ms))
+BOOST_DESCRIBE_STRUCT(Policy, (),
+                      (allow, ask, deny, approved, ask_timeout_ms, allow_provider_tools, held, answered))
 
 // The most that any sandbox's policy can come to.
 struct Ceiling {
   Rules allow;
   Rules deny;
   std::string owner;  // For messages: "operator" or "project".
+  Rules ask;
+  bool allow_provider_tools = false;
 };
-BOOST_DESCRIBE_STRUCT(Ceiling, (), (allow, deny, owner))
+BOOST_DESCRIBE_STRUCT(Ceiling, (), (allow, deny, owner, ask, allow_provider_tools))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(Decision, uint8_t, deny, ask, allow)
 
@@ -46,6 +55,10 @@ struct Rulebook {
   // With no request, the verdict is on a connection.
   Verdict judge(const Destination& destination, const Request* request = nullptr) const;
   Verdict judge(const Request& request) const { return judge(request.destination(), &request); }
+
+  // Empty if a model's provider may search, fetch and run code for the sandbox. Otherwise it says how to
+  // allow that.
+  std::optional<std::string> provider_tools_obstacle() const;
 
   // Whether the name may be looked up outside and, given an address, whether the guest may be told that one.
   bool resolves(const HostName& name, std::optional<Address> address = {}, bool is_private = false) const;

@@ -15,6 +15,7 @@ Entry Entry::parse(std::string_view text) {
 
 void Spec::add(const Spec& more) {
   any_public_host = any_public_host || more.any_public_host;
+  allow_provider_tools = allow_provider_tools || more.allow_provider_tools;
   allow.insert(allow.end(), more.allow.begin(), more.allow.end());
   add_rules(ask, more.ask);
   add_rules(deny, more.deny);
@@ -24,7 +25,7 @@ void Spec::add(const Spec& more) {
 }
 
 Policy Spec::own_rules() const {
-  Policy policy{.ask = ask, .deny = deny, .approved = approved};
+  Policy policy{.ask = ask, .deny = deny, .approved = approved, .allow_provider_tools = allow_provider_tools};
   for (const Entry& entry : allow) {
     if (entry.rule) policy.allow.push_back(*entry.rule);
   }

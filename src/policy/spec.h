@@ -6,6 +6,8 @@
 namespace airlock::policy {
 
 inline constexpr int kPolicyVersion = 1;
+inline constexpr std::string_view kCeilingFields =
+    "'allow', 'ask', 'deny', 'any_public_host' and 'allow_provider_tools'";
 
 // A rule, or the name of a preset such as "@pip".
 struct Entry {
@@ -39,6 +41,7 @@ struct Spec {
   Rules approved;
   std::optional<int64_t> ask_timeout_ms;
   std::vector<BindingSpec> secrets;
+  bool allow_provider_tools = false;
 
   void add(const Spec& more);
   // Without what its presets, its secrets and the policy that it extends bring.
@@ -47,7 +50,7 @@ struct Spec {
   void validate() const;
 };
 BOOST_DESCRIBE_STRUCT(Spec, (),
-                      (version, extends, any_public_host, allow, ask, deny, approved, ask_timeout_ms,
-                       secrets))
+                      (version, extends, any_public_host, allow, ask, deny, approved, ask_timeout_ms, secrets,
+                       allow_provider_tools))
 
 }  // namespace airlock::policy

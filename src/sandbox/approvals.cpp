@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "base/digest.h"
+
 namespace airlock::sandbox {
 namespace {
+
+constexpr size_t kMaxReasonBytes = 500;
 
 // The question came from a gateway, so it is parsed anew.
 policy::Rule standing_rule(const wire::Question& question, const std::optional<policy::Rule>& chosen) {
@@ -25,10 +29,16 @@ policy::Rule standing_rule(const wire::Question& question, const std::optional<p
 
 }  // namespace
 
+bool Approvals::may_ask(const store::SandboxRecord& sandbox) const {
+  return !sandbox.policy.ask.empty() || !sandbox.policy.held.empty() ||
+         std::ranges::any_of(host_.policies.ceilings(sandbox.project),
+                             [](const auto& ceiling) { return !ceiling.ask.empty(); });
+}
+
 Task<> Approvals::watch(Sandbox& sandbox) {
   for (;;) {
     const auto instance = sandbox.life().instance();
-    if (!instance || sandbox.record().policy.ask.empty()) {
+    if (!instance || !may_ask(sandbox.record())) {
       co_await sandbox.life().wait_for_change(sandbox.life().revision());
       continue;
     }
@@ -76,6 +86,8 @@ std::vector<Waiting> Approvals::list(const std::string& project) const {
 }
 
 Task<> Approvals::answer(Actor actor, std::string id, Answer answer) {
+  if (answer.reason.size() > kMaxReasonBytes || has_control(answer.reason))
+    fail(Code::invalid_request, "a reason is one line of at most {} bytes", kMaxReasonBytes);
   const auto all = list(actor.project);
   const auto found = std::ranges::find(all, id, [](const Waiting& waiting) { return waiting.approval.id; });
   if (found == all.end())
@@ -95,18 +107,27 @@ Task<> Approvals::deliver(const Actor& actor, const Waiting& waiting, const Answ
     const policy::Spec spec{.approved = {standing_rule(question, answer.rule)}};
     grant = co_await offload([&] { return host_.policies.resolve(actor, spec); });
   }
-  auto list = co_await instance->shim().call(wire::AnswerApproval{id, answer.approved});
+  auto list = co_await instance->shim().call(wire::AnswerApproval{id, answer.approved, answer.reason});
   if (sandbox->life().instance() == instance) note(waiting.sandbox, std::move(list));
 
-  AuditRecord record = actor.did(AuditKind::approval, answer.approved ? "approve" : "deny", nullptr);
+  // Like a request's own record it has no query, headers or body, which may be private. The digest of what
+  // was shown lets whoever has those prove that they are the same.
+  const json::object detail{{"always", grant ? to_json(grant->spec.approved.front()) : nullptr},
+                            {"body_sha256", sha256(from_base64(question.body_base64).value_or(""))},
+                            {"body_complete", question.body_complete}};
+  AuditRecord record = actor.did(AuditKind::approval, answer.approved ? "approve" : "deny", detail);
+  record.reason = answer.reason;
+  record.tls = question.tls;
+  record.rule = printable(question.rule.substr(0, 1024));
+  for (const auto& name : question.secrets) record.secrets.push_back(printable(name.substr(0, 128)));
   if (!answer.approved) record.verdict = wire::AuditVerdict::denied;
   record.approval = id;
   record.host = question.destination.host_text();
   record.port = question.destination.port;
   record.method = printable(question.method.substr(0, 64));
-  record.path = printable(cut(question.target, '?').before.substr(0, 1024));
+  record.path = printable(shorten(std::string(cut(question.target, '?').before), 1024));
   co_await host_.audit.append(actor.project, {waiting.sandbox}, record);
-  if (grant) co_await sandbox->change_policy(actor, *grant, Sandbox::Change::add);
+  if (grant) co_await sandbox->change_policy(actor, *grant, Sandbox::Change::answer);
 }
 
 }  // namespace airlock::sandbox

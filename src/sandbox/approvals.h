@@ -18,6 +18,7 @@ struct Answer {
   // Also allows the same method and path from now on, or with `rule` all that it matches.
   bool always = false;
   std::optional<policy::Rule> rule;
+  std::string reason;  // For a denial. The guest sees it.
 };
 
 class Approvals {
@@ -36,6 +37,7 @@ class Approvals {
   Task<> answer(Actor actor, std::string id, Answer answer);
 
  private:
+  bool may_ask(const store::SandboxRecord& sandbox) const;
   Task<> follow(std::shared_ptr<Instance> instance, std::string sandbox);
   Task<> deliver(const Actor& actor, const Waiting& waiting, const Answer& answer);
   void note(const std::string& sandbox, wire::Approvals list);

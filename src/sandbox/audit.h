@@ -1,59 +1,66 @@
-// Audit logs, as files of JSON Lines. Each sandbox has one, which its shims and the daemon both append to and
-// which outlives it. Each project has one more, for what concerns no single sandbox.
+// The audit logs of this host. Each sandbox has one, which its shims and the daemon both append to and which
+// outlives it. Each project has one more, for what concerns no single sandbox.
 #pragma once
 
 #include <set>
 #include <vector>
 
+#include "audit/reader.h"
 #include "base/async.h"
-#include "base/fd.h"
 #include "sandbox/actor.h"
 
 namespace airlock::sandbox {
 
-// The calls that are not tasks block.
+// What a search needs to know of a log's sandbox. It is stored beside the log when the sandbox is removed.
+struct LogOwner {
+  std::optional<std::string> name;
+  StringMap labels;
+};
+BOOST_DESCRIBE_STRUCT(LogOwner, (), (name, labels))
+
+// The calls that are not tasks block, unless they say otherwise.
 class AuditLogs {
  public:
   // `retention` is how long the log of a removed sandbox is kept; 0 is for ever.
-  AuditLogs(Path folder, Duration retention) : folder_(std::move(folder)), retention_(retention) {}
+  AuditLogs(Path folder, Duration retention, uint64_t limit_bytes)
+      : folder_(std::move(folder)), retention_(retention), limit_bytes_(limit_bytes) {}
 
   // An empty id is the project's own log, here and below.
-  Path file(const std::string& project, const std::string& id) const;
+  audit::Log log(const std::string& project, const std::string& id) const;
   void create(const std::string& project, const std::string& id) const;
+  // A sandbox whose log has come to this size has no network.
+  uint64_t limit_bytes() const { return limit_bytes_; }
+
   // A record that cannot be written is reported, and stops nothing: a full disk must not lock people out.
   Task<> append(std::string project, std::vector<std::string> ids, AuditRecord record) const;
+  // For calls that come in floods, such as keystrokes. Returns false if it has returned true for the same
+  // call within the last minute. It is for the event loop alone.
+  bool is_first_lately(const std::string& call);
 
-  // From now on it can be found by that name, until another sandbox of the name is removed.
-  void note_removal(const std::string& project, const std::string& id,
-                    const std::optional<std::string>& name) const;
-  std::optional<Path> find_removed(const std::string& project, const std::string& id_or_name) const;
+  audit::Reader open(const std::string& project, const std::string& id, int64_t offset,
+                     audit::Filter filter = {}) const;
+  // In order. With `since`, it leaves out those that have not been written to since then.
+  std::vector<std::string> ids_in(const std::string& project, std::optional<int64_t> since) const;
+
+  // From now on it can be found by its name, until another sandbox of the name is removed.
+  void note_removal(const std::string& project, const std::string& id, const LogOwner& owner) const;
+  LogOwner removed_owner(const std::string& project, const std::string& id) const;
+  // Returns its id.
+  std::optional<std::string> find_removed(const std::string& project, const std::string& id_or_name) const;
+
   // A later project of the same name must not read them.
   void set_aside(const std::string& project) const;
   void prune(const std::set<std::string>& living_ids) const;
+  void copy_to(const Path& folder) const;
 
  private:
   Path folder_;
   Duration retention_;
+  uint64_t limit_bytes_;
+  std::map<std::string, SteadyClock::time_point> recent_calls_;
 };
 
 // About the most that one page of any list holds.
 inline constexpr size_t kPageBytes = size_t{4} << 20;
-
-class AuditReader {
- public:
-  // `offset` is 0 or an earlier offset().
-  AuditReader(const Path& file, int64_t offset);
-
-  // Each record is a line of JSON. None means that there are no more for now.
-  Task<std::vector<std::string>> read(size_t limit);
-  int64_t offset() const { return offset_; }
-  // Returns when records may have been added since the last read.
-  Task<> wait_for_more();
-
- private:
-  Fd file_;
-  int64_t offset_;
-  off_t seen_size_ = -1;
-};
 
 }  // namespace airlock::sandbox

@@ -70,7 +70,7 @@ class Gathering {
     co_await checks.run_with(checks.drain());
     for (const auto& sandbox : sandboxes) co_await add(sandbox);
     co_await offload([&] {
-      share_tree(host_.layout.audit(), copy_.audit(), clone_file);
+      host_.audit.copy_to(copy_.audit());
       // This folds its write-ahead log into it.
       catalog_.reset();
     });

@@ -25,7 +25,7 @@ Task<> warm_and_capture(Instance& instance, const store::TemplateRecord& source,
 BootSnapshots::BootSnapshots(Host& host)
     : host_(host),
       maker_(sha256(join({AIRLOCK_VERSION, host_cpu(), encode(arch::cpu_features()), host_kernel(),
-                          sha256(host.agent), host.authority.root().pem()},
+                          sha256(host.agent), vm::kernel_arguments(""), host.authority.root().pem()},
                          "\n"))
                  .substr(0, 16)) {}
 

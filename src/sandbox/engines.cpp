@@ -53,6 +53,7 @@ Engines::Engines(const store::Layout& layout, store::Catalog& catalog, const Eng
   consider(vm::firecracker::kEngineName, [&] {
     if (!firecracker)
       fail(Code::wrong_state, "it is not installed, which airlock setup does where KVM works");
+    vm::firecracker::require_supported(*firecracker);
     return vm::firecracker::make_engine(layout.firecracker(*firecracker), *firecracker, options.limits);
   });
   std::optional<vm::qemu::Installation> qemu;

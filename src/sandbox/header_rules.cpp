@@ -54,7 +54,11 @@ std::vector<policy::Credential> HeaderRules::credentials(const std::string& proj
   std::vector<policy::Credential> all;
   for (const auto& rule : rules) {
     const policy::Credential plain{
-        .placeholder = rule.placeholder, .rules = rule.rules, .slots = {.allow_other_credentials = true}};
+        .placeholder = rule.placeholder,
+        .rules = rule.rules,
+        .slots = {.allow_other_credentials = true},
+        .sealing_key = vault_.derive_key(
+            fmt::format("earned by\n{}\n{}", header_purpose(project, rule), rule.placeholder))};
     // One for each secret, so that each is masked in replies and named in the audit log.
     std::vector<policy::Credential> each;
     std::optional<std::string> value = "";

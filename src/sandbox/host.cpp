@@ -61,7 +61,7 @@ Host::Host(store::Layout state, const HostOptions& options)
       secrets(catalog, vault),
       header_rules(catalog, vault, secrets),
       policies(catalog, projects, secrets, options.ceiling_file, options.proxy && !options.proxy->any_host),
-      audit(layout.audit(), options.audit_retention),
+      audit(layout.audit(), options.audit_retention, options.audit_limit_bytes),
       disk(layout),
       authority(catalog, vault),
       engines(layout, catalog, options.engine),

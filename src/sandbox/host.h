@@ -25,6 +25,7 @@ struct HostOptions {
   std::optional<wire::Proxy> proxy;
   std::optional<std::string> ceiling_file;
   Duration audit_retention = std::chrono::days(30);
+  uint64_t audit_limit_bytes = wire::kDefaultAuditLimit;
   EngineOptions engine;
 };
 
@@ -48,6 +49,7 @@ struct Host {
   vm::RateLimits limits;
   wire::Egress egress;
   SpareShims spare_shims;
+  Tally shim_replacements;
   std::string agent;  // The program itself, so that an upgrade under a running daemon cannot mix versions.
 };
 

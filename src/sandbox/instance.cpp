@@ -106,6 +106,7 @@ Task<std::unique_ptr<Instance>> Instance::find(Host& host, Path folder, const st
   if (!shim) co_return nullptr;
   auto instance = std::make_unique<Instance>(host, std::move(shim), sandbox.engine,
                                              size_of(maker_of(sandbox)), sandbox.id);
+  instance->is_outdated_.reset();
   // The record says so only from after its CPU has stopped until before it runs again.
   if (sandbox.state == store::SandboxState::paused) {
     instance->pace_ = Pace::paused;
@@ -238,6 +239,15 @@ Task<> Instance::save_frozen(const Path& into) {
   co_await agent_.call(wire::Freeze{});
   co_await stop_cpu();
   co_await machine().capture_paused(into);
+}
+
+Task<> Instance::check_features() {
+  if (is_outdated_.has_value()) co_return;
+  wire::Features features;
+  const auto error = co_await attempt(store_result(shim_->call(wire::ListFeatures{}), features));
+  // A shim that is older than the call has none of them.
+  if (error && error->code() != Code::invalid_request) throw Error(*error);
+  is_outdated_ = !features.missing_from(wire::Features::of_this_program().names).empty();
 }
 
 Task<wire::Health> Instance::read_health() {

@@ -46,6 +46,10 @@ class Instance {
   // Fills an empty folder. A guest that is to go on does so whether or not this succeeds.
   Task<> capture(Path into, Then then, Duration flush_timeout = kFlushTimeout);
 
+  // A shim that an earlier daemon started may not enforce all that this one asks for. It is asked once.
+  Task<> check_features();
+  bool is_outdated() const { return is_outdated_.value_or(false); }
+
   // What its shim has noticed. A shim that is older than the call has noticed nothing.
   Task<wire::Health> read_health();
   // Whether its shim has stopped it for want of disk space, as last heard.
@@ -85,6 +89,7 @@ class Instance {
   std::unique_ptr<vm::Machine> machine_;
   vm::Agent agent_;
   Pace pace_ = Pace::unknown;
+  std::optional<bool> is_outdated_ = false;
   bool commands_frozen_ = true;
   bool paused_for_space_ = false;
   Event abandoned_;

@@ -10,10 +10,10 @@ constexpr Duration kCheckTimeout = 2min;
 Task<> run_lease_check(Sandbox& sandbox) {
   const store::SandboxRecord& record = sandbox.record();
   auto attachment = co_await sandbox.start_command(
-      {record.project, "host"},
+      {record.project, kHostName},
       {.argv = record.lease_check, .user = "0", .timeout_ms = kCheckTimeout.count(), .follow = true});
   OutputEvent event;
-  while ((event = co_await attachment.output->next_until_exit()).kind != OutputEvent::exit) {
+  while ((event = co_await attachment.next()).kind != OutputEvent::exit) {
   }
   if (event.status.exit_code != 0)
     fail(Code::wrong_state, "it exited with status {}", event.status.exit_code);
@@ -50,7 +50,7 @@ Task<> Lease::expire(Sandbox& sandbox) {
   const auto is_wanted = [&] { return time_left(sandbox) > 0ms; };
   std::optional<Error> failure;
   if (!sandbox.record().lease_check.empty()) failure = co_await attempt(run_lease_check(sandbox));
-  if (!failure) co_return co_await sandbox.life().remove(is_wanted);
+  if (!failure) co_return co_await sandbox.life().remove({kHostName, "its lease ran out"}, is_wanted);
   if (is_wanted()) co_return;
   co_await sandbox.life().update([](store::SandboxRecord& record) {
     record.lease_ms = 0;

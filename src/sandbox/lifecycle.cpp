@@ -1,5 +1,6 @@
 #include "sandbox/lifecycle.h"
 
+#include "audit/journal.h"
 #include "base/files.h"
 #include "base/random.h"
 #include "vm/postmortem.h"
@@ -8,11 +9,6 @@ namespace airlock::sandbox {
 namespace {
 
 using State = store::SandboxState;
-
-// A change of a secret or a ceiling waits this long for any one sandbox.
-constexpr Duration kGatewayTimeout = 5s;
-// A gateway that has only just been started may take longer on a busy host.
-constexpr Duration kNewGatewayTimeout = 60s;
 
 void describe_guest(store::SandboxRecord& record, const Origin& origin) {
   record.started_by = origin.how;
@@ -35,15 +31,12 @@ bool is_want_of_room(Code code) {
          code == Code::insufficient_resources;
 }
 
-wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record) {
-  const Identity identity = host.authority.issue_intermediate(record.id);
-  auto credentials = host.secrets.credentials(record.project, record.bindings);
-  const policy::Rulebook rulebook = host.policies.rulebook(record, credentials);
-  // After that, since these allow nothing.
-  std::ranges::move(host.header_rules.credentials(record.project, record.header_rules),
-                    std::back_inserter(credentials));
-  return {rulebook, credentials, identity.certificate.pem(), identity.key.pem(),
-          SteadyClock::now().time_since_epoch().count()};
+void copy_access(const store::SandboxRecord& from, store::SandboxRecord& to) {
+  const auto access_of = [](auto& record) {
+    return std::tie(record.policy, record.presets, record.bindings, record.placeholders, record.header_rules,
+                    record.previews);
+  };
+  access_of(to) = access_of(from);
 }
 
 }  // namespace
@@ -82,7 +75,7 @@ Task<> Lifecycle::create(Origin origin, std::optional<store::RequestRecord> requ
 }
 Task<> Lifecycle::roll_back(Origin origin, Edit edit) { co_await in_turn(run_roll_back(origin, edit)); }
 Task<> Lifecycle::update(Edit edit) { co_await in_turn(run_update(edit)); }
-Task<> Lifecycle::update_policy(Edit edit) { co_await in_turn(run_update_policy(edit)); }
+
 Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await in_turn(run_expire(due)); }
 
 Task<Lifecycle::Capture> Lifecycle::capture(Path into, Purpose purpose) {
@@ -91,10 +84,10 @@ Task<Lifecycle::Capture> Lifecycle::capture(Path into, Purpose purpose) {
   co_return result;
 }
 
-Task<> Lifecycle::remove(std::function<bool()> is_wanted) {
+Task<> Lifecycle::remove(Removal removal, std::function<bool()> is_wanted) {
   AsyncMutex::Guard turn;
   co_await race(store_result(turn_.lock(), turn), cut_short(is_wanted));
-  if (!removed_ && (cut_short_.is_set() || !is_wanted || !is_wanted())) co_await shield(run_remove());
+  if (!removed_ && (cut_short_.is_set() || !is_wanted || !is_wanted())) co_await shield(run_remove(removal));
 }
 
 // A guest that does not answer must not hold up its own removal.
@@ -118,9 +111,30 @@ Task<> Lifecycle::let_calls_arrive() {
   if (arriving_.count() > 0) co_await race(arriving_.wait_until_empty(), sleep_for(10s));
 }
 
-Task<> Lifecycle::commit(store::SandboxRecord next) {
+Task<> Lifecycle::commit(store::SandboxRecord next, Edit finish) {
+  const auto lock = co_await record_mutex_.lock();
+  copy_access(record_, next);
+  if (finish) finish(next);
   co_await offload([&] { host_.catalog.save(next); });
   record_ = std::move(next);
+  note_change();
+}
+
+Task<> Lifecycle::update_access(Edit edit) {
+  // It is not in the catalog yet.
+  if (record_.state == State::creating) co_await wait_for_turn();
+  co_await shield(commit_access(edit));
+}
+
+Task<> Lifecycle::commit_access(const Edit& edit) {
+  const auto lock = co_await record_mutex_.lock();
+  if (record_.state == State::removing)
+    fail(Code::sandbox_not_found, "sandbox {} has been removed", record_.id);
+  store::SandboxRecord next = record_;
+  edit(next);
+  co_await offload([&] { host_.catalog.save(next); });
+  // The rest of the record may have changed meanwhile.
+  copy_access(next, record_);
   note_change();
 }
 
@@ -131,7 +145,7 @@ Task<> Lifecycle::commit_state(State state) {
 }
 
 void Lifecycle::note_change() {
-  claim_.set(removed_ ? Footprint() : footprint_of(record_));
+  claim_.set(removed_ ? Footprint() : larger_of(footprint_of(record_), reserved_));
   ++revision_;
   changed_.notify_all();
 }
@@ -176,7 +190,7 @@ Task<> Lifecycle::adopt(std::unique_ptr<Instance> pooled) {
     co_return co_await discard_shim(pooled->shim());
   co_await commit(std::move(next));
   instance_ = std::move(pooled);
-  co_await configure_gateway(kNewGatewayTimeout);
+  co_await enforce_policy();
 }
 
 Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::RequestRecord>& request,
@@ -192,16 +206,18 @@ Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::Re
   if (!error && !instance_) error = co_await attempt(launch(origin, record_));
   if (!error) co_return announce("created");
   record_.state = State::creating;
-  co_await attempt(tear_down());
+  co_await attempt(tear_down({kHostName}));
   throw Error(*error);
 }
 
 // Replaces whatever the sandbox has with a new guest. If it throws before the commit, nothing has changed.
-Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_view change) {
+Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_view change, Edit finish) {
   describe_guest(next, origin);
   next.state = State::running;
   // The old guest stays until the new one runs.
   claim_.resize(larger_of(footprint_of(record_), footprint_of(next)));
+  reserved_ = footprint_of(next);
+  const ScopeExit release([this] { reserved_ = {}; });
   next.folder = random_id("run-");
   if (next.e2b) next.e2b->paused_without_memory = false;
   // Otherwise it would be suspended again at once.
@@ -209,65 +225,40 @@ Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_v
     next.lifetime = changed(next.lifetime, {.ttl_ms = next.lifetime.ttl_ms}, now_ms());
 
   std::unique_ptr<Instance> started;
-  const auto error = co_await attempt(start_and_commit(origin, std::move(next), started));
+  const auto error = co_await attempt(start_and_commit(origin, std::move(next), std::move(finish), started));
   // The old guest has its settings until it has ended, so no change of them may count as made before then.
   auto gateway_lock = co_await gateway_mutex_.lock();
   const std::shared_ptr<Instance> unwanted =
       error ? std::move(started) : std::exchange(instance_, std::move(started));
   gateway_is_stale_ = gateway_is_stale_ || !error;
+  reserved_ = {};
   note_change();
   if (!error && !change.empty()) announce(change);
   // The old guest's calls must not go on while the new one has the network.
   if (unwanted) co_await unwanted->stop(Error(Code::wrong_state, "the sandbox was rolled back"));
   gateway_lock.reset();
-  co_await finally(error ? yield() : configure_gateway(kNewGatewayTimeout), clear_litter());
+  co_await finally(error ? yield() : enforce_policy(), clear_litter());
   if (error) throw Error(*error);
 }
 
-Task<> Lifecycle::start_and_commit(const Origin& origin, store::SandboxRecord next,
+Task<> Lifecycle::start_and_commit(const Origin& origin, store::SandboxRecord next, Edit finish,
                                    std::unique_ptr<Instance>& instance) {
   const Path folder = folder_ / next.folder;
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
   instance = co_await Instance::prepare(host_, folder, origin, record_.id, audit_file());
   if (!co_await race(instance->start(origin), cut_short_.wait()))
     fail(Code::unreachable, "the sandbox was removed");
-  co_await commit(std::move(next));
-}
-
-Task<> Lifecycle::refresh_gateway() { return configure_gateway(kGatewayTimeout); }
-
-Task<> Lifecycle::configure_gateway(Duration timeout) {
-  ++gateway_changes_;
-  std::shared_ptr<Instance> instance;
-  const auto error =
-      co_await attempt(with_timeout(timeout, "the sandbox's shim", send_gateway_settings(instance)));
-  if (!error) co_return;
-  gateway_is_stale_ = true;
-  note_change();
-  // A guest that has been suspended or removed meanwhile needs no settings.
-  if (!instance || instance_) throw Error(*error);
-}
-
-Task<> Lifecycle::send_gateway_settings(std::shared_ptr<Instance>& instance) {
-  const auto lock = co_await gateway_mutex_.lock();
-  instance = instance_;
-  if (!instance) co_return;
-  const uint64_t changes = gateway_changes_;
-  const auto settings = co_await offload([&, record = record_] { return gateway_settings(host_, record); });
-  if (!co_await cut_short_.unless_set(discard_result(instance->shim().call(settings))))
-    fail(Code::unreachable, "the sandbox was removed");
-  // A later change may have given up waiting for this one, and is not in these settings.
-  if (changes == gateway_changes_) gateway_is_stale_ = false;
+  co_await commit(std::move(next), std::move(finish));
 }
 
 bool Lifecycle::is_settled() const {
-  return !instance_ || (!gateway_is_stale_ &&
+  return !instance_ || (!gateway_is_stale_ && !needs_new_shim() &&
                         (record_.state == State::paused ? instance_->is_paused() : instance_->is_awake()));
 }
 
 Task<> Lifecycle::settle() {
   if (is_settled()) co_return;
-  const auto error = co_await attempt(gateway_is_stale_ ? configure_gateway(kNewGatewayTimeout) : yield());
+  const auto error = co_await attempt(gateway_is_stale_ ? enforce_policy() : yield());
   if (record_.state == State::paused) {
     co_await instance_->pause();
   } else if (!instance_->is_awake()) {
@@ -344,6 +335,7 @@ Task<> Lifecycle::run_resume() {
     announce("resumed");
   }
   co_await settle();
+  co_await replace_outdated_shim();
 }
 
 Task<> Lifecycle::run_boot_from_disk() {
@@ -360,8 +352,7 @@ Task<> Lifecycle::run_roll_back(const Origin& origin, const Edit& edit) {
   if (record_.state == State::creating || record_.state == State::removing) refuse("roll back");
   store::SandboxRecord next = record_;
   ++next.generation;
-  edit(next);
-  co_await launch(origin, std::move(next), "rolled_back");
+  co_await launch(origin, std::move(next), "rolled_back", edit);
 }
 
 Task<> Lifecycle::run_update(const Edit& edit) {
@@ -370,15 +361,13 @@ Task<> Lifecycle::run_update(const Edit& edit) {
   co_await commit(std::move(next));
 }
 
-Task<> Lifecycle::run_update_policy(const Edit& edit) {
-  co_await run_update(edit);
-  co_await configure_gateway(kNewGatewayTimeout);
-}
-
 Task<> Lifecycle::run_expire(const std::function<std::optional<Due>()>& due) {
   const auto next = due();
-  if (next && next->in <= 0ms)
-    co_await (next->action == store::Expiry::remove ? run_remove() : run_suspend());
+  if (!next || next->in > 0ms) co_return;
+  const std::string reason = next->for_idleness ? "it was idle" : "its deadline passed";
+  if (next->action == store::Expiry::remove) co_return co_await run_remove({kHostName, reason});
+  co_await run_suspend();
+  co_await record_change({record_.id}, kHostName, "suspend", reason);
 }
 
 Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result) {
@@ -399,17 +388,29 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
                               purpose == Purpose::backup ? 3s : Instance::kFlushTimeout);
   co_await mark_damaged((co_await instance_->read_health()).damage);
   result.sandbox.damage = record_.damage;
+  // A fork must not get back what was revoked while the capture ran.
+  copy_access(record_, result.sandbox);
   if (!is_asleep) result.sandbox.commands_frozen = true;
 }
 
-Task<> Lifecycle::run_remove() {
+Task<> Lifecycle::run_remove(Removal removal) {
   // If the disk is too full to note this, removing is what will make room.
   co_await attempt(commit_state(State::removing));
   record_.state = State::removing;
-  co_await tear_down();
+  co_await tear_down(std::move(removal));
 }
 
-Task<> Lifecycle::tear_down() {
+Task<> Lifecycle::record_change(std::vector<std::string> logs, std::string actor, std::string action,
+                                std::string reason) {
+  const json::object detail{
+      {"id", record_.id}, {"name", to_json(record_.name)}, {"labels", to_json(record_.labels)}};
+  AuditRecord entry =
+      Actor{record_.project, std::move(actor)}.did(AuditKind::sandbox, std::move(action), detail);
+  entry.reason = std::move(reason);
+  return host_.audit.append(record_.project, std::move(logs), std::move(entry));
+}
+
+Task<> Lifecycle::tear_down(Removal removal) {
   const bool never_ran = record_.state == State::creating;
   const bool was_never_kept = never_ran || record_.is_temporary();
   record_.state = State::removing;
@@ -418,13 +419,16 @@ Task<> Lifecycle::tear_down() {
   if (const auto instance = std::exchange(instance_, nullptr))
     co_await instance->stop(Error(Code::unreachable, "the sandbox was removed"));
   co_await clear_litter();
+  // A change of access that is being stored would otherwise bring the row back.
+  const auto lock = co_await record_mutex_.lock();
   co_await offload([&, record = record_] {
     remove_tree(folder_);
-    never_ran ? remove_tree(host_.audit.file(record.project, record.id))
-              : host_.audit.note_removal(record.project, record.id, record.name);
+    never_ran ? host_.audit.log(record.project, record.id).remove()
+              : host_.audit.note_removal(record.project, record.id, {record.name, record.labels});
     if (was_never_kept) host_.catalog.forget_request_for(record.id);
     host_.catalog.remove_sandbox(record.project, record.id);
   });
+  if (!never_ran) co_await record_change({record_.id, ""}, removal.actor, "remove", removal.reason);
   removed_ = true;
   note_change();
   if (!never_ran) announce("removed");
@@ -434,7 +438,7 @@ Task<> Lifecycle::clear_litter() { co_await clear_machines(folder_, record_.fold
 
 Task<> Lifecycle::run_recover() {
   if (record_.state == State::creating || record_.state == State::removing || record_.remove_on_disconnect)
-    co_return co_await tear_down();
+    co_return co_await tear_down({kHostName, "an earlier daemon left it to be removed"});
   if (record_.has_guest()) {
     instance_ = co_await Instance::find(host_, current_folder(), record_);
     if (!instance_) co_await mark_dead(nullptr);
@@ -449,6 +453,7 @@ Task<> Lifecycle::run_recover() {
 Task<> Lifecycle::settle_when_free() {
   const auto turn = co_await turn_.lock();
   co_await settle();
+  co_await shield(replace_outdated_shim());
 }
 
 Task<> Lifecycle::settle_in_background() {
@@ -476,9 +481,10 @@ Task<> Lifecycle::watch() {
 
 Task<> Lifecycle::mark_dead(std::shared_ptr<Instance> instance) {
   vm::Postmortem postmortem{"its cause could not be read"};
-  co_await attempt(offload([&, folder = current_folder()] {
+  co_await attempt(offload([&, folder = current_folder(), log = audit::Log(audit_file())] {
     vm::remove_leftover_cgroups(folder);
     postmortem = vm::read_postmortem(folder);
+    audit::recover_journals(log);
   }));
   if (instance) instance->agent().cut_off(Error(Code::unreachable, "the sandbox died: " + postmortem.cause));
   instance_.reset();

@@ -25,7 +25,7 @@ class Lifecycle {
   Lifecycle(Host& host, store::SandboxRecord record, Quotas::Claim claim);
 
   const store::SandboxRecord& record() const { return record_; }
-  Path audit_file() const { return host_.audit.file(record_.project, record_.id); }
+  Path audit_file() const { return host_.audit.log(record_.project, record_.id).latest_file(); }
   Path current_folder() const { return folder_ / record_.folder; }
   bool is_removed() const { return removed_; }
   // Its shim has stopped it for want of disk space, although its record says that it runs.
@@ -52,11 +52,21 @@ class Lifecycle {
   Task<> boot_from_disk();
   Task<> roll_back(Origin origin, Edit edit);
   Task<> update(Edit edit);
-  // The same, and returns only once the gateway enforces the result.
-  Task<> update_policy(Edit edit);
+  // For changes to what the sandbox may reach and who may reach it: its policy, its secrets and its previews.
+  // They have a lane of their own, since a guest can stall a capture for minutes. `edit` must change nothing
+  // else, and no other edit may change these.
+  Task<> update_access(Edit edit);
+  // Returns once the gateway enforces the record's policy.
+  Task<> enforce_policy();
+
+  // For the audit log.
+  struct Removal {
+    std::string actor;
+    std::string reason;
+  };
   // Does nothing to one that has been removed already, or if `is_wanted` says so once it is this change's
   // turn.
-  Task<> remove(std::function<bool()> is_wanted = {});
+  Task<> remove(Removal removal, std::function<bool()> is_wanted = {});
   // Suspends or removes it, if its lifetime still says so once it is this change's turn.
   Task<> expire(std::function<std::optional<Due>()> due);
 
@@ -95,7 +105,9 @@ class Lifecycle {
 
  private:
   Task<> in_turn(Task<> change);
-  Task<> commit(store::SandboxRecord next);
+  // The record keeps its access, which may have changed since `next` was made. `finish` comes after that.
+  Task<> commit(store::SandboxRecord next, Edit finish = nullptr);
+  Task<> commit_access(const Edit& edit);
   Task<> commit_state(store::SandboxState state);
   void note_change();
   void announce(std::string_view change);
@@ -112,13 +124,14 @@ class Lifecycle {
   Task<> run_boot_from_disk();
   Task<> run_roll_back(const Origin& origin, const Edit& edit);
   Task<> run_update(const Edit& edit);
-  Task<> run_update_policy(const Edit& edit);
+
   Task<> run_expire(const std::function<std::optional<Due>()>& due);
   Task<> run_capture(const Path& into, Purpose purpose, Capture& result);
-  Task<> run_remove();
+  Task<> run_remove(Removal removal);
 
-  Task<> launch(Origin origin, store::SandboxRecord next, std::string_view change = {});
-  Task<> start_and_commit(const Origin& origin, store::SandboxRecord next,
+  Task<> launch(Origin origin, store::SandboxRecord next, std::string_view change = {},
+                Edit finish = nullptr);
+  Task<> start_and_commit(const Origin& origin, store::SandboxRecord next, Edit finish,
                           std::unique_ptr<Instance>& instance);
   Task<> write_out();
   Task<> or_settle(Task<> change);
@@ -126,6 +139,8 @@ class Lifecycle {
   Task<> settle();
   Task<> settle_in_background();
   Task<> settle_when_free();
+  bool needs_new_shim() const;
+  Task<> replace_outdated_shim();
   Task<> probe();
   Task<> follow_health(std::shared_ptr<Instance> instance);
   Task<> apply_health(std::shared_ptr<Instance> instance, wire::Health health);
@@ -137,16 +152,20 @@ class Lifecycle {
   Task<> configure_gateway(Duration timeout);
   Task<> send_gateway_settings(std::shared_ptr<Instance>& instance);
   Task<> mark_dead(std::shared_ptr<Instance> instance);
-  Task<> tear_down();
+  Task<> tear_down(Removal removal);
+  Task<> record_change(std::vector<std::string> logs, std::string actor, std::string action,
+                       std::string reason);
   Task<> clear_litter();
   Task<> cut_short(const std::function<bool()>& is_wanted);
 
   Host& host_;
   store::SandboxRecord record_;
   Quotas::Claim claim_;
+  Footprint reserved_;  // Room for a guest that is about to start, which the record does not show yet.
   Path folder_;
   std::shared_ptr<Instance> instance_;  // Calls in flight share it, and may outlive its guest.
   AsyncMutex turn_;
+  AsyncMutex record_mutex_;  // Held for each write to the catalog.
   AsyncMutex gateway_mutex_;
   uint64_t gateway_changes_ = 0;
   Tally arriving_;
@@ -154,6 +173,7 @@ class Lifecycle {
   Condition changed_;
   bool gateway_is_stale_ = false;
   bool has_capture_litter_ = false;
+  bool has_failed_to_replace_shim_ = false;
   Event cut_short_;
   bool removed_ = false;
 };

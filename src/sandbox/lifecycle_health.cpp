@@ -17,7 +17,7 @@ Task<> Lifecycle::wait_for_space() {
 
 Task<> Lifecycle::report_incident(std::string change, std::string reason) {
   host_.events.add(record_.project, "sandbox." + change, record_.id, record_.name, reason);
-  const Actor host{record_.project, "host"};
+  const Actor host{record_.project, kHostName};
   co_await host_.audit.append(
       record_.project, {record_.id},
       host.did(AuditKind::sandbox, change, json::object{{"id", record_.id}, {"reason", reason}}));

@@ -1,6 +1,7 @@
 #include "sandbox/origin.h"
 
 #include "base/arch.h"
+#include "base/version.h"
 #include "sandbox/kernels.h"
 #include "sandbox/trial.h"
 
@@ -26,7 +27,11 @@ const vm::Engine& engine_for(Host& host, const store::Maker& maker, const vm::En
     if (!trusted && maker.engine != chosen.name())
       fail(Code::wrong_state, "it was saved by {}, and this daemon runs imports only with {}",
            quote(maker.engine), chosen.name());
-    engine = trusted ? &host.engines.nearest_to(maker.engine, maker.engine_version) : &chosen;
+    // The exception is the Firecracker that Airlock 0.1.0 installed, since no later one reads its snapshots.
+    const bool may_be_older =
+        trusted || (maker.engine == "firecracker" && Version::of(maker.engine_version) == Version{1, 16, 1} &&
+                    !chosen.may_load(maker.engine_version));
+    engine = may_be_older ? &host.engines.nearest_to(maker.engine, maker.engine_version) : &chosen;
   } catch (const Error& error) {
     incompatible(error.what());
   }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "policy/approval_right.h"
 #include "policy/file.h"
 #include "sandbox/validation.h"
 
@@ -34,10 +35,12 @@ void add_binding(store::SandboxRecord& sandbox, store::Binding binding) {
 
 void Grant::add_to(store::SandboxRecord& sandbox) const {
   const policy::Policy more = spec.own_rules();
+  policy::withdraw_approvals(sandbox.policy, more.ask);
   for (const auto list :
        {&policy::Policy::allow, &policy::Policy::ask, &policy::Policy::deny, &policy::Policy::approved})
     policy::add_rules(sandbox.policy.*list, more.*list);
   if (spec.ask_timeout_ms) sandbox.policy.ask_timeout_ms = *spec.ask_timeout_ms;
+  if (spec.allow_provider_tools) sandbox.policy.allow_provider_tools = true;
   sandbox.policy.validate();
   for (const auto& preset : presets) {
     std::erase_if(sandbox.presets, [&](const store::Preset& old) { return old.name == preset.name; });
@@ -63,9 +66,19 @@ void Grant::replace_in(store::SandboxRecord& sandbox) const {
   add_to(sandbox);
 }
 
+void carry_over_approvals(const Actor& actor, const policy::Policy& before, policy::Policy& next) {
+  next.answered = before.answered;
+  std::erase_if(next.answered,
+                [&](const policy::Rule& rule) { return std::ranges::count(next.approved, rule) == 0; });
+  if (!actor.can_approve()) policy::keep_requests_held(before, next);
+}
+
 policy::Spec spec_of(const store::SandboxRecord& sandbox) {
   const policy::Policy& policy = sandbox.policy;
-  policy::Spec spec{.ask = policy.ask, .deny = policy.deny, .approved = policy.approved};
+  policy::Spec spec{.ask = policy.ask,
+                    .deny = policy.deny,
+                    .approved = policy.approved,
+                    .allow_provider_tools = policy.allow_provider_tools};
   if (policy.ask_timeout_ms != policy::Policy().ask_timeout_ms) spec.ask_timeout_ms = policy.ask_timeout_ms;
   for (const auto& rule : policy.allow) spec.allow.push_back({rule});
   for (const auto& preset : sandbox.presets) spec.allow.push_back({.preset = preset.name});
@@ -98,11 +111,14 @@ void Policies::load_ceiling(const Path& file) {
 }
 
 policy::Ceiling Policies::ceiling_of(const policy::Spec& spec, std::string owner) {
-  if (spec.version != policy::kPolicyVersion || spec.extends || !spec.ask.empty() || !spec.approved.empty() ||
+  if (spec.version != policy::kPolicyVersion || spec.extends || !spec.approved.empty() ||
       spec.ask_timeout_ms || !spec.secrets.empty())
-    fail(Code::invalid_request, "a ceiling has version {}, and only 'allow', 'deny' and 'any_public_host'",
-         policy::kPolicyVersion);
-  policy::Ceiling ceiling{spec.own_rules().allow, spec.deny, std::move(owner)};
+    fail(Code::invalid_request, "a ceiling has version {}, and only {}", policy::kPolicyVersion,
+         policy::kCeilingFields);
+  policy::Ceiling ceiling{spec.own_rules().allow, spec.deny, std::move(owner), spec.ask,
+                          spec.allow_provider_tools};
+  // As in a policy, what it asks about is within it.
+  policy::add_rules(ceiling.allow, spec.ask);
   for (const auto& entry : spec.allow) {
     if (!entry.rule) policy::add_rules(ceiling.allow, presets_.get(entry.preset).rules);
   }
@@ -154,6 +170,10 @@ Grant Policies::resolve(const Actor& actor, policy::Spec spec) {
   const policy::Policy own = grant.spec.own_rules();
   for (const auto* rules : {&own.allow, &own.approved}) {
     for (const auto& rule : *rules) require_possible(limits, rule);
+  }
+  if (own.allow_provider_tools) {
+    if (const auto obstacle = policy::Rulebook{.policy = own, .ceilings = limits}.provider_tools_obstacle())
+      fail(Code::forbidden, "a ceiling does not allow provider tools: {}", *obstacle);
   }
   for (const auto& entry : grant.spec.allow) {
     if (!entry.rule) grant.presets.push_back(presets_.get(entry.preset));

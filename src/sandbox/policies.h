@@ -20,6 +20,10 @@ struct Grant {
   void replace_in(store::SandboxRecord& sandbox) const;
 };
 
+// Completes the policy that `actor` has made of a sandbox's, or of its parent's. Throws `forbidden` if that
+// would release requests which the actor may not approve.
+void carry_over_approvals(const Actor& actor, const policy::Policy& before, policy::Policy& next);
+
 policy::Spec spec_of(const store::SandboxRecord& sandbox);
 
 // Its calls block.
@@ -34,6 +38,8 @@ class Policies {
   Grant resolve(const Actor& actor, policy::Spec spec);
   // Whether the ceilings and the proxy leave anything of a rule.
   bool is_possible(const std::string& project, const policy::Rule& rule) const;
+  // This one does not block.
+  std::vector<policy::Ceiling> ceilings(const std::string& project) const;
   // Throws if the spec has more than a ceiling can.
   policy::Ceiling ceiling_of(const policy::Spec& spec, std::string owner);
   policy::Rulebook rulebook(const store::SandboxRecord& sandbox,
@@ -47,7 +53,7 @@ class Policies {
  private:
   void load_ceiling(const Path& file);
   policy::Spec flatten(const std::string& project, policy::Spec spec);
-  std::vector<policy::Ceiling> ceilings(const std::string& project) const;
+
   void require_possible(const std::vector<policy::Ceiling>& limits, const policy::Rule& rule) const;
 
   store::Catalog& catalog_;

@@ -51,7 +51,7 @@ policy::Request request_to(const Destination& destination, bool tls, const std::
 }
 
 void learn(policy::Suggestion& suggestion, const AuditRecord& record) {
-  if (record.kind == AuditKind::policy)
+  if (record.kind == AuditKind::policy && record.verdict == wire::AuditVerdict::allowed)
     return suggestion.follow(from_json<policy::Spec>(record.detail, UnknownFields::refuse));
   const bool refused = record.verdict == wire::AuditVerdict::denied;
   if (record.kind == AuditKind::dns && refused)
@@ -65,9 +65,9 @@ void learn(policy::Suggestion& suggestion, const AuditRecord& record) {
   suggestion.add(request_to(destination, record.tls, record.method, record.path), refused, record.secrets);
 }
 
-void try_to_learn(policy::Suggestion& suggestion, std::string_view line) {
+void try_to_learn(policy::Suggestion& suggestion, const json::object& record) {
   try {
-    learn(suggestion, decode<AuditRecord>(line));
+    learn(suggestion, from_json<AuditRecord>(record, UnknownFields::ignore));
   } catch (const Error&) {
     // No rule could allow a request that makes no sense.
     return;
@@ -109,11 +109,13 @@ Explanation explain(Host& host, const store::SandboxRecord& sandbox, const std::
   return explanation;
 }
 
-Task<Suggested> suggest(Host& host, std::string project, AuditReader log) {
+Task<Suggested> suggest(Host& host, std::string project, std::string sandbox) {
   policy::Suggestion suggestion;
-  for (auto lines = co_await log.read(4096); !lines.empty(); lines = co_await log.read(4096)) {
-    co_await offload([&] {
-      for (const auto& line : lines) try_to_learn(suggestion, line);
+  auto log = co_await offload([&] { return host.audit.open(project, sandbox, 0); });
+  for (bool more = true; more;) {
+    more = co_await offload([&] {
+      for (const auto& record : log.read(4096)) try_to_learn(suggestion, record);
+      return !log.is_at_end();
     });
   }
   co_return co_await offload([&] {

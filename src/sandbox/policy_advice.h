@@ -26,6 +26,6 @@ struct Suggested {
 BOOST_DESCRIBE_STRUCT(Suggested, (), (policy, toml))
 
 // It needs only the audit log, so it works for a sandbox that has been removed.
-Task<Suggested> suggest(Host& host, std::string project, AuditReader log);
+Task<Suggested> suggest(Host& host, std::string project, std::string sandbox);
 
 }  // namespace airlock::sandbox

@@ -105,6 +105,12 @@ Task<typename Request::Reply> Sandbox::call(const Request& request) {
   co_return co_await begin(request, transfer);
 }
 
+Task<OutputEvent> Attachment::next(bool follow) const {
+  const OutputEvent event = co_await (follow ? output->next_until_exit() : output->next_output());
+  if (event.kind == OutputEvent::exit) co_await exits->record(command.id, event.status);
+  co_return event;
+}
+
 Task<> Sandbox::update(Update change) {
   const auto activity = keep_awake();
   co_await life_.update([&](store::SandboxRecord& record) {
@@ -133,20 +139,29 @@ Task<> Sandbox::update(Update change) {
   });
 }
 
+Task<> Sandbox::remove(Actor actor) {
+  co_await exits_.record_last();
+  co_await life_.remove({actor.name});
+}
+
 Task<> Sandbox::change_policy(Actor actor, Grant grant, Change how) {
-  const uint64_t revision = life_.revision();
-  std::optional<policy::Spec> result;
-  const auto error = co_await attempt(life_.update_policy([&](store::SandboxRecord& record) {
-    how == Change::add ? grant.add_to(record) : grant.replace_in(record);
-    result = spec_of(record);
+  const std::string action = how == Change::replace ? "set" : "add";
+  const auto refusal = co_await attempt(life_.update_access([&](store::SandboxRecord& record) {
+    const policy::Policy before = record.policy;
+    how == Change::replace ? grant.replace_in(record) : grant.add_to(record);
+    carry_over_approvals(actor, before, record.policy);
+    if (how == Change::answer) policy::add_rules(record.policy.answered, grant.spec.approved);
   }));
-  // A change that is stored but has not reached the gateway yet is a change all the same.
-  if (result && life_.revision() != revision) {
-    co_await host_.audit.append(
-        record().project, {record().id},
-        actor.did(AuditKind::policy, how == Change::add ? "add" : "set", to_json(*result)));
+  if (refusal && refusal->code() != Code::forbidden) throw Error(*refusal);
+  AuditRecord entry = actor.did(AuditKind::policy, action, to_json(refusal ? grant.spec : spec_of(record())));
+  if (refusal) {
+    entry.verdict = wire::AuditVerdict::denied;
+    entry.reason = refusal->what();
   }
-  if (error) throw Error(*error);
+  // A change that is stored but does not reach the gateway is a change all the same.
+  co_await shield(finally(host_.audit.append(record().project, {record().id}, entry),
+                          refusal ? yield() : life_.enforce_policy()));
+  if (refusal) throw Error(*refusal);
 }
 
 StringMap Sandbox::environment() const {
@@ -161,7 +176,7 @@ StringMap Sandbox::environment() const {
 Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
                                         std::optional<Idempotency> idempotency) {
   validate_command(request);
-  Attachment attachment{.output = {.activity = keep_awake()}};
+  Attachment attachment{.output = {.activity = keep_awake()}, .exits = &exits_};
   // First, since a rollback that is under way changes what follows.
   const auto visit = co_await life_.visit();
   request.once = !request.id.empty();
@@ -193,14 +208,16 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   attachment.output.call = co_await visit.instance->agent().connect();
   attachment.command = co_await attachment.output->begin(request);
   attachment.command.id = request.id;
+  exits_.expect(request.id);
   if (request.timeout_ms) attachment.output->give_up_after(Duration(*request.timeout_ms));
   co_return attachment;
 }
 
 Task<Attachment> Sandbox::read_output(std::string command, uint64_t offset, bool follow, std::string reader) {
   validate_reader(reader);
-  Attachment attachment;
+  Attachment attachment{.exits = &exits_};
   attachment.command = co_await begin(wire::ReadOutput{command, offset, follow, reader}, attachment.output);
+  attachment.command.id = command;
   attachment.output->expect_output_from(offset);
   co_return attachment;
 }

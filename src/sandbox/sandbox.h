@@ -1,6 +1,7 @@
 // What can be done inside a sandbox. These calls run side by side, wake it if it sleeps, and keep it awake.
 #pragma once
 
+#include "sandbox/command_exits.h"
 #include "sandbox/idempotency.h"
 #include "sandbox/lease.h"
 #include "sandbox/lifecycle.h"
@@ -41,8 +42,12 @@ struct Transfer {
 };
 
 struct Attachment {
+  // With `follow`, the output cannot end before the command has. An exit is recorded before it is returned.
+  Task<OutputEvent> next(bool follow = true) const;
+
   CommandInfo command;
   Transfer output;
+  CommandExits* exits = nullptr;
 };
 
 // What is absent stays as it is.
@@ -78,11 +83,15 @@ class Sandbox {
 
   Lease& lease() { return lease_; }
   OutputReaders& readers() { return readers_; }
+  CommandExits& exits() { return exits_; }
 
   // This wakes nothing.
   Task<> update(Update change);
-  enum class Change : uint8_t { replace, add };
-  // Nor does this. When it returns, nothing that the new policy forbids still moves.
+  Task<> remove(Actor actor);
+  // An `answer` adds rules that someone has approved in answer to a request.
+  enum class Change : uint8_t { replace, add, answer };
+  // This wakes nothing, and it waits for no other change. When it returns, nothing that the new policy
+  // forbids still moves.
   Task<> change_policy(Actor actor, Grant grant, Change how);
 
   // Gives the command an id if it has none, and the sandbox's environment under its own. With an id or a key
@@ -141,6 +150,7 @@ class Sandbox {
   Tally activity_;
   Lease lease_;
   OutputReaders readers_{life_};
+  CommandExits exits_{host_.audit, life_};
   SteadyClock::time_point commands_last_ran_;
 };
 

@@ -167,6 +167,9 @@ std::vector<policy::Credential> Secrets::credentials(const std::string& project,
     slots.allow_other_credentials |= binding.slots.allow_other_credentials;
     granted.push_back({secret->name, binding.placeholder, value_of(*secret), std::move(rules),
                        std::move(slots), secret->expires_at});
+    // What a secret has earned outlasts a new value, but not new rules or a removal.
+    granted.back().sealing_key = vault_.derive_key(
+        fmt::format("earned by\n{}\n{}\n{}", purpose_of(*secret), secret->created_at, binding.placeholder));
   }
   return granted;
 }

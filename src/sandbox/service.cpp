@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "base/units.h"
+#include "sandbox/audit_search.h"
 #include "sandbox/validation.h"
 #include "sandbox/warming.h"
 #include "vm/orphans.h"
@@ -37,12 +38,8 @@ store::SandboxRecord child_of(const store::SandboxRecord& parent) {
 }
 
 bool matches(const Lifecycle& life, const SandboxFilter& filter) {
-  const StringMap& labels = life.record().labels;
   return (!filter.state || life.visible_state() == filter.state) &&
-         std::ranges::all_of(filter.labels, [&](const auto& wanted) {
-           const auto label = labels.find(wanted.first);
-           return label != labels.end() && (!wanted.second || label->second == wanted.second);
-         });
+         has_labels(life.record().labels, filter.labels);
 }
 
 // A shim that does not take this ends at its own SIGTERM, after a flush.
@@ -114,8 +111,10 @@ Task<store::SandboxRecord> Service::with_traits(const Actor& actor, store::Sandb
   validate_labels(record.labels);
   record.lifetime = changed(record.lifetime, traits.lifetime, record.created_at);
 
+  const policy::Policy inherited = record.policy;
   if (traits.allow) {
     record.policy.allow = record.policy.approved = {};
+    record.policy.allow_provider_tools = false;
     record.presets.clear();
   }
   if (traits.secrets) {
@@ -126,10 +125,12 @@ Task<store::SandboxRecord> Service::with_traits(const Actor& actor, store::Sandb
   spec.add({.allow = traits.allow.value_or(std::vector<policy::Entry>()),
             .ask = traits.ask,
             .deny = traits.deny,
-            .secrets = traits.secrets.value_or(std::vector<BindingSpec>())});
+            .secrets = traits.secrets.value_or(std::vector<BindingSpec>()),
+            .allow_provider_tools = traits.allow_provider_tools});
   const Grant grant = co_await offload([&] { return host_.policies.resolve(actor, spec); });
   traits.policy ? grant.replace_in(record) : grant.add_to(record);
   if (traits.finish) traits.finish(record);
+  carry_over_approvals(actor, inherited, record.policy);
   co_return record;
 }
 
@@ -232,8 +233,12 @@ Task<> Service::start(Birth& birth, Origin origin, std::unique_ptr<Instance> poo
   co_await birth.sandbox->life().create(origin, birth.request, std::move(pooled));
 
   const store::SandboxRecord& record = birth.record;
-  const json::object detail{
-      {"id", record.id}, {"name", to_json(record.name)}, {"parent", to_json(record.parent)}};
+  const json::object detail{{"id", record.id},
+                            {"name", to_json(record.name)},
+                            {"parent", to_json(record.parent)},
+                            {"snapshot", to_json(record.snapshot)},
+                            {"template", record.template_name},
+                            {"labels", to_json(record.labels)}};
   co_await both(
       host_.audit.append(record.project, {""}, birth.actor.did(AuditKind::sandbox, "create", detail)),
       host_.audit.append(record.project, {record.id},
@@ -249,6 +254,7 @@ Task<> Service::supervise(Handle sandbox) {
   keep("expire", [&] { return sandbox->keep_time(); });
   keep("follow the approvals of", [&] { return approvals_.watch(*sandbox); });
   keep("follow the health of", [&] { return life.watch_health(); });
+  keep("record the exits in", [&] { return sandbox->exits().record_the_unwatched(); });
   keep("release the readers of", [&] { return sandbox->readers().release_the_absent(); });
   if (life.record().is_temporary())
     keep("end the lease of", [&] { return sandbox->lease().enforce(*sandbox); });
@@ -379,6 +385,7 @@ Task<> Service::recover_one(Handle sandbox, std::optional<Error>& failure) {
     if (sandbox->life().instance() || !sandbox->record().has_guest()) break;
     co_await sleep_for(1s);
   }
+  sandbox->exits().note_restart();
   sandbox->readers().note_absence();
   if (!error) co_return;
   const Error named(error->code(), fmt::format("cannot recover {}: {}", sandbox->record().id, error->what()));
@@ -448,7 +455,8 @@ Task<> Service::shut_down() {
   co_await supervisors_.stop();
   for (const auto& [id, sandbox] : sandboxes_) {
     if (!sandbox->record().remove_on_disconnect) continue;
-    if (const auto error = co_await attempt(sandbox->life().remove()))
+    if (const auto error =
+            co_await attempt(sandbox->life().remove({kHostName, "its client's connection ended"})))
       report(fmt::format("cannot remove {}, whose connection has ended: {}", id, error->what()));
   }
   co_await attempt(pool_.drain());
@@ -457,16 +465,16 @@ Task<> Service::shut_down() {
   }
 }
 
-Task<Path> Service::find_audit_log(std::string project, std::string id_or_name, Handle& living) {
+Task<std::string> Service::find_audit_log(std::string project, std::string id_or_name, Handle& living) {
   const auto error = co_await attempt(store_result(find(project, id_or_name), living));
   if (!error) {
     // One that is being created may not have its log yet.
     if (living->record().state == store::SandboxState::creating) co_await living->life().wait_for_turn();
-    co_return living->life().audit_file();
+    co_return living->record().id;
   }
-  const auto file = co_await offload([&] { return host_.audit.find_removed(project, id_or_name); });
-  if (!file) throw Error(*error);
-  co_return *file;
+  const auto id = co_await offload([&] { return host_.audit.find_removed(project, id_or_name); });
+  if (!id) throw Error(*error);
+  co_return *id;
 }
 
 Task<> Service::prune_audit_logs() {

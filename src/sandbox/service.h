@@ -18,14 +18,16 @@ struct Traits {
   StringMap labels;  // Over the inherited ones.
   LifetimeChange lifetime;
   std::optional<policy::Spec> policy;  // In place of the inherited one. The rest then adds to it.
-  // Each of these two replaces what is inherited, and the two after them add to that.
+  // Each of these two replaces what is inherited, and the three after them add to that.
   std::optional<std::vector<policy::Entry>> allow;
   std::optional<std::vector<BindingSpec>> secrets;
   policy::Rules ask;
   policy::Rules deny;
+  bool allow_provider_tools = false;
   Lifecycle::Edit finish;  // For what a front end keeps in the record. It is no part of the REST API.
 };
-BOOST_DESCRIBE_STRUCT(Traits, (), (name, labels, lifetime, policy, allow, secrets, ask, deny))
+BOOST_DESCRIBE_STRUCT(Traits, (),
+                      (name, labels, lifetime, policy, allow, secrets, ask, deny, allow_provider_tools))
 
 struct CreateSpec {
   std::string source = store::kBaseTemplate;  // A template or a snapshot.
@@ -89,8 +91,9 @@ class Service {
   // Oldest first. It reads no stored record, so its cost does not depend on their sizes.
   Task<store::Page<Listed>> list(std::string project, SandboxFilter filter, store::PageRequest page);
 
-  // Also of one that has been removed. `living` is given the sandbox, if it has not.
-  Task<Path> find_audit_log(std::string project, std::string id_or_name, Handle& living);
+  // The id that names a sandbox's log, also once that is removed. `living` is given the sandbox, if it has
+  // not.
+  Task<std::string> find_audit_log(std::string project, std::string id_or_name, Handle& living);
 
   Templates& templates() { return templates_; }
   Pool& pool() { return pool_; }

@@ -17,7 +17,7 @@ Task<std::unique_ptr<vm::Shim>> start_shim(Host& host, Path folder, uint64_t net
   const wire::Prepare request{.gateway_program = companion_program("airlock-gateway"),
                               .egress = host.egress,
                               .network_mib = network_mib,
-                              .audit_file = audit_file.value_or("/dev/null"),
+                              .audit_file = audit_file,
                               .standby = !audit_file,
                               .data_folder = host.layout.data(),
                               .pool_image = host.disk.space().pool_image()};

@@ -16,20 +16,21 @@ constexpr uint64_t kShortBytes = 3 * disk::kAmpleFreeBytes;
 constexpr uint64_t kResumeMarginBytes = 32 * kMiB;
 constexpr uint64_t kLeastFreeWhenEnding = 32 * kMiB;
 
-std::optional<jail::WriteGate> gate_of(jail::Jail& vmm, int disk) {
+std::optional<jail::WriteGate> gate_of(jail::Jail& vmm, int disk, std::optional<std::string> never_remap) {
   Fd listener = vmm.take_write_listener();
   if (!listener) return std::nullopt;
-  return jail::WriteGate(std::move(listener), disk);
+  return jail::WriteGate(std::move(listener), disk, std::move(never_remap));
 }
 
 }  // namespace
 
-DiskGuard::DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, const GuestAgent& agent, Health& health)
+DiskGuard::DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, const GuestAgent& agent, Health& health,
+                     std::optional<std::string> never_remap)
     : disk_(std::move(disk)),
       space_(std::move(space)),
       vmm_(vmm),
       health_(health),
-      gate_(gate_of(vmm, disk_.get())),
+      gate_(gate_of(vmm, disk_.get(), std::move(never_remap))),
       reclaimer_(disk_.get(), agent, gate_.has_value()) {}
 
 Task<> DiskGuard::run() {

@@ -15,7 +15,8 @@ namespace airlock::shim {
 
 class DiskGuard {
  public:
-  DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, const GuestAgent& agent, Health& health);
+  DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, const GuestAgent& agent, Health& health,
+            std::optional<std::string> never_remap);
 
   // It never returns.
   Task<> run();

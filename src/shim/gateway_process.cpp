@@ -4,6 +4,7 @@
 
 #include "base/sockets.h"
 #include "base/units.h"
+#include "shim/spool.h"
 
 namespace airlock::shim {
 namespace {
@@ -30,8 +31,8 @@ GatewayProcess::GatewayProcess(wire::Prepare request, const Path& folder,
       listeners_(std::move(listeners)),
       uid_(uid),
       health_(health),
-      dialer_(request_.egress),
-      audit_(request_.audit_file) {
+      dialer_(request_.egress) {
+  if (request_.audit_file) audit_.record_into(*request_.audit_file);
   launch();
 }
 
@@ -51,6 +52,7 @@ void GatewayProcess::launch() {
                              listeners_.dns_udp.get(),
                              roots.get()};
   output_ = std::move(output.read);
+  gateway_features_.reset();
   settings_ = std::make_unique<wire::Channel>(std::move(settings));
   uplink_ = std::make_unique<wire::Channel>(std::move(uplink));
   jail_.emplace(jail::Spec{.name = fmt::format("airlock-{}-gateway", folder_.filename().native()),
@@ -64,6 +66,11 @@ void GatewayProcess::launch() {
 }
 
 Task<> GatewayProcess::run() {
+  co_await race(keep_gateway_running(),
+                keep_running("keep the audit log", [this] { return audit_.keep_up(); }));
+}
+
+Task<> GatewayProcess::keep_gateway_running() {
   const ScopeExit announce_end([this] { ended_.set(); });
   for (Duration delay = kFirstRestartDelay;; delay = std::min(2 * delay, kLongestRestartDelay)) {
     const auto begun = SteadyClock::now();
@@ -78,6 +85,7 @@ Task<> GatewayProcess::run() {
 
 Task<> GatewayProcess::relaunch() {
   const auto turn = co_await settings_turn_.lock();
+  has_lost_a_gateway_ = true;
   launch();
   if (latest_settings_) co_await send_settings();
   health_.count_gateway_restart();
@@ -104,13 +112,32 @@ Task<> GatewayProcess::configure(wire::Configure settings) {
   const auto turn = co_await settings_turn_.lock();
   if (latest_settings_ && settings.serial < latest_settings_->serial) co_return;
   dialer_.set_rulebook(settings.rulebook);
+  audit_.set_limit(settings.audit_limit_bytes);
   latest_settings_ = std::move(settings);
   if (is_running()) co_await send_settings();
 }
 
+wire::Features GatewayProcess::features() const {
+  wire::Features shared = wire::Features::of_this_program();
+  if (gateway_features_)
+    std::erase_if(shared.names, [&](const std::string& name) {
+      return std::ranges::count(gateway_features_->names, name) == 0;
+    });
+  return shared;
+}
+
+Task<> GatewayProcess::check_and_send_settings() {
+  if (!gateway_features_) gateway_features_ = co_await settings_->call(wire::ListFeatures{});
+  wire::Configure& settings = latest_settings_.value();
+  if (const auto missing = features().missing_from(settings.required_features); !missing.empty())
+    fail(Code::wrong_state, "it is too old to enforce {}; install all of Airlock's programs from one release",
+         join(missing, ", "));
+  settings.follows_a_dead_gateway = has_lost_a_gateway_;
+  co_await settings_->call(settings);
+}
+
 Task<> GatewayProcess::send_settings() {
-  if (const auto error = co_await attempt(
-          discard_result(with_timeout(10s, "the gateway", settings_->call(*latest_settings_))))) {
+  if (const auto error = co_await attempt(with_timeout(10s, "the gateway", check_and_send_settings()))) {
     // It may still be acting on the old settings.
     if (jail_) jail_->signal(SIGKILL);
     fail(Code::unreachable, "the gateway did not take its settings: {}", error->what());
@@ -124,7 +151,7 @@ Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
     co_await uplink_->flush();
     const wire::Call call = co_await uplink_->receive_call();
     if (call.is<wire::Report>()) {
-      audit_.take(call.as<wire::Report>());
+      take_report(call.as<wire::Report>());
     } else if (call.is<wire::Lookup>()) {
       calls.spawn(look_up(call.as<wire::Lookup>()));
     } else if (call.is<wire::Dial>()) {
@@ -146,13 +173,24 @@ Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
   }
 }
 
+void GatewayProcess::take_report(wire::Report report) {
+  wire::UplinkReply confirmation{.id = report.id};
+  const bool wants_reply = report.wants_reply;
+  audit_.take(std::move(report));
+  if (!wants_reply) return;
+  if (const auto error = audit_.obstacle()) confirmation.failure = {error->code(), error->what()};
+  uplink_->enqueue(confirmation);
+}
+
 Task<> GatewayProcess::look_up(wire::Lookup request) {
+  if (const auto obstacle = audit_.obstacle()) co_return co_await reply({.id = request.id}, obstacle);
   wire::UplinkReply message{.id = request.id};
   const auto error = co_await attempt(store_result(dialer_.look_up(request.host), message.addresses));
   co_await reply(message, error);
 }
 
 Task<> GatewayProcess::dial(wire::Dial request, TaskGroup& relays) {
+  if (const auto obstacle = audit_.obstacle()) co_return co_await reply({.id = request.id}, obstacle);
   Dialer::Dialled dialled;
   if (const auto error = co_await attempt(store_result(dialer_.dial(request, relays), dialled)))
     co_return co_await reply({.id = request.id}, error);

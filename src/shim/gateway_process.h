@@ -2,11 +2,11 @@
 #pragma once
 
 #include "jail/jail.h"
+#include "shim/audit_spool.h"
 #include "shim/dialer.h"
 #include "shim/health.h"
 #include "shim/network.h"
 #include "shim/questions.h"
-#include "shim/spool.h"
 #include "wire/channel.h"
 
 namespace airlock::shim {
@@ -22,9 +22,12 @@ class GatewayProcess {
   // Returns once the old settings are out of use. A gateway that does not take the new ones is killed.
   Task<> configure(wire::Configure settings);
 
+  // Those that both this shim and its gateway have.
+  wire::Features features() const;
+
   // Has it record what is under way, and end. It is given a moment for that.
   Task<> stop();
-  void record_into(const Path& audit_file) { audit_ = AuditSpool(audit_file); }
+  void record_into(const Path& audit_file) { audit_.record_into(audit_file); }
   Questions& questions() { return questions_; }
   bool is_running() const { return jail_.has_value(); }
 
@@ -32,6 +35,9 @@ class GatewayProcess {
   void launch();
   Task<> relaunch();
   Task<> send_settings();
+  Task<> check_and_send_settings();
+  Task<> keep_gateway_running();
+  void take_report(wire::Report report);
   Task<> serve_until_gone();
   Task<> serve_uplink(TaskGroup& calls, TaskGroup& relays);
   Task<> look_up(wire::Lookup request);
@@ -46,6 +52,8 @@ class GatewayProcess {
   std::optional<uid_t> uid_;
   Health& health_;
   std::optional<wire::Configure> latest_settings_;
+  std::optional<wire::Features> gateway_features_;  // Once the current gateway has been asked.
+  bool has_lost_a_gateway_ = false;
   Dialer dialer_;
   Questions questions_;
   AuditSpool audit_;

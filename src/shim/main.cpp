@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include "base/swap.h"
 #include "shim/shim.h"
 
 int main(int argc, char** argv) {
@@ -12,6 +13,7 @@ int main(int argc, char** argv) {
     // A core file of the gateway would hold secrets, and one of the VMM the guest's memory.
     const rlimit no_core{};
     check(::setrlimit(RLIMIT_CORE, &no_core), "turn off core files");
+    keep_memory_out_of_swap();
     ignore_sigpipe();
     run_loop(shim::run(argv[1], Fd(wire::kShimListenerFd)));
     return 0;

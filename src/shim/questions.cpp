@@ -29,7 +29,9 @@ Task<> Questions::wait_for_answer(std::string id) {
       fail(Code::forbidden, "it needs an approval, and nobody answered in time");
     co_await race(wait_for_change(revision_), sleep_for(1ms - elapsed_since(deadline)));
   }
-  if (!*entry->approved) fail(Code::forbidden, "it needs an approval, which was refused");
+  if (!*entry->approved)
+    fail(Code::forbidden, "it needs an approval, which was refused{}{}", entry->reason.empty() ? "" : ": ",
+         entry->reason);
 }
 
 void Questions::withdraw(uint64_t call) {
@@ -44,6 +46,7 @@ void Questions::answer(const wire::AnswerApproval& request) {
       entries_, [&](const Entry& any) { return any.approval.id == request.id && !any.approved.has_value(); });
   if (entry == entries_.end()) fail(Code::approval_not_found, "request {} is no longer waiting", request.id);
   entry->approved = request.approved;
+  entry->reason = request.reason;
   note_change();
 }
 

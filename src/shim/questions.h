@@ -27,6 +27,7 @@ class Questions {
     uint64_t call;
     wire::Approval approval;
     std::optional<bool> approved;
+    std::string reason;
   };
   void note_change();
 

@@ -10,6 +10,7 @@
 #include "shim/damage_watch.h"
 #include "shim/disk_guard.h"
 #include "shim/gateway_process.h"
+#include "shim/spool.h"
 #include "shim/tool.h"
 #include "shim/usage.h"
 
@@ -98,6 +99,8 @@ class Shim {
       if (call.as<wire::Prepare>().standby) co_await stand_by(channel);
     } else if (call.is<wire::Configure>()) {
       co_await gateway_.value().configure(call.as<wire::Configure>());
+    } else if (call.is<wire::ListFeatures>()) {
+      co_return co_await channel.send(gateway_.value().features());
     } else if (call.is<wire::StartVmm>()) {
       start_vmm(call.as<wire::StartVmm>(), channel);
     } else if (call.is<wire::RunTool>()) {
@@ -174,7 +177,8 @@ class Shim {
                     .devices = {"/dev/net/tun"},
                     .fds = {-1, console.write.get(), console.write.get()},
                     .uid = uids_ ? std::optional(uids_->first) : std::nullopt,
-                    .gates_writes = true};
+                    .gates_writes = true,
+                    .gates_remaps = request.never_remap.has_value()};
     if (request.kvm) spec.devices.emplace_back("/dev/kvm");
     for (const auto& name : request.read_only)
       spec.mounts.push_back({folder_ / name, Path(wire::kJailFolder) / name});
@@ -191,7 +195,8 @@ class Shim {
     vmm_.emplace(spec, network_.value());
     tasks_.spawn(vmm_->wait_until_started());
 
-    tasks_.spawn(guard_.emplace(std::move(disk), space_.value(), *vmm_, *agent_, health_).run());
+    tasks_.spawn(
+        guard_.emplace(std::move(disk), space_.value(), *vmm_, *agent_, health_, request.never_remap).run());
     tasks_.spawn(damage_.emplace(request.disk, health_).record_in(folder_));
     if (request.disk.reports_by_qmp) tasks_.spawn(damage_->read_qmp_events(std::move(events)));
     console_ = std::move(console.read);

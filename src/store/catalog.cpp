@@ -284,6 +284,10 @@ void Catalog::save(const KeyRecord& key) {
               {key.project, key.id, nullable(key.name), key.hash, encode(key)});
 }
 
+void Catalog::update(const KeyRecord& key) {
+  database_.query("UPDATE api_keys SET record = ? WHERE id = ?", {encode(key), key.id});
+}
+
 std::vector<KeyRecord> Catalog::all_keys() { return all_of<KeyRecord>(database_, "api_keys"); }
 
 Page<KeyRecord> Catalog::list_keys(const std::optional<std::string>& project, PageRequest page) {

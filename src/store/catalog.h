@@ -92,6 +92,8 @@ class Catalog {
 
   // Throws name_taken.
   void save(const KeyRecord& key);
+  // Does nothing if the key has been removed.
+  void update(const KeyRecord& key);
   std::vector<KeyRecord> all_keys();
   // With no project, those of all.
   Page<KeyRecord> list_keys(const std::optional<std::string>& project, PageRequest page);

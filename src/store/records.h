@@ -299,8 +299,12 @@ struct KeyRecord {
   std::string hash;
   int64_t created_at = 0;
   Role role = Role::use;
+  bool can_approve = false;  // Beside what its role allows.
+  std::optional<int64_t> expires_at;
+  std::optional<int64_t> last_used_at;
 };
-BOOST_DESCRIBE_STRUCT(KeyRecord, (), (project, id, name, hash, created_at, role))
+BOOST_DESCRIBE_STRUCT(KeyRecord, (),
+                      (project, id, name, hash, created_at, role, can_approve, expires_at, last_used_at))
 
 // The most that a project may have at once. What is absent has no limit.
 struct Quota {

@@ -5,6 +5,7 @@
 #include <sodium.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/random.h"
@@ -59,6 +60,10 @@ std::string Vault::open(const Sealed& sealed, std::string_view purpose) const {
     fail(Code::internal, "a stored secret does not decrypt: it or its rules were changed in the catalog");
   }
   return value;
+}
+
+std::string Vault::derive_key(std::string_view purpose) const {
+  return hmac_sha256(keys_.begin()->second, purpose);
 }
 
 }  // namespace airlock::store

@@ -24,6 +24,8 @@ class Vault {
   // A value opens only with the `purpose` that it was sealed for.
   Sealed seal(std::string_view value, std::string_view purpose) const;
   std::string open(const Sealed& sealed, std::string_view purpose) const;
+  // A key for one purpose, which stays the same for as long as the oldest key file does.
+  std::string derive_key(std::string_view purpose) const;
 
  private:
   Path folder_;

@@ -93,14 +93,6 @@ std::string jailed(std::string_view name) { return fmt::format("{}/{}", wire::kJ
 
 std::string jailed_output(std::string_view name) { return fmt::format("{}/{}", jailed(kOutputFolder), name); }
 
-bool is_older_than(std::string_view version, int major, int minor) {
-  const auto parts = split(version, '.');
-  const auto number = [&](size_t i) {
-    return i < parts.size() ? parse_integer<int>(parts[i]).value_or(0) : 0;
-  };
-  return std::pair(number(0), number(1)) < std::pair(major, minor);
-}
-
 void copy_snapshot(const Path& snapshot, const Path& folder) {
   share_boot_files(snapshot, folder);
   for (const char* name : {file::kMemory, file::kState}) share_file(snapshot / name, folder / name);

@@ -108,8 +108,6 @@ std::string kernel_arguments(std::string_view more);
 // Where the VMM sees a file of its machine's folder, and one of its output folder.
 std::string jailed(std::string_view name);
 std::string jailed_output(std::string_view name);
-// For a version that starts with MAJOR.MINOR.
-bool is_older_than(std::string_view version, int major, int minor);
 
 // Fills an empty folder with what restore() needs from a snapshot.
 void copy_snapshot(const Path& snapshot, const Path& folder);

@@ -7,7 +7,7 @@ namespace airlock::wire {
 
 // A gateway may report the first three. The shim adds `overflow`, and the daemon the rest.
 BOOST_DEFINE_FIXED_ENUM_CLASS(AuditKind, uint8_t, dns, connection, request, overflow, command, policy, secret,
-                              approval, sandbox, template_, project, key)
+                              approval, sandbox, template_, project, key, file, port, snapshot, host)
 BOOST_DEFINE_FIXED_ENUM_CLASS(AuditVerdict, uint8_t, denied, allowed, failed)
 
 struct AuditRecord {
@@ -32,10 +32,11 @@ struct AuditRecord {
   std::string actor;
   std::string action;
   json::value detail;
+  uint64_t count = 1;  // More if it stands for repeats that were counted instead of listed.
 };
 BOOST_DESCRIBE_STRUCT(AuditRecord, (),
                       (time, kind, verdict, forwarded, host, port, tls, protocol, method, path, rule, secrets,
                        status, bytes_sent, bytes_received, duration_ms, reason, approval, actor, action,
-                       detail))
+                       detail, count))
 
 }  // namespace airlock::wire

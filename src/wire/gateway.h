@@ -1,6 +1,9 @@
 // What passes between a gateway and its shim. The shim believes nothing that the gateway says.
 #pragma once
 
+#include <algorithm>
+
+#include "base/units.h"
 #include "policy/address.h"
 #include "policy/credentials.h"
 #include "wire/audit.h"
@@ -9,13 +12,40 @@ namespace airlock::wire {
 
 // The descriptors that a gateway is started with.
 enum GatewayDescriptor : uint8_t {
-  kGatewaySettingsFd = 3,  // The shim calls, with Configure. When it hangs up, the gateway ends.
+  kGatewaySettingsFd = 3,  // The shim calls, as with Configure. When it hangs up, the gateway ends.
   kGatewayUplinkFd,        // The gateway sends the other messages; many can be in flight.
   kGatewayWebFd,
   kGatewayDnsTcpFd,
   kGatewayDnsUdpFd,
   kGatewayRootsFd,  // A PEM file of the authorities that origins are checked against.
 };
+
+// The restrictions that a shim or a gateway enforces. Our programs ignore fields that they do not know, so
+// one that has outlived an upgrade would silently ignore a new restriction. Add a name here with each new
+// one.
+struct Features {
+  static Features of_this_program() {
+    return {{"write-ahead-audit", "ceilings-ask", "masked-ranges-and-encodings", "sealed-earnings",
+             "provider-guard", "never-remap", "no-fragments", "no-swap"}};
+  }
+  // Those of `required` that are not among these.
+  std::vector<std::string> missing_from(std::vector<std::string> required) const {
+    std::erase_if(required, [&](const std::string& name) { return std::ranges::count(names, name) > 0; });
+    return required;
+  }
+
+  std::vector<std::string> names;
+};
+BOOST_DESCRIBE_STRUCT(Features, (), (names))
+
+// A shim answers with those that both it and its gateway have.
+struct ListFeatures {
+  static constexpr std::string_view kOp = "list_features";
+  using Reply = Features;
+};
+BOOST_DESCRIBE_STRUCT(ListFeatures, (), ())
+
+inline constexpr uint64_t kDefaultAuditLimit = 256 * kMiB;
 
 // From the daemon, through the shim. It replaces all earlier settings.
 struct Configure {
@@ -27,8 +57,14 @@ struct Configure {
   std::string ca_key;
   // From the host's monotonic clock. A shim that was stalled ignores settings older than those that it has.
   int64_t serial = 0;
+  std::vector<std::string> required_features;
+  uint64_t audit_limit_bytes = kDefaultAuditLimit;
+  // From the shim. The guest may have killed that gateway, to make it forget what it had seen.
+  bool follows_a_dead_gateway = false;
 };
-BOOST_DESCRIBE_STRUCT(Configure, (), (rulebook, credentials, ca_certificate, ca_key, serial))
+BOOST_DESCRIBE_STRUCT(Configure, (),
+                      (rulebook, credentials, ca_certificate, ca_key, serial, required_features,
+                       audit_limit_bytes, follows_a_dead_gateway))
 
 inline constexpr size_t kMaxFlows = 2048;
 
@@ -38,8 +74,10 @@ struct Report {
   uint64_t id = 0;
   bool finished = true;
   AuditRecord record;
+  // An UplinkReply with this id then says whether the record is written, so that the traffic may leave.
+  bool wants_reply = false;
 };
-BOOST_DESCRIBE_STRUCT(Report, (), (id, finished, record))
+BOOST_DESCRIBE_STRUCT(Report, (), (id, finished, record, wants_reply))
 
 struct Lookup {
   static constexpr std::string_view kOp = "lookup";

@@ -1,4 +1,5 @@
-// The calls that airlock-shim answers, beside Configure, and the files that it keeps in its folder.
+// The calls that airlock-shim answers, beside Configure and ListFeatures, and the files that it keeps in its
+// folder.
 #pragma once
 
 #include "wire/gateway.h"
@@ -62,7 +63,7 @@ struct Prepare {
   std::string gateway_program;
   Egress egress;
   uint64_t network_mib = 0;  // A second, on the egress tap, for a VMM that cannot limit it. 0 is no limit.
-  std::string audit_file = "/dev/null";
+  std::optional<std::string> audit_file;  // Without one, nothing is forwarded.
   // It has no sandbox yet. A Claim follows on the same connection, and if that closes first, the shim ends.
   bool standby = false;
   // Where guests' disks are, as a disk::Space takes it.
@@ -106,10 +107,12 @@ struct StartVmm {
   uint64_t memory_bytes = 0;
   uint64_t file_bytes = 0;
   GuardedDisk disk;
+  // Once the VMM has mapped this file, by its path in the jail, it may not map fresh memory over any other.
+  std::optional<std::string> never_remap;
 };
 BOOST_DESCRIBE_STRUCT(StartVmm, (),
                       (program, arguments, read_only, writable, host_data, kvm, descriptors, cpu_percent,
-                       memory_bytes, file_bytes, disk))
+                       memory_bytes, file_bytes, disk, never_remap))
 
 struct ToolMount {
   std::string source;
@@ -217,8 +220,9 @@ struct AnswerApproval {
   using Reply = Approvals;
   std::string id;
   bool approved = false;
+  std::string reason;  // For the guest, with a denial.
 };
-BOOST_DESCRIBE_STRUCT(AnswerApproval, (), (id, approved))
+BOOST_DESCRIBE_STRUCT(AnswerApproval, (), (id, approved, reason))
 
 // What a shim has noticed, perhaps while no daemon was running.
 struct Health {

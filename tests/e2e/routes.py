@@ -18,4 +18,4 @@ E2B = {
         r'\{"([A-Z]+)",\s+"(/[^"]*)",\s+k(\w+),', (_DAEMON / "e2b/adapter.cpp").read_text()
     )
 }
-ENVD = re.findall(r'\{"([A-Z]+ /[^"]*)",\s+\w+\}', (_DAEMON / "e2b/envd.cpp").read_text())
+ENVD = re.findall(r'\{"([A-Z]+ /[^"]*)",\s+\{', (_DAEMON / "e2b/envd.cpp").read_text())

@@ -1,5 +1,6 @@
 """Every route, with no key, a revoked one, too low a role and another project's key."""
 
+import json
 import re
 import subprocess
 from types import SimpleNamespace
@@ -62,7 +63,11 @@ def belongings(airlock, owner):
     ]
     replies = {path: airlock.request("GET", path, Airlock_Project="owner") for path in paths}
     assert all(status == 200 for status, _ in replies.values())
-    return replies | {"audit": owner.box.audit()}
+    # Looking leaves traces of its own.
+    for key in replies["/v1/keys"][1]["items"]:
+        del key["last_used_at"]
+    records = [record for record in owner.box.audit() if (record["actor"], record["action"]) != ("operator", "read")]
+    return replies | {"audit": records}
 
 
 @pytest.fixture
@@ -248,3 +253,16 @@ def test_only_an_admin_chooses_where_a_secret_is_put(airlock, world):
     ]:
         policy = {"secrets": [{"name": "bound", **slots}]}
         assert [client.request("PUT", box.path + "/policy", policy)[0] for client in (user, admin)] == [status, 200]
+
+
+def test_a_key_expires_with_its_streams_and_shows_its_last_use(fresh):
+    fresh.serve("--listen", "127.0.0.1:0")
+    fresh("key", "create", "unused")
+    brief = fresh.with_key("brief", "--ttl", "3s")
+    with brief.popen("events", "-f") as events:
+        assert events.wait(60) == 1
+    assert "expired" in brief.attempt("ls").stderr
+    fresh.stop()
+    unused, expired = json.loads(fresh("key", "ls", "--json"))
+    assert (unused["last_used_at"], unused["expires_at"]) == (None, None)
+    assert expired["created_at"] <= expired["last_used_at"] < expired["expires_at"]

@@ -99,3 +99,44 @@ def test_a_request_waits_while_the_daemon_restarts(fresh, world):
     assert waiting(fresh) == [shown]
     fresh("approve", shown["id"])
     eventually(lambda: world.shared.requests)
+
+
+def test_a_key_that_cannot_approve_cannot_release_by_policy_or_by_fork(airlock, create, world):
+    sandbox = create("--allow", "api.example.com", "--ask", "POST api.example.com")
+    user, approver = airlock.with_key(), airlock.with_key("--role", "read", "--can-approve")
+    with sandbox.start(POST) as request:
+        (shown,) = waiting(airlock)
+        assert "--can-approve" in user.attempt("approve", shown["id"]).stderr
+        for release in ({"approved": ["POST api.example.com"]}, {"allow": ["tls://api.example.com"]}):
+            assert user.request("PATCH", sandbox.path + "/policy", release)[0] == 403
+            assert user.request("POST", sandbox.path + "/fork", {"children": [{"policy": release}]})[0] == 403
+        assert "still hold" in user.attempt("policy", "set", sandbox.id, "--allow", "api.example.com").stderr
+        assert (waiting(airlock), world.shared.requests) == ([shown], [])
+        approver("deny", shown["id"], "--reason", "use the test shop")
+        assert request.stdout.read().endswith("which was refused: use the test shop\n 403")
+    assert [record["verdict"] for record in sandbox.audit("policy")] == ["allowed", "denied", "denied", "allowed"]
+    (answer,) = sandbox.audit("approval")
+    assert (answer["reason"], answer["path"], answer["actor"][:4]) == ("use the test shop", "/pay", "key:")
+    assert approver.attempt("secret", "set", "X", "--for", "a.test", input="value").returncode == 1
+
+    child = Sandbox(airlock, existing=user("fork", sandbox.id, "--allow", "*").strip())
+    with child.start(POST) as request:
+        approver("approve", waiting(airlock)[0]["id"])
+        assert request.stdout.read().endswith(" 200")
+    child.policy("--allow", "api.example.com")
+    assert child.sh(POST).endswith(" 200")
+
+
+def test_a_ceiling_that_asks_holds_for_every_sandbox_until_someone_answers(airlock, world):
+    airlock("project", "create", "asking")
+    user, admin = (airlock.with_key("--project", "asking", "--role", role) for role in ("use", "admin"))
+    policy = {"allow": ["api.example.com"], "approved": ["POST api.example.com"]}
+    sandbox = Sandbox(user, existing=user.request("POST", "/v1/sandboxes", {"policy": policy})[1]["id"])
+    admin("ceiling", "set", "--allow", "*", "--ask", "POST *")
+    assert sandbox.curl("https://api.example.com/")[0] == 200
+    with sandbox.start(POST) as request:
+        (shown,) = waiting(admin)
+        assert (shown["rule"], len(world.shared.requests)) == ("POST *", 1)
+        admin("approve", "--always", shown["id"])
+        assert request.stdout.read().endswith(" 200")
+    assert sandbox.sh(POST).endswith(" 200")

@@ -63,14 +63,17 @@ def test_commands_and_changes_say_who_asked_and_old_logs_go(fresh, tmp_path):
     by_key = f"key:{key['id']}"
     assert story(sandbox.audit()) == [
         ("policy", "create", "operator"),
+        ("sandbox", "update", "operator"),
         ("policy", "set", by_key),
         ("command", "exec", by_key),
+        ("command", "exit", "guest"),
         ("secret", "remove", by_key),
+        ("sandbox", "remove", "operator"),
     ]
     assert sandbox.audit("command")[0]["detail"]["argv"] == ["echo", "hello"]
     project = [json.loads(line) for line in remote("audit", "--json").splitlines()]
-    assert story(project)[-2:] == [("secret", "set", "operator"), ("secret", "remove", by_key)]
-    assert project[-4]["detail"]["id"] == sandbox.id
+    assert story(project)[-3:-1] == [("secret", "set", "operator"), ("secret", "remove", by_key)]
+    assert project[-5]["detail"]["id"] == sandbox.id
 
     fresh.stop()
     for log in (fresh.home / "audit/default").iterdir():
@@ -78,3 +81,106 @@ def test_commands_and_changes_say_who_asked_and_old_logs_go(fresh, tmp_path):
     fresh.serve()
     eventually(lambda: "no sandbox" in fresh.attempt("audit", sandbox.id).stderr)
     assert living.audit()
+
+
+# Requests with long paths that do not compress, on one connection.
+FLOOD = """
+import http.client, os, sys
+connection, statuses = http.client.HTTPConnection(sys.argv[1]), []
+for _ in range(int(sys.argv[2])):
+    connection.request("HEAD", "/" + os.urandom(500).hex())
+    with connection.getresponse() as reply:
+        statuses.append(reply.status)
+print(statuses.count(200))"""
+DELETE = '-X DELETE -H "Authorization: $KEY" https://api.example.com/everything'
+
+
+def test_a_guest_that_fills_its_log_loses_its_network_and_hides_nothing(fresh, world):
+    fresh.serve(*world.serve_flags(), "--audit-limit", "1M")
+    fresh("secret", "set", "KEY", "--for", "api.example.com", input="the real value")
+    sandbox = Sandbox(fresh, "--secret", "KEY", "--allow", "neighbour.example.com")
+    passed = int(sandbox.python(FLOOD, "neighbour.example.com", "3400"))
+    eventually(lambda: sandbox.audit("overflow"))
+    status, body = sandbox.curl(DELETE)
+    assert (status, "audit log is full" in body, len(world.shared.requests)) == (503, True, passed)
+    assert "api.example.com" not in world.dns.queries
+    assert [path.suffix for path in fresh.home.glob(f"audit/default/{sandbox.id}.d/0*")] == [".zst"]
+
+    fresh.stop()
+    fresh.serve(*world.serve_flags())
+    assert sandbox.curl(DELETE)[0] == 200
+    forwarded = [record["path"] for record in sandbox.audit("request") if record["forwarded"]]
+    assert forwarded == [request.target for request in world.shared.requests]
+
+
+def test_nothing_is_forwarded_while_the_log_cannot_be_written(airlock, create, world):
+    sandbox = create("--allow", "api.example.com")
+    log = airlock.home / f"audit/default/{sandbox.id}.jsonl"
+    log.rename(log.with_suffix(".aside"))
+    log.mkdir()
+    try:
+        # The journal has the first query, so the shim learns of the trouble only when that is to be moved.
+        status, body = sandbox.curl("https://api.example.com/unrecorded")
+        assert (status, "cannot be written" in body, world.shared.requests) == (503, True, [])
+    finally:
+        log.rmdir()
+        log.with_suffix(".aside").rename(log)
+    eventually(lambda: sandbox.curl("https://api.example.com/")[0] == 200)
+    assert sandbox.audit("dns")[0]["host"] == "api.example.com"
+
+
+def test_repeated_refusals_are_counted(create, world):
+    sandbox = create("--allow", "api.example.com")
+    sandbox.python(FLOOD, "evil.example.net", "300")
+    sandbox.curl("https://neighbour.example.com/last")
+    eventually(lambda: sum(record["count"] for record in sandbox.audit("request")) == 301)
+    assert len(sandbox.audit("request")) < 200
+    assert "/last" in [record["path"] for record in sandbox.audit("request")]
+
+
+def test_a_request_is_recorded_even_if_the_shim_is_killed_under_it(create, world):
+    sandbox = create("--allow", "api.example.com")
+    sandbox.detach("curl -sS -X DELETE https://api.example.com/drip")
+    eventually(lambda: world.shared.requests)
+    kill_all([sandbox.shim()])
+    (record,) = eventually(lambda: sandbox.audit("request"))
+    assert (record["method"], record["forwarded"], "shim was killed" in record["reason"]) == ("DELETE", True, True)
+
+
+def test_an_exit_that_nobody_waits_for_is_recorded_also_across_a_restart(fresh):
+    fresh.serve()
+    sandbox = Sandbox(fresh)
+    command = sandbox.detach("sleep 1; exit 7")
+    fresh.crash()
+    fresh.serve()
+    eventually(lambda: len(sandbox.audit("command")) == 2)
+    assert sandbox.audit("command")[1]["detail"].items() >= {"id": command, "exit_code": 7}.items()
+
+
+def test_a_search_covers_a_projects_sandboxes_removed_ones_too(airlock, world):
+    airlock("project", "create", "searched")
+    client = airlock.with_key("--project", "searched")
+
+    def search(*options):
+        return [json.loads(line) for line in client("audit", "--json", *options).splitlines()]
+
+    def refusals(*options):
+        return [(record["sandbox_name"], record["path"]) for record in search("--denied", *options) if record["path"]]
+
+    old, new = (Sandbox(client, "--name", name, "--label", f"team={name}") for name in ("old", "new"))
+    old.curl("https://evil.example.net/first")
+    client("rm", old.id)
+    since = search("--all")[-1]["time"]
+    with client.popen("audit", "--denied", "-f", "--json", "--label", "team=new") as follower:
+        new.curl("https://evil.example.net/second")
+        assert json.loads(follower.stdout.readline())["sandbox"] == new.id
+        follower.kill()
+    assert refusals() == refusals("--since", "1h") == [("old", "/first"), ("new", "/second")]
+    assert (refusals("--label", "team=old"), refusals("--since", since)) == ([("old", "/first")], [("new", "/second")])
+    assert "'since' must be" in client.attempt("audit", "--since", "yesterday").stderr
+
+    paged, after = [], ""
+    while after is not None:
+        page = client.request("GET", f"/v1/audit?all=true&limit=3&after={after}")[1]
+        paged, after = paged + page["items"], page["next"]
+    assert sorted(paged, key=lambda record: record["time"]) == search("--all")

@@ -85,6 +85,24 @@ sender.sendto(bytes.fromhex("000101000001000000000000") + bytes([len(label)]) + 
     assert box.inspect()["network"]["spoofed_packets"] == before + 2
 
 
+def test_a_fragmented_packet_is_dropped_before_the_host_joins_it(box, world):
+    ask = """
+import socket, struct, sys
+label = sys.argv[1].encode()
+name = bytes([len(label)]) + label + b"\\4wild\\7example\\3com\\0"
+query = bytes.fromhex("000101000001000000000000") + name + bytes.fromhex("00010001")
+datagram = struct.pack("!4H", 9999, 53, 8 + len(query), 0) + query
+sender = socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_RAW)
+for place, piece in [(0x2000, datagram[:24]), (3, datagram[24:])] if label == b"split" else [(0, datagram)]:
+    ends = map(socket.inet_aton, ("198.18.0.2", "198.18.0.1"))
+    header = struct.pack("!BBHHHBBH4s4s", 0x45, 0, 0, 7, place, 64, 17, 0, *ends)
+    sender.sendto(header + piece, ("198.18.0.1", 0))"""
+    for label in ("split", "whole"):
+        box.python(ask, label)
+    eventually(lambda: world.dns.queries)
+    assert set(world.dns.queries) == {"whole.wild.example.com"}
+
+
 def test_the_guests_idea_of_dns_grants_nothing(box, world):
     assert box.curl(f"--resolve api.example.com:443:{FORBIDDEN} https://api.example.com/")[0] == 200
     assert box.curl(f"--resolve evil.example.net:443:{SHARED} https://evil.example.net/")[0] == 403

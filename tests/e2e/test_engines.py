@@ -41,7 +41,7 @@ def test_a_bad_download_installs_nothing(fresh, lab):
     good = release("1.90.0")
     checksum = hashlib.sha256(good).hexdigest()
     for result, cause in [
-        (install(fresh, good), "should be 382a02a8"),
+        (install(fresh, good), "should be 1ac8eec8"),
         (install(fresh, good[:-1] + b"!", checksum), f"should be {checksum}"),
         (install(fresh, good[:100], checksum, length=len(good)), "cannot download Firecracker"),
     ]:
@@ -58,8 +58,8 @@ def test_a_new_release_is_installed_beside_the_old(fresh, lab):
         result = install(fresh, release(version), hashlib.sha256(release(version)).hexdigest())
         assert "Downloading Firecracker" in result.stderr
     assert binaries(fresh) >= {"1.90.0", "1.91.0"}
-    old = release("1.2.0")
-    assert "1.2.0 is too old" in install(fresh, old, hashlib.sha256(old).hexdigest()).stderr
+    old = release("1.16.0")
+    assert "1.16.0 is too old" in install(fresh, old, hashlib.sha256(old).hexdigest()).stderr
 
 
 @pytest.mark.parametrize(

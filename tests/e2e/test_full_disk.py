@@ -142,7 +142,8 @@ def test_a_user_can_get_into_a_sandbox_that_has_filled_the_disk_and_free_it(pool
     sandbox.sh("rm big")
     eventually(lambda: free_mib(pooled.data) > 650, 120)
     assert (sandbox.state, sandbox.inspect()["damage"]) == ("running", None)
-    assert [record["action"] for record in sandbox.audit("sandbox")] == ["paused", "resumed"]
+    actions = [record["action"] for record in sandbox.audit("sandbox") if record["actor"] != "operator"]
+    assert actions == ["paused", "resumed"]
     release()
 
 

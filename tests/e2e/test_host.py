@@ -118,3 +118,16 @@ def test_the_check_of_includes_can_fail(tmp_path):
     assert check_includes.find_violations(tmp_path, table) == [
         "policy/new.cpp: policy/ may not include store/catalog.h"
     ]
+
+
+def test_another_users_state_folder_is_not_trusted(fresh):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a folder away")
+    for path in (fresh.home, fresh.home / "catalog.db"):
+        os.chown(path, 12345, -1)
+        results = [fresh.attempt(*command, input="value") for command in (["serve"], ["secret", "set", "KEY"])]
+        os.chown(path, 0, -1)
+        assert [(result.returncode, "belongs to the user 12345" in result.stderr) for result in results] == [
+            (1, True)
+        ] * 2
+    assert fresh("ls", "-q") == ""

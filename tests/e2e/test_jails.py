@@ -42,6 +42,11 @@ def check_common_limits(airlock, report, pid, cpu_percent, most_tasks):
         *Path("/sys/fs/cgroup").glob(f"**/{name}/cpu.cfs_quota_us"),
     ]
     assert quota.read_text().split()[0] == str(cpu_percent * 1000)
+    (swap,) = [
+        *Path("/sys/fs/cgroup").glob(f"**/{name}/memory.swap.max"),
+        *Path("/sys/fs/cgroup").glob(f"**/{name}/memory.swappiness"),
+    ]
+    assert swap.read_text() == "0\n"
 
 
 def test_the_vmms_jail(fresh, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import eventually, proc_field
+from support import proc_field
 
 pytestmark = pytest.mark.host_only
 
@@ -74,21 +74,3 @@ for stream in streams:
 print(*(socket.fromfd(fd, socket.AF_INET, socket.SOCK_STREAM).recv(12).decode() for fd, _ in ready.poll(60_000)))"""
     assert sandbox.python(flood) == "HTTP/1.1 503\n"
     assert len(sandbox.airlock("approvals", "-q").split()) <= 16
-
-
-@pytest.mark.slow
-def test_a_flood_of_refusals_does_not_crowd_out_the_record_of_what_got_through(airlock, create):
-    sandbox = create("--allow", "api.example.com")
-    log = airlock.home / f"audit/default/{sandbox.id}.jsonl"
-    # Each byte of the path takes five in the log.
-    flood = """
-import socket
-request = b"GET /" + b"\\x80" * 1024 + b" HTTP/1.1\\r\\nHost: " + b"\\x80" * 200 + b"\\r\\n\\r\\n"
-for _ in range(7000):
-    with socket.create_connection(("198.18.2.1", 80)) as stream:
-        stream.sendall(request)
-        stream.recv(1)"""
-    sandbox.python(flood)
-    assert sandbox.curl("https://api.example.com/after")[0] == 200
-    eventually(lambda: '"path":"/after"' in log.read_text())
-    assert ('"kind":"overflow"' in log.read_text(), log.stat().st_size < 33 << 20) == (True, True)

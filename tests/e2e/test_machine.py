@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -58,7 +59,54 @@ def test_rate_limits_hold_a_restored_guest_back(fresh, world):
 def test_memory_that_the_guest_frees_goes_back_to_the_host(box):
     if box.inspect()["engine"] != "firecracker":
         pytest.skip("QEMU cannot give back memory that is mapped from a read-only snapshot")
+    if box.inspect()["engine_version"].startswith("1.16.1"):
+        assert "0x0005" not in box.sh("cat /sys/bus/virtio/devices/*/device")
+        pytest.skip("under Firecracker 1.16.1 a guest gets no balloon")
     box.sh("fallocate -l 200M /dev/shm/big")
     peak = proc_field(box.vmm(), "status", "RssAnon")
     box.sh("rm /dev/shm/big")
     eventually(lambda: proc_field(box.vmm(), "status", "RssAnon") < peak - 100_000)
+
+
+@pytest.mark.short
+def test_a_guest_gets_no_nested_virtualisation_and_no_state_that_a_capture_drops(box):
+    flags = set(box.sh("grep -m1 ^flags /proc/cpuinfo").split())
+    assert ("fpu" in flags, flags & {"vmx", "svm", "ibt", "user_shstk"}) == (True, set())
+    # Its kernel's word would not do, since a guest can ask the CPU itself.
+    cpuid = """
+import os, struct
+cpu = os.open("/dev/cpu/0/cpuid", os.O_RDONLY)
+bits = [(1, 5), (0x80000001, 2), (1, 31)]
+print(*(struct.unpack("4I", os.pread(cpu, 16, leaf))[2] >> bit & 1 for leaf, bit in bits))"""
+    box.sh("modprobe cpuid")
+    assert box.python(cpuid) == "0 0 1\n"
+
+
+def test_a_guest_that_was_saved_with_a_balloon_cannot_have_firecracker_1_16_1_remap_its_memory(fresh, tmp_path):
+    program = fresh.env.get("AIRLOCK_FIRECRACKER") if fresh.env.get("AIRLOCK_ENGINE") == "firecracker" else None
+    if not program or b"v1.16.1\n" not in subprocess.check_output([program, "--version"]):
+        pytest.skip("it needs working KVM and Firecracker 1.16.1")
+    # Under another version's name it boots guests with a balloon, as release 0.1.0 did.
+    disguised = tmp_path / "firecracker"
+    disguised.write_bytes(Path(program).read_bytes().replace(b"1.16.1", b"1.16.9"))
+    disguised.chmod(0o755)
+    fresh.serve("--firecracker", disguised)
+    sandbox, free = Sandbox(fresh), "fallocate -l 100M /dev/shm/big; rm /dev/shm/big"
+
+    def holes():
+        maps = Path(f"/proc/{sandbox.vmm()}/maps").read_text()
+        return maps.count("/vm/memory") - 1
+
+    sandbox.sh(free + "; echo kept > /dev/shm/note")
+    eventually(holes)
+    fresh("suspend", sandbox.id)
+    fresh.stop()
+    manifest = sandbox.machine / "manifest.json"
+    saved_by = json.loads(manifest.read_text())["maker"]["engine_version"]
+    (fresh.data / "firecracker" / saved_by).rename(fresh.data / "firecracker" / saved_by.replace("1.16.9", "1.16.1"))
+    manifest.chmod(0o600)
+    manifest.write_text(manifest.read_text().replace("1.16.9", "1.16.1"))
+
+    assert sandbox.sh(free + "; cat /dev/shm/note") == "kept\n"
+    eventually(lambda: "discard_range: mmap failed" in (sandbox.machine / "console.log").read_text())
+    assert (holes(), sandbox.sh("echo alive")) == (0, "alive\n")

@@ -105,7 +105,7 @@ def test_no_sandbox_exceeds_the_ceiling_even_if_it_was_there_first(fresh, world,
     sandbox = Sandbox(fresh, "--allow", "*", "--allow", "api.example.com", "--secret", "KEY")
     fresh.stop()
     ceiling = tmp_path / "ceiling.toml"
-    ceiling.write_text('version = 1\nask = ["a.test"]')
+    ceiling.write_text('version = 1\napproved = ["a.test"]')
     assert "ceiling.toml:2: a ceiling has only" in fresh.attempt("serve", "--ceiling", ceiling).stderr
     ceiling.write_text('version = 1\nallow = ["GET *.example.com"]\ndeny = ["neighbour.example.com"]')
     fresh.serve("--ceiling", str(ceiling))

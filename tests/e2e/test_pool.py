@@ -81,8 +81,11 @@ def test_what_has_died_in_the_pool_is_passed_over_and_a_prune_or_a_stop_empties_
     pool("rm", Sandbox(pool).id)
     ready_guest(pool)
     kill_all(waiting(pool, "airlock-gateway"))
-    box = Sandbox(pool, "--allow", "api.example.com")
-    assert (box.inspect()["started_by"], box.curl("https://api.example.com/")[0]) == ("restore", 200)
+    # That guest is passed over, unless its shim has restarted the gateway by now.
+    assert Sandbox(pool, "--allow", "api.example.com").curl("https://api.example.com/")[0] == 200
+    ready_guest(pool)
+    kill_all(waiting(pool, ("qemu-system", "firecracker")))
+    assert Sandbox(pool).sh("echo alive") == "alive\n"
 
     # Each comes as a rule in the middle of a refill.
     for end in (lambda: pool("prune", "--all"), pool.stop):

@@ -184,3 +184,19 @@ def test_the_names_can_be_the_operators_and_need_a_listener(fresh):
     fresh.stop()
     fresh.serve("--listen", "127.0.0.1:0", "--preview-url", "HTTPS://Preview.Example.com/")
     assert preview(sandbox, 80, "--public") == f"https://80-{sandbox.id}.preview.example.com/"
+
+
+@pytest.mark.host_only
+def test_a_closed_port_stays_closed_after_a_restart_and_a_rollback(fresh):
+    fresh.serve("--listen", "127.0.0.1:0")
+    sandbox = Sandbox(fresh)
+    for port in ("80", "81"):
+        fresh("port", sandbox.id, port, "--url", "--public")
+    snapshot = sandbox.snapshot()
+    fresh("port", sandbox.id, "80", "--close")
+    fresh.crash()
+    fresh.serve("--listen", "127.0.0.1:0")
+    fresh("rollback", sandbox.id, snapshot)
+    visitor = fresh.with_key()
+    # Nothing listens there, so whoever is let in gets 502.
+    assert [visitor.request("GET", "/", Host=f"{port}-{sandbox.id}.localhost")[0] for port in (80, 81)] == [404, 502]

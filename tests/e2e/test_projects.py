@@ -136,7 +136,7 @@ def test_a_ceiling_holds_for_its_project_alone_and_at_once(team, create, world):
     assert bystander.curl("https://neighbour.example.com/")[0] == 200
     assert "ceiling allows nothing" in team.attempt("create", "--allow", "evil.example.net").stderr
     assert "ceiling" in team.attempt("template", "import", "registry.example.com/app").stderr
-    assert "only 'allow'" in team.request("PUT", "/v1/ceiling", {"ask": ["a.test"]})[1]["message"]
+    assert "only 'allow'" in team.request("PUT", "/v1/ceiling", {"approved": ["a.test"]})[1]["message"]
     team("ceiling", "rm")
     assert box.curl("https://neighbour.example.com/")[0] == 200
 

@@ -166,7 +166,8 @@ except InvalidStatus as refusal:
 
 def test_a_websocket_carries_a_secret_but_not_its_echo(client, modern, value):
     client.policy("--secret", "KEY")
-    assert client.python(WEBSOCKET, "wss://h2.example.com/chat").split() == [client.sh("printf %s $KEY"), "1000"]
+    mask = client.sh("printf %s $KEY")[: len(value)]
+    assert client.python(WEBSOCKET, "wss://h2.example.com/chat").split() == [mask, "1000"]
     assert modern.requests[0]["headers"]["authorization"] == value
 
 

@@ -164,13 +164,13 @@ def test_an_echo_gives_the_guest_only_the_placeholder(box, token, world, version
 
     login = base64.b64encode(f"me:{placeholder}".encode()).decode()
     assert box.curl(f"{version} -u me:$TOKEN https://api.example.com/echo")[1] == f"<Basic {login} me:{placeholder}>"
-    status, body = box.curl(f'{version} -H "Authorization: $TOKEN" https://api.example.com/echo?form=br')
-    assert (status, "cannot be checked for secrets" in body) == (502, True)
+    status, body = box.curl(f'{version} -H "Authorization: $TOKEN" https://api.example.com/echo?form=compress')
+    assert (status, "so it cannot be checked" in body) == (502, True)
 
 
 def test_a_reply_cannot_expand_without_bound(box, world):
-    result = box.attempt(f"set -o pipefail; {SEND} https://api.example.com/echo?form=bomb | wc -c")
-    assert (result.returncode != 0, int(result.stdout) < 100 << 20) == (True, True)
+    status, body = box.curl('-H "Authorization: $TOKEN" https://api.example.com/echo?form=bomb')
+    assert (status, "expands more than 100 times" in body) == (502, True)
     assert "expands more than" in box.audit("request")[-1]["reason"]
 
 

@@ -5,10 +5,15 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace airlock;
-  static const std::map<std::string, fuzz::Target*> targets{
-      {"http1", fuzz::http1},          {"http2", fuzz::http2}, {"hello-and-dns", fuzz::hello_and_dns},
-      {"reply", fuzz::reply},          {"agent", fuzz::agent}, {"layer", fuzz::layer},
-      {"dockerfile", fuzz::dockerfile}};
+  static const std::map<std::string, fuzz::Target*> targets{{"http1", fuzz::http1},
+                                                            {"http2", fuzz::http2},
+                                                            {"hello-and-dns", fuzz::hello_and_dns},
+                                                            {"reply", fuzz::reply},
+                                                            {"agent", fuzz::agent},
+                                                            {"layer", fuzz::layer},
+                                                            {"secret-exchange", fuzz::secret_exchange},
+                                                            {"provider-request", fuzz::provider_request},
+                                                            {"dockerfile", fuzz::dockerfile}};
   static fuzz::Target* const target = targets.at(environment_variable("AIRLOCK_FUZZ").value());
   try {
     target({data, size});

@@ -8,7 +8,7 @@
 namespace airlock::fuzz {
 
 using Target = void(std::string_view input);
-Target http1, http2, hello_and_dns, reply, agent, layer, dockerfile;
+Target http1, http2, hello_and_dns, reply, secret_exchange, provider_request, agent, layer, dockerfile;
 
 inline void require(bool invariant) {
   if (!invariant) std::abort();

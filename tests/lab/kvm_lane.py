@@ -20,6 +20,7 @@ from lab.payload import place, place_libraries
 
 TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap", "skopeo"]
 CLIENT_PACKAGES = [
+    "botocore*",
     "e2b*",
     "mcp*",
     "smolagents*",

@@ -111,6 +111,8 @@ void act_as_vmm() {
 Task<> act_as_gateway() {
   wire::Channel settings{Fd(wire::kGatewaySettingsFd)};
   co_await settings.receive_call();
+  co_await settings.send(wire::Features::of_this_program());
+  co_await settings.receive_call();
   co_await settings.send(wire::Done{});
   json::object report = probe_jail();
 

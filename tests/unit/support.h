@@ -26,8 +26,8 @@ std::string error_of(Action action) {
 
 // Checks a property on the same generated cases in every run.
 template <class Property>
-void check_property(Property property) {
-  const rc::detail::TestParams parameters{.seed = 1, .maxSuccess = 500, .maxSize = 60};
+void check_property(Property property, int cases = 500) {
+  const rc::detail::TestParams parameters{.seed = 1, .maxSuccess = cases, .maxSize = 60};
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
   std::ostringstream message;
   rc::detail::printResultMessage(result, message);

@@ -20,10 +20,12 @@ void CommandLine::add_project_commands() {
 
   CLI::App& key =
       *app_.add_subcommand("key", "Manage the API keys that TCP clients need")->require_subcommand(1);
-  auto& create =
-      add(key, "create", "Make a key, and print it this once", [this] { create_key(value_, role_); });
-  add_single(create, "NAME,--name", "TEXT", value_, "What it is for");
-  add_single(create, "--role", "admin|use|read", role_, "What it may do (use)");
+  auto& create = add(key, "create", "Make a key, and print it this once", [this] { create_key(key_); });
+  add_single(create, "NAME,--name", "TEXT", key_.name, "What it is for");
+  add_single(create, "--role", "admin|use|read", key_.role, "What it may do (use)");
+  create.add_flag("--can-approve", key_.can_approve,
+                  "Also let it approve and deny waiting requests, as an admin may");
+  add_single(create, "--ttl", "DURATION|never", key_.ttl, "It expires this long from now (never)");
   with_format(
       add(key, "ls", "List keys, of all projects unless one is named", [this] { list_keys(format_); }));
   add(key, "rm", "Revoke keys, and cut their connections", [this] { return remove_each("/v1/keys", names_); })

@@ -104,6 +104,8 @@ class CommandLine {
   PullOptions pull_;
   ExecOptions exec_;
   SecretOptions secret_;
+  KeyOptions key_;
+  AuditOptions audit_;
   McpOptions mcp_;
   QuotaOptions quota_;
   daemon::SetupOptions setup_;

@@ -40,6 +40,8 @@ CLI::App& CommandLine::with_policy(CLI::App& command, bool file_argument) {
   add_repeated(command, "--ask", "RULE", traits_.ask, "Hold what matches until someone approves it");
   add_repeated(command, "--deny", "RULE", traits_.deny, "Refuse what matches, whatever else allows it");
   add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", traits_.secrets, "Let it use a stored secret");
+  command.add_flag("--allow-provider-tools", traits_.allow_provider_tools,
+                   "Let a model's provider search, fetch URLs, run code and dial MCP servers for it");
   return command;
 }
 

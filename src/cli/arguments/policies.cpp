@@ -43,9 +43,12 @@ void CommandLine::add_policy_commands() {
   }).add_flag("--json", format_.json, "Print JSON");
   auto& limit =
       add(ceiling, "set", "Replace it, also for running sandboxes", [this] { set_ceiling(traits_); });
-  add_single(limit, "FILE", "FILE", traits_.policy, "A policy file with allow, deny and any_public_host");
+  add_single(limit, "FILE", "FILE", traits_.policy, "A policy file without secrets or approvals");
   add_repeated(limit, "--allow", "RULE", traits_.allow, "Policies may allow this; '*' is any public host");
+  add_repeated(limit, "--ask", "RULE", traits_.ask, "They may allow this too, and it waits for an approval");
   add_repeated(limit, "--deny", "RULE", traits_.deny, "But never this");
+  limit.add_flag("--allow-provider-tools", traits_.allow_provider_tools,
+                 "They may allow a model provider's tools");
   limit.add_flag("--no-network", traits_.no_network, "With no other option, allow nothing");
   add(ceiling, "rm", "Lift it", remove_ceiling);
 }
@@ -59,7 +62,8 @@ void CommandLine::add_approval_commands() {
       add(app_, "approve", "Let waiting requests out", [this] { return cli::approve(names_, add_, value_); });
   approve.add_flag("--always", add_, "Also allow the same method and path from now on");
   add_single(approve, "--rule", "RULE", value_, "Also allow all that this matches from now on");
-  auto& deny = add(app_, "deny", "Refuse waiting requests", [this] { return cli::deny(names_); });
+  auto& deny = add(app_, "deny", "Refuse waiting requests", [this] { return cli::deny(names_, value_); });
+  add_single(deny, "--reason", "TEXT", value_, "Why not; the guest is told this");
   for (CLI::App* command : {&approve, &deny}) command->add_option("REQUEST", names_, "Their ids")->required();
 }
 

@@ -30,10 +30,18 @@ void CommandLine::add_sandbox_commands() {
   auto& rm = add(app_, "rm", "Remove sandboxes", [this] { return remove_sandboxes(names_, force_); });
   rm.add_option("SANDBOX", names_, "Ids or names")->required();
   rm.add_flag("-f,--force", force_, "Do not ask about work that was never pulled");
-  auto& audit = with_format(add(app_, "audit", "Show a sandbox's traffic, commands and changes of policy",
-                                [this] { cli::audit(sandbox_, format_, follow_); }));
+  auto& audit = with_format(add(app_, "audit", "Show a sandbox's traffic, and all that was done with it",
+                                [this] { cli::audit(sandbox_, audit_, format_, follow_); }));
   audit.add_option("SANDBOX", sandbox_,
-                   "Its id or name, also once it is removed. With none, the project's log");
+                   "Its id or name, also once it is removed. With none, the project's own log, or with a "
+                   "filter all its logs");
+  add_single(audit, "--since", "DURATION|TIME", audit_.since,
+             "Only records since then, such as 2h or 2026-03-01");
+  audit.add_flag("--denied", audit_.denied, "Only refusals");
+  add_repeated(audit, "-l,--label", "KEY[=VALUE]", audit_.labels,
+               "Only sandboxes with this label, removed ones too");
+  audit.add_flag("-a,--all", audit_.all, "The logs of the project and of all its sandboxes");
+  for (const char* name : {"--label", "--all"}) audit.get_option(name)->excludes("SANDBOX");
   audit.add_flag("-f,--follow", follow_, "Go on until the sandbox ends");
 
   auto& cp = add(app_, "cp", "Copy a file or folder into or out of a sandbox",

@@ -15,45 +15,53 @@ constexpr int64_t kAutoResumeSeconds = 300;
 
 std::vector<Route> make_routes(Adapter& adapter) {
   const auto to = [&adapter](Handler* handler) { return std::bind_front(handler, std::ref(adapter)); };
+  using Kind = sandbox::AuditKind;
+  // The other routes that change something have their work write the record.
+  const auto recorded = [&](Handler* handler, Audited audited) {
+    return with_record(adapter.host.audit, std::move(audited), to(handler));
+  };
   const std::vector<std::string> filters{"metadata", "state", "template", "startedAfter",
                                          "order",    "limit", "nextToken"};
-  return {{"POST", "/sandboxes", kUse, to(create_sandbox)},
-          {"POST", "/v2/sandboxes", kUse, to(create_sandbox)},
-          {"GET", "/sandboxes", kRead, to(list_sandboxes), filters},
-          {"GET", "/v2/sandboxes", kRead, to(list_sandboxes), filters},
-          {"GET", "/sandboxes/{id}", kRead, to(get_sandbox)},
-          {"DELETE", "/sandboxes/{id}", kUse, to(kill_sandbox)},
-          {"POST", "/sandboxes/{id}/connect", kUse, to(connect_sandbox)},
-          {"POST", "/v2/sandboxes/{id}/connect", kUse, to(connect_sandbox)},
-          {"POST", "/sandboxes/{id}/resume", kUse, to(connect_sandbox)},
-          {"POST", "/sandboxes/{id}/pause", kUse, to(pause_sandbox)},
-          {"POST", "/sandboxes/{id}/timeout", kUse, to(set_timeout)},
-          {"POST", "/sandboxes/{id}/refreshes", kUse, to(refresh_sandbox)},
-          {"POST", "/sandboxes/{id}/fork", kUse, to(fork_sandbox)},
-          {"GET", "/sandboxes/{id}/metrics", kRead, to(get_metrics), {"start", "end"}},
-          {"PUT", "/sandboxes/{id}/network", kUse, to(update_network)},
-          {"POST", "/sandboxes/{id}/snapshots", kUse, to(create_snapshot)},
-          {"GET", "/snapshots", kRead, to(list_snapshots), {"sandboxID", "name", "limit", "nextToken"}},
-          {"POST", "/v3/templates", kUse, to(request_build)},
-          {"GET", "/templates/aliases/{template}", kRead, to(find_alias)},
-          {"POST", "/templates/tags", kUse, to(assign_tags)},
-          {"DELETE", "/templates/tags", kUse, to(remove_tags)},
-          // Its address is its own token.
-          {"PUT", "/templates/uploads/{token}", kNoKey, to(receive_upload)},
-          {"GET", "/templates/{template}/files/{hash}", kUse, to(locate_upload)},
-          {"POST", "/v2/templates/{template}/builds/{build}", kUse, to(start_build)},
-          {"GET",
-           "/templates/{template}/builds/{build}/status",
-           kRead,
-           to(get_build_status),
-           {"logsOffset", "limit"}},
-          {"GET", "/templates/{template}/tags", kRead, to(list_tags)},
-          {"DELETE", "/templates/{template}", kUse, to(remove_template)},
-          {"POST", "/secrets", kAdmin, to(create_secret)},
-          {"GET", "/secrets", kRead, to(list_secrets), {"limit", "nextToken"}},
-          {"GET", "/secrets/{secret}", kRead, to(get_secret)},
-          {"POST", "/secrets/{secret}", kAdmin, to(update_secret)},
-          {"DELETE", "/secrets/{secret}", kAdmin, to(remove_secret)}};
+  return {
+      {"POST", "/sandboxes", kUse, to(create_sandbox)},
+      {"POST", "/v2/sandboxes", kUse, to(create_sandbox)},
+      {"GET", "/sandboxes", kRead, to(list_sandboxes), filters},
+      {"GET", "/v2/sandboxes", kRead, to(list_sandboxes), filters},
+      {"GET", "/sandboxes/{id}", kRead, to(get_sandbox)},
+      {"DELETE", "/sandboxes/{id}", kUse, to(kill_sandbox)},
+      {"POST", "/sandboxes/{id}/connect", kUse, recorded(connect_sandbox, {Kind::sandbox, "connect"})},
+      {"POST", "/v2/sandboxes/{id}/connect", kUse, recorded(connect_sandbox, {Kind::sandbox, "connect"})},
+      {"POST", "/sandboxes/{id}/resume", kUse, recorded(connect_sandbox, {Kind::sandbox, "connect"})},
+      {"POST", "/sandboxes/{id}/pause", kUse, recorded(pause_sandbox, {Kind::sandbox, "suspend"})},
+      {"POST", "/sandboxes/{id}/timeout", kUse, recorded(set_timeout, {Kind::sandbox, "update"})},
+      {"POST", "/sandboxes/{id}/refreshes", kUse,
+       recorded(refresh_sandbox, {Kind::sandbox, "update", kFoldsRepeats})},
+      {"POST", "/sandboxes/{id}/fork", kUse, recorded(fork_sandbox, {Kind::sandbox, "fork"})},
+      {"GET", "/sandboxes/{id}/metrics", kRead, to(get_metrics), {"start", "end"}},
+      {"PUT", "/sandboxes/{id}/network", kUse, to(update_network)},
+      {"POST", "/sandboxes/{id}/snapshots", kUse, recorded(create_snapshot, {Kind::snapshot, "create"})},
+      {"GET", "/snapshots", kRead, to(list_snapshots), {"sandboxID", "name", "limit", "nextToken"}},
+      {"POST", "/v3/templates", kUse, recorded(request_build, {Kind::template_, "request_build"})},
+      {"GET", "/templates/aliases/{template}", kRead, to(find_alias)},
+      {"POST", "/templates/tags", kUse, to(assign_tags)},
+      {"DELETE", "/templates/tags", kUse, to(remove_tags)},
+      // Its address is its own token.
+      {"PUT", "/templates/uploads/{token}", kNoKey, recorded(receive_upload, {Kind::template_, "upload"})},
+      {"GET", "/templates/{template}/files/{hash}", kUse, to(locate_upload)},
+      {"POST", "/v2/templates/{template}/builds/{build}", kUse,
+       recorded(start_build, {Kind::template_, "start_build"})},
+      {"GET",
+       "/templates/{template}/builds/{build}/status",
+       kRead,
+       recorded(get_build_status, {Kind::template_, "read_build_log", kFoldsRepeats}),
+       {"logsOffset", "limit"}},
+      {"GET", "/templates/{template}/tags", kRead, to(list_tags)},
+      {"DELETE", "/templates/{template}", kUse, to(remove_template)},
+      {"POST", "/secrets", kAdmin, to(create_secret)},
+      {"GET", "/secrets", kRead, to(list_secrets), {"limit", "nextToken"}},
+      {"GET", "/secrets/{secret}", kRead, to(get_secret)},
+      {"POST", "/secrets/{secret}", kAdmin, to(update_secret)},
+      {"DELETE", "/secrets/{secret}", kAdmin, to(remove_secret)}};
 }
 
 bool is_control_path(std::string_view path) {
@@ -99,8 +107,8 @@ Task<> forward(Exchange& exchange, sandbox::Sandbox& sandbox, uint16_t port, std
 
 }  // namespace
 
-Adapter::Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates,
-                 const Keys& api_keys, PreviewBase base, Executor executor)
+Adapter::Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates, Keys& api_keys,
+                 PreviewBase base, Executor executor)
     : host(state),
       service(sandboxes),
       images(templates),
@@ -208,9 +216,13 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
     co_await wake(*sandbox, std::max(record.lifetime.ttl_ms / 1000, kAutoResumeSeconds));
   }
   if (is_health) co_return co_await exchange.reply_no_content();
-  if (port != kEnvdPort) co_return co_await forward(exchange, *sandbox, port, previews.scheme());
+  exchange.call_record.logs = {record.id};
+  if (port != kEnvdPort) {
+    co_await record_port_visit(exchange, host.audit, record.id, port);
+    co_return co_await forward(exchange, *sandbox, port, previews.scheme());
+  }
   Visit visit{exchange, *sandbox};
-  co_await serve_envd(visit);
+  co_await serve_envd(visit, host.audit);
 }
 
 Task<> reply_with_page(Exchange& exchange, std::vector<std::pair<std::string, json::object>> items,

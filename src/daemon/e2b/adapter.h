@@ -14,7 +14,7 @@ using Handle = sandbox::Service::Handle;
 
 class Adapter {
  public:
-  Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates, const Keys& api_keys,
+  Adapter(sandbox::Host& state, sandbox::Service& sandboxes, image::Images& templates, Keys& api_keys,
           PreviewBase base, Executor executor);
 
   // Returns false, having done nothing, for a request that is not E2B's.
@@ -24,7 +24,7 @@ class Adapter {
   sandbox::Host& host;
   sandbox::Service& service;
   image::Images& images;
-  const Keys& keys;
+  Keys& keys;
   PreviewBase previews;
   Builds builds;
   std::map<std::string, std::deque<json::object>> metrics;  // By sandbox, oldest first.

@@ -76,28 +76,45 @@ StringMap environment_of(const sandbox::Sandbox& sandbox) {
   return env;
 }
 
-Task<> serve_envd(Visit& visit) {
-  static const std::map<std::string_view, Method*> methods{
-      {"POST /process.Process/Start", start_process},
-      {"POST /process.Process/Connect", connect_process},
-      {"POST /process.Process/List", list_processes},
-      {"POST /process.Process/SendInput", send_input},
-      {"POST /process.Process/StreamInput", stream_input},
-      {"POST /process.Process/CloseStdin", close_stdin},
-      {"POST /process.Process/Update", update_process},
-      {"POST /process.Process/SendSignal", send_signal},
-      {"POST /filesystem.Filesystem/Stat", stat_entry},
-      {"POST /filesystem.Filesystem/MakeDir", make_folder},
-      {"POST /filesystem.Filesystem/Move", move_entry},
-      {"POST /filesystem.Filesystem/ListDir", list_folder},
-      {"POST /filesystem.Filesystem/Remove", remove_entry},
-      {"POST /filesystem.Filesystem/WatchDir", watch_folder},
-      {"POST /filesystem.Filesystem/CreateWatcher", create_watcher},
-      {"POST /filesystem.Filesystem/GetWatcherEvents", read_watcher},
-      {"POST /filesystem.Filesystem/RemoveWatcher", remove_watcher},
-      {"GET /files", download_file},
-      {"POST /files", upload_files},
-      {"GET /envs", list_variables}};
+void describe_call(Exchange& exchange, const json::value& message) {
+  for (const char* name : {"path", "source", "destination", "process", "signal"}) {
+    const json::value* field = message.is_object() ? message.get_object().if_contains(name) : nullptr;
+    // As text, since a record that is nested too deeply could not be read back.
+    if (field != nullptr)
+      exchange.call_record.detail[name] = to_valid_utf8(
+          shorten(field->is_string() ? std::string(field->get_string()) : to_text(*field), 4096));
+  }
+}
+
+Task<> serve_envd(Visit& visit, sandbox::AuditLogs& audit) {
+  using Kind = sandbox::AuditKind;
+  struct Handling {
+    Method* method;
+    std::optional<Audited> audited;
+  };
+  static const std::map<std::string_view, Handling> methods{
+      {"POST /process.Process/Start", {start_process}},
+      {"POST /process.Process/Connect",
+       {connect_process, Audited{Kind::command, "read_output", kFoldsRepeats}}},
+      {"POST /process.Process/List", {list_processes}},
+      {"POST /process.Process/SendInput", {send_input, Audited{Kind::command, "write_stdin", kFoldsRepeats}}},
+      {"POST /process.Process/StreamInput",
+       {stream_input, Audited{Kind::command, "write_stdin", kFoldsRepeats}}},
+      {"POST /process.Process/CloseStdin", {close_stdin, Audited{Kind::command, "close_stdin"}}},
+      {"POST /process.Process/Update", {update_process, Audited{Kind::command, "resize", kFoldsRepeats}}},
+      {"POST /process.Process/SendSignal", {send_signal, Audited{Kind::command, "signal"}}},
+      {"POST /filesystem.Filesystem/Stat", {stat_entry}},
+      {"POST /filesystem.Filesystem/MakeDir", {make_folder, Audited{Kind::file, "make_folder"}}},
+      {"POST /filesystem.Filesystem/Move", {move_entry, Audited{Kind::file, "move"}}},
+      {"POST /filesystem.Filesystem/ListDir", {list_folder, Audited{Kind::file, "list"}}},
+      {"POST /filesystem.Filesystem/Remove", {remove_entry, Audited{Kind::file, "remove"}}},
+      {"POST /filesystem.Filesystem/WatchDir", {watch_folder, Audited{Kind::file, "watch"}}},
+      {"POST /filesystem.Filesystem/CreateWatcher", {create_watcher, Audited{Kind::file, "watch"}}},
+      {"POST /filesystem.Filesystem/GetWatcherEvents", {read_watcher}},
+      {"POST /filesystem.Filesystem/RemoveWatcher", {remove_watcher}},
+      {"GET /files", {download_file, Audited{Kind::file, "read"}}},
+      {"POST /files", {upload_files, Audited{Kind::file, "write"}}},
+      {"GET /envs", {list_variables}}};
   const http::Head& request = visit.exchange.request();
   const std::string name = fmt::format("{} {}", request.method, cut(request.target, '?').before);
   const auto method = methods.find(name);
@@ -106,7 +123,8 @@ Task<> serve_envd(Visit& visit) {
       request.headers.get("Content-Type").value_or("").find("json") == std::string_view::npos)
     unsupported("any codec but JSON");
   read_query(visit.exchange, {"path", "username", "signature", "signature_expiration"});
-  co_await method->second(visit);
+  if (const auto& audited = method->second.audited) visit.exchange.call_record.expect(audit, *audited);
+  co_await method->second.method(visit);
 }
 
 bool is_rpc(const http::Head& request) {

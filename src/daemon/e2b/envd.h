@@ -16,7 +16,7 @@ struct Visit {
   sandbox::Sandbox& sandbox;
 };
 
-Task<> serve_envd(Visit& visit);
+Task<> serve_envd(Visit& visit, sandbox::AuditLogs& audit);
 // With the variables that E2B adds.
 StringMap environment_of(const sandbox::Sandbox& sandbox);
 
@@ -35,13 +35,18 @@ Handle find_signer(Exchange& exchange, const sandbox::Service& service, const st
 inline constexpr std::string_view kMetadataPrefix = "user.e2b.";
 json::object metadata_of(const sandbox::Entry& entry);
 
+// Notes what a message acts on, for the call's audit record.
+void describe_call(Exchange& exchange, const json::value& message);
+
 bool is_rpc(const http::Head& request);
 Task<> reply_rpc_error(Exchange& exchange, const Error& error);
 
 template <class Message>
 Task<Message> read_unary(Visit& visit) {
   const std::string body = co_await visit.exchange.read_whole_body();
-  co_return from_json<Message>(parse_request_json(body.empty() ? "{}" : body), UnknownFields::ignore);
+  const json::value message = parse_request_json(body.empty() ? "{}" : body);
+  describe_call(visit.exchange, message);
+  co_return from_json<Message>(message, UnknownFields::ignore);
 }
 
 // One streaming call, in either direction.
@@ -55,6 +60,7 @@ class RpcStream {
   Task<Message> receive_only() {
     const auto message = co_await receive();
     if (!message || co_await receive()) fail(Code::invalid_request, "the request must be one message");
+    describe_call(exchange_, *message);
     co_return from_json<Message>(*message, UnknownFields::ignore);
   }
 

@@ -9,10 +9,7 @@ namespace {
 constexpr std::string_view kMetadataHeader = "x-metadata-";
 
 std::string signature_of(const std::string& text) {
-  const std::string hex = sha256(text);
-  std::string digest;
-  for (size_t at = 0; at < hex.size(); at += 2)
-    digest += static_cast<char>(parse_integer<uint8_t>(hex.substr(at, 2), 16).value());
+  const std::string digest = from_hex(sha256(text)).value();
   return "v1_" + std::string(cut(to_base64(digest), '=').before);
 }
 
@@ -34,6 +31,9 @@ Task<sandbox::Entry> describe(Visit& visit, std::string path) {
 
 Task<json::object> store_file(Visit& visit, std::string path, sandbox::AsyncSource source) {
   visit.require_running();
+  visit.exchange.call_record.expect_another();
+  visit.exchange.call_record.detail["path"] = path;
+  co_await visit.exchange.record_call();
   co_await visit.sandbox.write({.path = path,
                                 .owner = visit.user(),
                                 .in_place = true,

@@ -21,7 +21,7 @@ Handler request_build, locate_upload, receive_upload, start_build, get_build_sta
 Handler create_secret, list_secrets, get_secret, update_secret, remove_secret;
 
 // The one that the path names. One that is dead is as good as gone.
-Task<Handle> find_sandbox(Adapter& adapter, const Exchange& exchange);
+Task<Handle> find_sandbox(Adapter& adapter, Exchange& exchange);
 bool is_alive(const store::SandboxRecord& record);
 // Returns once a deadline that has passed has had its effect, and no other change is under way.
 Task<> let_settle(sandbox::Sandbox& sandbox);

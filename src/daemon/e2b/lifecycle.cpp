@@ -45,15 +45,16 @@ Task<> let_settle(sandbox::Sandbox& sandbox) {
   co_await sandbox.life().wait_for_turn();
 }
 
-Task<Handle> find_sandbox(Adapter& adapter, const Exchange& exchange) {
+Task<Handle> find_sandbox(Adapter& adapter, Exchange& exchange) {
   Handle sandbox = co_await adapter.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
+  exchange.call_record.logs = {sandbox->record().id};
   co_await let_settle(*sandbox);
   if (!is_alive(sandbox->record()))
     fail(Code::sandbox_not_found, "sandbox {} is {}", sandbox->record().id, name_of(sandbox->record().state));
   co_return sandbox;
 }
 
-Task<Handle> find_running(Adapter& adapter, const Exchange& exchange) {
+Task<Handle> find_running(Adapter& adapter, Exchange& exchange) {
   Handle sandbox = co_await find_sandbox(adapter, exchange);
   if (sandbox->record().state != State::running)
     fail(Code::wrong_state, "sandbox {} is paused", sandbox->record().id);
@@ -122,6 +123,7 @@ Task<> pause_sandbox(Adapter& adapter, Exchange& exchange) {
 Task<> set_timeout(Adapter& adapter, Exchange& exchange) {
   const int64_t seconds = valid_timeout((co_await exchange.read_json<TimeoutRequest>()).timeout);
   const Handle sandbox = co_await find_running(adapter, exchange);
+  exchange.call_record.detail["ttl_ms"] = seconds * 1000;
   co_await sandbox->life().update([&](store::SandboxRecord& record) { set_deadline(record, seconds); });
   co_await exchange.reply_no_content();
 }
@@ -136,7 +138,7 @@ Task<> refresh_sandbox(Adapter& adapter, Exchange& exchange) {
 Task<> kill_sandbox(Adapter& adapter, Exchange& exchange) {
   const Handle sandbox =
       co_await adapter.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
-  co_await sandbox->life().remove();
+  co_await sandbox->remove(exchange.caller);
   co_await exchange.reply_no_content();
 }
 

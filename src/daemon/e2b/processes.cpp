@@ -88,7 +88,7 @@ json::object event(std::string_view kind, json::object fields = {}) {
 Task<> send_events(RpcStream& stream, const sandbox::Attachment& attachment) {
   co_await stream.send(event("start", {{"pid", attachment.command.pid}}));
   OutputEvent next;
-  while ((next = co_await attachment.output->next_until_exit()).kind != OutputEvent::exit) {
+  while ((next = co_await attachment.next()).kind != OutputEvent::exit) {
     const char* source = attachment.command.tty ? "pty" : next.kind == OutputEvent::err ? "stderr" : "stdout";
     if (!next.bytes.empty()) co_await stream.send(event("data", {{source, to_base64(next.bytes)}}));
   }
@@ -172,6 +172,7 @@ Task<> stream_input(Visit& visit) {
   while (const auto message = co_await stream.receive()) {
     const auto input = from_json<InputEvent>(*message, UnknownFields::ignore);
     if (input.start) command = (co_await find_process(visit, input.start->process)).id;
+    co_await visit.exchange.record_call();
     if (input.data) co_await write_input(visit, command, input.data->input);
   }
   co_await stream.send({});

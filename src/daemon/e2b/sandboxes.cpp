@@ -175,15 +175,18 @@ Task<> fork_sandbox(Adapter& adapter, Exchange& exchange) {
                                  record.e2b = with_new_tokens(settings, exchange.caller);
                                }};
   json::array results;
+  json::array children;
   for (const auto& result :
        co_await adapter.service.fork(exchange.caller, parent, std::vector(body.count, traits))) {
     const auto* child = std::get_if<Handle>(&result);
+    if (child != nullptr) children.emplace_back((*child)->record().id);
     const auto error =
         child != nullptr ? co_await attempt(begin_life(**child, seconds)) : std::get<Error>(result);
     results.push_back(
         error ? json::object{{"error", {{"code", http_status_of(error->code())}, {"message", error->what()}}}}
               : json::object{{"sandbox", connection_view(adapter, (*child)->record())}});
   }
+  exchange.call_record.detail["children"] = children;
   co_await exchange.reply(201, results);
 }
 
@@ -246,7 +249,11 @@ Task<> update_network(Adapter& adapter, Exchange& exchange) {
   const auto body = co_await exchange.read_json<NetworkBody>();
   if (body.allowPublicTraffic || body.maskRequestHost)
     unsupported("a change to allowPublicTraffic or maskRequestHost");
-  const Handle sandbox = co_await find_sandbox(adapter, exchange);
+  // Without waiting for a pause or a snapshot that is under way.
+  const Handle sandbox =
+      co_await adapter.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
+  if (!is_alive(sandbox->record()))
+    fail(Code::sandbox_not_found, "sandbox {} is {}", sandbox->record().id, name_of(sandbox->record().state));
   // Its client can neither see these nor put them back.
   if (const auto& record = sandbox->record();
       !record.e2b || !record.bindings.empty() || !record.policy.ask.empty())

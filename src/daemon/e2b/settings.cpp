@@ -32,7 +32,8 @@ store::E2bSettings with_new_tokens(store::E2bSettings settings, const sandbox::A
 }
 
 bool has_void_tokens(const Adapter& adapter, const store::E2bSettings& settings) {
-  return !std::ranges::all_of(settings.told_keys, [&](const auto& key) { return adapter.keys.exists(key); });
+  return !std::ranges::all_of(settings.told_keys,
+                              [&](const auto& key) { return adapter.keys.is_valid(key); });
 }
 
 Task<> hand_out_tokens(const Adapter& adapter, sandbox::Sandbox& sandbox, const sandbox::Actor& caller) {

@@ -29,7 +29,7 @@ sandbox::LifetimeChange starting_lifetime();
 Task<> begin_life(sandbox::Sandbox& sandbox, int64_t seconds);
 
 // Throws wrong_state if it is paused.
-Task<Handle> find_running(Adapter& adapter, const Exchange& exchange);
+Task<Handle> find_running(Adapter& adapter, Exchange& exchange);
 // The reply to a create, a fork or a connect.
 json::object connection_view(const Adapter& adapter, const store::SandboxRecord& record);
 

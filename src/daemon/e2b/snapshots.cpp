@@ -63,6 +63,8 @@ Task<> create_snapshot(Adapter& adapter, Exchange& exchange) {
   if (body.memory == false) spec.labels[kNoMemoryLabel] = "true";
   const store::SnapshotRecord snapshot = co_await adapter.service.snapshots().create(sandbox->life(), spec);
   for (const auto& old : older) co_await attempt(adapter.service.snapshots().remove(project, old.id));
+  exchange.call_record.detail = {{"snapshot", snapshot.id}, {"name", to_json(body.name)}};
+  exchange.call_record.logs.emplace_back();
   co_await exchange.reply(201, view_of(snapshot));
 }
 

@@ -102,8 +102,8 @@ Task<> locate_upload(Adapter& adapter, Exchange& exchange) {
 Task<> receive_upload(Adapter& adapter, Exchange& exchange) {
   const std::string& token = exchange.path_parameters.at("token");
   const sandbox::Actor uploader = adapter.builds.uploader(token);
-  if (!adapter.keys.exists(uploader.name))
-    fail(Code::unauthorized, "the key that asked for this address has been removed");
+  if (!adapter.keys.is_valid(uploader.name))
+    fail(Code::unauthorized, "the key that asked for this address has expired or been removed");
   exchange.admit(uploader, {uploader.name});
   co_await adapter.builds.receive_upload(token, [&] { return exchange.read_body(); });
   co_await exchange.reply(200, json::object());
@@ -170,6 +170,10 @@ Task<> remove_template(Adapter& adapter, Exchange& exchange) {
   const std::string& project = exchange.caller.project;
   const auto snapshots = co_await find_snapshots(adapter, project, exchange.path_parameters.at("template"));
   for (const auto& snapshot : snapshots) co_await adapter.service.snapshots().remove(project, snapshot.id);
+  if (!snapshots.empty()) {
+    exchange.call_record.expect(adapter.host.audit, {sandbox::AuditKind::snapshot, "remove"});
+    exchange.call_record.detail["snapshot"] = snapshots.back().id;
+  }
   if (snapshots.empty()) {
     for (const auto& record : co_await all_tags_of(adapter, exchange))
       co_await adapter.images.remove(exchange.caller, record.name);

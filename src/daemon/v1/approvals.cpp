@@ -9,6 +9,17 @@ struct ApproveBody {
 };
 BOOST_DESCRIBE_STRUCT(ApproveBody, (), (always, rule))
 
+struct DenyBody {
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(DenyBody, (), (reason))
+
+void require_approver(const sandbox::Actor& caller) {
+  if (!caller.can_approve())
+    fail(Code::forbidden,
+         "only a key with the role 'admin', or one that was made with --can-approve, may answer requests");
+}
+
 json::array printable_list(const std::vector<std::string>& texts) {
   json::array items;
   for (const auto& text : texts) items.emplace_back(printable(text));
@@ -81,14 +92,18 @@ Task<> list_approvals(Api& api, Exchange& exchange) {
 }
 
 Task<> approve_request(Api& api, Exchange& exchange) {
+  require_approver(exchange.caller);
   const auto body = co_await exchange.read_json<ApproveBody>();
   if (body.rule && !body.always) fail(Code::invalid_request, "'rule' needs 'always'");
+  // A rule of one's own can allow far more than was asked about.
+  if (body.rule) exchange.caller.require(kUse, "approve with a rule of its own");
   co_await answer(api, exchange, {true, body.always, body.rule});
 }
 
 Task<> deny_request(Api& api, Exchange& exchange) {
-  co_await exchange.read_json<NoBody>();
-  co_await answer(api, exchange, {});
+  require_approver(exchange.caller);
+  const auto body = co_await exchange.read_json<DenyBody>();
+  co_await answer(api, exchange, {.reason = body.reason});
 }
 
 }  // namespace airlock::daemon::v1

@@ -1,20 +1,35 @@
+#include "base/units.h"
 #include "daemon/v1/handlers.h"
+#include "sandbox/audit_search.h"
 
 namespace airlock::daemon::v1 {
 namespace {
 
-// `ended` returns once nothing more will be written.
-Task<> follow_log(sandbox::AuditReader& reader, Exchange& exchange, std::function<Task<>()> ended) {
+int64_t parse_since(const std::string& text) {
+  constexpr size_t kDateLength = 10;
+  try {
+    if (!contains(text, "-")) return now_ms() - parse_duration(text).count();
+    return parse_time(text.size() == kDateLength ? text + "T00:00:00Z" : text);
+  } catch (const Error&) {
+    fail(Code::invalid_request,
+         "'since' must be a duration such as 2h, a date such as 2026-03-01 or a time such as "
+         "2026-03-01T14:00:00Z, not {}",
+         quote(text));
+  }
+}
+
+// `ended` returns once nothing more will be written. It polls: all readers together could have only 128
+// inotify instances.
+Task<> follow_logs(sandbox::AuditSearch& search, Exchange& exchange, sandbox::AuditPage page,
+                   Duration interval, std::function<Task<>()> ended) {
   co_await exchange.begin_lines();
-  for (bool last_round = false;;) {
-    const auto records = co_await reader.read(256);
-    if (!records.empty()) {
-      co_await exchange.write(join(records, "\n") + "\n");
-    } else if (last_round) {
-      co_return co_await exchange.end_stream();
-    } else {
-      last_round = !co_await race(reader.wait_for_more(), ended());
-    }
+  for (bool last_round = false;; page = co_await search.read(1000)) {
+    std::string lines;
+    for (const auto& record : page.records) lines += to_text(record) + "\n";
+    if (!lines.empty()) co_await exchange.write(lines);
+    if (page.next) continue;
+    if (last_round) co_return co_await exchange.end_stream();
+    last_round = !co_await race(sleep_for(interval), ended());
   }
 }
 
@@ -23,30 +38,37 @@ Task<> until_ended(sandbox::Service::Handle sandbox) {
     co_await sandbox->life().wait_for_change(sandbox->life().revision());
 }
 
-Task<> send_log(Exchange& exchange, Path file, std::function<Task<>()> ended) {
-  const auto request = page_request(exchange);
-  sandbox::AuditReader reader = co_await offload([&] { return sandbox::AuditReader(file, request.after); });
+Task<> send_records(Api& api, Exchange& exchange, std::optional<std::string> log,
+                    std::function<Task<>()> ended) {
+  const auto since = exchange.parameter("since");
+  const audit::Filter filter{since ? std::optional(parse_since(*since)) : std::nullopt,
+                             exchange.flag("denied")};
+  sandbox::AuditSearch search(api.host.audit, api.service.all(),
+                              {exchange.caller.project, log, filter, labels_in_query(exchange)},
+                              exchange.parameter("after").value_or(""));
+  auto page = co_await search.read(page_size(exchange));
   if (exchange.flag("follow"))
-    co_return co_await exchange.while_connected(follow_log(reader, exchange, ended));
-
-  store::Page<std::string> page{co_await reader.read(request.limit)};
-  const int64_t end_of_page = reader.offset();
-  if (!(co_await reader.read(1)).empty()) page.next = end_of_page;
-  co_await exchange.reply(200, page_view(page, parse_json));
+    co_return co_await exchange.while_connected(
+        follow_logs(search, exchange, std::move(page), log ? 100ms : 500ms, ended));
+  json::array items;
+  for (auto& record : page.records) items.push_back(std::move(record));
+  co_await exchange.reply(200, json::object{{"items", std::move(items)}, {"next", to_json(page.next)}});
 }
 
 }  // namespace
 
 Task<> read_audit(Api& api, Exchange& exchange) {
   sandbox::Service::Handle living;
-  const Path file =
+  const std::string id =
       co_await api.service.find_audit_log(exchange.caller.project, exchange.path_parameters.at("id"), living);
-  co_await send_log(exchange, file, std::bind_front(until_ended, living));
+  co_await send_records(api, exchange, id, std::bind_front(until_ended, living));
 }
 
 Task<> read_project_audit(Api& api, Exchange& exchange) {
-  co_await offload([&] { api.host.audit.create(exchange.caller.project, ""); });
-  co_await send_log(exchange, api.host.audit.file(exchange.caller.project, ""), wait_forever);
+  const bool reads_all = exchange.flag("all") || exchange.flag("denied") ||
+                         exchange.query.contains("since") || exchange.query.contains("label");
+  co_await send_records(api, exchange, reads_all ? std::nullopt : std::optional<std::string>(""),
+                        wait_forever);
 }
 
 }  // namespace airlock::daemon::v1

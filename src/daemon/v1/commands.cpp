@@ -88,8 +88,7 @@ json::object event_view(const OutputEvent& event) {
 
 Task<> send_output(Exchange& exchange, sandbox::Attachment& attachment, bool follow, AsyncMutex& writing) {
   for (;;) {
-    const OutputEvent event =
-        co_await (follow ? attachment.output->next_until_exit() : attachment.output->next_output());
+    const OutputEvent event = co_await attachment.next(follow);
     const auto lock = co_await writing.lock();
     if (event.kind != OutputEvent::end) co_await exchange.write_line(event_view(event));
     if (event.kind == OutputEvent::end || event.kind == OutputEvent::exit)
@@ -153,7 +152,7 @@ Task<> reply_when_ended(Exchange& exchange, sandbox::Attachment& attachment, siz
   Collected out;
   Collected err;
   OutputEvent event;
-  while ((event = co_await attachment.output->next_until_exit()).kind != OutputEvent::exit) {
+  while ((event = co_await attachment.next()).kind != OutputEvent::exit) {
     // Only a retry can come too late for some of the output.
     if (event.kind == OutputEvent::gap) out.truncated = err.truncated = true;
     (event.kind == OutputEvent::err ? err : out).add(event.bytes, limit, exchange);
@@ -267,6 +266,7 @@ Task<> write_stdin(Api& api, Exchange& exchange) {
   const auto offset =
       exchange.parameter("offset") ? std::optional(exchange.number("offset", 0)) : std::nullopt;
   const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await exchange.record_call();
   co_await sandbox->write_input({command_id(exchange), exchange.flag("close"), offset}, body_of(exchange));
   co_await exchange.reply_no_content();
 }
@@ -281,6 +281,7 @@ Task<> close_output(Api& api, Exchange& exchange) {
 Task<> signal_command(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<SignalBody>();
   const auto sandbox = co_await find_sandbox(api, exchange);
+  exchange.call_record.detail["signal"] = body.signal;
   co_await sandbox->signal(command_id(exchange), parse_signal(body.signal), body.descendants);
   co_await exchange.reply_no_content();
 }

@@ -22,6 +22,7 @@ Task<> upload(Api& api, Exchange& exchange, bool archive) {
       fail(Code::invalid_request, "the parameter 'mode' must be octal, like 644");
   }
   const auto sandbox = co_await find_sandbox(api, exchange);
+  co_await exchange.record_call();
   co_await sandbox->write(request, body_of(exchange));
   co_await exchange.reply_no_content();
 }

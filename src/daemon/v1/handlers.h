@@ -30,9 +30,11 @@ Handler describe_daemon, stop_daemon, describe_api, get_metrics, get_all_metrics
 struct NoBody {};
 BOOST_DESCRIBE_STRUCT(NoBody, (), ())
 
-// The sandbox that the path names.
-inline Task<std::shared_ptr<sandbox::Sandbox>> find_sandbox(Api& api, const Exchange& exchange) {
-  return api.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
+// The sandbox that the path names. The call's record, if it has one, goes to that sandbox's log.
+inline Task<std::shared_ptr<sandbox::Sandbox>> find_sandbox(Api& api, Exchange& exchange) {
+  auto sandbox = co_await api.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
+  exchange.call_record.logs = {sandbox->record().id};
+  co_return sandbox;
 }
 
 json::object sandbox_view(const Api& api, const sandbox::Lifecycle& sandbox);

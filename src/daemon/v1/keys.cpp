@@ -6,8 +6,10 @@ namespace {
 struct KeyBody {
   std::optional<std::string> name;
   std::string role = "use";
+  bool can_approve = false;
+  int64_t ttl_ms = 0;
 };
-BOOST_DESCRIBE_STRUCT(KeyBody, (), (name, role))
+BOOST_DESCRIBE_STRUCT(KeyBody, (), (name, role, can_approve, ttl_ms))
 
 sandbox::Role parse_role(const std::string& text) {
   for (const auto role : {kRead, kUse, kAdmin}) {
@@ -16,20 +18,24 @@ sandbox::Role parse_role(const std::string& text) {
   fail(Code::invalid_request, "{} is not a role: choose admin, use or read", quote(text));
 }
 
-json::object key_view(const store::KeyRecord& key) {
+json::object key_view(const Keys& keys, const store::KeyRecord& key) {
   return {{"id", key.id},
           {"name", to_json(key.name)},
           {"project", key.project},
           {"role", name_of(key.role)},
-          {"created_at", format_time(key.created_at)}};
+          {"can_approve", key.can_approve || key.role >= kAdmin},
+          {"created_at", format_time(key.created_at)},
+          {"expires_at", time_or_null(key.expires_at)},
+          {"last_used_at", time_or_null(keys.last_use_of(key))}};
 }
 
 }  // namespace
 
 Task<> create_key(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<KeyBody>();
-  const NewKey made = co_await api.keys.create(exchange.caller, body.name, parse_role(body.role));
-  json::object view = key_view(made.record);
+  const NewKey made = co_await api.keys.create(
+      exchange.caller, {body.name, parse_role(body.role), body.can_approve, body.ttl_ms});
+  json::object view = key_view(api.keys, made.record);
   view["key"] = made.key;
   co_await exchange.reply(201, view);
 }
@@ -39,7 +45,7 @@ Task<> list_keys(Api& api, Exchange& exchange) {
       exchange.request().headers.get(kProjectHeader) ? std::optional(exchange.caller.project) : std::nullopt;
   const auto page =
       co_await offload([&] { return api.host.catalog.list_keys(project, page_request(exchange)); });
-  co_await exchange.reply(200, page_view(page, key_view));
+  co_await exchange.reply(200, page_view(page, std::bind_front(key_view, std::cref(api.keys))));
 }
 
 Task<> remove_key(Api& api, Exchange& exchange) {

@@ -46,6 +46,7 @@ Task<> suspend_sandbox(Api& api, Exchange& exchange) {
 
 Task<> resume_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<ResumeBody>();
+  exchange.call_record.detail["cold"] = body.cold;
   co_await change_state(
       api, exchange,
       body.cold ? &sandbox::Lifecycle::boot_from_disk : &sandbox::Lifecycle::resume_on_request);
@@ -55,6 +56,7 @@ Task<> roll_back_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<RollbackBody>();
   if (body.snapshot.empty()) fail(Code::invalid_request, "'snapshot' is required");
   const auto sandbox = co_await find_sandbox(api, exchange);
+  exchange.call_record.detail = to_json(body).as_object();
   co_await api.service.roll_back(sandbox, body.snapshot, body.cold);
   co_await exchange.reply(200, sandbox_view(api, sandbox->life()));
 }
@@ -75,19 +77,20 @@ Task<> fork_sandbox(Api& api, Exchange& exchange) {
       record.lease_ms = body.lease_ms;
     };
   json::array items;
-  size_t made = 0;
+  json::array made;
   for (const auto& result : co_await api.service.fork(exchange.caller, parent, children)) {
     json::object item{{"sandbox", nullptr}, {"error", nullptr}};
     if (const auto* child = std::get_if<sandbox::Service::Handle>(&result)) {
       item["sandbox"] = sandbox_view(api, (*child)->life());
       begin_lease(exchange, **child);
-      ++made;
+      made.emplace_back((*child)->record().id);
     } else {
       item["error"] = error_view(std::get<Error>(result));
     }
     items.push_back(std::move(item));
   }
-  co_await exchange.reply(made == count ? 201 : 207, json::object{{"items", std::move(items)}});
+  exchange.call_record.detail["children"] = made;
+  co_await exchange.reply(made.size() == count ? 201 : 207, json::object{{"items", std::move(items)}});
 }
 
 }  // namespace airlock::daemon::v1

@@ -69,9 +69,9 @@ Task<> explain_policy(Api& api, Exchange& exchange) {
 Task<> suggest_policy(Api& api, Exchange& exchange) {
   const std::string& project = exchange.caller.project;
   sandbox::Service::Handle living;
-  const Path file = co_await api.service.find_audit_log(project, exchange.path_parameters.at("id"), living);
-  auto log = co_await offload([&] { return sandbox::AuditReader(file, 0); });
-  co_await exchange.reply(200, to_json(co_await sandbox::suggest(api.host, project, std::move(log))));
+  const std::string id =
+      co_await api.service.find_audit_log(project, exchange.path_parameters.at("id"), living);
+  co_await exchange.reply(200, to_json(co_await sandbox::suggest(api.host, project, id)));
 }
 
 Task<> parse_policy(Api&, Exchange& exchange) {

@@ -32,11 +32,13 @@ Task<> open_port(Api& api, Exchange& exchange) {
          "file, and run airlock stop. Without --url, airlock port needs none");
   }
   store::Preview preview;
-  co_await sandbox->life().update([&](store::SandboxRecord& record) {
+  co_await sandbox->life().update_access([&](store::SandboxRecord& record) {
     sandbox::open_preview(record, port, body.public_);
     preview = *sandbox::find_preview(record, port);
   });
   const auto expires_at = preview.public_ ? std::nullopt : std::optional(now_ms() + body.token_ttl_ms);
+  exchange.call_record.detail = {
+      {"port", port}, {"public", preview.public_}, {"token_expires_at", time_or_null(expires_at)}};
   const auto token =
       expires_at ? std::optional(sandbox::PreviewToken{*expires_at, exchange.caller.name}.sign(preview))
                  : std::nullopt;
@@ -51,7 +53,7 @@ Task<> open_port(Api& api, Exchange& exchange) {
 Task<> close_port(Api& api, Exchange& exchange) {
   const uint16_t port = port_in(exchange);
   const auto sandbox = co_await find_sandbox(api, exchange);
-  co_await sandbox->life().update(
+  co_await sandbox->life().update_access(
       [&](store::SandboxRecord& record) { sandbox::close_preview(record, port); });
   co_await exchange.reply_no_content();
 }

@@ -89,6 +89,9 @@ Task<> remove_project(Api& api, Exchange& exchange) {
     image::prune(api.host, api.service.templates(), image::Pruning::unused);
   });
   api.host.events.forget(name);
+  // Its own logs have been set aside.
+  exchange.caller.project = store::kDefaultProject;
+  exchange.call_record.detail["name"] = name;
   co_await exchange.reply_no_content();
 }
 

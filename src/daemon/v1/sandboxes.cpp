@@ -20,13 +20,15 @@ struct CreateBody {
   std::vector<sandbox::BindingSpec> secrets;
   policy::Rules ask;
   policy::Rules deny;
+  bool allow_provider_tools = false;
   bool cold = false;
   bool remove_on_disconnect = false;
   int64_t lease_ms = 0;
 };
 BOOST_DESCRIBE_STRUCT(CreateBody, (),
                       (template_, image, name, labels, env, workdir, cpus, memory_mib, disk_mib, lifetime,
-                       policy, allow, secrets, ask, deny, cold, remove_on_disconnect, lease_ms))
+                       policy, allow, secrets, ask, deny, allow_provider_tools, cold, remove_on_disconnect,
+                       lease_ms))
 
 struct UpdateBody {
   std::optional<std::string> name;
@@ -43,7 +45,8 @@ constexpr size_t kMostListedRules = 100;
 
 size_t count_rules(const store::SandboxRecord& record) {
   const policy::Policy& policy = record.policy;
-  size_t count = policy.allow.size() + policy.ask.size() + policy.deny.size() + record.header_rules.size();
+  size_t count = policy.allow.size() + policy.ask.size() + policy.deny.size() + policy.held.size() +
+                 record.header_rules.size();
   for (const auto& binding : record.bindings)
     count += binding.rules.size() + binding.slots.headers.size() + binding.slots.query.size();
   return count;
@@ -69,6 +72,8 @@ void add_policy(json::object& view, const store::SandboxRecord& record) {
   view["allow"] = std::move(allow);
   view["ask"] = to_json(record.policy.ask);
   view["deny"] = to_json(record.policy.deny);
+  view["held"] = to_json(record.policy.held);
+  view["allow_provider_tools"] = record.policy.allow_provider_tools;
   view["secrets"] = std::move(secrets);
   view["header_rules"] = std::move(header_rules);
 }
@@ -166,7 +171,7 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
   const sandbox::CreateSpec spec{
       .source = imported ? imported->name : body.template_.value_or(store::kBaseTemplate),
       .traits = {body.name, body.labels, body.lifetime, body.policy, body.allow, body.secrets, body.ask,
-                 body.deny},
+                 body.deny, body.allow_provider_tools},
       .env = body.env,
       .workdir = body.workdir,
       .cpus = body.cpus,
@@ -215,6 +220,10 @@ Task<> get_sandbox(Api& api, Exchange& exchange) {
 Task<> update_sandbox(Api& api, Exchange& exchange) {
   const auto body = co_await exchange.read_json<UpdateBody>();
   const auto sandbox = co_await find_sandbox(api, exchange);
+  exchange.call_record.detail = {{"name", to_json(body.name)},
+                                 {"labels", to_json(body.labels)},
+                                 {"lifetime", to_json(body.lifetime)},
+                                 {"lease_ms", to_json(body.lease_ms)}};
   if (body.remove_on_disconnect == true)
     fail(Code::invalid_request, "'remove_on_disconnect' can only be turned on by the create call");
   co_await sandbox->update({body.name, body.labels, body.lifetime, body.remove_on_disconnect == false,
@@ -224,7 +233,7 @@ Task<> update_sandbox(Api& api, Exchange& exchange) {
 
 Task<> remove_sandbox(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
-  co_await sandbox->life().remove();
+  co_await sandbox->remove(exchange.caller);
   co_await exchange.reply_no_content();
 }
 

@@ -21,6 +21,14 @@ json::object snapshot_view(const store::SnapshotRecord& record) {
           {"damage", to_json(record.heritage.damage)}};
 }
 
+// The call is recorded in the project's log, and in that of the sandbox whose data the snapshot holds.
+void describe_call(Exchange& exchange, const store::SnapshotRecord& snapshot) {
+  exchange.call_record.detail = {
+      {"snapshot", snapshot.id}, {"name", to_json(snapshot.name)}, {"labels", to_json(snapshot.labels)}};
+  exchange.call_record.logs = {""};
+  if (snapshot.sandbox) exchange.call_record.logs.push_back(*snapshot.sandbox);
+}
+
 const std::string& snapshot_in(const Exchange& exchange) { return exchange.path_parameters.at("snapshot"); }
 
 }  // namespace
@@ -29,7 +37,9 @@ Task<> create_snapshot(Api& api, Exchange& exchange) {
   const auto spec = co_await exchange.read_json<sandbox::SnapshotSpec>();
   const auto sandbox = co_await find_sandbox(api, exchange);
   const auto activity = sandbox->keep_awake();
-  co_await exchange.reply(201, snapshot_view(co_await api.service.snapshots().create(sandbox->life(), spec)));
+  const auto record = co_await api.service.snapshots().create(sandbox->life(), spec);
+  describe_call(exchange, record);
+  co_await exchange.reply(201, snapshot_view(record));
 }
 
 Task<> import_snapshot(Api& api, Exchange& exchange) {
@@ -38,6 +48,7 @@ Task<> import_snapshot(Api& api, Exchange& exchange) {
   for (const auto& [key, value] : labels_in_query(exchange)) spec.labels[key] = value.value_or("");
   const auto record =
       co_await api.service.snapshots().import_from(exchange.caller.project, spec, body_of(exchange));
+  describe_call(exchange, record);
   co_await exchange.reply(201, snapshot_view(record));
 }
 
@@ -54,11 +65,15 @@ Task<> get_snapshot(Api& api, Exchange& exchange) {
 }
 
 Task<> remove_snapshot(Api& api, Exchange& exchange) {
+  describe_call(exchange,
+                co_await api.service.snapshots().find(exchange.caller.project, snapshot_in(exchange)));
   co_await api.service.snapshots().remove(exchange.caller.project, snapshot_in(exchange));
   co_await exchange.reply_no_content();
 }
 
 Task<> export_snapshot(Api& api, Exchange& exchange) {
+  describe_call(exchange,
+                co_await api.service.snapshots().find(exchange.caller.project, snapshot_in(exchange)));
   co_await api.service.snapshots().export_to(
       exchange.caller.project, snapshot_in(exchange),
       std::bind_front(send_piece, std::ref(exchange), "application/octet-stream"));

@@ -3,6 +3,7 @@
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "base/version.h"
 #include "vm/firecracker/api.h"
 #include "wire/machine_layout.h"
 
@@ -20,10 +21,29 @@ json::object rate_limiter(uint64_t mib_per_second) {
   return {{"bandwidth", json::object{{"size", mib_per_second * kMiB / 10}, {"refill_time", 100}}}};
 }
 
+json::object cpu_without_virtualisation() {
+  json::array leaves;
+  for (const auto& [leaf, bit] : arch::kVirtualisationBits) {
+    // An 'x' leaves a bit as it is. The highest bit comes first.
+    std::string bitmap(32, 'x');
+    bitmap[31 - bit] = '0';
+    leaves.push_back(json::object{
+        {"leaf", fmt::format("{:#x}", leaf)},
+        {"subleaf", "0x0"},
+        {"flags", 0},
+        {"modifiers", json::array{json::object{{"register", "ecx"}, {"bitmap", "0b" + bitmap}}}}});
+  }
+  return {{"cpuid_modifiers", std::move(leaves)}};
+}
+
 class FirecrackerMachine final : public Machine {
  public:
-  FirecrackerMachine(Shim& shim, Path program, Size size, RateLimits limits)
-      : Machine(shim, size), program_(std::move(program)), limits_(limits), api_(output(kApiSocket)) {}
+  FirecrackerMachine(Shim& shim, Path program, bool balloon_is_safe, Size size, RateLimits limits)
+      : Machine(shim, size),
+        program_(std::move(program)),
+        balloon_is_safe_(balloon_is_safe),
+        limits_(limits),
+        api_(output(kApiSocket)) {}
 
   Task<> boot() override {
     co_await offload([&] { make_sparse_file(folder() / kCaptureBase, memory_bytes()); });
@@ -31,6 +51,7 @@ class FirecrackerMachine final : public Machine {
     co_await api_.put(
         "/machine-config",
         {{"vcpu_count", size().cpus}, {"mem_size_mib", size().memory_mib}, {"track_dirty_pages", true}});
+    co_await api_.put("/cpu-config", cpu_without_virtualisation());
     co_await api_.put("/boot-source", {{"kernel_image_path", jailed(file::kKernel)},
                                        {"initrd_path", jailed(file::kInitramfs)},
                                        {"boot_args", kernel_arguments(arch::kFirecrackerReboot)}});
@@ -48,8 +69,10 @@ class FirecrackerMachine final : public Machine {
                         {{"iface_id", link.tap}, {"host_dev_name", link.tap}, {"guest_mac", link.guest_mac}});
     }
     // The balloon is never inflated. It is there so that memory which the guest frees goes back to the host.
-    co_await api_.put("/balloon",
-                      {{"amount_mib", 0}, {"deflate_on_oom", true}, {"free_page_reporting", true}});
+    if (balloon_is_safe_) {
+      co_await api_.put("/balloon",
+                        {{"amount_mib", 0}, {"deflate_on_oom", true}, {"free_page_reporting", true}});
+    }
     co_await api_.put("/actions", {{"action_type", "InstanceStart"}});
     co_await limit_rates();
   }
@@ -70,12 +93,14 @@ class FirecrackerMachine final : public Machine {
 
  private:
   Task<> start(std::vector<std::string> files) {
+    const bool restores = std::ranges::count(files, file::kMemory) > 0;
     wire::StartVmm command{.program = program_,
                            .arguments = {"--api-sock", jailed_output(kApiSocket), "--level", "Warn"},
                            .read_only = std::move(files),
                            .kvm = true};
     command.disk.failure_messages = {"Failed to execute Out virtio block request: FileEngine",
                                      "Failed to execute Flush virtio block request: FileEngine"};
+    if (restores && !balloon_is_safe_) command.never_remap = jailed(file::kMemory);
     co_await start_vmm(std::move(command), {});
     co_await api_.wait_until_listening();
   }
@@ -127,6 +152,7 @@ class FirecrackerMachine final : public Machine {
   }
 
   Path program_;
+  bool balloon_is_safe_;
   RateLimits limits_;
   Api api_;
   bool diff_ = false;
@@ -146,7 +172,7 @@ class FirecrackerEngine final : public Engine {
   bool uses_kvm() const override { return true; }
   bool limits_network() const override { return true; }
   std::unique_ptr<Machine> machine(Shim& shim, Size size) const override {
-    return std::make_unique<FirecrackerMachine>(shim, program_, size, limits_);
+    return std::make_unique<FirecrackerMachine>(shim, program_, !has_balloon_flaw(version_), size, limits_);
   }
 
  private:
@@ -164,11 +190,18 @@ std::string version_of(const Path& program) {
   if (!line.starts_with(kBanner) || !is_word(line.substr(kBanner.size()), ".-"))
     fail(Code::invalid_request, "{} is not Firecracker", program.native());
   std::string version(line.substr(kBanner.size()));
-  // The first with free-page reporting.
-  if (is_older_than(version, 1, 14))
-    fail(Code::wrong_state, "Firecracker {} is too old, and 1.14 or later is needed", version);
+  require_supported(version);
   return version;
 }
+
+void require_supported(std::string_view version) {
+  if (Version::of(version) < Version{1, 16, 1})
+    fail(Code::wrong_state,
+         "Firecracker {} is too old, and 1.16.1 or later is needed: airlock setup installs {}", version,
+         arch::kFirecrackerVersion);
+}
+
+bool has_balloon_flaw(std::string_view version) { return Version::of(version) < Version{1, 16, 2}; }
 
 std::unique_ptr<Engine> make_engine(Path program, std::string version, RateLimits limits) {
   return std::make_unique<FirecrackerEngine>(std::move(program), std::move(version), limits);

@@ -16,8 +16,8 @@ wire::StartVmm common_command(const Setup& setup, Size size) {
                          .read_only = {file::kMemory},
                          .host_data = {qemu.firmware.parent_path()},
                          .kvm = setup.kvm};
-  const std::string cpu =
-      setup.kvm ? "host" : setup.emulated_cpu.value_or(std::string(arch::kQemuEmulatedCpu));
+  const std::string cpu = setup.kvm ? std::string(arch::kQemuKvmCpu)
+                                    : setup.emulated_cpu.value_or(std::string(arch::kQemuEmulatedCpu));
   add(command, {"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"});
   add(command, {"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"});
   add(command, {"-chardev", "socket,id=qmp,fd=3,server=on,wait=off", "-mon", "qmp,mode=control"});

@@ -5,6 +5,7 @@
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/sockets.h"
+#include "base/version.h"
 #include "vm/qemu/command_line.h"
 #include "vm/qemu/dirty_pages.h"
 #include "vm/qemu/qmp.h"
@@ -144,7 +145,7 @@ Installation find_installation() {
   const std::string_view line = cut(banner, '\n').before;
   qemu.version = line.substr(std::min(line.find_first_of("0123456789"), line.size()));
   // Older ones open the shared memory file for writing, which would let one VMM alter its siblings.
-  if (is_older_than(qemu.version, 8, 2)) {
+  if (Version::of(qemu.version) < Version{8, 2}) {
     fail(Code::wrong_state, "QEMU {} is too old, and 8.2 or later is needed: {}", qemu.version, kFix);
   }
 

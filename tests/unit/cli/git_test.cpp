@@ -1,5 +1,6 @@
 #include "cli/git.h"
 
+#include "base/process.h"
 #include "support.h"
 
 namespace airlock::test {
@@ -15,6 +16,20 @@ TEST(PublicUrl, KeepsThePlaceAndNoCredential) {
   for (const char* remote :
        {"", "/srv/repo", "../a:b", "file:///srv/repo", "ext::sh -c id", "https://me:pa/ss@git.test/a"})
     EXPECT_FALSE(cli::public_url(remote)) << remote;
+}
+
+TEST(Git, RunsNoProgramThatARepositoryNames) {
+  const auto folder = scratch_folder();
+  const Path mark = folder.path() / "ran";
+  run_tool({"git", "init", "-q", folder.path()});
+  run_tool({"git", "-C", folder.path(), "config", "core.fsmonitor", "touch " + mark.native() + " #"});
+  write_file(folder.path() / "file", "text");
+  const cli::Git git(folder.path());
+  git.run({"add", "file"});
+  git.run({"status"});
+  EXPECT_FALSE(fs::exists(mark));
+  run_tool({"git", "-C", folder.path(), "status"});
+  EXPECT_TRUE(fs::exists(mark));
 }
 
 }  // namespace

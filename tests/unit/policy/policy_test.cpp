@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "policy/approval_right.h"
 #include "support.h"
 
 namespace airlock::test {
@@ -23,6 +24,56 @@ TEST(Policy, AnEmptyOneAllowsNothingAndNamesTheRuleToAdd) {
   const Rulebook narrow{{rules({"GET a.test"})}};
   EXPECT_THAT(narrow.judge(https("PUT", "a.test", "/x';id'")).reason,
               testing::EndsWith("--allow 'PUT a.test/x%27%3Bid%27'"));
+}
+
+TEST(Policy, ACeilingThatAsksYieldsOnlyToAnAnswer) {
+  Rulebook book{.policy = {.allow = rules({"a.test"}), .approved = rules({"a.test"})},
+                .ceilings = {{.allow = rules({"*"}), .ask = rules({"POST *"})}}};
+  EXPECT_EQ(decide(book, "GET", "a.test"), Decision::allow);
+  EXPECT_EQ(decide(book, "POST", "a.test"), Decision::ask);
+  EXPECT_EQ(decide(book, "POST", "b.test"), Decision::deny);
+  book.policy.answered = rules({"POST a.test/x"});
+  EXPECT_EQ(decide(book, "POST", "a.test", "/x"), Decision::allow);
+}
+
+TEST(Policy, WhoCannotApproveCannotRelease) {
+  const policy::Policy before{.allow = rules({"a.test"}), .ask = rules({"POST a.test"})};
+  const auto changed = [](const policy::Policy& from, policy::Policy next) {
+    policy::keep_requests_held(from, next);
+    return next;
+  };
+  const policy::Policy emptied = changed(before, {});
+  EXPECT_EQ(decide({emptied}, "POST", "a.test"), Decision::deny);
+  EXPECT_EQ(decide({changed(emptied, {.allow = rules({"*"})})}, "POST", "a.test"), Decision::ask);
+  EXPECT_THAT(error_of([&] { changed(emptied, {.approved = rules({"a.test"})}); }), HasSubstr("can approve"));
+  for (const char* tunnel : {"tls://a.test", "tcp://a.test:8443", "tcp://alias.test:443", "0.0.0.0/0"})
+    EXPECT_THAT(error_of([&] { changed(before, {.allow = rules({tunnel})}); }), HasSubstr("tunnel past"));
+  EXPECT_EQ(changed(before, {.allow = rules({"tcp://db.test:5432"})}).allow.size(), 1);
+  EXPECT_THAT(error_of([&] { changed(emptied, {.allow_provider_tools = true}); }),
+              HasSubstr("provider's tools"));
+  EXPECT_TRUE(Rulebook{changed(emptied, {.allow = rules({"*"})})}.provider_tools_obstacle());
+  EXPECT_FALSE(Rulebook{changed({}, {.allow = rules({"*"})})}.provider_tools_obstacle());
+}
+
+TEST(Policy, ANewAskRuleOverrulesWhatNobodyWasAskedToApprove) {
+  policy::Policy policy{.approved = rules({"*", "b.test", "POST a.test/x"})};
+  policy.answered = rules({"POST a.test/x"});
+  policy::withdraw_approvals(policy, rules({"POST a.test"}));
+  policy.ask = rules({"POST a.test"});
+  EXPECT_EQ(policy.approved, rules({"b.test", "POST a.test/x"}));
+  EXPECT_EQ(decide({policy}, "POST", "a.test"), Decision::ask);
+  EXPECT_EQ(decide({policy}, "GET", "a.test"), Decision::allow);
+}
+
+TEST(Policy, ACeilingAsksAboutATunnelThatCouldReachItsHostByAnotherName) {
+  const Rulebook book{.policy = {.allow = rules({"tcp://alias.test:443", "tcp://alias.test:5432"})},
+                      .ceilings = {{.allow = rules({"tcp://*:*"}), .ask = rules({"POST a.test"})}}};
+  for (const auto& [port, decision] :
+       {std::pair<uint16_t, Decision>{443, Decision::ask}, {5432, Decision::allow}}) {
+    const policy::Destination tunnel{
+        .protocol = Protocol::tcp, .host = HostName::parse("alias.test"), .port = port};
+    EXPECT_EQ(book.judge(tunnel).decision, decision);
+  }
 }
 
 TEST(Policy, DenyBeatsApprovedBeatsAskBeatsAllow) {
