@@ -49,7 +49,8 @@ void ReplyFilter::prepare(http::Head& request) {
   // With a body, a Range header may say where an upload belongs.
   if (request.framing.has_body() || (request.method != "GET" && request.method != "POST")) return;
   size_t margin = kLeastMargin;
-  for (const auto& mask : secrets_.masks()) margin = std::max(margin, mask.secret.size());
+  // Line breaks can make the echo of a secret longer than the secret.
+  for (const auto& mask : secrets_.masks()) margin = std::max(margin, 2 * mask.secret.size());
   range_ = WidenedRange::apply(request, margin);
   may_repeat_ = request.method == "GET";
 }

@@ -97,34 +97,60 @@ void Scrubber::Pass::mask_words(std::string_view raw, std::string& masked) {
   }
 }
 
-size_t Scrubber::Pass::bytes_to_hold(std::string_view raw) {
-  const size_t most = std::min(raw.size(), masks_[order_.back()].secret.size() - 1);
+void Scrubber::Pass::mask_across_lines(const JoinedLines& joined, std::string& masked) {
+  for (const size_t index : order_) {
+    const policy::Mask& mask = masks_[index];
+    const size_t size = mask.secret.size();
+    for (size_t at = 0; (at = find(joined.text(), mask.secret, at)) != std::string_view::npos; ++at) {
+      const size_t start = joined.offset_in_piece(at);
+      const size_t end = joined.offset_in_piece(at + size - 1) + 1;
+      const bool has_been_found = end - start == size || end <= held_raw_.size();
+      if (has_been_found) continue;
+      joined.overwrite(masked, at, policy::fit_placeholder(mask.placeholder, size));
+      note_match(mask, start, end - start);
+      has_found_secret_ = true;
+    }
+  }
+}
+
+size_t Scrubber::Pass::bytes_to_release(std::string_view raw, const JoinedLines* joined) {
+  const std::string_view text = joined != nullptr ? joined->text() : raw;
+  const auto start_of_last = [&](size_t count) {
+    return joined != nullptr ? joined->offset_in_piece(text.size() - count) : raw.size() - count;
+  };
+  const size_t most = std::min(text.size(), masks_[order_.back()].secret.size() - 1);
   size_t word = 0;
-  while (word < most && is_word_byte(raw[raw.size() - 1 - word])) ++word;
+  while (word < most && is_word_byte(text[text.size() - 1 - word])) ++word;
   size_t doubtful = 0;
   for (const size_t index : order_) {
     const policy::Mask& mask = masks_[index];
-    const size_t count = overlap(raw.substr(raw.size() - word), mask.secret);
+    const size_t count = overlap(text.substr(text.size() - word), mask.secret);
     if (count >= mask.public_bytes + kBytesThatSuggestGuessing)
       suspicion_.hold_back = std::max(suspicion_.hold_back, HoldBack::whole_words);
     // The reply may break off before the rest of that value has come.
-    if (count >= mask.public_bytes + kBytesThatRuleOutChance) note_match(mask, raw.size() - count, count + 1);
+    if (count >= mask.public_bytes + kBytesThatRuleOutChance)
+      note_match(mask, start_of_last(count), raw.size() + 1 - start_of_last(count));
     doubtful = std::max(doubtful, count);
   }
-  return suspicion_.hold_back >= HoldBack::whole_words ? word : doubtful;
+  return start_of_last(suspicion_.hold_back >= HoldBack::whole_words ? word : doubtful);
 }
 
 std::string Scrubber::Pass::feed(std::string bytes) {
   learn_new_masks();
   if (order_.empty() || bytes.empty()) return bytes;
-  const std::string joined = held_raw_.empty() ? "" : held_raw_ + bytes;
-  const std::string_view raw = held_raw_.empty() ? bytes : joined;
+  const std::string with_held = held_raw_.empty() ? "" : held_raw_ + bytes;
+  const std::string_view raw = held_raw_.empty() ? bytes : with_held;
   std::string masked = std::move(held_masked_.append(bytes));
   mask_words(raw, masked);
+  size_t released = bytes_to_release(raw);
+  if (const auto joined = JoinedLines::of(raw, last_released_digits_)) {
+    mask_across_lines(*joined, masked);
+    released = std::min(released, bytes_to_release(raw, &*joined));
+  }
 
-  const size_t released = raw.size() - bytes_to_hold(raw);
   refuse_overlaps();
   released_ += released;
+  last_released_digits_ = count_last_digits(raw.substr(0, released), last_released_digits_);
   std::erase_if(matches_, [&](const Match& match) { return match.end <= released_; });
   held_raw_ = raw.substr(released);
   held_masked_ = masked.substr(released);
@@ -134,14 +160,18 @@ std::string Scrubber::Pass::feed(std::string bytes) {
 
 std::string Scrubber::Pass::finish() {
   held_raw_.clear();
+  last_released_digits_ = 0;
   matches_.clear();
   return std::exchange(held_masked_, {});
 }
 
 bool Scrubber::Pass::may_be_cut_inside_secret() {
+  const auto joined = JoinedLines::of(held_raw_, last_released_digits_);
   for (const size_t index : order_) {
     const policy::Mask& mask = masks_[index];
-    if (overlap(held_raw_, mask.secret) >= mask.public_bytes + kBytesThatRuleOutChance)
+    const size_t count =
+        std::max(overlap(held_raw_, mask.secret), joined ? overlap(joined->text(), mask.secret) : 0);
+    if (count >= mask.public_bytes + kBytesThatRuleOutChance)
       suspicion_.hold_back = HoldBack::whole_words_even_at_the_end;
   }
   return suspicion_.hold_back == HoldBack::whole_words_even_at_the_end && !held_raw_.empty();

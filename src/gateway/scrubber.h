@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/http_message.h"
+#include "gateway/wrapped_lines.h"
 #include "policy/masks.h"
 
 namespace airlock::gateway {
@@ -68,7 +69,9 @@ class Scrubber {
     void learn_new_masks();
     void mask_words(std::string_view raw, std::string& masked);
     void mask_word(std::string_view raw, size_t start, size_t end, std::string& masked);
-    size_t bytes_to_hold(std::string_view raw);
+    void mask_across_lines(const JoinedLines& joined, std::string& masked);
+    // How much of `raw` can be sent on. With `joined`, that is judged by its lines as joined.
+    size_t bytes_to_release(std::string_view raw, const JoinedLines* joined = nullptr);
     void note_match(const policy::Mask& mask, size_t start, size_t length);
     void refuse_overlaps();
 
@@ -81,6 +84,7 @@ class Scrubber {
     // The bytes that secrets are made of. Only runs of these, called words, are searched.
     std::array<bool, 256> word_bytes_{};
     uint64_t released_ = 0;
+    size_t last_released_digits_ = 0;
     std::string held_raw_;
     std::string held_masked_;
     std::vector<Match> matches_;  // Those that are not wholly released.

@@ -63,6 +63,11 @@ def test_an_echo_in_base64_or_hex_decodes_to_the_placeholder(box, token, objects
         assert box.sh("printf %s $TOKEN")[1:-1].encode() in decoded
 
 
+def test_an_echo_in_wrapped_base64_decodes_to_the_placeholder(box, token, objects):
+    objects["/echo"] = (base64.encodebytes(b"x" * 50 + token.encode() + b"..."), {})
+    assert box.sh("printf %s $TOKEN")[1:-1] in box.sh(f"curl -sS {URL}/echo | base64 -d | tr -cd '[:print:]'")
+
+
 @pytest.mark.parametrize("framing", ["Content-Length: 99\r\n\r\n", "Transfer-Encoding: chunked\r\n\r\nff\r\n", "\r\n"])
 def test_a_reply_that_is_cut_off_in_an_echo_shows_none_of_it(box, token, world, framing):
     reply = f"HTTP/1.1 200 OK\r\n{framing}key: {token[:-1]}"

@@ -134,6 +134,46 @@ TEST(ReplyFilter, AnEchoThatIsSplitOrCutOffAtAnyOffsetShowsNothing) {
   }
 }
 
+std::string wrapped(std::string_view digits, size_t width, std::string_view line_break) {
+  std::string lines;
+  while (!digits.empty()) lines.append(take_up_to(digits, width)).append(line_break);
+  return lines;
+}
+
+TEST(ReplyFilter, AnEchoThatIsWrappedIntoLinesIsMaskedHoweverItIsSplit) {
+  check_property(
+      [&] {
+        const std::string text =
+            std::string(*rc::gen::inRange<size_t>(0, 120), 'x') + kValue + std::string(60, '.');
+        const std::string digits = *rc::gen::element(to_base64(text), to_hex(text));
+        const size_t width = *rc::gen::element<size_t>(60, 64, 76);
+        const std::string line_break = *rc::gen::element("\n"s, "\r\n"s, R"(\n)"s, R"(\r\n)"s, "\n    "s);
+        const std::string body = wrapped(digits, width, line_break);
+        const std::string expected = wrapped(receive({.status = 200}, digits).body, width, line_break);
+        RC_ASSERT(expected != body);
+
+        const size_t at = *rc::gen::inRange<size_t>(1, body.size());
+        const http::Head chunked{.status = 200, .framing = {Framing::chunked}};
+        RC_ASSERT(receive(chunked, body, 1).body == expected);
+        RC_ASSERT(receive(chunked, body, at).body == expected);
+        RC_ASSERT(expected.starts_with(receive(chunked, body.substr(0, at), 7, false).body));
+        RC_ASSERT(fetch_range(body, fmt::format("0-{}", at - 1)).body +
+                      fetch_range(body, fmt::format("{}-", at)).body ==
+                  expected);
+      },
+      300);
+}
+
+TEST(ReplyFilter, OnlyALineThatLooksWrappedWaitsForTheNext) {
+  const auto released = [](const std::string& piece) {
+    return receive({.status = 200, .framing = {Framing::chunked}}, piece, 999, false).body;
+  };
+  const std::string digits(60, 'x');
+  EXPECT_EQ(released(digits + "ghp_\n"), digits);
+  EXPECT_EQ(released(digits + "ghp_\n\n"), digits + "ghp_\n\n");
+  EXPECT_EQ(released("ghp_\n"), "ghp_\n");
+}
+
 TEST(ReplyFilter, ABodyThatEndsWithItsConnectionInsideASecretCountsAsCut) {
   const http::Head reply{.status = 200, .framing = {Framing::until_close}};
   const Received cut_off = receive(reply, "key: " + std::string(kValue, 12));
