@@ -142,13 +142,16 @@ std::string Scrubber::Pass::feed(std::string bytes) {
   const std::string_view raw = held_raw_.empty() ? bytes : with_held;
   std::string masked = std::move(held_masked_.append(bytes));
   mask_words(raw, masked);
-  size_t released = bytes_to_release(raw);
-  if (const auto joined = JoinedLines::of(raw, last_released_digits_)) {
-    mask_across_lines(*joined, masked);
-    released = std::min(released, bytes_to_release(raw, &*joined));
-  }
+  const auto joined = JoinedLines::of(raw, last_released_digits_);
+  if (joined) mask_across_lines(*joined, masked);
 
+  // A value that has only begun counts as a match for this piece alone, since the next may go on otherwise.
+  std::vector<Match> whole_matches = matches_;
+  size_t released = bytes_to_release(raw);
+  if (joined) released = std::min(released, bytes_to_release(raw, &*joined));
   refuse_overlaps();
+  matches_ = std::move(whole_matches);
+
   released_ += released;
   last_released_digits_ = count_last_digits(raw.substr(0, released), last_released_digits_);
   std::erase_if(matches_, [&](const Match& match) { return match.end <= released_; });

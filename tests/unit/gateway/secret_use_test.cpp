@@ -160,11 +160,12 @@ TEST(PlantedToken, TellsNothingOfAStoredSecret) {
 }
 
 TEST(PlantedToken, ARightGuessAtAnEarnedOneIsTheLast) {
-  const std::string real = "earned-" + sha256("one") + sha256("two");
+  const std::string real = "earned-" + to_hex(sha256("one") + sha256("two"));
   for (const bool in_header : {false, true}) {
     auto keyring = keyring_for();
     minted(keyring, encode(StringMap{{"access_token", real}}));
-    EXPECT_THAT(echo_after_guess(keyring, "Z", real, 7).body, StartsWith(std::string(40, '0') + "airlock_"));
+    const Received after_miss = echo_after_guess(keyring, "Z", real, 7);
+    EXPECT_THAT(after_miss.body, StartsWith(std::string(40, '0') + "airlock_")) << after_miss.failure;
     minted(keyring, R"({"access_token":"1111111111111111111111111111111e"})");
     const std::string text = std::string(31, '1') + real;
     const Received echo = Exchange(keyring, with_key())
