@@ -4,6 +4,8 @@ namespace airlock::sandbox {
 namespace {
 
 constexpr Duration kLongestAbsence = 1min;
+// Any further ones count as absent.
+constexpr size_t kMaxGoneReaders = 256;
 
 // An agent that is older than named readers holds no place, so its refusal is no failure.
 template <class Request, class Reply = typename Request::Reply>
@@ -24,8 +26,11 @@ Task<> OutputReaders::acknowledge(wire::AcknowledgeOutput request) {
 
 Task<> OutputReaders::release(std::string reader) {
   const auto instance = life_.instance();
-  if (!instance || life_.visible_state() != store::SandboxState::running ||
-      co_await attempt(discard_result(
+  if (!instance || life_.visible_state() != store::SandboxState::running) {
+    if (gone_.size() < kMaxGoneReaders) gone_.insert(std::move(reader));
+    co_return note_absence();
+  }
+  if (co_await attempt(discard_result(
           with_timeout(5s, "the agent", call_if_known(instance, wire::ReleaseReaders{reader})))))
     note_absence();
 }
@@ -33,6 +38,19 @@ Task<> OutputReaders::release(std::string reader) {
 void OutputReaders::note_absence() {
   may_have_absent_ = true;
   absence_noted_.notify_all();
+}
+
+Task<> OutputReaders::release_the_gone() {
+  for (;;) {
+    if (gone_.empty()) {
+      co_await absence_noted_.wait();
+    } else if (!life_.instance() || life_.visible_state() != store::SandboxState::running) {
+      co_await life_.wait_for_change(life_.revision());
+    } else {
+      std::string reader = std::move(gone_.extract(gone_.begin()).value());
+      co_await release(std::move(reader));
+    }
+  }
 }
 
 Task<> OutputReaders::release_the_absent() {

@@ -4,6 +4,8 @@
 // until a daemon says that the reader has had its chance to come back. None of this wakes a guest.
 #pragma once
 
+#include <set>
+
 #include "sandbox/lifecycle.h"
 
 namespace airlock::sandbox {
@@ -14,16 +16,21 @@ class OutputReaders {
 
   // While the guest is paused, this waits.
   Task<> acknowledge(wire::AcknowledgeOutput request);
-  // For a reader that is known to have gone for good.
+  // For a reader that is known to have gone. If the guest is not running, it is released when the guest is.
   Task<> release(std::string reader);
+  // Call it before a reader connects, so that no such delayed release hits it.
+  void note_return(const std::string& reader) { gone_.erase(reader); }
   // Some reader may have lost its connection.
   void note_absence();
   // Releases each reader that has been absent for a minute. It never returns.
   Task<> release_the_absent();
+  // Carries out the delayed releases. It never returns.
+  Task<> release_the_gone();
 
  private:
   Lifecycle& life_;
   bool may_have_absent_ = false;
+  std::set<std::string> gone_;
   Condition absence_noted_;
 };
 

@@ -255,7 +255,8 @@ Task<> Service::supervise(Handle sandbox) {
   keep("follow the approvals of", [&] { return approvals_.watch(*sandbox); });
   keep("follow the health of", [&] { return life.watch_health(); });
   keep("record the exits in", [&] { return sandbox->exits().record_the_unwatched(); });
-  keep("release the readers of", [&] { return sandbox->readers().release_the_absent(); });
+  keep("release the absent readers of", [&] { return sandbox->readers().release_the_absent(); });
+  keep("release the departed readers of", [&] { return sandbox->readers().release_the_gone(); });
   if (life.record().is_temporary())
     keep("end the lease of", [&] { return sandbox->lease().enforce(*sandbox); });
   co_await duties.run_with(keep_running("watch " + life.record().id, [&] { return life.watch(); }));

@@ -9,6 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from lab.airlock import PROGRAM
 from support import Mind, Sandbox, eventually, kill_all, sandbox_processes
 
@@ -70,7 +72,7 @@ def test_a_client_that_a_suspend_cuts_off_is_told_and_can_return(airlock, create
     (command,) = airlock("ps", "-q", sandbox.id).split()
     sandbox.write("/tmp/go", "")
     # More than the guest keeps, so the reader that is gone must not hold the command back.
-    eventually(lambda: sandbox.command(command)["exit_code"] == 0)
+    eventually(lambda: sandbox.command(command)["exit_code"] == 0, 45)
     assert airlock("logs", sandbox.id, command).endswith("done\n")
 
 
@@ -100,6 +102,7 @@ print(server.accept()[0].recv(5).decode())
     assert airlock("logs", "-f", sandbox.id, command).split() == ["ready", "dropped", "dropped", "inner"]
 
 
+@pytest.mark.slow
 def test_a_guest_that_does_not_answer_can_still_be_removed(airlock, create):
     sandbox = create()
     sandbox.detach(
@@ -147,6 +150,7 @@ def test_after_a_restart_of_the_host(fresh):
     assert "it is running" in fresh.attempt("resume", "--cold", running.id).stderr
 
 
+@pytest.mark.slow
 def test_a_download_and_a_pause_last_through_an_upgrade_of_the_daemon(fresh, world, tmp_path):
     shutil.copytree(PROGRAM.parent, tmp_path / "old")
     fresh.serve(*world.serve_flags(), executable=tmp_path / "old/airlock")

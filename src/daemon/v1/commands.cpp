@@ -198,6 +198,7 @@ Task<> exec(Api& api, Exchange& exchange) {
   const json::array identity{
       "exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.workdir,
       body.user, to_json(input)};
+  sandbox->readers().note_return(body.reader);
   auto attachment = co_await sandbox->start_command(exchange.caller,
                                                     {.id = body.id,
                                                      .argv = body.argv,
@@ -248,6 +249,7 @@ Task<> read_output(Api& api, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(api, exchange);
   const bool follow = exchange.flag("follow");
   const std::string reader = exchange.parameter("reader").value_or("");
+  sandbox->readers().note_return(reader);
   auto attachment =
       co_await sandbox->read_output(command_id(exchange), exchange.number("offset", 0), follow, reader);
   co_await serve_reader(exchange, *sandbox, reader,
