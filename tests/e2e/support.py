@@ -28,6 +28,10 @@ MARK = 10**9 + os.getpid()
 resource.setrlimit(resource.RLIMIT_RTTIME, (MARK, resource.getrlimit(resource.RLIMIT_RTTIME)[1]))
 
 
+# On an emulated CPU, curl takes over a second to read the guest's whole trust store. This reads only Airlock's part.
+CURL = "CURL_CA_BUNDLE=/usr/local/share/ca-certificates/airlock.crt curl"
+
+
 def eventually(condition, seconds=60):
     """Waits for something that happens in the background, and returns the condition's value."""
     deadline = time.monotonic() + seconds
@@ -123,7 +127,7 @@ class Sandbox:
 
     def curl(self, arguments):
         """The status, which is 0 if there was none, and the body."""
-        body, _, status = self.attempt(f"curl -sS -m 60 -w '\\n%{{http_code}}' {arguments}").stdout.rpartition("\n")
+        body, _, status = self.attempt(f"{CURL} -sS -m 60 -w '\\n%{{http_code}}' {arguments}").stdout.rpartition("\n")
         return int(status), body
 
     def start(self, script):

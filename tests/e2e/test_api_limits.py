@@ -119,6 +119,7 @@ def test_a_project_that_holds_too_much_starves_only_itself(daemon, send):
     assert [client.request("GET", "/v1/sandboxes")[0] for client in (daemon, daemon.other)] == [200, 200]
 
 
+@pytest.mark.slow
 def test_a_client_that_stalls_is_dropped_and_one_that_waits_for_a_stream_is_not(daemon, send):
     waiting = send(head(daemon, line="GET /v1/events?follow=true"))
     assert waiting.recv(4096).startswith(b"HTTP/1.1 200")

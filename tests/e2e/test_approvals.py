@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from support import Sandbox, eventually
+from support import CURL, Sandbox, eventually
 
 pytestmark = pytest.mark.host_only
 
-POST = "curl -sS -w ' %{http_code}' -d 'amount=5' 'https://api.example.com/pay?to=shop'"
+POST = CURL + " -sS -w ' %{http_code}' -d 'amount=5' 'https://api.example.com/pay?to=shop'"
 
 
 def waiting(airlock, count=1):

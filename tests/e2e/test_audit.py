@@ -95,6 +95,7 @@ print(statuses.count(200))"""
 DELETE = '-X DELETE -H "Authorization: $KEY" https://api.example.com/everything'
 
 
+@pytest.mark.slow
 def test_a_guest_that_fills_its_log_loses_its_network_and_hides_nothing(fresh, world):
     fresh.serve(*world.serve_flags(), "--audit-limit", "1M")
     fresh("secret", "set", "KEY", "--for", "api.example.com", input="the real value")
@@ -129,6 +130,7 @@ def test_nothing_is_forwarded_while_the_log_cannot_be_written(airlock, create, w
     assert sandbox.audit("dns")[0]["host"] == "api.example.com"
 
 
+@pytest.mark.slow
 def test_repeated_refusals_are_counted(create, world):
     sandbox = create("--allow", "api.example.com")
     sandbox.python(FLOOD, "evil.example.net", "300")

@@ -45,6 +45,7 @@ def busybox(airlock, tmp_path_factory):
     return airlock("template", "import", image.folder, "-t", "busybox").strip()
 
 
+@pytest.mark.slow
 def test_packages_from_a_mirror_and_the_cache(airlock, mirrors, world, token, create, tmp_path):
     dockerfile = f"""
         FROM base
@@ -249,6 +250,7 @@ def first_answer(sandbox):
     return sandbox.airlock("exec", sandbox.id, "--", "wget", "-qO-", "127.0.0.1:8000")
 
 
+@pytest.mark.slow
 def test_a_warm_template_answers_without_starting_again(airlock, busybox, create, tmp_path):
     write(tmp_path, {"Dockerfile": SERVER})
     build(airlock, tmp_path, "warm", "--ready-port", "8000", "--ready", "test -s /www/index.html", "--memory", "256M")
@@ -267,6 +269,7 @@ def test_a_warm_template_answers_without_starting_again(airlock, busybox, create
     assert first_answer(create("--template", "warm")) == first_answer(one)
 
 
+@pytest.mark.slow
 def test_a_new_agent_makes_boot_snapshots_again_and_a_prune_frees_the_unused(fresh, tmp_path, monkeypatch):
     fresh("template", "import", Image(tmp_path / "busybox", busybox_layer()).folder, "-t", "busybox")
     write(tmp_path / "old", {"Dockerfile": "FROM busybox\nCOPY big /\n", "big": b"x" * (3 << 20)})

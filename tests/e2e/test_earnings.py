@@ -8,6 +8,8 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from support import CURL
+
 pytestmark = pytest.mark.host_only
 
 URL = "https://api.example.com"
@@ -61,7 +63,7 @@ def test_a_browsers_login_works_also_after_a_suspend_and_in_a_fork(airlock, crea
     for copy in (sandbox, *sandbox.fork()):
         status, body = copy.curl(f"-b {cookie} {URL}/me")
         assert (status, site.session in body, copy.audit("request")[-1]["secrets"]) == (200, False, ["TOKEN"])
-    sandbox.sh(f"curl -sS -b {cookie} https://neighbour.example.com/")
+    sandbox.sh(f"{CURL} -sS -b {cookie} https://neighbour.example.com/")
     assert world.shared.requests[-1].headers["Cookie"].startswith("sid=airlock_")
 
 
@@ -78,14 +80,14 @@ def test_a_cookie_that_the_host_did_not_set_is_a_strangers_credential(airlock, c
 def test_minted_tokens_work_only_for_their_sandbox_and_while_it_has_the_secret(airlock, create, site, world):
     sandbox = create("--secret", "TOKEN")
     paths = ("oauth/token", "app/installations/1/access_tokens", "sts")
-    replies = [sandbox.sh(f'curl -sSf -d a=b -H "Authorization: $TOKEN" {URL}/{path}') for path in paths]
+    replies = [sandbox.sh(f'{CURL} -sSf -d a=b -H "Authorization: $TOKEN" {URL}/{path}') for path in paths]
     oauth, installation = json.loads(replies[0]), json.loads(replies[1])["token"]
     assert installation.startswith("ghs_")
 
     (child,) = sandbox.fork()
-    replies.append(child.sh(f"curl -sSf -d refresh_token={oauth['refresh_token']} {URL}/oauth/token"))
+    replies.append(child.sh(f"{CURL} -sSf -d refresh_token={oauth['refresh_token']} {URL}/oauth/token"))
     uses = [f"-H 'Authorization: Bearer {oauth['access_token']}' {URL}/me", f"-u x:{installation} {URL}/me"]
-    replies.append(child.sh(f"curl -sSf {uses[0]}"))
+    replies.append(child.sh(f"{CURL} -sSf {uses[0]}"))
     child.curl(uses[1])
     assert [record["secrets"] for record in child.audit("request")] == [["TOKEN"]] * 3
     assert [value for value in vars(site).values() if value in str(replies)] == []
@@ -101,7 +103,7 @@ def test_a_request_that_is_signed_with_earned_sts_keys_is_signed_again(create, s
     from botocore import auth, awsrequest, credentials
 
     sandbox = create("--secret", "TOKEN")
-    session, key = re.findall(r">([^<]+)<", sandbox.sh(f'curl -sSf -d a=b -H "Authorization: $TOKEN" {URL}/sts'))
+    session, key = re.findall(r">([^<]+)<", sandbox.sh(f'{CURL} -sSf -d a=b -H "Authorization: $TOKEN" {URL}/sts'))
     signing = f"--aws-sigv4 aws:amz:eu-west-1:{service} -u ASIA1:{key} -H 'X-Amz-Security-Token: {session}'"
     for options in ("-d 'a body'", "-H 'Range: bytes=5-9'"):
         assert sandbox.fork()[0].curl(f"{signing} {options} '{URL}/a%20b?z=1&a=%2F'")[0] == 401

@@ -12,7 +12,7 @@ import brotli
 import pytest
 import zstandard
 
-from support import Sandbox
+from support import CURL, Sandbox
 
 pytestmark = pytest.mark.host_only
 
@@ -47,16 +47,16 @@ def objects(world, monkeypatch):
 def test_ranges_that_split_an_echo_join_to_the_placeholder(box, token, objects, version):
     objects["/echo"] = (b" " * 100_000 + token.encode() + b"!", {})
     ranges = ["100000-100009", "100010-100029", "-11"]
-    parts = box.sh("curl " + " --next ".join(f"-sSf {version} -r {span} {URL}/echo" for span in ranges))
+    parts = box.sh(f"{CURL} " + " --next ".join(f"-sSf {version} -r {span} {URL}/echo" for span in ranges))
     assert parts == box.sh("printf %s $TOKEN") + "!"
-    assert token[4:12] not in box.sh(f"curl -sSf -r 100000-100019,100020-100040 {URL}/echo")
+    assert token[4:12] not in box.sh(f"{CURL} -sSf -r 100000-100019,100020-100040 {URL}/echo")
 
 
 def test_an_echo_in_base64_or_hex_decodes_to_the_placeholder(box, token, objects):
     texts = [b"x" * shift + token.encode() + b"..." for shift in range(3)]
     spellings = [*map(base64.b64encode, texts), base64.b16encode(texts[0]), texts[0].hex().encode()]
     objects["/echo"] = (b"\n".join(spellings), {})
-    head, _, body = box.sh(f"curl -sSi {URL}/echo").partition("\n\n")
+    head, _, body = box.sh(f"{CURL} -sSi {URL}/echo").partition("\n\n")
     assert f"content-length: {len(objects['/echo'][0])}" in head
     lines = body.split()
     for decoded in [*map(base64.b64decode, lines[:3]), *map(bytes.fromhex, lines[3:])]:
@@ -65,19 +65,19 @@ def test_an_echo_in_base64_or_hex_decodes_to_the_placeholder(box, token, objects
 
 def test_an_echo_in_wrapped_base64_decodes_to_the_placeholder(box, token, objects):
     objects["/echo"] = (base64.encodebytes(b"x" * 50 + token.encode() + b"..."), {})
-    assert box.sh("printf %s $TOKEN")[1:-1] in box.sh(f"curl -sS {URL}/echo | base64 -d | tr -cd '[:print:]'")
+    assert box.sh("printf %s $TOKEN")[1:-1] in box.sh(f"{CURL} -sS {URL}/echo | base64 -d | tr -cd '[:print:]'")
 
 
 @pytest.mark.parametrize("framing", ["Content-Length: 99\r\n\r\n", "Transfer-Encoding: chunked\r\n\r\nff\r\n", "\r\n"])
 def test_a_reply_that_is_cut_off_in_an_echo_shows_none_of_it(box, token, world, framing):
     reply = f"HTTP/1.1 200 OK\r\n{framing}key: {token[:-1]}"
-    result = box.attempt(f"curl -sS {URL}/raw?hex={reply.encode().hex()}")
+    result = box.attempt(f"{CURL} -sS {URL}/raw?hex={reply.encode().hex()}")
     assert (result.returncode != 0, result.stdout) == (True, "key: ")
 
 
 @pytest.mark.parametrize("host", ["API.Example.COM", "api.example.com.", "api.example.com:443"])
 def test_another_spelling_of_the_host_is_masked_alike(box, token, world, host):
-    reply = box.sh(f'curl -sSf -H "Authorization: $TOKEN" -H "Host: {host}" https://{host}/echo')
+    reply = box.sh(f'{CURL} -sSf -H "Authorization: $TOKEN" -H "Host: {host}" https://{host}/echo')
     assert (reply, world.shared.requests[0].headers["Authorization"]) == (box.sh('printf "<$TOKEN>"'), token)
 
 
@@ -86,9 +86,9 @@ def test_a_compressed_echo_is_masked_and_a_compressed_download_resumes(box, toke
     headers = {"Content-Encoding": coding}
     download = ENCODERS[coding](random.Random(1).randbytes(1_500_000))
     objects |= {"/echo": (ENCODERS[coding](f"<{token}>".encode()), headers), "/file": (download, headers)}
-    assert box.sh(f"curl -sSf {URL}/echo --next -sSf -r 5-20 {URL}/echo") == box.sh('printf "<$TOKEN><$TOKEN>"')
-    script = f"""curl -sSf -r 0-99999 -o part {URL}/file; curl -sSf -C - -o part {URL}/file; md5sum < part
-        curl -sSf -D - -o whole {URL}/file | grep -i ^content-; cmp part whole"""
+    assert box.sh(f"{CURL} -sSf {URL}/echo --next -sSf -r 5-20 {URL}/echo") == box.sh('printf "<$TOKEN><$TOKEN>"')
+    script = f"""{CURL} -sSf -r 0-99999 -o part {URL}/file; {CURL} -sSf -C - -o part {URL}/file; md5sum < part
+        {CURL} -sSf -D - -o whole {URL}/file | grep -i ^content-; cmp part whole"""
     assert box.sh(script).split() == [
         *(hashlib.md5(download).hexdigest(), "-"),
         *("content-encoding:", coding, "content-length:", str(len(download))),

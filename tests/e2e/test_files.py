@@ -81,6 +81,7 @@ def test_destinations_follow_docker_cp(airlock, box, tmp_path):
     assert "'/srv/absent'" in airlock.attempt("cp", f"{box.id}:/srv/absent", tmp_path).stderr
 
 
+@pytest.mark.slow
 def test_200_mb_round_trip_with_the_daemons_memory_flat(airlock, create, tmp_path):
     sandbox = create()
     original, back = tmp_path / "original", tmp_path / "back"
@@ -116,6 +117,7 @@ def test_an_upload_that_is_cut_off_keeps_the_old_file(airlock, box):
     eventually(lambda: box.sh("ls -A /srv/cut; cat /srv/cut/file") == "file\nold\n")
 
 
+@pytest.mark.slow
 def test_a_full_guest_disk_is_reported(airlock, create, tmp_path):
     sandbox = create("--disk", "64M", "--memory", "256M")
     with open(tmp_path / "big", "wb") as file:

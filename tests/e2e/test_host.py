@@ -37,6 +37,7 @@ def test_setup_is_safe_to_repeat(fresh):
     assert (status, report["daemon"]["detail"]) == (0, "running, with the engine " + sandbox.inspect()["engine"])
 
 
+@pytest.mark.slow
 def test_a_failed_rebuild_keeps_the_old_template(fresh):
     result = fresh.attempt("setup", "--rebuild", "--mirror", "http://127.0.0.1:9/debian")
     assert (result.returncode, "--mirror chooses another" in result.stderr) == (1, True)

@@ -47,6 +47,7 @@ def test_a_bad_reply_fails_only_its_call(airlock, hostile, box, behaviour, cause
     assert box.sh("echo fine") == "fine\n"
 
 
+@pytest.mark.slow
 def test_endless_replies_and_silence_hold_up_nothing_else(fresh):
     fresh.serve()
     hostile, neighbour = take_over(Sandbox(fresh, *SMALL)), Sandbox(fresh, *SMALL)
@@ -75,6 +76,7 @@ def test_endless_replies_and_silence_hold_up_nothing_else(fresh):
     assert (hostile.folder.exists(), sandbox_processes(hostile.folder)) == (False, {})
 
 
+@pytest.mark.slow
 def test_a_silent_agent_does_not_keep_a_daemon_from_starting(fresh):
     fresh.serve()
     hostile, neighbour = take_over(Sandbox(fresh, *SMALL)), Sandbox(fresh, *SMALL)
@@ -86,6 +88,7 @@ def test_a_silent_agent_does_not_keep_a_daemon_from_starting(fresh):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_a_guest_that_will_not_be_captured_does_not_stop_a_backup(fresh):
     fresh.serve()
     take_over(Sandbox(fresh, *SMALL), "garbage")

@@ -48,6 +48,7 @@ def test_a_flooded_console(hostile):
     assert len(console_of(hostile)) <= 144 << 10
 
 
+@pytest.mark.slow
 def test_dropping_all_its_own_packets(airlock, hostile):
     unplug = "sleep 1; for d in /sys/bus/virtio/drivers/virtio_net/virtio*; do echo ${d##*/} > ${d%/*}/unbind; done"
     hostile.detach(unplug + "; echo gone > /dev/console")

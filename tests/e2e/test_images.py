@@ -99,6 +99,7 @@ def busybox(tmp_path_factory):
     return Image(tmp_path_factory.mktemp("images") / "busybox", busybox_layer(), **settings)
 
 
+@pytest.mark.slow
 def test_a_debian_image_of_several_layers(airlock, registry, create, tmp_path):
     noise = random.Random(1)
     image = Image(

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from support import Sandbox, eventually
 
 
@@ -10,6 +12,7 @@ def test_by_default_an_idle_sandbox_is_suspended_and_never_removed(box):
     assert box.inspect()["lifetime"].items() >= expected.items()
 
 
+@pytest.mark.slow
 def test_commands_and_what_they_leave_behind_keep_it_awake(airlock, create):
     sandbox = create()
     sandbox.sh("(sleep 6; date +%s.%N > /dev/shm/ended) >/dev/null 2>&1 &")

@@ -29,6 +29,7 @@ def cpu_ticks(pid):
         return sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
 
 
+@pytest.mark.slow
 def test_idle_connections_and_an_endless_header_use_nothing_that_is_shared(airlock, create, world):
     hog, neighbour = create("--allow", "api.example.com"), create("--allow", "api.example.com")
     with airlock.popen("exec", hog.id, "--", "python3", "-c", HOG, stdin=-1) as process:
@@ -42,6 +43,7 @@ def test_idle_connections_and_an_endless_header_use_nothing_that_is_shared(airlo
     assert world.shared.connections == 2
 
 
+@pytest.mark.slow
 def test_certificates_are_minted_at_a_bounded_rate(create):
     sandbox = create("--allow", "api.example.com")
     assert sandbox.curl("https://api.example.com/")[0] == 200

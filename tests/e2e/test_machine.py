@@ -38,6 +38,7 @@ def test_a_boot_snapshot_that_does_not_restore_is_made_again(fresh):
     assert fresh("run", "--", "echo", "mended") == "mended\n"
 
 
+@pytest.mark.slow
 def test_a_guests_fsync_reaches_the_hosts_file(box):
     box.sh("echo durable-$((6 * 7)) > /root/note; sync /root/note")
     assert subprocess.run(["grep", "-qa", "-m1", "durable-42", box.machine / "disk"]).returncode == 0
@@ -45,6 +46,7 @@ def test_a_guests_fsync_reaches_the_hosts_file(box):
     assert "write back" in box.sh("for d in /sys/block/vd*; do [ $(cat $d/ro) = 1 ] || cat $d/queue/write_cache; done")
 
 
+@pytest.mark.slow
 def test_rate_limits_hold_a_restored_guest_back(fresh, world):
     """These are lower bounds on time, which a slow machine cannot fail."""
     fresh.serve(*world.serve_flags(), "--disk-rate", "1M", "--network-rate", "1M")

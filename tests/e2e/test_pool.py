@@ -77,6 +77,7 @@ def test_a_pooled_guest_is_used_once_and_is_like_any_other(pool, world):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_what_has_died_in_the_pool_is_passed_over_and_a_prune_or_a_stop_empties_it(pool):
     pool("rm", Sandbox(pool).id)
     ready_guest(pool)

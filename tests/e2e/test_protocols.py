@@ -12,7 +12,7 @@ import pytest
 
 from lab.airlock import ROOT
 from lab.network import FORBIDDEN, MODERN, PRIVATE, SHARED
-from support import Sandbox, eventually
+from support import CURL, Sandbox, eventually
 
 pytestmark = pytest.mark.host_only
 
@@ -63,14 +63,14 @@ def grpc_server(lab):
 @pytest.mark.parametrize("version", ["1.1", "2"])
 def test_each_side_negotiates_its_own_version(client, modern, world, version):
     client.policy("--allow", "h2.example.com", "--allow", "api.example.com")
-    script = f"""curl() {{ command curl -sSf --http{version} "$@"; }}
-        curl -o /dev/null -w '%{{http_version}}\\n' https://api.example.com/
+    script = f"""get() {{ {CURL} -sSf --http{version} "$@"; }}
+        get -o /dev/null -w '%{{http_version}}\\n' https://api.example.com/
         head -c 3000000 /dev/urandom > /tmp/body; sha256sum < /tmp/body | cut -c-64
-        curl --data-binary @/tmp/body -b 'a=1; b=2' https://h2.example.com/
-        curl -T - https://h2.example.com/ < /tmp/body
-        curl -X POST https://h2.example.com/
-        curl https://h2.example.com/bytes | sha256sum | cut -c-64
-        curl -I -o /dev/null -w '%{{http_code}}' https://h2.example.com/"""
+        get --data-binary @/tmp/body -b 'a=1; b=2' https://h2.example.com/
+        get -T - https://h2.example.com/ < /tmp/body
+        get -X POST https://h2.example.com/
+        get https://h2.example.com/bytes | sha256sum | cut -c-64
+        get -I -o /dev/null -w '%{{http_code}}' https://h2.example.com/"""
     near, sent, *replies, received, head = client.sh(script).splitlines()
     sized, chunked, empty = map(json.loads, replies)
     assert (near, sized["version"], head) == (version, "2", "200")

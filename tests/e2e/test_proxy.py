@@ -57,6 +57,7 @@ def test_everything_goes_through_the_proxy(fresh, world, proxy_log):
     assert "--proxy-any-host" in fresh.attempt("create", "--allow", "*").stderr
 
 
+@pytest.mark.slow
 def test_any_host_needs_consent_and_some_hosts_can_go_direct(fresh, world, proxy_log):
     flags = [*world.serve_flags(), "--proxy", URL, "--no-proxy", "localhost, .wild.example.com"]
     fresh.serve(*flags, "--proxy-any-host")

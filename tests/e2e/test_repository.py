@@ -92,6 +92,7 @@ def test_pull_brings_commits_and_uncommitted_work_and_touches_nothing_else(airlo
     airlock("pull", "worker", "mine", "--force", cwd=repo)
 
 
+@pytest.mark.slow
 def test_pull_names_what_it_leaves_and_never_drops_a_commit_that_it_brought(airlock, create, repo):
     sandbox = create("--repo", repo)
     sandbox.sh("""
@@ -206,6 +207,7 @@ def test_a_pull_does_not_undo_work_that_has_only_moved(airlock, create, repo):
     assert sh(repo, "git merge -q two -m merge; cat x z") == "x\nz\n"
 
 
+@pytest.mark.slow
 def test_the_users_own_edits_are_in_no_commit_of_the_agents(airlock, create, repo):
     sh(repo, "rm .git/hooks/*")
     made = airlock.attempt("create", "--repo", repo)

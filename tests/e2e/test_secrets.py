@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from lab.airlock import ROOT
-from support import Sandbox, Terminal, eventually, sandbox_processes
+from support import CURL, Sandbox, Terminal, eventually, sandbox_processes
 
-SEND = 'curl -sS -H "Authorization: Bearer $TOKEN"'
+SEND = f'{CURL} -sS -H "Authorization: Bearer $TOKEN"'
 
 
 @pytest.fixture(scope="module")

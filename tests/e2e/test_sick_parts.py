@@ -50,6 +50,7 @@ def test_a_reader_that_is_killed_does_not_hold_its_command(airlock, create):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_calls_about_the_whole_host_name_those_that_do_not_answer_and_go_on(fresh, tmp_path):
     fresh.serve()
     fresh("secret", "set", "KEY", "--for", "api.example.com", input="one")
@@ -88,6 +89,7 @@ def test_a_list_does_not_grow_with_policies(airlock, create):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_each_revocation_reaches_a_shim_that_was_stalled(airlock, create, world):
     for name in ("ONE", "TWO"):
         airlock("secret", "set", name, "--for", "api.example.com", input="the value of " + name)

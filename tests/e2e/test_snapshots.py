@@ -49,6 +49,7 @@ def test_a_stream_that_is_flowing_lasts_through_snapshots(airlock, create):
         assert (attached.wait(60), numbers) == (0, list(range(2, len(numbers) + 2)))
 
 
+@pytest.mark.slow
 def test_snapshots_outlive_their_sandbox_and_each_other(airlock, create):
     first = create("-e", "GREETING=hello", "--memory", "384M")
     snapshots = []

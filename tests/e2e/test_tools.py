@@ -85,6 +85,7 @@ def test_npm_installs_a_scoped_package_but_cannot_publish(mirrored, modern):
     assert sandbox.curl("-X PUT -d {} https://npm.example.com/@lab%2fgreeter")[0] == 403
 
 
+@pytest.mark.slow
 def test_apt_installs_over_http_and_the_preset_has_the_templates_own_sources(mirrored, modern):
     sandbox = Sandbox(mirrored, "--allow", "@apt")
     own = sandbox.sh("apt-get indextargets --no-release-info --format '$(URI)'").split()
@@ -105,7 +106,8 @@ def git(*arguments):
 
 
 # Both are past the 1 MiB at which git begins to send a push in chunks.
-@pytest.mark.parametrize("size", ["2M", pytest.param("50M", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", ["2M", "50M"])
+@pytest.mark.slow
 def test_the_recipe_for_a_coding_agent(mirrored, world, tmp_path, size):
     """examples/coding-agent, with the lab's hosts in place of the real ones."""
     served, local = tmp_path / "served/acme/app.git", tmp_path / "app"
