@@ -181,15 +181,23 @@ class Conversation:
         model.close()
 
 
+def held_by(pids):
+    """How many links to each namespace and each open file the processes have."""
+    targets = Counter()
+    for link in [link for pid in pids for kind in ("ns", "fd") for link in Path(f"/proc/{pid}/{kind}").glob("*")]:
+        with contextlib.suppress(OSError):
+            targets[link.parent.name, os.readlink(link)] += 1
+    return targets
+
+
 def resources(airlock, bystanders):
     """With the caches and the pool emptied, since those are meant to grow."""
     airlock("prune", "--all")
     ours = set(processes()) - bystanders
-    links = [link for pid in ours for kind in ("ns", "fd") for link in Path(f"/proc/{pid}/{kind}").glob("*")]
-    targets = Counter()
-    for link in links:
-        with contextlib.suppress(OSError):
-            targets[link.parent.name, os.readlink(link)] += 1
+    # The daemon may still be closing the connection of the last call, so only what stays open for a second counts.
+    targets = held_by(ours)
+    time.sleep(1)
+    targets &= held_by(ours)
     files = sorted(airlock.data.rglob("*"))
     return {
         "processes": len(ours),
