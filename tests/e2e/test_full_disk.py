@@ -93,6 +93,10 @@ def test_guests_fill_the_storage_at_full_speed_and_no_file_is_damaged(host, what
     vmms = [hog.vmm() for hog in hogs]
     writing = neighbour.detach(NEIGHBOUR)
     releases = [fill(host.home, 8)] if what_fills == "beneath the pool" else []
+    # The daemon frees a pool's ballast as the pool fills, in steps of 16 MiB or more.
+    while what_fills == "the pool" and (host.data / "ballast").stat().st_size >= 16 * MIB:
+        releases.append(fill(host.data, 300))
+        time.sleep(0.5)
     releases.append(fill(host.data, 300))
 
     # They are paused with no daemon, or with one that dies meanwhile.
