@@ -12,7 +12,8 @@ namespace {
 
 // Azure's storage prefers its own header, so that one comes first.
 constexpr auto kRangeHeaders = std::to_array<std::string_view>({"x-ms-range", "Range"});
-// A range that starts within this is read from the object's start, so that token fields are recognised.
+// A range that starts within this is read from the object's start, which saves a second request if the reply
+// has to be searched for tokens.
 constexpr uint64_t kNearStart = 64 * kKiB;
 // No object is this large, and a margin can be added to it.
 constexpr uint64_t kLargestOffset = uint64_t{1} << 62;

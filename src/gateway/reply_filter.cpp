@@ -60,9 +60,9 @@ bool ReplyFilter::open(http::Head reply) {
   end_is_doubtful_ = head_.framing.kind == Framing::until_close;
   const bool encoded = !content_coding(head_).empty();
   if (head_.framing.has_body() && is_range_of_bytes(head_, range_.has_value())) {
-    if (!range_ || whole_object_for_ || (encoded && !may_repeat_))
+    if (!range_ || whole_object_for_ || (!may_repeat_ && needs_whole_object()))
       fail(Code::bad_peer, "the reply is only a part of an object, so it cannot be checked for secrets");
-    if (encoded) {
+    if (needs_whole_object()) {
       whole_object_for_ = head_;
       return false;
     }
@@ -84,6 +84,12 @@ bool ReplyFilter::open(http::Head reply) {
   return true;
 }
 
+// A body can be decoded, and its token fields recognised, only from its start.
+bool ReplyFilter::needs_whole_object() {
+  return !content_coding(head_).empty() ||
+         (ContentRange::of(head_).first > 0 && secrets_.token_sealer(head_, Length::same));
+}
+
 void ReplyFilter::choose_part(const ContentRange& sent) {
   position_ = sent.first;
   sent_end_ = sent.end;
@@ -96,8 +102,7 @@ void ReplyFilter::choose_part(const ContentRange& sent) {
 }
 
 Screening ReplyFilter::screening(Length length) {
-  return {secrets_.scrubber(), position_ == 0 ? secrets_.token_sealer(head_, length) : std::nullopt,
-          end_is_doubtful_};
+  return {secrets_.scrubber(), secrets_.token_sealer(head_, length), end_is_doubtful_};
 }
 
 void ReplyFilter::settle() {

@@ -17,7 +17,7 @@ class ReplyFilter {
   // Asks the origin for a reply that can be read.
   void prepare(http::Head& request);
   // Returns false if the request has to be prepared and sent again. That is so for a range of a compressed
-  // object, which can be decoded only from its start.
+  // object, or of one that may hold tokens, since these can be read only from their start.
   bool open(http::Head reply);
 
   // The next piece of the origin's body, or an empty one for its end. It must stay valid while next() has
@@ -32,6 +32,7 @@ class ReplyFilter {
   bool is_complete() const { return finished_ || (whole_object_for_ && part_ && position_ >= part_->end); }
 
  private:
+  bool needs_whole_object();
   void choose_part(const ContentRange& sent);
 
   void settle();

@@ -116,6 +116,36 @@ TEST(EarnedToken, NeitherASchemeNorAPlainTypeNorARangeHidesOne) {
   EXPECT_EQ(header_sent(keyring, "Authorization", token), "Bearer minted-1");
 }
 
+TEST(EarnedToken, ARangeFarIntoAReplyDoesNotRevealOne) {
+  auto keyring = keyring_for();
+  const std::string token(60, 'T');
+  const std::string body = fmt::format(R"({{"padding":"{:100000}","access_token":"{}"}})", "", token);
+  const auto asking_for_the_end = [](const char* method) {
+    http::Head request = with_key(method, "/profile");
+    request.headers.add("Range", "bytes=100000-");
+    return request;
+  };
+  const size_t first_sent = 100000 - 4096;
+  http::Head partial = typed("application/json");
+  partial.status = 206;
+  partial.headers.add("Content-Range",
+                      fmt::format("bytes {}-{}/{}", first_sent, body.size() - 1, body.size()));
+
+  Exchange download(keyring, asking_for_the_end("GET"));
+  ASSERT_EQ(download.receive(partial, body.substr(first_sent)).failure, "again");
+  download.filter.prepare(download.sent);
+  EXPECT_FALSE(download.sent.headers.get("Range"));
+  const Received end = download.receive(typed("application/json"), body);
+  EXPECT_EQ(end.head.status, 206);
+  EXPECT_EQ(end.body.size(), body.size() - 100000);
+  EXPECT_THAT(end.body, HasSubstr("access_token"));
+  EXPECT_THAT(end.body, Not(HasSubstr(token.substr(0, 8))));
+
+  // A POST cannot be sent a second time.
+  EXPECT_THAT(Exchange(keyring, asking_for_the_end("POST")).receive(partial, body.substr(first_sent)).failure,
+              HasSubstr("only a part of an object"));
+}
+
 TEST(EarnedToken, OneThatTwoSecretsEarnedWorksOnlyWhereBothMayGo) {
   auto keyring = keyring_for();
   auto credentials = keyring.credentials();
