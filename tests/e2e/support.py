@@ -15,6 +15,7 @@ import struct
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from urllib.parse import quote
 
@@ -201,6 +202,15 @@ def stopped(*pids):
         for pid in pids:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)
+
+
+def links_held_by(pids):
+    """How many links to each namespace and each open file the processes have."""
+    targets = Counter()
+    for link in [link for pid in pids for kind in ("ns", "fd") for link in Path(f"/proc/{pid}/{kind}").glob("*")]:
+        with contextlib.suppress(OSError):
+            targets[link.parent.name, os.readlink(link)] += 1
+    return targets
 
 
 def free_mib(folder):

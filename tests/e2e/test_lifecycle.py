@@ -8,15 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from support import Sandbox, eventually, proc_field, processes, sandbox_processes
+from support import Sandbox, eventually, links_held_by, proc_field, processes, sandbox_processes
 
 
 def namespaces_held_by(pid):
-    links = set()
-    for path in [*Path(f"/proc/{pid}/ns").iterdir(), *Path(f"/proc/{pid}/fd").iterdir()]:
-        with contextlib.suppress(OSError):
-            links.add(os.readlink(path))
-    return {link for link in links if link.startswith(("net:", "mnt:", "user:", "pid:"))}
+    return {link for _, link in links_held_by([pid]) if link.startswith(("net:", "mnt:", "user:", "pid:"))}
 
 
 class Footprint:

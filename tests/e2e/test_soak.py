@@ -8,11 +8,10 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from pathlib import Path
 
 import pytest
 
-from support import McpLines, eventually, processes
+from support import McpLines, eventually, links_held_by, processes
 
 pytestmark = pytest.mark.host_only
 
@@ -181,23 +180,14 @@ class Conversation:
         model.close()
 
 
-def held_by(pids):
-    """How many links to each namespace and each open file the processes have."""
-    targets = Counter()
-    for link in [link for pid in pids for kind in ("ns", "fd") for link in Path(f"/proc/{pid}/{kind}").glob("*")]:
-        with contextlib.suppress(OSError):
-            targets[link.parent.name, os.readlink(link)] += 1
-    return targets
-
-
 def resources(airlock, bystanders):
     """With the caches and the pool emptied, since those are meant to grow."""
     airlock("prune", "--all")
     ours = set(processes()) - bystanders
     # The daemon may still be closing the connection of the last call, so only what stays open for a second counts.
-    targets = held_by(ours)
+    targets = links_held_by(ours)
     time.sleep(1)
-    targets &= held_by(ours)
+    targets &= links_held_by(ours)
     files = sorted(airlock.data.rglob("*"))
     return {
         "processes": len(ours),
