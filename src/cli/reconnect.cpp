@@ -16,6 +16,9 @@ namespace {
 constexpr Duration kRestartDelayOnDemand = 15s;
 constexpr Duration kRestartDelayByHand = 2min;
 
+// A job may begin in the middle of a restart. A longer wait would only delay the error for a wrong address.
+constexpr Duration kWaitForFirstConnection = 5s;
+
 std::atomic<bool> is_ending = false;
 
 bool answers(const client::Client& client) {
@@ -48,10 +51,10 @@ void wait_for_daemon(const client::Client& client, const client::ConnectionLost&
   // A program that reads our standard error takes it for the command's.
   bool should_tell = ::isatty(STDERR_FILENO) != 0;
   do {
-    if (!client.has_connected() || is_ending) throw Error(cause);
     const Duration absent_for = elapsed_since(lost_at);
+    if (is_ending || (!client.has_connected() && absent_for > kWaitForFirstConnection)) throw Error(cause);
     std::this_thread::sleep_for(absent_for < 10s ? 100ms : 1s);
-    if (absent_for > 2s && std::exchange(should_tell, false))
+    if (absent_for > 2s && client.has_connected() && std::exchange(should_tell, false))
       complain("the daemon has gone away; the sandbox goes on, and this waits for the daemon to come back");
     if (client.is_local()) restart_if_due(absent_for);
   } while (!answers(client));

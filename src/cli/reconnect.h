@@ -6,7 +6,8 @@
 namespace airlock::cli {
 
 // Returns once the daemon answers again, however long that takes. A local one that stays away is started, as
-// any other command would start it. Throws `cause` if the client has never reached its daemon.
+// any other command would start it. A client that has never reached its daemon waits only a few
+// seconds, and then throws `cause`.
 void wait_for_daemon(const client::Client& client, const client::ConnectionLost& cause);
 
 // From now on wait_for_daemon() throws at once, in every thread. It is for a program that has been told to

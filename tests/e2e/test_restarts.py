@@ -51,6 +51,19 @@ def test_a_job_loses_no_byte_of_input_or_output(served, over):
 
 
 @pytest.mark.host_only
+@pytest.mark.host_only
+def test_a_remote_job_that_begins_during_a_restart_waits_for_the_daemon(served):
+    client = served.with_key()
+    served.stop()
+    with client.popen("run", "--", "echo", "done") as job:
+        time.sleep(1)
+        served.serve("--listen", "127.0.0.1:7721")
+        assert (job.stdout.read(), job.stderr.read(), job.wait()) == (b"done\n", b"", 0)
+    served.stop()
+    refused = client.attempt("run", "--", "true")
+    assert (refused.returncode, "cannot reach the daemon at 127.0.0.1:7721" in refused.stderr) == (125, True)
+
+
 def test_a_job_outlasts_a_stop_that_suspends_it(served):
     with served.popen("run", "--", "sh", "-c", "echo one; sleep 3; echo two") as job:
         assert job.stdout.readline() == b"one\n"

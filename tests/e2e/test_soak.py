@@ -159,7 +159,7 @@ class Jobs:
         script = f"seq {self.LINES // 2}; sleep 3; seq {self.LINES // 2 + 1} {self.LINES}; cat; exit 7"
         while not until():
             job = self.api.attempt("run", *SIZE_OPTIONS, "--", "sh", "-c", script, input="input", timeout=900)
-            assert (job.returncode, job.stderr, job.stdout == expected + "input") == (7, "", True)
+            assert (job.returncode, job.stderr, job.stdout == expected + "input") == (7, "", True), job.stderr
             self.done["job"] += 1
 
 
