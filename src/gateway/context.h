@@ -15,7 +15,9 @@ struct Context {
   Context(Fd uplink_socket, Fd roots, const Executor& executor)
       : uplink(std::move(uplink_socket)),
         certificates(std::move(roots)),
-        origins(uplink, certificates, executor) {}
+        origins(uplink, certificates, executor) {
+    keyring.suspicion.on_first_overlap = [this] { uplink.report_guess_at_token(); };
+  }
 
   // How much of one body may be read before any of it is passed on. It shrinks under load, to bound memory.
   size_t gather_limit() const { return flows.size() <= 64 ? kMiB : 32 * kKiB; }

@@ -27,7 +27,7 @@ Task<> follow_settings(Context& context, Event& configured) {
     context.certificates.set_authority(settings.ca_certificate, settings.ca_key);
     context.rulebook = std::move(settings.rulebook);
     context.keyring.replace(std::move(settings.credentials));
-    if (settings.follows_a_dead_gateway) context.keyring.suspicion.hold_back = HoldBack::whole_words;
+    if (settings.has_guessed_at_token) context.keyring.suspicion.has_seen_overlap = true;
     configured.set();
     const bool had_traffic = !context.flows.empty();
     co_await Flow::review_all(context);

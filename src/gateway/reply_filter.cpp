@@ -50,7 +50,7 @@ void ReplyFilter::prepare(http::Head& request) {
   if (request.framing.has_body() || (request.method != "GET" && request.method != "POST")) return;
   size_t margin = kLeastMargin;
   // Line breaks can make the echo of a secret longer than the secret.
-  for (const auto& mask : secrets_.masks()) margin = std::max(margin, 2 * mask.secret.size());
+  for (const auto& mask : secrets_.masks()) margin = std::max(margin, 3 * mask.secret.size());
   range_ = WidenedRange::apply(request, margin);
   may_repeat_ = request.method == "GET";
 }

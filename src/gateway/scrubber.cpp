@@ -11,7 +11,7 @@ namespace airlock::gateway {
 namespace {
 
 // These count the bytes of a secret that follow its public prefix.
-constexpr size_t kBytesThatSuggestGuessing = 3;
+constexpr size_t kBytesThatHoldAWord = 3;
 constexpr size_t kBytesThatRuleOutChance = 5;
 
 // Unlike string_view's, this skips ahead by up to the secret's length.
@@ -25,6 +25,12 @@ size_t overlap(std::string_view text, std::string_view secret) {
   size_t count = std::min(text.size(), secret.size() - 1);
   while (!secret.starts_with(text.substr(text.size() - count))) --count;
   return count;
+}
+
+// Whether `text` may end inside the secret, to judge by no more than `bytes` after its public prefix.
+bool may_end_inside(std::string_view text, const policy::Mask& mask, size_t bytes) {
+  return contains(text.substr(text.size() - std::min(text.size(), mask.secret.size() - 1)),
+                  std::string_view(mask.secret).substr(0, mask.public_bytes + bytes));
 }
 
 }  // namespace
@@ -62,7 +68,7 @@ void Scrubber::Pass::refuse_overlaps() {
   for (const Match& match : matches_) {
     if (furthest != nullptr && match.end <= furthest->end) continue;
     if (furthest != nullptr && match.start < furthest->end && match.earned_id != furthest->earned_id) {
-      suspicion_.has_seen_overlap = true;
+      if (!std::exchange(suspicion_.has_seen_overlap, true)) suspicion_.on_first_overlap();
       fail(Code::forbidden, "two cookies or tokens overlap in its reply, so one is a guess at the other");
     }
     furthest = &match;
@@ -113,6 +119,10 @@ void Scrubber::Pass::mask_across_lines(const JoinedLines& joined, std::string& m
   }
 }
 
+bool Scrubber::Pass::has_earned_value_after(uint64_t offset) const {
+  return std::ranges::any_of(matches_, [&](const Match& match) { return match.end > offset; });
+}
+
 size_t Scrubber::Pass::bytes_to_release(std::string_view raw, const JoinedLines* joined) {
   const std::string_view text = joined != nullptr ? joined->text() : raw;
   const auto start_of_last = [&](size_t count) {
@@ -121,18 +131,20 @@ size_t Scrubber::Pass::bytes_to_release(std::string_view raw, const JoinedLines*
   const size_t most = std::min(text.size(), masks_[order_.back()].secret.size() - 1);
   size_t word = 0;
   while (word < most && is_word_byte(text[text.size() - 1 - word])) ++word;
+  const std::string_view last_word = text.substr(text.size() - word);
+  // Otherwise the wait would show whether the start of a planted value occurs inside a real one.
+  bool holds_word = has_earned_value_after(released_ + start_of_last(word));
   size_t doubtful = 0;
   for (const size_t index : order_) {
     const policy::Mask& mask = masks_[index];
-    const size_t count = overlap(text.substr(text.size() - word), mask.secret);
-    if (count >= mask.public_bytes + kBytesThatSuggestGuessing)
-      suspicion_.hold_back = std::max(suspicion_.hold_back, HoldBack::whole_words);
+    const size_t count = overlap(last_word, mask.secret);
+    holds_word = holds_word || may_end_inside(last_word, mask, kBytesThatHoldAWord);
     // The reply may break off before the rest of that value has come.
     if (count >= mask.public_bytes + kBytesThatRuleOutChance)
       note_match(mask, start_of_last(count), raw.size() + 1 - start_of_last(count));
     doubtful = std::max(doubtful, count);
   }
-  return start_of_last(suspicion_.hold_back >= HoldBack::whole_words ? word : doubtful);
+  return start_of_last(holds_word ? word : doubtful);
 }
 
 std::string Scrubber::Pass::feed(std::string bytes) {
@@ -168,16 +180,13 @@ std::string Scrubber::Pass::finish() {
   return std::exchange(held_masked_, {});
 }
 
-bool Scrubber::Pass::may_be_cut_inside_secret() {
+bool Scrubber::Pass::may_be_cut_inside_secret() const {
   const auto joined = JoinedLines::of(held_raw_, last_released_digits_);
-  for (const size_t index : order_) {
-    const policy::Mask& mask = masks_[index];
-    const size_t count =
-        std::max(overlap(held_raw_, mask.secret), joined ? overlap(joined->text(), mask.secret) : 0);
-    if (count >= mask.public_bytes + kBytesThatRuleOutChance)
-      suspicion_.hold_back = HoldBack::whole_words_even_at_the_end;
-  }
-  return suspicion_.hold_back == HoldBack::whole_words_even_at_the_end && !held_raw_.empty();
+  // What looks like a whole earned value may be a planted one, inside the start of a real one.
+  return has_earned_value_after(released_) || std::ranges::any_of(order_, [&](size_t index) {
+           return may_end_inside(held_raw_, masks_[index], kBytesThatRuleOutChance) ||
+                  (joined && may_end_inside(joined->text(), masks_[index], kBytesThatRuleOutChance));
+         });
 }
 
 std::string Scrubber::finish() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "base/http_message.h"
 #include "gateway/wrapped_lines.h"
@@ -9,25 +10,18 @@
 
 namespace airlock::gateway {
 
-// When a piece ends with the start of a secret, that end has to wait for the next piece. A guest that has an
-// origin echo its guesses can see the wait, and could learn a secret from that, byte by byte. So once a piece
-// has ended a few bytes into a secret, all of the gateway's scrubbers hold back the last word of every piece,
-// whatever it spells. That is not the rule from the start, because it delays streams without line ends.
-enum class HoldBack : uint8_t {
-  starts_of_secrets,
-  whole_words,
-  // A reply that may have been cut has ended inside a secret. Whether the next does must not show either.
-  whole_words_even_at_the_end,
-};
-
-// What a gateway's scrubbers have seen of a guest that guesses at secrets.
+// Whether two earned values have overlapped in a reply to this sandbox. Chance does not do that, so the guest
+// has made one of them up, and has guessed an end of the other.
 struct Suspicion {
-  HoldBack hold_back = HoldBack::starts_of_secrets;
-  // Two earned values have overlapped in a reply. Chance does not do that, so the guest has made one of them
-  // up, and has guessed an end of the other.
   bool has_seen_overlap = false;
+  // Called before that reply is refused, so that the finding can outlive this gateway.
+  std::function<void()> on_first_overlap = [] {};
 };
 
+// When a piece ends with the start of a secret, that end has to wait for the next piece. A guest that has an
+// origin echo its guesses can see the wait. So whether a word waits depends only on a secret's first few
+// bytes, and no number of guesses tells more than those.
+//
 // A guest can have a host echo any text as a token, which then becomes a mask. If that mask could match a
 // part of a stored secret, the guest could test guesses with it. So stored secrets are masked in a first
 // pass, and earned values in what that leaves. A reply in which earned values overlap is refused as
@@ -55,7 +49,7 @@ class Scrubber {
     std::string feed(std::string bytes);
     std::string finish();
     bool has_found_secret() const { return has_found_secret_; }
-    bool may_be_cut_inside_secret();
+    bool may_be_cut_inside_secret() const;
 
    private:
     // Where an earned value is, counted from the start of the stream.
@@ -70,6 +64,7 @@ class Scrubber {
     void mask_words(std::string_view raw, std::string& masked);
     void mask_word(std::string_view raw, size_t start, size_t end, std::string& masked);
     void mask_across_lines(const JoinedLines& joined, std::string& masked);
+    bool has_earned_value_after(uint64_t offset) const;
     // How much of `raw` can be sent on. With `joined`, that is judged by its lines as joined.
     size_t bytes_to_release(std::string_view raw, const JoinedLines* joined = nullptr);
     void note_match(const policy::Mask& mask, size_t start, size_t length);

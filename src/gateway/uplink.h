@@ -30,6 +30,7 @@ class Uplink {
   void report(uint64_t id, bool finished, const wire::AuditRecord& record, bool wants_reply = false);
   // Reports it as unfinished, and returns once the shim has written that down. Throws if the shim cannot.
   Task<> report_and_confirm(uint64_t id, const wire::AuditRecord& record);
+  void report_guess_at_token() { post(wire::make_call(wire::ReportGuessAtToken{})); }
   uint64_t new_id() { return ++last_id_; }
   // Await this before new work, so that the queue has a bound.
   Task<> catch_up();

@@ -8,8 +8,9 @@
 namespace airlock::gateway {
 namespace {
 
-// Ruby, GitHub and xxd wrap at 60, PEM at 64, and MIME at 76.
-constexpr size_t kShortestLine = 60;
+// MIME wraps at 76, PEM at 64, and GitHub and xxd at 60. A deeply nested property list goes down to 16. With
+// shorter lines still, ordinary text would look wrapped, and its streams would be delayed.
+constexpr size_t kShortestLine = 16;
 constexpr size_t kDeepestIndent = 16;
 constexpr auto kBreaks = std::to_array<std::string_view>({"\r\n", "\n", R"(\r\n)", R"(\n)"});
 

@@ -8,7 +8,7 @@
 
 namespace airlock::gateway {
 
-// A piece of a stream without the line breaks that follow 60 or more digits of base64 or hex. A break may be
+// A piece of a stream without the line breaks that follow 16 or more digits of base64 or hex. A break may be
 // escaped as in a JSON string, and the next line may be indented.
 class JoinedLines {
  public:

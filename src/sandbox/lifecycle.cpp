@@ -304,8 +304,7 @@ Task<> Lifecycle::write_out() {
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
   co_await instance_->capture(folder, Instance::Then::stay_paused);
   next.commands_frozen = instance_->are_commands_frozen();
-  co_await mark_damaged((co_await instance_->read_health()).damage);
-  next.damage = record_.damage;
+  co_await copy_findings_to(next);
   co_await offload([&] {
     store::seal_snapshot(folder, maker_of(next), own_files());
     sync_path(folder_);
@@ -386,8 +385,7 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
   co_await settle();
   co_await instance_->capture(into, is_asleep ? Instance::Then::stay_paused : Instance::Then::go_on,
                               purpose == Purpose::backup ? 3s : Instance::kFlushTimeout);
-  co_await mark_damaged((co_await instance_->read_health()).damage);
-  result.sandbox.damage = record_.damage;
+  co_await copy_findings_to(result.sandbox);
   // A fork must not get back what was revoked while the capture ran.
   copy_access(record_, result.sandbox);
   if (!is_asleep) result.sandbox.commands_frozen = true;

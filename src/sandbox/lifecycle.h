@@ -148,6 +148,9 @@ class Lifecycle {
   Task<> wait_for_space();
   Task<> wait_until_not_running();
   Task<> mark_damaged(std::optional<std::string> damage);
+  Task<> mark_as_having_guessed();
+  // Stores what the shim has found and the record still lacks, and gives it to a copy of the record too.
+  Task<> copy_findings_to(store::SandboxRecord& copy);
   Task<> let_calls_arrive();
   Task<> configure_gateway(Duration timeout);
   Task<> send_gateway_settings(std::shared_ptr<Instance>& instance);

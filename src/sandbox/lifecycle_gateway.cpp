@@ -26,7 +26,8 @@ wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record)
           .ca_key = identity.key.pem(),
           .serial = next_serial(),
           .required_features = wire::Features::of_this_program().names,
-          .audit_limit_bytes = host.audit.limit_bytes()};
+          .audit_limit_bytes = host.audit.limit_bytes(),
+          .has_guessed_at_token = record.has_guessed_at_token};
 }
 
 // A shim that would ignore some of the restrictions is told to allow nothing.

@@ -54,6 +54,10 @@ Task<> Lifecycle::apply_health(std::shared_ptr<Instance> instance, wire::Health 
     co_await (health.paused_for_space ? report_incident("paused", "the host's disk is nearly full")
                                       : report_incident("resumed", "it may write to the host's disk again"));
   }
+  if (health.has_guessed_at_token && !record_.has_guessed_at_token) {
+    const auto turn = co_await turn_.lock();
+    co_await shield(mark_as_having_guessed());
+  }
   if (!health.damage || record_.damage) co_return;
   const auto turn = co_await turn_.lock();
   if (instance == instance_) co_await shield(mark_damaged(health.damage));
@@ -66,6 +70,22 @@ Task<> Lifecycle::mark_damaged(std::optional<std::string> damage) {
   co_await report_incident("damaged", *damage);
   if (const auto error = co_await attempt(commit(record_)))
     report(fmt::format("cannot store that {} is damaged: {}", record_.id, error->what()));
+}
+
+Task<> Lifecycle::mark_as_having_guessed() {
+  if (removed_ || std::exchange(record_.has_guessed_at_token, true)) co_return;
+  if (const auto error = co_await attempt(commit(record_)))
+    report(fmt::format("cannot store that {} has guessed at a token: {}", record_.id, error->what()));
+  co_await report_incident("guessed_at_token",
+                           "it has guessed an end of an earned cookie or token, so it gets no new ones");
+}
+
+Task<> Lifecycle::copy_findings_to(store::SandboxRecord& copy) {
+  const wire::Health health = co_await instance_->read_health();
+  co_await mark_damaged(health.damage);
+  if (health.has_guessed_at_token) co_await mark_as_having_guessed();
+  copy.damage = record_.damage;
+  copy.has_guessed_at_token = record_.has_guessed_at_token;
 }
 
 Task<> Lifecycle::check_responsive(Duration timeout) {

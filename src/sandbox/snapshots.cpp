@@ -83,7 +83,7 @@ Task<> send_archive(const store::SnapshotRecord& record, const Path& folder,
 
 store::Heritage heritage_of(const store::SandboxRecord& sandbox) {
   return {sandbox.template_name,   sandbox.env,      sandbox.workdir, sandbox.placeholders,
-          sandbox.template_digest, sandbox.defaults, sandbox.damage};
+          sandbox.template_digest, sandbox.defaults, sandbox.damage,  sandbox.has_guessed_at_token};
 }
 
 void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
@@ -92,6 +92,8 @@ void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
   sandbox.defaults = heritage.defaults;
   sandbox.workdir = heritage.workdir;
   sandbox.damage = heritage.damage;
+  // A rollback does not undo a guess, since the guest may have stored what it learned elsewhere.
+  if (heritage.has_guessed_at_token) sandbox.has_guessed_at_token = true;
   for (const auto& [env, placeholder] : heritage.placeholders) sandbox.placeholders[env] = placeholder;
   for (auto& binding : sandbox.bindings)
     binding.placeholder = sandbox.placeholders.emplace(binding.env, binding.placeholder).first->second;

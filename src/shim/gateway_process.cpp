@@ -85,7 +85,6 @@ Task<> GatewayProcess::keep_gateway_running() {
 
 Task<> GatewayProcess::relaunch() {
   const auto turn = co_await settings_turn_.lock();
-  has_lost_a_gateway_ = true;
   launch();
   if (latest_settings_) co_await send_settings();
   health_.count_gateway_restart();
@@ -132,7 +131,8 @@ Task<> GatewayProcess::check_and_send_settings() {
   if (const auto missing = features().missing_from(settings.required_features); !missing.empty())
     fail(Code::wrong_state, "it is too old to enforce {}; install all of Airlock's programs from one release",
          join(missing, ", "));
-  settings.follows_a_dead_gateway = has_lost_a_gateway_;
+  // The guest may have killed the gateway that saw it, before the daemon heard.
+  if (health_.now().has_guessed_at_token) settings.has_guessed_at_token = true;
   co_await settings_->call(settings);
 }
 
@@ -152,6 +152,8 @@ Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
     const wire::Call call = co_await uplink_->receive_call();
     if (call.is<wire::Report>()) {
       take_report(call.as<wire::Report>());
+    } else if (call.is<wire::ReportGuessAtToken>()) {
+      health_.note_guess_at_token();
     } else if (call.is<wire::Lookup>()) {
       calls.spawn(look_up(call.as<wire::Lookup>()));
     } else if (call.is<wire::Dial>()) {

@@ -53,7 +53,6 @@ class GatewayProcess {
   Health& health_;
   std::optional<wire::Configure> latest_settings_;
   std::optional<wire::Features> gateway_features_;  // Once the current gateway has been asked.
-  bool has_lost_a_gateway_ = false;
   Dialer dialer_;
   Questions questions_;
   AuditSpool audit_;

@@ -19,6 +19,9 @@ class Health {
     now_.damage = std::move(cause);
     note_change();
   }
+  void note_guess_at_token() {
+    if (!std::exchange(now_.has_guessed_at_token, true)) note_change();
+  }
   void count_gateway_restart() {
     ++now_.gateway_restarts;
     note_change();

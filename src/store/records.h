@@ -158,6 +158,8 @@ struct SandboxRecord {
   // Of a paused or suspended guest. If not, a copy would run its commands before it had randomness of its
   // own.
   bool commands_frozen = true;
+  // If so, its gateways give it no new earned cookies or tokens, with which it could guess further.
+  bool has_guessed_at_token = false;
 
   // Whether it goes with its client.
   bool is_temporary() const { return remove_on_disconnect || lease_ms > 0; }
@@ -175,7 +177,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines, folder,
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
                        placeholders, template_digest, defaults, header_rules, e2b, lease_ms, lease_check,
-                       damage, commands_frozen))
+                       damage, commands_frozen, has_guessed_at_token))
 
 // What a sandbox takes from the snapshot that it is made from.
 struct Heritage {
@@ -186,9 +188,11 @@ struct Heritage {
   std::string template_digest;
   Defaults defaults;
   std::optional<std::string> damage;
+  bool has_guessed_at_token = false;
 };
 BOOST_DESCRIBE_STRUCT(Heritage, (),
-                      (template_name, env, workdir, placeholders, template_digest, defaults, damage))
+                      (template_name, env, workdir, placeholders, template_digest, defaults, damage,
+                       has_guessed_at_token))
 
 struct SnapshotRecord {
   std::string project;

@@ -26,7 +26,7 @@ enum GatewayDescriptor : uint8_t {
 struct Features {
   static Features of_this_program() {
     return {{"write-ahead-audit", "ceilings-ask", "masked-ranges-and-encodings", "sealed-earnings",
-             "provider-guard", "never-remap", "no-fragments", "no-swap"}};
+             "provider-guard", "never-remap", "no-fragments", "no-swap", "lasting-guard-on-guesses"}};
   }
   // Those of `required` that are not among these.
   std::vector<std::string> missing_from(std::vector<std::string> required) const {
@@ -59,12 +59,12 @@ struct Configure {
   int64_t serial = 0;
   std::vector<std::string> required_features;
   uint64_t audit_limit_bytes = kDefaultAuditLimit;
-  // From the shim. The guest may have killed that gateway, to make it forget what it had seen.
-  bool follows_a_dead_gateway = false;
+  // An earlier gateway of this sandbox, or of one that it was copied from, has sent ReportGuessAtToken.
+  bool has_guessed_at_token = false;
 };
 BOOST_DESCRIBE_STRUCT(Configure, (),
                       (rulebook, credentials, ca_certificate, ca_key, serial, required_features,
-                       audit_limit_bytes, follows_a_dead_gateway))
+                       audit_limit_bytes, has_guessed_at_token))
 
 inline constexpr size_t kMaxFlows = 2048;
 
@@ -78,6 +78,12 @@ struct Report {
   bool wants_reply = false;
 };
 BOOST_DESCRIBE_STRUCT(Report, (), (id, finished, record, wants_reply))
+
+// The guest has rightly guessed an end of a cookie or a token that a secret has earned.
+struct ReportGuessAtToken {
+  static constexpr std::string_view kOp = "report_guess_at_token";
+};
+BOOST_DESCRIBE_STRUCT(ReportGuessAtToken, (), ())
 
 struct Lookup {
   static constexpr std::string_view kOp = "lookup";

@@ -231,9 +231,11 @@ struct Health {
   std::optional<std::string> damage;  // Why a write to the guest's disk failed.
   uint64_t gateway_restarts = 0;
   uint64_t gateway_restarts_reported = 0;
+  bool has_guessed_at_token = false;
 };
 BOOST_DESCRIBE_STRUCT(Health, (),
-                      (revision, paused_for_space, damage, gateway_restarts, gateway_restarts_reported))
+                      (revision, paused_for_space, damage, gateway_restarts, gateway_restarts_reported,
+                       has_guessed_at_token))
 
 // Answered when the revision is no longer `known`, which is never 0.
 struct WatchHealth {

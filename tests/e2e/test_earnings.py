@@ -97,6 +97,36 @@ def test_minted_tokens_work_only_for_their_sandbox_and_while_it_has_the_secret(a
     assert child.curl(uses[0])[0] == 401
 
 
+def test_a_right_guess_at_an_earned_token_is_the_last_also_after_a_wake_and_in_copies(
+    airlock, create, token, world, monkeypatch
+):
+    real, padding = secrets.token_hex(24), "P" * 24
+
+    def serve(request):
+        if request.target == "/echo":
+            return 200, {}, f"<{padding}{real}>".encode()
+        return 200, JSON, json.dumps({"access_token": request.body.decode() or real}).encode()
+
+    def mint(sandbox, value):
+        return sandbox.curl(f'-d "{value}" -H "Authorization: $TOKEN" {URL}/oauth/token')[0]
+
+    monkeypatch.setitem(world.shared.sites, "api.example.com", serve)
+    sandbox = create("--secret", "TOKEN")
+    before = airlock("snapshot", "create", sandbox.id).strip()
+    assert (mint(sandbox, ""), mint(sandbox, padding + "Z")) == (200, 200)
+    assert sandbox.curl(f"{URL}/echo")[1].startswith(f"<{padding}airlock")
+    assert (mint(sandbox, padding + real[0]), sandbox.curl(f"{URL}/echo")[1]) == (200, "")
+
+    airlock("suspend", sandbox.id)
+    assert mint(sandbox, padding + real[:2]) == 403
+    assert "sandbox.guessed_at_token" in dict(sandbox.events())
+    after = airlock("snapshot", "create", sandbox.id).strip()
+    airlock("rollback", sandbox.id, before)
+    copies = [sandbox, *sandbox.fork(), create("--template", after, "--secret", "TOKEN")]
+    assert [mint(copy, padding + real[:2]) for copy in copies] == [403] * 3
+    assert mint(create("--template", before, "--secret", "TOKEN"), "") == 200
+
+
 @pytest.mark.parametrize("service", ["s3", "lambda"])
 def test_a_request_that_is_signed_with_earned_sts_keys_is_signed_again(create, site, world, service):
     # Here, since the KVM lane collects this module without that package.

@@ -146,7 +146,7 @@ TEST(ReplyFilter, AnEchoThatIsWrappedIntoLinesIsMaskedHoweverItIsSplit) {
         const std::string text =
             std::string(*rc::gen::inRange<size_t>(0, 120), 'x') + kValue + std::string(60, '.');
         const std::string digits = *rc::gen::element(to_base64(text), to_hex(text));
-        const size_t width = *rc::gen::element<size_t>(60, 64, 76);
+        const size_t width = *rc::gen::element<size_t>(16, 32, 60, 64, 76);
         const std::string line_break = *rc::gen::element("\n"s, "\r\n"s, R"(\n)"s, R"(\r\n)"s, "\n    "s);
         const std::string body = wrapped(digits, width, line_break);
         const std::string expected = wrapped(receive({.status = 200}, digits).body, width, line_break);
@@ -168,7 +168,7 @@ TEST(ReplyFilter, OnlyALineThatLooksWrappedWaitsForTheNext) {
   const auto released = [](const std::string& piece) {
     return receive({.status = 200, .framing = {Framing::chunked}}, piece, 999, false).body;
   };
-  const std::string digits(60, 'x');
+  const std::string digits(16, 'x');
   EXPECT_EQ(released(digits + "ghp_\n"), digits);
   EXPECT_EQ(released(digits + "ghp_\n\n"), digits + "ghp_\n\n");
   EXPECT_EQ(released("ghp_\n"), "ghp_\n");
@@ -182,17 +182,23 @@ TEST(ReplyFilter, ABodyThatEndsWithItsConnectionInsideASecretCountsAsCut) {
   EXPECT_EQ(receive(reply, "a prefix such as ghp_").body, "a prefix such as ghp_");
 }
 
-TEST(ReplyFilter, WhatIsHeldBackStopsTellingGuessesApartOnceOneIsRight) {
-  auto keyring = keyring_for();
-  const auto released = [&](std::string_view piece) {
-    return Exchange(keyring, with_key())
-        .receive({.status = 200, .framing = {Framing::chunked}}, piece, 99, false)
-        .body;
-  };
-  EXPECT_EQ(released("data: tick"), "data: tick");
-  EXPECT_EQ(released("guess ghp_aba"), "guess ");
-  EXPECT_EQ(released("guess ghp_abaa"), released("guess ghp_abaZ"));
-  EXPECT_EQ(released("data: tick\n\n"), "data: tick\n\n");
+// Each guess goes to a new gateway, as it would after a wake or in a fork.
+TEST(ReplyFilter, WhatIsHeldBackOrDroppedTellsOnlyASecretsFirstFiveBytes) {
+  const std::string value = kValue;
+  for (size_t known = std::size("ghp_12345") - 1; known + 1 < value.size(); ++known) {
+    for (const auto framing : {Framing::chunked, Framing::until_close}) {
+      const auto outcome = [&](char guess) {
+        const Received echo =
+            receive({.status = 200, .framing = {framing}}, "guess " + value.substr(0, known) + guess, 99,
+                    framing == Framing::until_close);
+        return std::pair(echo.body, echo.failure);
+      };
+      EXPECT_EQ(outcome(value[known]), outcome('Z')) << known;
+      EXPECT_EQ(outcome('Z').first, "guess ");
+    }
+  }
+  EXPECT_EQ(receive({.status = 200, .framing = {Framing::chunked}}, "data: tick", 99, false).body,
+            "data: tick");
 }
 
 TEST(ReplyFilter, ARangeIsWhatTheGuestAskedFor) {

@@ -209,6 +209,25 @@ TEST(PlantedToken, ARightGuessAtAnEarnedOneIsTheLast) {
   }
 }
 
+TEST(PlantedToken, NoWaitOrCutShowsWhetherItsStartOccursInAnEarnedOne) {
+  const std::string real = "earned-" + to_hex(sha256("one"));
+  for (const size_t echoed : {real.size(), real.size() - 9}) {
+    for (const auto framing : {http::Framing::chunked, http::Framing::until_close}) {
+      const auto outcome = [&](const std::string& guess) {
+        auto keyring = keyring_for();
+        for (const std::string& token : {real, guess + std::string(60, 'Z')})
+          minted(keyring, encode(StringMap{{"access_token", token}}));
+        const Received echo =
+            Exchange(keyring, with_key())
+                .receive({.status = 200, .framing = {framing}}, "is " + real.substr(0, echoed), 99,
+                         framing == http::Framing::until_close);
+        return std::pair(echo.body, echo.failure);
+      };
+      EXPECT_EQ(outcome(real.substr(30, 6)), outcome("Y1Y2Y3"));
+    }
+  }
+}
+
 TEST(EarnedToken, NeitherThePathsSpellingNorJsonpHidesOneAndAnEchoMakesNoneUsable) {
   auto keyring = keyring_for();
   EXPECT_THAT(minted(keyring, R"({"token":"opaque"})", "application/json", "/%6Cogin/"),
