@@ -10,6 +10,8 @@ file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_BINARY_DIR}/inst
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/templates ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/templates SYMBOLIC)
 file(CREATE_LINK ../${own}/airlock ${PROJECT_BINARY_DIR}/installed/airlock SYMBOLIC)
 install(TARGETS airlock airlock-gateway airlock-guest airlock-imager airlock-shim DESTINATION ${own})
+configure_file(packaging/install-apparmor-profile ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} COPYONLY)
+install(PROGRAMS packaging/install-apparmor-profile DESTINATION ${own})
 install(DIRECTORY templates DESTINATION ${own} PATTERN __pycache__ EXCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/installed/airlock DESTINATION bin)
 

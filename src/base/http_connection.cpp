@@ -26,16 +26,21 @@ Task<std::optional<Head>> Connection::read_head(Parser::Expect expect) {
   }
 }
 
-Task<Head> Connection::read_reply(const Head& request, std::string_view peer) {
+Task<Head> Connection::read_any_reply(const Head& request, std::string_view peer) {
   const auto expect = request.method == "HEAD" ? Parser::Expect::response_to_head : Parser::Expect::response;
+  std::optional<Head> head;
+  if (const auto error = co_await attempt(store_result(read_head(expect), head)))
+    fail(Code::unreachable, "bad reply from {}: {}", peer, error->what());
+  if (!head) fail(Code::unreachable, "{} closed the connection without a reply", peer);
+  if (head->status == 101 && (request.upgrade.empty() || !upgrades_to(*head, request.upgrade)))
+    fail(Code::unreachable, "{} switched protocols unasked", peer);
+  co_return std::move(*head);
+}
+
+Task<Head> Connection::read_reply(const Head& request, std::string_view peer) {
   for (;;) {
-    std::optional<Head> head;
-    if (const auto error = co_await attempt(store_result(read_head(expect), head)))
-      fail(Code::unreachable, "bad reply from {}: {}", peer, error->what());
-    if (!head) fail(Code::unreachable, "{} closed the connection without a reply", peer);
-    if (head->status == 101 && (request.upgrade.empty() || !upgrades_to(*head, request.upgrade)))
-      fail(Code::unreachable, "{} switched protocols unasked", peer);
-    if (head->status == 101 || head->status >= 200) co_return std::move(*head);
+    Head head = co_await read_any_reply(request, peer);
+    if (!is_interim(head)) co_return head;
   }
 }
 
@@ -90,9 +95,7 @@ Task<> Connection::end_body(Headers trailers) {
 }
 
 Task<> Connection::invite_body(const Head& request) {
-  if (!request.http_1_0 && equal_ignoring_case(request.headers.get("Expect").value_or(""), "100-continue")) {
-    co_await stream_.write("HTTP/1.1 100 Continue\r\n\r\n");
-  }
+  if (expects_continue(request)) co_await stream_.write("HTTP/1.1 100 Continue\r\n\r\n");
 }
 
 Task<std::string_view> Connection::read_raw() {
@@ -109,6 +112,10 @@ Task<> Connection::pass_to(Connection& other) {
 }
 
 Task<> splice(Connection& a, Connection& b) { return both(a.pass_to(b), b.pass_to(a)); }
+
+bool expects_continue(const Head& request) {
+  return !request.http_1_0 && equal_ignoring_case(request.headers.get("Expect").value_or(""), "100-continue");
+}
 
 Framing relayed_framing(const Head& request, const Head& reply) {
   if (reply.framing.kind != Framing::chunked && reply.framing.kind != Framing::until_close)

@@ -18,6 +18,8 @@ class Connection {
   // The reply to `request`, past any interim ones. Throws `unreachable` unless `peer` sends one that makes
   // sense.
   Task<Head> read_reply(const Head& request, std::string_view peer);
+  // The same, but it may be an interim one.
+  Task<Head> read_any_reply(const Head& request, std::string_view peer);
   // Empty at the end of the body; valid until the next read.
   Task<std::string_view> read_body();
   // The same, unless it would have to wait.
@@ -58,6 +60,11 @@ class Connection {
 
 // After an upgrade: passes bytes both ways, until both sides have finished or one fails.
 Task<> splice(Connection& a, Connection& b);
+
+// Whether another reply to the same request follows this one.
+inline bool is_interim(const Head& reply) { return reply.status < 200 && reply.status != 101; }
+// Whether the client waits for a 100 before it sends the body.
+bool expects_continue(const Head& request);
 
 // How a proxy frames a reply that it passes on. Chunks let the client tell an abort from the end.
 Framing relayed_framing(const Head& request, const Head& reply);

@@ -1,6 +1,9 @@
 #include "base/http_parser.h"
 
+#include <algorithm>
+
 #include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/version.hpp>
 
 #include "base/text.h"
 
@@ -18,6 +21,7 @@ class Parser::Engine {
 
   Head head;
   bool has_head = false;
+  int empty_lines_to_skip = 0;
   std::string_view piece;
   std::string chunk_extension;
   Headers trailers;
@@ -72,6 +76,13 @@ class BeastEngine final : public Parser::Engine, beast::http::basic_parser<IsReq
     (has_head ? trailers : head.headers).add(name, value);
   }
 
+#if BOOST_BEAST_VERSION >= 359
+  // Before Boost 1.90, trailers came through on_field_impl().
+  void on_trailer_field_impl(beast::http::field field, Text name, Text value, error_code& error) override {
+    on_field_impl(field, name, value, error);
+  }
+#endif
+
   void on_header_impl(error_code&) override {
     has_head = true;
     head.keep_alive = this->keep_alive() && !head.http_1_0;
@@ -124,8 +135,10 @@ void refuse_foreign_start(std::string_view start) {
   const bool bare_newline = newline != std::string_view::npos && (newline == 0 || start[newline - 1] != '\r');
   const bool other_protocol =
       newline != std::string_view::npos && start.substr(0, newline).find("HTTP/") == std::string_view::npos;
-  if (bare_newline || other_protocol || (!start.empty() && !is_letter(start[0])))
-    fail(Code::invalid_request, "this is not HTTP/1.1");
+  const bool binary = std::ranges::any_of(cut(start, ' ').before.substr(0, newline),
+                                          [](char byte) { return byte != '\r' && is_control(byte); });
+  if (bare_newline || other_protocol || binary || (!start.empty() && !is_letter(start[0])))
+    throw Error(Code::invalid_request, kNotHttp);
 }
 
 }  // namespace
@@ -133,6 +146,8 @@ void refuse_foreign_start(std::string_view start) {
 Parser::Parser(Expect expect) {
   if (expect == Expect::request) {
     engine_ = std::make_unique<BeastEngine<true>>(false);
+    // Some clients send one after a body, which RFC 9112 has a server ignore.
+    engine_->empty_lines_to_skip = 2;
   } else {
     engine_ = std::make_unique<BeastEngine<false>>(expect == Expect::response_to_head);
   }
@@ -163,6 +178,10 @@ bool Parser::advance(ReadBuffer& input) {
 }
 
 std::optional<Head> Parser::parse_head(ReadBuffer& input) {
+  for (int& left = engine_->empty_lines_to_skip; left > 0 && input.data().starts_with('\r'); --left) {
+    if (input.data().size() == 1) return std::nullopt;
+    if (input.data()[1] == '\n') input.consume(2);
+  }
   // Beast gets the head in one piece: it applies its limit to each piece, not to their sum.
   const std::string_view start = input.data().substr(0, kMaxHeadBytes);
   refuse_foreign_start(start);

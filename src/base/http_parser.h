@@ -12,6 +12,8 @@ namespace airlock::http {
 
 inline constexpr size_t kMaxHeadBytes = 65536;
 inline constexpr size_t kMaxFields = 256;
+// The message of the error for a peer that speaks another protocol.
+inline constexpr const char* kNotHttp = "this is not HTTP/1.1";
 
 // Faults of the peer are thrown as invalid_request or too_large.
 class Parser {

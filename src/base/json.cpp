@@ -13,7 +13,7 @@ json::value parse_json(std::string_view text) {
   // Its working space, for most messages.
   alignas(json::value) std::array<unsigned char, 4096> stack;
   json::stream_parser parser({}, options, stack.data(), stack.size());
-  json::error_code error;
+  boost::system::error_code error;
   const size_t consumed = parser.write(without_bom(text), error);
   if (!error) parser.finish(error);
   // The text is not quoted back, since it may hold a secret.

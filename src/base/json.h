@@ -124,7 +124,7 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
     if (!value.is_bool()) wrong_type(where, "true or false");
     return value.get_bool();
   } else if constexpr (std::is_integral_v<T>) {
-    json::error_code error;
+    boost::system::error_code error;
     const auto number = value.to_number<T>(error);
     if (error) {
       wrong_type(where, fmt::format("a whole number from {} to {}", std::numeric_limits<T>::min(),

@@ -53,7 +53,12 @@ bool Peer::speaks_http2() const {
   return std::string_view(reinterpret_cast<const char*>(name), length) == "h2";
 }
 
-void Peer::reset() { reset_on_close(socket_.fd()); }
+bool Peer::has_ended_unannounced() const { return tls_ && BIO_eof(SSL_get_rbio(tls_.get())) == 1; }
+
+void Peer::reset() {
+  reset_on_close(socket_.fd());
+  is_reset_ = true;
+}
 
 Task<size_t> Peer::read_some(std::span<char> buffer) {
   const size_t count = co_await (tls_ ? read_tls(buffer) : socket_.read_some(buffer));
@@ -116,6 +121,7 @@ Task<> Peer::finish() {
 }
 
 Task<> Peer::close() {
+  if (is_reset_) co_return;
   co_await finish();
   co_await close_gently(socket_);
 }

@@ -23,9 +23,13 @@ class Peer final : public Stream {
 
   // Whether it is still open, and has sent nothing that we have not read.
   bool is_idle();
+  // Once a read has found the end: whether TCP ended without TLS having said so, as anyone on the way can
+  // cause.
+  bool has_ended_unannounced() const;
   // Ends the stream in good order. Without this, the other side sees it cut off.
   Task<> close();
-  // Has the kernel drop what it has yet to send, and reset the connection, when this is destroyed.
+  // Has the kernel drop what it has yet to send, and reset the connection, when this is destroyed. close()
+  // then does nothing.
   void reset();
   uint64_t bytes_read() const { return bytes_read_; }
   uint64_t bytes_written() const { return bytes_written_; }
@@ -41,6 +45,7 @@ class Peer final : public Stream {
   FdStream socket_;
   Tls tls_{nullptr, SSL_free};
   bool lost_ = false;
+  bool is_reset_ = false;
   uint64_t bytes_read_ = 0;
   uint64_t bytes_written_ = 0;
 };

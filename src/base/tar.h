@@ -1,4 +1,4 @@
-// Files and folders as a tar stream, with modes, times and symbolic links but no owners. libarchive reads and
+// Files and folders as a tar stream, with modes, times and links but no owners. libarchive reads and
 // writes the format; what touches the disk is here, because an archive may come from a hostile guest. All of
 // it blocks.
 #pragma once
@@ -43,23 +43,27 @@ enum class Packing : uint8_t { keep, search, skip };
 // It is given each name as the archive would have it.
 using PackFilter = std::function<Packing(const std::string&)>;
 
-// Packs `source`, which is called `name` in the archive. Sockets, pipes and devices are left out.
+// Packs `source`, which is called `name` in the archive. Sockets are left out.
 void pack_tar(const Path& source, const std::string& name, const ByteSink& sink,
               const PackFilter& filter = {});
 
 struct UnpackOptions {
   // If set, the archive must hold one tree, and its top is given this name ("." for the folder itself).
   std::optional<std::string> root_name;
-  // Follow links to folders, and keep set-id bits. Without this, nothing is written through any link.
+  // Follow links to folders, make devices, and keep set-id bits. Without this, nothing is written through any
+  // link, and a device is an error once all else has been unpacked.
   bool trusted = false;
-  // For root: keep owners and extended attributes too, also of folders that exist, and refuse to leave out a
-  // pipe or a device.
+  // For root: keep owners and extended attributes too, also of folders that exist, and refuse a pipe or a
+  // device.
   bool exact = false;
 };
 
 // Unpacks into `folder`, merging with what is there. Names that are absolute or hold ".." are refused. A file
 // that exists is replaced only once its new content is complete.
 void unpack_tar(const ByteSource& source, const Path& folder, const UnpackOptions& options);
+
+// Passes on what a descriptor holds, decompressed if it is in gzip, bzip2, xz or zstd.
+void read_decompressed(int file, const ByteSink& sink);
 
 // Writes one file in the same way: all of it, or nothing.
 void receive_file(int folder, const std::string& name, const std::function<void(int file)>& fill);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/random.h"
 #include "base/tar.h"
 #include "base/text.h"
@@ -55,6 +56,10 @@ class Unpacker {
     std::ranges::reverse(new_folders_);
     for (const auto& folder : new_folders_) {
       apply(open_folder(folder.path, O_RDONLY).get(), folder.attributes);
+    }
+    if (first_left_out_) {
+      fail(Code::file_error, "all was copied but devices, such as {}: an archive can hold those",
+           quote(first_left_out_->native()));
     }
   }
 
@@ -117,11 +122,7 @@ class Unpacker {
 
     const Fd parent = open_folder(path.parent_path());
     if (hard_link != nullptr) {
-      const Path original = place(hard_link);
-      const Fd from = open_folder(original.parent_path());
-      create_or_replace(parent.get(), name, [&](const char* draft) {
-        return ::linkat(from.get(), original.filename().c_str(), parent.get(), draft, 0);
-      });
+      link_or_copy(place(hard_link), parent.get(), name, attributes);
     } else if (type == AE_IFDIR) {
       if (::mkdirat(parent.get(), name.c_str(), 0700) == 0) {
         new_folders_.push_back({path, attributes});
@@ -143,6 +144,31 @@ class Unpacker {
       });
     } else if (options_.exact) {
       fail(Code::file_error, "{} is a pipe or a device", quote(path.native()));
+    } else if (type == AE_IFIFO || (options_.trusted && (type == AE_IFCHR || type == AE_IFBLK))) {
+      create_or_replace(parent.get(), name, [&](const char* draft) {
+        return ::mknodat(parent.get(), draft, type | (attributes.mode & 0777), archive_entry_rdev(entry));
+      });
+    } else if (!first_left_out_) {
+      first_left_out_ = path;
+    }
+  }
+
+  // A filesystem may have no hard links, and the two names may be on different ones.
+  void link_or_copy(const Path& original, int folder, const std::string& name,
+                    const FileMetadata& attributes) const {
+    const Fd from = open_folder(original.parent_path());
+    try {
+      create_or_replace(folder, name, [&](const char* draft) {
+        return ::linkat(from.get(), original.filename().c_str(), folder, draft, 0);
+      });
+    } catch (const Error& error) {
+      const int cause = error.system_error();
+      if (cause != EPERM && cause != EXDEV && cause != EMLINK && cause != EOPNOTSUPP) throw;
+      const Fd content = open_untrusted_file(path_of(from.get()) / original.filename());
+      receive_file(folder, name, [&](int file) {
+        read_to(content.get(), [&](std::string_view bytes) { write_all(file, bytes); });
+        apply(file, attributes);
+      });
     }
   }
 
@@ -206,6 +232,7 @@ class Unpacker {
   bool ended_ = false;
   std::exception_ptr failure_;
   std::optional<std::string> root_;
+  std::optional<Path> first_left_out_;
   std::vector<NewFolder> new_folders_;
   std::unique_ptr<archive, decltype(&archive_read_free)> reader_{archive_read_new(), archive_read_free};
 };

@@ -64,12 +64,20 @@ void TarWriter::write(std::string_view bytes) {
 
 void TarWriter::write_file(const Path& path, uint64_t size) {
   const Fd file = open_file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  struct stat before{};
+  check(::fstat(file.get(), &before), "read {}", quote(path.native()));
   while (size > 0) {
     const size_t count = read_some(file.get(), {buffer_.data(), std::min<size_t>(buffer_.size(), size)});
     if (count == 0) fail(Code::file_error, "{} shrank while it was being copied", quote(path.native()));
     write({buffer_.data(), count});
     size -= count;
   }
+  struct stat after{};
+  check(::fstat(file.get(), &after), "read {}", quote(path.native()));
+  // A file that has grown is taken for a log, whose start is still as it was.
+  if (after.st_size <= before.st_size &&
+      (after.st_mtim.tv_sec != before.st_mtim.tv_sec || after.st_mtim.tv_nsec != before.st_mtim.tv_nsec))
+    fail(Code::file_error, "{} was rewritten while it was being copied", quote(path.native()));
 }
 
 void TarWriter::finish() { verify(archive_write_close(writer_.get())); }

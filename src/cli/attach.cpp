@@ -62,9 +62,11 @@ json::object exec_body(const ExecOptions& options) {
                     {"open_stdin", relays_stdin(options) || options.interactive},
                     {"mode", options.detach ? "detach" : "stream"}};
   if (options.timeout) body["timeout_ms"] = parse_duration(*options.timeout).count();
-  if (options.tty) body["tty"] = terminal_size();
-  if (const auto type = environment_variable("TERM"); type && options.tty)
-    body["env"].as_object().emplace("TERM", *type);
+  if (!options.tty) return body;
+  body["tty"] = terminal_size();
+  body["term"] = to_json(environment_variable("TERM"));
+  if (const auto colors = environment_variable("COLORTERM"))
+    body["env"].as_object().emplace("COLORTERM", *colors);
   return body;
 }
 

@@ -7,6 +7,11 @@
 namespace airlock::cli {
 namespace {
 
+// An image's user is often a service's account, which has no shell.
+constexpr const char* kLoginShell = R"(case $SHELL in */nologin | */false) SHELL= ;; esac
+[ -x "$SHELL" ] || SHELL=$(command -v bash || command -v sh)
+exec "$SHELL" -l)";
+
 std::string status_of(const json::value& command) {
   if (command.at("exit_code").is_null()) return "running";
   if (command.at("timed_out").as_bool()) return "timed out";
@@ -30,7 +35,7 @@ int exec(const std::string& sandbox, const ExecOptions& options) {
 int shell(const std::string& sandbox, ExecOptions options) {
   options.interactive = true;
   options.tty = ::isatty(STDIN_FILENO) != 0;
-  options.argv = {"sh", "-c", R"(exec "$SHELL" -l)"};
+  options.argv = {"sh", "-c", kLoginShell};
   return exec(sandbox, options);
 }
 

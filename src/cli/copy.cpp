@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "cli/actions.h"
 #include "cli/connect.h"
+#include "cli/transfer.h"
 
 namespace airlock::cli {
 namespace {
@@ -62,6 +63,16 @@ class Remote {
     client::Response archive = client_.open("GET", target("archive", source));
     // The name is ours, so the guest cannot choose what gets replaced.
     unpack_tar([&] { return archive.read(); }, landing.folder, {.root_name = landing.name});
+  }
+
+  void unpack_standard_input(const Path& folder) const {
+    const Fd input = open_source("-", "a tar archive");
+    client_.upload("PUT", target("archive", folder),
+                   [&](const ByteSink& send) { read_decompressed(input.get(), send); });
+  }
+
+  void pack_to_standard_output(const Path& source) const {
+    download_to("-", "a tar archive", [&] { return client_.open("GET", target("archive", source)); });
   }
 
  private:
@@ -124,6 +135,10 @@ void Placement::apply(const client::Client& client, const std::string& sandbox,
 void copy(const std::string& source, const std::string& destination, const std::string& user) {
   const auto from = sandbox_in(source);
   const auto to = sandbox_in(destination);
+  if (from && destination == "-")
+    return Remote(connect(), *from, user).pack_to_standard_output(path_in_sandbox(source));
+  if (to && source == "-")
+    return Remote(connect(), *to, user).unpack_standard_input(path_in_sandbox(destination));
   if (from && !to && !destination.empty())
     return Remote(connect(), *from, user).copy_out(path_in_sandbox(source), destination);
   if (from || !to) fail(Code::invalid_request, "exactly one of SRC and DST must be SANDBOX:PATH");

@@ -87,6 +87,28 @@ OptionalString Git::ask(const Strings& arguments) const {
   }
 }
 
+Strings Git::submodules() const {
+  Strings paths;
+  if (!fs::exists(folder_ / ".gitmodules")) return paths;
+  // Each is "MODE ID STAGE", a tab and a path.
+  for (const auto& entry : words_of(run({"ls-files", "--stage", "-z"}), '\0')) {
+    const std::string path(cut(entry, '\t').after.value_or(""));
+    if (entry.starts_with("160000 ") && !fs::is_symlink(folder_ / path) &&
+        fs::exists(folder_ / path / ".git") && ask({"-C", path, "rev-parse", "--show-prefix"}) == "" &&
+        (paths.empty() || paths.back() != path))
+      paths.push_back(path);
+  }
+  return paths;
+}
+
+Strings words_of(std::string_view text, char separator) {
+  Strings words;
+  for (const auto word : split(text, separator)) {
+    if (!word.empty()) words.emplace_back(word);
+  }
+  return words;
+}
+
 OptionalString public_url(std::string_view remote) {
   const size_t mark = remote.find("://");
   const std::string scheme = mark != std::string_view::npos ? to_lower(remote.substr(0, mark)) : "";

@@ -24,11 +24,19 @@ class Git {
   // For what is too large for memory. -1 is nothing.
   void pipe(const Strings& arguments, int input, int output) const;
 
+  // The top of its working tree.
+  const Path& folder() const { return folder_; }
+  // The paths of those that are checked out, without their own submodules.
+  Strings submodules() const;
+
  private:
   Path folder_;
   std::optional<Path> index_;
   bool is_limited_ = false;
 };
+
+// Splits git's output, and leaves out what is empty.
+Strings words_of(std::string_view text, char separator);
 
 // An unnamed file in the temporary folder, positioned at its start.
 Fd temporary_file(std::string_view content = {});

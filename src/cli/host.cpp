@@ -61,7 +61,11 @@ json::value try_a_sandbox(const Path& home) {
 
 void setup(const daemon::SetupOptions& options) {
   const Path home = daemon::load_settings().home;
-  const auto progress = [](std::string_view step) { report(fmt::format("==> {}", step)); };
+  const auto progress = [begun = SteadyClock::now()](std::string_view step) {
+    const auto seconds = elapsed_since(begun).count() / 1000;
+    report(step.starts_with(' ') ? fmt::format("    {}:{:02}{}", seconds / 60, seconds % 60, step)
+                                 : fmt::format("==> {}", step));
+  };
   progress("Checking the host");
   daemon::prepare_storage(home, options);
   auto findings = daemon::examine_host(home);
@@ -83,7 +87,12 @@ void setup(const daemon::SetupOptions& options) {
     sandbox = try_a_sandbox(home);
   }
   if (const std::string reason = text_of(sandbox, "fallback_reason"); !reason.empty())
-    progress("Falling back, since " + reason);
+    progress(fmt::format(
+        "{} What was tried: {}",
+        sandbox.at("isolation") == "jail"
+            ? "KVM does not work on this host, so sandboxes get an emulated CPU, which is much slower.\n   "
+            : "Firecracker cannot be used on this host, so sandboxes run under QEMU.\n   ",
+        reason));
   if (is_system_service()) connect_locally(home);
   progress(
       fmt::format("Ready, with the engine {}. Try: airlock run -- uname -a", text_of(sandbox, "engine")));

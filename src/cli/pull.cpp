@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "cli/connect.h"
+#include "cli/lfs.h"
 #include "cli/output.h"
 #include "cli/reconnect.h"
 #include "cli/repository.h"
@@ -16,7 +17,7 @@ namespace airlock::cli {
 namespace {
 
 constexpr size_t kMostOtherBranches = 64;
-constexpr size_t kMostLines = 10'000;
+constexpr size_t kMostLines = 100'000;
 
 struct OtherBranch {
   std::string commit;
@@ -28,6 +29,7 @@ struct Fetched {
   std::vector<OtherBranch> others;
   Strings left;
   Strings ignored;
+  Strings lfs_objects;               // Their paths in the sandbox.
   bool has_switched_branch = false;  // Since the last pull, to one that does not continue it.
 };
 
@@ -60,6 +62,7 @@ Fetched read_description(const Fd& file, const std::string& sandbox) {
     if (key == "switched") fetched.has_switched_branch = true;
     if (key == "other-work") fetched.work.has_other_work = true;
     if (key == "left") fetched.left.emplace_back(value);
+    if (key == "lfs") fetched.lfs_objects.emplace_back(value);
     if (key == "ignored") fetched.ignored.emplace_back(value);
   }
   return fetched;
@@ -103,6 +106,7 @@ std::optional<Fetched> fetch_work(const Git& git, const client::Client& client, 
   ::lseek(file.get(), 0, SEEK_SET);
   Fetched fetched = read_description(file, sandbox);
   unpack_objects(git, file);
+  fetch_lfs_objects(git, client, sandbox, fetched.lfs_objects, room);
 
   const auto is_commit = [&](const std::string& id) { return git.ask({"cat-file", "-t", id}) == "commit"; };
   if (!is_commit(fetched.work.working_tree))
@@ -161,6 +165,110 @@ std::string add_branch(const Git& git, const std::string& wanted, const std::str
   return branch;
 }
 
+// Those of the user's submodules that the sandbox still has as it got them. The parent names any others.
+Strings arrived_submodules(const Git& git, const client::Client& client, const json::value& details,
+                           const Path& folder) {
+  Strings paths = git.submodules();
+  std::erase_if(paths, [&](const std::string& path) {
+    const std::string notes =
+        client::with_parameter(client::sandbox_path(text_of(details, "id")) + "/stat", "path",
+                               (folder / path / ".git/airlock/commits").native());
+    try {
+      retrying(client, [&] { return client.call("GET", notes); });
+      return false;
+    } catch (const Error& error) {
+      if (error.code() != Code::file_not_found && error.code() != Code::file_error) throw;
+      return true;
+    }
+  });
+  return paths;
+}
+
+std::string describe_place(const Path& folder) {
+  return folder == kRepositoryFolder
+             ? ""
+             : " of the submodule " + quote(folder.lexically_relative(kRepositoryFolder).native());
+}
+
+bool is_on_no_branch(const Git& git, const std::string& commit) {
+  return !git.run({"rev-list", "-1", "--ignore-missing", commit, "--not", "--branches", "--tags", "HEAD",
+                   "--"})
+              .empty();
+}
+
+// A submodule's commits get new ids where they are parted from the user's edits, and its parent names the old
+// ones.
+void keep_original_commits(const Git& git, const SandboxWork& work, const std::string& branch,
+                           const Path& folder) {
+  const auto head = git.ask({"rev-parse", "--quiet", "--verify", work.working_tree + "^"});
+  if (head && is_on_no_branch(git, *head))
+    complain("the commits that its parent refers to are on the branch " +
+             add_branch(git, branch + "-original", *head, work.sandbox) + describe_place(folder));
+}
+
+// Returns what no branch can hold.
+Strings save_work_in(const Git& git, const client::Client& client, const json::value& details,
+                     const Path& folder) {
+  for (const auto& path : arrived_submodules(git, client, details, folder))
+    save_work_in(Git(git.folder() / path), client, details, folder / path);
+  const std::string sandbox = text_of(details, "id");
+  const std::string place = describe_place(folder);
+  auto fetched = fetch_work(git, client, details, folder, Branches::all);
+  if (!fetched) return {};
+  const std::string name =
+      can_name_branch(git, default_branch(details)) ? default_branch(details) : "airlock/" + sandbox;
+  const std::string tip = build_history(git, fetched->work, std::nullopt);
+  if (is_on_no_branch(git, tip))
+    complain("the sandbox's work is on the branch " + add_branch(git, name, tip, sandbox) + place);
+  if (!place.empty()) keep_original_commits(git, fetched->work, name, folder);
+
+  if (fetched->others.size() > kMostOtherBranches) {
+    fetched->left.push_back(fmt::format("{} more branches", fetched->others.size() - kMostOtherBranches));
+    fetched->others.resize(kMostOtherBranches);
+  }
+  for (const auto& other : fetched->others) {
+    // With no slash, since one branch cannot be the folder of another.
+    std::string branch = other.name;
+    replace_all(branch, "/", "-");
+    branch = fmt::format("{}-{}", name, branch);
+    branch = add_branch(git, can_name_branch(git, branch) ? branch : name,
+                        separate_edits(git, fetched->work, other.commit), sandbox);
+    complain(fmt::format("the sandbox's {} is on the branch {}{}", quote(other.name), branch, place));
+  }
+  note_pull(git, client, *fetched, tip, folder);
+  return fetched->left;
+}
+
+// `submodule` is its folder in the sandbox. It gets a branch only if it has new work.
+void pull_branch(const Git& git, const client::Client& client, const json::value& details,
+                 const std::string& branch, const PullOptions& options,
+                 const std::optional<Path>& submodule) {
+  const OptionalString old_tip = tip_of(git, branch);
+  const std::string worktrees = git.run({"worktree", "list", "--porcelain"});
+  if (std::ranges::count(split(worktrees, '\n'), "branch refs/heads/" + branch) > 0)
+    fail(Code::wrong_state, "the branch {} is checked out: name another, or switch away from it", branch);
+
+  const Path folder = submodule.value_or(kRepositoryFolder);
+  for (const auto& path :
+       options.workdir.empty() ? arrived_submodules(git, client, details, folder) : Strings())
+    pull_branch(Git(git.folder() / path), client, details, branch, options, folder / path);
+  const std::string workdir = submodule.value_or(options.workdir);
+  const Fetched fetched = fetch_work(git, client, details, workdir, Branches::checked_out).value();
+  // The sandbox forgets its last pull at a rollback. Its other checkouts have nothing to do with that pull.
+  const bool continues_branch = options.workdir.empty() && !fetched.has_switched_branch;
+  const std::string tip = build_history(git, fetched.work, continues_branch ? old_tip : std::nullopt);
+  if (old_tip && !options.force && !git.ask({"merge-base", "--is-ancestor", *old_tip, tip}))
+    fail(Code::wrong_state,
+         "the branch {}{} has commits that the sandbox lacks: name another, or give --force", branch,
+         describe_place(folder));
+  if (!submodule || is_on_no_branch(git, tip)) {
+    move_branch(git, branch, old_tip, tip, fetched.work.sandbox);
+    if (submodule) complain("the sandbox's work is on the branch " + branch + describe_place(folder));
+  }
+  if (submodule) keep_original_commits(git, fetched.work, branch, folder);
+  note_pull(git, client, fetched, tip, workdir);
+}
+
 // It asks if the sandbox cannot show that it has no such work.
 bool is_removal_confirmed(const client::Client& client, const std::string& sandbox) {
   if (text_of(client.call("GET", client::sandbox_path(sandbox)), "workdir") != kRepositoryFolder) return true;
@@ -187,50 +295,14 @@ void pull(const std::string& sandbox, const PullOptions& options) {
   const json::value details = client.call("GET", client::sandbox_path(sandbox));
   const std::string branch = options.branch.value_or(default_branch(details));
   if (!can_name_branch(git, branch)) fail(Code::invalid_request, "{} cannot name a branch", quote(branch));
-  const OptionalString old_tip = tip_of(git, branch);
-  const std::string worktrees = git.run({"worktree", "list", "--porcelain"});
-  if (std::ranges::count(split(worktrees, '\n'), "branch refs/heads/" + branch) > 0)
-    fail(Code::wrong_state, "the branch {} is checked out: name another, or switch away from it", branch);
-
-  const Fetched fetched = fetch_work(git, client, details, options.workdir, Branches::checked_out).value();
-  // The sandbox forgets its last pull at a rollback. Its other checkouts have nothing to do with that pull.
-  const bool continues_branch = options.workdir.empty() && !fetched.has_switched_branch;
-  const std::string tip = build_history(git, fetched.work, continues_branch ? old_tip : std::nullopt);
-  if (old_tip && !options.force && !git.ask({"merge-base", "--is-ancestor", *old_tip, tip}))
-    fail(Code::wrong_state, "the branch {} has commits that the sandbox lacks: name another, or give --force",
-         branch);
-  move_branch(git, branch, old_tip, tip, fetched.work.sandbox);
-  note_pull(git, client, fetched, tip, options.workdir);
+  pull_branch(git, client, details, branch, options, std::nullopt);
   print_line(branch);
 }
 
 Strings save_all_work(const Git& git, const client::Client& client, const std::string& sandbox) {
   const json::value details =
       retrying(client, [&] { return client.call("GET", client::sandbox_path(sandbox)); });
-  auto fetched = fetch_work(git, client, details, kRepositoryFolder, Branches::all);
-  if (!fetched) return {};
-  const std::string name =
-      can_name_branch(git, default_branch(details)) ? default_branch(details) : "airlock/" + sandbox;
-  const std::string tip = build_history(git, fetched->work, std::nullopt);
-  if (!git.run({"rev-list", "-1", "--ignore-missing", tip, "--not", "--branches", "--tags", "HEAD", "--"})
-           .empty())
-    complain("the sandbox's work is on the branch " + add_branch(git, name, tip, sandbox));
-
-  if (fetched->others.size() > kMostOtherBranches) {
-    fetched->left.push_back(fmt::format("{} more branches", fetched->others.size() - kMostOtherBranches));
-    fetched->others.resize(kMostOtherBranches);
-  }
-  for (const auto& other : fetched->others) {
-    // With no slash, since one branch cannot be the folder of another.
-    std::string branch = other.name;
-    replace_all(branch, "/", "-");
-    branch = fmt::format("{}-{}", name, branch);
-    branch = add_branch(git, can_name_branch(git, branch) ? branch : name,
-                        separate_edits(git, fetched->work, other.commit), sandbox);
-    complain(fmt::format("the sandbox's {} is on the branch {}", quote(other.name), branch));
-  }
-  note_pull(git, client, *fetched, tip, kRepositoryFolder);
-  return fetched->left;
+  return save_work_in(git, client, details, kRepositoryFolder);
 }
 
 Strings all_pulled_check() { return scripts::command_for(scripts::check_all_pulled()); }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "cli/lfs.h"
 #include "cli/output.h"
 #include "cli/reconnect.h"
 #include "cli/repository_scripts.h"
@@ -16,18 +17,15 @@ constexpr const char* kStaging = "/tmp/airlock-repo";
 
 // Only objects cross, and some of what users take for their files is not in those.
 void warn_of_what_stays(const Git& git) {
-  if (git.ask({"cat-file", "-e", "HEAD:.gitmodules"}))
-    complain("submodules stay behind: their folders will be empty");
-  if (git.ask({"grep", "--quiet", "filter=", "HEAD", "--", ":(glob)**/.gitattributes"}))
-    complain("files that go through a filter, as with Git LFS, arrive as git stores them");
+  if (!git.run({"ls-files", "--", ":(exclude,attr:filter=lfs)", ":(exclude,attr:!filter)",
+                ":(exclude,attr:-filter)"})
+           .empty())
+    complain("files that go through a filter other than Git LFS arrive as git stores them");
   if (git.ask({"config", "--get-regexp", "^remote[.].*[.]promisor$"}))
     complain("this is a partial clone, so git first fetches the rest of its history");
   const auto untracked =
       git.ask({"ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory"});
-  Strings names;
-  for (const auto name : split(untracked ? std::string_view(*untracked) : "", '\0')) {
-    if (!name.empty()) names.emplace_back(name);
-  }
+  const Strings names = words_of(untracked.value_or(""), '\0');
   if (!names.empty())
     complain("untracked files stay behind, unless you git add them: " + list_briefly(names));
 }
@@ -36,12 +34,13 @@ void warn_of_what_stays(const Git& git) {
 
 Repository::Repository(const Path& folder) : git_(folder) {
   head_ = git_.ask({"rev-parse", "--quiet", "--verify", "HEAD^{commit}"}).value_or("");
-  if (head_.empty()) fail(Code::file_error, "the repository in {} has no commit yet", quote(folder.native()));
   warn_of_what_stays(git_);
+  for (const auto& path : git_.submodules())
+    submodules_.emplace_back(git_.folder() / path).path_in_parent_ = path;
 }
 
-void Repository::push_into(const client::Client& client, const std::string& sandbox,
-                           const std::string& owner) const {
+void Repository::push_into(const client::Client& client, const std::string& sandbox, const std::string& owner,
+                           const Path& folder) const {
   const auto send = [&](std::string_view name, const Fd& file) {
     const std::string path = fmt::format("{}/{}", kStaging, name);
     retrying(client, [&] {
@@ -61,7 +60,7 @@ void Repository::push_into(const client::Client& client, const std::string& sand
     return read_file_if_present(git_.run({"rev-parse", "--path-format=absolute", "--git-path", name}))
         .value_or("");
   };
-  std::string tips = head_ + "\n" + content_of("MERGE_HEAD");
+  std::string tips = (head_.empty() ? "" : head_ + "\n") + content_of("MERGE_HEAD");
   for (const auto line : split(refs, '\n')) {
     if (!line.empty()) tips.append(line.substr(line.rfind(' ') + 1)).append("\n");
   }
@@ -70,23 +69,37 @@ void Repository::push_into(const client::Client& client, const std::string& sand
   send_output("pack", {"pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout"}, tips);
   send("shallow", temporary_file(content_of("shallow")));
   send("merging", temporary_file(content_of("MERGE_HEAD")));
-  if (git_.run({"rev-parse", "--is-inside-work-tree"}) == "true")
-    send_output("patch", {"diff-index", "--patch", "--binary", "--ignore-submodules", head_, "--"});
+  if (git_.run({"rev-parse", "--is-inside-work-tree"}) == "true") {
+    const std::string base = head_.empty() ? git_.run({"hash-object", "-t", "tree", "--stdin"}) : head_;
+    send_output("patch", {"diff-index", "--patch", "--binary", "--ignore-submodules=dirty", base, "--"});
+  }
+  if (const Strings large = lfs_files(git_); !large.empty()) {
+    send("uses-lfs", temporary_file());
+    retrying(client, [&] {
+      client.upload("PUT",
+                    client::with_parameter(client::sandbox_path(sandbox) + "/archive", "path",
+                                           kStaging + std::string("/lfs")),
+                    [&](const ByteSink& sink) { pack_lfs_objects(git_, large, sink); });
+    });
+  }
 
   const auto setting = [&](const char* name) { return git_.ask({"config", name}).value_or(""); };
-  scripts::run(
-      client, sandbox,
-      scripts::command_for(scripts::unpack(),
-                           {kRepositoryFolder, kStaging, git_.run({"rev-parse", "--show-object-format"}),
-                            head_, git_.ask({"symbolic-ref", "--quiet", "HEAD"}).value_or(""),
-                            public_url(setting("remote.origin.url")).value_or(""), setting("user.name"),
-                            setting("user.email"), owner}),
-      {{"workdir", "/"}});
+  scripts::run(client, sandbox,
+               scripts::command_for(scripts::unpack(),
+                                    {folder, kStaging, git_.run({"rev-parse", "--show-object-format"}), head_,
+                                     git_.ask({"symbolic-ref", "--quiet", "HEAD"}).value_or(""),
+                                     public_url(setting("remote.origin.url")).value_or(""),
+                                     setting("user.name"), setting("user.email"), owner}),
+               {{"workdir", "/"}});
+  for (const auto& submodule : submodules_)
+    submodule.push_into(client, sandbox, owner, folder / submodule.path_in_parent_);
 }
 
-void Repository::note_copies(const client::Client& client, const std::string& sandbox) {
-  scripts::run(client, sandbox, scripts::command_for(scripts::note_copies()),
-               {{"workdir", kRepositoryFolder}});
+void Repository::note_copies(const client::Client& client, const std::string& sandbox,
+                             const Path& folder) const {
+  scripts::run(client, sandbox, scripts::command_for(scripts::note_copies()), {{"workdir", folder.native()}});
+  for (const auto& submodule : submodules_)
+    submodule.note_copies(client, sandbox, folder / submodule.path_in_parent_);
 }
 
 }  // namespace airlock::cli

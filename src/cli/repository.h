@@ -12,18 +12,21 @@ inline constexpr const char* kRepositoryFolder = "/workspace";
 // A --repo option.
 class Repository {
  public:
-  // Throws unless it has a commit.
   explicit Repository(const Path& folder);
   const Git& git() const { return git_; }
 
-  // Its branches and tags, and its tracked files as they are now.
-  void push_into(const client::Client& client, const std::string& sandbox, const std::string& owner) const;
+  // Its branches and tags, its tracked files as they are now, and the same of its submodules.
+  void push_into(const client::Client& client, const std::string& sandbox, const std::string& owner,
+                 const Path& folder = kRepositoryFolder) const;
   // Keeps what --copy has put there since from counting as the sandbox's work.
-  static void note_copies(const client::Client& client, const std::string& sandbox);
+  void note_copies(const client::Client& client, const std::string& sandbox,
+                   const Path& folder = kRepositoryFolder) const;
 
  private:
   Git git_;
-  std::string head_;
+  Path path_in_parent_;  // Of a submodule.
+  std::vector<Repository> submodules_;
+  std::string head_;  // Empty before the first commit.
 };
 
 }  // namespace airlock::cli

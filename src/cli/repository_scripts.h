@@ -4,6 +4,7 @@
 //   commits, trees   what the host has, one id a line
 //   edits            a commit of the user's uncommitted changes, as the sandbox got them
 //   last-pull        the commit that the last pull made, with the sandbox's HEAD and branch at that time
+//   arrival          the files as the sandbox got them, which `airlock diff` compares with
 #pragma once
 
 #include "cli/actions.h"

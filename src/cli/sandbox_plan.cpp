@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/files.h"
+#include "base/process.h"
 #include "base/random.h"
 #include "cli/attach.h"
 #include "cli/connect.h"
@@ -9,8 +11,23 @@
 #include "cli/reconnect.h"
 #include "cli/templates.h"
 #include "cli/traits.h"
+#include "daemon/settings.h"
 
 namespace airlock::cli {
+namespace {
+
+// A mark in the state folder says that it has been given, or for a remote daemon one in the user's cache.
+bool is_first_notice_of_emulation(const client::Client& client) {
+  const Path cache =
+      environment_variable("XDG_CACHE_HOME").value_or(environment_variable("HOME").value_or("") + "/.cache");
+  const Path mark = client.is_local() ? daemon::find_home() / "emulation-announced"
+                                      : cache / "airlock/emulation-announced" / percent_encode(client.url());
+  std::error_code unwritable;
+  fs::create_directories(mark.parent_path(), unwritable);
+  return Fd(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) || errno != EEXIST;
+}
+
+}  // namespace
 
 SandboxPlan::SandboxPlan(const CreateOptions& options)
     : options_(options), body_(traits_body(options.traits)) {
@@ -38,15 +55,16 @@ std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const
   if (lease->is_kept()) return lease;
 
   const json::value& made = lease->sandbox();
-  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce) {
-    complain("KVM does not work here, so the CPU is emulated; airlock doctor says more");
-  }
+  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce &&
+      is_first_notice_of_emulation(client))
+    complain(
+        "KVM does not work here, so the CPU is emulated; airlock doctor says more. This is said only once");
   warn_if_damaged(made);
   if (owner.empty()) owner = text_of(made, "user");
   if (repository_) repository_->push_into(client, lease->id(), owner);
   for (const auto& placement : placements_)
     retrying(client, [&] { placement.apply(client, lease->id(), owner); });
-  if (repository_ && !placements_.empty()) Repository::note_copies(client, lease->id());
+  if (repository_ && !placements_.empty()) repository_->note_copies(client, lease->id());
   return lease;
 }
 

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/ignore_file.h"
 #include "base/units.h"
 #include "cli/attach.h"
 #include "cli/connect.h"
-#include "cli/ignore_file.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/traits.h"
@@ -116,6 +116,12 @@ void build_template(const std::string& folder, const TemplateOptions& options, c
   if ((build.file == "-") + (network.policy == "-") + (options.username && ::isatty(STDIN_FILENO) == 0) > 1)
     fail(Code::invalid_request,
          "only one of the Dockerfile, the policy and the password can come from standard input");
+  for (const auto& secret : network.secrets) {
+    if (secret.starts_with("id=") && contains(secret, ","))
+      fail(Code::invalid_request,
+           "--secret takes a stored secret, so that its value stays outside the build: "
+           "store it with airlock secret set NAME --for HOST, and give --secret ID=NAME");
+  }
   const Path file = build.file ? Path(*build.file) : find_dockerfile(folder);
   json::object body = template_body(options);
   body.insert({{"dockerfile", file == "-" ? read_all(STDIN_FILENO, kMiB) : read_file(file, kMiB)},

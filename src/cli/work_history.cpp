@@ -15,14 +15,6 @@ constexpr const char* kMergeSubject = "Merge the work in sandbox ";
 // By path, "MODE ID". The mode of a file that is absent is 000000.
 using Entries = std::map<std::string, std::string>;
 
-Strings words_of(std::string_view text, char separator) {
-  Strings words;
-  for (const auto word : split(text, separator)) {
-    if (!word.empty()) words.emplace_back(word);
-  }
-  return words;
-}
-
 class HistoryBuilder {
  public:
   HistoryBuilder(const Git& git, const SandboxWork& work) : git_(git.with_limits()), work_(work) {
@@ -35,6 +27,8 @@ class HistoryBuilder {
   std::string build(const OptionalString& old_tip) const {
     Strings heads = parents_of(work_.working_tree);
     if (!heads.empty()) heads[0] = separate_edits(heads[0]);
+    // Before the first commit, the user's files are all that there is to build on.
+    if (heads.empty() && work_.edits && start_.empty()) heads = {*work_.edits};
     Strings parents = earlier_pulls(heads, old_tip);
     std::erase_if(parents,
                   [&](const std::string& pull) { return !heads.empty() && has_moved_away(pull, heads[0]); });

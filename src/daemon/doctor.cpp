@@ -71,9 +71,10 @@ std::string fix_for_jail() {
     return "let this user open /dev/net/tun: sudo modprobe tun; sudo chmod 666 /dev/net/tun";
   if (trim(read_file_if_present("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").value_or("")) ==
       "1") {
-    return "AppArmor restricts user namespaces here. Exempt airlock-shim with the profile in "
-           "the manual's page on engines, or lift it for all: sudo sysctl "
-           "kernel.apparmor_restrict_unprivileged_userns=0";
+    const Path folder = own_executable().parent_path();
+    return fmt::format(
+        "AppArmor restricts user namespaces here. Exempt Airlock with: sudo {0}/install-apparmor-profile",
+        folder.native());
   }
   return "allow user namespaces (sysctl user.max_user_namespaces, kernel.unprivileged_userns_clone), and "
          "load the modules tun and nf_tables; a container must be privileged";
@@ -91,7 +92,8 @@ std::vector<Finding> examine_jail() {
   if (!strength.fully_capped) {
     limits = {"limits", Health::warning,
               strength.caps + ", for a daemon started from here; a guest is still held to its own size",
-              "run the daemon as root, or in a cgroup of yours: systemd-run --user airlock serve"};
+              "run the daemon as root, or in a cgroup of yours: systemd-run --user -p KillMode=process "
+              "airlock serve"};
   }
   Finding uids{"uids", Health::ok, "each VMM and gateway has its own"};
   if (!strength.own_uids)

@@ -20,9 +20,14 @@ Task<> pass_reply(Exchange& exchange, http::Connection& guest, const http::Head&
   if (reply.status == 101) reply.upgrade = request.upgrade;
   co_await exchange.begin_relay(reply);
   if (reply.status == 101) co_return;
+  // To an HTTP/1.0 client, a plain close would be the end of a reply that has broken off.
+  ScopeExit abort([&] {
+    if (reply.framing.kind == http::Framing::until_close) exchange.link().socket.reset();
+  });
   for (auto piece = co_await guest.read_body(); !piece.empty(); piece = co_await guest.read_body())
     co_await exchange.write(piece);
   co_await exchange.end_stream();
+  abort.dismiss();
 }
 
 // After that only bytes count, so that a tab which has been left open does not keep a sandbox awake.

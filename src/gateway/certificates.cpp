@@ -14,8 +14,10 @@ constexpr size_t kMaxMinted = 512;
 constexpr std::chrono::days kLeafLifetime{30};
 constexpr Duration kReuseLeafFor = 24h;
 constexpr size_t kMaxMintedAMinute = 1000;
-constexpr std::array<unsigned char, 12> kProtocols{2, 'h', '2', 8, 'h', 't', 't', 'p', '/', '1', '.', '1'};
-constexpr auto kOnlyHttp1 = std::span(kProtocols).subspan<3>();
+constexpr auto kProtocols = std::to_array<unsigned char>(
+    {2, 'h', '2', 8, 'h', 't', 't', 'p', '/', '1', '.', '1', 8, 'h', 't', 't', 'p', '/', '1', '.', '0'});
+constexpr auto kOriginProtocols = std::span(kProtocols).first<12>();
+constexpr auto kOnlyHttp1 = kOriginProtocols.subspan<3>();
 
 int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* length, const unsigned char* offered,
                     unsigned offered_length, void*) {
@@ -102,7 +104,7 @@ Tls Certificates::for_origin(const policy::HostName& name, bool offer_http2) {
   if (!origin_side_) {
     origin_side_ = make_tls_context(TLS_client_method());
     SSL_CTX_set_verify(origin_side_.get(), SSL_VERIFY_PEER, nullptr);
-    SSL_CTX_set_alpn_protos(origin_side_.get(), kProtocols.data(), kProtocols.size());
+    SSL_CTX_set_alpn_protos(origin_side_.get(), kOriginProtocols.data(), kOriginProtocols.size());
     load_roots(origin_side_.get(), roots_.get());
     roots_.reset();
   }

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "gateway/keyring.h"
 #include "gateway/origins.h"
+#include "gateway/recent_names.h"
 
 namespace airlock::gateway {
 
@@ -27,6 +28,7 @@ struct Context {
   Origins origins;
   policy::Rulebook rulebook;
   Keyring keyring;
+  RecentNames recent_names;
   Condition reconfigured;
   std::list<Flow*> flows;
   Condition flow_ended;

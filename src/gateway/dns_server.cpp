@@ -29,8 +29,21 @@ Task<> resolve_if_admitted(const DnsQuery& query, Context& context, Recording& r
   addresses = co_await context.uplink.resolve(name);
 }
 
+Task<std::string> query_if_admitted(const DnsQuery& query, Context& context, Recording& record) {
+  const auto name = policy::HostName::parse(query.name());
+  if (!context.rulebook.may_query_records(name))
+    fail(Code::forbidden, "no rule allows this name, so it was not looked up");
+  record.note_begun();
+  co_return co_await context.uplink.query_records(name, query.wanted_records().value());
+}
+
+void note_name(const DnsQuery& query, const std::vector<policy::Address>& addresses, Context& context) {
+  if (!query.wants_ipv4() || !is_word(query.name(), "-_.")) return;
+  for (const auto& address : addresses) context.recent_names.add(address, to_lower(query.name()));
+}
+
 // Empty for what is not a query.
-Task<std::string> answer(std::string bytes, Context& context) {
+Task<std::string> answer(std::string bytes, Context& context, bool for_datagram) {
   co_await context.uplink.catch_up();
   const auto query = DnsQuery::parse(bytes);
   if (!query) co_return "";
@@ -38,16 +51,23 @@ Task<std::string> answer(std::string bytes, Context& context) {
                                     .verdict = wire::AuditVerdict::allowed,
                                     .host = query->name(),
                                     .method = query->type()});
+  if (query->wanted_records()) {
+    std::string outside_reply;
+    record.conclude(
+        co_await attempt(store_result(query_if_admitted(*query, context, record), outside_reply)));
+    co_return query->answer_from(outside_reply, kTtlSeconds, for_datagram);
+  }
   std::vector<policy::Address> addresses;
   record.conclude(co_await attempt(resolve_if_admitted(*query, context, record, addresses)));
-  if (!query->wants_ipv4() || std::ranges::any_of(addresses, &policy::Address::is_v4))
-    co_return query->answer(addresses, kTtlSeconds);
   // On a failure too, so that the client connects and is told the reason. A tcp:// rule may soon replace it.
-  co_return query->answer(std::array{policy::Address::parse(wire::kStandInAddress)}, 1);
+  const bool stands_in = query->wants_ipv4() && std::ranges::none_of(addresses, &policy::Address::is_v4);
+  if (stands_in) addresses = {policy::Address::parse(wire::kStandInAddress)};
+  note_name(*query, addresses, context);
+  co_return query->answer(addresses, stands_in ? 1 : kTtlSeconds);
 }
 
 Task<> reply_to(std::string query, sockaddr_in client, int socket, Context& context) {
-  const std::string reply = co_await answer(std::move(query), context);
+  const std::string reply = co_await answer(std::move(query), context, true);
   if (!reply.empty())
     ::sendto(socket, reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&client),
              sizeof client);
@@ -81,7 +101,7 @@ Task<> answer_stream(FdStream stream, Context& context) {
     const std::string prefix = co_await read_exactly(stream, 2);
     const size_t length = (static_cast<uint8_t>(prefix[0]) << 8) | static_cast<uint8_t>(prefix[1]);
     if (length > kMaxQueryBytes) co_return;
-    const std::string reply = co_await answer(co_await read_exactly(stream, length), context);
+    const std::string reply = co_await answer(co_await read_exactly(stream, length), context, false);
     if (reply.empty()) co_return;
     co_await stream.write(std::string{static_cast<char>(reply.size() >> 8), static_cast<char>(reply.size())} +
                           reply);

@@ -11,6 +11,9 @@ using http::Framing;
 
 // A body up to this size can be sent again, to an origin that has turned it away unread.
 constexpr size_t kMaxKeptBody = 65536;
+// They are only hints, and a guest that does not read them must not pile them up.
+constexpr size_t kMaxInterims = 8;
+constexpr Duration kWaitForInvitation = 3s;
 
 int status_for(Code code) {
   switch (code) {
@@ -159,7 +162,10 @@ class Exchange {
     if (!filter_ && secrets().must_screen_reply()) filter_.emplace(secrets(), context_.gather_limit());
     if (filter_) filter_->prepare(outgoing);
     if (provider_guard_) outgoing.headers.remove("Sec-WebSocket-Extensions");
+    // The origin can then refuse a body before it is sent.
+    origin_invites_body_ = http::expects_continue(head_) && head_.framing.has_body() && !has_invited_body_;
     secrets().sign(outgoing, head_.framing.has_body() ? swapped_body : "");
+    if (origin_invites_body_) outgoing.headers.add("Expect", "100-continue");
     require_still_allowed();
     co_await flow.begin([this] { require_still_allowed(); });
     visitor_.record.verdict = wire::AuditVerdict::allowed;
@@ -228,7 +234,7 @@ class Exchange {
   // A client may wait for the reply before it sends the rest, so this waits only a moment.
   Task<> read_start_of_body(size_t limit) {
     if (body_was_read_ || body_start_.size() > limit) co_return;
-    co_await guest_.invite_body();
+    co_await invite_body();
     while (const auto piece = guest_.receive_at_once()) {
       if (!keep_piece(*piece, limit)) co_return;
     }
@@ -243,7 +249,7 @@ class Exchange {
   // Ends only if the guest gives up. Its trailers are dropped, since they were never judged.
   Task<> relay_body(const std::optional<std::string>& swapped_body) {
     if (head_.framing.has_body()) {
-      co_await guest_.invite_body();
+      if (!origin_invites_body_) co_await guest_.invite_body();
       // If the origin stops reading, its reply will say why.
       record_->bytes_sent = body_start_.size();
       for (bool accepted = !co_await attempt(origin_->leg().send(swapped_body ? *swapped_body : body_start_));
@@ -258,8 +264,49 @@ class Exchange {
     co_await guest_.abandoned();
   }
 
+  // For an interim reply or trailers.
+  http::Headers screened(http::Headers headers) {
+    policy::strip_response_headers(headers);
+    for (const char* name : {"Content-Length", "Transfer-Encoding"}) headers.remove(name);
+    if (filter_) secrets().seal_headers(headers);
+    secrets().scrub(headers);
+    return headers;
+  }
+
+  Task<> invite_body() {
+    has_invited_body_ = true;
+    return guest_.invite_body();
+  }
+
+  Task<> relay_interim(http::Head reply) {
+    if (reply.status == 100) co_return co_await invite_body();
+    // Many clients of HTTP/1.1 take a 103 for the final reply, which is why servers send it only over HTTP/2.
+    if ((origin_->leg().is_http2() && !visitor_.http2) || ++interims_ > kMaxInterims) co_return;
+    // It could name a cookie or a token that only the final reply shows to be one.
+    if (filter_) reply = {.status = reply.status};
+    co_await guest_.send_interim({.status = reply.status,
+                                  .reason = secrets().scrub(reply.reason),
+                                  .headers = screened(reply.headers)});
+  }
+
+  Task<> store_reply(std::optional<http::Head>& reply) { reply = co_await origin_->leg().receive_reply(); }
+
+  Task<http::Head> receive_final_reply() {
+    for (;;) {
+      std::optional<http::Head> reply;
+      // An origin may ignore Expect, and some clients would wait for ever.
+      if (origin_invites_body_ && !has_invited_body_) {
+        co_await race(store_reply(reply), sleep_for(kWaitForInvitation));
+        if (!reply) co_await invite_body();
+      }
+      if (!reply) reply = co_await origin_->leg().receive_reply();
+      if (!http::is_interim(*reply)) co_return std::move(*reply);
+      co_await relay_interim(std::move(*reply));
+    }
+  }
+
   Task<> relay_reply() {
-    http::Head reply = co_await origin_->leg().receive_reply();
+    http::Head reply = co_await receive_final_reply();
     // The origin has acted on the request, so nobody may send it again on a failure from here on.
     reused_origin_ = false;
     policy::strip_response_headers(reply.headers);
@@ -313,12 +360,7 @@ class Exchange {
            piece = co_await next_piece_of_reply())
         co_await guest_.send(piece);
     }
-    http::Headers trailers = origin_->leg().trailers();
-    policy::strip_response_headers(trailers);
-    for (const char* name : {"Content-Length", "Transfer-Encoding"}) trailers.remove(name);
-    if (filter_) secrets().seal_headers(trailers);
-    secrets().scrub(trailers);
-    co_await guest_.end(std::move(trailers));
+    co_await guest_.end(screened(origin_->leg().trailers()));
   }
 
   Task<> relay_frames() {
@@ -343,6 +385,9 @@ class Exchange {
   std::vector<std::string> shown_secrets_;
   std::string body_start_;
   bool body_was_read_ = false;
+  bool has_invited_body_ = false;
+  bool origin_invites_body_ = false;
+  size_t interims_ = 0;
   std::unique_ptr<Origins::Lease> origin_;
   bool reused_origin_ = false;
   std::optional<ReplyFilter> filter_;

@@ -21,6 +21,7 @@ Task<> Http1Leg::send_head(http::Head head) {
   } else {
     switched_ = head.status == 101;
     head.framing = http::relayed_framing(request_, head);
+    sends_until_close_ = head.framing.kind == http::Framing::until_close;
     head.keep_alive = keep_alive_ =
         head.keep_alive && request_.keep_alive && http_.body_was_read() && !switched_;
   }
@@ -37,13 +38,36 @@ Task<> Http1Leg::end(http::Headers trailers) {
 }
 
 Task<http::Head> Http1Leg::receive_reply() {
-  http::Head reply = co_await http_.read_reply(request_, "the origin");
+  http::Head reply = co_await http_.read_any_reply(request_, "the origin");
+  if (http::is_interim(reply)) co_return reply;
+  receives_until_close_ = reply.framing.kind == http::Framing::until_close;
   switched_ = reply.status == 101;
   keep_alive_ = reply.keep_alive && request_.keep_alive && !switched_;
   co_return reply;
 }
 
-Task<std::string_view> Http1Leg::receive() { return switched_ ? http_.read_raw() : http_.read_body(); }
+Task<std::string_view> Http1Leg::receive() {
+  if (switched_) return http_.read_raw();
+  return receives_until_close_ ? receive_until_close() : http_.read_body();
+}
+
+Task<std::string_view> Http1Leg::receive_until_close() {
+  const std::string_view piece = co_await http_.read_body();
+  if (piece.empty() && peer_->has_ended_unannounced())
+    fail(Code::unreachable,
+         "the reply has no length, and the origin did not end its TLS in order, so it may be cut off");
+  co_return piece;
+}
+
+Task<> Http1Leg::send_interim(http::Head reply) {
+  if (!request_.http_1_0) co_await http_.write_head(reply);
+}
+
+Task<> Http1Leg::hang_up() {
+  if (sent_all_) co_return co_await peer_->close();
+  // To its client, a plain close would be the end of such a reply.
+  if (sends_until_close_) peer_->reset();
+}
 
 Task<> Http1Leg::invite_body() {
   if (!std::exchange(invited_, true)) co_await http_.invite_body(request_);

@@ -8,8 +8,7 @@ namespace {
 using http::Framing;
 
 // nghttp2 has checked the fields' characters and order, and holds the body to its Content-Length.
-http::Head head_of(const Http2Stream& stream) {
-  const http::Headers& fields = stream.head.value();
+http::Head head_of(const http::Headers& fields, bool was_last) {
   http::Head head{.method = std::string(fields.get(":method").value_or("")),
                   .target = std::string(fields.get(":path").value_or("")),
                   .status = parse_integer<int>(fields.get(":status").value_or("")).value_or(0)};
@@ -28,9 +27,9 @@ http::Head head_of(const Http2Stream& stream) {
   if (!cookies.empty()) head.headers.add("cookie", join(cookies, "; "));
 
   const uint64_t length = parse_integer<uint64_t>(fields.get("content-length").value_or("")).value_or(0);
-  head.framing = stream.head_was_last ? Framing{Framing::sized, 0}
-                 : length > 0         ? Framing{Framing::sized, length}
-                                      : Framing{Framing::chunked};
+  head.framing = was_last     ? Framing{Framing::sized, 0}
+                 : length > 0 ? Framing{Framing::sized, length}
+                              : Framing{Framing::chunked};
   return head;
 }
 
@@ -43,7 +42,7 @@ void add_fields(http::Headers& fields, http::Headers headers) {
 
 http::Head Http2Leg::request() const {
   if (!stream_->head) throw Error(stream_->failure.value());
-  http::Head head = head_of(*stream_);
+  http::Head head = head_of(*stream_->head, stream_->head_was_last);
   const std::string_view scheme = tls_ ? "https" : "http";
   if (stream_->head->get(":scheme").value_or(scheme) != scheme)
     fail(Code::forbidden, "the request's :scheme is not that of its connection");
@@ -94,11 +93,18 @@ Task<> Http2Leg::end(http::Headers trailers) {
 }
 
 Task<http::Head> Http2Leg::receive_reply() {
-  while (!stream_->head) {
+  while (!stream_->head && stream_->interim.empty()) {
     if (const auto error = co_await attempt(wait()))
       fail(Code::unreachable, "no reply from the origin: {}", error->what());
   }
-  http::Head head = head_of(*stream_);
+  if (!stream_->interim.empty()) {
+    http::Head early = head_of(stream_->interim.front(), false);
+    stream_->interim.pop_front();
+    early.framing = {};
+    if (early.status != 101) co_return early;
+    fail(Code::unreachable, "bad reply from the origin: HTTP/2 has no status 101");
+  }
+  http::Head head = head_of(*stream_->head, stream_->head_was_last);
   if (head.status < 200) fail(Code::unreachable, "bad reply from the origin: its status is {}", head.status);
   if (asked_for_head_ || head.status == 204 || head.status == 304) head.framing = {};
   co_return head;
@@ -113,7 +119,14 @@ Task<std::string_view> Http2Leg::receive() {
 Task<> Http2Leg::invite_body() {
   if (!std::exchange(invited_, true) &&
       equal_ignoring_case(stream_->head.value().get("expect").value_or(""), "100-continue"))
-    session_->send_continue(*stream_);
+    session_->send_interim(*stream_, {{":status", "100"}});
+  co_return;
+}
+
+Task<> Http2Leg::send_interim(http::Head reply) {
+  http::Headers fields{{":status", std::to_string(reply.status)}};
+  add_fields(fields, std::move(reply.headers));
+  session_->send_interim(*stream_, fields);
   co_return;
 }
 

@@ -19,6 +19,7 @@ class Http2Leg final : public Leg {
   // The guest's. Throws if it is malformed.
   http::Head request() const;
 
+  bool is_http2() const override { return true; }
   Task<> send_head(http::Head head) override;
   Task<> send(std::string_view bytes) override;
   Task<> end(http::Headers trailers) override;
@@ -28,6 +29,7 @@ class Http2Leg final : public Leg {
   http::Headers trailers() const override { return stream_->trailers; }
   Task<> invite_body() override;
   Task<> abandoned() override;
+  Task<> send_interim(http::Head reply) override;
   // Other streams share what is on its way.
   void reset() override {}
 

@@ -13,6 +13,8 @@ namespace {
 
 constexpr uint32_t kMaxStreams = 128;
 constexpr size_t kMaxQueuedFrames = 4096;
+// They are only hints, so more than these can be dropped.
+constexpr size_t kMaxWaitingInterims = 4;
 constexpr size_t kBatchBytes = 64 * kKiB;
 // A window bounds what is held for one stream, and so its speed over a long way. The guest is near.
 constexpr uint32_t kGuestWindow = 256 * kKiB;
@@ -96,6 +98,8 @@ struct Http2Session::Callbacks {
         stream->head = std::move(fields);
         stream->head_was_last = ends_stream(frame);
         announce(context, stream);
+      } else if (stream->interim.size() < kMaxWaitingInterims) {
+        stream->interim.push_back(std::move(fields));
       }
     }
     if (ends_stream(frame) && !stream->failure) stream->received_all = true;
@@ -291,9 +295,9 @@ void Http2Session::send_head(const StreamHandle& stream, const http::Headers& fi
   has_output_.notify_all();
 }
 
-void Http2Session::send_continue(const Http2Stream& stream) {
-  const http::Headers fields{{":status", "100"}};
-  nghttp2_submit_headers(session_.get(), 0, stream.id, nullptr, pairs_of(fields).data(), 1, nullptr);
+void Http2Session::send_interim(const Http2Stream& stream, const http::Headers& fields) {
+  nghttp2_submit_headers(session_.get(), 0, stream.id, nullptr, pairs_of(fields).data(), fields.size(),
+                         nullptr);
   has_output_.notify_all();
 }
 

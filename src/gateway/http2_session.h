@@ -21,6 +21,7 @@ struct Http2Stream {
 
   http::Headers fields;  // Of the block that is arriving, pseudo-headers included.
   size_t field_bytes = 0;
+  std::deque<http::Headers> interim;
   std::optional<http::Headers> head;
   bool head_was_last = false;
   std::deque<std::string> inbox;  // The stream's window is its bound.
@@ -61,7 +62,7 @@ class Http2Session {
 
   // A client's first head gives the stream its id. Names must be in lower case.
   void send_head(const StreamHandle& stream, const http::Headers& fields, bool last);
-  void send_continue(const Http2Stream& stream);
+  void send_interim(const Http2Stream& stream, const http::Headers& fields);
   // After the outbox or the last words have changed.
   void resume(const Http2Stream& stream);
   // The oldest piece of the inbox, which must have one. The window opens by as much.

@@ -17,6 +17,7 @@ class Leg {
 
   virtual ~Leg() = default;
 
+  virtual bool is_http2() const = 0;
   virtual Task<> send_head(http::Head head) = 0;
   virtual Task<> send(std::string_view bytes) = 0;
   // Also after a head that has no body.
@@ -26,7 +27,7 @@ class Leg {
   virtual void gather() {}
   virtual Task<> flush() { co_return; }
 
-  // Only toward an origin.
+  // Only toward an origin. Interim replies come first.
   virtual Task<http::Head> receive_reply() = 0;
   virtual Refusal refusal() const = 0;
   // Valid until the next call, and empty at the end. After a 101 it is the other protocol's bytes.
@@ -38,6 +39,8 @@ class Leg {
   // Only toward the guest: answers `Expect: 100-continue`, and ends when the guest has given up.
   virtual Task<> invite_body() = 0;
   virtual Task<> abandoned() = 0;
+  // Only toward the guest: a 102, a 103 or the like.
+  virtual Task<> send_interim(http::Head reply) = 0;
 
   // When it is dropped, so is what has been sent and is still on its way.
   virtual void reset() = 0;

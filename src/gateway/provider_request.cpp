@@ -95,7 +95,7 @@ class Handler {
   static constexpr size_t max_array_size = SIZE_MAX,
                           max_object_size = SIZE_MAX,       // NOLINT(*-identifier-naming)
       max_string_size = SIZE_MAX, max_key_size = SIZE_MAX;  // NOLINT(*-identifier-naming)
-  using Status = json::error_code&;
+  using Status = boost::system::error_code&;
 
   explicit Handler(ProviderRequestReader::Findings findings) : findings_(std::move(findings)) {}
 
@@ -215,7 +215,7 @@ ProviderRequestReader::~ProviderRequestReader() = default;
 void ProviderRequestReader::feed(std::string_view text) {
   while (!text.empty()) {
     if (parser_->done()) parser_->reset();
-    json::error_code error;
+    boost::system::error_code error;
     text.remove_prefix(parser_->write_some(true, std::to_address(text.begin()), text.size(), error));
     if (error) fail(Code::bad_peer, "it is not valid JSON ({})", error.message());
   }

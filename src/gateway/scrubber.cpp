@@ -161,6 +161,10 @@ std::string Scrubber::Pass::feed(std::string bytes) {
   std::vector<Match> whole_matches = matches_;
   size_t released = bytes_to_release(raw);
   if (joined) released = std::min(released, bytes_to_release(raw, &*joined));
+  // Else the value that it has planted would let it go on testing guesses at another, by the refusals below.
+  if (suspicion_.has_seen_overlap && !whole_matches.empty())
+    fail(Code::forbidden,
+         "the sandbox has made a guess at a cookie or a token, so it gets no reply that has one");
   refuse_overlaps();
   matches_ = std::move(whole_matches);
 

@@ -60,6 +60,7 @@ class Session {
         policy::Address::from_socket_address(reinterpret_cast<const sockaddr*>(&target)).value();
     record_->host = address.str();
     record_->port = ntohs(target.sin_port);
+    likely_host_ = context_.recent_names.name_of(address).value_or(address.str());
     if (const auto tunnel = co_await find_tunnel(address, record_->port))
       co_return co_await serve_tunnel(context_, *guest_, *tunnel, record_);
     co_await serve_http();
@@ -78,9 +79,7 @@ class Session {
 
     // A client that waits for the server to speak first is not speaking HTTP, and should not be left hanging.
     if (!co_await race(guest_->io().readable(), sleep_for(by_address ? 1s : may_be_named ? 5min : 5s))) {
-      record_->protocol = name_of(Protocol::tcp);
-      if (!by_address)
-        fail(Code::forbidden, "the client sent nothing, and no tcp:// or CIDR rule allows this");
+      if (!by_address) throw note_other_protocol("the client sent nothing");
       co_return by_address;
     }
     record_->tls = peek(1) == std::string(1, kTlsHandshakeByte);
@@ -90,6 +89,15 @@ class Session {
     if (name && record_->tls && rulebook().passes_through(*name, port))
       co_return Destination{.protocol = Protocol::tls, .host = name, .port = port};
     co_return name&& rulebook().has_named_rule(name, port) ? std::nullopt : by_address;
+  }
+
+  // Records the connection as a tunnel that lacks its rule, and returns the refusal.
+  Error note_other_protocol(std::string_view sign) {
+    record_->protocol = name_of(Protocol::tcp);
+    record_->host = likely_host_;
+    return {Code::forbidden, fmt::format("{}, and no rule allows raw TCP; to allow it, use --allow {}{}:{}",
+                                         sign, policy::Address::try_parse(likely_host_) ? "" : "tcp://",
+                                         printable(likely_host_), record_->port)};
   }
 
   std::string peek(size_t count) {
@@ -124,7 +132,10 @@ class Session {
           co_await attempt(with_timeout(60s, "the guest's TLS handshake",
                                         guest_->handshake(context_.certificates.for_guest(record_->host))));
       visitor.transport.server_name = guest_->server_name();
-      if (!visitor.transport.server_name.empty()) record_->host = visitor.transport.server_name;
+      if (!visitor.transport.server_name.empty())
+        likely_host_ = record_->host = visitor.transport.server_name;
+      if (error && contains(error->what(), "no application protocol"))
+        throw note_other_protocol("the client offers no HTTP over its TLS");
       if (error) throw Error(*error);
     }
     visitor.http2 = record_->tls ? guest_->speaks_http2() : peek(kHttp2Preface.size()) == kHttp2Preface;
@@ -140,11 +151,16 @@ class Session {
       std::optional<http::Head> head;
       const auto error = co_await attempt(store_result(leg.receive_request(), head));
       if (error ? error->code() == Code::unreachable : !head) co_return;
+      if (error && visitor.requests == 0 && error->what() == std::string_view(http::kNotHttp)) {
+        const Error refusal = note_other_protocol(http::kNotHttp);
+        co_await serve_exchange(context_, visitor, leg, Error(Code::invalid_request, refusal.what()));
+        co_await leg.hang_up();
+        throw Error(refusal);
+      }
       co_await (error ? serve_exchange(context_, visitor, leg, *error)
                       : serve_exchange(context_, visitor, leg, std::move(*head)));
     } while (leg.can_go_on());
-    // A reply that broke off at the origin breaks off here too.
-    if (leg.has_sent_all()) co_await guest_->close();
+    co_await leg.hang_up();
   }
 
   Task<> serve_http2(Visitor& visitor) {
@@ -178,6 +194,8 @@ class Session {
   Context& context_;
   std::shared_ptr<Peer> guest_;
   Recording record_;
+  // For a refusal's advice, and never for a verdict.
+  std::string likely_host_;
 };
 
 }  // namespace

@@ -71,6 +71,12 @@ Task<std::vector<policy::Address>> Uplink::resolve(policy::HostName name) {
   co_return std::move(pending.reply.addresses);
 }
 
+Task<std::string> Uplink::query_records(policy::HostName name, uint16_t type) {
+  Pending pending;
+  co_await call(wire::QueryRecords{.host = name.str(), .type = type}, pending);
+  co_return from_base64(pending.reply.dns_reply_base64).value_or("");
+}
+
 Task<Uplink::Dialled> Uplink::dial(policy::Destination destination, bool plain_http) {
   Pending pending;
   co_await call(wire::Dial{.destination = destination, .plain_http = plain_http}, pending);

@@ -22,6 +22,8 @@ class Uplink {
 
   // These throw the shim's refusal as `forbidden`.
   Task<std::vector<policy::Address>> resolve(policy::HostName name);
+  // Returns the DNS server's reply.
+  Task<std::string> query_records(policy::HostName name, uint16_t type);
   Task<Dialled> dial(policy::Destination destination, bool plain_http);
   // Returns once a person has approved. `approval` is given the question's id, whatever the answer.
   Task<> ask(wire::Question question, std::string& approval);

@@ -8,6 +8,7 @@
 #include "guest/build_layers.h"
 #include "guest/commands.h"
 #include "guest/connections.h"
+#include "guest/environment.h"
 #include "guest/file_worker.h"
 #include "guest/identity.h"
 #include "guest/ports.h"
@@ -28,6 +29,7 @@ class Agent {
         tasks_(executor) {}
 
   Task<> run() {
+    share({});
     tasks_.spawn(reap_forever());
     Pollable incoming(std::move(network_.listener));
     for (;;) tasks_.spawn(serve_connection(co_await accept_from(incoming)));
@@ -50,7 +52,9 @@ class Agent {
   Task<> dispatch(wire::Channel& channel) {
     const wire::Call call = co_await channel.receive_call();
     if (call.is<wire::StartCommand>()) {
-      co_await commands_.start(channel, call.as<wire::StartCommand>());
+      auto request = call.as<wire::StartCommand>();
+      if (request.shared_env && request.shared_env != shared_env_) share(*request.shared_env);
+      co_await commands_.start(channel, std::move(request));
     } else if (call.is<wire::ReadOutput>()) {
       co_await commands_.read_output(channel, call.as<wire::ReadOutput>());
     } else if (call.is<wire::WriteInput>()) {
@@ -108,6 +112,11 @@ class Agent {
     }
   }
 
+  void share(const StringMap& env) {
+    // Root in the guest may have broken /dev, and must still be able to run the command that mends it.
+    if (if_possible([&] { share_environment(env); })) shared_env_ = env;
+  }
+
   void awaken(wire::Awaken request, int socket) {
     take_identity(request, last_awakening_, random_.get());
     if (request.instance != last_awakening_.instance) {
@@ -127,6 +136,7 @@ class Agent {
   Fd freezer_ = open_freezer();
   Fd random_ = open_file("/dev/urandom", O_WRONLY);
   wire::Awaken last_awakening_;
+  StringMap shared_env_;
   Commands commands_;
   Watches watches_;
   TaskGroup tasks_;

@@ -7,13 +7,13 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "guest/modules.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::guest {
@@ -21,12 +21,6 @@ namespace {
 
 // An overlay cannot hold another, so container engines get folders on the disk itself.
 constexpr std::array kContainerStores{"/var/lib/docker", "/var/lib/containerd", "/var/lib/containers"};
-
-Path modules_folder() {
-  utsname system{};
-  ::uname(&system);
-  return Path("/lib/modules") / system.release;
-}
 
 void load_modules() {
   std::vector<Path> modules{fs::directory_iterator(Path("/") / wire::kBootModulesFolder), {}};
@@ -120,15 +114,6 @@ void mount_container_stores(const Layers& layers) {
   }
 }
 
-// An image may have anything at these places, and should boot all the same.
-void if_possible(const std::function<void()>& step) {
-  try {
-    step();
-  } catch (const std::exception& error) {
-    report(error.what());
-  }
-}
-
 void mount_the_rest(const Disks& disks, const Layers& layers) {
   if_possible([&] { mount_at(modules_folder(), "erofs", disks.modules, MS_RDONLY); });
   if_possible([&] { mount_run(layers); });
@@ -136,14 +121,19 @@ void mount_the_rest(const Disks& disks, const Layers& layers) {
   mount_at("/dev/pts", "devpts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
   mount_at("/dev/shm", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777");
   mount_at("/sys/fs/cgroup", "cgroup2", "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC);
-  // What udev would have made.
-  fs::create_symlink("/proc/self/fd", "/dev/fd");
-  fs::create_symlink("/proc/self/fd/0", "/dev/stdin");
-  fs::create_symlink("/proc/self/fd/1", "/dev/stdout");
-  fs::create_symlink("/proc/self/fd/2", "/dev/stderr");
 }
 
 }  // namespace
+
+bool if_possible(const std::function<void()>& step) {
+  try {
+    step();
+    return true;
+  } catch (const std::exception& error) {
+    report(error.what());
+    return false;
+  }
+}
 
 bool root_is_initramfs() {
   struct statfs root{};
@@ -158,6 +148,8 @@ void mount_at(const Path& target, const char* type, const Path& source, unsigned
 }
 
 void switch_root(const Path& root) {
+  // A mount cannot be moved out of one that is shared.
+  check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
   for (const std::string kept : {"dev", "proc", "sys"}) mount_at(root / kept, nullptr, "/" + kept, MS_MOVE);
   fs::current_path(root);
   check(::mount(".", "/", nullptr, MS_MOVE, nullptr), "move the root");

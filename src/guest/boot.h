@@ -1,6 +1,7 @@
 // From the initramfs to the sandbox's root: an overlay of the read-only image and the sandbox's own disk.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "base/fd.h"
@@ -14,6 +15,10 @@ struct Layers {
   Fd upper;
   Fd disk;
 };
+
+// Reports a failure, and returns whether there was none. An image may have anything in a step's way, and
+// should boot all the same.
+bool if_possible(const std::function<void()>& step);
 
 bool root_is_initramfs();
 Layers boot();

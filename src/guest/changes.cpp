@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "guest/boot.h"
 #include "guest/identity.h"
+#include "guest/repository_arrival.h"
 
 namespace airlock::guest {
 namespace {
@@ -55,7 +56,7 @@ class Walk {
 
  private:
   // `replaced` is for a folder that no longer shows the image's own, because it was made anew or renamed.
-  void visit_children(const Path& folder, bool in_image, bool replaced) {
+  void visit_children(const Path& folder, bool in_image, bool replaced, bool is_repository = false) {
     const Path upper = within(trees_.upper, folder);
     for (const char* mark : {"trusted.overlay.opaque", "trusted.overlay.redirect"})
       replaced = replaced || ::lgetxattr(upper.c_str(), mark, nullptr, 0) >= 0;
@@ -66,6 +67,8 @@ class Walk {
     };
     gather(replaced ? within(trees_.root, folder) : upper);
     if (replaced && in_image) gather(within(trees_.image, folder));
+    if (arrival_ != nullptr) names.merge(arrival_->names_in(folder));
+    if (is_repository) names.erase(".git");
     for (const auto& name : names) {
       if (!page_.more) visit(folder / name, in_image, replaced);
     }
@@ -76,12 +79,20 @@ class Walk {
     if (listed && std::ranges::mismatch(path, after_).in1 != path.end()) return;
     const Status now = status_of(within(trees_.root, path));
     const Status before = parent_in_image ? status_of(within(trees_.image, path)) : std::nullopt;
-    if (!listed && !(now && is_ours(path, now))) {
+    const auto repository = is_folder(now) ? RepositoryArrival::read(trees_.root, path) : std::nullopt;
+    const RepositoryArrival* const outer = arrival_;
+    const ScopeExit leave([&] { arrival_ = outer; });
+    if (repository) arrival_ = &*repository;
+    if (!listed && arrival_ != nullptr && arrival_->has(path)) {
+      const struct stat gone{.st_mode = static_cast<mode_t>(arrival_->is_folder(path) ? S_IFDIR : S_IFREG)};
+      if (!now) add(path, ChangeKind::deleted, gone);
+      if (now && arrival_->has_changed(path, *now)) add(path, ChangeKind::changed, *now);
+    } else if (!listed && !(now && is_ours(path, now))) {
       if (now && !before) add(path, ChangeKind::added, *now);
       if (!now && before) add(path, ChangeKind::deleted, *before);
       if (now && before && differ(path, *now, *before)) add(path, ChangeKind::changed, *now);
     }
-    if (is_folder(now)) visit_children(path, is_folder(before), replaced);
+    if (is_folder(now)) visit_children(path, is_folder(before), replaced, repository.has_value());
   }
 
   bool is_ours(const Path& path, const Status& status) const {
@@ -89,7 +100,7 @@ class Walk {
       return std::ranges::mismatch(path, point).in1 == path.end();
     };
     return (is_folder(status) && std::ranges::any_of(mount_points_, leads_to)) ||
-           is_agents_own(path, trees_.root, trees_.image);
+           is_agents_own(path, trees_.root, trees_.image) || only_marks_repositories_safe(path, trees_.root);
   }
 
   bool differ(const Path& path, const struct stat& now, const struct stat& before) const {
@@ -112,6 +123,7 @@ class Walk {
   Path after_;
   size_t limit_;
   std::vector<Path> mount_points_ = own_mount_points();
+  const RepositoryArrival* arrival_ = nullptr;  // Of the repository that the walk is in.
   wire::ChangeList page_;
   size_t bytes_ = 0;
 };

@@ -5,14 +5,16 @@
 #include <csignal>
 
 #include <pty.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/interface.h"
 #include "base/units.h"
 #include "guest/account.h"
-#include "guest/trust.h"
+#include "guest/environment.h"
 
 namespace airlock::guest {
 namespace {
@@ -20,21 +22,6 @@ namespace {
 constexpr size_t kLogBytes = 4 * kMiB;
 // A reader that takes nothing for this long, while the log is full, has stalled.
 constexpr Duration kStallTime = 5s;
-
-std::vector<std::string> environment_for(const wire::StartCommand& request, const Account& account) {
-  StringMap variables = request.env;
-  variables.merge(trust_environment());
-  variables.insert({{"PATH", wire::kDefaultPath},
-                    {"HOME", account.home},
-                    {"USER", account.name},
-                    {"LOGNAME", account.name},
-                    {"SHELL", account.shell},
-                    {"LANG", "C.UTF-8"}});
-  if (request.tty) variables.emplace("TERM", "xterm-256color");
-  std::vector<std::string> entries;
-  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
-}
 
 // Keeps the list of commands small, whatever was run.
 std::vector<std::string> abridged(const std::vector<std::string>& argv) {
@@ -71,6 +58,19 @@ void enter_directory(const std::string& workdir, const Account& account) {
   }
 }
 
+void leave_network() {
+  check(::unshare(CLONE_NEWNET), "leave the network");
+  Interface("lo").bring_up();
+}
+
+// Without this, Backspace at a plain prompt erases one byte of a character.
+void use_utf8(const Fd& terminal) {
+  termios settings{};
+  check(::tcgetattr(terminal.get(), &settings), "read a terminal's settings");
+  settings.c_iflag |= IUTF8;
+  check(::tcsetattr(terminal.get(), TCSANOW, &settings), "set up a terminal");
+}
+
 }  // namespace
 
 Command::Command(const wire::StartCommand& request, int64_t number)
@@ -86,6 +86,7 @@ Command::Command(const wire::StartCommand& request, int64_t number)
                                 .prepare = [&] {
                                   if (request.tty)
                                     check(::ioctl(streams[0].get(), TIOCSCTTY, 0), "take the terminal");
+                                  if (request.without_network) leave_network();
                                   account.assume();
                                   enter_directory(request.workdir, account);
                                 }});
@@ -103,6 +104,7 @@ std::vector<Fd> Command::open_streams(const wire::StartCommand& request, uid_t o
     check(::unlockpt(master.get()), "unlock a terminal");
     const Fd terminal(
         check(::ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a terminal"));
+    use_utf8(terminal);
     for (Fd& end : ends) end = duplicate(terminal.get());
     input_.emplace(duplicate(master.get()));
     out_.pipe.emplace(std::move(master));

@@ -40,6 +40,12 @@ std::string without_own_entry(std::string_view hosts) {
   return rest;
 }
 
+// Each sandbox has its own, which stays the same across boots.
+std::string machine_id_of(const std::string& hostname) {
+  const std::hash<std::string> hash;
+  return fmt::format("{:016x}{:016x}\n", hash(hostname), hash(hostname + "."));
+}
+
 void write_files(const wire::Awaken& request, const wire::Awaken& last) {
   const bool booted = last.instance.empty();
   if (booted) put_file("/etc/resolv.conf", resolver_settings());
@@ -50,6 +56,7 @@ void write_files(const wire::Awaken& request, const wire::Awaken& last) {
   if (booted && hosts.find("localhost") == std::string::npos) hosts = kHosts;
   put_file("/etc/hosts", hosts.append(kOwnHostsEntry).append(request.hostname).append("\n"));
   put_file("/etc/hostname", request.hostname + "\n");
+  put_file("/etc/machine-id", machine_id_of(request.hostname));
 }
 
 }  // namespace
@@ -70,7 +77,7 @@ void take_identity(const wire::Awaken& request, const wire::Awaken& last, int ra
 }
 
 bool is_agents_own(const Path& path, const Path& root, const Path& image) {
-  if (path == "/etc/hostname") return true;
+  if (is_one_of(path.native(), {"/etc/hostname", "/etc/machine-id", "/etc/mtab"})) return true;
   if (path == "/etc/resolv.conf") return text_in(root, path) == resolver_settings();
   if (path != "/etc/hosts") return is_for_trust(path, root, image);
   const std::string hosts = without_own_entry(text_in(root, path));

@@ -3,10 +3,14 @@
 
 #include "guest/agent.h"
 #include "guest/boot.h"
+#include "guest/modules.h"
 #include "guest/network.h"
+#include "guest/system_setup.h"
 
-int main() {
+int main(int argc, char** argv) {
   using namespace airlock;
+  if (argc == 4 && std::string_view(argv[0]) == guest::kOwnModprobe)
+    return guest::if_possible([&] { guest::load_module(argv[3]); }) ? 0 : 1;
   // It mounts over the root and sets the clock. In a container it would be PID 1 too, but not on an
   // initramfs.
   if (::getpid() != 1 || !guest::root_is_initramfs()) {
@@ -15,6 +19,7 @@ int main() {
   }
   try {
     guest::Layers layers = guest::boot();
+    guest::set_up_system();
     run_loop(guest::serve(layers, guest::start_network()));
   } catch (const std::exception& error) {
     report(std::string("airlock-guest: ") + error.what());

@@ -8,6 +8,7 @@
 #include <openssl/sha.h>
 
 #include "base/files.h"
+#include "guest/environment.h"
 #include "guest/system_files.h"
 
 namespace airlock::guest {
@@ -54,15 +55,14 @@ std::vector<std::string> certificates_in(std::string_view bundle) {
 
 // The files that are ours alone, by their paths.
 StringMap own_files(const std::string& certificate) {
-  std::string kept;
-  for (const auto& [name, value] : trust_environment()) kept += " " + name;
   StringMap files{
       {kRootCertificate, certificate},
       // Debian's Java takes up the .pem files when it is installed.
       {"/etc/ssl/certs/airlock.pem", certificate},
-      {"/etc/sudoers.d/airlock", fmt::format("Defaults env_keep += \"{}\"\n", trim(kept))},
       {"/etc/firefox/policies/policies.json",
        fmt::format("{{\"policies\": {{\"Certificates\": {{\"Install\": [\"{}\"]}}}}}}\n", kRootCertificate)}};
+  // They bring the trust settings to login shells and to sudo.
+  files.merge(environment_hooks());
   for (const char* browser : {"chromium", "opt/chrome", "opt/chrome_for_testing", "opt/edge"}) {
     files[fmt::format("/etc/{}/policies/managed/airlock.json", browser)] =
         fmt::format("{{\"CACertificates\": [\"{}\"]}}\n", join(certificates_in(certificate), ""));
@@ -116,7 +116,7 @@ void install_trust(const wire::Awaken& request) {
   put_file(kKeystore, java_keystore(read_file(kBundle)));
   for (const auto& [path, content] : own_files(certificate)) {
     // An image may have settings of its own there.
-    if (Path(path).stem() == "airlock" || !fs::exists(path))
+    if (Path(path).stem().native().ends_with("airlock") || !fs::exists(path))
       put_file(path, content, path.starts_with("/etc/sudoers.d/") ? 0440 : 0644);
   }
 }

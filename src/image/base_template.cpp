@@ -69,15 +69,17 @@ void provide_base_template(const store::Layout& layout, const BaseOptions& optio
   }
   // The operator may have mended KVM since.
   sandbox::Engines::forget_verdicts(catalog);
+  if (!options.rebuild && has_kernel(layout, catalog) && has_image(layout, catalog)) return;
+  const Bootstrap bootstrap{DebianSource::choose(options.mirrors, scratch.path()),
+                            layout.home() / "setup.log",
+                            [&](std::string_view stage) { progress(fmt::format(" {}", stage)); }};
   if (options.rebuild || !has_kernel(layout, catalog)) {
     progress("Fetching the guest kernel from Debian");
-    sandbox::install_kernel(layout, catalog,
-                            fetch_kernel_package(DebianSource::choose(options.mirror), scratch.path()));
+    sandbox::install_kernel(layout, catalog, fetch_kernel_package(bootstrap, scratch.path()));
   }
   if (options.rebuild || !has_image(layout, catalog)) {
     progress("Building the base image from Debian; this takes a few minutes");
-    const std::string registries =
-        build_base_image(DebianSource::choose(options.mirror), scratch.path(), draft);
+    const std::string registries = build_base_image(bootstrap, scratch.path(), draft);
     publish_base(layout, catalog, draft, sha256_of_file(draft), registries);
   }
 }

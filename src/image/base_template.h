@@ -4,17 +4,19 @@
 #include <functional>
 #include <optional>
 
+#include "image/debian_source.h"
 #include "store/layout.h"
 
 namespace airlock::image {
 
 struct BaseOptions {
-  std::optional<std::string> mirror;
+  Mirrors mirrors;
   std::optional<Path> from;  // Another state folder to take both from, instead of downloading.
   bool rebuild = false;
 };
 
 // Does only what is missing. It is safe beside a running daemon, and beside another call of itself. Blocks.
+// A line of `progress` that starts with a space is a part of the step before it.
 void provide_base_template(const store::Layout& layout, const BaseOptions& options,
                            const std::function<void(std::string_view)>& progress);
 

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/random.h"
 #include "image/build_cache.h"
+#include "image/download.h"
 
 namespace airlock::image {
 namespace {
@@ -39,12 +40,15 @@ Task<Hold> Build::run() {
   const size_t target = spec_.dockerfile.find_target(spec_.target);
   co_await build_stage(target);
   co_await progress_({.text = fmt::format("{} of {} layers came from the cache", cache_hits_, keys_.size())});
-  const auto& [files, scope] = built_.at(target);
+  const StageFiles& files = built_.at(target).files;
+  const Scope& scope = built_.at(target).scope;
   const Hold image =
       co_await image_of(files, {.name = spec_.result.name.value(),
                                 .warm_up = files.base ? files.base->warm_up : std::vector<std::string>(),
                                 .defaults = scope.defaults(),
                                 .shell = scope.shell(),
+                                .has_triggers = !scope.triggers().empty(),
+                                .triggers = scope.triggers(),
                                 .recipe = files.recipe,
                                 .steps = keys_});
   store::TemplateRecord record = *image;
@@ -66,6 +70,7 @@ Task<Hold> Build::image_of(const StageFiles& files, store::TemplateRecord record
 Task<> Build::build_stage(size_t index) {
   if (built_.contains(index)) co_return;
   const Stage& stage = spec_.dockerfile.stages[index];
+  require_supported(stage);
   // First, so that one guest runs at a time and each stage's log is in one piece.
   for (const auto& instruction : stage.steps) {
     for (const auto& name : sources_named_by(instruction))
@@ -91,13 +96,16 @@ Task<> Build::begin_stage(size_t index, std::optional<State>& state) {
   if (earlier && *earlier < index) co_await build_stage(*earlier);
   co_await announce(stage.from);
   if (earlier && *earlier < index) {
-    state = {built_.at(*earlier).files, built_.at(*earlier).scope.continued()};
+    state = {built_.at(*earlier).files, built_.at(*earlier).scope.continued(),
+             built_.at(*earlier).scope.triggers()};
     co_return;
   }
   StageFiles files = co_await files_of_image(name);
-  if (files.base && files.base->has_triggers)
-    fail(Code::invalid_request, "{} has ONBUILD instructions, which are not supported", quote(name));
-  state = {files, global_scope_.starting_from(files.base ? *files.base : store::TemplateRecord())};
+  const store::TemplateRecord base = files.base ? *files.base : store::TemplateRecord();
+  if (base.lacks_its_triggers())
+    fail(Code::invalid_request, "{} was imported without its ONBUILD instructions: import it again",
+         quote(name));
+  state = {files, global_scope_.starting_from(base), base.triggers};
 }
 
 Task<wire::Stack> Build::find_source(size_t index, std::optional<std::string> from) {
@@ -150,8 +158,18 @@ Task<StageFiles> Build::files_of_image(std::string name) {
 }
 
 Task<> Build::take_steps(size_t index, State& state, BuildGuest& guest) {
-  for (const auto& instruction : spec_.dockerfile.stages[index].steps)
+  const Stage& stage = spec_.dockerfile.stages[index];
+  for (const auto& text : state.inherited_triggers)
+    co_await at(stage.from, run_trigger(index, text, state, guest));
+  for (const auto& instruction : stage.steps)
     co_await at(instruction, take_step(index, instruction, state, guest));
+}
+
+Task<> Build::run_trigger(size_t index, const std::string& text, State& state, BuildGuest& guest) {
+  Instruction trigger = parse_trigger(text, spec_.dockerfile.stages[index].from.line);
+  trigger.text.insert(0, "ONBUILD ");
+  require_supported(trigger);
+  co_await take_step(index, trigger, state, guest);
 }
 
 Task<> Build::take_step(size_t index, const Instruction& instruction, State& state, BuildGuest& guest) {
@@ -181,11 +199,64 @@ Task<> Build::run_command(size_t index, const Instruction& instruction, State& s
                      [&] { return run_for_layer(guest, state.files, step); });
 }
 
+Task<> Build::copy(size_t index, const Instruction& instruction, State& state) {
+  const wire::CopyFiles whole = state.scope.copy_step(instruction);
+  if (std::ranges::none_of(whole.sources, is_remote)) {
+    wire::CopyFiles job = whole;
+    if (!job.sources.empty()) job.from = co_await find_source(index, instruction.option("from"));
+    co_return co_await copy_files(instruction, std::move(job), state);
+  }
+  if (whole.sources.size() + whole.documents.size() > 1 && !whole.destination.ends_with('/'))
+    fail(Code::invalid_request, "several sources need a destination that ends in '/'");
+  for (const auto& source : whole.sources) {
+    wire::CopyFiles job = whole;
+    job.sources = {source};
+    job.from = co_await find_source(index, std::nullopt);
+    if (is_remote(source)) co_await download(instruction, state.scope, job);
+    co_await copy_files(instruction, std::move(job), state);
+  }
+}
+
+// Only a download with a checksum is cached, since what a URL holds can change.
+Task<> Build::download(const Instruction& instruction, const Scope& scope, wire::CopyFiles& job) {
+  const std::string checksum = scope.expand(instruction.option("checksum").value_or(""));
+  const Download plan = Download::plan(job.sources.at(0), checksum, instruction.flag("keep-git-dir"));
+  const std::string key = sha256(to_text(json::array{actor_.project, encode(plan.step), checksum}));
+  const store::Layout& layout = images_.host_.layout;
+  std::optional<std::string> layer;
+  if (!checksum.empty()) keys_.push_back(key);
+  if (!checksum.empty() && !spec_.no_cache)
+    layer = co_await offload([&] { return take_cached_layer(layout, key, imager_.folder()); });
+  const bool was_cached = layer.has_value();
+  if (was_cached) {
+    ++cache_hits_;
+  } else {
+    co_await progress_({.text = "Downloading " + printable(cut(job.sources[0], '?').before)});
+    // So that no image of that name is pulled in its place.
+    co_await images_.service_.templates().get(actor_.project, store::kBaseTemplate);
+    const StageFiles tools = co_await files_of_image(store::kBaseTemplate);
+    BuildGuest guest(images_.service_, imager_, actor_, spec_, progress_);
+    co_await finally(guest.run(tools, plan.step, layer.emplace(random_id())), guest.close());
+  }
+  job.from = {.layers = {*layer}};
+  job.sources = {plan.path};
+  job.sha256 = plan.sha256;
+  job.unpack_archives = instruction.flag("unpack");
+  if (was_cached || checksum.empty()) co_return;
+  // First, so that a wrong file is not cached.
+  const std::string trial = random_id();
+  co_await imager_.run(
+      wire::CopyFiles{.from = job.from, .sources = job.sources, .destination = "/", .sha256 = job.sha256},
+      trial);
+  co_await offload([&] {
+    fs::remove(imager_.folder() / trial);
+    cache_layer(layout, key, imager_.folder() / *layer);
+  });
+}
+
 // Only doing it shows whether its sources have changed. A cached layer is used all the same, since later
 // steps may have noted its files' times.
-Task<> Build::copy(size_t index, const Instruction& instruction, State& state) {
-  wire::CopyFiles job = state.scope.copy_step(instruction);
-  if (!job.sources.empty()) job.from = co_await find_source(index, instruction.option("from"));
+Task<> Build::copy_files(const Instruction& instruction, wire::CopyFiles job, State& state) {
   job.onto = state.files.stack;
   const std::string layer = random_id();
   const wire::CopiedFiles copied = co_await imager_.run(job, layer);

@@ -19,6 +19,7 @@ class Build {
   struct State {
     StageFiles files;
     Scope scope;
+    std::vector<std::string> inherited_triggers;  // The ONBUILD instructions of what it starts from.
   };
 
   Task<> build_stage(size_t index);
@@ -28,9 +29,13 @@ class Build {
   Task<wire::Stack> find_source(size_t index, std::optional<std::string> from);
   Task<Hold> find_image(std::string name);
   Task<StageFiles> files_of_image(std::string name);
+  Task<> run_trigger(size_t index, const std::string& text, State& state, BuildGuest& guest);
   Task<> take_step(size_t index, const Instruction& instruction, State& state, BuildGuest& guest);
   Task<> run_command(size_t index, const Instruction& instruction, State& state, BuildGuest& guest);
   Task<> copy(size_t index, const Instruction& instruction, State& state);
+  // Fetches the job's one source, which is a URL, and makes the job take it from there.
+  Task<> download(const Instruction& instruction, const Scope& scope, wire::CopyFiles& job);
+  Task<> copy_files(const Instruction& instruction, wire::CopyFiles job, State& state);
   Task<> add_layer(const Instruction& instruction, std::string work, StageFiles& files,
                    std::function<Task<std::string>()> make);
   Task<> announce(const Instruction& instruction, bool cached = false) const;

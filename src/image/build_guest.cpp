@@ -21,6 +21,13 @@ Task<std::string_view> read_piece(const Fd& file, std::string& buffer) {
                                             co_await offload([&] { return read_some(file.get(), buffer); }));
 }
 
+// So that the id "npm-token" finds --secret NPM_TOKEN.
+std::string as_variable(std::string_view id) {
+  std::string name = to_upper(id);
+  std::ranges::replace_if(name, [](char c) { return !is_letter(c) && !is_digit(c); }, '_');
+  return name;
+}
+
 }  // namespace
 
 Task<Hold> flatten(sandbox::Templates& templates, const Imager& imager, const wire::Stack& stack,
@@ -69,6 +76,16 @@ Task<> BuildGuest::send_layer(std::string layer, Path folder) {
                            [&] { return read_piece(file, buffer); });
 }
 
+std::optional<std::string> BuildGuest::placeholder_for(const SecretMount& secret) const {
+  for (const auto& binding : sandbox_->record().bindings) {
+    if (as_variable(secret.id) == as_variable(binding.env) || secret.id == binding.secret)
+      return binding.placeholder;
+  }
+  if (!secret.required) return std::nullopt;
+  fail(Code::invalid_request, "this step needs the secret {}: store one, and build with --secret {}=NAME",
+       quote(secret.id), printable(as_variable(secret.id)));
+}
+
 Task<std::vector<wire::StepMount>> BuildGuest::prepare_mounts(const RunStep& step) {
   std::vector<wire::StepMount> mounts;
   for (const Mount& mount : step.mounts) {
@@ -79,6 +96,13 @@ Task<std::vector<wire::StepMount>> BuildGuest::prepare_mounts(const RunStep& ste
     co_await sandbox_->begin_layer({});
     co_await send_layer(mount.layer, folder);
     mounts.back().source = folder.filename() / kBoundName;
+  }
+  for (const SecretMount& secret : step.secrets) {
+    const auto placeholder = placeholder_for(secret);
+    if (!placeholder || secret.target.empty()) continue;
+    mounts.push_back({secret.target, random_id("/dev/airlock/secret-")});
+    co_await sandbox_->write({.path = mounts.back().source, .mode = secret.mode, .owner = secret.owner},
+                             sandbox::source_of(*placeholder));
   }
   co_return mounts;
 }
@@ -108,16 +132,24 @@ Task<> BuildGuest::execute(const RunStep& step) {
     co_await sandbox_->write({.path = step.argv.at(0), .mode = 0755}, sandbox::source_of(step.script));
   StringMap env = step.env;
   for (const auto& binding : sandbox_->record().bindings) env.erase(binding.env);
-  const auto attachment = co_await sandbox_->start_command(
-      actor_, {.argv = step.argv, .env = env, .workdir = step.workdir, .user = step.user, .follow = true});
+  for (const SecretMount& secret : step.secrets) {
+    if (const auto placeholder = placeholder_for(secret); placeholder && !secret.env.empty())
+      env[secret.env] = *placeholder;
+  }
+  const auto attachment = co_await sandbox_->start_command(actor_, {.argv = step.argv,
+                                                                    .env = env,
+                                                                    .workdir = step.workdir,
+                                                                    .user = step.user,
+                                                                    .follow = true,
+                                                                    .without_network = step.without_network});
   sandbox::OutputEvent event;
   while ((event = co_await attachment.next()).kind != sandbox::OutputEvent::exit) {
     if (!event.bytes.empty())
       co_await progress_({.kind = Progress::output, .text = std::string(event.bytes)});
   }
   if (event.status.exit_code != 0) {
-    fail(Code::build_failed, "RUN exited with status {}{}\nairlock audit {} shows what it tried to reach",
-         event.status.exit_code,
+    fail(Code::build_failed, "{} exited with status {}{}\nairlock audit {} shows what it tried to reach",
+         step.name, event.status.exit_code,
          event.status.oom_killed ? ", for want of memory; --memory gives it more" : "",
          sandbox_->record().id);
   }

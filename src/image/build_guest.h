@@ -35,6 +35,8 @@ class BuildGuest {
   Task<> catch_up(const StageFiles& files);
   Task<> upload(const StageFiles& files);
   Task<> send_layer(std::string layer, Path folder);
+  // Empty if the build lacks that secret, and the step can do without it.
+  std::optional<std::string> placeholder_for(const SecretMount& secret) const;
   Task<std::vector<wire::StepMount>> prepare_mounts(const RunStep& step);
   Task<> start(store::TemplateRecord record, bool cold);
   Task<> execute(const RunStep& step);

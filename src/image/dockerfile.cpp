@@ -10,9 +10,9 @@ namespace {
 const std::map<std::string, std::set<std::string>>& supported() {
   static const std::map<std::string, std::set<std::string>> table{
       {"FROM", {"platform"}},
-      {"RUN", {"mount", "network"}},
-      {"COPY", {"from", "chown", "chmod", "link"}},
-      {"ADD", {"chown", "chmod", "link"}},
+      {"RUN", {"mount", "network", "security"}},
+      {"COPY", {"from", "chown", "chmod", "link", "parents", "exclude"}},
+      {"ADD", {"chown", "chmod", "link", "exclude", "checksum", "unpack", "keep-git-dir"}},
       {"ENV", {}},
       {"ARG", {}},
       {"WORKDIR", {}},
@@ -20,6 +20,7 @@ const std::map<std::string, std::set<std::string>>& supported() {
       {"SHELL", {}},
       {"CMD", {}},
       {"ENTRYPOINT", {}},
+      {"ONBUILD", {}},
       // These only describe the image.
       {"LABEL", {}},
       {"MAINTAINER", {}},
@@ -31,42 +32,56 @@ const std::map<std::string, std::set<std::string>>& supported() {
 }
 
 void check_run_option(const std::string& name, const std::string& value) {
-  if (name == "network" && value != "default")
-    fail(Code::invalid_request, "RUN --network={} is not supported: the build's policy is for every step",
-         printable(value));
-  if (name != "mount") return;
-  StringMap fields = mount_fields(value);
-  const std::string type = fields["type"];
-  if (type == "secret") {
-    fail(Code::invalid_request,
-         "RUN --mount=type=secret is not supported: with --secret NAME, every step can use $NAME through the "
-         "gateway");
-  }
-  if (type != "bind" && ((type != "cache" && type != "tmpfs") || fields.contains("from")))
-    fail(Code::invalid_request, "RUN --mount=type={} is not supported, only bind and an empty cache or tmpfs",
-         printable(type));
-  if (fields["target"].empty()) fail(Code::invalid_request, "RUN --mount needs a target");
+  if ((name == "network" && !is_one_of(value, {"default", "none", "host"})) ||
+      (name == "security" && !is_one_of(value, {"sandbox", "insecure"})))
+    fail(Code::invalid_request, "RUN --{} cannot be {}", name, quote(value));
+  if (name == "mount") mount_fields(value);
 }
 
-void check_supported(const Instruction& instruction) {
+void check_options(const Instruction& instruction) {
   const std::string& keyword = instruction.keyword;
-  const auto options = supported().find(keyword);
-  if (options == supported().end())
-    fail(Code::invalid_request, "the instruction {} is {}", quote(keyword),
-         keyword == "ONBUILD" ? "not supported" : "unknown");
+  std::set<std::string> seen;
   for (const auto& [name, value] : instruction.options) {
-    if (!options->second.contains(name))
+    if (!supported().at(keyword).contains(name))
       fail(Code::invalid_request, "{} --{} is not supported", keyword, printable(name));
+    if (!seen.insert(name).second && !is_one_of(name, {"mount", "exclude"}))
+      fail(Code::invalid_request, "{} has --{} twice", keyword, name);
+    if (is_one_of(name, {"link", "parents", "unpack", "keep-git-dir"})) instruction.flag(name);
     if (keyword == "RUN") check_run_option(name, value);
   }
+}
+
+void check_syntax(const Instruction& instruction) {
+  const std::string& keyword = instruction.keyword;
+  if (!supported().contains(keyword))
+    fail(Code::invalid_request, "the instruction {} is unknown", quote(keyword));
   if (instruction.arguments.empty() && keyword != "CMD" && keyword != "ENTRYPOINT")
     fail(Code::invalid_request, "{} needs an argument", keyword);
   if (keyword == "SHELL" && instruction.as_list().value_or(std::vector<std::string>()).empty())
     fail(Code::invalid_request, R"(SHELL needs a JSON array, such as ["/bin/bash", "-c"])");
 }
 
+// As Go's CSV reader has them: a field may be in quotes, where "" stands for one.
+std::vector<std::string> comma_separated(std::string_view text) {
+  std::vector<std::string> fields(1);
+  for (bool is_quoted = false; !text.empty();) {
+    const char next = take_up_to(text, 1)[0];
+    if (next == '"' && is_quoted && text.starts_with('"')) {
+      fields.back() += take_up_to(text, 1);
+    } else if (next == '"' && (is_quoted || fields.back().empty())) {
+      is_quoted = !is_quoted;
+    } else if (next == ',' && !is_quoted) {
+      fields.emplace_back();
+    } else {
+      fields.back() += next;
+    }
+  }
+  return fields;
+}
+
 void add(Dockerfile& file, const Instruction& instruction) {
-  check_supported(instruction);
+  check_syntax(instruction);
+  if (instruction.keyword == "ONBUILD") parse_trigger(instruction.with_documents(), instruction.line);
   if (instruction.keyword != "FROM") {
     if (file.stages.empty() && instruction.keyword != "ARG")
       fail(Code::invalid_request, "only ARG can come before FROM");
@@ -85,22 +100,48 @@ void add(Dockerfile& file, const Instruction& instruction) {
 }  // namespace
 
 StringMap mount_fields(std::string_view text) {
-  StringMap fields{{"type", "bind"}, {"source", "/"}};
-  for (const auto field : split(text, ',')) {
+  StringMap fields{{"type", "bind"}};
+  for (const auto& field : comma_separated(text)) {
     const auto [raw_key, value] = cut(field, '=');
-    const std::string key = to_lower(raw_key);
-    fields[key == "dst" || key == "destination" ? "target"
-           : key == "src"                       ? "source"
-                                                : key] = value.value_or("");
+    std::string key = to_lower(raw_key);
+    if (key == "dst" || key == "destination") key = "target";
+    if (key == "src") key = "source";
+    if (!is_one_of(key, {"type", "from", "source", "target", "id", "env", "required", "mode", "uid", "gid",
+                         "size", "sharing", "ro", "readonly", "rw", "readwrite"}))
+      fail(Code::invalid_request, "RUN --mount has no field {}", quote(raw_key));
+    fields[key] = value.value_or("");
   }
   return fields;
+}
+
+Instruction parse_trigger(std::string_view text, size_t line) {
+  Lexicon lexicon;
+  auto instructions = read_instructions(text, lexicon);
+  if (instructions.size() != 1 || is_one_of(instructions[0].keyword, {"ONBUILD", "FROM", "MAINTAINER"}))
+    fail(Code::invalid_request, "ONBUILD cannot have {}", quote(text));
+  check_syntax(instructions[0]);
+  instructions[0].line = line;
+  return instructions[0];
+}
+
+void require_supported(const Instruction& instruction) {
+  try {
+    check_options(instruction);
+  } catch (const Error& error) {
+    instruction.blame(error);
+  }
+}
+
+void require_supported(const Stage& stage) {
+  require_supported(stage.from);
+  for (const auto& instruction : stage.steps) require_supported(instruction);
 }
 
 std::vector<std::string> sources_named_by(const Instruction& instruction) {
   std::vector<std::string> names;
   for (const auto& [name, value] : instruction.options) {
     if (name == "from") names.push_back(value);
-    if (name == "mount" && mount_fields(value).contains("from"))
+    if (name == "mount" && !mount_fields(value)["from"].empty())
       names.push_back(mount_fields(value).at("from"));
   }
   return names;

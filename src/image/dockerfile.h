@@ -15,7 +15,7 @@ struct Stage {
 };
 
 struct Dockerfile {
-  // Throws invalid_request, with the line, also for what is not supported.
+  // Throws invalid_request, with the line. Options are left to require_supported().
   static Dockerfile parse(std::string_view text);
   // By name; the last one if none is given. Throws invalid_request.
   size_t find_target(const std::optional<std::string>& name) const;
@@ -25,6 +25,12 @@ struct Dockerfile {
   std::vector<Instruction> global_args;
   std::vector<Stage> stages;
 };
+
+// Only for what is built. These throw invalid_request, with the line.
+void require_supported(const Instruction& instruction);
+void require_supported(const Stage& stage);
+// What follows ONBUILD, as an instruction that is said to stand at `line`.
+Instruction parse_trigger(std::string_view text, size_t line);
 
 // The value of RUN's --mount, such as "type=cache,target=/x", by key.
 StringMap mount_fields(std::string_view text);

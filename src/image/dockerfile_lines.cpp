@@ -12,6 +12,23 @@ Halves cut_word(std::string_view text) {
   return {text.substr(0, end), trim(text.substr(end))};
 }
 
+// As in BuildKit, an option loses its quotes and escapes before its variables are filled in.
+std::string take_option(std::string_view& rest, char escape) {
+  std::string word;
+  for (char open_quote = 0; !rest.empty() && (open_quote != 0 || (rest[0] != ' ' && rest[0] != '\t'));) {
+    const char next = take_up_to(rest, 1)[0];
+    if (next == escape) {
+      word += take_up_to(rest, 1);
+    } else if (open_quote == 0 ? next == '"' || next == '\'' : next == open_quote) {
+      open_quote = open_quote == 0 ? next : '\0';
+    } else {
+      word += next;
+    }
+  }
+  rest = trim(rest);
+  return word;
+}
+
 class LineReader {
  public:
   LineReader(std::string_view text, Lexicon& lexicon) : lines_(split(text, '\n')), lexicon_(lexicon) {
@@ -71,17 +88,16 @@ class LineReader {
     const auto [keyword, after] = cut_word(instruction.text);
     instruction.keyword = to_upper(keyword);
     std::string_view rest = after.value_or("");
-    for (const auto& word : lexicon_.split_words(rest)) {
-      if (!word.starts_with("--")) break;
-      rest = trim(rest.substr(word.size()));
+    while (rest.starts_with("--")) {
+      const std::string word = take_option(rest, lexicon_.escape);
       if (word == "--") break;
       const auto [name, value] = cut(std::string_view(word).substr(2), '=');
       instruction.options.emplace_back(name, value.value_or(""));
     }
     instruction.arguments = rest;
-    const bool may_have_documents =
-        instruction.keyword == "RUN" || instruction.keyword == "COPY" || instruction.keyword == "ADD";
-    if (may_have_documents && !instruction.as_list()) read_documents(instruction);
+    const std::string acting =
+        instruction.keyword == "ONBUILD" ? to_upper(cut_word(rest).before) : instruction.keyword;
+    if (is_one_of(acting, {"RUN", "COPY", "ADD"}) && !instruction.as_list()) read_documents(instruction);
   }
 
   void read_documents(Instruction& instruction) {
@@ -129,6 +145,24 @@ std::optional<std::string> Instruction::option(std::string_view name) const {
   const auto found =
       std::find_if(options.rbegin(), options.rend(), [&](const auto& each) { return each.first == name; });
   return found != options.rend() ? std::optional(found->second) : std::nullopt;
+}
+
+bool Instruction::flag(std::string_view name, bool otherwise) const {
+  const auto value = option(name);
+  return value ? parse_flag("--" + std::string(name), *value) : otherwise;
+}
+
+std::string Instruction::with_documents() const {
+  std::string whole = arguments;
+  for (const auto& document : documents) whole.append("\n").append(document.content).append(document.name);
+  return whole;
+}
+
+bool parse_flag(std::string_view name, std::string_view value) {
+  const std::string word = to_lower(value);
+  if (!is_one_of(word, {"", "true", "t", "1", "false", "f", "0"}))
+    fail(Code::invalid_request, "{} takes true or false, not {}", name, quote(value));
+  return !is_one_of(word, {"false", "f", "0"});
 }
 
 void Instruction::blame(const Error& error) const {

@@ -60,6 +60,7 @@ Task<Hold> Images::publish(const sandbox::Actor& actor, store::TemplateRecord re
   record.created_at = now_ms();
   std::tie(record.cpus, record.memory_mib, record.disk_mib) =
       std::tie(spec.cpus, spec.memory_mib, spec.disk_mib);
+  record.build_id = spec.build_id;
   record.start.reset();
   if (const auto& start = spec.start) {
     record.start = {start->argv.empty() ? record.defaults.command() : start->argv, start->ready_argv,
@@ -79,7 +80,7 @@ Task<Hold> Images::build(sandbox::Actor actor, BuildSpec spec, Context context, 
   spec.result.name = sandbox::template_name(*spec.result.name);
   co_await check(actor, *spec.result.name, spec.result);
   sandbox::validate_env(spec.args);
-  spec.dockerfile.find_target(spec.target);
+  require_supported(spec.dockerfile.stages[spec.dockerfile.find_target(spec.target)]);
   // Now, since a build that comes from the cache would never notice a mistake in it.
   co_await service_.check_traits(actor, spec.network);
   Hold result;

@@ -34,6 +34,7 @@ struct TemplateSpec {
   std::optional<uint32_t> cpus;
   std::optional<uint64_t> memory_mib;
   std::optional<uint64_t> disk_mib;
+  std::string build_id;
 };
 
 // `missing` is content with what was imported earlier under the same name.

@@ -31,7 +31,9 @@ void take_config(const json::value& value, store::TemplateRecord& record) {
       if (const auto [name, text] = cut(entry, '='); text) record.defaults.env[std::string(name)] = *text;
     }
     record.shell = words(config.Shell);
-    record.has_triggers = !words(config.OnBuild).empty();
+    record.triggers = words(config.OnBuild);
+    record.has_triggers = !record.triggers.empty();
+    sandbox::validate_defaults({.cmd = record.triggers});
     sandbox::validate_defaults(record.defaults);
     sandbox::validate_defaults({.cmd = record.shell});
   } catch (const Error& error) {
@@ -104,8 +106,9 @@ Task<> Images::fetch(const Imager& imager, const sandbox::Actor& actor, const Im
   // Beside the imager's folder, which must not hold a login.
   Skopeo skopeo(host_, imager.folder().parent_path() / "skopeo", source, actor, spec.login, options_);
   const std::string digest = co_await with_timeout(10min, "the image's manifest", skopeo.find_digest());
-  result = co_await service_.templates().find_if(
-      actor.project, [&](const auto& record) { return record.source && record.digest == digest; });
+  result = co_await service_.templates().find_if(actor.project, [&](const auto& record) {
+    return record.source && record.digest == digest && !record.lacks_its_triggers();
+  });
   if (result)
     co_return co_await progress({.text = fmt::format("{} is here already", source.str()), .cached = true});
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/arch.h"
+#include "base/file_mode.h"
+#include "image/download.h"
 #include "sandbox/validation.h"
 
 namespace airlock::image {
@@ -13,10 +15,6 @@ constexpr const char* kScriptPlace = "/dev/airlock-script";
 
 // The name of its here-document is the next word.
 bool is_bare_marker(std::string_view word) { return word == "<<" || word == "<<-"; }
-
-bool is_remote(std::string_view source) {
-  return source.find("://") != std::string_view::npos || source.starts_with("git@");
-}
 
 }  // namespace
 
@@ -50,6 +48,7 @@ Scope Scope::starting_from(const store::TemplateRecord& base) const {
 Scope Scope::continued() const {
   Scope next = *this;
   next.has_own_cmd_ = false;
+  next.triggers_.clear();
   return next;
 }
 
@@ -111,6 +110,8 @@ void Scope::apply(const Instruction& instruction) {
     defaults_.user = expand(instruction.arguments);
   } else if (keyword == "SHELL") {
     shell_ = instruction.as_list().value();
+  } else if (keyword == "ONBUILD") {
+    triggers_.push_back(instruction.with_documents());
   } else if (keyword == "CMD") {
     defaults_.cmd = command();
     has_own_cmd_ = true;
@@ -123,14 +124,54 @@ void Scope::apply(const Instruction& instruction) {
   sandbox::validate_defaults(defaults_);
 }
 
+SecretMount Scope::secret_mount(StringMap fields) const {
+  SecretMount secret{.id = fields.contains("source") ? fields["source"] : fields["id"],
+                     .target = fields["target"],
+                     .env = fields["env"],
+                     .required = fields.contains("required") && parse_flag("required", fields["required"])};
+  if (secret.id.empty()) secret.id = Path(secret.target).filename();
+  if (secret.id.empty()) fail(Code::invalid_request, "RUN --mount=type=secret needs an id or a target");
+  if (secret.target.empty() && secret.env.empty())
+    secret.target = "/run/secrets" / Path(secret.id).filename();
+  if (!secret.target.empty()) secret.target = absolute(secret.target);
+  const auto number = [&](const char* field, int base, uint32_t otherwise) {
+    const auto value = fields.contains(field) ? parse_integer<uint32_t>(fields[field], base) : otherwise;
+    if (!value) fail(Code::invalid_request, "a mount's {} cannot be {}", field, quote(fields[field]));
+    return *value;
+  };
+  secret.mode = number("mode", 8, secret.mode) & 0777;
+  secret.owner = fmt::format("{}:{}", number("uid", 10, 0), number("gid", 10, 0));
+  return secret;
+}
+
+void Scope::add_mount(RunStep& step, std::string_view option) const {
+  StringMap fields = mount_fields(option);
+  for (auto& [key, value] : fields) {
+    if (key != "from") value = expand(value);
+  }
+  const std::string type = to_lower(fields["type"]);
+  if (type == "secret") return step.secrets.push_back(secret_mount(fields));
+  if (type == "ssh") {
+    if (!fields.contains("required") || !parse_flag("required", fields["required"])) return;
+    fail(Code::invalid_request,
+         "a required ssh mount is not supported, since a build gets no SSH agent: use HTTPS and --secret");
+  }
+  if (!is_one_of(type, {"bind", "cache", "tmpfs"}))
+    fail(Code::invalid_request, "RUN --mount has no type {}", quote(type));
+  if (fields["target"].empty()) fail(Code::invalid_request, "RUN --mount needs a target");
+  const auto from = fields["from"].empty() ? std::nullopt : std::optional(fields["from"]);
+  // A cache may be lost at any time, so a copy of what it starts with will do.
+  step.mounts.push_back({type == "cache" && from ? "bind" : type, absolute(fields["target"]), from,
+                         fields["source"].empty() ? "/" : fields["source"]});
+}
+
 RunStep Scope::run_step(const Instruction& instruction) const {
-  RunStep step{.env = variables_, .workdir = defaults_.workdir, .user = defaults_.user};
+  RunStep step{.env = variables_,
+               .workdir = defaults_.workdir,
+               .user = defaults_.user,
+               .without_network = instruction.option("network") == "none"};
   for (const auto& [name, value] : instruction.options) {
-    if (name != "mount") continue;
-    StringMap fields = mount_fields(value);
-    step.mounts.push_back({fields["type"], absolute(expand(fields["target"])),
-                           fields.contains("from") ? std::optional(fields["from"]) : std::nullopt,
-                           expand(fields["source"])});
+    if (name == "mount") add_mount(step, value);
   }
   const auto& documents = instruction.documents;
   const auto words = lexicon_.split_words(instruction.arguments);
@@ -143,10 +184,7 @@ RunStep Scope::run_step(const Instruction& instruction) const {
     step.argv = in_shell(documents[0].content);
   } else {
     // The shell reads the documents itself.
-    std::string command = instruction.arguments;
-    for (const auto& document : documents)
-      command.append("\n").append(document.content).append(document.name);
-    step.argv = instruction.as_list().value_or(in_shell(command));
+    step.argv = instruction.as_list().value_or(in_shell(instruction.with_documents()));
   }
   return step;
 }
@@ -161,7 +199,8 @@ wire::CopyFiles Scope::copy_step(const Instruction& instruction) const {
     fail(Code::invalid_request, "{} needs a source and a destination", instruction.keyword);
   wire::CopyFiles job{.destination = absolute(expand(words.back())),
                       .from_context = !instruction.option("from"),
-                      .unpack_archives = instruction.keyword == "ADD"};
+                      .unpack_archives = instruction.flag("unpack", instruction.keyword == "ADD"),
+                      .keep_parents = instruction.flag("parents")};
   words.pop_back();
   for (size_t i = 0; i < words.size(); ++i) {
     if (is_bare_marker(words[i])) {
@@ -170,10 +209,14 @@ wire::CopyFiles Scope::copy_step(const Instruction& instruction) const {
       job.sources.push_back(expand(words[i]));
     }
   }
-  if (const auto remote = std::ranges::find_if(job.sources, is_remote); remote != job.sources.end()) {
-    fail(Code::invalid_request,
-         "{} of a URL, {}, is not supported: fetch it with RUN, under the build's policy",
-         instruction.keyword, quote(*remote));
+  if (const auto remote = std::ranges::find_if(job.sources, is_remote);
+      remote != job.sources.end() && instruction.keyword == "COPY")
+    fail(Code::invalid_request, "COPY cannot take a URL, {}: use ADD", quote(*remote));
+  if (const auto checksum = instruction.option("checksum");
+      checksum && (job.sources.size() != 1 || !is_remote(job.sources[0])))
+    fail(Code::invalid_request, "--checksum is for one URL");
+  for (const auto& [name, value] : instruction.options) {
+    if (name == "exclude") job.excluded.push_back(expand(value));
   }
   for (const auto& document : instruction.documents) {
     if (document.name.empty() || document.name.find('/') != std::string::npos || document.name == "." ||
@@ -184,10 +227,9 @@ wire::CopyFiles Scope::copy_step(const Instruction& instruction) const {
   }
   if (const std::string owner = expand(instruction.option("chown").value_or("")); !owner.empty())
     job.owner = owner;
-  if (const auto mode = instruction.option("chmod")) {
-    job.mode = parse_integer<uint32_t>(expand(*mode), 8);
-    if (!job.mode || *job.mode > 07777)
-      fail(Code::invalid_request, "--chmod is supported only in octal, like 755");
+  if (const std::string mode = expand(instruction.option("chmod").value_or("")); !mode.empty()) {
+    changed_mode(0, mode);
+    job.mode = mode;
   }
   return job;
 }

@@ -21,6 +21,17 @@ struct Mount {
 // Its layer's name is new each time, and so no part of a cache key.
 BOOST_DESCRIBE_STRUCT(Mount, (), (type, target, fingerprint))
 
+// It holds the placeholder of one of the build's secrets. Without that secret it is left out.
+struct SecretMount {
+  std::string id;
+  std::string target;  // Empty if it is only a variable.
+  std::string env;
+  bool required = false;
+  uint32_t mode = 0400;
+  std::string owner;
+};
+BOOST_DESCRIBE_STRUCT(SecretMount, (), (id, target, env, required, mode, owner))
+
 struct RunStep {
   std::vector<std::string> argv;
   StringMap env;
@@ -28,8 +39,11 @@ struct RunStep {
   std::string user;
   std::string script;  // If there is one, argv names the place to put it.
   std::vector<Mount> mounts;
+  std::vector<SecretMount> secrets;
+  bool without_network = false;
+  std::string name = "RUN";  // For its error.
 };
-BOOST_DESCRIBE_STRUCT(RunStep, (), (argv, env, workdir, user, script, mounts))
+BOOST_DESCRIBE_STRUCT(RunStep, (), (argv, env, workdir, user, script, mounts, secrets, without_network))
 
 class Scope {
  public:
@@ -40,7 +54,7 @@ class Scope {
   Scope continued() const;
 
   std::string expand(std::string_view word) const { return lexicon_.expand(word, variables_); }
-  // For ENV, ARG, WORKDIR, USER, SHELL, CMD and ENTRYPOINT. It passes over all others.
+  // For ENV, ARG, WORKDIR, USER, SHELL, CMD, ENTRYPOINT and ONBUILD. It passes over all others.
   void apply(const Instruction& instruction);
   RunStep run_step(const Instruction& instruction) const;
   // For COPY and ADD, and for WORKDIR once that has been applied. The stacks are left to the caller.
@@ -48,8 +62,11 @@ class Scope {
 
   const store::Defaults& defaults() const { return defaults_; }
   const std::vector<std::string>& shell() const { return shell_; }
+  const std::vector<std::string>& triggers() const { return triggers_; }
 
  private:
+  void add_mount(RunStep& step, std::string_view option) const;
+  SecretMount secret_mount(StringMap fields) const;
   std::string absolute(const std::string& path) const;
   std::vector<std::string> in_shell(std::string command) const;
   void set_env(const std::string& arguments);
@@ -61,6 +78,7 @@ class Scope {
   StringMap variables_;  // From ENV and ARG alike: the later one wins.
   store::Defaults defaults_;
   std::vector<std::string> shell_;
+  std::vector<std::string> triggers_;
   bool has_own_cmd_ = false;
 };
 

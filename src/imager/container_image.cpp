@@ -89,12 +89,12 @@ json::value unpack_container_image(Workspace& workspace, const Path& folder, Tre
     within(fmt::format("layer {} of {}", i + 1, layers.size()), [&] {
       const std::string_view tar = workspace.decompress(read_blob(workspace, folder, layers[i]));
       require_digest(tar, contents[i], "its content");
-      apply_tar(tree, tar, TarKind::foreign_layer, workspace.budget());
+      apply_tar(tree, tar, TarKind::layer, workspace.budget());
     });
   }
 
   // Docker makes a working directory that the image lacks.
-  json::error_code missing;
+  boost::system::error_code missing;
   const json::value* workdir = configuration.config.find_pointer("/WorkingDir", missing);
   if (workdir != nullptr && workdir->is_string()) {
     const Place place = tree.resolve(workdir->get_string(), Tree::LastLink::follow);

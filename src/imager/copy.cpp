@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 
 #include <fnmatch.h>
 #include <sys/stat.h>
@@ -9,6 +10,8 @@
 #include "base/accounts.h"
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/file_mode.h"
+#include "base/ignore_file.h"
 #include "base/tar_writer.h"
 #include "base/units.h"
 #include "imager/archive_reader.h"
@@ -19,25 +22,52 @@ namespace {
 using LastLink = Tree::LastLink;
 
 struct Source {
-  std::string name;
+  Path name;  // What it is called in the destination, and what the patterns of --exclude are matched with.
   const Node* node;
   bool keeps_owners;
+  Path path;  // Where it was found.
 };
 
-std::vector<Path> paths_matching(const Tree& tree, const Path& pattern) {
-  std::vector<Path> paths{"/"};
+void add_folders_under(const Node& folder, const Path& path, std::set<Path>& paths) {
+  if (!paths.insert(path).second) return;
+  for (const auto& [name, entry] : folder.children) {
+    if (entry.node->is_folder()) add_folders_under(*entry.node, path / name, paths);
+  }
+}
+
+// With `any_depth`, "**" stands for any number of folders.
+std::set<Path> paths_matching(const Tree& tree, const Path& pattern, bool any_depth) {
+  std::set<Path> paths{"/"};
   for (const Path& part : pattern.relative_path()) {
-    std::vector<Path> longer;
+    std::set<Path> longer;
     for (const Path& path : paths) {
       const auto folder = tree.find(tree.resolve(path.native(), LastLink::follow));
-      if (!folder) continue;
+      if (!folder || !folder->is_folder()) continue;
+      if (any_depth && part == "**") {
+        add_folders_under(*folder, path, longer);
+        continue;
+      }
       for (const auto& [name, entry] : folder->children) {
-        if (name == part || ::fnmatch(part.c_str(), name.c_str(), 0) == 0) longer.push_back(path / name);
+        if (name == part || ::fnmatch(part.c_str(), name.c_str(), 0) == 0) longer.insert(path / name);
       }
     }
     if (!part.empty()) paths = std::move(longer);
   }
   return paths;
+}
+
+// For --parents: the path of a match, without the folders that come before the pattern's "/./".
+Path kept_path(const Path& match, const std::string& pattern) {
+  const size_t pivot = pattern.find("/./");
+  const Path dropped =
+      (Path("/") / pattern.substr(0, pivot != std::string::npos ? pivot : 0)).lexically_normal();
+  auto levels =
+      std::ranges::count_if(dropped.relative_path(), [](const Path& name) { return !name.empty(); });
+  Path kept;
+  for (const Path& name : match.relative_path()) {
+    if (!name.empty() && levels-- <= 0) kept /= name;
+  }
+  return kept;
 }
 
 bool is_archive(std::string_view bytes) {
@@ -55,6 +85,7 @@ class Copier {
         job_(job),
         from_(workspace.load(job.from, job.from_context ? TarKind::files : TarKind::layer)),
         onto_(workspace.load(job.onto)),
+        excluded_(join(job.excluded, "\n")),
         layer_(sink, TarWriter::Format::pax) {}
 
   wire::CopiedFiles run() {
@@ -69,22 +100,21 @@ class Copier {
     if (is_workdir) make_folders(destination);
     const auto sources = gather();
     const auto existing = onto_.find(destination);
-    const bool into_folder = job_.destination.ends_with('/') || (existing && existing->is_folder());
+    const bool into_folder =
+        job_.keep_parents || job_.destination.ends_with('/') || (existing && existing->is_folder());
     if (!into_folder && sources.size() > 1 && !sources.front().node->is_folder())
       fail(Code::invalid_request, "several sources need a destination that ends in '/'");
     for (const auto& source : sources) {
       Place place = destination;
-      if (source.node->is_folder()) {
+      if (source.node->is_folder() && (!job_.keep_parents || source.name.empty())) {
         make_folders(place);
-        copy_children(source, place);
+        copy_children({"", source.node, source.keeps_owners}, place);
         continue;
       }
-      if (into_folder) {
-        make_folders(place);
-        place.push_back(source.name);
-      } else {
-        make_folders({place.begin(), place.end() - 1});
-      }
+      if (excluded_.judge(source.name.native()) == Packing::skip) continue;
+      if (job_.keep_parents) copy_parents(source, destination);
+      if (into_folder) place = onto_.resolve((path_text(place) / source.name).native(), LastLink::keep);
+      make_folders({place.begin(), place.end() - 1});
       copy(source, place);
     }
     layer_.finish();
@@ -112,17 +142,21 @@ class Copier {
     for (const auto& pattern : job_.sources) {
       const Path path = (Path("/") / pattern).lexically_normal();
       const bool is_wild = pattern.find_first_of("*?[") != std::string::npos;
-      for (const Path& match : is_wild ? paths_matching(from_, path) : std::vector{path}) {
-        const auto node = from_.find(from_.resolve(match.native(), LastLink::follow));
+      for (const Path& match : is_wild ? paths_matching(from_, path, job_.keep_parents) : std::set{path}) {
+        const auto node =
+            from_.find(from_.resolve(match.native(), job_.keep_parents ? LastLink::keep : LastLink::follow));
         if (!node) {
           fail(Code::file_not_found, "{} is not in {}", quote(is_wild ? match.native() : pattern),
                job_.from_context ? "the build's folder, or .dockerignore leaves it out"
                                  : "that stage or image");
         }
+        if (job_.sha256) require_checksum(*node, *job_.sha256);
         const Node* unpacked = job_.unpack_archives && S_ISREG(node->mode) ? unpack(*node) : nullptr;
-        sources.push_back({(match.has_filename() ? match : match.parent_path()).filename(),
-                           unpacked != nullptr ? unpacked : node.get(),
-                           unpacked != nullptr || !job_.from_context});
+        sources.push_back(
+            {job_.keep_parents ? kept_path(match, pattern)
+                               : (match.has_filename() ? match : match.parent_path()).filename(),
+             unpacked != nullptr ? unpacked : node.get(), unpacked != nullptr || !job_.from_context,
+             match.has_filename() ? match : match.parent_path()});
       }
     }
     for (const auto& [name, text] : job_.documents) {
@@ -130,6 +164,14 @@ class Copier {
       sources.push_back({name, &documents_.emplace_back(Node{metadata, {{0, text}}}), false});
     }
     return sources;
+  }
+
+  static void require_checksum(const Node& file, const std::string& expected) {
+    Sha256 digest;
+    for (const auto& piece : file.content) digest.add(piece.bytes);
+    if (const std::string actual = digest.hex(); actual != expected)
+      fail(Code::build_failed, "the download has the checksum sha256:{}, and should have sha256:{}", actual,
+           expected);
   }
 
   // Null unless the file is a tar archive, whatever its name.
@@ -151,19 +193,45 @@ class Copier {
     }
   }
 
+  // Those of the folders above a source that the destination lacks, with their modes and owners.
+  void copy_parents(const Source& source, const Place& destination) {
+    make_folders(destination);
+    std::vector<std::pair<Path, Path>> folders;
+    for (Path name = source.name, path = source.path; name.has_parent_path();)
+      folders.emplace_back(name = name.parent_path(), path = path.parent_path());
+    std::ranges::reverse(folders);
+    for (const auto& [name, path] : folders) {
+      const Place place = onto_.resolve((path_text(destination) / name).native(), LastLink::follow);
+      const auto original = from_.find(from_.resolve(path.native(), LastLink::follow));
+      if (original && !onto_.find(place))
+        add(place, metadata_for({name, original.get(), source.keeps_owners}));
+    }
+  }
+
+  FileMetadata metadata_for(const Source& source) const {
+    FileMetadata metadata = *source.node;
+    if (job_.owner || !source.keeps_owners) std::tie(metadata.uid, metadata.gid) = std::pair(uid_, gid_);
+    if (job_.mode && !S_ISLNK(metadata.mode)) metadata.mode = changed_mode(metadata.mode, *job_.mode);
+    return metadata;
+  }
+
   void copy_children(const Source& folder, Place place) {
     place.emplace_back();
     for (const auto& [name, entry] : folder.node->children) {
       place.back() = name;
-      copy({name, entry.node.get(), folder.keeps_owners}, place);
+      const Source child{folder.name / name, entry.node.get(), folder.keeps_owners};
+      const Packing packing = excluded_.judge(child.name.native());
+      if (packing == Packing::search) copy_children(child, onto_.resolve(path_text(place), LastLink::follow));
+      if (packing != Packing::keep) continue;
+      // Its folder may have been excluded.
+      if (!job_.excluded.empty()) make_folders({place.begin(), place.end() - 1});
+      copy(child, place);
     }
   }
 
   void copy(const Source& source, Place place) {
     const Node& node = *source.node;
-    FileMetadata metadata = node;
-    if (job_.owner || !source.keeps_owners) std::tie(metadata.uid, metadata.gid) = std::pair(uid_, gid_);
-    if (job_.mode && !S_ISLNK(node.mode)) metadata.mode = (node.mode & S_IFMT) | *job_.mode;
+    const FileMetadata metadata = metadata_for(source);
     if (node.is_folder()) {
       place = onto_.resolve(path_text(place), LastLink::follow);
       if (place.empty()) return copy_children(source, place);
@@ -226,6 +294,7 @@ class Copier {
   const wire::CopyFiles& job_;
   Tree from_;
   Tree onto_;
+  IgnoreFile excluded_;
   std::list<Tree> archives_;
   std::list<Node> documents_;
   std::map<const Node*, std::pair<Place, std::shared_ptr<Node>>> first_copies_;

@@ -17,9 +17,9 @@ namespace {
 
 std::string_view text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-// Whether a path, taken from a folder that many levels down, ever leaves the root.
-bool climbs_out(std::string_view path, size_t depth) {
-  if (path.starts_with('/')) depth = 0;
+// Whether a path, taken from the root, ever leaves it.
+bool climbs_out(std::string_view path) {
+  size_t depth = 0;
   for (const auto name : split(path, '/')) {
     if (name == ".." && depth-- == 0) return true;
     if (name != ".." && name != "." && !name.empty()) ++depth;
@@ -49,7 +49,7 @@ class LayerReader {
 
  private:
   Place place_of(std::string_view name) const {
-    if (name.empty() || climbs_out(name, 0))
+    if (name.empty() || climbs_out(name))
       fail(Code::image_invalid, "the path {} points outside the image", quote(name));
     return tree_.resolve(name, Tree::LastLink::keep);
   }
@@ -61,10 +61,6 @@ class LayerReader {
     if (kind_ != TarKind::files && apply_whiteout(place)) return;
     const char* original = archive_entry_hardlink(entry);
     auto node = original != nullptr ? find_original(name, original) : read_node(name, entry);
-    if (kind_ == TarKind::foreign_layer && S_ISLNK(node->mode) &&
-        climbs_out(node->link_target, std::max<size_t>(place.size(), 1) - 1))
-      fail(Code::image_invalid, "the link {} points outside the image, to {}", quote(name),
-           quote(node->link_target));
     // To the overlay, this device is a whiteout.
     if (S_ISCHR(node->mode) && node->device == 0) return tree_.erase(place);
     tree_.put(place, std::move(node));
@@ -85,7 +81,7 @@ class LayerReader {
   }
 
   std::shared_ptr<Node> find_original(std::string_view name, std::string_view original) const {
-    if (climbs_out(original, 0))
+    if (climbs_out(original))
       fail(Code::image_invalid, "the hard link {} points outside the image, to {}", quote(name),
            quote(original));
     auto node = tree_.find(place_of(original));

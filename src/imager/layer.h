@@ -23,9 +23,8 @@ class Budget {
 };
 
 enum class TarKind : uint8_t {
-  files,          // Every name is an ordinary one.
-  layer,          // Whiteouts remove what is beneath.
-  foreign_layer,  // The same, and no link may climb above the root.
+  files,  // Every name is an ordinary one.
+  layer,  // Whiteouts remove what is beneath.
 };
 
 // `tar` must outlive the tree. Throws image_invalid, with the cause.

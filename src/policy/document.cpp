@@ -40,7 +40,7 @@ json::value convert(const toml::node& node, const std::string& where, Lines& lin
 // Hears from a JSON parser that is fed line by line.
 class LineFinder {
  public:
-  using Status = json::error_code;
+  using Status = boost::system::error_code;
   static constexpr size_t max_object_size = SIZE_MAX, max_array_size = SIZE_MAX, max_key_size = SIZE_MAX,
                           max_string_size = SIZE_MAX;
 
@@ -127,7 +127,7 @@ void Document::read_toml(std::string_view text) {
 void Document::read_json(std::string_view text) {
   json::basic_parser<LineFinder> parser{json::parse_options()};
   LineFinder& finder = parser.handler();
-  json::error_code error;
+  boost::system::error_code error;
   for (const auto line : split(text, '\n')) {
     ++finder.line;
     const std::string piece = std::string(line) + "\n";

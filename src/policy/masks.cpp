@@ -61,7 +61,9 @@ void add_mask(std::vector<Mask>& masks, Mask mask) {
 void add_spellings(std::vector<Mask>& masks, const std::string& value, const std::string& placeholder,
                    std::optional<size_t> earned_id) {
   if (value.size() < kShortestMask) return;
-  const size_t known = std::ranges::mismatch(value, placeholder).in1 - value.begin();
+  // What a placeholder has kept of its value comes before this word. More may agree by chance.
+  const size_t known = std::min<size_t>(std::ranges::mismatch(value, placeholder).in1 - value.begin(),
+                                        placeholder.find("airlock"));
   add_mask(masks, {value, placeholder, known, earned_id});
   add_url_spellings(masks, {value, placeholder, known, earned_id});
   std::string escaped = value;

@@ -22,6 +22,19 @@ const Rule* find_rule(Lists lists, Predicate predicate) {
 
 bool is_named_tcp(const Rule& rule) { return rule.protocol() == Protocol::tcp && !rule.is_range(); }
 
+// Only these services, since a label of the guest's own choosing would carry its text out.
+HostName without_service(const HostName& name) {
+  const auto [service, rest] = cut(name.str(), '.');
+  const auto [transport, host] = cut(rest.value_or(""), '.');
+  const bool is_known = is_one_of(
+      service,
+      {"_mongodb",     "_postgresql",  "_mysql",        "_mysqlx", "_etcd-client", "_etcd-client-ssl",
+       "_ldap",        "_ldaps",       "_kerberos",     "_imap",   "_imaps",       "_submission",
+       "_submissions", "_xmpp-client", "_xmpps-client", "_sip",    "_sips",        "_matrix-fed",
+       "_caldavs",     "_carddavs",    "_minecraft"});
+  return is_known && transport == "_tcp" && host ? HostName::parse(*host) : name;
+}
+
 // A ceiling grants nothing, so its '*' needs no consent.
 bool is_within(const Ceiling& ceiling, Destination destination, const Request* request) {
   destination.is_unchecked = false;
@@ -131,6 +144,17 @@ bool Rulebook::resolves(const HostName& name, std::optional<Address> address, bo
              return judge(destination).decision == Decision::allow;
            };
            return rule.protocol() != Protocol::tcp && rule.matches_name(name) && (allows(443) || allows(80));
+         }) != nullptr;
+}
+
+bool Rulebook::may_query_records(const HostName& name) const {
+  const HostName host = without_service(name);
+  const bool is_resolved = resolves(host);
+  // Not under '*', since these records can map the operator's own network, as addresses would.
+  return find_rule({&policy.allow, &policy.approved, &secret_rules}, [&](const Rule& rule) {
+           if (rule.is_any_host() || rule.is_range() || !rule.matches_name(host)) return false;
+           return is_resolved ||
+                  judge({Protocol::tcp, host, {}, rule.port().value_or(0)}).decision == Decision::allow;
          }) != nullptr;
 }
 

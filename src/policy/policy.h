@@ -62,6 +62,9 @@ struct Rulebook {
 
   // Whether the name may be looked up outside and, given an address, whether the guest may be told that one.
   bool resolves(const HostName& name, std::optional<Address> address = {}, bool is_private = false) const;
+  // Whether its SRV, TXT and MX records may be looked up outside. The name of a well-known service, such as
+  // _mongodb._tcp.HOST, counts as its host.
+  bool may_query_records(const HostName& name) const;
   // Whether a tcp:// rule gives the name its synthetic address.
   bool is_tunnelled(const HostName& name) const;
   std::optional<HostName> tunnelled_name_at(const Address& address, uint16_t port) const;

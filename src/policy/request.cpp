@@ -64,6 +64,24 @@ void require_same(const HostName& host, const HostName& other, std::string_view 
     fail(Code::forbidden, "the Host header says {} but {} says {}", host.str(), where, other.str());
 }
 
+// CGI-style servers read '_' as '-'.
+std::string as_servers_read(std::string_view header) {
+  std::string key = to_lower(header);
+  std::ranges::replace(key, '_', '-');
+  return key;
+}
+
+// Without the header the origin would act on another method than the client meant, and with it on another
+// than was judged.
+void refuse_method_override(const http::Head& head) {
+  for (const auto& [name, value] : head.headers) {
+    if (is_one_of(as_servers_read(name), {"x-http-method-override", "x-http-method", "x-method-override"}) &&
+        !equal_ignoring_case(value, head.method))
+      fail(Code::forbidden,
+           "the header {} asks for another method than the request's own, which is not allowed", name);
+  }
+}
+
 }  // namespace
 
 Request Request::interpret(const http::Head& head, const Transport& transport) {
@@ -71,6 +89,7 @@ Request Request::interpret(const http::Head& head, const Transport& transport) {
   if (head.method == "CONNECT")
     fail(Code::forbidden, "CONNECT is not allowed: no proxy setting is needed here");
   if (head.method == kWebSocketMethod) fail(Code::invalid_request, "a WebSocket begins with a GET");
+  refuse_method_override(head);
   if (head.headers.count("Host") != 1) fail(Code::invalid_request, "a request needs exactly one Host header");
   const HostName host = host_of(head.headers.get("Host").value_or(""), transport);
   if (transport.tls) {
@@ -105,9 +124,7 @@ std::string Request::authority() const {
 }
 
 bool is_managed_header(std::string_view name) {
-  // CGI-style servers read '_' as '-'.
-  std::string key = to_lower(name);
-  std::ranges::replace(key, '_', '-');
+  const std::string key = as_servers_read(name);
   const auto among = [&](const auto& names) { return std::ranges::find(names, key) != names.end(); };
   return among(http::kHopHeaders) || among(kReroutingHeaders) || among(kRebuiltHeaders);
 }

@@ -109,6 +109,22 @@ bool Rule::overlaps(const Rule& other) const {
   return protocol_ == other.protocol_ && hosts && ports;
 }
 
+bool Rule::is_for_loopback() const {
+  static const Cidr kGuestsOwn = Cidr::parse("127.0.0.0/8");
+  return host_ ? host_->str() == "localhost" || host_->str().ends_with(".localhost")
+               : range_ && range_->prefix_length() >= 8 && kGuestsOwn.overlaps(*range_);
+}
+
+void Rule::require_outside_guest() const {
+  if (!is_for_loopback()) return;
+  fail(Code::invalid_request,
+       "the rule '{}' would have no effect: in a sandbox, localhost is the sandbox itself, which needs no "
+       "rule. To reach a "
+       "server on the host, allow its name or its address on the network, and open that with airlock serve "
+       "--allow-private",
+       str());
+}
+
 bool any_matches(const Rules& rules, const Request& request) {
   return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.matches(request); });
 }

@@ -40,6 +40,10 @@ class Rule {
   Protocol protocol() const { return protocol_; }
   bool is_range() const { return range_.has_value(); }
   bool is_any_host() const { return !host_ && !range_; }
+  // Whether it is for localhost or a loopback address, whose traffic never leaves a guest.
+  bool is_for_loopback() const;
+  // Throws invalid_request if so.
+  void require_outside_guest() const;
   // Its host, unless it has a wildcard or a range.
   std::optional<HostName> exact_host() const { return subdomains_ ? std::nullopt : host_; }
   // Empty unless it names one.

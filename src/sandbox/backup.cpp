@@ -165,6 +165,8 @@ class Gathering {
     // A name that it has taken since may be another's in the copy.
     std::tie(record.name, record.state, record.folder) =
         std::tuple(listed.name, error ? State::dead : State::suspended, folder.filename());
+    // Its retention counts from this suspend.
+    if (record.e2b && !taken.sealed) record.e2b->paused_at = now_ms();
     co_await offload([&] {
       if (!error && !taken.sealed) store::seal_snapshot(folder, maker_of(record), own_files());
       catalog_->save(record);

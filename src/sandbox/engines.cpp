@@ -14,6 +14,8 @@
 namespace airlock::sandbox {
 namespace {
 
+constexpr const char* kNoFirecracker = "it is not installed, and airlock setup installs it";
+
 // A map from trial_key() to why the trial failed, which is empty if it passed.
 constexpr const char* kVerdictsSetting = "engine_trials";
 
@@ -51,8 +53,7 @@ Engines::Engines(const store::Layout& layout, store::Catalog& catalog, const Eng
   const auto firecracker =
       options.firecracker ? keep_firecracker(layout, *options.firecracker) : installed_firecracker(catalog);
   consider(vm::firecracker::kEngineName, [&] {
-    if (!firecracker)
-      fail(Code::wrong_state, "it is not installed, which airlock setup does where KVM works");
+    if (!firecracker) throw Error(Code::wrong_state, kNoFirecracker);
     vm::firecracker::require_supported(*firecracker);
     return vm::firecracker::make_engine(layout.firecracker(*firecracker), *firecracker, options.limits);
   });
@@ -103,6 +104,10 @@ EngineChoice Engines::decide(const std::string& guest_kernel, const vm::Engine*&
       obstacle = verdict->second;
     } else if (options_.require_kvm && candidate.engine) {
       obstacle = "--require-kvm rules it out";
+    }
+    if (obstacle.empty() && !candidate.engine->uses_kvm()) {
+      // Without KVM it would be of no use.
+      std::erase_if(reasons, [](const std::string& reason) { return reason.ends_with(kNoFirecracker); });
     }
     if (obstacle.empty()) return {candidate.engine.get(), join(reasons, "; ")};
     reasons.push_back(candidate.name + ": " + obstacle);

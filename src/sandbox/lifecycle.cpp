@@ -300,6 +300,7 @@ Task<> Lifecycle::write_out() {
   store::SandboxRecord next = record_;
   next.state = State::suspended;
   next.folder = random_id("saved-");
+  if (next.e2b) next.e2b->paused_at = now_ms();
   const Path folder = folder_ / next.folder;
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
   co_await instance_->capture(folder, Instance::Then::stay_paused);

@@ -24,6 +24,8 @@ std::optional<Due> next_due(const store::SandboxRecord& sandbox, Duration idle_f
   const store::Lifetime& lifetime = sandbox.lifetime;
   std::vector<Due> all;
   if (lifetime.deadline) all.push_back({Duration(*lifetime.deadline - now), lifetime.on_deadline, false});
+  if (const auto end = sandbox.retained_until())
+    all.push_back({Duration(*end - now), store::Expiry::remove, false});
   if (lifetime.idle_timeout_ms > 0)
     all.push_back({Duration(lifetime.idle_timeout_ms) - idle_for, lifetime.on_idle, true});
   std::erase_if(all,

@@ -134,6 +134,10 @@ std::vector<policy::Ceiling> Policies::ceilings(const std::string& project) cons
 
 policy::Spec Policies::flatten(const std::string& project, policy::Spec spec) {
   spec.validate();
+  const policy::Policy own = spec.own_rules();
+  for (const auto* rules : {&own.allow, &own.ask, &own.approved}) {
+    for (const auto& rule : *rules) rule.require_outside_guest();
+  }
   if (!spec.extends) return spec;
   policy::Spec whole = find(project, *spec.extends).spec;
   whole.add(spec);

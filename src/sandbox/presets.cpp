@@ -1,6 +1,7 @@
 #include "sandbox/presets.h"
 
 #include "base/process.h"
+#include "sandbox/mirror_list.h"
 
 namespace airlock::sandbox {
 namespace {
@@ -58,6 +59,19 @@ void add_setting(StringMap& env, std::string_view tool, std::string_view role, c
   }
 }
 
+std::string probe_host(const std::string& tool) {
+  constexpr std::string_view kAptSource = "apt source ";
+  std::string lines = run_tool({"timeout", "60", "sh", "-c", std::string(kProbe), "sh", tool});
+  if (tool != "apt") return lines;
+  std::string expanded;
+  for (const auto line : split(lines, '\n')) {
+    if (!line.starts_with(kAptSource)) continue;
+    for (const auto& mirror : web_mirrors_of(line.substr(kAptSource.size())))
+      expanded.append(kAptSource).append(mirror).append("\n");
+  }
+  return expanded;
+}
+
 }  // namespace
 
 std::string_view registry_probe() { return kProbe; }
@@ -82,8 +96,7 @@ store::Preset preset_from(std::string_view name, std::string_view lines) {
 store::Preset Presets::get(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   try {
-    if (!host_lines_.contains(name))
-      host_lines_[name] = run_tool({"timeout", "60", "sh", "-c", std::string(kProbe), "sh", name.substr(1)});
+    if (!host_lines_.contains(name)) host_lines_[name] = probe_host(name.substr(1));
     std::string lines = host_lines_.at(name);
     const auto base = catalog_.find_template(store::kDefaultProject, store::kBaseTemplate);
     if (base && (lines.empty() || name == "@apt")) lines += base->registries;

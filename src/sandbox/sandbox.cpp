@@ -181,7 +181,8 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   const auto visit = co_await life_.visit();
   request.once = !request.id.empty();
   if (!request.once) request.id = random_id("cmd");
-  request.env.merge(environment());
+  request.shared_env = environment();
+  request.env.insert(request.shared_env->begin(), request.shared_env->end());
   if (request.user.empty()) request.user = record().defaults.user;
   if (!record().workdir.empty() && !request.workdir.starts_with("~/"))
     request.workdir = Path(record().workdir) / request.workdir;
@@ -264,6 +265,8 @@ Task<> Sandbox::write(WritePath request, AsyncSource source) {
   if (!request.user.empty() && !request.owner.empty())
     fail(Code::invalid_request, "give 'user' or 'owner', not both");
   validate_path(request.path, request.user);
+  // So that the image's commands can change what is brought in.
+  if (request.user.empty() && request.owner.empty()) request.owner = record().defaults.user;
   if (!request.in_place) request.path = Path(record().workdir) / request.path;
   Transfer transfer;
   co_await begin(request, transfer);

@@ -85,6 +85,7 @@ store::SecretRecord Secrets::draft(const std::string& project, const std::string
   if (secret.rules.empty() && !keeps_settings && !spec.for_header_rules)
     fail(Code::invalid_request, "a secret needs at least one rule, to say where it may go");
   for (const auto& rule : secret.rules) {
+    if (!keeps_settings) rule.require_outside_guest();
     if (rule.protocol() != policy::Protocol::http || rule.is_any_host() || rule.port() == 80)
       fail(Code::invalid_request,
            "a secret cannot be stored for '{}': it goes only to named hosts, over HTTPS", rule.str());

@@ -40,7 +40,7 @@ struct CreateSpec {
   bool cold = false;
   bool remove_on_disconnect = false;
   int64_t lease_ms = 0;
-  Templates::Hold draft;  // In place of `source`, for a build.
+  Templates::Hold draft;  // In place of `source`, for one that may have no name.
 };
 
 struct SandboxFilter {

@@ -25,7 +25,8 @@ wire::StartCommand command_in(const store::TemplateRecord& source, std::vector<s
           .workdir = source.defaults.workdir,
           .user = source.defaults.user,
           .follow = true,
-          .unlisted = true};
+          .unlisted = true,
+          .shared_env = source.defaults.env};
 }
 
 Task<> collect(vm::AgentCall& call, Outcome& outcome) {

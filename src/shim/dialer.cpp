@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <arpa/nameser.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -16,6 +17,7 @@ namespace {
 using policy::Address;
 using policy::Destination;
 
+// Of each family, since the host may have a route for only one.
 constexpr size_t kMaxAddresses = 8;
 constexpr size_t kMaxRelays = 2048;
 
@@ -104,6 +106,8 @@ std::vector<Destination> Dialer::permitted(const Destination& destination,
   const auto own = own_addresses();
   std::vector<Destination> found;
   std::string refusal;
+  size_t ipv4_count = 0;
+  size_t ipv6_count = 0;
   for (const auto& address : addresses) {
     if (std::ranges::count(egress_.daemon_ports, destination.port) > 0 && policy::is_this_host(address, own))
       fail(Code::forbidden, "that is the Airlock daemon's own port");
@@ -116,7 +120,7 @@ std::vector<Destination> Dialer::permitted(const Destination& destination,
                             destination.host_text(), destination.host ? "resolves to" : "is", *kind);
     } else if (const auto verdict = rulebook_.judge(there); verdict.is_denied()) {
       refusal = verdict.reason;
-    } else if (found.size() < kMaxAddresses) {
+    } else if (size_t& count = address.is_v4() ? ipv4_count : ipv6_count; count++ < kMaxAddresses) {
       found.push_back(std::move(there));
     }
   }
@@ -137,6 +141,14 @@ Task<std::vector<Address>> Dialer::look_up(std::string host) {
   if (addresses.empty() && refused > 0) fail(Code::forbidden, "none of its addresses may be reached");
   addresses.resize(std::min(addresses.size(), kMaxAddresses));
   co_return addresses;
+}
+
+Task<std::string> Dialer::query_records(std::string host, uint16_t type) {
+  const auto name = policy::HostName::parse(host);
+  if (!rulebook_.may_query_records(name) || (type != ns_t_srv && type != ns_t_txt && type != ns_t_mx))
+    fail(Code::forbidden, "no rule allows {}", name.str());
+  co_return co_await with_timeout(uses_proxy({.host = name}) ? 1s : 15s, "DNS",
+                                  ask_for_records(name, type, egress_.dns_servers));
 }
 
 Task<Fd> Dialer::connect_to_proxy() const {

@@ -27,6 +27,8 @@ class Dialer {
 
   // The name's addresses, without those that may not be dialled. There may be none behind a proxy.
   Task<std::vector<policy::Address>> look_up(std::string host);
+  // The DNS server's reply, for SRV, TXT or MX records.
+  Task<std::string> query_records(std::string host, uint16_t type);
   // `relays` is given what has to run for as long as the connection lasts.
   Task<Dialled> dial(wire::Dial request, TaskGroup& relays);
 

@@ -156,6 +156,8 @@ Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
       health_.note_guess_at_token();
     } else if (call.is<wire::Lookup>()) {
       calls.spawn(look_up(call.as<wire::Lookup>()));
+    } else if (call.is<wire::QueryRecords>()) {
+      calls.spawn(query_records(call.as<wire::QueryRecords>()));
     } else if (call.is<wire::Dial>()) {
       calls.spawn(dial(call.as<wire::Dial>(), relays));
     } else if (call.is<wire::Ask>()) {
@@ -189,6 +191,14 @@ Task<> GatewayProcess::look_up(wire::Lookup request) {
   wire::UplinkReply message{.id = request.id};
   const auto error = co_await attempt(store_result(dialer_.look_up(request.host), message.addresses));
   co_await reply(message, error);
+}
+
+Task<> GatewayProcess::query_records(wire::QueryRecords request) {
+  if (const auto obstacle = audit_.obstacle()) co_return co_await reply({.id = request.id}, obstacle);
+  std::string answer;
+  const auto error =
+      co_await attempt(store_result(dialer_.query_records(request.host, request.type), answer));
+  co_await reply({.id = request.id, .dns_reply_base64 = to_base64(answer)}, error);
 }
 
 Task<> GatewayProcess::dial(wire::Dial request, TaskGroup& relays) {

@@ -41,6 +41,7 @@ class GatewayProcess {
   Task<> serve_until_gone();
   Task<> serve_uplink(TaskGroup& calls, TaskGroup& relays);
   Task<> look_up(wire::Lookup request);
+  Task<> query_records(wire::QueryRecords request);
   Task<> dial(wire::Dial request, TaskGroup& relays);
   Task<> ask(wire::Ask request, std::string approval);
   Task<> reply(wire::UplinkReply message, std::optional<Error> error, std::vector<Fd> attached = {});

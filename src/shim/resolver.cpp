@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+// Debian 12 lacks the newer calls.
+#define CARES_NO_DEPRECATED
 #include <ares.h>
+#include <arpa/nameser.h>
 #include <sys/epoll.h>
 
 #include "base/stream.h"
@@ -14,7 +17,7 @@ namespace {
 // One lookup, with a c-ares channel of its own: so it ends with its coroutine, and sees today's resolv.conf.
 class Query {
  public:
-  Query(const policy::HostName& name, const std::vector<std::string>& servers) {
+  explicit Query(const std::vector<std::string>& servers) {
     ares_options options{};
     options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
     options.timeout = 2000;
@@ -28,8 +31,15 @@ class Query {
         ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB));
     channel_.reset(channel);
     if (!servers.empty()) verify(ares_set_servers_ports_csv(channel, join(servers, ",").c_str()));
+  }
+
+  void ask_for_addresses(const policy::HostName& name) {
     const ares_addrinfo_hints hints{.ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC};
-    ares_getaddrinfo(channel, name.str().c_str(), nullptr, &hints, on_answer, this);
+    ares_getaddrinfo(channel_.get(), name.str().c_str(), nullptr, &hints, on_answer, this);
+  }
+
+  void ask_for_records(const policy::HostName& name, uint16_t type) {
+    ares_query(channel_.get(), name.str().c_str(), ns_c_in, type, on_reply, this);
   }
 
   // Returns c-ares's status.
@@ -50,6 +60,7 @@ class Query {
   }
 
   std::vector<policy::Address> addresses;
+  std::string reply;
 
  private:
   static void verify(int status) {
@@ -75,6 +86,12 @@ class Query {
     ares_freeaddrinfo(answer);
   }
 
+  static void on_reply(void* context, int status, int, unsigned char* bytes, int size) {
+    auto& self = *static_cast<Query*>(context);
+    self.status_ = status;
+    if (status == ARES_SUCCESS) self.reply.assign(bytes, bytes + size);
+  }
+
   Pollable sockets_{Fd(check(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set"))};
   std::optional<int> status_;
   // Last, since destroying it calls the callbacks.
@@ -85,7 +102,8 @@ class Query {
 }  // namespace
 
 Task<std::vector<policy::Address>> resolve(policy::HostName name, std::vector<std::string> servers) {
-  Query query(name, servers);
+  Query query(servers);
+  query.ask_for_addresses(name);
   const int status = co_await query.finish();
   if (query.addresses.empty()) {
     fail(Code::unreachable, "the host cannot resolve {}: {}", name.str(),
@@ -93,6 +111,15 @@ Task<std::vector<policy::Address>> resolve(policy::HostName name, std::vector<st
   }
   std::ranges::partition(query.addresses, &policy::Address::is_v4);
   co_return query.addresses;
+}
+
+Task<std::string> ask_for_records(policy::HostName name, uint16_t type, std::vector<std::string> servers) {
+  Query query(servers);
+  query.ask_for_records(name, type);
+  if (const int status = co_await query.finish();
+      status != ARES_SUCCESS && status != ARES_ENODATA && status != ARES_ENOTFOUND)
+    fail(Code::unreachable, "the host cannot look up {}: {}", name.str(), ares_strerror(status));
+  co_return query.reply;
 }
 
 }  // namespace airlock::shim

@@ -58,7 +58,7 @@ void seal_snapshot(const Path& folder, const Maker& maker, const std::vector<std
 }
 
 Manifest read_manifest(const json::value& value) {
-  json::error_code missing;
+  boost::system::error_code missing;
   const json::value* version = value.find_pointer("/version", missing);
   if (version != nullptr && *version != kManifestVersion) {
     fail(Code::snapshot_incompatible,

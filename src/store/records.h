@@ -102,11 +102,14 @@ struct E2bSettings {
   std::vector<std::string> deny_out;
   std::vector<std::string>
       told_keys;  // The API keys that were given the tokens. Those are void once any is gone.
+  // It is removed once it has been suspended for so long, counted from `paused_at`.
+  std::optional<int64_t> paused_retention_seconds;
+  int64_t paused_at = 0;
 };
 BOOST_DESCRIBE_STRUCT(E2bSettings, (),
                       (access_token, traffic_token, template_id, user, public_ports, auto_resume,
                        auto_pause_keeps_memory, paused_without_memory, request_host, internet, allow_out,
-                       deny_out, told_keys))
+                       deny_out, told_keys, paused_retention_seconds, paused_at))
 
 struct SandboxRecord {
   std::string project;
@@ -168,6 +171,11 @@ struct SandboxRecord {
     return std::ranges::count(bindings, secret, &Binding::secret) > 0 ||
            std::ranges::any_of(
                header_rules, [&](const auto& rule) { return std::ranges::count(rule.secrets, secret) > 0; });
+  }
+  // When its retention ends, if it is suspended and has one.
+  std::optional<int64_t> retained_until() const {
+    if (state != SandboxState::suspended || !e2b || !e2b->paused_retention_seconds) return std::nullopt;
+    return e2b->paused_at + (*e2b->paused_retention_seconds * 1000);
   }
   bool has_guest() const { return state == SandboxState::running || state == SandboxState::paused; }
 };
@@ -250,14 +258,20 @@ struct TemplateRecord {
 
   // For the builds that start from it.
   std::vector<std::string> shell;
-  bool has_triggers = false;  // ONBUILD.
+  bool has_triggers = false;
+  std::vector<std::string> triggers;  // What follows each ONBUILD.
   // If it was built: what stands for all its layers, and the keys of its steps in the build cache.
   std::string recipe;
   std::vector<std::string> steps;
+  std::string build_id;  // If a client of E2B's API has built it.
+
+  // Release 0.1.0 noted only that an image had some.
+  bool lacks_its_triggers() const { return has_triggers && triggers.empty(); }
 };
 BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
                       (project, name, image, warm_up, created_at, registries, digest, image_bytes, source,
-                       defaults, start, cpus, memory_mib, disk_mib, shell, has_triggers, recipe, steps))
+                       defaults, start, cpus, memory_mib, disk_mib, shell, has_triggers, triggers, recipe,
+                       steps, build_id))
 
 // Where the daemon reads a secret's value: a file, or else a command.
 struct SecretSource {

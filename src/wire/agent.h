@@ -126,10 +126,14 @@ struct StartCommand {
   bool resident = false;  // A template's server, which does not count as activity.
   std::string note;       // For a front end to find again.
   std::string reader;     // As for ReadOutput.
+  // The part of `env` that all the sandbox's commands have, for login shells and sudo. If absent, it stays.
+  std::optional<StringMap> shared_env;
+  bool may_replace_term = false;  // With a common one, if the guest has no description of the TERM in `env`.
+  bool without_network = false;
 };
 BOOST_DESCRIBE_STRUCT(StartCommand, (),
                       (id, argv, env, workdir, user, timeout_ms, tty, open_stdin, follow, unlisted, once,
-                       resident, note, reader))
+                       resident, note, reader, shared_env, may_replace_term, without_network))
 
 // An offset counts the bytes of both streams, in the order in which they were read. After the reply come data
 // frames and OutputNotes, and last an end frame.
@@ -224,7 +228,7 @@ inline constexpr std::string_view kMountStore = "/dev/airlock-mounts";
 
 struct StepMount {
   std::string target;
-  std::string source;  // In the store. If there is none, a folder is made that all can write to.
+  std::string source;  // Absolute, or in the store. If there is none, a folder is made that all can write to.
 };
 BOOST_DESCRIBE_STRUCT(StepMount, (), (target, source))
 

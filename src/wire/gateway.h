@@ -92,6 +92,15 @@ struct Lookup {
 };
 BOOST_DESCRIBE_STRUCT(Lookup, (), (id, host))
 
+// For SRV, TXT or MX records, by their number in DNS.
+struct QueryRecords {
+  static constexpr std::string_view kOp = "query_records";
+  uint64_t id = 0;
+  std::string host;
+  uint16_t type = 0;
+};
+BOOST_DESCRIBE_STRUCT(QueryRecords, (), (id, host, type))
+
 // The reply brings a socket.
 struct Dial {
   static constexpr std::string_view kOp = "dial";
@@ -141,7 +150,8 @@ struct UplinkReply {
   std::vector<policy::Address> addresses;
   std::optional<policy::Destination> dialled;
   std::string approval;
+  std::string dns_reply_base64;
 };
-BOOST_DESCRIBE_STRUCT(UplinkReply, (), (id, failure, addresses, dialled, approval))
+BOOST_DESCRIBE_STRUCT(UplinkReply, (), (id, failure, addresses, dialled, approval, dns_reply_base64))
 
 }  // namespace airlock::wire

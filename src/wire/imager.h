@@ -58,13 +58,16 @@ struct CopyFiles {
   StringMap documents;               // More sources, with their content.
   std::string destination;           // Absolute. One that ends in '/' is a folder.
   std::optional<std::string> owner;
-  std::optional<uint32_t> mode;
-  bool from_context = false;  // Its files belong to root, whatever it says.
+  std::optional<std::string> mode;  // As chmod takes it.
+  bool from_context = false;        // Its files belong to root, whatever it says.
   bool unpack_archives = false;
+  bool keep_parents = false;          // Each source keeps its path, from its "/./" on if it has that.
+  std::vector<std::string> excluded;  // Patterns, as in .dockerignore.
+  std::optional<std::string> sha256;  // What the one source must have.
   uint64_t max_bytes = 0;
 };
 BOOST_DESCRIBE_STRUCT(CopyFiles, (),
                       (from, onto, sources, documents, destination, owner, mode, from_context,
-                       unpack_archives, max_bytes))
+                       unpack_archives, keep_parents, excluded, sha256, max_bytes))
 
 }  // namespace airlock::wire

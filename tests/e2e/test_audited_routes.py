@@ -170,6 +170,7 @@ def walk_e2b(walk):
         walk(f"POST {version}/sandboxes/{{id}}/connect", {"timeout": 600})
     walk_envd(walk)
     walk("PUT /sandboxes/{id}/network", {})
+    walk("PUT /sandboxes/{id}/paused-retention", {"pausedRetentionSeconds": None})
     walk.names["template"] = walk("POST /sandboxes/{id}/snapshots", {})["snapshotID"]
     walk("DELETE /templates/{template}")
     for action, body in [("timeout", {"timeout": 600}), ("refreshes", {}), ("fork", {}), ("pause", {}), ("resume", {})]:

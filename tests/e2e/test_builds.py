@@ -1,10 +1,12 @@
 """Templates from Dockerfiles, warm templates, and the room that they take."""
 
+import hashlib
 import io
 import json
 import re
 import shutil
 import signal
+import subprocess
 import tarfile
 import textwrap
 
@@ -12,6 +14,7 @@ import pytest
 
 from lab import registries
 from lab.airlock import PROGRAM
+from lab.git_host import git_host
 from lab.images import Image, busybox_layer, entry, layer
 from support import Sandbox, belongings, eventually
 
@@ -188,13 +191,14 @@ def test_instructions_mean_what_they_do_in_docker(airlock, busybox, create, tmp_
 @pytest.mark.parametrize(
     ("rest", "cause"),
     [
-        ("\n\nONBUILD RUN true", "line 4 of the Dockerfile: the instruction 'ONBUILD' is not supported"),
+        ("\n\nRUN --device=gpu true", "line 4 of the Dockerfile: RUN --device is not supported"),
+        ("RUN --mount=type=secret,id=npm-token,required true", "--secret NPM_TOKEN=NAME"),
         ("COPY missing /", "line 2 of the Dockerfile: 'missing' is not in the build's folder"),
         ("COPY ../../../../../../etc/passwd /", "is not in the build's folder"),
         ("COPY out /", "is not in the build's folder"),
         ("COPY --from=oci:/etc / /", "line 2 of the Dockerfile: 'oci:/etc' is not an image's name"),
         ("COPY --chown=ghost Dockerfile /", "no user 'ghost'"),
-        ("ADD https://api.example.com/x /", "ADD of a URL"),
+        ("ADD https://api.example.com/x /", "to allow it, use --allow api.example.com"),
         ("RUN echo said; exit 3", "said\nairlock: line 2 of the Dockerfile: RUN exited with status 3"),
     ],
 )
@@ -295,3 +299,61 @@ def test_a_new_agent_makes_boot_snapshots_again_and_a_prune_frees_the_unused(fre
     assert new.inspect()["started_by"] == "restore"
     assert len(first_answer(new)) == len(first_answer(old))
     assert first_answer(new) != first_answer(old)
+
+
+def test_secret_mounts_and_steps_without_a_network(airlock, busybox, token, world, tmp_path):
+    dockerfile = """
+        FROM busybox AS unused
+        RUN --mount=type=secret,id=absent,required --device=gpu true
+        FROM base
+        RUN --mount=type=secret,id=token,required --mount=type=secret,id=absent --mount=type=ssh \\
+            --mount=type=secret,id=TOKEN,target=/etc/key,uid=1000,mode=0440 --mount=type=secret,id=token,env=KEY \\
+            { ls /run/secrets; stat -c '%u %a' /etc/key; } > /seen && test "$KEY" = "$(cat /etc/key)" \\
+            && curl -fsS -H "Authorization: $(cat /run/secrets/token)" https://api.example.com/first
+        RUN --network=none ! curl -s https://api.example.com/second && ip -o link | wc -l >> /seen
+    """
+    write(tmp_path, {"Dockerfile": dockerfile})
+    build(airlock, tmp_path, "mounted", "--secret", "TOKEN")
+    assert [(each.target, each.headers["Authorization"]) for each in world.shared.requests] == [("/first", token)]
+    look = "cat /seen; test ! -e /etc/key; test ! -e /run/secrets"
+    assert airlock("run", "--template", "mounted", "--", "sh", "-ec", look) == "token\n1000 440\n1\n"
+
+
+def test_add_fetches_files_and_repositories_under_the_builds_policy(airlock, busybox, world, tmp_path, monkeypatch):
+    archive = layer(entry("packed", b"from a tar\n"))
+    files = {"/dist/a%20b.txt?v=1": b"plain\n", "/x.tar": archive}
+    monkeypatch.setitem(world.shared.sites, "api.example.com", lambda request: (200, {}, files[request.target]))
+    monkeypatch.setitem(world.shared.sites, "git.example.com", git_host(tmp_path, "word"))
+    script = "git init -qb v1 app.git; cd app.git; mkdir d; echo cloned > d/f; git add .; git commit -qm first"
+    author = {f"GIT_{role}_{field}": "me" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=airlock.env | author, check=True)
+    checked = f"ADD --checksum=sha256:{hashlib.sha256(archive).hexdigest()}"
+    dockerfile = f"""
+        FROM busybox
+        ADD https://api.example.com/dist/a%20b.txt?v=1 /got/
+        {checked} --unpack https://api.example.com/x.tar /got/
+        {checked} --chmod=a+r https://api.example.com/x.tar /got/kept.tar
+        ADD https://me:word@git.example.com/app.git#v1:d https://me:word@git.example.com/app.git?branch=v1 /got/
+    """
+    write(tmp_path / "context", {"Dockerfile": dockerfile})
+    build(airlock, tmp_path / "context", "fetched", "--allow", "*.example.com")
+    look = "cd /got; cat 'a b.txt' packed f; cmp f d/f; stat -c %a 'a b.txt' kept.tar"
+    assert airlock("run", "--template", "fetched", "--", "sh", "-ec", look) == "plain\nfrom a tar\ncloned\n600\n644\n"
+    assert [request.target for request in world.shared.requests].count("/x.tar") == 1
+
+    write(tmp_path, {"Dockerfile": f"FROM busybox\n{checked} https://api.example.com/dist/a%20b.txt?v=1 /"})
+    result = airlock.attempt("template", "build", "-t", "wrong", "--allow", "api.example.com", tmp_path)
+    assert (result.returncode, "and should have sha256:" in result.stderr) == (1, True)
+
+
+def test_onbuild_runs_in_the_next_build_and_no_later_one(airlock, tmp_path):
+    image = Image(tmp_path / "image", busybox_layer(), OnBuild=["COPY note /notes/imported", "ENV FROM_IMAGE=yes"])
+    airlock("template", "import", image.folder, "-t", "triggering")
+    first = (
+        "FROM triggering AS a\nONBUILD COPY note /notes/staged\nFROM a\nONBUILD COPY <<E /notes/built\n$FROM_IMAGE\nE"
+    )
+    for name, dockerfile in [("one", first), ("two", "FROM one"), ("three", "FROM two")]:
+        write(tmp_path / name, {"Dockerfile": dockerfile, "note": name + "\n"})
+        log = build(airlock, tmp_path / name, name)
+    assert "ONBUILD" not in log
+    assert airlock("run", "--template", "three", "--", "sh", "-c", "cat /notes/*") == "yes\none\none\n"

@@ -124,7 +124,7 @@ def test_a_name_does_not_open_its_neighbours(box, world):
 
 
 def test_rerouting_headers_are_removed(box, world):
-    names = ["X-Forwarded-Host", "X_Forwarded_Host", "Forwarded", "X-Original-URL", "X-HTTP-Method-Override", "X-Kept"]
+    names = ["X-Forwarded-Host", "X_Forwarded_Host", "Forwarded", "X-Original-URL", "X-Kept"]
     assert box.curl(" ".join(f"-H '{name}: x'" for name in names) + " https://api.example.com/")[0] == 200
     assert [name for name in names if name in world.shared.requests[0].headers] == ["X-Kept"]
 

@@ -10,7 +10,7 @@ import pytest
 
 from lab.airlock import SEED, Airlock
 from lab.network import SHARED
-from support import Sandbox, Terminal, findings
+from support import Sandbox, findings
 
 
 def release(version):
@@ -79,16 +79,15 @@ def test_a_choice_that_cannot_be_met_is_an_error(fresh, flags, env, cause):
 
 @pytest.mark.host_only
 def test_a_fallback_to_emulation_is_announced_and_can_be_refused(fresh):
-    details = Sandbox(fresh).inspect()
+    first = fresh.attempt("create")
+    details = Sandbox(fresh, existing=first.stdout.strip()).inspect()
     if details["engine"] != "qemu-emulated" or "AIRLOCK_ENGINE" in fresh.env:
         pytest.skip("this host does not fall back to emulation")
     assert "qemu-kvm: " in details["fallback_reason"]
     assert details["fallback_reason"] in findings(fresh)[1]["engine"]["detail"]
     assert "falling back to the engine qemu-emulated" in (fresh.home / "daemon.log").read_text()
-    assert "the CPU is emulated" in fresh.attempt("create").stderr
-    with Terminal(fresh, "run", "--", "true") as terminal:
-        terminal.expect("the CPU is emulated")
-        assert terminal.process.wait(60) == 0
+    assert "not installed" not in details["fallback_reason"]
+    assert ("the CPU is emulated" in first.stderr, fresh.attempt("create").stderr) == (True, "")
     fresh.stop()
     result = fresh.attempt("serve", "--require-kvm")
     assert (result.returncode, "no engine can run" in result.stderr) == (1, True)

@@ -192,3 +192,44 @@ def test_an_archive_from_a_hostile_agent_writes_nothing_outside(tmp_path, entrie
     assert (result.returncode, "refusing" in result.stderr) == (1, True)
     assert [(file.read_text(), file.stat().st_nlink) for file in outside.iterdir()] == [("untouched", 1)]
     assert {file.name for file in destination.iterdir()} <= {"out"}
+
+
+def test_hard_links_and_pipes_survive_and_a_dash_is_a_tar_stream(airlock, box, tmp_path):
+    (tmp_path / "tree").mkdir()
+    (tmp_path / "tree/one").write_text("same")
+    os.link(tmp_path / "tree/one", tmp_path / "tree/two")
+    os.mkfifo(tmp_path / "tree/pipe")
+    airlock("cp", tmp_path / "tree", f"{box.id}:/linked")
+    assert box.sh("cd /linked; test one -ef two; test -p pipe; cat two") == "same"
+
+    archive = airlock("cp", f"{box.id}:/linked", "-", text=False)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        assert tar.getnames() == ["linked", "linked/one", "linked/pipe", "linked/two"]
+    airlock("cp", "-", f"{box.id}:/again", input=archive, text=False)
+    box.sh(
+        "mkdir -p /split/a /split/b; mount -t tmpfs none /split/b; mkdir -p /whole/{a,b}; cd /whole; echo 1 > a/f; ln a/f b/f"
+    )
+    airlock("cp", "-", f"{box.id}:/split", input=airlock("cp", f"{box.id}:/whole/.", "-", text=False), text=False)
+    assert box.sh("cat /split/*/f") == "1\n1\n"
+    airlock("cp", f"{box.id}:/again/linked", tmp_path / "back")
+    assert (tmp_path / "back/one").samefile(tmp_path / "back/two")
+    for damaged in (b"", b"not an archive" * 99, archive[:1100]):
+        assert airlock.attempt("cp", "-", f"{box.id}:/damaged", input=damaged, text=False).returncode == 1
+
+
+def test_a_copy_is_right_or_fails(airlock, box, tmp_path):
+    for path in ("/proc/version", "/sys/class/net/eth0/address"):
+        airlock("cp", f"{box.id}:{path}", tmp_path / "kernels")
+        assert (tmp_path / "kernels").read_text() == box.sh(f"cat {path}")
+
+    box.sh("mkdir /devices; mknod /devices/a-device c 1 3; echo kept > /devices/file")
+    result = airlock.attempt("cp", f"{box.id}:/devices", tmp_path)
+    assert (result.returncode, "a-device" in result.stderr) == (1, True)
+    assert os.listdir(tmp_path / "devices") == ["file"]
+
+    # The reader's pause holds the copy up in the middle of the file.
+    box.sh("truncate -s 200M /changing")
+    with airlock.popen("cp", f"{box.id}:/changing", "-") as copy:
+        copy.stdout.read(1024)
+        box.sh("echo new | dd of=/changing conv=notrunc status=none")
+        assert (b"rewritten while" in copy.communicate()[1], copy.returncode) == (True, 1)

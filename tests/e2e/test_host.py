@@ -132,3 +132,19 @@ def test_another_users_state_folder_is_not_trusted(fresh):
             (1, True)
         ] * 2
     assert fresh("ls", "-q") == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("craete", "did you mean 'airlock create'?"),
+        ("list", "did you mean 'airlock ls'?"),
+        ("build", "did you mean 'airlock template build'?"),
+        ("--project p snapshot exprot", "did you mean 'airlock snapshot export'?"),
+        ("run --alow example.com -- true", "did you mean --allow?"),
+        ("frobnicate", "airlock --help lists them"),
+    ],
+)
+def test_a_mistyped_word_gets_the_nearest_one(tmp_path, words, advice):
+    result = Airlock(tmp_path).attempt(*words.split())
+    assert (result.returncode in (2, 125), advice in result.stderr) == (True, True), result.stderr

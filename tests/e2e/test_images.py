@@ -28,6 +28,7 @@ AGENTS_OWN = (
     *("dev", "proc", "sys", "run", "lib/modules", "usr/lib/modules", "usr/local/share/ca-certificates"),
     *(f"var/lib/{name}" for name in ("docker", "containerd", "containers")),
     *(f"etc/{name}" for name in ("hosts", "hostname", "resolv.conf", "ssl", "sudoers.d", "firefox", "chromium", "opt")),
+    *("etc/machine-id", "etc/mtab", "etc/profile.d/00-airlock.sh"),
 )
 
 
@@ -240,10 +241,6 @@ BAD_IMAGES = {
     "path": (lambda at: Image(at, layer(entry("a/../../" + "../" * 20 + f"{at}.escaped"))), "points outside the image"),
     "hard link": (lambda at: Image(at, layer(entry("h", hard="../../etc/passwd"))), "hard link 'h' points outside"),
     "host file": (lambda at: Image(at, layer(entry("h", hard="/etc/passwd"))), "which is no file of the image"),
-    "link": (
-        lambda at: Image(at, layer(entry("up", link="../" * 20), entry(f"up{at}.escaped"))),
-        "link 'up' points outside",
-    ),
     "settings": (lambda at: Image(at, BIG, Env=["A=\0"]), "its configuration"),
 }
 
@@ -356,3 +353,11 @@ def test_names_are_checked(airlock, busybox):
     assert "no such file" in airlock.attempt("template", "import", "./missing.tar").stderr
     assert "made by airlock setup" in airlock.attempt("template", "rm", "base").stderr
     assert "there is no template" in airlock.attempt("template", "rm", "missing").stderr
+
+
+def test_a_link_with_too_many_dots_stops_at_the_images_root(airlock, tmp_path):
+    escaped = tmp_path / "escaped"
+    links = layer(entry("usr/up", link="../" * 20), entry(f"usr/up{escaped}", b"inside"))
+    image = Image(tmp_path / "image", busybox_layer(), links)
+    assert airlock("run", "--image", image.folder, "--", "cat", escaped, f"/usr/up{escaped}") == "inside" * 2
+    assert not escaped.exists()

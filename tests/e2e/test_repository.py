@@ -1,5 +1,6 @@
 """A git repository in, and a branch out."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -149,10 +150,9 @@ def test_pull_refuses_a_tree_that_would_plant_a_hook(airlock, create, repo):
     assert sh(repo, "git for-each-ref; git cat-file --batch-all-objects --batch-check") == before
 
 
-def test_mistakes_name_the_cause_and_make_no_sandbox(airlock, box, repo, tmp_path):
+def test_mistakes_name_the_cause_and_make_no_sandbox(airlock, box, repo):
     before = airlock("ls", "-q")
-    sh(tmp_path, "git init -q empty")
-    for folder, cause in [("/", "not a git repository"), (tmp_path / "empty", "no commit yet"), ("/absent", "/absent")]:
+    for folder, cause in [("/", "not a git repository"), ("/absent", "/absent")]:
         assert cause in airlock.attempt("create", "--repo", folder).stderr
     assert "git failed in the sandbox" in airlock.attempt("pull", box.id, cwd=repo).stderr
     assert airlock("ls", "-q") == before
@@ -321,3 +321,98 @@ def test_on_a_terminal_rm_asks_before_it_removes_work_that_was_never_pulled(airl
     for arguments in ([untouched.id, pulled.id], ["-f", forced.id]):
         with Terminal(airlock, "rm", *arguments) as terminal:
             assert terminal.process.wait(60) == 0
+
+
+def test_a_repository_with_no_commit_goes_in_and_its_work_comes_back(airlock, tmp_path):
+    sh(tmp_path, "git init -qb trunk")
+    assert airlock("run", "--repo", tmp_path, "--", "git", "branch", "--show-current") == "trunk\n"
+    sh(tmp_path, "echo plan > plan.md; git add plan.md")
+    assert airlock("run", "--repo", tmp_path, "--", "git", "status", "--short") == "A  plan.md\n"
+    assert sh(tmp_path, "git branch") == ""
+    airlock("run", "--repo", tmp_path, "--name", "first", "--", "cp", "plan.md", "done.md")
+    assert commits_of(tmp_path, "airlock/first") == [
+        ("Your uncommitted", ["plan.md"]),
+        ("Uncommitted work", ["done.md"]),
+    ]
+
+
+def test_submodules_arrive_as_they_are_checked_out_and_their_work_comes_back(airlock, create, tmp_path):
+    sh(
+        tmp_path,
+        """
+        export HOME=$PWD; git config --global user.name Me; git config --global user.email me@example.com
+        git config --global protocol.file.allow always
+        for name in inner lib unused top; do
+          git init -q $name; echo $name > $name/file; git -C $name add .; git -C $name commit -qm $name
+        done
+        git -C lib submodule -q add ../inner; git -C lib commit -qm 'add inner'
+        cd top; git submodule -q add ../lib 'the lib'; git submodule -q add ../unused; git commit -qm 'add both'
+        git submodule -q update --init --recursive; git submodule -q deinit unused
+        echo edited > 'the lib/file'
+        """,
+    )
+    top = tmp_path / "top"
+    look = "cat 'the lib/file' 'the lib/inner/file'; ls unused; git status --short"
+    result = airlock.attempt("run", "--repo", top, "--", "sh", "-ec", look)
+    assert (result.stdout, result.stderr) == ('edited\ninner\n m "the lib"\n', "")
+
+    work = "cd 'the lib/inner'; echo new > new; git add new; git -c user.name=A -c user.email=a@b commit -qm work"
+    result = airlock.attempt("run", "--repo", top, "--name", "deep", "--", "sh", "-ec", work)
+    assert (result.returncode, "of the submodule 'the lib/inner'" in result.stderr) == (0, True), result.stderr
+    assert sh(top / "the lib/inner", "git show airlock/deep:new") == "new\n"
+    assert sh(top / "the lib", "git rev-parse airlock/deep:inner") == sh(
+        top / "the lib/inner", "git rev-parse airlock/deep"
+    )
+    assert "deep" not in airlock("ls")
+
+    (tmp_path / "copied").write_text("x")
+    sandbox = create("--repo", top, "--copy", f"{tmp_path}/copied:/workspace/the lib/inner/copied")
+    commit = "git -c user.name=A -c user.email=a@b commit -qam"
+    for round_ in "12":
+        sandbox.sh(f"cd 'the lib'; echo {round_} > more; git add more; {commit} work; cd ..; {commit} bump")
+        airlock("pull", sandbox.id, "both", cwd=top)
+        named = sh(top, "git rev-parse 'both:the lib'").strip()
+        assert sh(top / "the lib", f"git show both:more; git branch --contains {named} | wc -l") == f"{round_}\n1\n"
+    assert "both" not in sh(top / "the lib/inner", "git branch")
+
+    hide = f"cd 'the lib'; {commit} mine; cd ..; git submodule -q deinit -f 'the lib'"
+    assert "keeping sandbox" in airlock.attempt("run", "--repo", top, "--name", "hid", "--", "sh", "-ec", hide).stderr
+    airlock("rm", "hid")
+
+
+def test_lfs_files_arrive_with_their_content_and_new_ones_come_back(airlock, tmp_path):
+    sh(
+        tmp_path,
+        r"""
+        git init -q; git config user.name Me; git config user.email me@example.com
+        git lfs install --local --skip-repo >/dev/null
+        git config filter.lfs.clean 'git-lfs clean -- %f'; git config filter.lfs.smudge 'git-lfs smudge -- %f'
+        git lfs track '*.bin' >/dev/null
+        head -c 5000 /dev/urandom > model.bin; echo old > edited.bin; git add .; git commit -qm first
+        echo newer > edited.bin
+        """,
+    )
+    script = "sha256sum < model.bin; cat edited.bin; touch *.bin; git status --short; echo made > new.bin"
+    result = airlock.attempt("run", "-u", "user", "--repo", tmp_path, "--name", "large", "--", "sh", "-ec", script)
+    digest = hashlib.sha256((tmp_path / "model.bin").read_bytes()).hexdigest()
+    assert result.stdout == f"{digest}  -\nnewer\nM  edited.bin\n", result.stderr
+    assert commits_of(tmp_path, "HEAD..airlock/large") == [("Uncommitted work", ["new.bin"])]
+    assert sh(tmp_path, "git show airlock/large:new.bin").startswith("version https://git-lfs")
+    assert sh(tmp_path, "git merge -q airlock/large; cat new.bin") == "made\n"
+
+
+def test_a_file_that_was_committed_without_the_lfs_filter_is_not_taken_for_work(airlock, tmp_path):
+    commit = "git add .; git -c user.name=Me -c user.email=me@example.com commit -qm first"
+    sh(tmp_path, f"git init -q; echo '*.bin filter=lfs' > .gitattributes; echo raw > a.bin; {commit}")
+    script = "touch a.bin; git status --short; cat a.bin"
+    assert airlock("run", "--repo", tmp_path, "--", "sh", "-ec", script, env=airlock.env | ENV) == "raw\n"
+    assert "airlock" not in sh(tmp_path, "git branch")
+
+
+def test_diff_lists_only_what_has_changed_since_the_repository_arrived(airlock, create, repo, tmp_path):
+    (tmp_path / "copied").write_text("x")
+    sh(repo, "mkdir docs; echo 1 > docs/one; echo 2 > docs/two; ln -s a.txt link; git add docs link")
+    sandbox = create("--repo", repo, "--copy", f"{tmp_path}/copied:/workspace/copied")
+    assert airlock("diff", sandbox.id) == ""
+    sandbox.sh("echo EDITED > a.txt; touch staged.bin; touch -h link; rm -r docs; echo x > .env; git commit -qam next")
+    assert airlock("diff", sandbox.id).splitlines() == ["A /workspace/.env", "C /workspace/a.txt", "D /workspace/docs"]

@@ -96,6 +96,7 @@ class Airlock:
         """A client of this daemon's TCP port, with a new API key. The options are those of `key create`."""
         remote = Airlock(self.home / "elsewhere")
         remote.env |= {"AIRLOCK_URL": self.url, "AIRLOCK_API_KEY": self("key", "create", *options).strip()}
+        remote.env["XDG_CACHE_HOME"] = str(self.home / "cache")
         return remote
 
     def log(self, message: str) -> list[dict[str, Any]]:

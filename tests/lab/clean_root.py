@@ -17,6 +17,23 @@ from lab.manual import commands_for
 from lab.network import DNS, Network
 from lab.world import World
 
+# After a setup: its output is short, and the guest's apt has sources that @apt allows.
+CHECK_SETUP = """
+cat /setup.out; test "$(wc -l < /setup.out)" -lt 50; test "$(wc -L < /setup.out)" -lt 250
+airlock create --name check --allow @apt
+airlock exec check -- grep . /etc/apt/sources.list > /guest.list; grep -q -e -security /guest.list
+while read -r _ url suite _; do
+  airlock policy explain check GET "${url%/}/dists/$suite/InRelease" | grep "^verdict.*allow"
+done < /guest.list
+airlock rm check; airlock stop
+"""
+# As on Ubuntu: apt has no source of Debian's and does not trust its keys, and there is no gpg.
+SETUP_WITH_MIRROR = """
+mkdir /hidden; mv /etc/apt/trusted.gpg.d/* /etc/apt/sources.list.d/* /hidden; : > /etc/apt/sources.list
+if command -v gpg; then exit 1; fi
+export AIRLOCK_HOME=/var/lib/second
+airlock setup --no-storage-pool --mirror "$(cat /mirror)" 2> /setup.out || { cat /setup.out; exit 1; }
+"""
 TOKEN = "ghp_" + "0123456789" * 3
 # Each sandbox has a network namespace, whose settings are in /proc/sys/net.
 NSPAWN = ["env", "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network", "systemd-nspawn", "--capability=CAP_NET_ADMIN"]
@@ -40,6 +57,20 @@ def make_root(root: Path, suite: str, *packages: str) -> None:
     with open(root / "etc/apt/apt.conf.d/99unattended", "w") as file:
         print('APT::Get::Assume-Yes "true"; quiet "2"; Dpkg::Use-Pty "false";', file=file)
     (root / "mirror").write_text(places[suite])
+
+
+def use_mirror_lists(root: Path) -> None:
+    """Rewrites apt's sources as Debian's cloud images have them."""
+    (root / "etc/apt/mirrors").mkdir()
+    stanzas = []
+    for line in filter(None, (root / "etc/apt/sources.list").read_text().splitlines()):
+        _, url, suite, _ = line.split()
+        (root / f"etc/apt/mirrors/{suite}.list").write_text(f"# The nearest comes first.\n{url}\n")
+        stanzas.append(
+            f"Types: deb\nURIs: mirror+file:///etc/apt/mirrors/{suite}.list\nSuites: {suite}\nComponents: main\n"
+        )
+    (root / "etc/apt/sources.list").write_text("")
+    (root / "etc/apt/sources.list.d/debian.sources").write_text("\n".join(stanzas))
 
 
 @contextlib.contextmanager
@@ -126,6 +157,19 @@ def check_service(sh: Booted, world: World) -> None:
         raise SystemExit("One of those did not start a new daemon")
     sh("curl -sS --unix-socket /var/lib/airlock/airlock.sock http://localhost/metrics | grep ^airlock_max", " 5\n")
 
+    # With the doctor's own words, though for the system's manager, since the root has no user's.
+    advice = output_of("grep", "-o", "systemd-run --user .* airlock serve", ROOT / "docs/engines.md").replace(
+        "--user", ""
+    )
+    second = "export AIRLOCK_HOME=/var/lib/second; "
+    sh(
+        second
+        + advice.replace("systemd-run", "systemd-run -u by-hand -E AIRLOCK_HOME")
+        + "; sleep 5; airlock create --name b"
+    )
+    sh(second + "airlock stop; sleep 5; airlock ls; airlock rm b; airlock stop", " running ")
+    sh("cat /etc/apparmor.d/airlock.*", '"/usr/lib/airlock/airlock-shim" .*userns,')
+
     sh("man airlock | grep -c 'airlock snapshot export'", "1")
     complete = "COMP_WORDS=(airlock exec b) COMP_CWORD=2; _airlock airlock; echo $COMPREPLY"
     sh(f". /usr/share/bash-completion/completions/airlock; {complete}", "^box\n")
@@ -148,7 +192,12 @@ def check_package(folder: Path) -> None:
     output_of("dpkg-deb", "--build", folder / "newer", root / "newer.deb")
     backports = f'echo "deb $(cat /mirror) {suite}-backports main" >> /etc/apt/sources.list; apt-get update\n'
     install = commands_for(__file__, "bookworm-backports").replace("bookworm", suite)
-    run_in(root, backports + install + "airlock setup")
+    use_mirror_lists(root)
+    # The package's profile is for a host with AppArmor 4, which has this file.
+    (root / "etc/apparmor.d/abi").mkdir(parents=True)
+    (root / "etc/apparmor.d/abi/4.0").touch()
+    setup = "airlock setup 2> /setup.out || { cat /setup.out; exit 1; }"
+    run_in(root, backports + install + setup + CHECK_SETUP + SETUP_WITH_MIRROR + CHECK_SETUP)
 
     world = World(Network(), folder)
     (root / "etc/airlock/lab.pem").write_bytes(world.authority.root.read_bytes())

@@ -8,6 +8,8 @@ import threading
 class DnsServer:
     def __init__(self, server: socket.socket, records: dict[str, str]) -> None:
         self.records = records
+        # By name and type, the data of records. They take the place of those above.
+        self.raw_records: dict[tuple[str, int], list[bytes]] = {}
         self.queries: list[str] = []
         self._socket = server
         threading.Thread(target=self._serve, daemon=True).start()
@@ -27,9 +29,9 @@ class DnsServer:
         (kind,) = struct.unpack_from("!H", query, at + 1)
 
         address = self.records.get(name)
-        record = b""
-        if address is not None and kind == (28 if ":" in address else 1):
-            data = socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
-            record = struct.pack("!HHHIH", 0xC00C, kind, 1, 0, len(data)) + data
-        flags = 0x8183 if address is None else 0x8180
-        return query[:2] + struct.pack("!HHHHH", flags, 1, bool(record), 0, 0) + query[12 : at + 5] + record
+        found = self.raw_records.get((name, kind), [])
+        if not found and address is not None and kind == (28 if ":" in address else 1):
+            found = [socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)]
+        records = b"".join(struct.pack("!HHHIH", 0xC00C, kind, 1, 0, len(data)) + data for data in found)
+        flags = 0x8183 if address is None and not found else 0x8180
+        return query[:2] + struct.pack("!HHHHH", flags, 1, len(found), 0, 0) + query[12 : at + 5] + records

@@ -50,6 +50,8 @@ class WebServer:
             fields = [(b"content-type", kind.encode()), (b"content-length", b"%d" % len(content))]
             await start(200 if file.is_file() else 404, fields)
             return await write(content)
+        if scope["path"] == "/hints":
+            await send({"type": "http.response.early_hint", "links": [b"</style.css>; rel=preload"]})
         if scope["path"] in ("/drip", "/abort"):
             await start()
             for _ in range(6000):

@@ -131,6 +131,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"2\r\n.\n\r\n")
             time.sleep(0.05)
 
+    def handle_expect_100(self) -> bool:
+        if self.path == "/no-room":
+            self._reply(413, b"")
+            return False
+        return self.path == "/deaf" or super().handle_expect_100()
+
     def _answer(self) -> None:
         url = urlsplit(self.path)
         if url.path == "/sink":
@@ -164,6 +170,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif url.path == "/raw":
             self.wfile.write(bytes.fromhex(query["hex"]))
+            if "close_tls" in query:
+                self.connection.unwrap()
             self.close_connection = True
         else:
             self._reply(200, f"hello from {self.headers['Host']}\n".encode(), Alt_Svc='h3=":443"')

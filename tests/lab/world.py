@@ -48,6 +48,7 @@ class World:
 
     def reset(self) -> None:
         self.dns.records = dict(RECORDS)
+        self.dns.raw_records.clear()
         self.dns.queries.clear()
         for origin in (self.shared, self.forbidden, self.private):
             origin.reset()

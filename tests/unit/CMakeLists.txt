@@ -6,8 +6,8 @@ endif()
 airlock_program(unit-tests
   SOURCES audit/log_test.cpp
           base/async_test.cpp base/extents_test.cpp base/files_test.cpp base/http_test.cpp base/tar_test.cpp
-          base/text_test.cpp
-          cli/git_test.cpp cli/ignore_file_test.cpp daemon/e2b_test.cpp daemon/host_advice_test.cpp
+          base/file_mode_test.cpp base/ignore_file_test.cpp base/text_test.cpp
+          cli/git_test.cpp daemon/e2b_test.cpp daemon/host_advice_test.cpp
           daemon/upload_expiry_test.cpp
           disk/write_budget_test.cpp
           gateway/dns_message_test.cpp gateway/provider_guard_test.cpp gateway/reply_filter_test.cpp
@@ -20,7 +20,7 @@ airlock_program(unit-tests
           sandbox/origin_test.cpp sandbox/quotas_test.cpp sandbox/secrets_test.cpp
           store/catalog_test.cpp store/snapshot_archive_test.cpp vm/dirty_pages_test.cpp wire/channel_test.cpp
           # Alone, since the rest of the CLI and the daemon is slow to build.
-          ${PROJECT_SOURCE_DIR}/src/cli/git.cpp ${PROJECT_SOURCE_DIR}/src/cli/ignore_file.cpp
+          ${PROJECT_SOURCE_DIR}/src/cli/git.cpp
           ${PROJECT_SOURCE_DIR}/src/daemon/e2b/network.cpp ${PROJECT_SOURCE_DIR}/src/daemon/e2b/recipe.cpp
           ${PROJECT_SOURCE_DIR}/src/daemon/e2b/request_bodies.cpp ${PROJECT_SOURCE_DIR}/src/daemon/host_advice.cpp
   LINKS gateway guest image imager GTest::gmock_main brotlienc rapidcheck)

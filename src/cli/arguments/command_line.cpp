@@ -5,6 +5,7 @@
 
 #include "cli/arguments.h"
 #include "cli/arguments/reference.h"
+#include "cli/arguments/spelling.h"
 #include "cli/output.h"
 
 namespace airlock::cli {
@@ -70,7 +71,8 @@ int CommandLine::run(int argc, char** argv) {
     return kUsage;
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app_.exit(error);
-    complain(std::string(error.what()) + "; see --help");
+    complain(explain_unknown_word(app_, {argv + 1, argv + argc})
+                 .value_or(std::string(error.what()) + "; see --help"));
     return relays_status ? kOwnFailure : kUsage;
   } catch (const std::exception&) {
     const Error error = as_error(std::current_exception());

@@ -34,7 +34,9 @@ void CommandLine::add_host_commands() {
     if (value_) setup_.base.from = *value_;
     cli::setup(setup_);
   });
-  add_single(setup, "--mirror", "URL", setup_.base.mirror, "The Debian mirror to use (the host's own)");
+  add_single(setup, "--mirror", "URL", setup_.base.mirrors.main, "The Debian mirror to use (the host's own)");
+  add_single(setup, "--security-mirror", "URL", setup_.base.mirrors.security,
+             "That of its security updates (the one beside it)");
   add_single(setup, "--from", "DIR", value_, "Copy from another state folder, with no download");
   add_single(setup, "--firecracker-url", "URL", setup_.firecracker.url,
              "Download Firecracker's release archive from here");

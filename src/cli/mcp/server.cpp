@@ -59,6 +59,19 @@ void check_required(const std::string& tool, const json::value& arguments) {
   }
 }
 
+// The answers to the messages of one line. Those to a batch leave together, when the last has come.
+struct Answers {
+  bool is_batch = false;
+  size_t awaited = 1;
+  json::array items;
+};
+
+// A message that is yet to be answered. Each must be finished once.
+struct Request {
+  json::value id;
+  std::shared_ptr<Answers> answers = std::make_shared<Answers>();
+};
+
 class Server {
  public:
   Server(const CreateOptions& sandbox, const McpOptions& options) : holdings_(sandbox, options) {}
@@ -105,43 +118,49 @@ class Server {
 
   void handle(std::string_view line) {
     if (line.size() > kMaxLineBytes)
-      return refuse(nullptr, RpcError::request,
-                    fmt::format("a message can have {} MiB", kMaxLineBytes / kMiB));
+      return refuse({}, RpcError::request, fmt::format("a message can have {} MiB", kMaxLineBytes / kMiB));
     if (trim(without_bom(line)).empty()) return;
     json::value value;
     try {
       value = parse_json(without_bom(line));
-      dispatch(from_json<Message>(value, UnknownFields::ignore));
     } catch (const Error& error) {
-      refuse(value.is_object() ? value.get_object()["id"] : nullptr,
-             value.is_null() ? RpcError::parse : RpcError::request, error.what());
+      return refuse({}, RpcError::parse, error.what());
+    }
+    const bool is_batch = value.is_array() && !value.get_array().empty();
+    json::array messages = is_batch ? value.get_array() : json::array(1, value);
+    const auto answers = std::make_shared<Answers>(Answers{is_batch, messages.size()});
+    for (json::value& message : messages) {
+      const Request request{message.is_object() ? message.get_object()["id"] : nullptr, answers};
+      try {
+        dispatch(request, from_json<Message>(message, UnknownFields::ignore));
+      } catch (const FieldError& error) {
+        refuse(request, RpcError::request, error.what());
+      }
     }
   }
 
-  void dispatch(const Message& message) {
+  void dispatch(const Request& request, const Message& message) {
     const Parameters parameters = message.params.value_or(Parameters());
     for (const auto& each : running_) {
       if (message.method == "notifications/cancelled" && each.id == parameters.requestId) cancel(each);
     }
-    if (message.id.is_null() || !message.method) return;
-    if (message.method == "initialize")
-      return send(message.id, "result", greeting(parameters.protocolVersion));
-    if (message.method == "ping") return send(message.id, "result", {});
-    if (message.method == "tools/list") return send(message.id, "result", {{"tools", tool_descriptions()}});
+    if (message.id.is_null() || !message.method) return finish(request, std::nullopt);
+    if (message.method == "initialize") return send(request, "result", greeting(parameters.protocolVersion));
+    if (message.method == "ping") return send(request, "result", {});
+    if (message.method == "tools/list") return send(request, "result", {{"tools", tool_descriptions()}});
     if (message.method != "tools/call")
-      return refuse(message.id, RpcError::method, "there is no method " + quote(*message.method));
+      return refuse(request, RpcError::method, "there is no method " + quote(*message.method));
     if (find_tool(parameters.name) == nullptr)
-      return refuse(message.id, RpcError::parameters, "there is no tool " + quote(parameters.name));
+      return refuse(request, RpcError::parameters, "there is no tool " + quote(parameters.name));
     if (running_.size() == kMaxCalls)
-      return refuse(message.id, RpcError::request, "too many calls are under way");
+      return refuse(request, RpcError::request, "too many calls are under way");
     const auto call = std::make_shared<Call>(
         holdings_, parameters.arguments.is_null() ? json::object() : parameters.arguments);
-    running_.push_back(
-        {message.id, call,
-         std::async(std::launch::async, &Server::use_tool, this, message.id, parameters, call)});
+    running_.push_back({message.id, call,
+                        std::async(std::launch::async, &Server::use_tool, this, request, parameters, call)});
   }
 
-  void use_tool(const json::value& id, const Parameters& parameters, const std::shared_ptr<Call>& call) {
+  void use_tool(const Request& request, const Parameters& parameters, const std::shared_ptr<Call>& call) {
     json::object block;
     bool failed = false;
     try {
@@ -154,8 +173,8 @@ class Server {
                              ? "that sandbox has gone: call remove on it, and begin again"
                              : error.what());
     }
-    if (!call->is_cancelled())
-      send(id, "result", {{"content", json::array{std::move(block)}}, {"isError", failed}});
+    if (call->is_cancelled()) return finish(request, std::nullopt);
+    send(request, "result", {{"content", json::array{std::move(block)}}, {"isError", failed}});
   }
 
   static void cancel(const Running& running) {
@@ -166,15 +185,21 @@ class Server {
     }
   }
 
-  void refuse(const json::value& id, RpcError code, std::string_view message) {
-    send(id, "error", {{"code", static_cast<int>(code)}, {"message", message}});
+  void refuse(const Request& request, RpcError code, std::string_view message) {
+    send(request, "error", {{"code", static_cast<int>(code)}, {"message", message}});
   }
 
-  void send(const json::value& id, std::string_view kind, json::object content) {
-    const std::string line =
-        to_valid_utf8(to_text(json::object{{"jsonrpc", "2.0"}, {"id", id}, {kind, std::move(content)}}));
+  void send(const Request& request, std::string_view kind, json::object content) {
+    finish(request, json::object{{"jsonrpc", "2.0"}, {"id", request.id}, {kind, std::move(content)}});
+  }
+
+  void finish(const Request& request, std::optional<json::object> answer) {
     const std::scoped_lock lock(writing_);
-    write_all(STDOUT_FILENO, line + "\n");
+    Answers& answers = *request.answers;
+    if (answer) answers.items.emplace_back(std::move(*answer));
+    if (--answers.awaited > 0 || answers.items.empty()) return;
+    write_all(STDOUT_FILENO,
+              to_valid_utf8(answers.is_batch ? to_text(answers.items) : to_text(answers.items[0])) + "\n");
   }
 
   Holdings holdings_;

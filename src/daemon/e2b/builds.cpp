@@ -11,6 +11,8 @@ namespace {
 
 constexpr Duration kLongestBuild = 6h;
 constexpr ptrdiff_t kMaxRemembered = 4096;  // For each project.
+// For each project. Their images count against no quota.
+constexpr size_t kMaxResults = 8;
 constexpr size_t kMaxLogBytes = 4 * kMiB;
 
 void add_to_log(Builds::Job& job, std::string_view message) {
@@ -54,7 +56,8 @@ std::string Builds::add(Job job) {
   if (std::ranges::count(jobs_, job.actor.project,
                          [](const auto& entry) { return entry.second->actor.project; }) >= kMaxRemembered)
     fail(Code::too_many_requests, "this project has asked for too many builds in the last hour");
-  return jobs_.emplace(as_uuid(to_hex(random_bytes(16))), std::make_shared<Job>(std::move(job))).first->first;
+  const std::string id = job.spec.build_id = as_uuid(to_hex(random_bytes(16)));
+  return jobs_.emplace(id, std::make_shared<Job>(std::move(job))).first->first;
 }
 
 std::shared_ptr<Builds::Job> Builds::find(const std::string& project, const std::string& id) {
@@ -72,12 +75,33 @@ void Builds::start(std::shared_ptr<Job> job, image::BuildSpec spec) {
   tasks_.spawn(run(std::move(job), std::move(spec)));
 }
 
+image::Hold Builds::find_result(const std::string& project, const std::string& id) {
+  return jobs_.contains(id) && jobs_.at(id)->actor.project == project ? find(project, id)->result : nullptr;
+}
+
+void Builds::drop_results(const std::string& project, const std::string& name) {
+  for (const auto& [id, job] : jobs_) {
+    if (job->actor.project == project && cut(job->names.front(), ':').before == cut(name, ':').before)
+      job->result.reset();
+  }
+}
+
+void Builds::drop_old_results(const std::string& project) {
+  std::multimap<SteadyClock::time_point, Job*> by_use;
+  for (const auto& [id, job] : jobs_) {
+    if (job->actor.project == project && job->result) by_use.emplace(job->last_used, job.get());
+  }
+  for (; by_use.size() >= kMaxResults; by_use.erase(by_use.begin())) by_use.begin()->second->result.reset();
+}
+
 Task<> Builds::build_and_name(Job& job, const image::BuildSpec& spec) {
   const image::Hold built =
       co_await images_.build(job.actor, spec, sandbox::source_of({}),
                              std::bind_front(note_progress, std::ref(job)), std::identity());
   for (const auto& name : std::span(job.names).subspan(1))
     co_await service_.templates().copy(job.actor, built, name);
+  drop_old_results(job.actor.project);
+  job.result = built;
 }
 
 Task<> Builds::run(std::shared_ptr<Job> job, image::BuildSpec spec) {

@@ -18,6 +18,7 @@ class Builds {
     std::string partial_line;
     size_t step = 0;
     std::string failure;
+    image::Hold result;  // For a while, so that it can be used also after its name has moved on.
     SteadyClock::time_point started;
     SteadyClock::time_point last_used = SteadyClock::now();
   };
@@ -30,6 +31,9 @@ class Builds {
   // Throws template_not_found.
   std::shared_ptr<Job> find(const std::string& project, const std::string& id);
   void start(std::shared_ptr<Job> job, image::BuildSpec spec);
+  // Null unless that build is among the project's last few.
+  image::Hold find_result(const std::string& project, const std::string& id);
+  void drop_results(const std::string& project, const std::string& name);
 
   // Returns the token that lets someone upload it.
   std::string expect_upload(const sandbox::Actor& actor, const std::string& hash);
@@ -53,6 +57,7 @@ class Builds {
   Task<> run(std::shared_ptr<Job> job, image::BuildSpec spec);
   Task<> build_and_name(Job& job, const image::BuildSpec& spec);
   Task<> forget_the_unused();
+  void drop_old_results(const std::string& project);
 
   sandbox::Host& host_;
   sandbox::Service& service_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/e2b/adapter.h"
+#include "daemon/e2b/newer_fields.h"
 
 namespace airlock::daemon::e2b {
 
@@ -14,11 +15,21 @@ inline constexpr std::string_view kDefaultTag = ":default";
 
 using Handler = Task<>(Adapter&, Exchange&);
 Handler create_sandbox, list_sandboxes, get_sandbox, kill_sandbox, connect_sandbox, pause_sandbox,
-    set_timeout, refresh_sandbox, fork_sandbox, get_metrics, update_network;
+    set_timeout, refresh_sandbox, fork_sandbox, get_metrics, update_network, set_paused_retention, get_logs;
+Handler list_templates, get_template, list_builds;
 Handler create_snapshot, list_snapshots;
 Handler request_build, locate_upload, receive_upload, start_build, get_build_status, find_alias,
     remove_template, assign_tags, remove_tags, list_tags;
 Handler create_secret, list_secrets, get_secret, update_secret, remove_secret;
+
+// The reply names the fields that were ignored, in a header.
+template <class Body>
+Task<Body> read_request(Exchange& exchange) {
+  json::value body = co_await exchange.read_json<json::value>();
+  if (const auto ignored = drop_harmless_fields(body, to_json(Body()).as_object()); !ignored.empty())
+    exchange.reply_headers.add("Airlock-Ignored-Fields", percent_encode(shorten(join(ignored, " "), 200)));
+  co_return from_json<Body>(body, UnknownFields::refuse);
+}
 
 // The one that the path names. One that is dead is as good as gone.
 Task<Handle> find_sandbox(Adapter& adapter, Exchange& exchange);

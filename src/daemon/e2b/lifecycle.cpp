@@ -27,6 +27,11 @@ struct TimeoutRequest {
 };
 BOOST_DESCRIBE_STRUCT(TimeoutRequest, (), (timeout))
 
+struct RetentionRequest {
+  std::optional<int64_t> pausedRetentionSeconds;
+};
+BOOST_DESCRIBE_STRUCT(RetentionRequest, (), (pausedRetentionSeconds))
+
 struct RefreshRequest {
   int64_t duration = 15;
 };
@@ -77,7 +82,7 @@ Task<bool> wake(sandbox::Sandbox& sandbox, int64_t seconds, bool with_memory) {
 }
 
 Task<> connect_sandbox(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<ConnectRequest>();
+  const auto body = co_await read_request<ConnectRequest>(exchange);
   const int64_t seconds = valid_timeout(body.timeout.value_or(default_timeout(exchange)));
   const Handle sandbox = co_await find_sandbox(adapter, exchange);
   const store::SandboxRecord& now = sandbox->record();
@@ -99,7 +104,7 @@ Task<> connect_sandbox(Adapter& adapter, Exchange& exchange) {
 }
 
 Task<> pause_sandbox(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<PauseRequest>();
+  const auto body = co_await read_request<PauseRequest>(exchange);
   const Handle sandbox = co_await find_running(adapter, exchange);
   if (body.requireHealthyGuest == true) co_await sandbox->stat({"/"});
   // First, so that no crash can leave it paused and due to be removed. A resume gives it a deadline again.
@@ -121,15 +126,28 @@ Task<> pause_sandbox(Adapter& adapter, Exchange& exchange) {
 }
 
 Task<> set_timeout(Adapter& adapter, Exchange& exchange) {
-  const int64_t seconds = valid_timeout((co_await exchange.read_json<TimeoutRequest>()).timeout);
+  const int64_t seconds = valid_timeout((co_await read_request<TimeoutRequest>(exchange)).timeout);
   const Handle sandbox = co_await find_running(adapter, exchange);
   exchange.call_record.detail["ttl_ms"] = seconds * 1000;
   co_await sandbox->life().update([&](store::SandboxRecord& record) { set_deadline(record, seconds); });
   co_await exchange.reply_no_content();
 }
 
+Task<> set_paused_retention(Adapter& adapter, Exchange& exchange) {
+  const auto seconds =
+      valid_retention((co_await read_request<RetentionRequest>(exchange)).pausedRetentionSeconds);
+  const Handle sandbox = co_await find_sandbox(adapter, exchange);
+  exchange.call_record.detail["paused_retention_seconds"] = to_json(seconds);
+  co_await sandbox->life().update([&](store::SandboxRecord& record) {
+    if (!record.e2b) record.e2b = with_new_tokens(adopted_settings(record), exchange.caller);
+    record.e2b->paused_retention_seconds = seconds;
+    record.e2b->paused_at = now_ms();
+  });
+  co_await exchange.reply_no_content();
+}
+
 Task<> refresh_sandbox(Adapter& adapter, Exchange& exchange) {
-  const int64_t seconds = valid_timeout((co_await exchange.read_json<RefreshRequest>()).duration);
+  const int64_t seconds = valid_timeout((co_await read_request<RefreshRequest>(exchange)).duration);
   const Handle sandbox = co_await find_running(adapter, exchange);
   co_await wake(*sandbox, seconds);
   co_await exchange.reply_no_content();

@@ -92,6 +92,8 @@ policy::Spec policy_of(const NetworkBody& body, const std::function<bool(const R
     if (!is_address(entry) || holes.back() != everything)
       spec.allow.push_back({is_address(entry) ? rule_for(holes.back()) : rule_for_domain(entry)});
   }
+  // E2B accepts these, and the guest reaches its own loopback anyway.
+  std::erase_if(spec.allow, [](const auto& entry) { return entry.rule->is_for_loopback(); });
   if (is_closed && std::ranges::count(holes, everything) == 0) return spec;
   // The web by name, so that its requests are judged and logged, and all else by address.
   for (const Rule& rule : {Rule::parse("*"), rule_for(everything)}) {

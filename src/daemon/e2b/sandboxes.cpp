@@ -6,6 +6,7 @@
 #include "daemon/e2b/handlers.h"
 #include "daemon/e2b/network.h"
 #include "daemon/e2b/settings.h"
+#include "daemon/e2b/template_names.h"
 
 namespace airlock::daemon::e2b {
 namespace {
@@ -29,7 +30,8 @@ struct NewSandbox {
   std::optional<AutoResume> autoResume;
   std::optional<NetworkBody> network;
   json::value mcp;  // The SDK itself starts that server, and fails if the template has none.
-  json::value iam, volumeMounts, pausedRetentionSeconds;
+  json::value iam, volumeMounts;
+  std::optional<int64_t> pausedRetentionSeconds;
 };
 BOOST_DESCRIBE_STRUCT(NewSandbox, (),
                       (templateID, timeout, cpuCount, memoryMB, metadata, envVars, autoPause, autoPauseMemory,
@@ -64,16 +66,15 @@ void note_network(store::E2bSettings& settings, const NetworkBody& body) {
 }
 
 store::E2bSettings settings_of(const NewSandbox& body, const NetworkBody& network) {
-  for (const auto& [name, value] : {std::pair("iam", &body.iam),
-                                    {"volumes", &body.volumeMounts},
-                                    {"pausedRetentionSeconds", &body.pausedRetentionSeconds}}) {
+  for (const auto& [name, value] : {std::pair("iam", &body.iam), {"volumes", &body.volumeMounts}}) {
     if (!asks_for_nothing(*value)) unsupported(name);
   }
   store::E2bSettings settings{.template_id = without_default_tag(body.templateID),
                               .public_ports = network.allowPublicTraffic.value_or(true),
                               .auto_resume = body.autoResume && body.autoResume->enabled,
                               .auto_pause_keeps_memory = body.autoPauseMemory.value_or(true),
-                              .request_host = network.maskRequestHost};
+                              .request_host = network.maskRequestHost,
+                              .paused_retention_seconds = valid_retention(body.pausedRetentionSeconds)};
   if (settings.auto_resume && !settings.auto_pause_keeps_memory)
     fail(Code::invalid_request, "a sandbox that pauses without its memory cannot resume by itself");
   if (settings.request_host &&
@@ -87,6 +88,7 @@ json::object summary_of(const store::SandboxRecord& record) {
   // Here a sandbox may have no deadline.
   const int64_t end =
       record.lifetime.deadline.value_or(record.created_at + Duration(std::chrono::days(3650)).count());
+  const auto expiry = record.retained_until();
   return {{"templateID", template_id_of(record)},
           {"alias", record.template_name},
           {"sandboxID", record.id},
@@ -100,8 +102,8 @@ json::object summary_of(const store::SandboxRecord& record) {
           {"state", record.state == store::SandboxState::running ? "running" : "paused"},
           {"metadata", to_json(record.labels)},
           {"volumeMounts", json::array()},
-          {"pausedRetentionSeconds", nullptr},
-          {"expiresAt", nullptr}};
+          {"pausedRetentionSeconds", record.e2b ? to_json(record.e2b->paused_retention_seconds) : nullptr},
+          {"expiresAt", expiry ? json::value(format_time(*expiry)) : nullptr}};
 }
 
 // The SDKs escape each key and value once more than a query needs.
@@ -122,7 +124,7 @@ StringMap labels_wanted(std::string_view filter) {
 }  // namespace
 
 Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<NewSandbox>();
+  const auto body = co_await read_request<NewSandbox>(exchange);
   const std::string& project = exchange.caller.project;
   const int64_t seconds = valid_timeout(body.timeout.value_or(default_timeout(exchange)));
   NetworkBody network = body.network.value_or(NetworkBody());
@@ -145,6 +147,7 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
   if (const auto snapshots = co_await find_snapshots(adapter, project, spec.source); !snapshots.empty())
     std::tie(spec.source, spec.cold) = std::pair(snapshots.back().id, is_without_memory(snapshots.back()));
 
+  spec.draft = co_await find_build(adapter, project, spec.source);
   if (spec.source == kInterpreterTemplate &&
       !co_await adapter.service.templates().find(project, spec.source)) {
     fail(Code::template_not_found,
@@ -165,7 +168,7 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
 }
 
 Task<> fork_sandbox(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<ForkRequest>();
+  const auto body = co_await read_request<ForkRequest>(exchange);
   const int64_t seconds = valid_timeout(body.timeout.value_or(kDefaultSeconds));
   if (body.count < 1 || body.count > kMaxForks)
     fail(Code::invalid_request, "a fork makes from 1 to {} sandboxes", kMaxForks);

@@ -35,7 +35,7 @@ Task<store::SecretRecord> find_secret(Adapter& adapter, const Exchange& exchange
 }  // namespace
 
 Task<> create_secret(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<SecretRequest>();
+  const auto body = co_await read_request<SecretRequest>(exchange);
   if (body.randomizedPlaceholder == true) unsupported("randomizedPlaceholder");
   const std::string name = to_lower(body.name);
   if (name.starts_with(kIdPrefix))
@@ -48,7 +48,7 @@ Task<> create_secret(Adapter& adapter, Exchange& exchange) {
 
 // One that was stored for certain hosts still is.
 Task<> update_secret(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<SecretRequest>();
+  const auto body = co_await read_request<SecretRequest>(exchange);
   const store::SecretRecord old = co_await find_secret(adapter, exchange);
   const sandbox::SecretSpec spec{.value = body.value, .labels = body.metadata};
 

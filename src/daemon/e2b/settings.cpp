@@ -69,6 +69,12 @@ int64_t valid_timeout(int64_t seconds) {
   return seconds;
 }
 
+std::optional<int64_t> valid_retention(std::optional<int64_t> seconds) {
+  if (seconds && (*seconds < 3600 || *seconds > int64_t{100} * 365 * 24 * 3600))
+    fail(Code::invalid_request, "'pausedRetentionSeconds' must be from an hour to 100 years, or null");
+  return seconds;
+}
+
 int64_t default_timeout(const Exchange& exchange) {
   return exchange.request().target.starts_with("/v2/") ? kDefaultSeconds : 15;
 }

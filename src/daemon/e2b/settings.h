@@ -21,6 +21,7 @@ bool needs_cold_boot(const store::SandboxRecord& record);
 
 // Throws invalid_request.
 int64_t valid_timeout(int64_t seconds);
+std::optional<int64_t> valid_retention(std::optional<int64_t> seconds);
 int64_t default_timeout(const Exchange& exchange);
 void set_deadline(store::SandboxRecord& record, int64_t seconds);
 Task<std::string> default_account(sandbox::Sandbox& sandbox);

@@ -46,7 +46,7 @@ Task<std::vector<store::SnapshotRecord>> find_snapshots(Adapter& adapter, std::s
 }
 
 Task<> create_snapshot(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<SnapshotRequest>();
+  const auto body = co_await read_request<SnapshotRequest>(exchange);
   const std::string& project = exchange.caller.project;
   const Handle sandbox = co_await find_running(adapter, exchange);
   sandbox::SnapshotSpec spec;

@@ -1,8 +1,8 @@
-// The routes for templates. A template's id is its name, and its tag "default" is that name alone.
-#include "base/digest.h"
+// The routes that build, tag and remove templates.
 #include "daemon/e2b/handlers.h"
 #include "daemon/e2b/network.h"
 #include "daemon/e2b/recipe.h"
+#include "daemon/e2b/template_names.h"
 #include "sandbox/validation.h"
 
 namespace airlock::daemon::e2b {
@@ -16,8 +16,9 @@ struct BuildRequest {
   std::vector<std::string> tags;
   std::optional<uint32_t> cpuCount;
   std::optional<uint64_t> memoryMB, minFreeDiskMb;
+  std::optional<std::string> alias;  // Older SDKs' name.
 };
-BOOST_DESCRIBE_STRUCT(BuildRequest, (), (name, tags, cpuCount, memoryMB, minFreeDiskMb))
+BOOST_DESCRIBE_STRUCT(BuildRequest, (), (name, tags, cpuCount, memoryMB, minFreeDiskMb, alias))
 
 struct RegistryLogin {
   std::string type, username, password;
@@ -39,26 +40,6 @@ struct TagRequest {
 };
 BOOST_DESCRIBE_STRUCT(TagRequest, (), (target, name, tags))
 
-std::string untagged(std::string_view name) { return std::string(cut(name, ':').before); }
-std::string tagged(std::string_view name, const std::string& tag) {
-  return without_default_tag(untagged(name) + ":" + tag);
-}
-std::string tag_of(std::string_view name) {
-  return std::string(cut(name, ':').after.value_or(kDefaultTag.substr(1)));
-}
-std::string build_id_of(const store::TemplateRecord& record) { return as_uuid(sha256(record.digest)); }
-
-Task<std::vector<store::TemplateRecord>> all_tags_of(Adapter& adapter, const Exchange& exchange) {
-  const std::string& name = exchange.path_parameters.at("template");
-  auto records =
-      (co_await adapter.service.templates().list(exchange.caller.project, {.limit = INT32_MAX})).items;
-  std::erase_if(records, [&](const auto& record) {
-    return untagged(record.name) != name && record.name != without_default_tag(name);
-  });
-  if (records.empty()) fail(Code::template_not_found, "there is no template {}", quote(name));
-  co_return records;
-}
-
 std::vector<std::string> in_bash(const std::optional<std::string>& command) {
   return command ? std::vector<std::string>{"/bin/bash", "-l", "-c", *command} : std::vector<std::string>();
 }
@@ -66,7 +47,8 @@ std::vector<std::string> in_bash(const std::optional<std::string>& command) {
 }  // namespace
 
 Task<> request_build(Adapter& adapter, Exchange& exchange) {
-  auto body = co_await exchange.read_json<BuildRequest>();
+  auto body = co_await read_request<BuildRequest>(exchange);
+  if (body.name.empty()) body.name = body.alias.value_or("");
   if (body.tags.empty() || body.name != untagged(body.name))
     body.tags.insert(body.tags.begin(), tag_of(body.name));
   if (body.tags.size() > 64) fail(Code::invalid_request, "a build can have at most 64 tags");
@@ -110,7 +92,7 @@ Task<> receive_upload(Adapter& adapter, Exchange& exchange) {
 }
 
 Task<> start_build(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<BuildStart>();
+  const auto body = co_await read_request<BuildStart>(exchange);
   const std::string& project = exchange.caller.project;
   const auto job = adapter.builds.find(project, exchange.path_parameters.at("build"));
   std::string base =
@@ -175,6 +157,7 @@ Task<> remove_template(Adapter& adapter, Exchange& exchange) {
     exchange.call_record.detail["snapshot"] = snapshots.back().id;
   }
   if (snapshots.empty()) {
+    adapter.builds.drop_results(project, exchange.path_parameters.at("template"));
     for (const auto& record : co_await all_tags_of(adapter, exchange))
       co_await adapter.images.remove(exchange.caller, record.name);
   }
@@ -182,9 +165,11 @@ Task<> remove_template(Adapter& adapter, Exchange& exchange) {
 }
 
 Task<> assign_tags(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<TagRequest>();
-  const auto source =
-      co_await adapter.service.templates().get(exchange.caller.project, without_default_tag(body.target));
+  const auto body = co_await read_request<TagRequest>(exchange);
+  auto source = co_await find_build(adapter, exchange.caller.project, body.target);
+  if (!source)
+    source =
+        co_await adapter.service.templates().get(exchange.caller.project, without_default_tag(body.target));
   for (const auto& tag : body.tags)
     co_await adapter.service.templates().copy(exchange.caller, source, tagged(body.target, tag));
   co_await adapter.images.sweep();
@@ -192,7 +177,7 @@ Task<> assign_tags(Adapter& adapter, Exchange& exchange) {
 }
 
 Task<> remove_tags(Adapter& adapter, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<TagRequest>();
+  const auto body = co_await read_request<TagRequest>(exchange);
   for (const auto& tag : body.tags) co_await adapter.images.remove(exchange.caller, tagged(body.name, tag));
   co_await exchange.reply_no_content();
 }

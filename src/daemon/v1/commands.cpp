@@ -16,6 +16,7 @@ struct ExecBody {
   std::string user;
   std::optional<int64_t> timeout_ms;
   std::optional<sandbox::TerminalSize> tty;
+  std::optional<std::string> term;
   std::optional<std::string> stdin_;
   std::optional<std::string> stdin_base64;
   bool open_stdin = false;
@@ -25,8 +26,8 @@ struct ExecBody {
   std::string reader;
 };
 BOOST_DESCRIBE_STRUCT(ExecBody, (),
-                      (argv, env, workdir, user, timeout_ms, tty, stdin_, stdin_base64, open_stdin, mode,
-                       max_output_bytes, id, reader))
+                      (argv, env, workdir, user, timeout_ms, tty, term, stdin_, stdin_base64, open_stdin,
+                       mode, max_output_bytes, id, reader))
 
 struct AcknowledgeBody {
   std::string reader;
@@ -198,18 +199,21 @@ Task<> exec(Api& api, Exchange& exchange) {
   const json::array identity{
       "exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.workdir,
       body.user, to_json(input)};
+  StringMap env = body.env;
+  const bool uses_term = body.tty && body.term && env.emplace("TERM", *body.term).second;
   sandbox->readers().note_return(body.reader);
   auto attachment = co_await sandbox->start_command(exchange.caller,
                                                     {.id = body.id,
                                                      .argv = body.argv,
-                                                     .env = body.env,
+                                                     .env = env,
                                                      .workdir = body.workdir,
                                                      .user = body.user,
                                                      .timeout_ms = body.timeout_ms,
                                                      .tty = body.tty,
                                                      .open_stdin = body.open_stdin || input,
                                                      .follow = body.mode != ExecMode::detach,
-                                                     .reader = body.reader},
+                                                     .reader = body.reader,
+                                                     .may_replace_term = uses_term},
                                                     idempotency_of(exchange, to_text(identity)));
   auto feeding = feed_stdin(*sandbox, attachment.command.id, std::move(input), !body.open_stdin);
   if (body.mode == ExecMode::detach) {

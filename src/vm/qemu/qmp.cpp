@@ -9,7 +9,7 @@ constexpr size_t kMaxMessageBytes = 65536;
 constexpr Duration kPatience = 60s;
 
 std::string text_at(const json::value& message, std::string_view pointer) {
-  json::error_code ignored;
+  boost::system::error_code ignored;
   const json::value* found = message.find_pointer(pointer, ignored);
   return found != nullptr && found->is_string() ? printable(found->get_string()) : "";
 }

@@ -8,6 +8,7 @@ import os
 import re
 import secrets
 import time
+from datetime import datetime
 
 import httpx
 import pytest
@@ -305,6 +306,49 @@ def test_a_template_is_built_and_starts_warm(e2b, airlock, make, tmp_path):
     with pytest.raises(BuildException, match=r"step 1.*7"):
         Template.build(Template().from_template("site:v1").run_cmd("exit 7"), "broken")
     assert (Template.exists("site"), Template.exists("broken")) == (True, False)
+
+
+def test_a_build_is_found_by_its_id_and_templates_are_described(airlock, make, tmp_path):
+    def build(word, name="listed"):
+        return Template.build(Template().from_template("plain").set_envs({"PATH": f"/{word}:/usr/bin"}), name).build_id
+
+    airlock("template", "build", "-t", "plain", "-f", "-", tmp_path, input="FROM base\nUSER user")
+    first, second, tagged = build("first"), build("second"), build("third", "listed:v3")
+    for build_id, word in [(first, "first"), (second, "second")]:
+        assert output(make(f"listed:{build_id}"), "echo $PATH") == f"/{word}:/usr/bin\n"
+    with pytest.raises(Exception, match="no template"):
+        make(f"plain:{first}")
+
+    assert {"base", "listed"} <= {each.template_id for each in Template.list().next_items()}
+    assert Template.get_info("listed").default_build.build_id == second
+    builds = Template.list_builds("listed").next_items()
+    assert [(each.build_id, each.tags) for each in builds] == [(tagged, ["v3"]), (second, ["default"])]
+    assert len(Template.list_builds("listed", tags=["v3"]).next_items()) == 1
+
+
+def test_a_retention_counts_from_the_pause_and_logs_are_the_audit_log(e2b, make):
+    box = make()
+    box.set_paused_retention(7200)
+    with pytest.raises(Exception, match="from an hour"):
+        box.set_paused_retention(60)
+    box.commands.run("echo a-logged-word")
+    with httpx.Client(base_url=e2b, headers={"X-API-Key": os.environ["E2B_API_KEY"]}) as client:
+        path = f"/sandboxes/{box.sandbox_id}"
+        assert client.get(path).json()["expiresAt"] is None
+        box.pause()
+        expiry = datetime.fromisoformat(client.get(path).json()["expiresAt"])
+        assert 7000 < expiry.timestamp() - time.time() <= 7200
+        assert "a-logged-word" in str(client.get(path + "/logs").json()["logEntries"])
+        assert len(client.get(f"/v2{path}/logs?search=a-logged-word&direction=backward").json()["logs"]) == 1
+
+
+def test_a_newer_sdks_fields_are_ignored_unless_they_may_restrict(e2b):
+    with httpx.Client(base_url=e2b, headers={"X-API-Key": os.environ["E2B_API_KEY"]}, timeout=300) as client:
+        for body in ({"egressRules": ["a"]}, {"network": {"newer": 1}}):
+            assert "unknown field" in client.post("/sandboxes", json=body).json()["message"]
+        reply = client.post("/sandboxes", json={"maxCpuCount": 8, "egressRules": None})
+        assert (reply.status_code, reply.headers["Airlock-Ignored-Fields"]) == (201, "maxCpuCount%20egressRules")
+        client.delete("/sandboxes/" + reply.json()["sandboxID"])
 
 
 def test_the_async_sdk():

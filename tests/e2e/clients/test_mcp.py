@@ -123,6 +123,12 @@ def call(number, tool, **arguments):
     return json.dumps(message) + "\n"
 
 
+def test_a_batch_is_answered_as_one(airlock):
+    batch = f'[{{"id": 1, "method": "ping"}}, {{"method": "note"}}, 7, {call(2, "run_command", command="echo hi")}]'
+    (line,) = airlock("mcp", input=batch.replace("\n", "") + '\n[{"method": "note"}]').splitlines()
+    assert [(reply["id"], "result" in reply) for reply in json.loads(line)] == [(1, True), (None, False), (2, True)]
+
+
 def test_bad_lines_get_errors_and_the_rest_is_still_answered(airlock):
     lines = '\ufeff{"id": 1, "method": "ping"}\r\n\n{"id": \n[]\n{"id": 2, "method": "absent"}\n' + call(3, "absent")
     replies = [json.loads(line) for line in airlock("mcp", input=lines + '{"id": "z", "method": "ping"}').splitlines()]

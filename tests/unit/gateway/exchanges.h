@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/digest.h"
+#include "base/text.h"
 #include "gateway/reply_filter.h"
 #include "support.h"
 

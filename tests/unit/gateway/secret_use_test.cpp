@@ -209,6 +209,20 @@ TEST(PlantedToken, ARightGuessAtAnEarnedOneIsTheLast) {
   }
 }
 
+TEST(PlantedToken, CannotBeUsedAgainOnceAGuessHasBeenRight) {
+  const std::string real = "earned-" + to_hex(sha256("one"));
+  const std::string padding(20, '1');
+  auto keyring = keyring_for();
+  for (const std::string& token : {real, padding + "e"})
+    minted(keyring, encode(StringMap{{"access_token", token}}));
+  const auto outcome = [&](const std::string& guess) {
+    const Received echo = Exchange(keyring, with_key()).receive({.status = 200}, padding + guess);
+    return std::pair(echo.body, echo.failure);
+  };
+  EXPECT_THAT(outcome(real.substr(0, 9)).second, HasSubstr("a guess"));
+  EXPECT_EQ(outcome(real.substr(0, 10)), outcome(real.substr(0, 9) + "Z"));
+}
+
 TEST(PlantedToken, NoWaitOrCutShowsWhetherItsStartOccursInAnEarnedOne) {
   const std::string real = "earned-" + to_hex(sha256("one"));
   for (const size_t echoed : {real.size(), real.size() - 9}) {

@@ -8,6 +8,7 @@ struct Staged {
   explicit Staged(const std::string& text, const StringMap& given = {},
                   const store::TemplateRecord& base = {})
       : file(image::Dockerfile::parse(text)), scope(image::Scope(file, given).starting_from(base)) {
+    require_supported(file.stages.back());
     for (const auto& step : file.stages.back().steps) scope.apply(step);
   }
   const image::Instruction& last() const { return file.stages.back().steps.back(); }
@@ -46,9 +47,11 @@ TEST(Dockerfile, TellsListsAndDocumentsFromShellText) {
 TEST(Dockerfile, RefusesByNameAndLine) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"FROM x\n\n# c\nRUN a \\\n b\nfrob x", "line 6 of the Dockerfile: the instruction 'FROB' is unknown"},
-      {"FROM x\nCOPY --parents a b", "line 2 of the Dockerfile: COPY --parents is not supported"},
-      {"FROM x\nRUN --mount=type=ssh a", "--mount=type=ssh is not supported"},
-      {"FROM x\nRUN --network=none a", "--network=none is not supported"},
+      {"FROM x\nCOPY --frob a b", "line 2 of the Dockerfile: COPY --frob is not supported"},
+      {"FROM x\nCOPY --link --link a b", "--link twice"},
+      {"FROM x\nCOPY --parents=maybe a b", "true or false"},
+      {"FROM x\nRUN --mount=type=cache,taget=/a a", "no field 'taget'"},
+      {"FROM x\nRUN --network=other a", "--network cannot be 'other'"},
       {"FROM x\nRUN <<E\na", "line 2 of the Dockerfile: the here-document 'E' has no end"},
       {"RUN a", "line 1 of the Dockerfile: only ARG"},
       {"FROM x AS a\nFROM y AS A", "names an earlier one"},
@@ -112,6 +115,33 @@ TEST(Scope, ADestinationKeepsItsSlash) {
   EXPECT_EQ(destination("."), "/a/b/");
   EXPECT_EQ(destination("c"), "/a/b/c");
   EXPECT_EQ(destination("../../../c/"), "/c/");
+}
+
+TEST(Dockerfile, OptionsLoseTheirQuotesAndAMountIsReadAsCsv) {
+  const Staged run(
+      "FROM x\nARG D=/d\nRUN --mount='type=cache,\"target=$D/a,b\"' --network=\"none\" "
+      "--mount=type=secret,id=a/b,required=false --mount=type=ssh --mount=type=secret,id=c,env=C,required "
+      "true");
+  const image::RunStep step = run.scope.run_step(run.last());
+  EXPECT_EQ(std::tuple(step.mounts.size(), step.mounts.at(0).target, step.without_network),
+            std::tuple(1, "/d/a,b", true));
+  EXPECT_EQ(std::pair(step.secrets.at(0).target, step.secrets.at(0).required),
+            std::pair(std::string("/run/secrets/b"), false));
+  EXPECT_EQ(std::pair(step.secrets.at(1).target, step.secrets.at(1).required),
+            std::pair(std::string(), true));
+
+  const Staged copy("FROM x\nCOPY --parents=false --exclude=\"a b\" --exclude=c\\ d --link=true . /");
+  const wire::CopyFiles job = copy.scope.copy_step(copy.last());
+  EXPECT_FALSE(job.keep_parents);
+  EXPECT_THAT(job.excluded, ElementsAre("a b", "c d"));
+}
+
+TEST(Dockerfile, OnbuildKeepsItsHereDocument) {
+  const Staged staged("FROM x\nONBUILD RUN <<E\necho a\nE\nONBUILD COPY --chown=1 a b");
+  ASSERT_EQ(staged.scope.triggers().size(), 2);
+  EXPECT_EQ(image::parse_trigger(staged.scope.triggers()[0], 1).documents.at(0).content, "echo a\n");
+  EXPECT_EQ(image::parse_trigger(staged.scope.triggers()[1], 1).option("chown"), "1");
+  EXPECT_THAT(error_of([] { Staged("FROM x\nONBUILD FROM y"); }), HasSubstr("line 2"));
 }
 
 }  // namespace

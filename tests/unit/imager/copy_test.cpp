@@ -79,5 +79,34 @@ TEST(Copy, RefusesToLoseAFile) {
   EXPECT_THAT(error_of([] { Copied({"a"}, {"x"}, copying({"a"}, "/.wh.x")); }), HasSubstr("whiteout"));
 }
 
+TEST(Copy, ParentsKeepsEachPathFromItsPivot) {
+  const auto copied = [](const std::string& source) {
+    wire::CopyFiles job = copying({source}, "/to");
+    job.keep_parents = true;
+    return Copied({"x/a.txt: 1", "x/y/b.txt: 2", "x/y/c.md: 3"}, {}, job).listing();
+  };
+  EXPECT_THAT(copied("./x/*/b.txt"), ElementsAre("to/", "to/x/", "to/x/y/", "to/x/y/b.txt: 2"));
+  EXPECT_THAT(copied("./x/./y"), ElementsAre("to/", "to/y/", "to/y/b.txt: 2", "to/y/c.md: 3"));
+  EXPECT_THAT(copied("x/./**/*.txt"), ElementsAre("to/", "to/a.txt: 1", "to/y/", "to/y/b.txt: 2"));
+  EXPECT_THAT(error_of([&] { copied("x/absent"); }), HasSubstr("is not in"));
+
+  wire::CopyFiles job = copying({"x/f"}, "/");
+  job.keep_parents = true;
+  job.mode = "go=";
+  EXPECT_EQ(Copied({"x/", "x/f: 1"}, {}, job).tree.find({"x"})->mode & 077, 0);
+}
+
+TEST(Copy, ExcludedPatternsStartAtEachSource) {
+  const auto copied = [](const std::string& source, std::vector<std::string> excluded) {
+    wire::CopyFiles job = copying({source}, "/to/");
+    job.excluded = std::move(excluded);
+    return Copied({"s/a.md: 1", "s/b.txt: 2", "s/y/c.md: 3"}, {}, job).listing();
+  };
+  EXPECT_THAT(copied("s", {"*.md"}), ElementsAre("to/", "to/b.txt: 2", "to/y/", "to/y/c.md: 3"));
+  EXPECT_THAT(copied("s", {"**/*.md"}), ElementsAre("to/", "to/b.txt: 2", "to/y/"));
+  EXPECT_THAT(copied("s/*.*", {"*.txt"}), ElementsAre("to/", "to/a.md: 1"));
+  EXPECT_THAT(copied("s", {"*", "!y/c.md"}), ElementsAre("to/", "to/y/", "to/y/c.md: 3"));
+}
+
 }  // namespace
 }  // namespace airlock::test

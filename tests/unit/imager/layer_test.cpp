@@ -16,7 +16,7 @@ struct Layered {
     for (const auto& entries : layers) add(tar_with(entries));
   }
   void add(std::string tar) {
-    apply_tar(tree, tars.emplace_back(std::move(tar)), imager::TarKind::foreign_layer, budget);
+    apply_tar(tree, tars.emplace_back(std::move(tar)), imager::TarKind::layer, budget);
   }
   Entries listing() const { return listing_of(tree.root()); }
 
@@ -53,7 +53,6 @@ TEST(Layer, RefusesWhatCannotBe) {
   const std::vector<std::pair<Entries, std::string>> cases{
       {{"../x"}, "points outside"},
       {{"/a/../../x"}, "points outside"},
-      {{"a/l -> ../.."}, "points outside"},
       {{"h => ../x"}, "points outside"},
       {{"d/", "h => d"}, "no file of the image"},
       {{"a -> b", "b -> a", "a/x"}, "loop of links"},

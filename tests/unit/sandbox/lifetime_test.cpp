@@ -34,5 +34,14 @@ TEST(Lifetime, TheEarlierOfIdlenessAndTheDeadlineIsNext) {
   EXPECT_FALSE(next_due(record, 1000h, 0));
 }
 
+TEST(Lifetime, ARetentionRemovesOnlyASandboxThatIsSuspended) {
+  store::SandboxRecord record{.state = State::suspended, .lifetime = {.idle_timeout_ms = 0}};
+  record.e2b = {.paused_retention_seconds = 3600, .paused_at = 1000};
+  const auto due = next_due(record, 0ms, 2000).value();
+  EXPECT_EQ(std::pair(due.in, due.action), std::pair(Duration(3599s), Expiry::remove));
+  record.state = State::running;
+  EXPECT_FALSE(next_due(record, 0ms, 2000));
+}
+
 }  // namespace
 }  // namespace airlock::test

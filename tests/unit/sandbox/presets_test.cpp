@@ -1,5 +1,6 @@
 #include "sandbox/presets.h"
 
+#include "sandbox/mirror_list.h"
 #include "support.h"
 
 namespace airlock::test {
@@ -15,6 +16,18 @@ TEST(Presets, AllowDownloadsFromWhatTheSettingsNameAndPassNoPasswordOn) {
   EXPECT_EQ(pip.env.at("PIP_INDEX_URL"), "https://a.test:8443/simple");
   EXPECT_EQ(policy::describe(sandbox::preset_from("@apt", lines).rules), "'GET,HEAD b.test:80/debian/**'");
   EXPECT_EQ(sandbox::preset_from("@npm", lines).env.at("npm_config_@acme:registry"), "https://c.test/npm/");
+}
+
+TEST(MirrorList, StandsForItsMirrorsOnTheWebByPriority) {
+  const auto folder = scratch_folder();
+  write_file(
+      folder.path() / "debian.list",
+      "# a note\r\nhttp://c.test/debian\r\n\r\nfile:/srv/debian\nhttps://b.test/d\tpriority:2\ttype:deb\n"
+      "https://a.test/d\tpriority:1");
+  EXPECT_THAT(sandbox::web_mirrors_of("mirror+file:" + folder.path().native() + "/debian.list/"),
+              ElementsAre("https://a.test/d", "https://b.test/d", "http://c.test/debian"));
+  EXPECT_THAT(sandbox::web_mirrors_of("http://a.test/d/"), ElementsAre("http://a.test/d/"));
+  EXPECT_TRUE(sandbox::web_mirrors_of("file:/srv/debian").empty());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The patterns of a .dockerignore file. There is no I/O here.
+// The patterns of a .dockerignore file, or of COPY --exclude. There is no I/O here.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 #include "base/tar.h"
 
-namespace airlock::cli {
+namespace airlock {
 
 class IgnoreFile {
  public:
@@ -25,4 +25,4 @@ class IgnoreFile {
   std::vector<Pattern> patterns_;
 };
 
-}  // namespace airlock::cli
+}  // namespace airlock

@@ -1,4 +1,4 @@
-#include "cli/ignore_file.h"
+#include "base/ignore_file.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace airlock::cli {
+namespace airlock {
 namespace {
 
 std::vector<std::string> names_in(std::string_view path) {
@@ -69,4 +69,4 @@ Packing IgnoreFile::judge(std::string_view path) const {
   return packing;
 }
 
-}  // namespace airlock::cli
+}  // namespace airlock

@@ -1,4 +1,4 @@
-#include "cli/ignore_file.h"
+#include "base/ignore_file.h"
 
 #include "support.h"
 
@@ -6,7 +6,7 @@ namespace airlock::test {
 namespace {
 
 bool is_sent(std::string_view patterns, std::string_view path) {
-  return cli::IgnoreFile(patterns).judge(path) == Packing::keep;
+  return IgnoreFile(patterns).judge(path) == Packing::keep;
 }
 
 TEST(IgnoreFile, APatternStartsAtTheTopAndCoversWhatIsBelow) {
@@ -22,7 +22,7 @@ TEST(IgnoreFile, APatternStartsAtTheTopAndCoversWhatIsBelow) {
 TEST(IgnoreFile, TheLastMatchDecides) {
   EXPECT_TRUE(is_sent("*.md\n!README*.md\nREADME-secret.md", "README.md"));
   EXPECT_FALSE(is_sent("*.md\n!README*.md\nREADME-secret.md", "README-secret.md"));
-  const cli::IgnoreFile file("*\n!src/keep");
+  const IgnoreFile file("*\n!src/keep");
   EXPECT_EQ(file.judge("src"), Packing::search);
   EXPECT_EQ(file.judge("other"), Packing::skip);
   EXPECT_EQ(file.judge("src/keep/deep"), Packing::keep);
