@@ -48,7 +48,9 @@ std::optional<std::string> probe(const std::string& mirror, const std::string& s
               "download-file", fmt::format("{}/dists/{}/Release", mirror, suite), folder.path() / "Release"});
     return std::nullopt;
   } catch (const Error& error) {
-    return error.what();
+    std::string reason = error.what();
+    replace_all(reason, R"(\nE: Download Failed)", "");
+    return reason.substr(contains(reason, "E: ") ? reason.find("E: ") + 3 : 0);
   }
 }
 

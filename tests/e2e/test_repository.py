@@ -380,6 +380,7 @@ def test_submodules_arrive_as_they_are_checked_out_and_their_work_comes_back(air
     airlock("rm", "hid")
 
 
+@pytest.mark.host_only
 def test_lfs_files_arrive_with_their_content_and_new_ones_come_back(airlock, tmp_path):
     sh(
         tmp_path,

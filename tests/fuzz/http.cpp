@@ -114,6 +114,7 @@ void hello_and_dns(std::string_view input) {
   std::string name = certificates.name_in_hello(input).value_or("");
   if (const auto query = gateway::DnsQuery::parse(input)) {
     require(!query->type().empty() && !query->answer(std::array{policy::Address()}, 1).empty());
+    require(query->answer_from(input, 1, true).size() <= 512);
     name = query->name();
   }
   const auto host = policy::HostName::parse(name);

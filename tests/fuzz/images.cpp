@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include "base/files.h"
+#include "image/download.h"
 #include "image/scope.h"
 #include "imager/erofs.h"
 #include "targets.h"
@@ -38,12 +39,19 @@ void layer(std::string_view input) {
 void dockerfile(std::string_view input) {
   const auto file = image::Dockerfile::parse(input);
   for (const auto& stage : file.stages) {
+    require_supported(stage);
     image::Scope scope = image::Scope(file, {}).starting_from({});
     for (const auto& step : stage.steps) {
       scope.apply(step);
       if (step.keyword == "RUN") scope.run_step(step);
-      if (step.keyword == "COPY" || step.keyword == "ADD")
-        require(scope.copy_step(step).destination.starts_with('/'));
+      if (step.keyword != "COPY" && step.keyword != "ADD") continue;
+      const wire::CopyFiles job = scope.copy_step(step);
+      require(job.destination.starts_with('/'));
+      for (const auto& source : job.sources) {
+        if (image::is_remote(source))
+          require(image::Download::plan(source, step.option("checksum").value_or(""), false)
+                      .path.starts_with("/download/"));
+      }
     }
   }
 }

@@ -30,7 +30,7 @@ airlock rm check; airlock stop
 # As on Ubuntu: apt has no source of Debian's and does not trust its keys, and there is no gpg.
 SETUP_WITH_MIRROR = """
 mkdir /hidden; mv /etc/apt/trusted.gpg.d/* /etc/apt/sources.list.d/* /hidden; : > /etc/apt/sources.list
-if command -v gpg; then exit 1; fi
+mv /usr/bin/gpg /hidden
 export AIRLOCK_HOME=/var/lib/second
 airlock setup --no-storage-pool --mirror "$(cat /mirror)" 2> /setup.out || { cat /setup.out; exit 1; }
 """
