@@ -28,6 +28,8 @@ std::string value_of(const StringMap& variables, const std::string& name) {
 
 bool has_terminfo(const StringMap& variables) {
   const std::string name = value_of(variables, "TERM");
+  // Programs know this one without a description, and it must not be taken for a better terminal.
+  if (name == "dumb") return true;
   if (name.empty() || !is_word(name, "-_.+")) return false;
   const std::string folders = fmt::format(
       "{}:{}/.terminfo:{}:/etc/terminfo:/lib/terminfo:/usr/share/terminfo:/usr/lib/terminfo",

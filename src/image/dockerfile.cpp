@@ -106,6 +106,8 @@ StringMap mount_fields(std::string_view text) {
     std::string key = to_lower(raw_key);
     if (key == "dst" || key == "destination") key = "target";
     if (key == "src") key = "source";
+    // Podman's, for labels and owners on its host.
+    if (is_one_of(key, {"z", "relabel", "u"})) continue;
     if (!is_one_of(key, {"type", "from", "source", "target", "id", "env", "required", "mode", "uid", "gid",
                          "size", "sharing", "ro", "readonly", "rw", "readwrite"}))
       fail(Code::invalid_request, "RUN --mount has no field {}", quote(raw_key));

@@ -93,12 +93,17 @@ json::value unpack_container_image(Workspace& workspace, const Path& folder, Tre
     });
   }
 
-  // Docker makes a working directory that the image lacks.
+  // Docker makes a working directory and the places of volumes, if the image lacks them.
+  const auto make_folder = [&](std::string_view path) {
+    const Place place = tree.resolve(path, Tree::LastLink::follow);
+    if (!tree.find(place)) tree.put(place, Node::folder());
+  };
   boost::system::error_code missing;
   const json::value* workdir = configuration.config.find_pointer("/WorkingDir", missing);
-  if (workdir != nullptr && workdir->is_string()) {
-    const Place place = tree.resolve(workdir->get_string(), Tree::LastLink::follow);
-    if (!tree.find(place)) tree.put(place, Node::folder());
+  if (workdir != nullptr && workdir->is_string()) make_folder(workdir->get_string());
+  const json::value* volumes = configuration.config.find_pointer("/Volumes", missing);
+  if (volumes != nullptr && volumes->is_object()) {
+    for (const auto& volume : volumes->get_object()) make_folder(volume.key());
   }
   return configuration.config;
 }

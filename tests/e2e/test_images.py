@@ -361,3 +361,8 @@ def test_a_link_with_too_many_dots_stops_at_the_images_root(airlock, tmp_path):
     image = Image(tmp_path / "image", busybox_layer(), links)
     assert airlock("run", "--image", image.folder, "--", "cat", escaped, f"/usr/up{escaped}") == "inside" * 2
     assert not escaped.exists()
+
+
+def test_the_place_of_a_volume_is_a_folder(airlock, tmp_path):
+    image = Image(tmp_path / "image", busybox_layer(), Volumes={"/srv/data": {}})
+    airlock("run", "--image", image.folder, "--", "test", "-d", "/srv/data")
