@@ -26,12 +26,12 @@ constexpr auto kLinks = std::to_array<Pair>({{"/dev/fd", "/proc/self/fd"},
                                              {"/run/shm", "/dev/shm"},
                                              {"/etc/mtab", "../proc/self/mounts"}});
 
+// Not securityfs: Docker would then find AppArmor, and refuse to run without its tools.
 constexpr auto kKernelFilesystems = std::to_array<Pair>({{"/dev/mqueue", "mqueue"},
                                                          {"/dev/hugepages", "hugetlbfs"},
                                                          {"/sys/fs/bpf", "bpf"},
                                                          {"/sys/fs/fuse/connections", "fusectl"},
                                                          {"/sys/kernel/debug", "debugfs"},
-                                                         {"/sys/kernel/security", "securityfs"},
                                                          {"/sys/kernel/tracing", "tracefs"}});
 
 // The kernel sizes inotify's limits by memory, and a project with its node_modules needs far more. A watch

@@ -70,6 +70,7 @@ def test_devices_limits_and_kernel_filesystems_are_those_of_a_server(box):
         ip tuntap add t0 mode tun
         truncate -s 8M /disk.img; mkfs.ext4 -q /disk.img; mount -o loop /disk.img /mnt; umount /mnt
         test -c /dev/mapper/control; grep -q mqueue /etc/mtab; grep -qE '^[0-9a-f]{32}$' /etc/machine-id
+        test ! -e /sys/kernel/security/apparmor
         test "$(findmnt -no PROPAGATION /)" = shared""")
     settings = box.sh("cd /proc/sys; cat fs/inotify/max_user_watches vm/max_map_count net/ipv4/ping_group_range")
     assert settings.split() == ["1048576", "1048576", "0", "2147483647"]
