@@ -230,18 +230,18 @@ Task<AsyncMutex::Guard> AsyncMutex::lock() {
   co_return Guard(this);
 }
 
-void Tally::Leave::operator()(Tally* tally) const {
+void InFlightCounter::Leave::operator()(InFlightCounter* tally) const {
   --tally->count_;
   tally->last_left_ = SteadyClock::now();
   tally->left_.notify_all();
 }
 
-Tally::Entry Tally::enter() {
+InFlightCounter::Entry InFlightCounter::enter() {
   ++count_;
   return Entry(this);
 }
 
-Task<> Tally::wait_until_empty() {
+Task<> InFlightCounter::wait_until_empty() {
   while (count_ > 0) co_await left_.wait();
 }
 

@@ -130,13 +130,13 @@ class AsyncMutex {
 };
 
 // Counts what is in progress. It must outlive its entries.
-class Tally {
+class InFlightCounter {
   struct Leave {
-    void operator()(Tally* tally) const;
+    void operator()(InFlightCounter* tally) const;
   };
 
  public:
-  using Entry = std::unique_ptr<Tally, Leave>;
+  using Entry = std::unique_ptr<InFlightCounter, Leave>;
   Entry enter();
   size_t count() const { return count_; }
   SteadyClock::time_point last_left() const { return last_left_; }

@@ -94,7 +94,7 @@ Task<> Connection::end_body(Headers trailers) {
   if (gathered_) co_await flush();
 }
 
-Task<> Connection::invite_body(const Head& request) {
+Task<> Connection::send_100_continue(const Head& request) {
   if (expects_continue(request)) co_await stream_.write("HTTP/1.1 100 Continue\r\n\r\n");
 }
 

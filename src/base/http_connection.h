@@ -40,7 +40,7 @@ class Connection {
   void gather() { gathered_.emplace(); }
   Task<> flush();
   // Tells a client that sent `Expect: 100-continue` to go on.
-  Task<> invite_body(const Head& request);
+  Task<> send_100_continue(const Head& request);
 
   // After an upgrade: the next bytes as they are. Empty once the peer has finished.
   Task<std::string_view> read_raw();

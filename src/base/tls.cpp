@@ -14,7 +14,7 @@ TlsContext make_tls_context(const SSL_METHOD* method) {
   require_tls(context != nullptr);
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   // Many peers close without saying so. HTTP's own framing shows whether a message was cut short, and
-  // for one without any there is Peer::has_ended_unannounced().
+  // for one without any there is MaybeTlsStream::has_ended_unannounced().
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);

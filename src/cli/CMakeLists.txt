@@ -3,7 +3,7 @@ airlock_library(cli
           host.cpp lease.cpp lfs.cpp lifecycle.cpp monitoring.cpp output.cpp policy.cpp port.cpp projects.cpp
           pull.cpp reconnect.cpp relay.cpp repository.cpp repository_scripts.cpp sandbox_plan.cpp sandboxes.cpp
           secrets.cpp snapshots.cpp storage.cpp templates.cpp terminal.cpp traits.cpp transfer.cpp work_history.cpp
-          mcp/command_tools.cpp mcp/file_tools.cpp mcp/holdings.cpp mcp/server.cpp mcp/tools.cpp
+          mcp/command_tools.cpp mcp/file_tools.cpp mcp/session_resources.cpp mcp/server.cpp mcp/tools.cpp
   LINKS client daemon)
 airlock_embed(cli mcp/tools.json)
 airlock_program(airlock

@@ -28,7 +28,7 @@ Path start_lock(const Path& home) { return home / "start.lock"; }
 void start_daemon(const Path& home) {
   create_home(home);
   // Of several commands that begin at once, one starts the daemon and the others wait here.
-  const Fd turn = lock_file(start_lock(home));
+  const Fd lock = lock_file(start_lock(home));
   if (is_daemon_running(home)) return;
 
   const Fd log = open_file(daemon_log(home), O_RDWR | O_CREAT | O_APPEND);
@@ -49,7 +49,7 @@ void start_daemon(const Path& home) {
   // It may be taking over sandboxes, which would die with it if it were killed.
   const ScopeExit leave_running([&] { daemon.disown(); });
   throw_if_spawn_failed(read_all(child.report.get(), 65536));
-  note_pid(turn, child.pid);
+  note_pid(lock, child.pid);
 
   std::optional<SteadyClock::time_point> ended_at;
   for (int round = 0; !is_daemon_running(home); ++round) {

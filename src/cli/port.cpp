@@ -1,6 +1,6 @@
 // `airlock port`.
 #include "base/http_connection.h"
-#include "base/peer.h"
+#include "base/maybe_tls_stream.h"
 #include "base/sockets.h"
 #include "base/units.h"
 #include "cli/connect.h"
@@ -12,7 +12,7 @@ namespace {
 Task<> tunnel(Fd socket, const client::Client& client, const std::string& target) {
   FdStream near_stream(std::move(socket));
   auto opened = co_await offload([&] { return client.tunnel(target); });
-  Peer far_stream(std::move(opened.connection.socket));
+  MaybeTlsStream far_stream(std::move(opened.connection.socket));
   if (opened.connection.tls) co_await far_stream.handshake(std::move(opened.connection.tls));
   http::Connection near(near_stream);
   http::Connection far(far_stream);

@@ -13,7 +13,7 @@ namespace airlock::cli {
 namespace {
 
 // If a signal cannot be delivered in this time, it ends us instead: a stuck guest must not trap its user.
-constexpr Duration kSignalPatience = 10s;
+constexpr Duration kSignalTimeout = 10s;
 
 // Input is sent in requests of this size, and each is kept until it has been answered.
 constexpr size_t kSegmentBytes = 8 * kMiB;
@@ -81,7 +81,7 @@ void Relay::post(std::string_view action, const json::value& body) const {
       client_.call("POST", target, body);
       return;
     } catch (const client::ConnectionLost&) {
-      if (elapsed_since(begun) > kSignalPatience || !wait_for(-1, 100)) throw;
+      if (elapsed_since(begun) > kSignalTimeout || !wait_for(-1, 100)) throw;
     }
   }
 }
@@ -118,7 +118,7 @@ void Relay::relay_signal(int number) {
   // To the command's process group, as a terminal would send it.
   const json::object body{{"signal", signal_name(number)}, {"descendants", false}};
   auto sent = std::async(std::launch::async, [&] { return succeeds([&] { post("signal", body); }); });
-  if (sent.wait_for(kSignalPatience) == std::future_status::ready && sent.get()) return;
+  if (sent.wait_for(kSignalTimeout) == std::future_status::ready && sent.get()) return;
   const std::scoped_lock lock(terminal_mutex_);
   raw_terminal_.reset();
   die_of(number);

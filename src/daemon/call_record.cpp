@@ -14,7 +14,7 @@ Task<> CallRecord::write(const sandbox::Actor& caller, const StringMap& argument
        {"path", "user", "username", "mode", "owner", "command", "port", "snapshot", "template", "build"}) {
     if (arguments.contains(name)) detail.emplace(name, arguments.at(name));
   }
-  sandbox::AuditRecord record = caller.did(audited->kind, audited->action, detail);
+  sandbox::AuditRecord record = caller.audit_record(audited->kind, audited->action, detail);
   if (error) {
     record.verdict =
         error->code() == Code::forbidden ? wire::AuditVerdict::denied : wire::AuditVerdict::failed;

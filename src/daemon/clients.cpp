@@ -15,9 +15,9 @@ constexpr const char* kLeaving = "(leaving)";
 
 }  // namespace
 
-Clients::Seat::Seat(Clients& clients, int socket) : clients_(clients), socket_(socket) {
+Clients::ConnectionSlot::ConnectionSlot(Clients& clients, int socket) : clients_(clients), socket_(socket) {
   if (auto& strangers = clients.shares_[kStrangers].seats; strangers.size() >= kMaxStrangers) {
-    Seat& oldest = *strangers.front();
+    ConnectionSlot& oldest = *strangers.front();
     // Its own coroutine notices, and ends.
     ::shutdown(oldest.socket_, SHUT_RDWR);
     oldest.leave();
@@ -26,19 +26,19 @@ Clients::Seat::Seat(Clients& clients, int socket) : clients_(clients), socket_(s
   join(kStrangers);
 }
 
-Clients::Seat::~Seat() { leave(); }
+Clients::ConnectionSlot::~ConnectionSlot() { leave(); }
 
-void Clients::Seat::join(const std::string& share) {
+void Clients::ConnectionSlot::join(const std::string& share) {
   auto& seats = clients_.shares_[share_ = share].seats;
   place_ = seats.insert(seats.end(), this);
 }
 
-void Clients::Seat::leave() {
+void Clients::ConnectionSlot::leave() {
   give_back_bytes();
   clients_.shares_[share_].seats.erase(place_);
 }
 
-void Clients::Seat::move_to(const std::string& share, std::vector<std::string> keys) {
+void Clients::ConnectionSlot::move_to(const std::string& share, std::vector<std::string> keys) {
   if (share != share_ && clients_.shares_[share].seats.size() >= clients_.max_for_each_) {
     fail(Code::too_many_requests,
          "this project has {} connections open, which is this host's max_project_connections: "
@@ -50,7 +50,7 @@ void Clients::Seat::move_to(const std::string& share, std::vector<std::string> k
   keys_ = std::move(keys);
 }
 
-bool Clients::Seat::take_bytes(size_t count) {
+bool Clients::ConnectionSlot::take_bytes(size_t count) {
   size_t& taken = clients_.shares_[share_].bytes;
   if (count > kMaxBufferedBytes - taken) return false;
   taken += count;
@@ -58,12 +58,14 @@ bool Clients::Seat::take_bytes(size_t count) {
   return true;
 }
 
-void Clients::Seat::give_back_bytes() { clients_.shares_[share_].bytes -= std::exchange(bytes_, 0); }
+void Clients::ConnectionSlot::give_back_bytes() {
+  clients_.shares_[share_].bytes -= std::exchange(bytes_, 0);
+}
 
 void Clients::cut_off(const std::string& key) {
   for (const auto& [name, share] : shares_) {
-    for (const Seat* seat : share.seats) {
-      if (std::ranges::count(seat->keys_, key) > 0) ::shutdown(seat->socket_, SHUT_RDWR);
+    for (const ConnectionSlot* slot : share.seats) {
+      if (std::ranges::count(slot->keys_, key) > 0) ::shutdown(slot->socket_, SHUT_RDWR);
     }
   }
 }

@@ -19,12 +19,12 @@ inline constexpr size_t kMaxBufferedBytes = 256 * kMiB;
 class Clients {
  public:
   // A connection's place, as a stranger at first. The socket must outlive it.
-  class Seat {
+  class ConnectionSlot {
    public:
-    Seat(Clients& clients, int socket);
-    Seat(const Seat&) = delete;
-    Seat& operator=(const Seat&) = delete;
-    ~Seat();
+    ConnectionSlot(Clients& clients, int socket);
+    ConnectionSlot(const ConnectionSlot&) = delete;
+    ConnectionSlot& operator=(const ConnectionSlot&) = delete;
+    ~ConnectionSlot();
 
     // It is cut off when any of `keys` is removed. Throws too_many_requests.
     void move_to(const std::string& share, std::vector<std::string> keys);
@@ -40,7 +40,7 @@ class Clients {
     Clients& clients_;
     int socket_;
     std::string share_;
-    std::list<Seat*>::iterator place_;
+    std::list<ConnectionSlot*>::iterator place_;
     std::vector<std::string> keys_;
     size_t bytes_ = 0;
   };
@@ -52,7 +52,7 @@ class Clients {
 
  private:
   struct Share {
-    std::list<Seat*> seats;  // Oldest first.
+    std::list<ConnectionSlot*> seats;  // Oldest first.
     size_t bytes = 0;
   };
 

@@ -6,7 +6,7 @@ namespace airlock::daemon {
 namespace {
 
 constexpr Duration kLongestStall = 20s;
-// Either way, of one that is held whole.
+// The timeout for receiving or sending a body that is buffered whole.
 constexpr Duration kLongestBody = 5min;
 constexpr std::string_view kRequestIdHeader = "X-Request-Id";
 
@@ -40,7 +40,7 @@ json::value parse_request_json(std::string_view text) {
   return parse_json(text);
 }
 
-Exchange::Exchange(Link& link, http::Head request) : link_(link), request_(std::move(request)) {
+Exchange::Exchange(ClientConnection& link, http::Head request) : link_(link), request_(std::move(request)) {
   const std::string_view given = request_.headers.get(kRequestIdHeader).value_or("");
   id_ =
       !given.empty() && given.size() <= 128 && is_word(given, "-_.:") ? std::string(given) : random_id("req");
@@ -49,17 +49,17 @@ Exchange::Exchange(Link& link, http::Head request) : link_(link), request_(std::
 Exchange::~Exchange() { release_buffers(); }
 
 void Exchange::release_buffers() {
-  if (link_.seat) link_.seat->give_back_bytes();
+  if (link_.slot) link_.slot->give_back_bytes();
 }
 
 void Exchange::admit(sandbox::Actor actor, std::vector<std::string> keys) {
   caller = std::move(actor);
-  link_.seat.value().move_to(caller.project, std::move(keys));
+  link_.slot.value().move_to(caller.project, std::move(keys));
 }
 
 void Exchange::admit_visitor(const std::string& project, std::vector<std::string> keys) {
   caller = {project, "visitor"};
-  link_.seat.value().move_to(project + " (visitors)", std::move(keys));
+  link_.slot.value().move_to(project + " (visitors)", std::move(keys));
 }
 
 std::optional<std::string> Exchange::parameter(const std::string& name) const {
@@ -86,7 +86,7 @@ uint64_t Exchange::number(const std::string& name, uint64_t otherwise, uint64_t 
 }
 
 Task<std::string_view> Exchange::read_body() {
-  if (!std::exchange(body_invited_, true)) co_await link_.http.invite_body(request_);
+  if (!std::exchange(has_sent_continue_, true)) co_await link_.http.send_100_continue(request_);
   co_return co_await link_.http.read_body();
 }
 
@@ -141,7 +141,7 @@ Task<> Exchange::reply(int status, std::string_view content_type, std::string_vi
   co_await record_call();
   const http::Head head = make_head(status, content_type, {http::Framing::sized, body.size()});
   auto writing = link_.http.write_head(head, request_.method == "HEAD" ? "" : body);
-  co_await (link_.seat ? with_timeout(kLongestBody, "the client to read", std::move(writing))
+  co_await (link_.slot ? with_timeout(kLongestBody, "the client to read", std::move(writing))
                        : std::move(writing));
   finished_ = true;
 }

@@ -3,7 +3,7 @@
 
 #include "base/http_connection.h"
 #include "base/json.h"
-#include "base/peer.h"
+#include "base/maybe_tls_stream.h"
 #include "daemon/call_record.h"
 #include "daemon/clients.h"
 #include "daemon/errors.h"
@@ -13,12 +13,13 @@
 namespace airlock::daemon {
 
 // A client's connection, which can carry many exchanges.
-struct Link {
-  explicit Link(Fd fd) : socket(std::move(fd)) {}
-  Peer socket;
+struct ClientConnection {
+  explicit ClientConnection(Fd fd) : socket(std::move(fd)) {}
+  MaybeTlsStream socket;
   http::Connection http{socket};
-  std::optional<Clients::Seat> seat;  // The operator needs none.
-                                      // On the sandboxes with remove_on_disconnect that it has made.
+  std::optional<Clients::ConnectionSlot>
+      slot;  // The operator needs none.
+             // On the sandboxes with remove_on_disconnect that it has made.
   std::vector<sandbox::Lease::Hold> holds;
 };
 
@@ -28,7 +29,7 @@ json::value parse_request_json(std::string_view text);
 
 class Exchange {
  public:
-  Exchange(Link& link, http::Head request);
+  Exchange(ClientConnection& link, http::Head request);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
@@ -37,7 +38,7 @@ class Exchange {
   const std::string& id() const { return id_; }
 
   const http::Head& request() const { return request_; }
-  Link& link() { return link_; }
+  ClientConnection& link() { return link_; }
 
   // Sets the caller, who has shown a key, or a token that was given to these keys. Throws too_many_requests.
   void admit(sandbox::Actor actor, std::vector<std::string> keys);
@@ -45,7 +46,7 @@ class Exchange {
   void admit_visitor(const std::string& project, std::vector<std::string> keys = {});
   // Counts memory that is held until the exchange ends, or releases it. Returns false if the project holds
   // too much.
-  bool may_buffer(size_t bytes) { return !link_.seat || link_.seat->take_bytes(bytes); }
+  bool may_buffer(size_t bytes) { return !link_.slot || link_.slot->take_bytes(bytes); }
   void release_buffers();
 
   // Set by the server and the router, before a handler runs.
@@ -114,11 +115,11 @@ class Exchange {
   Task<json::value> read_json_value();
   http::Head make_head(int status, std::string_view content_type, http::Framing framing);
 
-  Link& link_;
+  ClientConnection& link_;
   http::Head request_;
   std::string id_;
   std::optional<Error> error_;
-  bool body_invited_ = false;
+  bool has_sent_continue_ = false;
   int status_ = 0;
   bool sending_lines_ = false;
   bool relaying_ = false;

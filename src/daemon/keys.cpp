@@ -29,7 +29,8 @@ Task<> note_change(sandbox::Host& host, const sandbox::Actor& actor, std::string
       {"role", name_of(key.role)},
       {"can_approve", key.can_approve},
       {"expires_at", key.expires_at ? json::value(format_time(*key.expires_at)) : nullptr}};
-  return host.audit.append(key.project, {""}, actor.did(sandbox::AuditKind::key, std::move(action), detail));
+  return host.audit.append(key.project, {""},
+                           actor.audit_record(sandbox::AuditKind::key, std::move(action), detail));
 }
 
 }  // namespace
@@ -119,7 +120,7 @@ Task<> Keys::store_last_uses() {
   if (error) report(std::string("cannot store when keys were last used: ") + error->what());
 }
 
-Task<> Keys::keep_time() {
+Task<> Keys::run_expiry_loop() {
   for (auto stored_at = SteadyClock::now();;) {
     co_await sleep_for(1s);
     std::erase_if(expiry_by_holder_, [&](const auto& entry) {

@@ -37,7 +37,7 @@ class Keys {
   std::optional<int64_t> last_use_of(const store::KeyRecord& key) const;
 
   // Cuts the connections of keys as they expire, and stores their last uses. It never returns.
-  Task<> keep_time();
+  Task<> run_expiry_loop();
   Task<> store_last_uses();
 
  private:

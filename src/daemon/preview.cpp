@@ -31,8 +31,8 @@ std::vector<std::string> take_tokens(std::string& list, std::string_view separat
 }
 
 // A request as the guest is to see it, and the tokens that were taken out of it.
-struct Visitor {
-  explicit Visitor(const http::Head& original) : request(as_forwarded(original)) {
+struct PreviewRequest {
+  explicit PreviewRequest(const http::Head& original) : request(as_forwarded(original)) {
     const auto [path, query] = cut(original.target, '?');
     std::string parameters(query.value_or(""));
     in_query = take_tokens(parameters, "&");
@@ -74,7 +74,7 @@ bool is_from_another_page(const http::Head& request, const std::string& origin) 
 }
 
 // Returns who issued the token that lets it in, if it needs one.
-std::vector<std::string> admit(const Visitor& visitor, const store::Preview& preview, const Keys& keys,
+std::vector<std::string> admit(const PreviewRequest& visitor, const store::Preview& preview, const Keys& keys,
                                const std::string& origin) {
   if (preview.public_) return {};
   for (const auto* texts : {&visitor.in_query, &visitor.in_header, &visitor.in_cookie}) {
@@ -161,7 +161,7 @@ Task<> serve_preview(Exchange& exchange, sandbox::Service& service, sandbox::Aud
     fail(Code::port_not_found, "there is no preview at this address: airlock port --url opens one");
   const store::Preview preview = *found;
   const std::string origin = base.origin_of(target);
-  Visitor visitor(exchange.request());
+  PreviewRequest visitor(exchange.request());
   exchange.admit_visitor(sandbox->record().project, admit(visitor, preview, keys, origin));
 
   if (const auto token = valid_among(visitor.in_query, preview, keys);

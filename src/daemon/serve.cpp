@@ -133,8 +133,9 @@ Task<> run(const Settings& settings, sandbox::Host& host, Inputs& inputs, std::v
     api.previews.reset();
   }
   Server server(co_await this_executor, api, e2b ? &*e2b : nullptr, inputs.tls ? &*inputs.tls : nullptr);
-  auto serving = finally(discard_result(race(serve_until_stopped(api, server, inputs), keys.keep_time())),
-                         stop_serving(api, server));
+  auto serving =
+      finally(discard_result(race(serve_until_stopped(api, server, inputs), keys.run_expiry_loop())),
+              stop_serving(api, server));
   co_await finally(finally(std::move(serving), e2b ? e2b->stop() : yield()), service.shut_down());
 }
 

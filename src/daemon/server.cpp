@@ -7,9 +7,9 @@ namespace airlock::daemon {
 namespace {
 
 // For the TLS handshake, and again for the first request's head.
-constexpr Duration kGreetingPatience = 20s;
+constexpr Duration kHandshakeTimeout = 20s;
 // For each later one.
-constexpr Duration kIdlePatience = 2min;
+constexpr Duration kIdleTimeout = 2min;
 
 }  // namespace
 
@@ -28,22 +28,22 @@ Task<> Server::accept_clients(Pollable listener, Access access) {
 }
 
 Task<> Server::serve_client(Fd socket, Access access) {
-  Link link(std::move(socket));
-  if (access != Access::operator_only) link.seat.emplace(api_.clients, link.socket.io().fd());
+  ClientConnection link(std::move(socket));
+  if (access != Access::operator_only) link.slot.emplace(api_.clients, link.socket.io().fd());
   co_await attempt(serve_requests(link, access));
 }
 
-Task<> Server::serve_requests(Link& link, Access access) {
+Task<> Server::serve_requests(ClientConnection& link, Access access) {
   if (access == Access::by_key && tls_ != nullptr)
-    co_await with_timeout(kGreetingPatience, "a handshake", link.socket.handshake(tls_->for_client()));
-  for (Duration patience = kGreetingPatience;; patience = kIdlePatience) {
+    co_await with_timeout(kHandshakeTimeout, "a handshake", link.socket.handshake(tls_->for_client()));
+  for (Duration timeout = kHandshakeTimeout;; timeout = kIdleTimeout) {
     auto reading = link.http.read_head(http::Parser::Expect::request);
     // A connection that holds a sandbox is idle on purpose.
     std::erase_if(link.holds, [](const auto& hold) { return !hold.has_sandbox(); });
     const bool patient = access == Access::operator_only || !link.holds.empty();
     std::optional<http::Head> head;
     auto error = co_await attempt(store_result(
-        patient ? std::move(reading) : with_timeout(patience, "a request", std::move(reading)), head));
+        patient ? std::move(reading) : with_timeout(timeout, "a request", std::move(reading)), head));
     if (!head && (!error || error->code() == Code::timeout || error->code() == Code::unreachable)) co_return;
 
     Exchange exchange(link, std::move(head).value_or(http::Head{.keep_alive = false}));
@@ -52,7 +52,7 @@ Task<> Server::serve_requests(Link& link, Access access) {
     if (error) co_await exchange.reply_error(*error);
     if (!exchange.can_go_on()) break;
   }
-  co_await with_timeout(kGreetingPatience, "the client to read", link.socket.close());
+  co_await with_timeout(kHandshakeTimeout, "the client to read", link.socket.close());
 }
 
 Task<> Server::handle(Exchange& exchange, Access access) {

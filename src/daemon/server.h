@@ -26,7 +26,7 @@ class Server {
  private:
   Task<> accept_clients(Pollable listener, Access access);
   Task<> serve_client(Fd socket, Access access);
-  Task<> serve_requests(Link& link, Access access);
+  Task<> serve_requests(ClientConnection& link, Access access);
   Task<> handle(Exchange& exchange, Access access);
   void authenticate(Exchange& exchange, Access access) const;
   void record(Exchange& exchange, SteadyClock::time_point begun) const;

@@ -13,7 +13,7 @@ using http::Framing;
 constexpr size_t kMaxKeptBody = 65536;
 // They are only hints, and a guest that does not read them must not pile them up.
 constexpr size_t kMaxInterims = 8;
-constexpr Duration kWaitForInvitation = 3s;
+constexpr Duration kContinueTimeout = 3s;
 
 int status_for(Code code) {
   switch (code) {
@@ -34,16 +34,16 @@ int status_for(Code code) {
 
 class Exchange {
  public:
-  Exchange(Context& context, Visitor& visitor, Leg& guest)
+  Exchange(Context& context, InboundConnection& connection, Leg& guest)
       : context_(context),
-        visitor_(visitor),
+        connection_(connection),
         guest_(guest),
         // Clients try again when a connection that they had used before breaks off, but not after a 502.
-        guest_retries_(visitor.requests++ > 0 && !visitor.http2),
-        record_(context.uplink, {.host = visitor.record.host,
-                                 .port = visitor.record.port,
-                                 .tls = visitor.record.tls,
-                                 .protocol = visitor.record.protocol}) {}
+        guest_retries_(connection.requests++ > 0 && !connection.http2),
+        record_(context.uplink, {.host = connection.record.host,
+                                 .port = connection.record.port,
+                                 .tls = connection.record.tls,
+                                 .protocol = connection.record.protocol}) {}
 
   Task<> run(std::variant<http::Head, Error> request) {
     std::optional<Error> error;
@@ -83,7 +83,7 @@ class Exchange {
       reply.headers.set("Content-Type", "application/json");
       reply.framing.length = body.size();
     }
-    if (visitor_.http2 && is_grpc(head_)) {
+    if (connection_.http2 && is_grpc(head_)) {
       // PERMISSION_DENIED or UNAVAILABLE.
       reply = {.status = 200,
                .headers = {{"Content-Type", "application/grpc"},
@@ -98,10 +98,11 @@ class Exchange {
   Task<> judge_and_forward() {
     record_->method = head_.method;
     record_->path = cut(head_.target, '?').before;
-    const policy::Request& request = request_.emplace(policy::Request::interpret(head_, visitor_.transport));
+    const policy::Request& request =
+        request_.emplace(policy::Request::interpret(head_, connection_.transport));
     secrets_.emplace(context_.keyring, request);
     provider_guard_ = ProviderGuard::for_request(context_.rulebook, request, head_);
-    visitor_.record.host = record_->host = request.host.str();
+    connection_.record.host = record_->host = request.host.str();
     record_->method = request.method;
     record_->path = request.path.str();
 
@@ -130,25 +131,26 @@ class Exchange {
   // It returns without a reply if the filter needs the whole of an object, of which the origin has sent a
   // range.
   Task<> forward_with_retry(Flow& flow, const policy::Request& request) {
-    // An origin may close an idle connection just as we use it. Who cannot try again takes only a warm one.
+    // An origin may close an idle connection just as we use it. So a request that cannot be repeated
+    // reuses only a connection that was in use within the last second.
     const bool repeatable =
         !head_.framing.has_body() && (request.method == "GET" || request.method == "HEAD");
-    Origins::Wishes wishes{request.tls || visitor_.http2, repeatable || guest_retries_ ? 1h : 1s};
-    const auto error = co_await attempt(try_origin(flow, request, wishes));
+    Origins::ReuseOptions reuse{request.tls || connection_.http2, repeatable || guest_retries_ ? 1h : 1s};
+    const auto error = co_await attempt(try_origin(flow, request, reuse));
     if (!error) co_return;
     const bool can_resend = origin_ && !reply_begun_ && record_->bytes_sent <= body_start_.size();
     const Leg::Refusal refusal = can_resend ? origin_->leg().refusal() : Leg::Refusal::none;
     if (refusal == Leg::Refusal::none && !(repeatable && found_origin_stale(*error))) throw Error(*error);
     record_->bytes_sent = 0;
-    co_await try_origin(flow, request, {wishes.http2 && refusal != Leg::Refusal::use_http1, 0s});
+    co_await try_origin(flow, request, {reuse.http2 && refusal != Leg::Refusal::use_http1, 0s});
   }
 
-  Task<> try_origin(Flow& flow, const policy::Request& request, Origins::Wishes wishes) {
+  Task<> try_origin(Flow& flow, const policy::Request& request, Origins::ReuseOptions reuse) {
     origin_.reset();
     reused_origin_ = false;
-    origin_ = co_await context_.origins.open(request, wishes, record_);
+    origin_ = co_await context_.origins.open(request, reuse, record_);
     reused_origin_ = origin_->is_reused();
-    flow.arrive(origin_->destination());
+    flow.set_resolved_destination(origin_->destination());
     co_await authorize(flow, request);
 
     http::Head outgoing = policy::rebuild(request, head_);
@@ -163,17 +165,17 @@ class Exchange {
     if (filter_) filter_->prepare(outgoing);
     if (provider_guard_) outgoing.headers.remove("Sec-WebSocket-Extensions");
     // The origin can then refuse a body before it is sent.
-    origin_invites_body_ = http::expects_continue(head_) && head_.framing.has_body() && !has_invited_body_;
+    origin_answers_expect_ = http::expects_continue(head_) && head_.framing.has_body() && !has_sent_continue_;
     secrets().sign(outgoing, head_.framing.has_body() ? swapped_body : "");
-    if (origin_invites_body_) outgoing.headers.add("Expect", "100-continue");
+    if (origin_answers_expect_) outgoing.headers.add("Expect", "100-continue");
     require_still_allowed();
     co_await flow.begin([this] { require_still_allowed(); });
-    visitor_.record.verdict = wire::AuditVerdict::allowed;
+    connection_.record.verdict = wire::AuditVerdict::allowed;
     co_await origin_->leg().send_head(std::move(outgoing));
     if (!head_.framing.has_body() && !request.is_websocket()) co_await origin_->leg().end({});
     // Both at once: an origin may answer before it has read the whole request.
     // Without a body there is only a hang-up to watch for, and HTTP/1.1 is slow to call one anyway.
-    const bool only_watching = !head_.framing.has_body() && !visitor_.http2;
+    const bool only_watching = !head_.framing.has_body() && !connection_.http2;
     auto sending = relay_body(swapped_body);
     if (!co_await (only_watching ? race_with_head_start(1s, relay_reply(), std::move(sending))
                                  : race(relay_reply(), std::move(sending)))) {
@@ -234,7 +236,7 @@ class Exchange {
   // A client may wait for the reply before it sends the rest, so this waits only a moment.
   Task<> read_start_of_body(size_t limit) {
     if (body_was_read_ || body_start_.size() > limit) co_return;
-    co_await invite_body();
+    co_await send_100_continue();
     while (const auto piece = guest_.receive_at_once()) {
       if (!keep_piece(*piece, limit)) co_return;
     }
@@ -249,7 +251,7 @@ class Exchange {
   // Ends only if the guest gives up. Its trailers are dropped, since they were never judged.
   Task<> relay_body(const std::optional<std::string>& swapped_body) {
     if (head_.framing.has_body()) {
-      if (!origin_invites_body_) co_await guest_.invite_body();
+      if (!origin_answers_expect_) co_await guest_.send_100_continue();
       // If the origin stops reading, its reply will say why.
       record_->bytes_sent = body_start_.size();
       for (bool accepted = !co_await attempt(origin_->leg().send(swapped_body ? *swapped_body : body_start_));
@@ -273,15 +275,15 @@ class Exchange {
     return headers;
   }
 
-  Task<> invite_body() {
-    has_invited_body_ = true;
-    return guest_.invite_body();
+  Task<> send_100_continue() {
+    has_sent_continue_ = true;
+    return guest_.send_100_continue();
   }
 
   Task<> relay_interim(http::Head reply) {
-    if (reply.status == 100) co_return co_await invite_body();
+    if (reply.status == 100) co_return co_await send_100_continue();
     // Many clients of HTTP/1.1 take a 103 for the final reply, which is why servers send it only over HTTP/2.
-    if ((origin_->leg().is_http2() && !visitor_.http2) || ++interims_ > kMaxInterims) co_return;
+    if ((origin_->leg().is_http2() && !connection_.http2) || ++interims_ > kMaxInterims) co_return;
     // It could name a cookie or a token that only the final reply shows to be one.
     if (filter_) reply = {.status = reply.status};
     co_await guest_.send_interim({.status = reply.status,
@@ -295,9 +297,9 @@ class Exchange {
     for (;;) {
       std::optional<http::Head> reply;
       // An origin may ignore Expect, and some clients would wait for ever.
-      if (origin_invites_body_ && !has_invited_body_) {
-        co_await race(store_reply(reply), sleep_for(kWaitForInvitation));
-        if (!reply) co_await invite_body();
+      if (origin_answers_expect_ && !has_sent_continue_) {
+        co_await race(store_reply(reply), sleep_for(kContinueTimeout));
+        if (!reply) co_await send_100_continue();
       }
       if (!reply) reply = co_await origin_->leg().receive_reply();
       if (!http::is_interim(*reply)) co_return std::move(*reply);
@@ -374,7 +376,7 @@ class Exchange {
   SecretUse& secrets() { return secrets_.value(); }
 
   Context& context_;
-  Visitor& visitor_;
+  InboundConnection& connection_;
   Leg& guest_;
   bool guest_retries_;
   Recording record_;
@@ -385,8 +387,8 @@ class Exchange {
   std::vector<std::string> shown_secrets_;
   std::string body_start_;
   bool body_was_read_ = false;
-  bool has_invited_body_ = false;
-  bool origin_invites_body_ = false;
+  bool has_sent_continue_ = false;
+  bool origin_answers_expect_ = false;
   size_t interims_ = 0;
   std::unique_ptr<Origins::Lease> origin_;
   bool reused_origin_ = false;
@@ -396,9 +398,9 @@ class Exchange {
 
 }  // namespace
 
-Task<> serve_exchange(Context& context, Visitor& visitor, Leg& guest,
+Task<> serve_exchange(Context& context, InboundConnection& connection, Leg& guest,
                       std::variant<http::Head, Error> request) {
-  Exchange exchange(context, visitor, guest);
+  Exchange exchange(context, connection, guest);
   co_await exchange.run(std::move(request));
 }
 

@@ -9,7 +9,7 @@
 namespace airlock::gateway {
 
 // The guest's connection that a request came on.
-struct Visitor {
+struct InboundConnection {
   policy::Transport transport;
   bool http2 = false;
   wire::AuditRecord& record;  // The connection's own.
@@ -18,7 +18,7 @@ struct Visitor {
 
 // `request` is an error if it could not be read. A refusal or a failure is recorded, and explained to the
 // guest unless its reply has begun.
-Task<> serve_exchange(Context& context, Visitor& visitor, Leg& guest,
+Task<> serve_exchange(Context& context, InboundConnection& connection, Leg& guest,
                       std::variant<http::Head, Error> request);
 
 }  // namespace airlock::gateway

@@ -29,7 +29,7 @@ bool Flow::needs_approval() {
   return false;
 }
 
-Task<> Flow::until_settled_by_policy() {
+Task<> Flow::until_decided_by_policy() {
   while (needs_approval()) co_await context_.reconfigured.wait();
 }
 
@@ -37,13 +37,13 @@ Task<> Flow::seek_approval(wire::Question question) {
   question.destination = destination_;
   question.rule = record_->rule;
   // The shim times each question. This is for one that waits for its turn to be asked.
-  const Duration patience = 2 * Duration(context_.rulebook.policy.ask_timeout_ms);
+  const Duration timeout = 2 * Duration(context_.rulebook.policy.ask_timeout_ms);
   bool answered = false;
   const bool in_time = co_await race(
       store_result(
-          race(context_.uplink.ask(std::move(question), record_->approval), until_settled_by_policy()),
+          race(context_.uplink.ask(std::move(question), record_->approval), until_decided_by_policy()),
           answered),
-      sleep_for(patience));
+      sleep_for(timeout));
   if (!in_time) fail(Code::forbidden, "it needs an approval, and too many others were waiting for one");
   approved_ = answered;
 }

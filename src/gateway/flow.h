@@ -20,7 +20,7 @@ class Flow {
   // Returns once someone has approved, or the policy has stopped asking. Throws `forbidden` otherwise.
   Task<> seek_approval(wire::Question question);
   // Judge it again after this: its address is now known.
-  void arrive(policy::Destination dialled) { destination_ = std::move(dialled); }
+  void set_resolved_destination(policy::Destination dialled) { destination_ = std::move(dialled); }
   // From here on it is cut as soon as it is not allowed outright, or a secret of its record is withdrawn.
   // `also_require` throws if something else forbids it by then. It returns once the flow is on record.
   Task<> begin(std::function<void()> also_require = {});
@@ -34,7 +34,7 @@ class Flow {
 
  private:
   void review();
-  Task<> until_settled_by_policy();
+  Task<> until_decided_by_policy();
 
   Context& context_;
   policy::Destination destination_;

@@ -4,7 +4,7 @@ namespace airlock::gateway {
 
 Task<std::optional<http::Head>> Http1Leg::receive_request() {
   request_ = {.keep_alive = false};
-  invited_ = sent_all_ = keep_alive_ = false;
+  has_sent_continue_ = sent_all_ = keep_alive_ = false;
   auto head = co_await http_.read_head(http::Parser::Expect::request);
   if (head) request_ = *head;
   co_return head;
@@ -69,8 +69,8 @@ Task<> Http1Leg::hang_up() {
   if (sends_until_close_) peer_->reset();
 }
 
-Task<> Http1Leg::invite_body() {
-  if (!std::exchange(invited_, true)) co_await http_.invite_body(request_);
+Task<> Http1Leg::send_100_continue() {
+  if (!std::exchange(has_sent_continue_, true)) co_await http_.send_100_continue(request_);
 }
 
 Task<> Http1Leg::abandoned() {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/http_connection.h"
-#include "base/peer.h"
+#include "base/maybe_tls_stream.h"
 #include "gateway/leg.h"
 
 namespace airlock::gateway {
@@ -9,7 +9,7 @@ namespace airlock::gateway {
 // An HTTP/1.1 connection, which is the leg of one exchange after another.
 class Http1Leg final : public Leg {
  public:
-  explicit Http1Leg(std::shared_ptr<Peer> peer) : peer_(std::move(peer)) {}
+  explicit Http1Leg(std::shared_ptr<MaybeTlsStream> peer) : peer_(std::move(peer)) {}
 
   // Begins the guest's next exchange. Empty if it has closed the connection.
   Task<std::optional<http::Head>> receive_request();
@@ -27,7 +27,7 @@ class Http1Leg final : public Leg {
     return switched_ || receives_until_close_ ? std::nullopt : http_.read_buffered_body();
   }
   http::Headers trailers() const override { return switched_ ? http::Headers() : http_.trailers(); }
-  Task<> invite_body() override;
+  Task<> send_100_continue() override;
   Task<> abandoned() override;
   Task<> send_interim(http::Head reply) override;
   void reset() override { peer_->reset(); }
@@ -42,10 +42,10 @@ class Http1Leg final : public Leg {
  private:
   Task<std::string_view> receive_until_close();
 
-  std::shared_ptr<Peer> peer_;
+  std::shared_ptr<MaybeTlsStream> peer_;
   http::Connection http_{*peer_};
   http::Head request_;
-  bool invited_ = false;
+  bool has_sent_continue_ = false;
   bool sent_all_ = false;
   bool keep_alive_ = false;
   bool switched_ = false;

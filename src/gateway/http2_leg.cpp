@@ -116,8 +116,8 @@ Task<std::string_view> Http2Leg::receive() {
   co_return piece_;
 }
 
-Task<> Http2Leg::invite_body() {
-  if (!std::exchange(invited_, true) &&
+Task<> Http2Leg::send_100_continue() {
+  if (!std::exchange(has_sent_continue_, true) &&
       equal_ignoring_case(stream_->head.value().get("expect").value_or(""), "100-continue"))
     session_->send_interim(*stream_, {{":status", "100"}});
   co_return;

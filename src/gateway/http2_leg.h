@@ -27,7 +27,7 @@ class Http2Leg final : public Leg {
   Refusal refusal() const override { return stream_->refusal; }
   Task<std::string_view> receive() override;
   http::Headers trailers() const override { return stream_->trailers; }
-  Task<> invite_body() override;
+  Task<> send_100_continue() override;
   Task<> abandoned() override;
   Task<> send_interim(http::Head reply) override;
   // Other streams share what is on its way.
@@ -40,7 +40,7 @@ class Http2Leg final : public Leg {
   Http2Session::StreamHandle stream_;
   bool tls_;
   bool asked_for_head_ = false;
-  bool invited_ = false;
+  bool has_sent_continue_ = false;
   std::string piece_;
 };
 

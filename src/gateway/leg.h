@@ -37,7 +37,7 @@ class Leg {
   virtual http::Headers trailers() const = 0;
 
   // Only toward the guest: answers `Expect: 100-continue`, and ends when the guest has given up.
-  virtual Task<> invite_body() = 0;
+  virtual Task<> send_100_continue() = 0;
   virtual Task<> abandoned() = 0;
   // Only toward the guest: a 102, a 103 or the like.
   virtual Task<> send_interim(http::Head reply) = 0;

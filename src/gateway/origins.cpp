@@ -16,7 +16,7 @@ Task<> run_session(std::shared_ptr<Http2Session> session) { co_await session->ru
 struct Origins::Connection {
   policy::Destination destination;
   bool tls = false;
-  std::shared_ptr<Peer> peer;
+  std::shared_ptr<MaybeTlsStream> peer;
   std::shared_ptr<Http1Leg> http1;  // One of these two.
   std::shared_ptr<Http2Session> http2;
   size_t users = 0;
@@ -71,16 +71,16 @@ void Origins::close_idle(Duration longer_than) {
   });
 }
 
-Task<std::unique_ptr<Origins::Lease>> Origins::open(const policy::Request& request, Wishes wishes,
+Task<std::unique_ptr<Origins::Lease>> Origins::open(const policy::Request& request, ReuseOptions reuse,
                                                     Recording& record) {
-  const bool http2 = wishes.http2 && !request.is_websocket();
+  const bool http2 = reuse.http2 && !request.is_websocket();
   for (const auto& connection : connections_) {
     if (connection->destination.host != request.host || connection->destination.port != request.port ||
-        connection->tls != request.tls || request.is_websocket() || wishes.stale_after == 0ms)
+        connection->tls != request.tls || request.is_websocket() || reuse.stale_after == 0ms)
       continue;
     const bool fits = connection->http2 ? http2 && connection->http2->has_room()
                                         : (request.tls || !http2) && connection->users == 0 &&
-                                              elapsed_since(connection->last_used) < wishes.stale_after;
+                                              elapsed_since(connection->last_used) < reuse.stale_after;
     if (fits && connection->is_open()) co_return std::make_unique<Lease>(*this, connection, true);
   }
   record.note_begun();
@@ -93,7 +93,7 @@ Task<std::unique_ptr<Origins::Lease>> Origins::open(const policy::Request& reque
 Task<std::shared_ptr<Origins::Connection>> Origins::dial(const policy::Request& request, bool http2) {
   const bool plain_http = !request.tls && !http2 && !request.is_websocket();
   auto [socket, destination] = co_await uplink_.dial(request.destination(), plain_http);
-  const auto peer = std::make_shared<Peer>(std::move(socket));
+  const auto peer = std::make_shared<MaybeTlsStream>(std::move(socket));
   if (request.tls) {
     co_await with_timeout(30s, "the origin's TLS handshake",
                           peer->handshake(certificates_.for_origin(request.host, http2)));

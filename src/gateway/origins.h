@@ -41,14 +41,14 @@ class Origins {
   // Closes connections that have been idle for a while. It never returns.
   Task<> run();
 
-  struct Wishes {
+  struct ReuseOptions {
     // In the clear there is nothing to negotiate with, so there the guest's version decides.
     bool http2 = true;
     // For an HTTP/1.1 connection that has been idle. With 0, none of either version is reused.
     Duration stale_after;
   };
   // A dial takes the name outside, so the request goes on record before one.
-  Task<std::unique_ptr<Lease>> open(const policy::Request& request, Wishes wishes, Recording& record);
+  Task<std::unique_ptr<Lease>> open(const policy::Request& request, ReuseOptions reuse, Recording& record);
   Http2Budget& budget() { return budget_; }
   void close_idle(Duration longer_than);
 

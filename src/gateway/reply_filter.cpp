@@ -80,7 +80,7 @@ bool ReplyFilter::open(http::Head reply) {
   const bool wants_start = encoded ? sized || part_
                                    : sized && !part_ && head_.framing.length <= gather_limit_ &&
                                          secrets_.token_sealer(head_, Length::any);
-  if (!wants_start || finished_) settle();
+  if (!wants_start || finished_) decide_head();
   return true;
 }
 
@@ -105,12 +105,12 @@ Screening ReplyFilter::screening(Length length) {
   return {secrets_.scrubber(), secrets_.token_sealer(head_, length), end_is_doubtful_};
 }
 
-void ReplyFilter::settle() {
+void ReplyFilter::decide_head() {
   const std::string coding = head_.framing.has_body() ? content_coding(head_) : "";
   if (head_.status == 101) {
     body_ = websocket_filter(secrets_.scrubber());
   } else if (!coding.empty()) {
-    settle_encoded(coding);
+    decide_head_of_encoded(coding);
   } else if (is_grpc(head_)) {
     body_ = grpc_filter(secrets_.scrubber());
   } else if (input_ended_) {
@@ -128,7 +128,7 @@ void ReplyFilter::settle() {
 }
 
 // A download with nothing to hide stays as it is, and so keeps its length, its ranges and its checksums.
-void ReplyFilter::settle_encoded(const std::string& coding) {
+void ReplyFilter::decide_head_of_encoded(const std::string& coding) {
   if (!gathered_.empty() && is_clean(coding, screening(Length::any), gathered_, input_ended_)) {
     body_ = verifying_filter(coding, screening(Length::any));
     return;
@@ -158,7 +158,7 @@ void ReplyFilter::give(std::string_view piece) {
   }
   gathered_ += piece;
   if (!input_ended_ && gathered_.size() <= gather_limit_) return;
-  settle();
+  decide_head();
   input_ = gathered_;
 }
 

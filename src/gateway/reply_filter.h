@@ -11,7 +11,7 @@ namespace airlock::gateway {
 // Faults of the origin are thrown as `bad_peer`.
 class ReplyFilter {
  public:
-  // `secrets` must outlive this. Up to `gather_limit` bytes of a body may be read before its head is settled.
+  // `secrets` must outlive this. Up to `gather_limit` bytes of a body may be read before its head is decided.
   ReplyFilter(SecretUse& secrets, size_t gather_limit) : secrets_(secrets), gather_limit_(gather_limit) {}
 
   // Asks the origin for a reply that can be read.
@@ -26,7 +26,7 @@ class ReplyFilter {
   // Some bytes for the guest, possibly none. It is empty when it needs another piece.
   std::optional<std::string> next();
 
-  // Null until enough of the body has been given to settle it.
+  // Null until enough of the body has been given to decide it.
   const http::Head* head() const { return body_ ? &head_ : nullptr; }
   // Whether the guest has all of its body. The origin may have more.
   bool is_complete() const { return finished_ || (whole_object_for_ && part_ && position_ >= part_->end); }
@@ -35,8 +35,8 @@ class ReplyFilter {
   bool needs_whole_object();
   void choose_part(const ContentRange& sent);
 
-  void settle();
-  void settle_encoded(const std::string& coding);
+  void decide_head();
+  void decide_head_of_encoded(const std::string& coding);
   void describe_part();
   Screening screening(TokenFields::Length length);
   std::string cut_to_part(std::string bytes);

@@ -38,7 +38,7 @@ class Session {
  public:
   Session(Fd socket, Context& context)
       : context_(context),
-        guest_(std::make_shared<Peer>(std::move(socket))),
+        guest_(std::make_shared<MaybeTlsStream>(std::move(socket))),
         record_(context.uplink, {.kind = wire::AuditKind::connection}) {}
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -107,10 +107,10 @@ class Session {
   }
 
   // Reads nothing, since a tunnel has to pass on these same bytes.
-  Task<std::optional<policy::HostName>> peek_name(Duration patience) {
+  Task<std::optional<policy::HostName>> peek_name(Duration timeout) {
     const auto started = SteadyClock::now();
     std::optional<std::string> name;
-    for (size_t seen = 0; !name && seen < kMaxPeekBytes && elapsed_since(started) < patience;) {
+    for (size_t seen = 0; !name && seen < kMaxPeekBytes && elapsed_since(started) < timeout;) {
       // Unread input keeps the socket readable, so it has to be polled.
       if (seen > 0) co_await sleep_for(2ms + elapsed_since(started) / 2);
       const std::string bytes = peek(kMaxPeekBytes);
@@ -126,73 +126,74 @@ class Session {
   }
 
   Task<> serve_http() {
-    Visitor visitor{.transport = {record_->tls, record_->port}, .record = *record_};
+    InboundConnection connection{.transport = {record_->tls, record_->port}, .record = *record_};
     if (record_->tls) {
       const auto error =
           co_await attempt(with_timeout(60s, "the guest's TLS handshake",
                                         guest_->handshake(context_.certificates.for_guest(record_->host))));
-      visitor.transport.server_name = guest_->server_name();
-      if (!visitor.transport.server_name.empty())
-        likely_host_ = record_->host = visitor.transport.server_name;
+      connection.transport.server_name = guest_->server_name();
+      if (!connection.transport.server_name.empty())
+        likely_host_ = record_->host = connection.transport.server_name;
       if (error && contains(error->what(), "no application protocol"))
         throw note_other_protocol("the client offers no HTTP over its TLS");
       if (error) throw Error(*error);
     }
-    visitor.http2 = record_->tls ? guest_->speaks_http2() : peek(kHttp2Preface.size()) == kHttp2Preface;
-    record_->protocol = visitor.http2 ? "h2" : "http/1.1";
-    co_await (visitor.http2 ? serve_http2(visitor) : serve_http1(visitor));
+    connection.http2 = record_->tls ? guest_->speaks_http2() : peek(kHttp2Preface.size()) == kHttp2Preface;
+    record_->protocol = connection.http2 ? "h2" : "http/1.1";
+    co_await (connection.http2 ? serve_http2(connection) : serve_http1(connection));
     if (record_->verdict != wire::AuditVerdict::allowed) record_->reason = "no request on it was forwarded";
   }
 
-  Task<> serve_http1(Visitor& visitor) {
+  Task<> serve_http1(InboundConnection& connection) {
     Http1Leg leg(guest_);
     do {
       co_await context_.uplink.catch_up();
       std::optional<http::Head> head;
       const auto error = co_await attempt(store_result(leg.receive_request(), head));
       if (error ? error->code() == Code::unreachable : !head) co_return;
-      if (error && visitor.requests == 0 && error->what() == std::string_view(http::kNotHttp)) {
+      if (error && connection.requests == 0 && error->what() == std::string_view(http::kNotHttp)) {
         const Error refusal = note_other_protocol(http::kNotHttp);
-        co_await serve_exchange(context_, visitor, leg, Error(Code::invalid_request, refusal.what()));
+        co_await serve_exchange(context_, connection, leg, Error(Code::invalid_request, refusal.what()));
         co_await leg.hang_up();
         throw Error(refusal);
       }
-      co_await (error ? serve_exchange(context_, visitor, leg, *error)
-                      : serve_exchange(context_, visitor, leg, std::move(*head)));
+      co_await (error ? serve_exchange(context_, connection, leg, *error)
+                      : serve_exchange(context_, connection, leg, std::move(*head)));
     } while (leg.can_go_on());
     co_await leg.hang_up();
   }
 
-  Task<> serve_http2(Visitor& visitor) {
+  Task<> serve_http2(InboundConnection& connection) {
     const auto session =
         std::make_shared<Http2Session>(guest_, Http2Session::Role::server, context_.origins.budget());
     TaskGroup exchanges(co_await this_executor);
     co_await exchanges.run_with(
-        discard_result(race(session->run(), accept_streams(session, visitor, exchanges))));
+        discard_result(race(session->run(), accept_streams(session, connection, exchanges))));
   }
 
-  Task<> accept_streams(std::shared_ptr<Http2Session> session, Visitor& visitor, TaskGroup& exchanges) {
+  Task<> accept_streams(std::shared_ptr<Http2Session> session, InboundConnection& connection,
+                        TaskGroup& exchanges) {
     for (;;) {
       co_await context_.uplink.catch_up();
       co_await exchanges.drain(kMaxExchanges);
-      exchanges.spawn(serve_stream(session, co_await session->accept(), visitor));
+      exchanges.spawn(serve_stream(session, co_await session->accept(), connection));
     }
   }
 
   Task<> serve_stream(std::shared_ptr<Http2Session> session, Http2Session::StreamHandle stream,
-                      Visitor& visitor) {
-    Http2Leg leg(std::move(session), visitor.transport.tls, std::move(stream));
+                      InboundConnection& connection) {
+    Http2Leg leg(std::move(session), connection.transport.tls, std::move(stream));
     std::variant<http::Head, Error> request;
     try {
       request = leg.request();
     } catch (const Error& error) {
       request = error;
     }
-    co_await serve_exchange(context_, visitor, leg, std::move(request));
+    co_await serve_exchange(context_, connection, leg, std::move(request));
   }
 
   Context& context_;
-  std::shared_ptr<Peer> guest_;
+  std::shared_ptr<MaybeTlsStream> guest_;
   Recording record_;
   // For a refusal's advice, and never for a verdict.
   std::string likely_host_;

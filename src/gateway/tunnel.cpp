@@ -5,21 +5,22 @@
 namespace airlock::gateway {
 namespace {
 
-Task<> authorize(Flow& flow, Peer& guest) {
+Task<> authorize(Flow& flow, MaybeTlsStream& guest) {
   while (flow.needs_approval()) {
     if (!co_await race(flow.seek_approval({}), wait_for_hangup(guest.io())))
       fail(Code::forbidden, "the guest gave up waiting for an approval");
   }
 }
 
-Task<> join(Context& context, Flow& flow, Peer& guest, policy::Destination destination, Recording& record) {
+Task<> join(Context& context, Flow& flow, MaybeTlsStream& guest, policy::Destination destination,
+            Recording& record) {
   co_await authorize(flow, guest);
   record.note_begun();
   auto dialled = co_await context.uplink.dial(std::move(destination), false);
-  Peer origin(std::move(dialled.socket));
+  MaybeTlsStream origin(std::move(dialled.socket));
   // Each side must be able to tell an abort from the end.
   ScopeExit abort([&] { origin.reset(); });
-  flow.arrive(dialled.destination);
+  flow.set_resolved_destination(dialled.destination);
   co_await authorize(flow, guest);
   co_await flow.begin();
   http::Connection near(guest);
@@ -30,7 +31,8 @@ Task<> join(Context& context, Flow& flow, Peer& guest, policy::Destination desti
 
 }  // namespace
 
-Task<> serve_tunnel(Context& context, Peer& guest, policy::Destination destination, Recording& record) {
+Task<> serve_tunnel(Context& context, MaybeTlsStream& guest, policy::Destination destination,
+                    Recording& record) {
   record->host = destination.host_text();
   record->protocol = name_of(destination.protocol);
   record->tls = destination.protocol == policy::Protocol::tls;

@@ -8,6 +8,7 @@
 namespace airlock::gateway {
 
 // Throws a refusal or a failure, after which the guest's connection is reset.
-Task<> serve_tunnel(Context& context, Peer& guest, policy::Destination destination, Recording& record);
+Task<> serve_tunnel(Context& context, MaybeTlsStream& guest, policy::Destination destination,
+                    Recording& record);
 
 }  // namespace airlock::gateway

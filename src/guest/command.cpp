@@ -137,7 +137,7 @@ Task<> Command::wait_until_started() {
 Task<> Command::run() {
   co_await both(both(collect_until_closed(out_), collect_until_closed(err_)), enforce_timeout());
   // Closing the last handle of a terminal hangs up its process, so this one stays open until that has ended.
-  const auto turn = co_await input_turn_.lock();
+  const auto lock = co_await input_mutex_.lock();
   input_.reset();
 }
 
@@ -245,14 +245,14 @@ Task<> Command::receive_input(wire::Channel& channel, wire::WriteInput request) 
     // In the middle of a line, the first one only ends that line.
     co_await write_input(mid_line_ ? "\x04\x04" : "\x04", request.offset);
   } else if (request.close) {
-    const auto turn = co_await input_turn_.lock();
+    const auto lock = co_await input_mutex_.lock();
     input_.reset();
   }
   co_await channel.send(wire::Done{});
 }
 
 Task<> Command::write_input(std::string_view bytes, std::optional<uint64_t> offset) {
-  const auto turn = co_await input_turn_.lock();
+  const auto lock = co_await input_mutex_.lock();
   if (offset) bytes.remove_prefix(std::min(bytes.size(), input_bytes_ - *offset));
   input_bytes_ += bytes.size();
   if (!bytes.empty()) mid_line_ = !bytes.ends_with('\n') && !bytes.ends_with('\r');

@@ -63,7 +63,7 @@ class Command {
   Fd spawn_report_;
 
   std::optional<FdStream> input_;
-  AsyncMutex input_turn_;
+  AsyncMutex input_mutex_;
   uint64_t input_bytes_ = 0;
   bool mid_line_ = false;
   Output out_{OutputLog::Source::out};

@@ -39,7 +39,7 @@ Task<Hold> flatten(sandbox::Templates& templates, const Imager& imager, const wi
 
 Task<> BuildGuest::start(store::TemplateRecord record, bool cold) {
   record.name = spec_.result.name.value();
-  sandbox::CreateSpec request{.traits = spec_.network,
+  sandbox::CreateSpec request{.overrides = spec_.network,
                               .cpus = spec_.result.cpus,
                               .memory_mib = spec_.result.memory_mib,
                               .disk_mib = spec_.result.disk_mib,
@@ -47,8 +47,8 @@ Task<> BuildGuest::start(store::TemplateRecord record, bool cold) {
                               // So that the next daemon removes it, if this one dies.
                               .remove_on_disconnect = true,
                               .draft = co_await service_.templates().draft(std::move(record))};
-  request.traits.labels = {{"airlock.build", *spec_.result.name}};
-  request.traits.lifetime.idle_timeout_ms = 0;
+  request.overrides.labels = {{"airlock.build", *spec_.result.name}};
+  request.overrides.lifetime.idle_timeout_ms = 0;
   // Or a cancellation could lose the handle.
   co_await shield(store_result(service_.create(actor_, request), sandbox_));
   overlays_ = 0;

@@ -82,7 +82,7 @@ Task<Hold> Images::build(sandbox::Actor actor, BuildSpec spec, Context context, 
   sandbox::validate_env(spec.args);
   require_supported(spec.dockerfile.stages[spec.dockerfile.find_target(spec.target)]);
   // Now, since a build that comes from the cache would never notice a mistake in it.
-  co_await service_.check_traits(actor, spec.network);
+  co_await service_.check_overrides(actor, spec.network);
   Hold result;
   co_await finally(with_imager([&](const Imager& imager) {
                      return run_build(imager, actor, spec, context, progress, supervise, result);

@@ -54,7 +54,7 @@ struct BuildSpec {
   bool no_cache = false;
   Pull pull = Pull::missing;
   std::map<std::string, Login> logins;  // By registry.
-  sandbox::Traits network;              // Only its policy counts.
+  sandbox::SandboxOverrides network;    // Only its policy counts.
   TemplateSpec result;
   std::map<std::string, Path> contexts;  // More tar archives, for COPY --from.
 };

@@ -36,7 +36,7 @@ Task<> run_in(const Path& folder, wire::RunTool tool, const std::string& input, 
 }
 
 // The imager must not be able to pass for the daemon, and say that a key is bad.
-Code believable(Code code) {
+Code sanitized_code(Code code) {
   constexpr std::array kCodes{Code::invalid_request, Code::user_not_found, Code::file_not_found,
                               Code::file_error,      Code::too_large,      Code::disk_full};
   return std::ranges::count(kCodes, code) > 0 ? code : Code::image_invalid;
@@ -75,7 +75,7 @@ Task<std::string> Imager::run_call(wire::Call call, std::string output) const {
     fail(Code::internal, "airlock-imager exited with status {}: {}", result.exit.code,
          quote(trim(result.errors)));
   const auto failure = decode<wire::Failure>(result.errors);
-  throw Error(believable(failure.code), printable(failure.message.substr(0, 4096)));
+  throw Error(sanitized_code(failure.code), printable(failure.message.substr(0, 4096)));
 }
 
 }  // namespace airlock::image

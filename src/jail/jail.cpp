@@ -120,7 +120,7 @@ std::optional<SpareUids> spare_uids() {
 Jail::Jail(const Spec& spec, const NetworkNamespace& network)
     : cgroup_(spec.name, spec.limits, spec.cgroup_ledger), program_name_(spec.program.filename()) {
   const auto bindings = bindings_for(spec, "/usr/bin" / spec.program.filename());
-  const Fd filter = make_jail_filter(spec.leeway);
+  const Fd filter = make_jail_filter(spec.seccomp_options);
   Pipe info = make_pipe();
   SpawnOptions options{.argv = bubblewrap_command(spec, bindings), .env = spec.env, .fds = spec.fds};
   options.fds.insert(options.fds.end(), {filter.get(), info.write.get()});

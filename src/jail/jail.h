@@ -38,7 +38,7 @@ struct Spec {
   std::vector<int> fds;       // What becomes its descriptor 0, 1, 2...
   std::optional<uid_t> uid;   // The host uid to run as, which is also given the writable mounts.
   std::vector<std::string> env;
-  Leeway leeway;
+  SeccompOptions seccomp_options;
   bool gates_writes = false;
   bool gates_remaps = false;  // Through the same gate.
 };

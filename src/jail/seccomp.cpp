@@ -61,7 +61,7 @@ class Filter {
 
 }  // namespace
 
-Fd make_jail_filter(Leeway leeway) {
+Fd make_jail_filter(SeccompOptions seccomp_options) {
   Filter filter(SCMP_ACT_ALLOW);
   filter.add_all(kRefuse,
                  {"unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount",
@@ -70,12 +70,13 @@ Fd make_jail_filter(Leeway leeway) {
       kRefuse, {"ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "kcmp", "perf_event_open"});
   filter.add_all(kRefuse, {"bpf", "userfaultfd", "keyctl", "add_key", "request_key", "io_uring_setup",
                            "syslog", "init_module", "finit_module", "kexec_load", "modify_ldt", "vmsplice"});
-  if (!leeway.may_connect) filter.add(kRefuse, "connect");
-  if (leeway.feigns_chown) filter.add_all(SCMP_ACT_ERRNO(0), {"lchown", "fchownat"});
+  if (!seccomp_options.may_connect) filter.add(kRefuse, "connect");
+  if (seccomp_options.ignores_chown) filter.add_all(SCMP_ACT_ERRNO(0), {"lchown", "fchownat"});
   filter.add(kRefuse, "clone", {argument_has(0, CLONE_NEWUSER)});
   // Its flags are out of a filter's reach. On ENOSYS, libc falls back to clone.
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
-  filter.add(kRefuse, "socket", {{0, SCMP_CMP_NE, leeway.may_connect ? uint64_t{AF_INET} : AF_UNIX, 0}});
+  filter.add(kRefuse, "socket",
+             {{0, SCMP_CMP_NE, seccomp_options.may_connect ? uint64_t{AF_INET} : AF_UNIX, 0}});
   return filter.save();
 }
 

@@ -5,15 +5,15 @@
 
 namespace airlock::jail {
 
-struct Leeway {
+struct SeccompOptions {
   bool may_connect = false;  // Over IPv4, within its network namespace.
   // A jail has one uid. This has a change of owner do nothing, instead of fail.
-  bool feigns_chown = false;
+  bool ignores_chown = false;
 };
 
 // For bubblewrap to put on every jailed program: a file of BPF that takes away namespaces, mounts, tracing,
 // new network sockets and the kernel's larger attack surfaces. VMMs add a tighter filter of their own.
-Fd make_jail_filter(Leeway leeway);
+Fd make_jail_filter(SeccompOptions seccomp_options);
 
 // From here on, the calls with which the calling process and its descendants could take disk space wait for
 // whoever holds the returned descriptor: see WriteGate. It is empty if an ancestor already listens to our

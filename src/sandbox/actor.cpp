@@ -15,7 +15,7 @@ void Actor::require(Role least, std::string_view action) const {
        name_of(role));
 }
 
-AuditRecord Actor::did(AuditKind kind, std::string action, json::value detail) const {
+AuditRecord Actor::audit_record(AuditKind kind, std::string action, json::value detail) const {
   if (const std::string text = to_text(detail); text.size() > kMaxDetailBytes)
     detail = json::object{{"truncated", text.substr(0, kMaxDetailBytes)}};
   return {.kind = kind,

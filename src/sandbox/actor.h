@@ -26,7 +26,7 @@ struct Actor {
   bool can_approve() const { return is_approver || role >= Role::admin; }
   // Throws `forbidden`. `action` follows "may".
   void require(Role least, std::string_view action) const;
-  AuditRecord did(AuditKind kind, std::string action, json::value detail) const;
+  AuditRecord audit_record(AuditKind kind, std::string action, json::value detail) const;
 };
 
 }  // namespace airlock::sandbox

@@ -115,7 +115,7 @@ Task<> Approvals::deliver(const Actor& actor, const Waiting& waiting, const Answ
   const json::object detail{{"always", grant ? to_json(grant->spec.approved.front()) : nullptr},
                             {"body_sha256", sha256(from_base64(question.body_base64).value_or(""))},
                             {"body_complete", question.body_complete}};
-  AuditRecord record = actor.did(AuditKind::approval, answer.approved ? "approve" : "deny", detail);
+  AuditRecord record = actor.audit_record(AuditKind::approval, answer.approved ? "approve" : "deny", detail);
   record.reason = answer.reason;
   record.tls = question.tls;
   record.rule = printable(question.rule.substr(0, 1024));

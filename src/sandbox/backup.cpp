@@ -18,7 +18,7 @@ using Share = void(const Path& from, const Path& to);
 // The most that a backup waits for a sandbox which does not answer.
 constexpr Duration kAnswerTimeout = 5s;
 
-// Returns false if the disk was written to meanwhile, so that the copy is of no one moment. A reflink is
+// Returns false if the disk was written to meanwhile, so that the copy may be inconsistent. A reflink is
 // made in one step.
 bool copy_disk_if_still(DiskSpace& space, const Path& from, const Path& into) {
   remove_tree(into);
@@ -51,9 +51,9 @@ void share_tree(const Path& from, const Path& to, Share* share) {
   }
 }
 
-class Gathering {
+class BackupBuilder {
  public:
-  Gathering(Host& host, Service& service, WithoutMemory without_memory, Path folder)
+  BackupBuilder(Host& host, Service& service, WithoutMemory without_memory, Path folder)
       : host_(host),
         service_(service),
         without_memory_(std::move(without_memory)),
@@ -168,7 +168,7 @@ class Gathering {
     // Its retention counts from this suspend.
     if (record.e2b && !taken.sealed) record.e2b->paused_at = now_ms();
     co_await offload([&] {
-      if (!error && !taken.sealed) store::seal_snapshot(folder, maker_of(record), own_files());
+      if (!error && !taken.sealed) store::seal_snapshot(folder, machine_spec_of(record), own_files());
       catalog_->save(record);
     });
   }
@@ -183,8 +183,8 @@ class Gathering {
 
 Task<> gather_and_send(Path folder, Host& host, Service& service, const WithoutMemory& without_memory,
                        const Snapshots::AsyncSink& sink) {
-  Gathering gathering(host, service, without_memory, folder);
-  co_await gathering.run();
+  BackupBuilder builder(host, service, without_memory, folder);
+  co_await builder.run();
   Pipe pipe = make_pipe();
   // GNU tar, since it keeps holes and hard links, and since people can read its archives without us.
   Process tar = co_await offload([&] {

@@ -17,7 +17,7 @@ std::string kernel_suffix(const std::string& kernel) { return "-" + sha256(kerne
 Task<> warm_and_capture(Instance& instance, const store::TemplateRecord& source, const Path& into) {
   co_await fill_caches(instance.agent(), source);
   co_await start_and_await(instance.agent(), source);
-  co_await instance.capture(into, Instance::Then::go_on);
+  co_await instance.capture(into, Instance::AfterCapture::resume);
 }
 
 }  // namespace
@@ -45,11 +45,11 @@ bool BootSnapshots::has_kernel(const Path& folder, const std::string& kernel) {
   return folder.native().ends_with(kernel_suffix(kernel));
 }
 
-Task<Origin> BootSnapshots::get(Origin boot, store::TemplateRecord source) {
+Task<LaunchSpec> BootSnapshots::get(LaunchSpec boot, store::TemplateRecord source) {
   const std::string machine = join({encode(boot.size), boot.engine->name(), boot.engine->version()}, "\n");
   Path folder = host_.layout.boot_snapshots() /
                 (prefix_for(source) + sha256(machine).substr(0, 16) + kernel_suffix(boot.kernel));
-  const auto turn = co_await builds_[folder].lock();
+  const auto lock = co_await builds_[folder].lock();
   const bool cached = co_await offload([&] {
     const std::scoped_lock lock(folders_mutex_);
     std::error_code missing;
@@ -62,7 +62,7 @@ Task<Origin> BootSnapshots::get(Origin boot, store::TemplateRecord source) {
   co_return boot.restoring(folder);
 }
 
-Task<> BootSnapshots::build(Path draft, const Origin& boot, const store::TemplateRecord& source,
+Task<> BootSnapshots::build(Path draft, const LaunchSpec& boot, const store::TemplateRecord& source,
                             const Path& folder) {
   co_await with_scratch_instance(host_, boot,
                                  [&](Instance& guest) { return warm_and_capture(guest, source, draft); });

@@ -13,7 +13,7 @@ class BootSnapshots {
 
   // Returns the way to restore what `boot` would give. If there is no snapshot of that, it boots a guest and
   // captures it, once for all who are waiting.
-  Task<Origin> get(Origin boot, store::TemplateRecord source);
+  Task<LaunchSpec> get(LaunchSpec boot, store::TemplateRecord source);
   // Whether one is of this template, at any size.
   bool is_of(const Path& folder, const store::TemplateRecord& source) const;
   static bool has_kernel(const Path& folder, const std::string& kernel);
@@ -24,7 +24,7 @@ class BootSnapshots {
   void discard(const Path& folder) const;
 
  private:
-  Task<> build(Path draft, const Origin& boot, const store::TemplateRecord& source, const Path& folder);
+  Task<> build(Path draft, const LaunchSpec& boot, const store::TemplateRecord& source, const Path& folder);
   std::string prefix_for(const store::TemplateRecord& source) const;
 
   Host& host_;

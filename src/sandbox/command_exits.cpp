@@ -41,8 +41,8 @@ Task<> CommandExits::record(std::string command, wire::CommandExit exit) {
                             {"oom_killed", exit.oom_killed}};
   // The guest is the only witness.
   const Actor guest{life_.record().project, "guest"};
-  co_await shield(
-      logs_.append(guest.project, {life_.record().id}, guest.did(AuditKind::command, "exit", detail)));
+  co_await shield(logs_.append(guest.project, {life_.record().id},
+                               guest.audit_record(AuditKind::command, "exit", detail)));
 }
 
 // Only the latest file, since that has the commands that a guest is likely to know still.

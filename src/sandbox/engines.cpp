@@ -121,7 +121,7 @@ EngineChoice Engines::known_choice(const std::string& guest_kernel) {
 }
 
 Task<EngineChoice> Engines::choose(std::string guest_kernel, Trial trial) {
-  const auto turn = co_await choosing_.lock();
+  const auto lock = co_await choosing_.lock();
   while (!choice_) {
     const vm::Engine* untried = nullptr;
     const EngineChoice choice = co_await offload([&] { return decide(guest_kernel, untried); });

@@ -49,7 +49,7 @@ struct Host {
   vm::RateLimits limits;
   wire::Egress egress;
   SpareShims spare_shims;
-  Tally shim_replacements;
+  InFlightCounter shim_replacements;
   std::string agent;  // The program itself, so that an upgrade under a running daemon cannot mix versions.
 };
 

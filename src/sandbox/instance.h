@@ -1,7 +1,7 @@
 // One running guest: its shim, its VMM and the line to its agent.
 #pragma once
 
-#include "sandbox/origin.h"
+#include "sandbox/launch_spec.h"
 #include "vm/agent.h"
 
 namespace airlock::sandbox {
@@ -12,7 +12,7 @@ class Instance {
  public:
   // Fills an empty folder, and makes the namespace and the gateway. No guest runs yet. With no audit file, it
   // is for the Pool.
-  static Task<std::unique_ptr<Instance>> prepare(Host& host, Path folder, const Origin& origin,
+  static Task<std::unique_ptr<Instance>> prepare(Host& host, Path folder, const LaunchSpec& launch_spec,
                                                  std::string hostname, std::optional<Path> audit_file);
   // Null if the guest has ended.
   static Task<std::unique_ptr<Instance>> find(Host& host, Path folder, const store::SandboxRecord& sandbox);
@@ -20,7 +20,7 @@ class Instance {
            std::string hostname);
 
   // Returns when a command can run, and the guest's disk would be found after a power cut.
-  Task<> start(Origin origin);
+  Task<> start(LaunchSpec launch_spec);
 
   // For one from the Pool. When it returns, the guest's disk would be found at `folder` after a power cut.
   Task<> claim(Path folder, Path audit_file);
@@ -35,16 +35,16 @@ class Instance {
 
   // Undoes a pause, or whatever a capture that failed or an earlier daemon has left it in.
   Task<> wake();
-  bool is_awake() const { return pace_ == Pace::awake; }
-  bool is_paused() const { return pace_ == Pace::paused; }
+  bool is_awake() const { return run_state_ == RunState::awake; }
+  bool is_paused() const { return run_state_ == RunState::paused; }
   // Since its CPU last began to run.
   Duration running_for() const { return elapsed_since(running_since_); }
 
-  enum class Then : uint8_t { go_on, stay_paused };
+  enum class AfterCapture : uint8_t { resume, stay_paused };
   // What a guest has not written out by then is still in its memory, and is lost only to a cold boot.
   static constexpr Duration kFlushTimeout = 60s;
   // Fills an empty folder. A guest that is to go on does so whether or not this succeeds.
-  Task<> capture(Path into, Then then, Duration flush_timeout = kFlushTimeout);
+  Task<> capture(Path into, AfterCapture then, Duration flush_timeout = kFlushTimeout);
 
   // A shim that an earlier daemon started may not enforce all that this one asks for. It is asked once.
   Task<> check_features();
@@ -67,18 +67,18 @@ class Instance {
   vm::Machine& machine();
 
  private:
-  enum class Pace : uint8_t { unknown, awake, paused };
+  enum class RunState : uint8_t { unknown, awake, paused };
 
-  Task<> run_start(const Origin& origin);
-  Task<> start_machine(const Origin& origin);
-  Task<> run_capture(const Path& into, Then then, Duration flush_timeout);
+  Task<> run_start(const LaunchSpec& launch_spec);
+  Task<> start_machine(const LaunchSpec& launch_spec);
+  Task<> run_capture(const Path& into, AfterCapture then, Duration flush_timeout);
   Task<> save_frozen(const Path& into);
-  Task<> flush_if_able(Duration patience);
+  Task<> flush_if_able(Duration timeout);
   Task<> run_pause();
   Task<> stop_cpu();
   Task<> fail_when_stuck();
   Task<> run_wake();
-  Task<> awaken();
+  Task<> resync_guest();
   Task<> while_alive(std::string_view failure, Task<> work);
 
   Host& host_;
@@ -88,7 +88,7 @@ class Instance {
   std::string hostname_;
   std::unique_ptr<vm::Machine> machine_;
   vm::Agent agent_;
-  Pace pace_ = Pace::unknown;
+  RunState run_state_ = RunState::unknown;
   std::optional<bool> is_outdated_ = false;
   bool commands_frozen_ = true;
   bool paused_for_space_ = false;
@@ -101,7 +101,7 @@ inline constexpr const char* kPausedForSpace =
     "snapshots, or run airlock resume on it and delete files in it";
 
 // The limit that a guest's shim has to set, since its VMM cannot.
-uint64_t network_mib_for(const Host& host, const Origin& origin);
+uint64_t network_mib_for(const Host& host, const LaunchSpec& launch_spec);
 
 // Ends whatever runs in a folder, and removes it.
 Task<> clear_machine(Path folder);
@@ -109,6 +109,6 @@ Task<> clear_machine(Path folder);
 Task<> clear_machines(Path folder, std::string kept = {});
 
 // Runs `work` on a started instance that has no network, in a scratch folder, and then removes both.
-Task<> with_scratch_instance(Host& host, Origin origin, std::function<Task<>(Instance&)> work);
+Task<> with_scratch_instance(Host& host, LaunchSpec launch_spec, std::function<Task<>(Instance&)> work);
 
 }  // namespace airlock::sandbox

@@ -9,7 +9,7 @@ class Sandbox;
 
 class Lease {
   struct State {
-    Tally holds;
+    InFlightCounter holds;
     Event begun;
     Duration grace{};
   };
@@ -31,7 +31,7 @@ class Lease {
 
    private:
     std::shared_ptr<State> state_;
-    Tally::Entry entry_;
+    InFlightCounter::Entry entry_;
   };
 
   // The lease cannot run out before the first of these, so the time that a create takes does not count.

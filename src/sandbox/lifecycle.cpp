@@ -10,18 +10,18 @@ namespace {
 
 using State = store::SandboxState;
 
-void describe_guest(store::SandboxRecord& record, const Origin& origin) {
-  record.started_by = origin.how;
-  record.image = origin.image;
-  record.kernel = origin.kernel;
-  record.cpus = origin.size.cpus;
-  record.memory_mib = origin.size.memory_mib;
-  record.disk_mib = origin.size.disk_mib;
-  record.engine = origin.engine->name();
-  record.engine_version = origin.engine->version();
-  record.kvm = origin.engine->uses_kvm();
+void describe_guest(store::SandboxRecord& record, const LaunchSpec& launch_spec) {
+  record.started_by = launch_spec.how;
+  record.image = launch_spec.image;
+  record.kernel = launch_spec.kernel;
+  record.cpus = launch_spec.size.cpus;
+  record.memory_mib = launch_spec.size.memory_mib;
+  record.disk_mib = launch_spec.size.disk_mib;
+  record.engine = launch_spec.engine->name();
+  record.engine_version = launch_spec.engine->version();
+  record.kvm = launch_spec.engine->uses_kvm();
   record.fallback_reason =
-      origin.fallback_reason.empty() ? std::nullopt : std::optional(origin.fallback_reason);
+      launch_spec.fallback_reason.empty() ? std::nullopt : std::optional(launch_spec.fallback_reason);
   record.cause_of_death.clear();
   record.last_console_lines.clear();
 }
@@ -47,21 +47,21 @@ Lifecycle::Lifecycle(Host& host, store::SandboxRecord record, Quotas::Claim clai
       claim_(std::move(claim)),
       folder_(host.layout.sandboxes() / record_.id) {}
 
-Task<> Lifecycle::in_turn(Task<> change) {
-  const auto turn = co_await turn_.lock();
+Task<> Lifecycle::with_lock(Task<> change) {
+  const auto lock = co_await change_mutex_.lock();
   if (removed_) fail(Code::sandbox_not_found, "sandbox {} has been removed", record_.id);
   const ScopeExit alert([this] {
-    if (!is_settled()) note_change();
+    if (!is_reconciled()) note_change();
   });
   co_await shield(std::move(change));
 }
 
-Task<> Lifecycle::recover() { return in_turn(run_recover()); }
-Task<> Lifecycle::wait_for_turn() { return in_turn(yield()); }
-Task<> Lifecycle::pause() { return in_turn(run_pause()); }
-Task<> Lifecycle::suspend() { return in_turn(run_suspend()); }
-Task<> Lifecycle::resume() { return in_turn(run_resume()); }
-Task<> Lifecycle::boot_from_disk() { return in_turn(run_boot_from_disk()); }
+Task<> Lifecycle::recover() { return with_lock(run_recover()); }
+Task<> Lifecycle::wait_for_pending_changes() { return with_lock(yield()); }
+Task<> Lifecycle::pause() { return with_lock(run_pause()); }
+Task<> Lifecycle::suspend() { return with_lock(run_suspend()); }
+Task<> Lifecycle::resume() { return with_lock(run_resume()); }
+Task<> Lifecycle::boot_from_disk() { return with_lock(run_boot_from_disk()); }
 Task<> Lifecycle::resume_on_request() {
   if (const auto instance = instance_; is_paused_for_space()) {
     co_await instance->shim().call(wire::AllowMoreWrites{});
@@ -69,46 +69,49 @@ Task<> Lifecycle::resume_on_request() {
   }
   co_await resume();
 }
-Task<> Lifecycle::create(Origin origin, std::optional<store::RequestRecord> request,
+Task<> Lifecycle::create(LaunchSpec launch_spec, std::optional<store::RequestRecord> request,
                          std::unique_ptr<Instance> pooled) {
-  co_await in_turn(run_create(origin, request, std::move(pooled)));
+  co_await with_lock(run_create(launch_spec, request, std::move(pooled)));
 }
-Task<> Lifecycle::roll_back(Origin origin, Edit edit) { co_await in_turn(run_roll_back(origin, edit)); }
-Task<> Lifecycle::update(Edit edit) { co_await in_turn(run_update(edit)); }
+Task<> Lifecycle::roll_back(LaunchSpec launch_spec, Edit edit) {
+  co_await with_lock(run_roll_back(launch_spec, edit));
+}
+Task<> Lifecycle::update(Edit edit) { co_await with_lock(run_update(edit)); }
 
-Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await in_turn(run_expire(due)); }
+Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await with_lock(run_expire(due)); }
 
 Task<Lifecycle::Capture> Lifecycle::capture(Path into, Purpose purpose) {
   Capture result;
-  co_await in_turn(run_capture(into, purpose, result));
+  co_await with_lock(run_capture(into, purpose, result));
   co_return result;
 }
 
 Task<> Lifecycle::remove(Removal removal, std::function<bool()> is_wanted) {
-  AsyncMutex::Guard turn;
-  co_await race(store_result(turn_.lock(), turn), cut_short(is_wanted));
-  if (!removed_ && (cut_short_.is_set() || !is_wanted || !is_wanted())) co_await shield(run_remove(removal));
+  AsyncMutex::Guard lock;
+  co_await race(store_result(change_mutex_.lock(), lock), force_remove_after_timeout(is_wanted));
+  if (!removed_ && (removal_forced_.is_set() || !is_wanted || !is_wanted()))
+    co_await shield(run_remove(removal));
 }
 
 // A guest that does not answer must not hold up its own removal.
-Task<> Lifecycle::cut_short(const std::function<bool()>& is_wanted) {
+Task<> Lifecycle::force_remove_after_timeout(const std::function<bool()>& is_wanted) {
   do {
     co_await sleep_for(3s);
   } while (is_wanted && is_wanted());
-  cut_short_.set();
+  removal_forced_.set();
   if (instance_) instance_->abandon();
   co_await wait_forever();
 }
 
-Task<Lifecycle::Visit> Lifecycle::visit() {
+Task<Lifecycle::GuestAccess> Lifecycle::ensure_running() {
   if (is_paused_for_space() && !co_await race(wait_for_space(), sleep_for(2s)))
     fail(Code::disk_full, "{}", kPausedForSpace);
-  if (turn_.is_locked() || record_.state != State::running || !is_settled()) co_await resume();
-  co_return Visit{instance_, arriving_.enter()};
+  if (change_mutex_.is_locked() || record_.state != State::running || !is_reconciled()) co_await resume();
+  co_return GuestAccess{instance_, starting_calls_.enter()};
 }
 
-Task<> Lifecycle::let_calls_arrive() {
-  if (arriving_.count() > 0) co_await race(arriving_.wait_until_empty(), sleep_for(10s));
+Task<> Lifecycle::wait_for_starting_calls() {
+  if (starting_calls_.count() > 0) co_await race(starting_calls_.wait_until_empty(), sleep_for(10s));
 }
 
 Task<> Lifecycle::commit(store::SandboxRecord next, Edit finish) {
@@ -122,7 +125,7 @@ Task<> Lifecycle::commit(store::SandboxRecord next, Edit finish) {
 
 Task<> Lifecycle::update_access(Edit edit) {
   // It is not in the catalog yet.
-  if (record_.state == State::creating) co_await wait_for_turn();
+  if (record_.state == State::creating) co_await wait_for_pending_changes();
   co_await shield(commit_access(edit));
 }
 
@@ -193,9 +196,10 @@ Task<> Lifecycle::adopt(std::unique_ptr<Instance> pooled) {
   co_await enforce_policy();
 }
 
-Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::RequestRecord>& request,
+Task<> Lifecycle::run_create(const LaunchSpec& launch_spec,
+                             const std::optional<store::RequestRecord>& request,
                              std::unique_ptr<Instance> pooled) {
-  describe_guest(record_, origin);
+  describe_guest(record_, launch_spec);
   // Side by side, since both mostly wait. It has no network until it is in the catalog.
   std::optional<Error> error;
   co_await both(
@@ -203,7 +207,7 @@ Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::Re
       pooled ? discard_result(attempt(with_timeout(10s, "a pooled guest", pooled->wake()))) : yield());
   if (pooled && error) co_await attempt(discard_shim(pooled->shim()));
   if (pooled && !error) error = co_await attempt(adopt(std::move(pooled)));
-  if (!error && !instance_) error = co_await attempt(launch(origin, record_));
+  if (!error && !instance_) error = co_await attempt(launch(launch_spec, record_));
   if (!error) co_return announce("created");
   record_.state = State::creating;
   co_await attempt(tear_down({kHostName}));
@@ -211,8 +215,9 @@ Task<> Lifecycle::run_create(const Origin& origin, const std::optional<store::Re
 }
 
 // Replaces whatever the sandbox has with a new guest. If it throws before the commit, nothing has changed.
-Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_view change, Edit finish) {
-  describe_guest(next, origin);
+Task<> Lifecycle::launch(LaunchSpec launch_spec, store::SandboxRecord next, std::string_view change,
+                         Edit finish) {
+  describe_guest(next, launch_spec);
   next.state = State::running;
   // The old guest stays until the new one runs.
   claim_.resize(larger_of(footprint_of(record_), footprint_of(next)));
@@ -225,7 +230,8 @@ Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_v
     next.lifetime = changed(next.lifetime, {.ttl_ms = next.lifetime.ttl_ms}, now_ms());
 
   std::unique_ptr<Instance> started;
-  const auto error = co_await attempt(start_and_commit(origin, std::move(next), std::move(finish), started));
+  const auto error =
+      co_await attempt(start_and_commit(launch_spec, std::move(next), std::move(finish), started));
   // The old guest has its settings until it has ended, so no change of them may count as made before then.
   auto gateway_lock = co_await gateway_mutex_.lock();
   const std::shared_ptr<Instance> unwanted =
@@ -237,77 +243,77 @@ Task<> Lifecycle::launch(Origin origin, store::SandboxRecord next, std::string_v
   // The old guest's calls must not go on while the new one has the network.
   if (unwanted) co_await unwanted->stop(Error(Code::wrong_state, "the sandbox was rolled back"));
   gateway_lock.reset();
-  co_await finally(error ? yield() : enforce_policy(), clear_litter());
+  co_await finally(error ? yield() : enforce_policy(), remove_stale_folders());
   if (error) throw Error(*error);
 }
 
-Task<> Lifecycle::start_and_commit(const Origin& origin, store::SandboxRecord next, Edit finish,
+Task<> Lifecycle::start_and_commit(const LaunchSpec& launch_spec, store::SandboxRecord next, Edit finish,
                                    std::unique_ptr<Instance>& instance) {
   const Path folder = folder_ / next.folder;
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
-  instance = co_await Instance::prepare(host_, folder, origin, record_.id, audit_file());
-  if (!co_await race(instance->start(origin), cut_short_.wait()))
+  instance = co_await Instance::prepare(host_, folder, launch_spec, record_.id, audit_file());
+  if (!co_await race(instance->start(launch_spec), removal_forced_.wait()))
     fail(Code::unreachable, "the sandbox was removed");
   co_await commit(std::move(next), std::move(finish));
 }
 
-bool Lifecycle::is_settled() const {
+bool Lifecycle::is_reconciled() const {
   return !instance_ || (!gateway_is_stale_ && !needs_new_shim() &&
                         (record_.state == State::paused ? instance_->is_paused() : instance_->is_awake()));
 }
 
-Task<> Lifecycle::settle() {
-  if (is_settled()) co_return;
+Task<> Lifecycle::reconcile() {
+  if (is_reconciled()) co_return;
   const auto error = co_await attempt(gateway_is_stale_ ? enforce_policy() : yield());
   if (record_.state == State::paused) {
     co_await instance_->pause();
   } else if (!instance_->is_awake()) {
     co_await instance_->wake();
   }
-  if (std::exchange(has_capture_litter_, false)) co_await instance_->machine().clear_failed_capture();
+  if (std::exchange(may_have_failed_capture_, false)) co_await instance_->machine().clear_failed_capture();
   if (error) throw Error(*error);
 }
 
 // If `change` fails, the guest goes back to what the record says.
-Task<> Lifecycle::or_settle(Task<> change) {
+Task<> Lifecycle::reconcile_on_error(Task<> change) {
   const auto error = co_await attempt(std::move(change));
   if (!error) co_return;
   // If this fails too, watch() tries again.
-  co_await attempt(settle());
+  co_await attempt(reconcile());
   throw Error(*error);
 }
 
 Task<> Lifecycle::run_pause() {
   if (record_.state == State::paused || record_.state == State::suspended) co_return;
   if (record_.state != State::running) refuse("pause");
-  co_await let_calls_arrive();
-  co_await or_settle(instance_->pause());
+  co_await wait_for_starting_calls();
+  co_await reconcile_on_error(instance_->pause());
   store::SandboxRecord next = record_;
   next.state = State::paused;
   next.commands_frozen = instance_->are_commands_frozen();
-  co_await or_settle(commit(std::move(next)));
+  co_await reconcile_on_error(commit(std::move(next)));
   announce("paused");
 }
 
 Task<> Lifecycle::run_suspend() {
   if (record_.state == State::suspended) co_return;
   if (!record_.has_guest()) refuse("suspend");
-  co_await let_calls_arrive();
-  co_await finally(or_settle(write_out()), clear_litter());
+  co_await wait_for_starting_calls();
+  co_await finally(reconcile_on_error(save_to_disk()), remove_stale_folders());
 }
 
-Task<> Lifecycle::write_out() {
+Task<> Lifecycle::save_to_disk() {
   store::SandboxRecord next = record_;
   next.state = State::suspended;
   next.folder = random_id("saved-");
   if (next.e2b) next.e2b->paused_at = now_ms();
   const Path folder = folder_ / next.folder;
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
-  co_await instance_->capture(folder, Instance::Then::stay_paused);
+  co_await instance_->capture(folder, Instance::AfterCapture::stay_paused);
   next.commands_frozen = instance_->are_commands_frozen();
   co_await copy_findings_to(next);
   co_await offload([&] {
-    store::seal_snapshot(folder, maker_of(next), own_files());
+    store::seal_snapshot(folder, machine_spec_of(next), own_files());
     sync_path(folder_);
   });
   co_await commit(std::move(next));
@@ -320,9 +326,10 @@ Task<> Lifecycle::write_out() {
 
 Task<> Lifecycle::run_resume() {
   if (record_.state == State::suspended) {
-    Origin origin;
-    auto error = co_await attempt(store_result(restore_of_sealed(host_, current_folder(), true), origin));
-    if (!error) error = co_await attempt(launch(origin, record_, "resumed"));
+    LaunchSpec launch_spec;
+    auto error =
+        co_await attempt(store_result(restore_of_sealed(host_, current_folder(), true), launch_spec));
+    if (!error) error = co_await attempt(launch(launch_spec, record_, "resumed"));
     if (!error) co_return;
     if (is_want_of_room(error->code()) || record_.state != State::suspended) throw Error(*error);
     fail(error->code(),
@@ -334,7 +341,7 @@ Task<> Lifecycle::run_resume() {
     co_await commit_state(State::running);
     announce("resumed");
   }
-  co_await settle();
+  co_await reconcile();
   co_await replace_outdated_shim();
 }
 
@@ -344,15 +351,15 @@ Task<> Lifecycle::run_boot_from_disk() {
   if (const auto shim = co_await vm::Shim::find(current_folder())) co_await shim->stop();
   store::SandboxRecord next = record_;
   ++next.generation;
-  co_await launch(co_await boot_of(host_, next.image, size_of(maker_of(next)), folder_ / next.folder), next,
-                  "booted");
+  co_await launch(co_await boot_of(host_, next.image, size_of(machine_spec_of(next)), folder_ / next.folder),
+                  next, "booted");
 }
 
-Task<> Lifecycle::run_roll_back(const Origin& origin, const Edit& edit) {
+Task<> Lifecycle::run_roll_back(const LaunchSpec& launch_spec, const Edit& edit) {
   if (record_.state == State::creating || record_.state == State::removing) refuse("roll back");
   store::SandboxRecord next = record_;
   ++next.generation;
-  co_await launch(origin, std::move(next), "rolled_back", edit);
+  co_await launch(launch_spec, std::move(next), "rolled_back", edit);
 }
 
 Task<> Lifecycle::run_update(const Edit& edit) {
@@ -382,10 +389,11 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
   result = {record_, record_.state == State::suspended};
   if (result.sealed) co_return co_await offload([&] { share_files(folder_ / result.sandbox.folder, into); });
   if (!record_.has_guest()) refuse("capture");
-  co_await let_calls_arrive();
-  co_await settle();
-  co_await instance_->capture(into, is_asleep ? Instance::Then::stay_paused : Instance::Then::go_on,
-                              purpose == Purpose::backup ? 3s : Instance::kFlushTimeout);
+  co_await wait_for_starting_calls();
+  co_await reconcile();
+  co_await instance_->capture(
+      into, is_asleep ? Instance::AfterCapture::stay_paused : Instance::AfterCapture::resume,
+      purpose == Purpose::backup ? 3s : Instance::kFlushTimeout);
   co_await copy_findings_to(result.sandbox);
   // A fork must not get back what was revoked while the capture ran.
   copy_access(record_, result.sandbox);
@@ -404,7 +412,7 @@ Task<> Lifecycle::record_change(std::vector<std::string> logs, std::string actor
   const json::object detail{
       {"id", record_.id}, {"name", to_json(record_.name)}, {"labels", to_json(record_.labels)}};
   AuditRecord entry =
-      Actor{record_.project, std::move(actor)}.did(AuditKind::sandbox, std::move(action), detail);
+      Actor{record_.project, std::move(actor)}.audit_record(AuditKind::sandbox, std::move(action), detail);
   entry.reason = std::move(reason);
   return host_.audit.append(record_.project, std::move(logs), std::move(entry));
 }
@@ -417,7 +425,7 @@ Task<> Lifecycle::tear_down(Removal removal) {
   note_change();
   if (const auto instance = std::exchange(instance_, nullptr))
     co_await instance->stop(Error(Code::unreachable, "the sandbox was removed"));
-  co_await clear_litter();
+  co_await remove_stale_folders();
   // A change of access that is being stored would otherwise bring the row back.
   const auto lock = co_await record_mutex_.lock();
   co_await offload([&, record = record_] {
@@ -433,7 +441,7 @@ Task<> Lifecycle::tear_down(Removal removal) {
   if (!never_ran) announce("removed");
 }
 
-Task<> Lifecycle::clear_litter() { co_await clear_machines(folder_, record_.folder); }
+Task<> Lifecycle::remove_stale_folders() { co_await clear_machines(folder_, record_.folder); }
 
 Task<> Lifecycle::run_recover() {
   if (record_.state == State::creating || record_.state == State::removing || record_.remove_on_disconnect)
@@ -443,21 +451,21 @@ Task<> Lifecycle::run_recover() {
     if (!instance_) co_await mark_dead(nullptr);
     // The last daemon may have died in the middle of a capture, or before it had told the gateway of a
     // change.
-    gateway_is_stale_ = has_capture_litter_ = true;
+    gateway_is_stale_ = may_have_failed_capture_ = true;
   }
-  co_await clear_litter();
+  co_await remove_stale_folders();
 }
 
 // Unlike a change it can be cancelled, so a guest that does not answer cannot hold up the daemon's end.
-Task<> Lifecycle::settle_when_free() {
-  const auto turn = co_await turn_.lock();
-  co_await settle();
+Task<> Lifecycle::lock_and_reconcile() {
+  const auto lock = co_await change_mutex_.lock();
+  co_await reconcile();
   co_await shield(replace_outdated_shim());
 }
 
-Task<> Lifecycle::settle_in_background() {
-  if (is_settled() || is_paused_for_space()) co_return co_await wait_for_change(revision_);
-  const auto error = co_await attempt(settle_when_free());
+Task<> Lifecycle::reconcile_in_background() {
+  if (is_reconciled() || is_paused_for_space()) co_return co_await wait_for_change(revision_);
+  const auto error = co_await attempt(lock_and_reconcile());
   if (!error || !instance_) co_return;
 
   report(fmt::format("cannot bring {} back to the state '{}': {}", record_.id, name_of(record_.state),
@@ -472,8 +480,8 @@ Task<> Lifecycle::watch() {
       co_await wait_for_change(revision_);
       continue;
     }
-    if (!co_await race(instance->shim().exited(), settle_in_background())) continue;
-    const auto turn = co_await turn_.lock();
+    if (!co_await race(instance->shim().exited(), reconcile_in_background())) continue;
+    const auto lock = co_await change_mutex_.lock();
     if (instance == instance_) co_await shield(mark_dead(instance));
   }
 }

@@ -14,11 +14,11 @@ class Lifecycle {
  public:
   using Edit = std::function<void(store::SandboxRecord&)>;
 
-  // Leave to call the guest. A pause or a capture first waits a while for those who are still arriving, so
-  // that it does not come between a call and its first reply.
-  struct Visit {
+  // A running guest that may be called. While `starting_call` is held, a pause or a capture waits a short
+  // time, so that it does not come between a call and its first reply.
+  struct GuestAccess {
     std::shared_ptr<Instance> instance;
-    Tally::Entry arriving;
+    InFlightCounter::Entry starting_call;
   };
 
   // `claim` follows the record from here on.
@@ -36,13 +36,14 @@ class Lifecycle {
   uint64_t revision() const { return revision_; }
   Task<> wait_for_change(uint64_t revision);
 
-  // If it throws, nothing is left. `pooled`, if there is one, is a guest that has started from `origin`
+  // If it throws, nothing is left. `pooled`, if there is one, is a guest that has started from `launch_spec`
   // already.
-  Task<> create(Origin origin, std::optional<store::RequestRecord> request, std::unique_ptr<Instance> pooled);
+  Task<> create(LaunchSpec launch_spec, std::optional<store::RequestRecord> request,
+                std::unique_ptr<Instance> pooled);
   // Finds the guest that an earlier daemon left, and clears away what that daemon left half done.
   Task<> recover();
   // Returns once the changes that have begun are done. Throws if the sandbox is then gone.
-  Task<> wait_for_turn();
+  Task<> wait_for_pending_changes();
 
   Task<> pause();
   Task<> suspend();
@@ -50,7 +51,7 @@ class Lifecycle {
   // The same for a user who asks for it, who may also want to get into a guest that is paused for space.
   Task<> resume_on_request();
   Task<> boot_from_disk();
-  Task<> roll_back(Origin origin, Edit edit);
+  Task<> roll_back(LaunchSpec launch_spec, Edit edit);
   Task<> update(Edit edit);
   // For changes to what the sandbox may reach and who may reach it: its policy, its secrets and its previews.
   // They have a lane of their own, since a guest can stall a capture for minutes. `edit` must change nothing
@@ -64,10 +65,10 @@ class Lifecycle {
     std::string actor;
     std::string reason;
   };
-  // Does nothing to one that has been removed already, or if `is_wanted` says so once it is this change's
-  // turn.
+  // Does nothing to one that has been removed already, or if `is_wanted` says no once the changes
+  // before this one are done.
   Task<> remove(Removal removal, std::function<bool()> is_wanted = {});
-  // Suspends or removes it, if its lifetime still says so once it is this change's turn.
+  // Suspends or removes it, if its lifetime still says so once the changes before this one are done.
   Task<> expire(std::function<std::optional<Due>()> due);
 
   struct Capture {
@@ -91,7 +92,7 @@ class Lifecycle {
   Task<> report_incident(std::string change, std::string reason);
 
   // Wakes it if need be.
-  Task<Visit> visit();
+  Task<GuestAccess> ensure_running();
   // Null unless it has a guest. This wakes nothing.
   std::shared_ptr<Instance> instance() const { return instance_; }
 
@@ -104,7 +105,7 @@ class Lifecycle {
   Task<> watch();
 
  private:
-  Task<> in_turn(Task<> change);
+  Task<> with_lock(Task<> change);
   // The record keeps its access, which may have changed since `next` was made. `finish` comes after that.
   Task<> commit(store::SandboxRecord next, Edit finish = nullptr);
   Task<> commit_access(const Edit& edit);
@@ -113,7 +114,7 @@ class Lifecycle {
   void announce(std::string_view change);
   [[noreturn]] void refuse(std::string_view action) const;
 
-  Task<> run_create(const Origin& origin, const std::optional<store::RequestRecord>& request,
+  Task<> run_create(const LaunchSpec& launch_spec, const std::optional<store::RequestRecord>& request,
                     std::unique_ptr<Instance> pooled);
   Task<> enter_in_catalog(const std::optional<store::RequestRecord>& request);
   Task<> adopt(std::unique_ptr<Instance> pooled);
@@ -122,44 +123,44 @@ class Lifecycle {
   Task<> run_suspend();
   Task<> run_resume();
   Task<> run_boot_from_disk();
-  Task<> run_roll_back(const Origin& origin, const Edit& edit);
+  Task<> run_roll_back(const LaunchSpec& launch_spec, const Edit& edit);
   Task<> run_update(const Edit& edit);
 
   Task<> run_expire(const std::function<std::optional<Due>()>& due);
   Task<> run_capture(const Path& into, Purpose purpose, Capture& result);
   Task<> run_remove(Removal removal);
 
-  Task<> launch(Origin origin, store::SandboxRecord next, std::string_view change = {},
+  Task<> launch(LaunchSpec launch_spec, store::SandboxRecord next, std::string_view change = {},
                 Edit finish = nullptr);
-  Task<> start_and_commit(const Origin& origin, store::SandboxRecord next, Edit finish,
+  Task<> start_and_commit(const LaunchSpec& launch_spec, store::SandboxRecord next, Edit finish,
                           std::unique_ptr<Instance>& instance);
-  Task<> write_out();
-  Task<> or_settle(Task<> change);
-  bool is_settled() const;
-  Task<> settle();
-  Task<> settle_in_background();
-  Task<> settle_when_free();
+  Task<> save_to_disk();
+  Task<> reconcile_on_error(Task<> change);
+  bool is_reconciled() const;
+  Task<> reconcile();
+  Task<> reconcile_in_background();
+  Task<> lock_and_reconcile();
   bool needs_new_shim() const;
   Task<> replace_outdated_shim();
   Task<> probe();
   Task<> follow_health(std::shared_ptr<Instance> instance);
   Task<> apply_health(std::shared_ptr<Instance> instance, wire::Health health);
-  Task<> lock_and_stop_cpu(AsyncMutex::Guard& turn);
+  Task<> lock_and_stop_cpu(AsyncMutex::Guard& lock);
   Task<> wait_for_space();
   Task<> wait_until_not_running();
   Task<> mark_damaged(std::optional<std::string> damage);
   Task<> mark_as_having_guessed();
   // Stores what the shim has found and the record still lacks, and gives it to a copy of the record too.
   Task<> copy_findings_to(store::SandboxRecord& copy);
-  Task<> let_calls_arrive();
+  Task<> wait_for_starting_calls();
   Task<> configure_gateway(Duration timeout);
   Task<> send_gateway_settings(std::shared_ptr<Instance>& instance);
   Task<> mark_dead(std::shared_ptr<Instance> instance);
   Task<> tear_down(Removal removal);
   Task<> record_change(std::vector<std::string> logs, std::string actor, std::string action,
                        std::string reason);
-  Task<> clear_litter();
-  Task<> cut_short(const std::function<bool()>& is_wanted);
+  Task<> remove_stale_folders();
+  Task<> force_remove_after_timeout(const std::function<bool()>& is_wanted);
 
   Host& host_;
   store::SandboxRecord record_;
@@ -167,17 +168,17 @@ class Lifecycle {
   Footprint reserved_;  // Room for a guest that is about to start, which the record does not show yet.
   Path folder_;
   std::shared_ptr<Instance> instance_;  // Calls in flight share it, and may outlive its guest.
-  AsyncMutex turn_;
+  AsyncMutex change_mutex_;
   AsyncMutex record_mutex_;  // Held for each write to the catalog.
   AsyncMutex gateway_mutex_;
   uint64_t gateway_changes_ = 0;
-  Tally arriving_;
+  InFlightCounter starting_calls_;
   uint64_t revision_ = 0;
   Condition changed_;
   bool gateway_is_stale_ = false;
-  bool has_capture_litter_ = false;
+  bool may_have_failed_capture_ = false;
   bool has_failed_to_replace_shim_ = false;
-  Event cut_short_;
+  Event removal_forced_;
   bool removed_ = false;
 };
 

@@ -17,7 +17,7 @@ wire::Configure gateway_settings(Host& host, const store::SandboxRecord& record)
   const Identity identity = host.authority.issue_intermediate(record.id);
   auto credentials = host.secrets.credentials(record.project, record.bindings);
   const policy::Rulebook rulebook = host.policies.rulebook(record, credentials);
-  // After that, since these allow nothing.
+  // Header rules are added after the rulebook is made, since unlike secrets they do not allow their hosts.
   std::ranges::move(host.header_rules.credentials(record.project, record.header_rules),
                     std::back_inserter(credentials));
   return {.rulebook = rulebook,
@@ -67,7 +67,7 @@ Task<> Lifecycle::send_gateway_settings(std::shared_ptr<Instance>& instance) {
   if (!instance) co_return;
   const uint64_t changes = gateway_changes_;
   const auto settings = co_await offload([&, record = record_] { return gateway_settings(host_, record); });
-  if (!co_await cut_short_.unless_set(deliver_settings(*instance, settings)))
+  if (!co_await removal_forced_.unless_set(deliver_settings(*instance, settings)))
     fail(Code::unreachable, "the sandbox was removed");
   // A later change may have given up waiting for this one, and is not in these settings.
   if (changes == gateway_changes_) gateway_is_stale_ = false;

@@ -20,7 +20,7 @@ Task<> Lifecycle::report_incident(std::string change, std::string reason) {
   const Actor host{record_.project, kHostName};
   co_await host_.audit.append(
       record_.project, {record_.id},
-      host.did(AuditKind::sandbox, change, json::object{{"id", record_.id}, {"reason", reason}}));
+      host.audit_record(AuditKind::sandbox, change, json::object{{"id", record_.id}, {"reason", reason}}));
 }
 
 Task<> Lifecycle::watch_health() {
@@ -55,11 +55,11 @@ Task<> Lifecycle::apply_health(std::shared_ptr<Instance> instance, wire::Health 
                                       : report_incident("resumed", "it may write to the host's disk again"));
   }
   if (health.has_guessed_at_token && !record_.has_guessed_at_token) {
-    const auto turn = co_await turn_.lock();
+    const auto lock = co_await change_mutex_.lock();
     co_await shield(mark_as_having_guessed());
   }
   if (!health.damage || record_.damage) co_return;
-  const auto turn = co_await turn_.lock();
+  const auto lock = co_await change_mutex_.lock();
   if (instance == instance_) co_await shield(mark_damaged(health.damage));
 }
 
@@ -104,7 +104,7 @@ Task<> Lifecycle::probe() {
   if (record_.state == store::SandboxState::running &&
       co_await race(discard_result(instance->agent().call(wire::GetActivity{})), wait_until_not_running()))
     co_return;
-  const auto turn = co_await turn_.lock();
+  const auto lock = co_await change_mutex_.lock();
   if (instance == instance_ && record_.state == store::SandboxState::paused)
     co_await instance->machine().pause();
 }
@@ -113,16 +113,16 @@ Task<> Lifecycle::wait_until_not_running() {
   while (record_.state == store::SandboxState::running) co_await wait_for_change(revision_);
 }
 
-Task<> Lifecycle::lock_and_stop_cpu(AsyncMutex::Guard& turn) {
-  turn = co_await turn_.lock();
+Task<> Lifecycle::lock_and_stop_cpu(AsyncMutex::Guard& lock) {
+  lock = co_await change_mutex_.lock();
   if (instance_ && !instance_->is_paused()) co_await instance_->pause_unfrozen();
 }
 
 Task<> Lifecycle::while_stopped(Duration timeout, Task<> work) {
-  AsyncMutex::Guard turn;
+  AsyncMutex::Guard lock;
   // watch() then wakes it again.
   const ScopeExit alert([this] { note_change(); });
-  co_await with_timeout(timeout, "its CPU to stop", lock_and_stop_cpu(turn));
+  co_await with_timeout(timeout, "its CPU to stop", lock_and_stop_cpu(lock));
   co_await std::move(work);
 }
 

@@ -16,15 +16,15 @@ constexpr Duration kCalm = 500ms;
 
 // An emulator is slow the first time that it meets any code, so the guest goes through what it will be asked
 // for.
-Task<> make_guest(Host& host, Path folder, const Origin& origin, std::unique_ptr<Instance>& guest) {
-  guest = co_await Instance::prepare(host, folder, origin, random_id(kSandboxIdPrefix), std::nullopt);
-  co_await guest->start(origin);
+Task<> make_guest(Host& host, Path folder, const LaunchSpec& launch_spec, std::unique_ptr<Instance>& guest) {
+  guest = co_await Instance::prepare(host, folder, launch_spec, random_id(kSandboxIdPrefix), std::nullopt);
+  co_await guest->start(launch_spec);
   co_await run_idle_commands(guest->agent());
   co_await guest->pause();
   co_await guest->wake();
   co_await run_idle_commands(guest->agent());
   co_await guest->pause();
-  co_await guest->agent().stock_up();
+  co_await guest->agent().refill_spare_sockets();
 }
 
 Task<> create_and_fill(const Path& folder, Task<> fill) {
@@ -38,37 +38,37 @@ Task<> clear_unless_kept(const Path& folder, const bool& kept) {
 
 }  // namespace
 
-std::unique_ptr<Instance> Pool::take(const Origin& origin) {
+std::unique_ptr<Instance> Pool::take(const LaunchSpec& launch_spec) {
   if (size_ == 0) return nullptr;
-  Shelf& shelf = shelves_[origin.folder.value()];
-  shelf.origin = origin;
-  shelf.last_asked = SteadyClock::now();
-  host_.spare_shims.note_demand(network_mib_for(host_, origin));
-  if (shelf.ready.empty()) {
-    want_one_more(shelf);
+  Bucket& bucket = buckets_[launch_spec.folder.value()];
+  bucket.launch_spec = launch_spec;
+  bucket.last_asked = SteadyClock::now();
+  host_.spare_shims.note_demand(network_mib_for(host_, launch_spec));
+  if (bucket.ready.empty()) {
+    want_one_more(bucket);
     return nullptr;
   }
-  auto guest = std::move(shelf.ready.front());
-  shelf.ready.pop_front();
+  auto guest = std::move(bucket.ready.front());
+  bucket.ready.pop_front();
   return guest;
 }
 
 // In a full pool, that is at the cost of the kind that has gone unused for longest.
-void Pool::want_one_more(Shelf& shelf) {
+void Pool::want_one_more(Bucket& bucket) {
   size_t total = 0;
-  Shelf* stalest = nullptr;
-  for (auto& [snapshot, each] : shelves_) {
+  Bucket* stalest = nullptr;
+  for (auto& [snapshot, each] : buckets_) {
     total += each.wanted;
     if (each.wanted > 0 && (stalest == nullptr || each.last_asked < stalest->last_asked)) stalest = &each;
   }
   if (total == size_ && stalest != nullptr) --stalest->wanted;
-  ++shelf.wanted;
+  ++bucket.wanted;
 }
 
 Task<> Pool::run() {
   while (size_ > 0) {
     const auto asked = host_.spare_shims.last_asked;
-    if (const auto error = co_await attempt(discard_result(race(tend(), drained_.wait())))) {
+    if (const auto error = co_await attempt(discard_result(race(refill(), drained_.wait())))) {
       report(std::string("cannot refill the pool: ") + error->what());
       co_await sleep_for(10s);
     }
@@ -76,24 +76,24 @@ Task<> Pool::run() {
   }
 }
 
-// Only the holder of the lock removes a shelf.
-Task<> Pool::tend() {
-  const auto turn = co_await tending_.lock();
+// Only the holder of the lock removes a bucket.
+Task<> Pool::refill() {
+  const auto lock = co_await tending_.lock();
   for (;;) {
-    for (auto& [snapshot, shelf] : shelves_) {
-      if (elapsed_since(shelf.last_asked) > kKeptUnused) shelf.wanted = 0;
+    for (auto& [snapshot, bucket] : buckets_) {
+      if (elapsed_since(bucket.last_asked) > kKeptUnused) bucket.wanted = 0;
     }
     co_await shield(drop_surplus());
     const auto short_of = std::ranges::find_if(
-        shelves_, [](const auto& entry) { return entry.second.ready.size() < entry.second.wanted; });
+        buckets_, [](const auto& entry) { return entry.second.ready.size() < entry.second.wanted; });
     if (elapsed_since(host_.spare_shims.last_asked) <= kKeptUnused &&
         host_.spare_shims.ready.size() < size_) {
-      co_await wait_for_calm(0s);
+      co_await wait_until_idle(0s);
       co_await with_new_folder(std::bind_front(&Pool::add_shim, this));
-    } else if (short_of != shelves_.end() &&
-               available_memory_mib() > short_of->second.origin.size.memory_mib) {
+    } else if (short_of != buckets_.end() &&
+               available_memory_mib() > short_of->second.launch_spec.size.memory_mib) {
       // Not for ever, or one background job would keep the pool empty.
-      co_await wait_for_calm(5s);
+      co_await wait_until_idle(5s);
       co_await with_new_folder(std::bind_front(&Pool::add_guest, this, short_of->first));
     } else {
       co_return;
@@ -103,18 +103,18 @@ Task<> Pool::tend() {
 
 Task<> Pool::drop_surplus() {
   std::vector<std::unique_ptr<Instance>> guests;
-  for (auto& [snapshot, shelf] : shelves_) {
-    for (; shelf.ready.size() > shelf.wanted; shelf.ready.pop_back())
-      guests.push_back(std::move(shelf.ready.back()));
+  for (auto& [snapshot, bucket] : buckets_) {
+    for (; bucket.ready.size() > bucket.wanted; bucket.ready.pop_back())
+      guests.push_back(std::move(bucket.ready.back()));
   }
-  std::erase_if(shelves_, [](const auto& entry) { return entry.second.wanted == 0; });
+  std::erase_if(buckets_, [](const auto& entry) { return entry.second.wanted == 0; });
   std::vector<std::unique_ptr<vm::Shim>> shims;
   if (elapsed_since(host_.spare_shims.last_asked) > kKeptUnused) shims.swap(host_.spare_shims.ready);
   for (const auto& guest : guests) co_await discard_shim(guest->shim());
   for (const auto& shim : shims) co_await discard_shim(*shim);
 }
 
-Task<> Pool::wait_for_calm(Duration longest_for_cpu) const {
+Task<> Pool::wait_until_idle(Duration longest_for_cpu) const {
   const auto begun = SteadyClock::now();
   while (starts_.count() > 0 || elapsed_since(starts_.last_left()) < kCalm ||
          (elapsed_since(begun) < longest_for_cpu && !host_has_idle_cpu()))
@@ -138,25 +138,25 @@ Task<> Pool::add_shim(const Path& folder, bool& kept) {
 }
 
 Task<> Pool::add_guest(Path snapshot, const Path& folder, bool& kept) {
-  Shelf& shelf = shelves_.at(snapshot);
-  const Origin origin = shelf.origin;
+  Bucket& bucket = buckets_.at(snapshot);
+  const LaunchSpec launch_spec = bucket.launch_spec;
   std::unique_ptr<Instance> guest;
-  if (const auto error = co_await attempt(make_guest(host_, folder, origin, guest))) {
+  if (const auto error = co_await attempt(make_guest(host_, folder, launch_spec, guest))) {
     // Its snapshot may have been pruned. The next create says whether it is wanted still.
-    shelf.wanted = 0;
+    bucket.wanted = 0;
     throw Error(*error);
   }
-  shelf.ready.push_back(std::move(guest));
+  bucket.ready.push_back(std::move(guest));
   kept = true;
 }
 
 Task<> Pool::drain(std::optional<std::string> image) {
-  for (auto& [snapshot, shelf] : shelves_) {
-    if (!image || shelf.origin.image == image) shelf.wanted = 0;
+  for (auto& [snapshot, bucket] : buckets_) {
+    if (!image || bucket.launch_spec.image == image) bucket.wanted = 0;
   }
   if (!image) host_.spare_shims.last_asked = SpareShims().last_asked;
   drained_.notify_all();
-  const auto turn = co_await tending_.lock();
+  const auto lock = co_await tending_.lock();
   co_await shield(drop_surplus());
 }
 

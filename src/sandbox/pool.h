@@ -15,37 +15,38 @@ class Pool {
  public:
   Pool(Host& host, size_t size) : host_(host), size_(size) {}
 
-  // `origin` restores a boot snapshot. The guest's hostname is a new sandbox's id. Null if there is none.
-  std::unique_ptr<Instance> take(const Origin& origin);
+  // `launch_spec` restores a boot snapshot. The guest's hostname is a new sandbox's id. Null if there is
+  // none.
+  std::unique_ptr<Instance> take(const LaunchSpec& launch_spec);
   // Held while a sandbox is made, which holds refills back.
-  Tally::Entry note_start() { return starts_.enter(); }
+  InFlightCounter::Entry note_start() { return starts_.enter(); }
   // Refills it for ever.
   Task<> run();
   // Lets go of all, or of the guests that have this image, and forgets the demand for them.
   Task<> drain(std::optional<std::string> image = {});
 
  private:
-  struct Shelf {
-    Origin origin;
+  struct Bucket {
+    LaunchSpec launch_spec;
     size_t wanted = 0;
     SteadyClock::time_point last_asked;
     std::deque<std::unique_ptr<Instance>> ready;
   };
 
-  void want_one_more(Shelf& shelf);
-  Task<> tend();
+  void want_one_more(Bucket& bucket);
+  Task<> refill();
   Task<> drop_surplus();
   Task<> with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill);
   Task<> add_guest(Path snapshot, const Path& folder, bool& kept);
   Task<> add_shim(const Path& folder, bool& kept);
-  Task<> wait_for_calm(Duration longest_for_cpu) const;
+  Task<> wait_until_idle(Duration longest_for_cpu) const;
 
   Host& host_;
   size_t size_;
-  std::map<Path, Shelf> shelves_;  // By snapshot.
+  std::map<Path, Bucket> buckets_;  // By snapshot.
   AsyncMutex tending_;
   Condition drained_;  // Cuts a refill short.
-  Tally starts_;
+  InFlightCounter starts_;
 };
 
 }  // namespace airlock::sandbox

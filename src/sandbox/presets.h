@@ -1,4 +1,5 @@
-// @apt, @pip and @npm: leave to download from where the package managers themselves would, and nothing else.
+// The presets @apt, @pip and @npm. Each allows downloads from that package manager's mirrors, and nothing
+// else.
 #pragma once
 
 #include <mutex>

@@ -40,7 +40,7 @@ store::ProjectRecord Projects::save(store::ProjectRecord project) {
 
 store::ProjectRecord Projects::create(const std::string& name, const store::Quota& quota) {
   validate_name("project", name);
-  const std::scoped_lock turn(change_mutex_);
+  const std::scoped_lock change_lock(change_mutex_);
   const auto others = all();
   if (std::ranges::count(others, name, &store::ProjectRecord::name) > 0)
     fail(Code::name_taken, "there is already a project named {}", quote(name));
@@ -50,14 +50,14 @@ store::ProjectRecord Projects::create(const std::string& name, const store::Quot
 
 store::ProjectRecord Projects::update(const std::string& name,
                                       const std::function<void(store::ProjectRecord&)>& edit) {
-  const std::scoped_lock turn(change_mutex_);
+  const std::scoped_lock change_lock(change_mutex_);
   store::ProjectRecord project = get(name);
   edit(project);
   return save(std::move(project));
 }
 
 void Projects::remove(const std::string& name) {
-  const std::scoped_lock turn(change_mutex_);
+  const std::scoped_lock change_lock(change_mutex_);
   if (get(name).name == store::kDefaultProject)
     fail(Code::forbidden, "the project 'default' cannot be removed");
   catalog_.remove_project(name);

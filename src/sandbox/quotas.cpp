@@ -1,7 +1,7 @@
 #include "sandbox/quotas.h"
 
 #include "base/units.h"
-#include "sandbox/origin.h"
+#include "sandbox/launch_spec.h"
 
 namespace airlock::sandbox {
 namespace {

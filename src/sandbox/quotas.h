@@ -17,12 +17,13 @@ struct Footprint {
 };
 BOOST_DESCRIBE_STRUCT(Footprint, (), (sandboxes, cpus, memory_mib, disk_mib))
 
-// By what they may grow to. That includes their memory, which a suspend or a snapshot puts on the disk.
+// Sandboxes count with the size that they may grow to. That includes their memory, which a suspend or a
+// snapshot puts on the disk.
 Footprint footprint_of_running(vm::Size size, uint64_t count = 1);
 Footprint footprint_of(const store::SandboxRecord& sandbox);
 Footprint footprint_of(const store::SnapshotRecord& snapshot);
 Footprint footprint_of(const store::TemplateRecord& record);
-// In each respect.
+// For each resource separately, the larger of the two amounts.
 Footprint larger_of(const Footprint& a, const Footprint& b);
 
 class Quotas {

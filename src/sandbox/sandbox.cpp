@@ -93,9 +93,9 @@ class GuestConnection final : public Stream {
 template <class Request>
 Task<typename Request::Reply> Sandbox::begin(const Request& request, Transfer& transfer) {
   transfer.activity = keep_awake();
-  const auto visit = co_await life_.visit();
-  transfer.instance = visit.instance;
-  transfer.call = co_await visit.instance->agent().connect();
+  const auto access = co_await life_.ensure_running();
+  transfer.instance = access.instance;
+  transfer.call = co_await access.instance->agent().connect();
   co_return co_await transfer->begin(request);
 }
 
@@ -153,7 +153,8 @@ Task<> Sandbox::change_policy(Actor actor, Grant grant, Change how) {
     if (how == Change::answer) policy::add_rules(record.policy.answered, grant.spec.approved);
   }));
   if (refusal && refusal->code() != Code::forbidden) throw Error(*refusal);
-  AuditRecord entry = actor.did(AuditKind::policy, action, to_json(refusal ? grant.spec : spec_of(record())));
+  AuditRecord entry =
+      actor.audit_record(AuditKind::policy, action, to_json(refusal ? grant.spec : spec_of(record())));
   if (refusal) {
     entry.verdict = wire::AuditVerdict::denied;
     entry.reason = refusal->what();
@@ -178,7 +179,7 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   validate_command(request);
   Attachment attachment{.output = {.activity = keep_awake()}, .exits = &exits_};
   // First, since a rollback that is under way changes what follows.
-  const auto visit = co_await life_.visit();
+  const auto access = co_await life_.ensure_running();
   request.once = !request.id.empty();
   if (!request.once) request.id = random_id("cmd");
   request.shared_env = environment();
@@ -204,9 +205,10 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
                             {"argv", to_json(request.argv)},
                             {"user", request.user},
                             {"workdir", request.workdir}};
-  co_await host_.audit.append(record().project, {record().id}, actor.did(AuditKind::command, "exec", detail));
-  attachment.output.instance = visit.instance;
-  attachment.output.call = co_await visit.instance->agent().connect();
+  co_await host_.audit.append(record().project, {record().id},
+                              actor.audit_record(AuditKind::command, "exec", detail));
+  attachment.output.instance = access.instance;
+  attachment.output.call = co_await access.instance->agent().connect();
   attachment.command = co_await attachment.output->begin(request);
   attachment.command.id = request.id;
   exits_.expect(request.id);
@@ -303,7 +305,7 @@ Task<std::string> Sandbox::start_watch(StartWatch request) {
 Task<std::vector<FileEvent>> Sandbox::read_watch(std::string id, Duration wait) {
   Transfer transfer{.activity = keep_awake()};
   // A pause must not wait for the reply, as it would for another call's.
-  transfer.instance = (co_await life_.visit()).instance;
+  transfer.instance = (co_await life_.ensure_running()).instance;
   transfer.call = co_await transfer.instance->agent().connect();
   co_return (co_await transfer->begin(wire::ReadWatch{id, wait.count()})).items;
 }
@@ -374,7 +376,7 @@ Task<> Sandbox::ask_about_commands() {
       SteadyClock::now() - std::clamp<Duration>(Duration(activity.quiet_ms), 0ms, std::chrono::days(3650));
 }
 
-Task<> Sandbox::keep_time() {
+Task<> Sandbox::run_expiry_loop() {
   for (auto state = record().state;;) {
     // Commands may have been running until a guest stopped, and it can no longer be asked.
     if (std::exchange(state, record().state) != record().state) keep_awake();

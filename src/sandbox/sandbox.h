@@ -37,7 +37,7 @@ struct Transfer {
   vm::AgentCall* operator->() const { return call.get(); }
 
   std::shared_ptr<Instance> instance;
-  Tally::Entry activity;
+  InFlightCounter::Entry activity;
   std::unique_ptr<vm::AgentCall> call;
 };
 
@@ -79,7 +79,7 @@ class Sandbox {
   const store::SandboxRecord& record() const { return life_.record(); }
   Lifecycle& life() { return life_; }
   // Keeps it from counting as idle, until the entry is dropped.
-  Tally::Entry keep_awake() { return activity_.enter(); }
+  InFlightCounter::Entry keep_awake() { return activity_.enter(); }
 
   Lease& lease() { return lease_; }
   OutputReaders& readers() { return readers_; }
@@ -135,7 +135,7 @@ class Sandbox {
   Task<Stats> stats();
 
   // Suspends or removes it when its lifetime says so. It never returns.
-  Task<> keep_time();
+  Task<> run_expiry_loop();
 
  private:
   template <class Request>
@@ -147,7 +147,7 @@ class Sandbox {
 
   Host& host_;
   Lifecycle life_;
-  Tally activity_;
+  InFlightCounter activity_;
   Lease lease_;
   OutputReaders readers_{life_};
   CommandExits exits_{host_.audit, life_};

@@ -44,26 +44,26 @@ Task<store::SecretRecord> SecretKeeper::set(Actor actor, std::string name, Secre
 
 Task<> SecretKeeper::store_new(const Actor& actor, store::SecretRecord& secret, const SecretSpec& spec,
                                const std::string& value) {
-  auto turn = co_await turn_.lock();
+  auto lock = co_await change_mutex_.lock();
   secret = co_await offload([&] {
     // Drafted again under the lock, since what it keeps may have changed.
     store::SecretRecord latest = host_.secrets.draft(secret.project, secret.name, spec);
     latest.expires_at = secret.expires_at;
     return host_.secrets.save(std::move(latest), value);
   });
-  turn.reset();
+  lock.reset();
   if (secret.source) renewals_.spawn(keep_fresh(secret));
-  co_await spread(actor, secret.name, "set");
+  co_await push_to_gateways(actor, secret.name, "set");
 }
 
 Task<> SecretKeeper::remove(Actor actor, std::string name) { co_await shield(erase(actor, name)); }
 
 Task<> SecretKeeper::erase(const Actor& actor, const std::string& name) {
-  auto turn = co_await turn_.lock();
+  auto lock = co_await change_mutex_.lock();
   const auto error = co_await attempt(offload([&] { host_.secrets.remove(actor.project, name); }));
-  turn.reset();
+  lock.reset();
   // Also if it has gone already: this may be the retry of a call that did not reach every gateway.
-  co_await spread(actor, name, error ? "" : "remove");
+  co_await push_to_gateways(actor, name, error ? "" : "remove");
   if (error) throw Error(*error);
 }
 
@@ -103,18 +103,18 @@ Task<bool> SecretKeeper::renew(store::SecretRecord& secret) {
   if (error) next.expires_at = now_ms();
   if (next.expires_at == secret.expires_at && host_.secrets.has_value(secret, value)) co_return true;
 
-  auto turn = co_await turn_.lock();
+  auto lock = co_await change_mutex_.lock();
   if (!co_await offload(is_current)) co_return false;
   co_await offload([&] { error ? host_.catalog.save(next) : void(next = host_.secrets.save(next, value)); });
   secret = next;
-  turn.reset();
-  co_await shield(spread({secret.project, "source"}, secret.name, error ? "expire" : "renew"));
+  lock.reset();
+  co_await shield(push_to_gateways({secret.project, "source"}, secret.name, error ? "expire" : "renew"));
   if (error) throw Error(*error);
   co_return true;
 }
 
 // With no action, nothing is recorded.
-Task<> SecretKeeper::spread(Actor actor, std::string name, std::string action) {
+Task<> SecretKeeper::push_to_gateways(Actor actor, std::string name, std::string action) {
   std::vector<std::shared_ptr<Sandbox>> holders;
   std::vector<std::string> logs{""};
   for (const auto& [id, sandbox] : sandboxes_) {
@@ -123,7 +123,7 @@ Task<> SecretKeeper::spread(Actor actor, std::string name, std::string action) {
     holders.push_back(sandbox);
     logs.push_back(id);
   }
-  AuditRecord record = actor.did(AuditKind::secret, action, nullptr);
+  AuditRecord record = actor.audit_record(AuditKind::secret, action, nullptr);
   record.secrets = {name};
   if (!action.empty()) co_await host_.audit.append(actor.project, logs, record);
   co_await refresh_gateways(std::move(holders));

@@ -25,11 +25,12 @@ class SecretKeeper {
   Task<> keep_fresh(store::SecretRecord secret);
   // Returns false once the secret has been removed or set anew.
   Task<bool> renew(store::SecretRecord& secret);
-  Task<> spread(Actor actor, std::string name, std::string action);
+  Task<> push_to_gateways(Actor actor, std::string name, std::string action);
 
   Host& host_;
   const Sandboxes& sandboxes_;
-  AsyncMutex turn_;  // A renewal must not overwrite a change that came while its source was being read.
+  AsyncMutex
+      change_mutex_;  // A renewal must not overwrite a change that came while its source was being read.
   TaskGroup renewals_;
 };
 

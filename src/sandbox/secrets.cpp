@@ -19,8 +19,9 @@ std::string purpose_of(const store::SecretRecord& secret) {
 std::optional<store::SecretSource> source_in(const SecretSpec& spec) {
   const bool has_command = !spec.command.empty();
   if (has_command != spec.ttl_ms.has_value())
-    fail(Code::invalid_request,
-         "a secret from a command needs a time to live for each value, and no other has one");
+    throw Error(Code::invalid_request, has_command ? "a secret that comes from a command needs --ttl, which "
+                                                     "says how long each value lasts, such as --ttl 50m"
+                                                   : "--ttl is only for a secret that comes from a command");
   if (!spec.file && !has_command) return std::nullopt;
   if (!spec.value.empty() || (spec.file && has_command))
     fail(Code::invalid_request, "give only one of 'value', 'file' and 'command'");

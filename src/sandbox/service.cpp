@@ -28,7 +28,7 @@ store::SandboxRecord child_of(const store::SandboxRecord& parent) {
   child.parent = parent.id;
   child.labels = parent.labels;
   child.env = parent.env;
-  inherit(heritage_of(parent), child);
+  inherit(inherited_config_of(parent), child);
   child.policy = parent.policy;
   child.presets = parent.presets;
   child.bindings = parent.bindings;
@@ -62,8 +62,8 @@ vm::Size size_in(const CreateSpec& spec, vm::Size otherwise) {
           spec.disk_mib.value_or(otherwise.disk_mib)};
 }
 
-Task<Origin> origin_in(Host& host, const store::SnapshotRecord& snapshot, Path folder, vm::Size size,
-                       bool cold) {
+Task<LaunchSpec> origin_in(Host& host, const store::SnapshotRecord& snapshot, Path folder, vm::Size size,
+                           bool cold) {
   const vm::Size saved = size_of(snapshot.maker);
   if (size.disk_mib != saved.disk_mib ||
       (!cold && (size.cpus != saved.cpus || size.memory_mib != saved.memory_mib))) {
@@ -73,10 +73,10 @@ Task<Origin> origin_in(Host& host, const store::SnapshotRecord& snapshot, Path f
          saved.cpus, format_mib(saved.memory_mib), format_mib(saved.disk_mib));
   }
   if (cold) co_return co_await boot_of(host, snapshot.maker.layers.at(0), size, folder);
-  Origin origin;
-  const auto error =
-      co_await attempt(store_result(restore_of_sealed(host, folder, snapshot.sandbox.has_value()), origin));
-  if (!error) co_return origin;
+  LaunchSpec launch_spec;
+  const auto error = co_await attempt(
+      store_result(restore_of_sealed(host, folder, snapshot.sandbox.has_value()), launch_spec));
+  if (!error) co_return launch_spec;
   if (error->code() != Code::snapshot_damaged && error->code() != Code::snapshot_incompatible)
     throw Error(*error);
   fail(error->code(), "{}\n--cold boots its disk alone", error->what());
@@ -84,8 +84,8 @@ Task<Origin> origin_in(Host& host, const store::SnapshotRecord& snapshot, Path f
 
 Task<> roll_back_to(Host& host, Sandbox& sandbox, const store::SnapshotRecord& snapshot, Path folder,
                     bool cold) {
-  Origin origin = co_await origin_in(host, snapshot, folder, size_of(snapshot.maker), cold);
-  co_await sandbox.life().roll_back(std::move(origin), [&](store::SandboxRecord& record) {
+  LaunchSpec launch_spec = co_await origin_in(host, snapshot, folder, size_of(snapshot.maker), cold);
+  co_await sandbox.life().roll_back(std::move(launch_spec), [&](store::SandboxRecord& record) {
     record.snapshot = snapshot.id;
     inherit(snapshot.heritage, record);
   });
@@ -102,72 +102,72 @@ Service::Service(Host& host, size_t pool_size, Executor executor)
       approvals_(host, sandboxes_),
       supervisors_(std::move(executor)) {}
 
-Task<store::SandboxRecord> Service::with_traits(const Actor& actor, store::SandboxRecord record,
-                                                Traits traits) {
-  record.name = traits.name;
+Task<store::SandboxRecord> Service::with_overrides(const Actor& actor, store::SandboxRecord record,
+                                                   SandboxOverrides overrides) {
+  record.name = overrides.name;
   if (record.name) validate_name("sandbox", *record.name, kSandboxIdPrefix);
-  traits.labels.merge(record.labels);
-  record.labels = traits.labels;
+  overrides.labels.merge(record.labels);
+  record.labels = overrides.labels;
   validate_labels(record.labels);
-  record.lifetime = changed(record.lifetime, traits.lifetime, record.created_at);
+  record.lifetime = changed(record.lifetime, overrides.lifetime, record.created_at);
 
   const policy::Policy inherited = record.policy;
-  if (traits.allow) {
+  if (overrides.allow) {
     record.policy.allow = record.policy.approved = {};
     record.policy.allow_provider_tools = false;
     record.presets.clear();
   }
-  if (traits.secrets) {
+  if (overrides.secrets) {
     record.bindings.clear();
     record.header_rules.clear();
   }
-  policy::Spec spec = traits.policy.value_or(policy::Spec());
-  spec.add({.allow = traits.allow.value_or(std::vector<policy::Entry>()),
-            .ask = traits.ask,
-            .deny = traits.deny,
-            .secrets = traits.secrets.value_or(std::vector<BindingSpec>()),
-            .allow_provider_tools = traits.allow_provider_tools});
+  policy::Spec spec = overrides.policy.value_or(policy::Spec());
+  spec.add({.allow = overrides.allow.value_or(std::vector<policy::Entry>()),
+            .ask = overrides.ask,
+            .deny = overrides.deny,
+            .secrets = overrides.secrets.value_or(std::vector<BindingSpec>()),
+            .allow_provider_tools = overrides.allow_provider_tools});
   const Grant grant = co_await offload([&] { return host_.policies.resolve(actor, spec); });
-  traits.policy ? grant.replace_in(record) : grant.add_to(record);
-  if (traits.finish) traits.finish(record);
+  overrides.policy ? grant.replace_in(record) : grant.add_to(record);
+  if (overrides.finish) overrides.finish(record);
   carry_over_approvals(actor, inherited, record.policy);
   co_return record;
 }
 
-Task<> Service::check_traits(Actor actor, Traits traits) {
-  co_await with_traits(actor, new_record(actor.project), std::move(traits));
+Task<> Service::check_overrides(Actor actor, SandboxOverrides overrides) {
+  co_await with_overrides(actor, new_record(actor.project), std::move(overrides));
 }
 
 Task<Service::Handle> Service::create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency) {
   const std::string& project = actor.project;
-  Birth birth{actor, new_record(project), {host_.quotas, project}};
-  const std::pair key(project, idempotency ? idempotency->key : birth.record.id);
-  if (idempotency) birth.request = idempotency->record(project, birth.record.id);
+  PendingCreate pending{actor, new_record(project), {host_.quotas, project}};
+  const std::pair key(project, idempotency ? idempotency->key : pending.record.id);
+  if (idempotency) pending.request = idempotency->record(project, pending.record.id);
   while (!keys_in_use_.insert(key).second) co_await key_released_.wait();
   const ScopeExit release([&] {
     keys_in_use_.erase(key);
     key_released_.notify_all();
   });
   if (idempotency) {
-    if (auto earlier = co_await find_earlier(*birth.request, *idempotency)) co_return earlier;
+    if (auto earlier = co_await find_earlier(*pending.request, *idempotency)) co_return earlier;
   }
 
   validate_env(spec.env);
   validate_workdir(spec.workdir.value_or(""));
-  birth.record.env = spec.env;
-  birth.record.remove_on_disconnect = spec.remove_on_disconnect;
-  birth.record.lease_ms = spec.lease_ms;
-  birth.record = co_await with_traits(actor, birth.record, spec.traits);
+  pending.record.env = spec.env;
+  pending.record.remove_on_disconnect = spec.remove_on_disconnect;
+  pending.record.lease_ms = spec.lease_ms;
+  pending.record = co_await with_overrides(actor, pending.record, spec.overrides);
   if (!spec.draft &&
       co_await offload([&] { return host_.catalog.find_snapshot(project, spec.source).has_value(); })) {
     co_await shield(
         snapshots_.with_files(project, spec.source, [&](const auto& snapshot, const Path& folder) {
-          return create_from_snapshot(birth, spec, snapshot, folder);
+          return create_from_snapshot(pending, spec, snapshot, folder);
         }));
   } else {
-    co_await shield(create_from_template(birth, spec));
+    co_await shield(create_from_template(pending, spec));
   }
-  co_return birth.sandbox;
+  co_return pending.sandbox;
 }
 
 Task<Service::Handle> Service::find_earlier(const store::RequestRecord& request,
@@ -184,55 +184,55 @@ Task<Service::Handle> Service::find_earlier(const store::RequestRecord& request,
   co_return sandbox;
 }
 
-Task<> Service::create_from_template(Birth& birth, const CreateSpec& spec) {
-  const auto source = spec.draft ? spec.draft : co_await templates_.get(birth.record.project, spec.source);
+Task<> Service::create_from_template(PendingCreate& pending, const CreateSpec& spec) {
+  const auto source = spec.draft ? spec.draft : co_await templates_.get(pending.record.project, spec.source);
   inherit({.template_name = source->name,
            .workdir = spec.workdir.value_or(source->defaults.workdir),
            .template_digest = source->digest,
            .defaults = source->defaults},
-          birth.record);
-  Origin origin = co_await boot_of(host_, source->image, size_in(spec, size_of(*source)));
-  birth.claim.resize(footprint_of_running(origin.size));
+          pending.record);
+  LaunchSpec launch_spec = co_await boot_of(host_, source->image, size_in(spec, size_of(*source)));
+  pending.claim.resize(footprint_of_running(launch_spec.size));
   if (spec.cold) {
-    origin.after_boot = [&](vm::Agent& agent) { return start_and_await(agent, *source); };
+    launch_spec.after_boot = [&](vm::Agent& agent) { return start_and_await(agent, *source); };
   } else {
-    origin = co_await templates_.boot_snapshots().get(origin, *source);
+    launch_spec = co_await templates_.boot_snapshots().get(launch_spec, *source);
   }
-  auto pooled = spec.cold || spec.draft ? nullptr : pool_.take(origin);
+  auto pooled = spec.cold || spec.draft ? nullptr : pool_.take(launch_spec);
   // The guest has had its hostname for a while.
-  if (pooled) birth.record.id = pooled->hostname();
-  if (birth.request) birth.request->result = birth.record.id;
-  const auto error = co_await attempt(start(birth, origin, std::move(pooled)));
+  if (pooled) pending.record.id = pooled->hostname();
+  if (pending.request) pending.request->result = pending.record.id;
+  const auto error = co_await attempt(start(pending, launch_spec, std::move(pooled)));
   if (!error) co_return;
-  if (error->code() == Code::bad_peer && origin.folder)
-    co_await offload([&] { templates_.boot_snapshots().discard(*origin.folder); });
+  if (error->code() == Code::bad_peer && launch_spec.folder)
+    co_await offload([&] { templates_.boot_snapshots().discard(*launch_spec.folder); });
   throw Error(*error);
 }
 
-Task<> Service::create_from_snapshot(Birth& birth, const CreateSpec& spec,
+Task<> Service::create_from_snapshot(PendingCreate& pending, const CreateSpec& spec,
                                      const store::SnapshotRecord& snapshot, const Path& folder) {
-  store::SandboxRecord& record = birth.record;
+  store::SandboxRecord& record = pending.record;
   record.snapshot = snapshot.id;
   record.parent = snapshot.sandbox;
   inherit(snapshot.heritage, record);
   record.workdir = spec.workdir.value_or(record.workdir);
   record.env.insert(snapshot.heritage.env.begin(), snapshot.heritage.env.end());
-  co_await start(
-      birth, co_await origin_in(host_, snapshot, folder, size_in(spec, size_of(snapshot.maker)), spec.cold));
+  co_await start(pending, co_await origin_in(host_, snapshot, folder, size_in(spec, size_of(snapshot.maker)),
+                                             spec.cold));
 }
 
-Task<> Service::start(Birth& birth, Origin origin, std::unique_ptr<Instance> pooled) {
-  birth.claim.resize(footprint_of_running(origin.size));
-  birth.sandbox = std::make_shared<Sandbox>(host_, birth.record, std::move(birth.claim));
+Task<> Service::start(PendingCreate& pending, LaunchSpec launch_spec, std::unique_ptr<Instance> pooled) {
+  pending.claim.resize(footprint_of_running(launch_spec.size));
+  pending.sandbox = std::make_shared<Sandbox>(host_, pending.record, std::move(pending.claim));
   // Listed before its gateway is configured, so that a secret which changes meanwhile reaches it too.
-  sandboxes_[birth.record.id] = birth.sandbox;
+  sandboxes_[pending.record.id] = pending.sandbox;
   // Also after a failure, so that what could not be cleared away can be removed later.
-  const ScopeExit hand_over([&] { supervisors_.spawn(supervise(birth.sandbox)); });
-  const auto activity = birth.sandbox->keep_awake();
+  const ScopeExit hand_over([&] { supervisors_.spawn(supervise(pending.sandbox)); });
+  const auto activity = pending.sandbox->keep_awake();
   const auto starting = pool_.note_start();
-  co_await birth.sandbox->life().create(origin, birth.request, std::move(pooled));
+  co_await pending.sandbox->life().create(launch_spec, pending.request, std::move(pooled));
 
-  const store::SandboxRecord& record = birth.record;
+  const store::SandboxRecord& record = pending.record;
   const json::object detail{{"id", record.id},
                             {"name", to_json(record.name)},
                             {"parent", to_json(record.parent)},
@@ -240,9 +240,10 @@ Task<> Service::start(Birth& birth, Origin origin, std::unique_ptr<Instance> poo
                             {"template", record.template_name},
                             {"labels", to_json(record.labels)}};
   co_await both(
-      host_.audit.append(record.project, {""}, birth.actor.did(AuditKind::sandbox, "create", detail)),
+      host_.audit.append(record.project, {""},
+                         pending.actor.audit_record(AuditKind::sandbox, "create", detail)),
       host_.audit.append(record.project, {record.id},
-                         birth.actor.did(AuditKind::policy, "create", to_json(spec_of(record)))));
+                         pending.actor.audit_record(AuditKind::policy, "create", to_json(spec_of(record)))));
 }
 
 Task<> Service::supervise(Handle sandbox) {
@@ -251,7 +252,7 @@ Task<> Service::supervise(Handle sandbox) {
   const auto keep = [&](std::string_view action, std::function<Task<>()> duty) {
     duties.spawn(keep_running(fmt::format("{} {}", action, life.record().id), std::move(duty)));
   };
-  keep("expire", [&] { return sandbox->keep_time(); });
+  keep("expire", [&] { return sandbox->run_expiry_loop(); });
   keep("follow the approvals of", [&] { return approvals_.watch(*sandbox); });
   keep("follow the health of", [&] { return life.watch_health(); });
   keep("record the exits in", [&] { return sandbox->exits().record_the_unwatched(); });
@@ -265,11 +266,12 @@ Task<> Service::supervise(Handle sandbox) {
 }
 
 Task<std::vector<Service::ForkResult>> Service::fork(Actor actor, Handle parent,
-                                                     std::vector<Traits> children) {
+                                                     std::vector<SandboxOverrides> children) {
   // So that a mistake is refused before anything is captured.
-  for (const auto& traits : children) co_await with_traits(actor, child_of(parent->record()), traits);
-  auto room = host_.quotas.claim(actor.project,
-                                 footprint_of_running(size_of(maker_of(parent->record())), children.size()));
+  for (const auto& overrides : children)
+    co_await with_overrides(actor, child_of(parent->record()), overrides);
+  auto room = host_.quotas.claim(
+      actor.project, footprint_of_running(size_of(machine_spec_of(parent->record())), children.size()));
   std::vector<ForkResult> results(children.size());
   const auto activity = parent->keep_awake();
   co_await shield(with_scratch_folder(host_, [&](Path folder) {
@@ -279,33 +281,35 @@ Task<std::vector<Service::ForkResult>> Service::fork(Actor actor, Handle parent,
 }
 
 Task<> Service::fork_from(Path folder, const Actor& actor, Sandbox& parent,
-                          const std::vector<Traits>& children, Quotas::Claim& room,
+                          const std::vector<SandboxOverrides>& children, Quotas::Claim& room,
                           std::vector<ForkResult>& results) {
   // The capture is not flushed or sealed: it is of no use after a crash, and each child flushes its own disk.
   const auto taken = co_await parent.life().capture(folder);
-  const Origin origin = co_await (taken.sealed ? restore_of_sealed(host_, folder, true)
-                                               : restore_of(host_, maker_of(taken.sandbox), folder, true));
+  const LaunchSpec launch_spec =
+      co_await (taken.sealed ? restore_of_sealed(host_, folder, true)
+                             : restore_of(host_, machine_spec_of(taken.sandbox), folder, true));
   // A rollback may have changed its size since.
-  room.resize(footprint_of_running(origin.size, children.size()));
+  room.resize(footprint_of_running(launch_spec.size, children.size()));
   std::vector<store::SandboxRecord> records;
   records.reserve(children.size());
-  for (const auto& traits : children)
-    records.push_back(co_await with_traits(actor, child_of(taken.sandbox), traits));
+  for (const auto& overrides : children)
+    records.push_back(co_await with_overrides(actor, child_of(taken.sandbox), overrides));
   TaskGroup starts(co_await this_executor);
   for (size_t i = 0; i < records.size(); ++i) {
     co_await starts.drain(kChildrenAtOnce - 1);
     // Each takes over its part of the room that was claimed for all.
-    room.set(footprint_of_running(origin.size, records.size() - i - 1));
-    starts.spawn(start_child(
-        {actor, records[i], host_.quotas.claim_existing(actor.project, footprint_of_running(origin.size))},
-        origin, results[i]));
+    room.set(footprint_of_running(launch_spec.size, records.size() - i - 1));
+    starts.spawn(
+        start_child({actor, records[i],
+                     host_.quotas.claim_existing(actor.project, footprint_of_running(launch_spec.size))},
+                    launch_spec, results[i]));
   }
   co_await starts.drain();
 }
 
-Task<> Service::start_child(Birth birth, const Origin& origin, ForkResult& result) {
-  const auto error = co_await attempt(start(birth, origin));
-  result = error ? ForkResult(*error) : birth.sandbox;
+Task<> Service::start_child(PendingCreate pending, const LaunchSpec& launch_spec, ForkResult& result) {
+  const auto error = co_await attempt(start(pending, launch_spec));
+  result = error ? ForkResult(*error) : pending.sandbox;
 }
 
 Task<> Service::roll_back(Handle sandbox, std::string snapshot, bool cold) {
@@ -333,7 +337,7 @@ Task<> Service::apply_ceiling(const Actor& actor, const std::optional<policy::Sp
   });
   co_await host_.audit.append(
       actor.project, {""},
-      actor.did(AuditKind::project, spec ? "set_ceiling" : "remove_ceiling", to_json(spec)));
+      actor.audit_record(AuditKind::project, spec ? "set_ceiling" : "remove_ceiling", to_json(spec)));
   std::vector<Handle> affected;
   for (const auto& [id, sandbox] : sandboxes_) {
     if (sandbox->record().project == actor.project) affected.push_back(sandbox);
@@ -411,7 +415,7 @@ Task<> Service::recover() {
   co_await recoveries.run_with(recoveries.drain());
   if (failure) throw Error(*failure);
   for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
-  supervisors_.spawn(keep_running("expire snapshots", [this] { return snapshots_.keep_time(); }));
+  supervisors_.spawn(keep_running("expire snapshots", [this] { return snapshots_.run_expiry_loop(); }));
   supervisors_.spawn(prune_audit_logs());
   supervisors_.spawn(pool_.run());
   co_await secrets_.start();
@@ -470,7 +474,8 @@ Task<std::string> Service::find_audit_log(std::string project, std::string id_or
   const auto error = co_await attempt(store_result(find(project, id_or_name), living));
   if (!error) {
     // One that is being created may not have its log yet.
-    if (living->record().state == store::SandboxState::creating) co_await living->life().wait_for_turn();
+    if (living->record().state == store::SandboxState::creating)
+      co_await living->life().wait_for_pending_changes();
     co_return living->record().id;
   }
   const auto id = co_await offload([&] { return host_.audit.find_removed(project, id_or_name); });

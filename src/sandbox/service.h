@@ -13,12 +13,12 @@
 namespace airlock::sandbox {
 
 // What a sandbox has of its own. What is absent is inherited, or has its default.
-struct Traits {
+struct SandboxOverrides {
   std::optional<std::string> name;
   StringMap labels;  // Over the inherited ones.
   LifetimeChange lifetime;
   std::optional<policy::Spec> policy;  // In place of the inherited one. The rest then adds to it.
-  // Each of these two replaces what is inherited, and the three after them add to that.
+  // `allow` and `secrets` replace the inherited ones. The three fields after them add to what is inherited.
   std::optional<std::vector<policy::Entry>> allow;
   std::optional<std::vector<BindingSpec>> secrets;
   policy::Rules ask;
@@ -26,12 +26,12 @@ struct Traits {
   bool allow_provider_tools = false;
   Lifecycle::Edit finish;  // For what a front end keeps in the record. It is no part of the REST API.
 };
-BOOST_DESCRIBE_STRUCT(Traits, (),
+BOOST_DESCRIBE_STRUCT(SandboxOverrides, (),
                       (name, labels, lifetime, policy, allow, secrets, ask, deny, allow_provider_tools))
 
 struct CreateSpec {
   std::string source = store::kBaseTemplate;  // A template or a snapshot.
-  Traits traits;
+  SandboxOverrides overrides;
   StringMap env;
   std::optional<std::string> workdir;
   std::optional<uint32_t> cpus;
@@ -72,9 +72,9 @@ class Service {
   // Returns once a command can run. If it throws, nothing is left.
   Task<Handle> create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency = {});
   // Throws what a create would, for these.
-  Task<> check_traits(Actor actor, Traits traits);
+  Task<> check_overrides(Actor actor, SandboxOverrides overrides);
   // Makes each child from one capture. It throws if none could be tried, and otherwise has a result for each.
-  Task<std::vector<ForkResult>> fork(Actor actor, Handle parent, std::vector<Traits> children);
+  Task<std::vector<ForkResult>> fork(Actor actor, Handle parent, std::vector<SandboxOverrides> children);
   Task<> roll_back(Handle sandbox, std::string snapshot, bool cold);
 
   // With no spec it is lifted. When it returns, nothing that it forbids still moves.
@@ -102,7 +102,7 @@ class Service {
   Approvals& approvals() { return approvals_; }
 
  private:
-  struct Birth {
+  struct PendingCreate {
     Actor actor;
     store::SandboxRecord record;
     Quotas::Claim claim;
@@ -110,15 +110,17 @@ class Service {
     Handle sandbox;
   };
 
-  Task<store::SandboxRecord> with_traits(const Actor& actor, store::SandboxRecord record, Traits traits);
+  Task<store::SandboxRecord> with_overrides(const Actor& actor, store::SandboxRecord record,
+                                            SandboxOverrides overrides);
   Task<Handle> find_earlier(const store::RequestRecord& request, const Idempotency& idempotency);
-  Task<> create_from_template(Birth& birth, const CreateSpec& spec);
-  Task<> create_from_snapshot(Birth& birth, const CreateSpec& spec, const store::SnapshotRecord& snapshot,
-                              const Path& folder);
-  Task<> fork_from(Path folder, const Actor& actor, Sandbox& parent, const std::vector<Traits>& children,
-                   Quotas::Claim& room, std::vector<ForkResult>& results);
-  Task<> start_child(Birth birth, const Origin& origin, ForkResult& result);
-  Task<> start(Birth& birth, Origin origin, std::unique_ptr<Instance> pooled = {});
+  Task<> create_from_template(PendingCreate& pending, const CreateSpec& spec);
+  Task<> create_from_snapshot(PendingCreate& pending, const CreateSpec& spec,
+                              const store::SnapshotRecord& snapshot, const Path& folder);
+  Task<> fork_from(Path folder, const Actor& actor, Sandbox& parent,
+                   const std::vector<SandboxOverrides>& children, Quotas::Claim& room,
+                   std::vector<ForkResult>& results);
+  Task<> start_child(PendingCreate pending, const LaunchSpec& launch_spec, ForkResult& result);
+  Task<> start(PendingCreate& pending, LaunchSpec launch_spec, std::unique_ptr<Instance> pooled = {});
   Task<> apply_ceiling(const Actor& actor, const std::optional<policy::Spec>& spec);
   Task<> supervise(Handle sandbox);
   Task<> recover_one(Handle sandbox, std::optional<Error>& failure);

@@ -38,7 +38,7 @@ void validate_files(const store::Manifest& manifest) {
 
 // All of it is a stranger's. The saved state is not examined here: only a jailed VMM ever reads that.
 void validate_import(const store::ArchiveHeader& header, const Capacity& capacity) {
-  const store::Maker& maker = header.manifest.maker;
+  const store::MachineSpec& maker = header.manifest.maker;
   if (maker.architecture != arch::kName)
     fail(Code::snapshot_incompatible, "the snapshot is for the architecture {}", quote(maker.architecture));
   capacity.require_room_for(size_of(maker));
@@ -46,7 +46,7 @@ void validate_import(const store::ArchiveHeader& header, const Capacity& capacit
   if (maker.layers.size() != 1) fail(Code::invalid_request, "its image does not have one layer");
   for (const auto& text : {maker.engine, maker.engine_version, maker.cpu, maker.kernel, maker.layers[0]})
     validate_text("manifest", text);
-  const store::Heritage& heritage = header.heritage;
+  const store::InheritedConfig& heritage = header.heritage;
   validate_template_name(heritage.template_name);
   if (!heritage.template_digest.empty()) validate_text("template's digest", heritage.template_digest);
   validate_defaults(heritage.defaults);
@@ -61,7 +61,7 @@ void validate_import(const store::ArchiveHeader& header, const Capacity& capacit
 }
 
 // A sandbox reports this digest as its image's.
-void verify_image(const Path& folder, const store::Maker& maker) {
+void verify_image(const Path& folder, const store::MachineSpec& maker) {
   if (maker.layers != std::vector{sha256_of_file(folder / vm::file::kImage)})
     fail(Code::snapshot_damaged, "the snapshot is damaged: its image does not match its digest");
 }
@@ -69,7 +69,7 @@ void verify_image(const Path& folder, const store::Maker& maker) {
 Task<> send_archive(const store::SnapshotRecord& record, const Path& folder,
                     const Snapshots::AsyncSink& sink) {
   const auto manifest =
-      co_await offload([&] { return store::verify_snapshot(folder, store::Scrutiny::full); });
+      co_await offload([&] { return store::verify_snapshot(folder, store::VerifyLevel::full); });
   co_await offload([&] { verify_image(folder, manifest.maker); });
   store::ArchiveWriter writer(folder, {manifest, record.heritage});
   for (;;) {
@@ -81,12 +81,12 @@ Task<> send_archive(const store::SnapshotRecord& record, const Path& folder,
 
 }  // namespace
 
-store::Heritage heritage_of(const store::SandboxRecord& sandbox) {
+store::InheritedConfig inherited_config_of(const store::SandboxRecord& sandbox) {
   return {sandbox.template_name,   sandbox.env,      sandbox.workdir, sandbox.placeholders,
           sandbox.template_digest, sandbox.defaults, sandbox.damage,  sandbox.has_guessed_at_token};
 }
 
-void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox) {
+void inherit(const store::InheritedConfig& heritage, store::SandboxRecord& sandbox) {
   sandbox.template_name = heritage.template_name;
   sandbox.template_digest = heritage.template_digest;
   sandbox.defaults = heritage.defaults;
@@ -109,7 +109,7 @@ Task<> Snapshots::recover() {
   });
 }
 
-Task<> Snapshots::keep_time() {
+Task<> Snapshots::run_expiry_loop() {
   for (;;) {
     const uint64_t seen = published_;
     Duration pause = 1min;
@@ -174,15 +174,15 @@ Task<store::SnapshotRecord> Snapshots::create(Lifecycle& sandbox, SnapshotSpec s
 }
 
 Task<> Snapshots::capture(Path draft, Lifecycle& sandbox, store::SnapshotRecord& record) {
-  record.maker = maker_of(sandbox.record());
+  record.maker = machine_spec_of(sandbox.record());
   auto claim = host_.quotas.claim(record.project, footprint_of(record));
   const auto taken = co_await sandbox.capture(draft);
   record.sandbox = taken.sandbox.id;
-  record.heritage = heritage_of(taken.sandbox);
-  record.maker = maker_of(taken.sandbox);
+  record.heritage = inherited_config_of(taken.sandbox);
+  record.maker = machine_spec_of(taken.sandbox);
   co_await offload([&] {
     if (!taken.sealed) return store::seal_snapshot(draft, record.maker, own_files());
-    record.maker = store::verify_snapshot(draft, store::Scrutiny::quick).maker;
+    record.maker = store::verify_snapshot(draft, store::VerifyLevel::quick).maker;
   });
   co_await publish(draft, record, std::move(claim));
 }

@@ -25,7 +25,7 @@ class Snapshots {
   // Removes the folders that the catalog does not name.
   Task<> recover();
   // Removes each when its time is up. It never returns.
-  Task<> keep_time();
+  Task<> run_expiry_loop();
 
   // Both return once it is on the disk.
   Task<store::SnapshotRecord> create(Lifecycle& sandbox, SnapshotSpec spec);
@@ -59,7 +59,7 @@ class Snapshots {
 
 // Takes all but the environment. Variables that the snapshot's processes know get the placeholders that they
 // hold.
-void inherit(const store::Heritage& heritage, store::SandboxRecord& sandbox);
-store::Heritage heritage_of(const store::SandboxRecord& sandbox);
+void inherit(const store::InheritedConfig& heritage, store::SandboxRecord& sandbox);
+store::InheritedConfig inherited_config_of(const store::SandboxRecord& sandbox);
 
 }  // namespace airlock::sandbox

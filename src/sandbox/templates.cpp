@@ -82,7 +82,7 @@ Task<> Templates::check_name(std::string project, std::string name) {
 }
 
 Task<> Templates::save(const store::TemplateRecord& record) {
-  const auto turn = co_await naming_.lock();
+  const auto lock = co_await naming_.lock();
   const auto old = co_await offload([&] { return host_.catalog.find_template(record.project, record.name); });
   const std::pair key(record.project, record.name);
   Quotas::Claim& claim = claims_.try_emplace(key, host_.quotas, record.project).first->second;
@@ -94,7 +94,7 @@ Task<> Templates::save(const store::TemplateRecord& record) {
 }
 
 Task<> Templates::erase(const std::string& project, const std::string& name) {
-  const auto turn = co_await naming_.lock();
+  const auto lock = co_await naming_.lock();
   if (!co_await offload([&] { return host_.catalog.remove_template(project, name); }))
     fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
          quote(name));
@@ -104,7 +104,7 @@ Task<> Templates::erase(const std::string& project, const std::string& name) {
 
 Task<> Templates::publish(Actor actor, Hold draft) {
   if (draft->start) {
-    const Origin boot = co_await boot_of(host_, draft->image, size_of(*draft));
+    const LaunchSpec boot = co_await boot_of(host_, draft->image, size_of(*draft));
     const auto room = host_.quotas.claim(draft->project, footprint_of_running(boot.size));
     co_await boot_snapshots_.get(boot, *draft);
   }
@@ -112,7 +112,7 @@ Task<> Templates::publish(Actor actor, Hold draft) {
   co_await shield(save(*draft));
   const json::object detail{
       {"name", draft->name}, {"digest", draft->digest}, {"source", to_json(draft->source)}};
-  co_await host_.audit.append(actor.project, {""}, actor.did(AuditKind::template_, "save", detail));
+  co_await host_.audit.append(actor.project, {""}, actor.audit_record(AuditKind::template_, "save", detail));
 }
 
 Task<> Templates::copy(Actor actor, Hold original, std::string name) {
@@ -126,8 +126,8 @@ Task<> Templates::remove(Actor actor, std::string name) {
   name = template_name(name);
   refuse_base(name);
   co_await shield(erase(actor.project, name));
-  co_await host_.audit.append(actor.project, {""},
-                              actor.did(AuditKind::template_, "remove", json::object{{"name", name}}));
+  co_await host_.audit.append(
+      actor.project, {""}, actor.audit_record(AuditKind::template_, "remove", json::object{{"name", name}}));
 }
 
 void Templates::with_all_in_use(const std::function<void(const InUse&)>& work) {

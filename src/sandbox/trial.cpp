@@ -5,10 +5,10 @@ namespace {
 
 Task<> capture_booted(Instance& instance, const Path& snapshot, Event& booted) {
   booted.set();
-  co_await instance.capture(snapshot, Instance::Then::stay_paused);
+  co_await instance.capture(snapshot, Instance::AfterCapture::stay_paused);
 }
 
-Task<> try_with(Path snapshot, Host& host, const Origin& boot) {
+Task<> try_with(Path snapshot, Host& host, const LaunchSpec& boot) {
   Event booted;
   const Duration limit = host.engines.options().trial_timeout;
   const std::string what = fmt::format("a guest to boot within {} s", limit / 1s);
@@ -20,7 +20,7 @@ Task<> try_with(Path snapshot, Host& host, const Origin& boot) {
 
 }  // namespace
 
-Task<> try_engine(Host& host, Origin boot) {
+Task<> try_engine(Host& host, LaunchSpec boot) {
   co_await with_scratch_folder(host,
                                [&](Path snapshot) { return try_with(std::move(snapshot), host, boot); });
 }

@@ -8,6 +8,6 @@ inline constexpr vm::Size kTrialSize{.cpus = 1, .memory_mib = 256, .disk_mib = 6
 
 // Boots, captures and restores a guest, as every create needs, and throws if any of that fails. It leaves
 // nothing.
-Task<> try_engine(Host& host, Origin boot);
+Task<> try_engine(Host& host, LaunchSpec boot);
 
 }  // namespace airlock::sandbox

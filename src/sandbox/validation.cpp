@@ -8,8 +8,8 @@ namespace airlock::sandbox {
 void validate_name(std::string_view kind, std::string_view name) {
   if (name.empty() || name.size() > 128 || !is_word(name, "-_.") || !is_word(name.substr(0, 1), "_")) {
     fail(Code::invalid_request,
-         "{} cannot name a {}: use up to 128 letters, digits, '_', '.' and '-', and start with none of the "
-         "last two",
+         "{} cannot name a {}: a name has up to 128 letters, digits, '_', '.' and '-', and starts with a "
+         "letter, a digit or '_'",
          quote(name), kind);
   }
 }
@@ -29,8 +29,8 @@ void validate_template_name(std::string_view name) {
   if (name.size() > 400 || !is_word(name, "-_.:/@") || !is_word(name.substr(0, 1), "_") || name.empty() ||
       name != template_name(name)) {
     fail(Code::invalid_request,
-         "{} cannot name a template: use up to 400 letters, digits and _ - . : / @, and start with none of "
-         "the last five",
+         "{} cannot name a template: a name has up to 400 letters, digits and _ - . : / @, and starts with a "
+         "letter, a digit or '_'",
          quote(name));
   }
   if (is_word(name, "")) validate_name("template", name, kSnapshotIdPrefix);

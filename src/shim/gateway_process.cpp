@@ -84,7 +84,7 @@ Task<> GatewayProcess::keep_gateway_running() {
 }
 
 Task<> GatewayProcess::relaunch() {
-  const auto turn = co_await settings_turn_.lock();
+  const auto lock = co_await settings_mutex_.lock();
   launch();
   if (latest_settings_) co_await send_settings();
   health_.count_gateway_restart();
@@ -108,7 +108,7 @@ Task<> GatewayProcess::stop() {
 }
 
 Task<> GatewayProcess::configure(wire::Configure settings) {
-  const auto turn = co_await settings_turn_.lock();
+  const auto lock = co_await settings_mutex_.lock();
   if (latest_settings_ && settings.serial < latest_settings_->serial) co_return;
   dialer_.set_rulebook(settings.rulebook);
   audit_.set_limit(settings.audit_limit_bytes);

@@ -59,7 +59,7 @@ class GatewayProcess {
   AuditSpool audit_;
   Fd output_;
   std::unique_ptr<wire::Channel> settings_;
-  AsyncMutex settings_turn_;
+  AsyncMutex settings_mutex_;
   std::unique_ptr<wire::Channel> uplink_;
   std::optional<jail::Jail> jail_;
   bool stopping_ = false;

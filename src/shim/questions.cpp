@@ -6,13 +6,13 @@
 
 namespace airlock::shim {
 
-std::string Questions::add(const wire::Ask& request, Duration patience) {
+std::string Questions::add(const wire::Ask& request, Duration timeout) {
   // All of them must fit in one message to the daemon.
   if (list().items.size() >= wire::kMaxQuestions ||
       encode(request.question).size() > 8 * wire::kMaxShownBytes)
     fail(Code::forbidden, "it needs an approval, and there is no room to ask for one");
   entries_.push_back(
-      {request.id, {random_id("req"), now_ms(), now_ms() + patience.count(), request.question}});
+      {request.id, {random_id("req"), now_ms(), now_ms() + timeout.count(), request.question}});
   note_change();
   return entries_.back().approval.id;
 }

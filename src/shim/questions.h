@@ -12,7 +12,7 @@ namespace airlock::shim {
 class Questions {
  public:
   // Puts it on the list at once, and returns its id. Throws if there is no room for it.
-  std::string add(const wire::Ask& request, Duration patience);
+  std::string add(const wire::Ask& request, Duration timeout);
   // Returns if it is approved in time, and throws `forbidden` otherwise.
   Task<> wait_for_answer(std::string id);
   void withdraw(uint64_t call);

@@ -92,7 +92,7 @@ Task<wire::ToolExit> run_tool_in_jail(Path folder, wire::RunTool request, std::v
                   .uid = uids && !request.as_operator ? std::optional(uids->first) : std::nullopt,
                   .env = request.env,
                   // skopeo gives the files of an OCI archive their owners.
-                  .leeway = {.may_connect = request.network.has_value(), .feigns_chown = true}};
+                  .seccomp_options = {.may_connect = request.network.has_value(), .ignores_chown = true}};
   for (const auto& mount : request.mounts)
     spec.mounts.push_back({mount.source, mount.target, mount.writable});
   for (const Fd& stream : streams) spec.fds.push_back(stream.get());

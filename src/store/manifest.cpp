@@ -19,7 +19,7 @@ void mark_sealed(const Path& file) {
   check(::utimensat(AT_FDCWD, file.c_str(), times.data(), 0), "mark {}", file.native());
 }
 
-void verify_file(const Path& path, const SavedFile& expected, Scrutiny scrutiny) {
+void verify_file(const Path& path, const SavedFile& expected, VerifyLevel verify_level) {
   const std::string name = quote(path.filename().native());
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) fail(Code::snapshot_damaged, "its file {} is missing", name);
@@ -28,24 +28,25 @@ void verify_file(const Path& path, const SavedFile& expected, Scrutiny scrutiny)
          expected.bytes);
   }
   const bool untouched = status.st_mtime == kSealedTime;
-  if (!expected.checksum || (scrutiny == Scrutiny::quick && untouched && expected.bytes > 4 * kMiB)) return;
+  if (!expected.checksum || (verify_level == VerifyLevel::quick && untouched && expected.bytes > 4 * kMiB))
+    return;
   if (sparse_checksum(path) != expected.checksum)
     fail(Code::snapshot_damaged, "its file {} does not match its checksum", name);
   if (!untouched) mark_sealed(path);
 }
 
-Manifest verify(const Path& folder, Scrutiny scrutiny) {
+Manifest verify(const Path& folder, VerifyLevel verify_level) {
   const auto text = read_file_if_present(folder / kManifestFile);
   if (!text) fail(Code::snapshot_damaged, "its manifest is missing");
   Manifest manifest = read_manifest(parse_json(*text));
   if (manifest.files.empty()) fail(Code::snapshot_damaged, "its manifest lists no files");
-  for (const auto& [name, file] : manifest.files) verify_file(folder / name, file, scrutiny);
+  for (const auto& [name, file] : manifest.files) verify_file(folder / name, file, verify_level);
   return manifest;
 }
 
 }  // namespace
 
-void seal_snapshot(const Path& folder, const Maker& maker, const std::vector<std::string>& own_files) {
+void seal_snapshot(const Path& folder, const MachineSpec& maker, const std::vector<std::string>& own_files) {
   Manifest manifest{kManifestVersion, maker};
   for (const auto& entry : fs::directory_iterator(folder))
     manifest.files[entry.path().filename()].bytes = entry.file_size();
@@ -68,9 +69,9 @@ Manifest read_manifest(const json::value& value) {
   return from_json<Manifest>(value, UnknownFields::ignore);
 }
 
-Manifest verify_snapshot(const Path& folder, Scrutiny scrutiny) {
+Manifest verify_snapshot(const Path& folder, VerifyLevel verify_level) {
   try {
-    return verify(folder, scrutiny);
+    return verify(folder, verify_level);
   } catch (const Error& error) {
     if (error.code() == Code::invalid_request)
       fail(Code::snapshot_damaged, "the snapshot is damaged: its manifest is unreadable: {}", error.what());

@@ -10,7 +10,7 @@ inline constexpr int kManifestVersion = 1;
 inline constexpr const char* kManifestFile = "manifest.json";
 
 // What a guest was made from and ran on. It holds no policy, no secret and no host path.
-struct Maker {
+struct MachineSpec {
   std::string architecture;
   std::string engine;
   std::string engine_version;
@@ -22,7 +22,7 @@ struct Maker {
   uint64_t disk_mib = 0;
   std::vector<uint32_t> cpu_features;  // As arch::cpu_features() gives them. Empty if they are not known.
 };
-BOOST_DESCRIBE_STRUCT(Maker, (),
+BOOST_DESCRIBE_STRUCT(MachineSpec, (),
                       (architecture, engine, engine_version, cpu, kernel, layers, cpus, memory_mib, disk_mib,
                        cpu_features))
 
@@ -34,20 +34,20 @@ BOOST_DESCRIBE_STRUCT(SavedFile, (), (bytes, checksum))
 
 struct Manifest {
   int version = 0;
-  Maker maker;
+  MachineSpec maker;
   std::map<std::string, SavedFile> files;
 };
 BOOST_DESCRIBE_STRUCT(Manifest, (), (version, maker, files))
 
 // Writes the manifest, and flushes the whole folder to the disk.
-void seal_snapshot(const Path& folder, const Maker& maker, const std::vector<std::string>& own_files);
+void seal_snapshot(const Path& folder, const MachineSpec& maker, const std::vector<std::string>& own_files);
 
 // Reading all of a guest's memory and disk would cost more than restoring it. So `quick` trusts a large file
 // that nothing has written to since it was sealed, which misses only decay within the disk itself.
-enum class Scrutiny : uint8_t { quick, full };
+enum class VerifyLevel : uint8_t { quick, full };
 
 // Throws snapshot_damaged or snapshot_incompatible, with the reason.
-Manifest verify_snapshot(const Path& folder, Scrutiny scrutiny);
+Manifest verify_snapshot(const Path& folder, VerifyLevel verify_level);
 // Throws snapshot_incompatible unless this Airlock knows the version that a manifest's JSON has.
 Manifest read_manifest(const json::value& value);
 

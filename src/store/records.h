@@ -17,7 +17,7 @@ inline constexpr const char* kBaseTemplate = "base";
 BOOST_DEFINE_FIXED_ENUM_CLASS(SandboxState, uint8_t, creating, running, paused, suspended, dead, removing)
 BOOST_DEFINE_FIXED_ENUM_CLASS(StartedBy, uint8_t, restore, boot, pool)
 
-// A sandbox's leave to use a secret.
+// A sandbox's permission to use a secret.
 struct Binding {
   std::string secret;
   std::string env;
@@ -140,7 +140,7 @@ struct SandboxRecord {
   std::string cause_of_death;
   std::vector<std::string> last_console_lines;
   // The one subfolder that holds it: a machine's, or a snapshot if it is suspended. Saving this name is what
-  // makes a change take effect, and any other subfolder is litter.
+  // makes a change take effect, and any other subfolder is stale and is removed.
   std::string folder;
   std::string kernel;
   std::string workdir;
@@ -188,7 +188,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        damage, commands_frozen, has_guessed_at_token))
 
 // What a sandbox takes from the snapshot that it is made from.
-struct Heritage {
+struct InheritedConfig {
   std::string template_name;
   StringMap env;
   std::string workdir;
@@ -198,7 +198,7 @@ struct Heritage {
   std::optional<std::string> damage;
   bool has_guessed_at_token = false;
 };
-BOOST_DESCRIBE_STRUCT(Heritage, (),
+BOOST_DESCRIBE_STRUCT(InheritedConfig, (),
                       (template_name, env, workdir, placeholders, template_digest, defaults, damage,
                        has_guessed_at_token))
 
@@ -210,8 +210,8 @@ struct SnapshotRecord {
   int64_t created_at = 0;
   std::optional<int64_t> expires_at;
   std::optional<std::string> sandbox;  // Empty if it was imported.
-  Maker maker;                         // As in its manifest, so that its disk can boot even without that.
-  Heritage heritage;
+  MachineSpec maker;                   // As in its manifest, so that its disk can boot even without that.
+  InheritedConfig heritage;
   uint64_t imported_bytes = 0;  // Of its image, kernel and so on, which an imported one shares with nothing.
 };
 BOOST_DESCRIBE_STRUCT(SnapshotRecord, (),

@@ -108,7 +108,7 @@ void ArchiveReader::take_header(std::string_view text) {
   try {
     auto fields = decode<std::map<std::string, json::value>>(text);
     header_ = {read_manifest(fields["manifest"]),
-               from_json<Heritage>(fields["heritage"], UnknownFields::ignore)};
+               from_json<InheritedConfig>(fields["heritage"], UnknownFields::ignore)};
     admit_(*header_);
   } catch (const Error& error) {
     if (error.code() == Code::invalid_request) damaged(error.what());

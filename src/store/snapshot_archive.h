@@ -9,7 +9,7 @@ namespace airlock::store {
 
 struct ArchiveHeader {
   Manifest manifest;
-  Heritage heritage;
+  InheritedConfig heritage;
 };
 
 class ArchiveWriter {

@@ -15,7 +15,7 @@ constexpr size_t kSocketBatch = 8;
 constexpr uint64_t kMaxLateBytes = uint64_t{64} << 20;
 
 // A guest must not be able to pass for the daemon, and say that a key is bad or a sandbox is gone.
-Code believable(Code code) {
+Code sanitized_code(Code code) {
   switch (code) {
     case Code::invalid_request:
     case Code::command_not_found:
@@ -63,7 +63,7 @@ Task<wire::Frame> AgentCall::next() {
     co_return co_await channel_.next();
   } catch (const Error& error) {
     if (error.code() == Code::unreachable) agent_.fail_unreachable();
-    throw Error(believable(error.code()), error.what());
+    throw Error(sanitized_code(error.code()), error.what());
   }
 }
 
@@ -142,12 +142,12 @@ Task<OutputEvent> AgentCall::next_until_exit() {
   co_return event;
 }
 
-Task<> Agent::stock_up() {
+Task<> Agent::refill_spare_sockets() {
   spare_sockets_ = co_await shim_.fetch(wire::MakeSockets{kSocketBatch}, kSocketBatch);
 }
 
-Task<std::unique_ptr<AgentCall>> Agent::connect(Duration patience) {
-  if (spare_sockets_.empty() && !cut_off_reason_) co_await stock_up();
+Task<std::unique_ptr<AgentCall>> Agent::connect(Duration timeout) {
+  if (spare_sockets_.empty() && !cut_off_reason_) co_await refill_spare_sockets();
   if (cut_off_reason_) {
     spare_sockets_.clear();
     fail_unreachable();
@@ -160,7 +160,7 @@ Task<std::unique_ptr<AgentCall>> Agent::connect(Duration patience) {
   auto call = std::make_unique<AgentCall>(*this, duplicate(socket.get()));
   const auto address = SocketAddress::from(wire::kControlLink.guest_address, wire::kAgentPort);
   if (co_await attempt(
-          discard_result(with_timeout(patience, "the agent", connect_to(std::move(socket), address)))))
+          discard_result(with_timeout(timeout, "the agent", connect_to(std::move(socket), address)))))
     fail_unreachable();
   co_return call;
 }
@@ -168,8 +168,8 @@ Task<std::unique_ptr<AgentCall>> Agent::connect(Duration patience) {
 Task<> Agent::wait_until_listening() {
   // A booting guest has no way to tell us, and TCP's own retries would add up to a second.
   // Each try waits a little longer, since a guest nested in an emulator cannot answer within the first.
-  for (Duration patience = 50ms; co_await attempt(discard_result(connect(patience)));
-       patience = std::min<Duration>(patience + 3ms, 2s))
+  for (Duration timeout = 50ms; co_await attempt(discard_result(connect(timeout)));
+       timeout = std::min<Duration>(timeout + 3ms, 2s))
     co_await sleep_for(10ms);
 }
 

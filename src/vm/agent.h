@@ -36,7 +36,7 @@ class AgentCall {
   template <class Request, class Reply = typename Request::Reply>
   Task<Reply> begin(const Request& request) {
     co_return wire::decode_message<Reply>(
-        co_await with_timeout(kPatience, "the sandbox's agent", exchange(wire::make_call(request))));
+        co_await with_timeout(kCallTimeout, "the sandbox's agent", exchange(wire::make_call(request))));
   }
 
   // The next piece of a download; empty at its end.
@@ -53,7 +53,7 @@ class AgentCall {
   Task<OutputEvent> next_until_exit();
 
  private:
-  static constexpr Duration kPatience = 120s;
+  static constexpr Duration kCallTimeout = 120s;
   Task<wire::Frame> exchange(wire::Call call);
   Task<wire::Frame> next();
   Task<wire::Frame> next_in_time();
@@ -71,13 +71,13 @@ class Agent {
  public:
   explicit Agent(Shim& shim) : shim_(shim) {}
 
-  Task<std::unique_ptr<AgentCall>> connect(Duration patience = 30s);
+  Task<std::unique_ptr<AgentCall>> connect(Duration timeout = 30s);
   template <class Request, class Reply = typename Request::Reply>
   Task<Reply> call(const Request& request) {
     co_return co_await (co_await connect())->begin(request);
   }
   // Fetches the sockets for the next few calls.
-  Task<> stock_up();
+  Task<> refill_spare_sockets();
   // For a guest that is booting.
   Task<> wait_until_listening();
 

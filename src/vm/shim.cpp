@@ -67,7 +67,7 @@ wire::Channel Shim::connect() const {
 
 Task<> Shim::prepare(wire::Prepare request) {
   std::unique_ptr<wire::Channel> channel(new wire::Channel(connect()));
-  co_await with_timeout(kPatience, "the sandbox's shim", channel->call(request));
+  co_await with_timeout(kCallTimeout, "the sandbox's shim", channel->call(request));
   if (request.standby) standby_ = std::move(channel);
 }
 
@@ -78,7 +78,7 @@ Task<> Shim::move_to(Path folder) {
 
 Task<> Shim::claim(Path audit_file) {
   const auto channel = std::move(standby_);
-  co_await with_timeout(kPatience, "the sandbox's shim", channel->call(wire::Claim{folder_, audit_file}));
+  co_await with_timeout(kCallTimeout, "the sandbox's shim", channel->call(wire::Claim{folder_, audit_file}));
 }
 
 Task<> Shim::stop() {

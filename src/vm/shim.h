@@ -25,9 +25,9 @@ class Shim {
   Task<> claim(Path audit_file);
 
   template <class Request, class Reply = typename Request::Reply>
-  Task<Reply> call(const Request& request, std::vector<Fd> attached = {}, Duration patience = kPatience) {
+  Task<Reply> call(const Request& request, std::vector<Fd> attached = {}, Duration timeout = kCallTimeout) {
     wire::Channel channel = connect();
-    co_return co_await with_timeout(patience, "the sandbox's shim",
+    co_return co_await with_timeout(timeout, "the sandbox's shim",
                                     channel.call(request, std::move(attached)));
   }
   // The same with no time limit, for a call that is answered when something has happened.
@@ -41,7 +41,7 @@ class Shim {
   template <class Request>
   Task<std::vector<Fd>> fetch(const Request& request, size_t count) {
     wire::Channel channel = connect();
-    co_await with_timeout(kPatience, "the sandbox's shim", channel.call(request));
+    co_await with_timeout(kCallTimeout, "the sandbox's shim", channel.call(request));
     std::vector<Fd> descriptors;
     while (descriptors.size() < count) descriptors.push_back(channel.take_descriptor());
     co_return descriptors;
@@ -53,7 +53,7 @@ class Shim {
   void disown() { process_.disown(); }
 
  private:
-  static constexpr Duration kPatience = 60s;
+  static constexpr Duration kCallTimeout = 60s;
   wire::Channel connect() const;
 
   Path folder_;

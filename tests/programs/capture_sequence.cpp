@@ -38,14 +38,15 @@ struct Run {
   Task<> capture(Instance& instance, std::string name) {
     expected[name] = co_await shell(instance, kChecksums);
     fs::create_directory(scratch.path() / name);
-    co_await instance.capture(scratch.path() / name, Instance::Then::go_on);
+    co_await instance.capture(scratch.path() / name, Instance::AfterCapture::resume);
   }
 
   // Cloning the disk is the last step of the pause, so this fails after the VMM has used up its log of dirty
   // pages.
   Task<> fail_to_capture(Instance& instance) {
     fs::create_directories(scratch.path() / "failed" / vm::file::kDisk);
-    const auto error = co_await attempt(instance.capture(scratch.path() / "failed", Instance::Then::go_on));
+    const auto error =
+        co_await attempt(instance.capture(scratch.path() / "failed", Instance::AfterCapture::resume));
     failure = error ? error->what() : "";
   }
 
@@ -76,7 +77,7 @@ struct Run {
   }
 
   sandbox::Host& host;
-  sandbox::Origin boot;
+  sandbox::LaunchSpec boot;
   OwnedFolder scratch = OwnedFolder::temporary(host.layout.daemon_scratch());
   StringMap expected;
   StringMap actual;

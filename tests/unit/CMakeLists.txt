@@ -17,7 +17,7 @@ airlock_program(unit-tests
           policy/address_test.cpp policy/credentials_test.cpp policy/file_test.cpp policy/policy_test.cpp
           policy/request_test.cpp policy/rule_test.cpp
           sandbox/capacity_test.cpp sandbox/events_test.cpp sandbox/lifetime_test.cpp sandbox/presets_test.cpp
-          sandbox/origin_test.cpp sandbox/quotas_test.cpp sandbox/secrets_test.cpp
+          sandbox/launch_spec_test.cpp sandbox/quotas_test.cpp sandbox/secrets_test.cpp
           store/catalog_test.cpp store/snapshot_archive_test.cpp vm/dirty_pages_test.cpp wire/channel_test.cpp
           # Alone, since the rest of the CLI and the daemon is slow to build.
           ${PROJECT_SOURCE_DIR}/src/cli/git.cpp

@@ -17,6 +17,23 @@ constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 constexpr int kUsage = 2;
 
+// For --help, which prints each topic as a heading.
+void group_commands_by_topic(CLI::App& program) {
+  const std::vector<std::pair<std::string, Strings>> topics{
+      {"Sandboxes", {"run", "create", "ls", "update", "inspect", "rm"}},
+      {"Commands in a sandbox", {"exec", "shell", "ps", "logs", "kill"}},
+      {"Files, ports and git", {"cp", "diff", "port", "pull"}},
+      {"Pausing, snapshots and templates",
+       {"pause", "suspend", "resume", "fork", "rollback", "snapshot", "template"}},
+      {"Network policy and secrets", {"audit", "policy", "approvals", "approve", "deny", "secret"}},
+      {"Teams and other clients", {"ceiling", "project", "key", "mcp", "env"}},
+      {"The host",
+       {"stats", "events", "df", "prune", "backup", "restore", "setup", "doctor", "serve", "stop"}}};
+  for (const auto& [topic, names] : topics) {
+    for (const auto& name : names) program.get_subcommand(name)->group(topic);
+  }
+}
+
 }  // namespace
 
 CommandLine::CommandLine() {
@@ -38,6 +55,7 @@ CommandLine::CommandLine() {
   add_project_option(app_);
   add_storage_commands();
   add_host_commands();
+  group_commands_by_topic(app_);
 }
 
 void CommandLine::add_project_option(CLI::App& command) {

@@ -64,7 +64,7 @@ json::object with_note(const std::string& output, std::string_view note) {
 
 json::object run_command(Call& call) {
   const auto arguments = call.arguments<RunArguments>();
-  const Place place = call.holdings.find(arguments.sandbox);
+  const SandboxRef place = call.resources.find(arguments.sandbox);
   json::object body{{"argv", json::array{"/bin/sh", "-c", kBestShell, "sh", arguments.command}},
                     {"workdir", arguments.workdir}};
   if (arguments.timeout_seconds || !arguments.background)
@@ -90,7 +90,7 @@ json::object run_command(Call& call) {
 
 json::object read_output(Call& call) {
   const auto arguments = call.arguments<OutputArguments>();
-  const Place place = call.holdings.find(arguments.sandbox);
+  const SandboxRef place = call.resources.find(arguments.sandbox);
   auto events = CommandStream::read(place.client, place.id, arguments.command_id, arguments.offset, false);
 
   std::string lost;

@@ -39,7 +39,7 @@ struct ListArguments {
 };
 BOOST_DESCRIBE_STRUCT(ListArguments, (), (sandbox, path, depth))
 
-std::string try_download(const Place& place, const std::string& path) {
+std::string try_download(const SandboxRef& place, const std::string& path) {
   client::Response reply =
       place.client.open("GET", client::with_parameter(place.path("/file"), "path", path));
   std::string content;
@@ -52,11 +52,11 @@ std::string try_download(const Place& place, const std::string& path) {
   return content;
 }
 
-std::string download(const Place& place, const std::string& path) {
+std::string download(const SandboxRef& place, const std::string& path) {
   return retrying(place.client, [&] { return try_download(place, path); });
 }
 
-void upload(const Place& place, const std::string& path, std::string_view content) {
+void upload(const SandboxRef& place, const std::string& path, std::string_view content) {
   const std::string target = client::with_parameter(place.path("/file"), "user", place.user);
   retrying(place.client, [&] {
     place.client.upload("PUT", client::with_parameter(target, "path", path), [&](const ByteSink& sink) {
@@ -107,7 +107,7 @@ size_t count_in(std::string_view text, std::string_view part) {
 
 json::object read_file(Call& call) {
   const auto arguments = call.arguments<ReadArguments>();
-  const std::string content = download(call.holdings.find(arguments.sandbox), arguments.path);
+  const std::string content = download(call.resources.find(arguments.sandbox), arguments.path);
   if (const auto type = image_type_of(content)) {
     if (content.size() > kMaxImageBytes)
       fail(Code::too_large, "the image has more than {} bytes: make a smaller copy", kMaxImageBytes);
@@ -121,8 +121,8 @@ json::object read_file(Call& call) {
 
 json::object write_file(Call& call) {
   const auto arguments = call.arguments<WriteArguments>();
-  const Place place = call.holdings.find(arguments.sandbox);
-  const std::scoped_lock lock(call.holdings.editing);
+  const SandboxRef place = call.resources.find(arguments.sandbox);
+  const std::scoped_lock lock(call.resources.editing);
   upload(place, arguments.path, arguments.content);
   return text_block(fmt::format("Wrote {} bytes", arguments.content.size()));
 }
@@ -131,9 +131,9 @@ json::object edit_file(Call& call) {
   auto arguments = call.arguments<EditArguments>();
   if (arguments.old_text.empty())
     fail(Code::invalid_request, "old_text is empty: write_file makes a new file");
-  const Place place = call.holdings.find(arguments.sandbox);
+  const SandboxRef place = call.resources.find(arguments.sandbox);
   // A model often sends several edits to one file at once.
-  const std::scoped_lock lock(call.holdings.editing);
+  const std::scoped_lock lock(call.resources.editing);
   std::string content = download(place, arguments.path);
   // A model does not see the ends of lines, so it writes them all alike.
   if (content.find('\n') != std::string::npos && count_in(content, "\r\n") == count_in(content, "\n")) {
@@ -157,7 +157,7 @@ json::object edit_file(Call& call) {
 
 json::object list_files(Call& call) {
   const auto arguments = call.arguments<ListArguments>();
-  const Place place = call.holdings.find(arguments.sandbox);
+  const SandboxRef place = call.resources.find(arguments.sandbox);
   const json::value reply =
       place.call("GET", client::with_parameter(place.path(fmt::format("/folder?depth={}", arguments.depth)),
                                                "path", arguments.path));

@@ -74,7 +74,7 @@ struct Request {
 
 class Server {
  public:
-  Server(const CreateOptions& sandbox, const McpOptions& options) : holdings_(sandbox, options) {}
+  Server(const CreateOptions& sandbox, const McpOptions& options) : resources_(sandbox, options) {}
 
   // Until a signal comes, or the input has ended and all of it has been answered.
   void run() {
@@ -90,7 +90,7 @@ class Server {
 
     for (const auto& each : running_) cancel(each);
     // Bringing work back waits for the daemon, until a signal says not to.
-    const auto closing = std::async(std::launch::async, [this] { holdings_.close(); });
+    const auto closing = std::async(std::launch::async, [this] { resources_.close(); });
     while (closing.wait_for(20ms) != std::future_status::ready) {
       if (::poll(&watched[1], 1, 0) > 0) stop_waiting_for_daemon();
     }
@@ -155,7 +155,7 @@ class Server {
     if (running_.size() == kMaxCalls)
       return refuse(request, RpcError::request, "too many calls are under way");
     const auto call = std::make_shared<Call>(
-        holdings_, parameters.arguments.is_null() ? json::object() : parameters.arguments);
+        resources_, parameters.arguments.is_null() ? json::object() : parameters.arguments);
     running_.push_back({message.id, call,
                         std::async(std::launch::async, &Server::use_tool, this, request, parameters, call)});
   }
@@ -202,7 +202,7 @@ class Server {
               to_valid_utf8(answers.is_batch ? to_text(answers.items) : to_text(answers.items[0])) + "\n");
   }
 
-  Holdings holdings_;
+  SessionResources resources_;
   std::mutex writing_;
   std::string line_;
   std::list<Running> running_;  // Last, so that its threads end first.

@@ -30,23 +30,23 @@ struct RemoveArguments {
 BOOST_DESCRIBE_STRUCT(RemoveArguments, (), (name))
 
 json::object take_snapshot(Call& call) {
-  return text_block("Saved as " + call.holdings.snapshot(call.arguments<SnapshotArguments>().sandbox));
+  return text_block("Saved as " + call.resources.snapshot(call.arguments<SnapshotArguments>().sandbox));
 }
 
 json::object make_forks(Call& call) {
   const auto arguments = call.arguments<ForkArguments>();
-  return text_block("New sandboxes: " + join(call.holdings.fork(arguments.sandbox, arguments.count), ", "));
+  return text_block("New sandboxes: " + join(call.resources.fork(arguments.sandbox, arguments.count), ", "));
 }
 
 json::object return_to_snapshot(Call& call) {
   const auto arguments = call.arguments<RollbackArguments>();
-  call.holdings.roll_back(arguments.sandbox, arguments.snapshot);
+  call.resources.roll_back(arguments.sandbox, arguments.snapshot);
   return text_block(fmt::format("{} is back at {}", arguments.sandbox, arguments.snapshot));
 }
 
 json::object remove_named(Call& call) {
   const std::string name = call.arguments<RemoveArguments>().name;
-  call.holdings.remove(name);
+  call.resources.remove(name);
   return text_block("Removed " + name);
 }
 

@@ -1,7 +1,7 @@
 // The tools of `airlock mcp`. tools.json describes them to the model.
 #pragma once
 
-#include "cli/mcp/holdings.h"
+#include "cli/mcp/session_resources.h"
 
 namespace airlock::cli::mcp {
 
@@ -11,7 +11,7 @@ inline constexpr size_t kResultBytes = 24'000;
 // One use of a tool, which the client can cancel from another thread.
 class Call {
  public:
-  Call(Holdings& all, json::value arguments) : holdings(all), arguments_(std::move(arguments)) {}
+  Call(SessionResources& all, json::value arguments) : resources(all), arguments_(std::move(arguments)) {}
 
   template <class Arguments>
   Arguments arguments() const {
@@ -22,7 +22,7 @@ class Call {
   void cancel();
   bool is_cancelled();
 
-  Holdings& holdings;
+  SessionResources& resources;
 
  private:
   json::value arguments_;

@@ -203,7 +203,7 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
   if (!sandbox || !sandbox->record().e2b) fail(Code::sandbox_not_found, "{}", kGone);
 
   const store::E2bSettings settings = *sandbox->record().e2b;
-  const bool tokens_hold = !has_void_tokens(*this, settings);
+  const bool tokens_hold = !are_tokens_revoked(*this, settings);
   const bool has_access =
       tokens_hold && (is_signed || presents(request, kAccessHeader, settings.access_token));
   const bool has_traffic_token = tokens_hold && presents(request, kTrafficHeader, settings.traffic_token);
@@ -225,7 +225,7 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
     exchange.admit_visitor(sandbox->record().project);
   }
 
-  co_await let_settle(*sandbox);
+  co_await wait_until_stable(*sandbox);
   const store::SandboxRecord& record = sandbox->record();
   if (record.state != store::SandboxState::running) {
     if (!is_alive(record) || !settings.auto_resume || needs_cold_boot(record) || (is_health && !has_access))
@@ -238,8 +238,8 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
     co_await record_port_visit(exchange, host.audit, record.id, port);
     co_return co_await forward(exchange, *sandbox, port, previews.scheme());
   }
-  Visit visit{exchange, *sandbox};
-  co_await serve_envd(visit, host.audit);
+  EnvdRequest envd{exchange, *sandbox};
+  co_await serve_envd(envd, host.audit);
 }
 
 Task<> reply_with_page(Exchange& exchange, std::vector<std::pair<std::string, json::object>> items,

@@ -48,13 +48,13 @@ json::object rpc_error_view(const Error& error) {
   return {{"code", rpc_code_of(error.code()).name}, {"message", error.what()}};
 }
 
-Task<> list_variables(Visit& visit) {
-  co_await visit.exchange.reply(200, to_json(environment_of(visit.sandbox)));
+Task<> list_variables(EnvdRequest& envd) {
+  co_await envd.exchange.reply(200, to_json(environment_of(envd.sandbox)));
 }
 
 }  // namespace
 
-std::string Visit::user() const {
+std::string EnvdRequest::user() const {
   if (const auto named = exchange.parameter("username"); named && !named->empty()) return *named;
   const auto [scheme, encoded] = cut(exchange.request().headers.get("Authorization").value_or(""), ' ');
   const std::string pair =
@@ -63,7 +63,7 @@ std::string Visit::user() const {
   return name.empty() ? sandbox.record().e2b->user : std::string(name);
 }
 
-void Visit::require_running() const {
+void EnvdRequest::require_running() const {
   if (sandbox.record().state != store::SandboxState::running)
     fail(Code::unreachable, "the sandbox no longer runs");
 }
@@ -86,7 +86,7 @@ void describe_call(Exchange& exchange, const json::value& message) {
   }
 }
 
-Task<> serve_envd(Visit& visit, sandbox::AuditLogs& audit) {
+Task<> serve_envd(EnvdRequest& envd, sandbox::AuditLogs& audit) {
   using Kind = sandbox::AuditKind;
   struct Handling {
     Method* method;
@@ -115,16 +115,16 @@ Task<> serve_envd(Visit& visit, sandbox::AuditLogs& audit) {
       {"GET /files", {download_file, Audited{Kind::file, "read"}}},
       {"POST /files", {upload_files, Audited{Kind::file, "write"}}},
       {"GET /envs", {list_variables}}};
-  const http::Head& request = visit.exchange.request();
+  const http::Head& request = envd.exchange.request();
   const std::string name = fmt::format("{} {}", request.method, cut(request.target, '?').before);
   const auto method = methods.find(name);
   if (method == methods.end()) fail(Code::route_not_found, "Airlock does not support {}", quote(name));
   if (is_rpc(request) &&
       request.headers.get("Content-Type").value_or("").find("json") == std::string_view::npos)
     unsupported("any codec but JSON");
-  read_query(visit.exchange, {"path", "username", "signature", "signature_expiration"});
-  if (const auto& audited = method->second.audited) visit.exchange.call_record.expect(audit, *audited);
-  co_await method->second.method(visit);
+  read_query(envd.exchange, {"path", "username", "signature", "signature_expiration"});
+  if (const auto& audited = method->second.audited) envd.exchange.call_record.expect(audit, *audited);
+  co_await method->second.method(envd);
 }
 
 bool is_rpc(const http::Head& request) {
@@ -165,7 +165,7 @@ Task<> RpcStream::send_frame(uint8_t flags, const json::object& message) {
   const std::string text = to_valid_utf8(to_text(message));
   std::string frame(1, static_cast<char>(flags));
   for (const int shift : {24, 16, 8, 0}) frame += static_cast<char>(text.size() >> shift);
-  const auto turn = co_await writing_.lock();
+  const auto lock = co_await writing_.lock();
   if (exchange_.status() == 0)
     co_await exchange_.begin_relay({.status = 200,
                                     .headers = {{"Content-Type", std::string(kStreamType)}},

@@ -6,7 +6,7 @@
 namespace airlock::daemon::e2b {
 
 // A request that has shown a running sandbox's token.
-struct Visit {
+struct EnvdRequest {
   // The one that the request names, or else the sandbox's own.
   std::string user() const;
   // A call must not wake a sandbox that was paused meanwhile.
@@ -16,11 +16,11 @@ struct Visit {
   sandbox::Sandbox& sandbox;
 };
 
-Task<> serve_envd(Visit& visit, sandbox::AuditLogs& audit);
+Task<> serve_envd(EnvdRequest& envd, sandbox::AuditLogs& audit);
 // With the variables that E2B adds.
 StringMap environment_of(const sandbox::Sandbox& sandbox);
 
-using Method = Task<>(Visit&);
+using Method = Task<>(EnvdRequest&);
 Method start_process, connect_process, list_processes, send_input, stream_input, close_stdin, update_process,
     send_signal;
 Method stat_entry, make_folder, move_entry, list_folder, remove_entry, watch_folder, create_watcher,
@@ -42,10 +42,10 @@ bool is_rpc(const http::Head& request);
 Task<> reply_rpc_error(Exchange& exchange, const Error& error);
 
 template <class Message>
-Task<Message> read_unary(Visit& visit) {
-  const std::string body = co_await visit.exchange.read_whole_body();
+Task<Message> read_unary(EnvdRequest& envd) {
+  const std::string body = co_await envd.exchange.read_whole_body();
   const json::value message = parse_request_json(body.empty() ? "{}" : body);
-  describe_call(visit.exchange, message);
+  describe_call(envd.exchange, message);
   co_return from_json<Message>(message, UnknownFields::ignore);
 }
 

@@ -25,22 +25,22 @@ StringMap attributes_in(const http::Head& request) {
   return attributes;
 }
 
-Task<sandbox::Entry> describe(Visit& visit, std::string path) {
-  co_return (co_await visit.sandbox.change_entry({.path = path, .user = visit.user()})).at(0);
+Task<sandbox::Entry> describe(EnvdRequest& envd, std::string path) {
+  co_return (co_await envd.sandbox.change_entry({.path = path, .user = envd.user()})).at(0);
 }
 
-Task<json::object> store_file(Visit& visit, std::string path, sandbox::AsyncSource source) {
-  visit.require_running();
-  visit.exchange.call_record.expect_another();
-  visit.exchange.call_record.detail["path"] = path;
-  co_await visit.exchange.record_call();
-  co_await visit.sandbox.write({.path = path,
-                                .owner = visit.user(),
-                                .in_place = true,
-                                .xattr_prefix = std::string(kMetadataPrefix),
-                                .xattrs = attributes_in(visit.exchange.request())},
-                               std::move(source));
-  const sandbox::Entry entry = co_await describe(visit, path);
+Task<json::object> store_file(EnvdRequest& envd, std::string path, sandbox::AsyncSource source) {
+  envd.require_running();
+  envd.exchange.call_record.expect_another();
+  envd.exchange.call_record.detail["path"] = path;
+  co_await envd.exchange.record_call();
+  co_await envd.sandbox.write({.path = path,
+                               .owner = envd.user(),
+                               .in_place = true,
+                               .xattr_prefix = std::string(kMetadataPrefix),
+                               .xattrs = attributes_in(envd.exchange.request())},
+                              std::move(source));
+  const sandbox::Entry entry = co_await describe(envd, path);
   json::object view{{"name", Path(entry.path).filename().native()}, {"type", "file"}, {"path", entry.path}};
   if (json::object metadata = metadata_of(entry); !metadata.empty()) view["metadata"] = std::move(metadata);
   co_return view;
@@ -77,20 +77,20 @@ Handle find_signer(Exchange& exchange, const sandbox::Service& service, const st
   fail(Code::unauthorized, "the signature is not valid, or its sandbox has gone");
 }
 
-Task<> download_file(Visit& visit) {
-  const sandbox::Entry entry = co_await describe(visit, visit.exchange.parameter("path").value_or(""));
+Task<> download_file(EnvdRequest& envd) {
+  const sandbox::Entry entry = co_await describe(envd, envd.exchange.parameter("path").value_or(""));
   if (entry.type == sandbox::FileType::folder)
     fail(Code::invalid_request, "{} is a folder", quote(entry.path));
-  const sandbox::Transfer source = co_await visit.sandbox.read({entry.path});
+  const sandbox::Transfer source = co_await envd.sandbox.read({entry.path});
   // Never as a page, since a signed address can have the API's own origin.
-  visit.exchange.reply_headers.add(
+  envd.exchange.reply_headers.add(
       "Content-Disposition",
       "attachment; filename*=UTF-8''" + percent_encode(Path(entry.path).filename().native()));
-  co_await visit.exchange.send_download("application/octet-stream", [&] { return source->read(); });
+  co_await envd.exchange.send_download("application/octet-stream", [&] { return source->read(); });
 }
 
-Task<> upload_files(Visit& visit) {
-  Exchange& exchange = visit.exchange;
+Task<> upload_files(EnvdRequest& envd) {
+  Exchange& exchange = envd.exchange;
   sandbox::AsyncSource body = [&] { return exchange.read_body(); };
   const std::string encoding =
       to_lower(exchange.request().headers.get("Content-Encoding").value_or("identity"));
@@ -106,10 +106,10 @@ Task<> upload_files(Visit& visit) {
     while (auto part = co_await form.next_part()) {
       if ((*part)["name"] != "file") continue;
       written.push_back(
-          co_await store_file(visit, path.empty() ? (*part)["filename"] : path, [&] { return form.read(); }));
+          co_await store_file(envd, path.empty() ? (*part)["filename"] : path, [&] { return form.read(); }));
     }
   } else {
-    written.push_back(co_await store_file(visit, path, body));
+    written.push_back(co_await store_file(envd, path, body));
   }
   co_await exchange.reply(200, written);
 }

@@ -46,19 +46,19 @@ json::object view_of(const sandbox::FileEvent& event) {
 }
 
 // No path at all is the working directory, but never for a removal.
-std::string path_in(const Visit& visit, const PathRequest& request) {
+std::string path_in(const EnvdRequest& envd, const PathRequest& request) {
   if (!request.path.empty()) return request.path;
-  return visit.sandbox.record().workdir.empty() ? "~" : visit.sandbox.record().workdir;
+  return envd.sandbox.record().workdir.empty() ? "~" : envd.sandbox.record().workdir;
 }
 
-Task<> act(Visit& visit, EntryAction action) {
-  const auto request = co_await read_unary<PathRequest>(visit);
+Task<> act(EnvdRequest& envd, EntryAction action) {
+  const auto request = co_await read_unary<PathRequest>(envd);
   const std::string path = action == EntryAction::move     ? request.source
                            : action == EntryAction::remove ? request.path
-                                                           : path_in(visit, request);
+                                                           : path_in(envd, request);
   json::array entries;
   for (const auto& entry :
-       co_await visit.sandbox.change_entry({action, path, visit.user(), request.destination, request.depth}))
+       co_await envd.sandbox.change_entry({action, path, envd.user(), request.destination, request.depth}))
     entries.push_back(view_of(entry));
   json::object reply;
   if (action == EntryAction::list) {
@@ -66,29 +66,29 @@ Task<> act(Visit& visit, EntryAction action) {
   } else if (action != EntryAction::remove) {
     reply["entry"] = entries.at(0);
   }
-  co_await visit.exchange.reply(200, reply);
+  co_await envd.exchange.reply(200, reply);
 }
 
-Task<std::string> start_watch(Visit& visit, PathRequest request) {
-  return visit.sandbox.start_watch(
-      {"", path_in(visit, request), visit.user(), request.recursive, request.includeEntry});
+Task<std::string> start_watch(EnvdRequest& envd, PathRequest request) {
+  return envd.sandbox.start_watch(
+      {"", path_in(envd, request), envd.user(), request.recursive, request.includeEntry});
 }
 
-Task<> send_changes(Visit& visit, RpcStream& stream, std::string watch) {
+Task<> send_changes(EnvdRequest& envd, RpcStream& stream, std::string watch) {
   co_await stream.send({{"start", json::object()}});
   for (;;) {
-    visit.require_running();
+    envd.require_running();
     const auto asked = SteadyClock::now();
-    const auto events = co_await visit.sandbox.read_watch(watch, 60s);
+    const auto events = co_await envd.sandbox.read_watch(watch, 60s);
     for (const auto& event : events) co_await stream.send({{"filesystem", view_of(event)}});
     // The guest may have been subverted, and answer at once for ever.
     co_await sleep_for(10ms - std::min<Duration>(elapsed_since(asked), 10ms));
   }
 }
 
-Task<> end_watch(Visit& visit, std::string watch) {
-  if (visit.sandbox.record().state == store::SandboxState::running)
-    co_await attempt(visit.sandbox.stop_watch(watch));
+Task<> end_watch(EnvdRequest& envd, std::string watch) {
+  if (envd.sandbox.record().state == store::SandboxState::running)
+    co_await attempt(envd.sandbox.stop_watch(watch));
 }
 
 }  // namespace
@@ -101,35 +101,35 @@ json::object metadata_of(const sandbox::Entry& entry) {
   return metadata;
 }
 
-Task<> stat_entry(Visit& visit) { return act(visit, EntryAction::describe); }
-Task<> make_folder(Visit& visit) { return act(visit, EntryAction::make_folder); }
-Task<> move_entry(Visit& visit) { return act(visit, EntryAction::move); }
-Task<> list_folder(Visit& visit) { return act(visit, EntryAction::list); }
-Task<> remove_entry(Visit& visit) { return act(visit, EntryAction::remove); }
+Task<> stat_entry(EnvdRequest& envd) { return act(envd, EntryAction::describe); }
+Task<> make_folder(EnvdRequest& envd) { return act(envd, EntryAction::make_folder); }
+Task<> move_entry(EnvdRequest& envd) { return act(envd, EntryAction::move); }
+Task<> list_folder(EnvdRequest& envd) { return act(envd, EntryAction::list); }
+Task<> remove_entry(EnvdRequest& envd) { return act(envd, EntryAction::remove); }
 
-Task<> watch_folder(Visit& visit) {
-  RpcStream stream(visit.exchange);
-  const std::string watch = co_await start_watch(visit, co_await stream.receive_only<PathRequest>());
-  co_await finally(stream.run(send_changes(visit, stream, watch), {{"keepalive", json::object()}}),
-                   end_watch(visit, watch));
+Task<> watch_folder(EnvdRequest& envd) {
+  RpcStream stream(envd.exchange);
+  const std::string watch = co_await start_watch(envd, co_await stream.receive_only<PathRequest>());
+  co_await finally(stream.run(send_changes(envd, stream, watch), {{"keepalive", json::object()}}),
+                   end_watch(envd, watch));
 }
 
-Task<> create_watcher(Visit& visit) {
-  const std::string watch = co_await start_watch(visit, co_await read_unary<PathRequest>(visit));
-  co_await visit.exchange.reply(200, json::object{{"watcherId", watch}});
+Task<> create_watcher(EnvdRequest& envd) {
+  const std::string watch = co_await start_watch(envd, co_await read_unary<PathRequest>(envd));
+  co_await envd.exchange.reply(200, json::object{{"watcherId", watch}});
 }
 
-Task<> read_watcher(Visit& visit) {
+Task<> read_watcher(EnvdRequest& envd) {
   json::array events;
   for (const auto& event :
-       co_await visit.sandbox.read_watch((co_await read_unary<PathRequest>(visit)).watcherId, 0s))
+       co_await envd.sandbox.read_watch((co_await read_unary<PathRequest>(envd)).watcherId, 0s))
     events.push_back(view_of(event));
-  co_await visit.exchange.reply(200, json::object{{"events", std::move(events)}});
+  co_await envd.exchange.reply(200, json::object{{"events", std::move(events)}});
 }
 
-Task<> remove_watcher(Visit& visit) {
-  co_await visit.sandbox.stop_watch((co_await read_unary<PathRequest>(visit)).watcherId);
-  co_await visit.exchange.reply(200, json::object());
+Task<> remove_watcher(EnvdRequest& envd) {
+  co_await envd.sandbox.stop_watch((co_await read_unary<PathRequest>(envd)).watcherId);
+  co_await envd.exchange.reply(200, json::object());
 }
 
 }  // namespace airlock::daemon::e2b

@@ -35,7 +35,7 @@ Task<Body> read_request(Exchange& exchange) {
 Task<Handle> find_sandbox(Adapter& adapter, Exchange& exchange);
 bool is_alive(const store::SandboxRecord& record);
 // Returns once a deadline that has passed has had its effect, and no other change is under way.
-Task<> let_settle(sandbox::Sandbox& sandbox);
+Task<> wait_until_stable(sandbox::Sandbox& sandbox);
 // Resumes it if need be, and has it last at least so long. Returns whether it was paused.
 Task<bool> wake(sandbox::Sandbox& sandbox, int64_t seconds, bool with_memory = true);
 

@@ -43,17 +43,17 @@ bool is_alive(const store::SandboxRecord& record) {
   return record.has_guest() || record.state == State::suspended;
 }
 
-Task<> let_settle(sandbox::Sandbox& sandbox) {
+Task<> wait_until_stable(sandbox::Sandbox& sandbox) {
   const store::SandboxRecord& record = sandbox.record();
   if (record.state == State::running && record.lifetime.deadline && *record.lifetime.deadline <= now_ms())
     co_await race(sandbox.life().wait_for_change(sandbox.life().revision()), sleep_for(1s));
-  co_await sandbox.life().wait_for_turn();
+  co_await sandbox.life().wait_for_pending_changes();
 }
 
 Task<Handle> find_sandbox(Adapter& adapter, Exchange& exchange) {
   Handle sandbox = co_await adapter.service.find(exchange.caller.project, exchange.path_parameters.at("id"));
   exchange.call_record.logs = {sandbox->record().id};
-  co_await let_settle(*sandbox);
+  co_await wait_until_stable(*sandbox);
   if (!is_alive(sandbox->record()))
     fail(Code::sandbox_not_found, "sandbox {} is {}", sandbox->record().id, name_of(sandbox->record().state));
   co_return sandbox;

@@ -70,8 +70,8 @@ std::string note_for(StartRequest request) {
   return encode(request);
 }
 
-Task<sandbox::CommandInfo> find_process(Visit& visit, Selector selector, bool only_running = true) {
-  const auto commands = co_await visit.sandbox.commands(only_running);
+Task<sandbox::CommandInfo> find_process(EnvdRequest& envd, Selector selector, bool only_running = true) {
+  const auto commands = co_await envd.sandbox.commands(only_running);
   // The latest, since a PID is used again.
   const auto found = std::find_if(commands.rbegin(), commands.rend(), [&](const auto& command) {
     return selector.tag ? start_of(command).tag == selector.tag : command.pid == selector.pid;
@@ -102,104 +102,104 @@ Task<> send_events(RpcStream& stream, const sandbox::Attachment& attachment) {
   co_await stream.send(event("end", std::move(end)));
 }
 
-Task<> write_input(Visit& visit, std::string command, StringMap input, bool close = false) {
+Task<> write_input(EnvdRequest& envd, std::string command, StringMap input, bool close = false) {
   const auto bytes = from_base64(input.empty() ? "" : input.begin()->second);
   if (!bytes) fail(Code::invalid_request, "the input is not base64");
-  visit.require_running();
-  co_await visit.sandbox.write_input({command, close}, sandbox::source_of(*bytes));
+  envd.require_running();
+  co_await envd.sandbox.write_input({command, close}, sandbox::source_of(*bytes));
 }
 
-Task<> reply_empty(Visit& visit) { co_await visit.exchange.reply(200, json::object()); }
+Task<> reply_empty(EnvdRequest& envd) { co_await envd.exchange.reply(200, json::object()); }
 
 }  // namespace
 
-Task<> start_process(Visit& visit) {
-  RpcStream stream(visit.exchange);
+Task<> start_process(EnvdRequest& envd) {
+  RpcStream stream(envd.exchange);
   const auto request = co_await stream.receive_only<StartRequest>();
   sandbox::StartCommand command{.argv = request.process.args,
                                 .env = request.process.envs,
                                 .workdir = request.process.cwd.value_or(""),
-                                .user = visit.user(),
+                                .user = envd.user(),
                                 .open_stdin = request.stdin_.value_or(true),
                                 .follow = true,
                                 .note = note_for(request)};
   command.argv.insert(command.argv.begin(), request.process.cmd);
-  command.env.merge(environment_of(visit.sandbox));
+  command.env.merge(environment_of(envd.sandbox));
   if (command.workdir == "~") command.workdir = "~/";
   if (!command.workdir.empty() && !command.workdir.starts_with('/') && !command.workdir.starts_with("~/"))
     command.workdir.insert(0, "~/");
   if (request.pty) command.tty = request.pty->size;
   const auto timeout =
-      parse_integer<int64_t>(visit.exchange.request().headers.get("Connect-Timeout-Ms").value_or(""));
+      parse_integer<int64_t>(envd.exchange.request().headers.get("Connect-Timeout-Ms").value_or(""));
   if (timeout > 0) command.timeout_ms = timeout;
 
   sandbox::Attachment attachment;
   if (const auto error = co_await attempt(
-          store_result(visit.sandbox.start_command(visit.exchange.caller, command), attachment)))
+          store_result(envd.sandbox.start_command(envd.exchange.caller, command), attachment)))
     throw Error(error->code() == Code::file_not_found ? Code::invalid_request : error->code(), error->what());
   co_await stream.run(send_events(stream, attachment), event("keepalive"));
 }
 
 // As with envd, what it has written so far is not sent again.
-Task<> connect_process(Visit& visit) {
-  RpcStream stream(visit.exchange);
+Task<> connect_process(EnvdRequest& envd) {
+  RpcStream stream(envd.exchange);
   const auto command =
-      co_await find_process(visit, (co_await stream.receive_only<ProcessRequest>()).process, false);
-  const auto attachment = co_await visit.sandbox.read_output(command.id, command.output_bytes, true);
+      co_await find_process(envd, (co_await stream.receive_only<ProcessRequest>()).process, false);
+  const auto attachment = co_await envd.sandbox.read_output(command.id, command.output_bytes, true);
   co_await stream.run(send_events(stream, attachment), event("keepalive"));
 }
 
-Task<> list_processes(Visit& visit) {
-  co_await read_unary<json::value>(visit);
+Task<> list_processes(EnvdRequest& envd) {
+  co_await read_unary<json::value>(envd);
   json::array processes;
-  for (const auto& command : co_await visit.sandbox.commands(true)) {
+  for (const auto& command : co_await envd.sandbox.commands(true)) {
     const StartRequest start = start_of(command);
     processes.push_back(
         json::object{{"config", to_json(start.process)}, {"pid", command.pid}, {"tag", to_json(start.tag)}});
   }
-  co_await visit.exchange.reply(200, json::object{{"processes", std::move(processes)}});
+  co_await envd.exchange.reply(200, json::object{{"processes", std::move(processes)}});
 }
 
-Task<> send_input(Visit& visit) {
-  const auto request = co_await read_unary<ProcessRequest>(visit);
-  co_await write_input(visit, (co_await find_process(visit, request.process)).id, request.input);
-  co_await reply_empty(visit);
+Task<> send_input(EnvdRequest& envd) {
+  const auto request = co_await read_unary<ProcessRequest>(envd);
+  co_await write_input(envd, (co_await find_process(envd, request.process)).id, request.input);
+  co_await reply_empty(envd);
 }
 
-Task<> stream_input(Visit& visit) {
-  RpcStream stream(visit.exchange);
+Task<> stream_input(EnvdRequest& envd) {
+  RpcStream stream(envd.exchange);
   std::string command;
   while (const auto message = co_await stream.receive()) {
     const auto input = from_json<InputEvent>(*message, UnknownFields::ignore);
-    if (input.start) command = (co_await find_process(visit, input.start->process)).id;
-    co_await visit.exchange.record_call();
-    if (input.data) co_await write_input(visit, command, input.data->input);
+    if (input.start) command = (co_await find_process(envd, input.start->process)).id;
+    co_await envd.exchange.record_call();
+    if (input.data) co_await write_input(envd, command, input.data->input);
   }
   co_await stream.send({});
   co_await stream.end();
 }
 
-Task<> close_stdin(Visit& visit) {
-  const auto request = co_await read_unary<ProcessRequest>(visit);
-  co_await write_input(visit, (co_await find_process(visit, request.process)).id, {}, true);
-  co_await reply_empty(visit);
+Task<> close_stdin(EnvdRequest& envd) {
+  const auto request = co_await read_unary<ProcessRequest>(envd);
+  co_await write_input(envd, (co_await find_process(envd, request.process)).id, {}, true);
+  co_await reply_empty(envd);
 }
 
-Task<> update_process(Visit& visit) {
-  const auto request = co_await read_unary<ProcessRequest>(visit);
-  const auto command = co_await find_process(visit, request.process);
-  if (request.pty) co_await visit.sandbox.resize(command.id, request.pty->size);
-  co_await reply_empty(visit);
+Task<> update_process(EnvdRequest& envd) {
+  const auto request = co_await read_unary<ProcessRequest>(envd);
+  const auto command = co_await find_process(envd, request.process);
+  if (request.pty) co_await envd.sandbox.resize(command.id, request.pty->size);
+  co_await reply_empty(envd);
 }
 
-Task<> send_signal(Visit& visit) {
-  const auto request = co_await read_unary<ProcessRequest>(visit);
+Task<> send_signal(EnvdRequest& envd) {
+  const auto request = co_await read_unary<ProcessRequest>(envd);
   const bool kills = request.signal == "SIGNAL_SIGKILL" || request.signal == SIGKILL;
   if (!kills && request.signal != "SIGNAL_SIGTERM" && request.signal != SIGTERM)
     unsupported("signals but SIGKILL and SIGTERM");
-  co_await visit.sandbox.signal((co_await find_process(visit, request.process)).id, kills ? SIGKILL : SIGTERM,
-                                false);
-  co_await reply_empty(visit);
+  co_await envd.sandbox.signal((co_await find_process(envd, request.process)).id, kills ? SIGKILL : SIGTERM,
+                               false);
+  co_await reply_empty(envd);
 }
 
 }  // namespace airlock::daemon::e2b

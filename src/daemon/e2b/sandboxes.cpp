@@ -135,12 +135,13 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
 
   sandbox::CreateSpec spec{
       .source = settings.template_id,
-      .traits = {.labels = body.metadata.value_or(StringMap()), .lifetime = starting_lifetime()},
+      .overrides = {.labels = body.metadata.value_or(StringMap()), .lifetime = starting_lifetime()},
       .env = body.envVars.value_or(StringMap()),
       .cpus = body.cpuCount,
       .memory_mib = body.memoryMB};
-  spec.traits.lifetime.on_deadline = body.autoPause == true ? store::Expiry::suspend : store::Expiry::remove;
-  spec.traits.finish = [&](store::SandboxRecord& record) {
+  spec.overrides.lifetime.on_deadline =
+      body.autoPause == true ? store::Expiry::suspend : store::Expiry::remove;
+  spec.overrides.finish = [&](store::SandboxRecord& record) {
     grant.replace_in(record);
     record.e2b = with_new_tokens(settings, exchange.caller);
   };
@@ -174,13 +175,14 @@ Task<> fork_sandbox(Adapter& adapter, Exchange& exchange) {
     fail(Code::invalid_request, "a fork makes from 1 to {} sandboxes", kMaxForks);
   const Handle parent = co_await find_running(adapter, exchange);
   const store::E2bSettings settings = parent->record().e2b.value_or(adopted_settings(parent->record()));
-  const sandbox::Traits traits{.lifetime = starting_lifetime(), .finish = [&](store::SandboxRecord& record) {
-                                 record.e2b = with_new_tokens(settings, exchange.caller);
-                               }};
+  const sandbox::SandboxOverrides overrides{.lifetime = starting_lifetime(),
+                                            .finish = [&](store::SandboxRecord& record) {
+                                              record.e2b = with_new_tokens(settings, exchange.caller);
+                                            }};
   json::array results;
   json::array children;
   for (const auto& result :
-       co_await adapter.service.fork(exchange.caller, parent, std::vector(body.count, traits))) {
+       co_await adapter.service.fork(exchange.caller, parent, std::vector(body.count, overrides))) {
     const auto* child = std::get_if<Handle>(&result);
     if (child != nullptr) children.emplace_back((*child)->record().id);
     const auto error =

@@ -31,7 +31,7 @@ store::E2bSettings with_new_tokens(store::E2bSettings settings, const sandbox::A
   return settings;
 }
 
-bool has_void_tokens(const Adapter& adapter, const store::E2bSettings& settings) {
+bool are_tokens_revoked(const Adapter& adapter, const store::E2bSettings& settings) {
   return !std::ranges::all_of(settings.told_keys,
                               [&](const auto& key) { return adapter.keys.is_valid(key); });
 }
@@ -41,9 +41,9 @@ Task<> hand_out_tokens(const Adapter& adapter, sandbox::Sandbox& sandbox, const 
     return std::ranges::count(settings.told_keys, caller.name) > 0;
   };
   const auto& now = sandbox.record().e2b;
-  if (!now || (is_told(*now) && !has_void_tokens(adapter, *now))) co_return;
+  if (!now || (is_told(*now) && !are_tokens_revoked(adapter, *now))) co_return;
   co_await sandbox.life().update([&](store::SandboxRecord& record) {
-    if (has_void_tokens(adapter, *record.e2b)) record.e2b = with_new_tokens(*record.e2b, caller);
+    if (are_tokens_revoked(adapter, *record.e2b)) record.e2b = with_new_tokens(*record.e2b, caller);
     if (!is_told(*record.e2b)) record.e2b->told_keys.push_back(caller.name);
   });
 }

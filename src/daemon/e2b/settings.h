@@ -10,7 +10,7 @@ inline constexpr int64_t kDefaultSeconds = 300;
 // Each sandbox has its own, forks too: a signed URL names no sandbox. They are for this caller.
 store::E2bSettings with_new_tokens(store::E2bSettings settings, const sandbox::Actor& caller);
 // A key that has been removed must not live on in the tokens that it was given.
-bool has_void_tokens(const Adapter& adapter, const store::E2bSettings& settings);
+bool are_tokens_revoked(const Adapter& adapter, const store::E2bSettings& settings);
 // Call this before a reply has them. It replaces those that are void.
 Task<> hand_out_tokens(const Adapter& adapter, sandbox::Sandbox& sandbox, const sandbox::Actor& caller);
 // For one that was made in another way. Its ports stay private, and it wakes when it is used, as it did

@@ -69,7 +69,7 @@ Task<> check_health(Api&, Exchange& exchange) {
 // Anyone may ask, so they get no details, and can have it checked only once a second.
 Task<> check_readiness(Api& api, Exchange& exchange) {
   Api::Readiness& readiness = api.readiness;
-  auto turn = co_await readiness.checking.lock();
+  auto lock = co_await readiness.checking.lock();
   if (!readiness.checked_at || elapsed_since(*readiness.checked_at) > 1s) {
     const auto error = co_await attempt(require_readiness(api.host));
     if (error && readiness.obstacle != error->code())
@@ -77,7 +77,7 @@ Task<> check_readiness(Api& api, Exchange& exchange) {
     readiness.obstacle = error ? std::optional(error->code()) : std::nullopt;
     readiness.checked_at = SteadyClock::now();
   }
-  turn.reset();
+  lock.reset();
   if (readiness.obstacle)
     fail(Code::not_ready, "no sandbox can be made ({}): the daemon's log says more",
          name_of(*readiness.obstacle));

@@ -19,7 +19,7 @@ BOOST_DESCRIBE_STRUCT(RollbackBody, (), (snapshot, cold))
 
 struct ForkBody {
   std::optional<size_t> count;
-  std::optional<std::vector<sandbox::Traits>> children;
+  std::optional<std::vector<sandbox::SandboxOverrides>> children;
   bool remove_on_disconnect = false;
   int64_t lease_ms = 0;
 };
@@ -70,9 +70,9 @@ Task<> fork_sandbox(Api& api, Exchange& exchange) {
   validate_lease(body.remove_on_disconnect, body.lease_ms);
   const auto parent = co_await find_sandbox(api, exchange);
 
-  auto children = body.children.value_or(std::vector<sandbox::Traits>(count));
-  for (auto& traits : children)
-    traits.finish = [&](store::SandboxRecord& record) {
+  auto children = body.children.value_or(std::vector<sandbox::SandboxOverrides>(count));
+  for (auto& overrides : children)
+    overrides.finish = [&](store::SandboxRecord& record) {
       record.remove_on_disconnect = body.remove_on_disconnect;
       record.lease_ms = body.lease_ms;
     };

@@ -43,7 +43,7 @@ Task<> change_policy(Api& api, Exchange& exchange, Change how) {
 Task<> note_change(Api& api, const Exchange& exchange, std::string action, json::object detail) {
   return api.host.audit.append(
       exchange.caller.project, {""},
-      exchange.caller.did(sandbox::AuditKind::policy, std::move(action), std::move(detail)));
+      exchange.caller.audit_record(sandbox::AuditKind::policy, std::move(action), std::move(detail)));
 }
 
 }  // namespace

@@ -44,8 +44,8 @@ const std::string& project_in(const Exchange& exchange) { return exchange.path_p
 Task<> note_and_reply(Api& api, Exchange& exchange, int status, const store::ProjectRecord& project) {
   co_await api.host.audit.append(
       project.name, {""},
-      exchange.caller.did(sandbox::AuditKind::project, status == 201 ? "create" : "update",
-                          json::object{{"quota", to_json(project.quota)}}));
+      exchange.caller.audit_record(sandbox::AuditKind::project, status == 201 ? "create" : "update",
+                                   json::object{{"quota", to_json(project.quota)}}));
   co_await exchange.reply(status, project_view(api, project));
 }
 

@@ -170,8 +170,8 @@ Task<> create_sandbox(Api& api, Exchange& exchange) {
   }
   const sandbox::CreateSpec spec{
       .source = imported ? imported->name : body.template_.value_or(store::kBaseTemplate),
-      .traits = {body.name, body.labels, body.lifetime, body.policy, body.allow, body.secrets, body.ask,
-                 body.deny, body.allow_provider_tools},
+      .overrides = {body.name, body.labels, body.lifetime, body.policy, body.allow, body.secrets, body.ask,
+                    body.deny, body.allow_provider_tools},
       .env = body.env,
       .workdir = body.workdir,
       .cpus = body.cpus,

@@ -4,7 +4,7 @@ namespace airlock::daemon::v1 {
 namespace {
 
 json::object snapshot_view(const store::SnapshotRecord& record) {
-  const store::Maker& maker = record.maker;
+  const store::MachineSpec& maker = record.maker;
   return {{"id", record.id},
           {"name", to_json(record.name)},
           {"labels", to_json(record.labels)},

@@ -9,7 +9,7 @@ namespace airlock::vm::firecracker {
 namespace {
 
 // A full snapshot writes and flushes all of the guest's memory before it answers.
-constexpr Duration kPatience = 10min;
+constexpr Duration kCallTimeout = 10min;
 
 // Firecracker makes the socket itself, and gives no sign when it has.
 Task<> poll_socket(const Path& socket) {
@@ -43,7 +43,7 @@ Task<> Api::call(std::string method, std::string path, json::object body) const 
                            .target = path,
                            .headers = {{"Content-Type", "application/json"}},
                            .framing = {http::Framing::sized, text.size()}};
-  co_await with_timeout(kPatience, "Firecracker", exchange(std::move(*socket), request, text));
+  co_await with_timeout(kCallTimeout, "Firecracker", exchange(std::move(*socket), request, text));
 }
 
 }  // namespace airlock::vm::firecracker

@@ -6,7 +6,7 @@ namespace airlock::vm::qemu {
 namespace {
 
 constexpr size_t kMaxMessageBytes = 65536;
-constexpr Duration kPatience = 60s;
+constexpr Duration kCallTimeout = 60s;
 
 std::string text_at(const json::value& message, std::string_view pointer) {
   boost::system::error_code ignored;
@@ -51,7 +51,7 @@ Task<> Qmp::execute(std::string_view command, std::string_view arguments_json) {
   const int64_t id = ++last_id_;
   const std::string request =
       fmt::format(R"({{"execute":"{}","arguments":{},"id":{}}})", command, arguments_json, id);
-  co_await with_timeout(kPatience, "QEMU", both(stream_.write(request), read_reply(command, id)));
+  co_await with_timeout(kCallTimeout, "QEMU", both(stream_.write(request), read_reply(command, id)));
 }
 
 Task<> Qmp::read_until_migrated() {
@@ -62,7 +62,7 @@ Task<> Qmp::read_until_migrated() {
 }
 
 Task<> Qmp::wait_for_migration() {
-  return with_timeout(kPatience, "QEMU to load the saved state", read_until_migrated());
+  return with_timeout(kCallTimeout, "QEMU to load the saved state", read_until_migrated());
 }
 
 }  // namespace airlock::vm::qemu

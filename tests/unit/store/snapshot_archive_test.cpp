@@ -22,7 +22,7 @@ void write_patchy_file(const Path& path, std::mt19937& dice) {
 
 std::string archive_of(const Path& folder) {
   store::seal_snapshot(folder, {}, {"a"});
-  store::ArchiveWriter writer(folder, {store::verify_snapshot(folder, store::Scrutiny::full)});
+  store::ArchiveWriter writer(folder, {store::verify_snapshot(folder, store::VerifyLevel::full)});
   std::string bytes;
   for (std::string piece = writer.next(); !piece.empty(); piece = writer.next()) bytes += piece;
   return bytes;
@@ -72,13 +72,13 @@ TEST(Manifest, AFullCheckFindsDecayThatLeftTheTimeAlone) {
   store::seal_snapshot(folder.path(), {}, {"a"});
   const auto time = fs::last_write_time(file);
   write_all_at(open_file(file, O_WRONLY).get(), "x", 5'000'000);
-  const auto verdict = [&](store::Scrutiny scrutiny) {
-    return error_of([&] { store::verify_snapshot(folder.path(), scrutiny); });
+  const auto verdict = [&](store::VerifyLevel verify_level) {
+    return error_of([&] { store::verify_snapshot(folder.path(), verify_level); });
   };
-  EXPECT_THAT(verdict(store::Scrutiny::quick), HasSubstr("'a' does not match its checksum"));
+  EXPECT_THAT(verdict(store::VerifyLevel::quick), HasSubstr("'a' does not match its checksum"));
   fs::last_write_time(file, time);
-  EXPECT_EQ(verdict(store::Scrutiny::quick), "(no error)");
-  EXPECT_THAT(verdict(store::Scrutiny::full), HasSubstr("'a' does not match its checksum"));
+  EXPECT_EQ(verdict(store::VerifyLevel::quick), "(no error)");
+  EXPECT_THAT(verdict(store::VerifyLevel::full), HasSubstr("'a' does not match its checksum"));
 }
 
 }  // namespace

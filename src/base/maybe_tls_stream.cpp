@@ -1,4 +1,4 @@
-#include "base/peer.h"
+#include "base/maybe_tls_stream.h"
 
 #include <openssl/err.h>
 #include <sys/socket.h>
@@ -15,7 +15,7 @@ constexpr size_t kMaxReadBytes = 32768;
 
 }  // namespace
 
-Task<> Peer::wait_or_fail(int result) {
+Task<> MaybeTlsStream::wait_or_fail(int result) {
   const int error = SSL_get_error(tls_.get(), result);
   if (error == SSL_ERROR_WANT_READ) return io().probably_readable();
   if (error == SSL_ERROR_WANT_WRITE) return io().writable();
@@ -28,7 +28,7 @@ Task<> Peer::wait_or_fail(int result) {
   fail(Code::unreachable, "the connection was lost");
 }
 
-Task<> Peer::handshake(Tls tls) {
+Task<> MaybeTlsStream::handshake(Tls tls) {
   tls_ = std::move(tls);
   SSL_set_default_read_buffer_len(tls_.get(), kMaxReadBytes + SSL3_RT_MAX_ENCRYPTED_OVERHEAD);
   if (SSL_set_fd(tls_.get(), socket_.fd()) != 1)
@@ -41,32 +41,32 @@ Task<> Peer::handshake(Tls tls) {
   }
 }
 
-std::string Peer::server_name() const {
+std::string MaybeTlsStream::server_name() const {
   const char* name = tls_ ? SSL_get_servername(tls_.get(), TLSEXT_NAMETYPE_host_name) : nullptr;
   return name != nullptr ? name : "";
 }
 
-bool Peer::speaks_http2() const {
+bool MaybeTlsStream::speaks_http2() const {
   const unsigned char* name = nullptr;
   unsigned length = 0;
   if (tls_) SSL_get0_alpn_selected(tls_.get(), &name, &length);
   return std::string_view(reinterpret_cast<const char*>(name), length) == "h2";
 }
 
-bool Peer::has_ended_unannounced() const { return tls_ && BIO_eof(SSL_get_rbio(tls_.get())) == 1; }
+bool MaybeTlsStream::has_ended_unannounced() const { return tls_ && BIO_eof(SSL_get_rbio(tls_.get())) == 1; }
 
-void Peer::reset() {
+void MaybeTlsStream::reset() {
   reset_on_close(socket_.fd());
   is_reset_ = true;
 }
 
-Task<size_t> Peer::read_some(std::span<char> buffer) {
+Task<size_t> MaybeTlsStream::read_some(std::span<char> buffer) {
   const size_t count = co_await (tls_ ? read_tls(buffer) : socket_.read_some(buffer));
   bytes_read_ += count;
   co_return count;
 }
 
-Task<size_t> Peer::read_tls(std::span<char> buffer) {
+Task<size_t> MaybeTlsStream::read_tls(std::span<char> buffer) {
   if (lost_) fail(Code::unreachable, "the connection was lost");
   if (io().should_yield()) co_await yield();
   buffer = buffer.first(std::min(buffer.size(), kMaxReadBytes));
@@ -80,7 +80,7 @@ Task<size_t> Peer::read_tls(std::span<char> buffer) {
 }
 
 // OpenSSL gives one record at a time, and may have read more. A failure is for the next read to throw.
-size_t Peer::read_pending(std::span<char> buffer) {
+size_t MaybeTlsStream::read_pending(std::span<char> buffer) {
   size_t total = 0;
   for (size_t count = 0; total < buffer.size() && SSL_has_pending(tls_.get()) == 1; total += count) {
     if (SSL_read_ex(tls_.get(), buffer.subspan(total).data(), buffer.size() - total, &count) == 1) continue;
@@ -92,7 +92,7 @@ size_t Peer::read_pending(std::span<char> buffer) {
   return total;
 }
 
-Task<> Peer::write(std::string_view bytes) {
+Task<> MaybeTlsStream::write(std::string_view bytes) {
   bytes_written_ += bytes.size();
   if (!tls_) co_return co_await socket_.write(bytes);
   if (io().should_yield()) co_await yield();
@@ -103,7 +103,7 @@ Task<> Peer::write(std::string_view bytes) {
   }
 }
 
-bool Peer::is_idle() {
+bool MaybeTlsStream::is_idle() {
   char byte = 0;
   if (lost_) return false;
   if (!tls_) return ::recv(socket_.fd(), &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN;
@@ -113,14 +113,14 @@ bool Peer::is_idle() {
   return idle;
 }
 
-Task<> Peer::finish() {
+Task<> MaybeTlsStream::finish() {
   while (tls_ && SSL_shutdown(tls_.get()) < 0 && SSL_get_error(tls_.get(), -1) == SSL_ERROR_WANT_WRITE)
     co_await io().writable();
   ERR_clear_error();
   co_await socket_.finish();
 }
 
-Task<> Peer::close() {
+Task<> MaybeTlsStream::close() {
   if (is_reset_) co_return;
   co_await finish();
   co_await close_gently(socket_);

@@ -11,7 +11,7 @@ namespace airlock::cli::mcp {
 
 inline constexpr const char* kFirstSandbox = "main";
 
-struct Place {
+struct SandboxRef {
   client::Client client;
   std::string id;
   std::string user;  // Whom its commands run as.
@@ -23,15 +23,16 @@ struct Place {
   }
 };
 
-class Holdings {
+class SessionResources {
  public:
-  Holdings(const CreateOptions& sandbox, const McpOptions& options) : plan_(sandbox), options_(options) {}
-  Holdings(const Holdings&) = delete;
-  Holdings& operator=(const Holdings&) = delete;
-  ~Holdings() { close(); }
+  SessionResources(const CreateOptions& sandbox, const McpOptions& options)
+      : plan_(sandbox), options_(options) {}
+  SessionResources(const SessionResources&) = delete;
+  SessionResources& operator=(const SessionResources&) = delete;
+  ~SessionResources() { close(); }
 
   // The first sandbox is made when it is first needed, and again if it has been removed.
-  Place find(const std::string& sandbox);
+  SandboxRef find(const std::string& sandbox);
   // These return the new names.
   Strings fork(const std::string& sandbox, size_t count);
   std::string snapshot(const std::string& sandbox);
@@ -44,7 +45,7 @@ class Holdings {
   std::mutex editing;  // Held by a write, and by an edit from its read onwards.
 
  private:
-  Place find_locked(const std::string& sandbox);
+  SandboxRef find_locked(const std::string& sandbox);
   void add(const std::string& name, std::unique_ptr<Lease> lease);
   void require_room(size_t count) const;
 
@@ -52,7 +53,7 @@ class Holdings {
   const McpOptions options_;
   std::mutex mutex_;
   std::map<std::string, std::unique_ptr<Lease>> sandboxes_;
-  std::map<std::string, Place> snapshots_;
+  std::map<std::string, SandboxRef> snapshots_;
   size_t forks_made_ = 0;
   size_t snapshots_made_ = 0;
   bool closed_ = false;

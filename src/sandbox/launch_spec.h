@@ -6,7 +6,7 @@
 
 namespace airlock::sandbox {
 
-struct Origin {
+struct LaunchSpec {
   store::StartedBy how = store::StartedBy::boot;
   // A snapshot to restore; or, for a boot, a folder whose disk and image to take, or none for an empty disk.
   std::optional<Path> folder;
@@ -16,35 +16,35 @@ struct Origin {
   const vm::Engine* engine = nullptr;
   std::string fallback_reason;
   // If the VMM refuses the snapshot, this is the likely reason.
-  std::string doubt;
+  std::string version_mismatch_hint;
   // What else a boot must do before the guest counts as started.
   std::function<Task<>(vm::Agent&)> after_boot;
 
   // For the manifest of a guest that started from this.
-  store::Maker maker() const;
+  store::MachineSpec maker() const;
   // For a capture of that guest.
-  Origin restoring(Path snapshot) const;
+  LaunchSpec restoring(Path snapshot) const;
 };
 
 // The files of a snapshot that no other has, which are the ones with checksums.
 std::vector<std::string> own_files();
-vm::Size size_of(const store::Maker& maker);
-store::Maker maker_of(const store::SandboxRecord& sandbox);
+vm::Size size_of(const store::MachineSpec& maker);
+store::MachineSpec machine_spec_of(const store::SandboxRecord& sandbox);
 
 // Why memory that a KVM guest saved cannot run on a CPU, if it cannot. It would load, and the guest would
 // crash at the first instruction that the CPU lacks.
-std::optional<std::string> cpu_mismatch(const store::Maker& maker, const std::string& model,
+std::optional<std::string> cpu_mismatch(const store::MachineSpec& maker, const std::string& model,
                                         const std::vector<uint32_t>& features);
 
 // Runs the trial boots that it needs, the first time. Throws if `airlock setup` has not been run.
 Task<EngineChoice> choose_engine(Host& host);
 
 // Each of these throws unless this host can run that guest.
-Task<Origin> boot_of(Host& host, std::string image, vm::Size size, std::optional<Path> disk_folder = {});
+Task<LaunchSpec> boot_of(Host& host, std::string image, vm::Size size, std::optional<Path> disk_folder = {});
 // `trusted` is for a folder that was captured here; one that was imported runs only on the engine in use.
-Task<Origin> restore_of(Host& host, store::Maker maker, Path folder, bool trusted);
+Task<LaunchSpec> restore_of(Host& host, store::MachineSpec maker, Path folder, bool trusted);
 // The same for a sealed folder, which is checked first.
-Task<Origin> restore_of_sealed(Host& host, Path folder, bool trusted);
+Task<LaunchSpec> restore_of_sealed(Host& host, Path folder, bool trusted);
 
 // Throws template_not_found. Blocks.
 store::TemplateRecord find_template(Host& host, const std::string& project, const std::string& name);

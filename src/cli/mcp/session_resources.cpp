@@ -1,4 +1,4 @@
-#include "cli/mcp/holdings.h"
+#include "cli/mcp/session_resources.h"
 
 #include "base/clock.h"
 #include "base/random.h"
@@ -30,13 +30,13 @@ void remove_unless_gone(const client::Client& client, const std::string& path) {
 
 }  // namespace
 
-void Holdings::require_room(size_t count) const {
+void SessionResources::require_room(size_t count) const {
   if (count > options_.max_sandboxes - sandboxes_.size())
     fail(Code::insufficient_resources, "you may have {} sandboxes at once: remove one first",
          options_.max_sandboxes);
 }
 
-void Holdings::add(const std::string& name, std::unique_ptr<Lease> lease) {
+void SessionResources::add(const std::string& name, std::unique_ptr<Lease> lease) {
   if (options_.keep) {
     lease->keep();
     complain(fmt::format("keeping {} as sandbox {}", name, lease->id()));
@@ -45,7 +45,7 @@ void Holdings::add(const std::string& name, std::unique_ptr<Lease> lease) {
   sandboxes_[name] = std::move(lease);
 }
 
-Place Holdings::find_locked(const std::string& sandbox) {
+SandboxRef SessionResources::find_locked(const std::string& sandbox) {
   if (closed_) fail(Code::wrong_state, "the server is ending");
   if (sandbox == kFirstSandbox && !sandboxes_.contains(sandbox)) {
     require_room(1);
@@ -55,14 +55,14 @@ Place Holdings::find_locked(const std::string& sandbox) {
   return {lease->client(), lease->id(), text_of(lease->sandbox(), "user")};
 }
 
-Place Holdings::find(const std::string& sandbox) {
+SandboxRef SessionResources::find(const std::string& sandbox) {
   const std::scoped_lock lock(mutex_);
   return find_locked(sandbox);
 }
 
-Strings Holdings::fork(const std::string& sandbox, size_t count) {
+Strings SessionResources::fork(const std::string& sandbox, size_t count) {
   const std::scoped_lock lock(mutex_);
-  const Place parent = find_locked(sandbox);
+  const SandboxRef parent = find_locked(sandbox);
   require_room(count);
   // The children of a try that was cut off are held by nobody, and so go by themselves.
   const json::array results =
@@ -88,11 +88,11 @@ Strings Holdings::fork(const std::string& sandbox, size_t count) {
   return names;
 }
 
-std::string Holdings::snapshot(const std::string& sandbox) {
+std::string SessionResources::snapshot(const std::string& sandbox) {
   const std::scoped_lock lock(mutex_);
   if (snapshots_.size() == kMaxSnapshots)
     fail(Code::insufficient_resources, "you may have {} snapshots at once: remove one first", kMaxSnapshots);
-  const Place source = find_locked(sandbox);
+  const SandboxRef source = find_locked(sandbox);
   // With a name, so that a retry finds the snapshot of a try whose reply was lost.
   const std::string name = random_id("mcp-");
   json::value made;
@@ -106,21 +106,21 @@ std::string Holdings::snapshot(const std::string& sandbox) {
   }
 
   return snapshots_
-      .emplace(fmt::format("snapshot-{}", ++snapshots_made_), Place{source.client, text_of(made, "id")})
+      .emplace(fmt::format("snapshot-{}", ++snapshots_made_), SandboxRef{source.client, text_of(made, "id")})
       .first->first;
 }
 
-void Holdings::roll_back(const std::string& sandbox, const std::string& snapshot) {
+void SessionResources::roll_back(const std::string& sandbox, const std::string& snapshot) {
   const std::scoped_lock lock(mutex_);
   const json::object body{{"snapshot", entry_named(snapshots_, "snapshot", snapshot).id}};
-  const Place target = find_locked(sandbox);
+  const SandboxRef target = find_locked(sandbox);
   target.call("POST", target.path("/rollback"), body);
 }
 
-void Holdings::remove(const std::string& name) {
+void SessionResources::remove(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   if (name.starts_with("snapshot")) {
-    const Place& snapshot = entry_named(snapshots_, "snapshot", name);
+    const SandboxRef& snapshot = entry_named(snapshots_, "snapshot", name);
     remove_unless_gone(snapshot.client, client::snapshot_path(snapshot.id));
     snapshots_.erase(name);
   } else {
@@ -132,7 +132,7 @@ void Holdings::remove(const std::string& name) {
   }
 }
 
-void Holdings::close() noexcept {
+void SessionResources::close() noexcept {
   const std::scoped_lock lock(mutex_);
   closed_ = true;
   sandboxes_.clear();

@@ -1,4 +1,4 @@
-#include "sandbox/origin.h"
+#include "sandbox/launch_spec.h"
 
 #include "base/arch.h"
 #include "base/version.h"
@@ -18,7 +18,8 @@ std::string require_kernel(Host& host) {
   fail(Code::snapshot_incompatible, "the snapshot's memory cannot run here: {}", reason);
 }
 
-const vm::Engine& engine_for(Host& host, const store::Maker& maker, const vm::Engine& chosen, bool trusted) {
+const vm::Engine& engine_for(Host& host, const store::MachineSpec& maker, const vm::Engine& chosen,
+                             bool trusted) {
   if (maker.architecture != arch::kName)
     incompatible("it is for the architecture " + quote(maker.architecture));
   const vm::Engine* engine = nullptr;
@@ -52,7 +53,7 @@ const vm::Engine& engine_for(Host& host, const store::Maker& maker, const vm::En
 
 }  // namespace
 
-std::optional<std::string> cpu_mismatch(const store::Maker& maker, const std::string& model,
+std::optional<std::string> cpu_mismatch(const store::MachineSpec& maker, const std::string& model,
                                         const std::vector<uint32_t>& features) {
   if (maker.cpu != model)
     return fmt::format("it was saved on the CPU {}, and this host has {}", quote(maker.cpu), quote(model));
@@ -65,14 +66,14 @@ std::optional<std::string> cpu_mismatch(const store::Maker& maker, const std::st
   return std::nullopt;
 }
 
-store::Maker Origin::maker() const {
+store::MachineSpec LaunchSpec::maker() const {
   return {
       std::string(arch::kName), engine->name(), engine->version(),   host_cpu(), kernel, {image}, size.cpus,
       size.memory_mib,          size.disk_mib,  arch::cpu_features()};
 }
 
-Origin Origin::restoring(Path snapshot) const {
-  Origin next = *this;
+LaunchSpec LaunchSpec::restoring(Path snapshot) const {
+  LaunchSpec next = *this;
   next.how = store::StartedBy::restore;
   next.folder = std::move(snapshot);
   return next;
@@ -80,9 +81,9 @@ Origin Origin::restoring(Path snapshot) const {
 
 std::vector<std::string> own_files() { return {vm::file::kDisk, vm::file::kMemory, vm::file::kState}; }
 
-vm::Size size_of(const store::Maker& maker) { return {maker.cpus, maker.memory_mib, maker.disk_mib}; }
+vm::Size size_of(const store::MachineSpec& maker) { return {maker.cpus, maker.memory_mib, maker.disk_mib}; }
 
-store::Maker maker_of(const store::SandboxRecord& sandbox) {
+store::MachineSpec machine_spec_of(const store::SandboxRecord& sandbox) {
   return {std::string(arch::kName), sandbox.engine,      sandbox.engine_version, host_cpu(),
           sandbox.kernel,           {sandbox.image},     sandbox.cpus,           sandbox.memory_mib,
           sandbox.disk_mib,         arch::cpu_features()};
@@ -99,50 +100,51 @@ store::TemplateRecord find_template(Host& host, const std::string& project, cons
 
 Task<EngineChoice> choose_engine(Host& host) {
   if (const auto& choice = host.engines.choice()) co_return *choice;
-  Origin origin = co_await offload([&] {
-    return Origin{.size = kTrialSize,
-                  .image = find_template(host, store::kDefaultProject, store::kBaseTemplate).image,
-                  .kernel = require_kernel(host)};
+  LaunchSpec launch_spec = co_await offload([&] {
+    return LaunchSpec{.size = kTrialSize,
+                      .image = find_template(host, store::kDefaultProject, store::kBaseTemplate).image,
+                      .kernel = require_kernel(host)};
   });
-  co_return co_await host.engines.choose(origin.kernel, [&](const vm::Engine& engine) {
-    origin.engine = &engine;
-    return try_engine(host, origin);
+  co_return co_await host.engines.choose(launch_spec.kernel, [&](const vm::Engine& engine) {
+    launch_spec.engine = &engine;
+    return try_engine(host, launch_spec);
   });
 }
 
-Task<Origin> boot_of(Host& host, std::string image, vm::Size size, std::optional<Path> disk_folder) {
-  Origin origin{.folder = disk_folder, .size = size, .image = image};
-  origin.kernel = co_await offload([&] {
+Task<LaunchSpec> boot_of(Host& host, std::string image, vm::Size size, std::optional<Path> disk_folder) {
+  LaunchSpec launch_spec{.folder = disk_folder, .size = size, .image = image};
+  launch_spec.kernel = co_await offload([&] {
     // A disk that exists is not refused for what it might grow to.
     Capacity::measure(host.layout)
         .require_room_for({size.cpus, size.memory_mib, disk_folder ? kDefaultSize.disk_mib : size.disk_mib});
     return require_kernel(host);
   });
   const EngineChoice choice = co_await choose_engine(host);
-  origin.engine = choice.engine;
-  origin.fallback_reason = choice.passed_over;
-  co_return origin;
+  launch_spec.engine = choice.engine;
+  launch_spec.fallback_reason = choice.passed_over;
+  co_return launch_spec;
 }
 
-Task<Origin> restore_of(Host& host, store::Maker maker, Path folder, bool trusted) {
+Task<LaunchSpec> restore_of(Host& host, store::MachineSpec maker, Path folder, bool trusted) {
   if (maker.layers.size() != 1) incompatible("its image has more layers than this Airlock can mount");
-  Origin origin = co_await boot_of(host, maker.layers[0], size_of(maker), folder);
-  const vm::Engine& chosen = *origin.engine;
-  origin.how = store::StartedBy::restore;
-  origin.kernel = maker.kernel;
-  origin.engine = co_await offload([&] { return &engine_for(host, maker, chosen, trusted); });
-  if (origin.engine->name() != chosen.name())
-    origin.fallback_reason = "its snapshot was saved by " + maker.engine;
-  if (origin.engine->version() != maker.engine_version) {
-    origin.doubt = fmt::format("it was saved by {} {}, and this host has {}", maker.engine,
-                               quote(maker.engine_version), quote(origin.engine->version()));
+  LaunchSpec launch_spec = co_await boot_of(host, maker.layers[0], size_of(maker), folder);
+  const vm::Engine& chosen = *launch_spec.engine;
+  launch_spec.how = store::StartedBy::restore;
+  launch_spec.kernel = maker.kernel;
+  launch_spec.engine = co_await offload([&] { return &engine_for(host, maker, chosen, trusted); });
+  if (launch_spec.engine->name() != chosen.name())
+    launch_spec.fallback_reason = "its snapshot was saved by " + maker.engine;
+  if (launch_spec.engine->version() != maker.engine_version) {
+    launch_spec.version_mismatch_hint =
+        fmt::format("it was saved by {} {}, and this host has {}", maker.engine, quote(maker.engine_version),
+                    quote(launch_spec.engine->version()));
   }
-  co_return origin;
+  co_return launch_spec;
 }
 
-Task<Origin> restore_of_sealed(Host& host, Path folder, bool trusted) {
+Task<LaunchSpec> restore_of_sealed(Host& host, Path folder, bool trusted) {
   const auto manifest =
-      co_await offload([&] { return store::verify_snapshot(folder, store::Scrutiny::quick); });
+      co_await offload([&] { return store::verify_snapshot(folder, store::VerifyLevel::quick); });
   co_return co_await restore_of(host, manifest.maker, folder, trusted);
 }
 

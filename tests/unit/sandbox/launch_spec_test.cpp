@@ -1,4 +1,4 @@
-#include "sandbox/origin.h"
+#include "sandbox/launch_spec.h"
 
 #include "base/arch.h"
 #include "support.h"

@@ -6,9 +6,9 @@
 
 namespace airlock {
 
-class Peer final : public Stream {
+class MaybeTlsStream final : public Stream {
  public:
-  explicit Peer(Fd socket) : socket_(std::move(socket)) {}
+  explicit MaybeTlsStream(Fd socket) : socket_(std::move(socket)) {}
 
   // From here on, all that is read and written goes through `tls`.
   Task<> handshake(Tls tls);
