@@ -112,7 +112,7 @@ def needing(least):
 
 
 def test_the_roles_are_those_that_were_meant():
-    assert (len(REST) > 75, len(E2B), len(ENVD)) == (True, 32, 20)
+    assert (len(REST) > 75, len(E2B), len(ENVD)) == (True, 40, 20)
     assert {route for route, role in (REST | E2B).items() if role == "none"} == {
         "GET /healthz",
         "GET /readyz",

@@ -24,6 +24,8 @@ UNRECORDED = {
     *("GET /openapi.json", "GET /metrics", "GET /healthz", "GET /readyz"),
     *("GET /sandboxes", "GET /v2/sandboxes", "GET /sandboxes/{id}", "GET /sandboxes/{id}/metrics", "GET /snapshots"),
     *(f"GET /templates/{rest}" for rest in ("aliases/{template}", "{template}/files/{hash}", "{template}/tags")),
+    *(f"GET {version}/templates{rest}" for version in ("", "/v2") for rest in ("", "/{template}")),
+    *("GET /templates/{template}/builds", "GET /sandboxes/{id}/logs", "GET /v2/sandboxes/{id}/logs"),
     *("GET /secrets", "GET /secrets/{secret}"),
     *("GET /envs", "POST /process.Process/List", "POST /filesystem.Filesystem/Stat"),
     *("POST /filesystem.Filesystem/GetWatcherEvents", "POST /filesystem.Filesystem/RemoveWatcher"),

@@ -15,6 +15,13 @@ from lab.release import command_words
 
 pytestmark = pytest.mark.host_only
 
+OPTIONS_OF_OTHER_PROGRAMS = {
+    *("--platform", "--mount", "--network", "--security", "--device"),  # A Dockerfile's FROM and RUN.
+    *("--chown", "--chmod", "--link", "--parents", "--exclude"),  # Its COPY.
+    *("--checksum", "--unpack", "--keep-git-dir"),  # Its ADD.
+    *("--prefix", "--target-release"),
+}
+
 
 def runnable(page):
     return [block for block in blocks_of(page) if block.language in ("sh", "console") and not block.runner]
@@ -92,8 +99,7 @@ def test_what_a_page_mentions_exists(page, known_words):
         command = next((two for two in [" ".join(words[:2])] if two in known_words and "-" not in two), words[0])
         assert {command, *(f"{command} {flag}" for flag in flags)} <= known_words, mention
     if page.name not in ("CONTRIBUTING.md", "performance.md"):
-        of_other_programs = {"--platform", "--mount", "--chown", "--chmod", "--link", "--prefix", "--target-release"}
-        assert set(re.findall(r"`(--[a-z][\w-]*)", text)) - options - of_other_programs == set()
+        assert set(re.findall(r"`(--[a-z][\w-]*)", text)) - options - OPTIONS_OF_OTHER_PROGRAMS == set()
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists()

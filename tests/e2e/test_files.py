@@ -206,9 +206,8 @@ def test_hard_links_and_pipes_survive_and_a_dash_is_a_tar_stream(airlock, box, t
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         assert tar.getnames() == ["linked", "linked/one", "linked/pipe", "linked/two"]
     airlock("cp", "-", f"{box.id}:/again", input=archive, text=False)
-    box.sh(
-        "mkdir -p /split/a /split/b; mount -t tmpfs none /split/b; mkdir -p /whole/{a,b}; cd /whole; echo 1 > a/f; ln a/f b/f"
-    )
+    box.sh("mkdir -p /split/a /split/b; mount -t tmpfs none /split/b")
+    box.sh("mkdir -p /whole/{a,b}; cd /whole; echo 1 > a/f; ln a/f b/f")
     airlock("cp", "-", f"{box.id}:/split", input=airlock("cp", f"{box.id}:/whole/.", "-", text=False), text=False)
     assert box.sh("cat /split/*/f") == "1\n1\n"
     airlock("cp", f"{box.id}:/again/linked", tmp_path / "back")

@@ -21,7 +21,7 @@ SECRET = "a made-up value"
 def command_words(airlock: Airlock, *command: str) -> set[str]:
     """Every command, alone and with each of its options."""
     words = {" ".join([*command, option]) for option in airlock("__complete", *command, "-").split()}
-    if "Subcommands:" in airlock(*command, "--help"):
+    if "SUBCOMMAND" in airlock(*command, "--help"):
         for name in airlock("__complete", *command, "").split():
             words |= {" ".join([*command, name])} | command_words(airlock, *command, name)
     return words
