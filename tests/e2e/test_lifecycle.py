@@ -33,6 +33,8 @@ class Footprint:
         files = {os.path.join(top, name) for top, dirs, names in os.walk(self.airlock.home) for name in dirs + names}
         # Audit logs outlive their sandboxes on purpose.
         files = {file for file in files if not file.startswith(f"{self.airlock.home}/audit/")}
+        # So does the mark that the CLI has told the user once about the emulated CPU.
+        files.discard(f"{self.airlock.home}/emulation-announced")
         cgroups = {path for path in self.cgroups if os.path.exists(path)}
         return files, cgroups, Path("/proc/self/mountinfo").read_text(), self.airlock("ls", "-q")
 
