@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "gateway/decoder.h"
-#include "gateway/frame_header.h"
 
 namespace airlock::gateway {
 namespace {
@@ -116,32 +115,38 @@ class VerifyingFilter final : public BodyFilter {
 };
 
 // Each message is passed on whole as soon as it has come.
-class GrpcFilter final : public BodyFilter {
+class MessageFilter final : public BodyFilter {
  public:
-  explicit GrpcFilter(Scrubber scrubber) : scrubber_(std::move(scrubber)) {}
+  MessageFilter(MessageFraming framing, Scrubber scrubber)
+      : framing_(framing), scrubber_(std::move(scrubber)) {}
 
   std::string take(std::string_view& input) override {
     std::string output;
     if (left_ == 0) {
-      const auto header = read_grpc_header(partial_header_, input);
+      const auto header = read_message_header(framing_, partial_header_, input);
       if (!header) return output;
       if (header->compressed)
         fail(Code::bad_peer, "a gRPC message is compressed, so it cannot be checked for secrets");
       left_ = header->length;
-      output = grpc_header(header->length);
+      output = scrubber_.feed(header->bytes);
     }
     const std::string_view piece = take_up_to(input, std::min<uint64_t>(left_, kPieceBytes));
     left_ -= piece.size();
     output += scrubber_.feed(piece);
-    return left_ == 0 ? output + scrubber_.finish() : output;
+    if (left_ > 0) return output;
+    // A guest that can choose a reply's type and its first bytes can make a message end anywhere.
+    const auto end = scrubber_.finish_unless_cut_inside_secret();
+    if (!end) fail(Code::bad_peer, "a message of the reply ends in the middle of a secret");
+    return output + *end;
   }
 
   std::string finish() override {
-    if (left_ > 0 || !partial_header_.empty()) fail(Code::bad_peer, "a gRPC message was cut short");
+    if (left_ > 0 || !partial_header_.empty()) fail(Code::bad_peer, "a message of the reply was cut short");
     return {};
   }
 
  private:
+  MessageFraming framing_;
   Scrubber scrubber_;
   std::string partial_header_;
   uint64_t left_ = 0;
@@ -205,12 +210,24 @@ bool is_clean(const std::string& coding, Screening screening, std::string_view s
   return !search.has_found_something();
 }
 
-std::unique_ptr<BodyFilter> grpc_filter(Scrubber scrubber) {
-  return std::make_unique<GrpcFilter>(std::move(scrubber));
+std::unique_ptr<BodyFilter> message_filter(MessageFraming framing, Scrubber scrubber) {
+  return std::make_unique<MessageFilter>(framing, std::move(scrubber));
 }
 
 std::unique_ptr<BodyFilter> websocket_filter(const Scrubber& scrubber) {
   return std::make_unique<WebSocketFilter>(scrubber);
+}
+
+std::optional<MessageFraming> message_framing(const http::Head& head) {
+  const std::string type = to_lower(head.headers.get("Content-Type").value_or(""));
+  if (is_grpc(head)) return MessageFraming::grpc;
+  // The rest matter only as streams, where the end of each message would otherwise wait for the next.
+  if (head.framing.kind == http::Framing::sized) return std::nullopt;
+  if (type.starts_with("application/connect+") ||
+      (type.starts_with("application/grpc-web") && !contains(type, "-text")))
+    return MessageFraming::grpc;
+  if (type.starts_with("application/vnd.amazon.eventstream")) return MessageFraming::aws_event_stream;
+  return std::nullopt;
 }
 
 bool is_grpc(const http::Head& head) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "gateway/frame_header.h"
 #include "gateway/scrubber.h"
 #include "gateway/token_fields.h"
 
@@ -36,9 +37,10 @@ std::unique_ptr<BodyFilter> verifying_filter(const std::string& coding, Screenin
 // Whether this start of an encoded body has nothing that would make verifying_filter() throw.
 bool is_clean(const std::string& coding, Screening screening, std::string_view start, bool is_whole);
 
-std::unique_ptr<BodyFilter> grpc_filter(Scrubber scrubber);
+std::unique_ptr<BodyFilter> message_filter(MessageFraming framing, Scrubber scrubber);
 std::unique_ptr<BodyFilter> websocket_filter(const Scrubber& scrubber);
 
+std::optional<MessageFraming> message_framing(const http::Head& head);
 bool is_grpc(const http::Head& head);
 
 }  // namespace airlock::gateway

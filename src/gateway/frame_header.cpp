@@ -1,5 +1,7 @@
 #include "gateway/frame_header.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -43,12 +45,14 @@ std::optional<WebSocketHeader> read_websocket_header(std::string& partial, std::
   return header;
 }
 
-std::optional<GrpcHeader> read_grpc_header(std::string& partial, std::string_view& input) {
-  if (!fill_to(partial, 5, input)) return std::nullopt;
-  const GrpcHeader header{partial[0] != 0,
-                          static_cast<uint32_t>(from_big_endian(std::string_view(partial).substr(1)))};
-  partial.clear();
-  return header;
+std::optional<MessageHeader> read_message_header(MessageFraming framing, std::string& partial,
+                                                 std::string_view& input) {
+  const bool is_grpc = framing == MessageFraming::grpc;
+  if (!fill_to(partial, is_grpc ? 5 : 4, input)) return std::nullopt;
+  const std::string bytes = std::exchange(partial, {});
+  if (is_grpc) return MessageHeader{bytes, (bytes[0] & 1) != 0, from_big_endian(bytes.substr(1))};
+  // AWS counts the length's own bytes too.
+  return MessageHeader{bytes, false, std::max<uint64_t>(from_big_endian(bytes), bytes.size()) - bytes.size()};
 }
 
 std::string websocket_frame(uint8_t first_byte, std::string_view payload) {
@@ -58,7 +62,5 @@ std::string websocket_frame(uint8_t first_byte, std::string_view payload) {
                                                    : to_big_endian(127, 1) + to_big_endian(size, 8);
   return (static_cast<char>(first_byte) + length).append(payload);
 }
-
-std::string grpc_header(uint32_t length) { return to_big_endian(length, 5); }
 
 }  // namespace airlock::gateway

@@ -1,4 +1,5 @@
-// The headers of WebSocket frames and of gRPC messages, which may arrive in any number of pieces.
+// The headers of WebSocket frames and of messages with a length prefix, which may arrive in any number of
+// pieces.
 #pragma once
 
 #include <cstdint>
@@ -19,18 +20,24 @@ struct WebSocketHeader {
   std::string masking_key;  // Four bytes in a client's frame, and none in a server's.
 };
 
-struct GrpcHeader {
+enum class MessageFraming : uint8_t {
+  grpc,  // Also that of gRPC-Web and Connect.
+  aws_event_stream,
+};
+
+struct MessageHeader {
+  std::string bytes;
   bool compressed = false;
-  uint32_t length = 0;
+  uint64_t length = 0;  // Of what follows `bytes`.
 };
 
 // These move bytes from `input` to `partial`. Once that holds a whole header, they clear it and return the
 // header. Throws bad_peer for a frame that is malformed, or that uses an extension such as compression.
 std::optional<WebSocketHeader> read_websocket_header(std::string& partial, std::string_view& input);
-std::optional<GrpcHeader> read_grpc_header(std::string& partial, std::string_view& input);
+std::optional<MessageHeader> read_message_header(MessageFraming framing, std::string& partial,
+                                                 std::string_view& input);
 
 // A server's frame.
 std::string websocket_frame(uint8_t first_byte, std::string_view payload);
-std::string grpc_header(uint32_t length);
 
 }  // namespace airlock::gateway

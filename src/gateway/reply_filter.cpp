@@ -50,7 +50,8 @@ void ReplyFilter::prepare(http::Head& request) {
   if (request.framing.has_body() || (request.method != "GET" && request.method != "POST")) return;
   size_t margin = kLeastMargin;
   // Line breaks can make the echo of a secret longer than the secret.
-  for (const auto& mask : secrets_.masks()) margin = std::max(margin, 3 * mask.secret.size());
+  for (const auto& mask : secrets_.masks())
+    margin = std::max(margin, kMostBytesPerWrappedDigit * mask.secret.size());
   range_ = WidenedRange::apply(request, margin);
   may_repeat_ = request.method == "GET";
 }
@@ -111,8 +112,8 @@ void ReplyFilter::decide_head() {
     body_ = websocket_filter(secrets_.scrubber());
   } else if (!coding.empty()) {
     decide_head_of_encoded(coding);
-  } else if (is_grpc(head_)) {
-    body_ = grpc_filter(secrets_.scrubber());
+  } else if (const auto framing = message_framing(head_)) {
+    body_ = message_filter(*framing, secrets_.scrubber());
   } else if (input_ended_) {
     // The whole body is here, so tokens get placeholders that work, and the length can follow.
     if (secrets_.seal_tokens_in(head_, gathered_)) remove_digests(head_.headers);

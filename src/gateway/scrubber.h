@@ -18,9 +18,9 @@ struct Suspicion {
   std::function<void()> on_first_overlap = [] {};
 };
 
-// When a piece ends with the start of a secret, that end has to wait for the next piece. A guest that has an
-// origin echo its guesses can see the wait. So whether a word waits depends only on a secret's first few
-// bytes, and no number of guesses tells more than those.
+// When a piece may end inside a secret, that end has to wait for the next piece. A guest that has an origin
+// echo its guesses can see the wait, so the wait must not depend on anything that it could guess. The last
+// word of a piece waits if it has the secret's public prefix, or always if the secret has none.
 //
 // A guest can have a host echo any text as a token, which then becomes a mask. If that mask could match a
 // part of a stored secret, the guest could test guesses with it. So stored secrets are masked in a first
@@ -59,14 +59,22 @@ class Scrubber {
       size_t earned_id;
     };
 
+    struct LastWord {
+      size_t start;
+      bool must_wait;
+    };
+
     bool is_word_byte(char byte) const { return word_bytes_[static_cast<uint8_t>(byte)]; }
     void learn_new_masks();
-    void mask_words(std::string_view raw, std::string& masked);
-    void mask_word(std::string_view raw, size_t start, size_t end, std::string& masked);
+    // Calls `found` with a mask and an offset for each secret in `text` that ends after its first
+    // `old_bytes`.
+    void search(std::string_view text, size_t old_bytes,
+                const std::function<void(const policy::Mask&, size_t)>& found) const;
+    void mask_within_lines(std::string_view raw, std::string& masked);
     void mask_across_lines(const JoinedLines& joined, std::string& masked);
     bool has_earned_value_after(uint64_t offset) const;
-    // How much of `raw` can be sent on. With `joined`, that is judged by its lines as joined.
-    size_t bytes_to_release(std::string_view raw, const JoinedLines* joined = nullptr);
+    // With `joined`, the last word may span lines.
+    LastWord last_word_of(std::string_view raw, const JoinedLines* joined = nullptr);
     void note_match(const policy::Mask& mask, size_t start, size_t length);
     void refuse_overlaps();
 
@@ -78,11 +86,13 @@ class Scrubber {
     std::vector<size_t> order_;
     // The bytes that secrets are made of. Only runs of these, called words, are searched.
     std::array<bool, 256> word_bytes_{};
-    uint64_t released_ = 0;
-    size_t last_released_digits_ = 0;
-    std::string held_raw_;
-    std::string held_masked_;
-    std::vector<Match> matches_;  // Those that are not wholly released.
+    // The end of the stream so far, in which a secret may have begun. Its first `kept_but_sent_` bytes did
+    // not have to wait, and are kept only so that the rest of such a secret is recognised.
+    uint64_t kept_offset_ = 0;
+    std::string kept_raw_;
+    std::string kept_masked_;
+    size_t kept_but_sent_ = 0;
+    std::vector<Match> matches_;  // Those that reach into the kept bytes.
     bool has_found_secret_ = false;
   };
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMaxFieldName = 64;
 constexpr size_t kMaxTokenBytes = 64 * kKiB;
+constexpr size_t kMaxYamlLineBytes = 4 * kMiB;
 
 // A reply's own fields are at its top, or inside one wrapper such as "data". Deeper ones are someone's
 // content.
@@ -159,6 +160,33 @@ void TokenFields::scan_plain_value(std::string_view& input, std::string& output)
   name_.clear();
 }
 
+std::string TokenFields::end_yaml_line() {
+  const std::string line = std::exchange(value_, {});
+  std::string output;
+  size_t copied = 0;
+  for (const auto& [key, depth, text] : yaml_.in_line(line)) {
+    const auto field = field_named(key, depth);
+    if (!field || (field == TokenField::ambiguous && text.size() > kMaxTokenBytes)) continue;
+    if (text.size() > kMaxTokenBytes)
+      fail(Code::bad_peer, "the field {} is too long for a token", quote(key));
+    const auto other = replace_(*field, depth > 1, std::string(text));
+    if (!other) continue;
+    has_replaced_ = true;
+    const size_t start = text.data() - line.data();
+    output.append(line, copied, start - copied);
+    output += length_ == Length::same ? policy::fit_placeholder(*other, text.size()) : *other;
+    copied = start + text.size();
+  }
+  return output.append(line, copied);
+}
+
+void TokenFields::scan_yaml(std::string_view& input, std::string& output) {
+  value_ += take_until(input, "\n");
+  if (value_.size() > kMaxYamlLineBytes)
+    fail(Code::bad_peer, "a line of the YAML reply is over 4 MiB long, so it cannot be checked for tokens");
+  if (!input.empty()) output.append(end_yaml_line()).append(take_up_to(input, 1));
+}
+
 std::string TokenFields::feed(std::string_view bytes) {
   std::string output;
   output.reserve(bytes.size());
@@ -187,6 +215,9 @@ std::string TokenFields::feed(std::string_view bytes) {
       case State::xml_text:
         scan_plain_value(bytes, output);
         break;
+      case State::yaml:
+        scan_yaml(bytes, output);
+        break;
       case State::other:
         output += std::exchange(bytes, {});
     }
@@ -194,7 +225,7 @@ std::string TokenFields::feed(std::string_view bytes) {
   return output;
 }
 
-std::string TokenFields::finish() { return end_value(); }
+std::string TokenFields::finish() { return state_ == State::yaml ? end_yaml_line() : end_value(); }
 
 std::string TokenFields::rewrite_whole(std::string_view body) {
   const std::string start = feed(body);

@@ -8,9 +8,8 @@
 namespace airlock::gateway {
 namespace {
 
-// MIME wraps at 76, PEM at 64, and GitHub and xxd at 60. A deeply nested property list goes down to 16. With
-// shorter lines still, ordinary text would look wrapped, and its streams would be delayed.
-constexpr size_t kShortestLine = 16;
+// MIME wraps at 76, PEM at 64, and GitHub and xxd at 60. A deeply nested property list goes down to 16.
+constexpr size_t kShortestUsualLine = 16;
 constexpr size_t kDeepestIndent = 16;
 constexpr auto kBreaks = std::to_array<std::string_view>({"\r\n", "\n", R"(\r\n)", R"(\n)"});
 
@@ -31,37 +30,36 @@ size_t break_length(std::string_view rest) {
   return 0;
 }
 
-size_t end_of_digits(std::string_view piece, size_t at) {
-  while (at < piece.size() && is_encoding_digit(piece[at]) &&
-         (piece[at] != '\\' || break_length(piece.substr(at)) == 0))
-    ++at;
-  return at;
+bool ends_with_digits(std::string_view text, size_t count) {
+  return text.size() >= count && std::ranges::all_of(text.substr(text.size() - count), is_encoding_digit);
 }
 
 }  // namespace
 
-size_t count_last_digits(std::string_view piece, size_t digits_before) {
-  size_t count = 0;
-  while (count < std::min(piece.size(), kShortestLine) && is_encoding_digit(piece[piece.size() - 1 - count]))
-    ++count;
-  return count == piece.size() ? std::min(count + digits_before, kShortestLine) : count;
-}
-
-std::optional<JoinedLines> JoinedLines::of(std::string_view piece, size_t digits_before) {
+std::optional<JoinedLines> JoinedLines::of(std::string_view piece) {
   JoinedLines joined;
   size_t line = 0;
   const auto take_line = [&](size_t end) {
     joined.lines_.push_back({joined.text_.size(), line});
     joined.text_.append(piece.substr(line, end - line));
   };
-  // A line that is long enough covers at least one of the places that are probed.
-  for (size_t probe = 0; probe < piece.size(); probe += kShortestLine) {
-    probe = end_of_digits(piece, probe);
-    if (count_last_digits(piece.substr(0, probe), digits_before) < kShortestLine) continue;
-    if (const size_t length = break_length(piece.substr(probe)); length > 0) {
-      take_line(probe);
-      line = probe + length;
+  // A search for each first byte of a break is much faster than one search for any of them.
+  constexpr std::string_view kFirstBytes = "\r\n\\";
+  std::array<size_t, kFirstBytes.size()> found{};
+  const auto next_candidate = [&](size_t from) {
+    for (size_t index = 0; index < found.size(); ++index) {
+      if (found[index] < from) found[index] = piece.find(kFirstBytes[index], from);
     }
+    return std::ranges::min(found);
+  };
+  for (size_t at = 0; (at = next_candidate(std::max(at, line) + 1)) < piece.size();) {
+    const size_t end = at + break_length(piece.substr(at));
+    if (end == at || !is_encoding_digit(piece[at - 1])) continue;
+    if (end < piece.size() && !is_encoding_digit(piece[end])) continue;
+    joined.ends_with_short_line_ = end == piece.size() && contains(piece.substr(at), "\n") &&
+                                   !ends_with_digits(piece.substr(0, at), kShortestUsualLine);
+    take_line(at);
+    line = end;
   }
   if (line == 0) return std::nullopt;
   take_line(piece.size());

@@ -8,13 +8,18 @@
 
 namespace airlock::gateway {
 
-// A piece of a stream without the line breaks that follow 16 or more digits of base64 or hex. A break may be
-// escaped as in a JSON string, and the next line may be indented.
+// A line of one digit, an escaped break and the deepest indent.
+constexpr size_t kMostBytesPerWrappedDigit = 21;
+
+// A piece of a stream without the line breaks that stand between digits of base64 or hex, or that follow such
+// digits at the piece's end. A break may be escaped as in a JSON string, and the next line may be indented.
 class JoinedLines {
  public:
-  // `digits_before` is count_last_digits() of the stream before `piece`. Empty if there is no such break.
-  static std::optional<JoinedLines> of(std::string_view piece, size_t digits_before);
+  // Empty if `piece` has no such break.
+  static std::optional<JoinedLines> of(std::string_view piece);
 
+  // Whether the piece ends with a whole line break after so few digits that it is most likely ordinary text.
+  bool ends_with_short_line() const { return ends_with_short_line_; }
   std::string_view text() const { return text_; }
   size_t offset_in_piece(size_t offset_in_text) const;
   // Writes `bytes` to the places in `piece` that the text from `offset_in_text` on came from.
@@ -30,9 +35,7 @@ class JoinedLines {
 
   std::string text_;
   std::vector<LineStart> lines_;
+  bool ends_with_short_line_ = false;
 };
-
-// How many digits the stream ends with once `piece` is added. It counts no further than a line needs.
-size_t count_last_digits(std::string_view piece, size_t digits_before);
 
 }  // namespace airlock::gateway

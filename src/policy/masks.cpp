@@ -20,7 +20,7 @@ constexpr size_t kShortestMask = 8;
 // The base64 digits that depend on `bytes` alone, when `shift` other bytes of a group of three precede them.
 std::string base64_core(std::string_view bytes, size_t shift) {
   const size_t first = (8 * shift + 5) / 6;
-  const size_t end = 8 * (shift + bytes.size()) / 6;
+  const size_t end = std::max(first, 8 * (shift + bytes.size()) / 6);
   return to_base64(std::string(shift, '\0').append(bytes)).substr(first, end - first);
 }
 
@@ -75,16 +75,20 @@ void add_spellings(std::vector<Mask>& masks, const std::string& value, const std
   // These masks are encoded like the value, so that the text around them still decodes.
   const std::string fitted = fit_placeholder(placeholder, value.size());
   for (size_t shift = 0; shift < 3; ++shift) {
-    const Mask encoded{base64_core(value, shift), base64_core(fitted, shift), known * 4 / 3, earned_id};
-    add_mask(masks, {with_url_alphabet(encoded.secret), with_url_alphabet(encoded.placeholder),
-                     encoded.public_bytes, earned_id});
-    add_mask(masks, encoded);
+    const std::string digits = base64_core(value, shift);
+    const std::string mask = base64_core(fitted, shift);
+    const size_t public_digits = base64_core(value.substr(0, known), shift).size();
+    const auto add = [&](const std::string& spelling, const std::string& its_mask) {
+      add_mask(masks, {spelling, its_mask, public_digits, earned_id, Mask::Encoding::base64});
+    };
+    add(with_url_alphabet(digits), with_url_alphabet(mask));
+    add(digits, mask);
     // Some JSON encoders escape '/'.
-    if (std::string in_json = encoded.secret; replace_all(in_json, "/", "\\/"))
-      add_mask(masks, {in_json, encoded.placeholder, encoded.public_bytes, earned_id});
+    if (std::string in_json = digits; replace_all(in_json, "/", "\\/")) add(in_json, mask);
   }
-  add_mask(masks, {to_hex(value), to_hex(fitted), known * 2, earned_id});
-  add_mask(masks, {to_upper(to_hex(value)), to_upper(to_hex(fitted)), known * 2, earned_id});
+  add_mask(masks, {to_hex(value), to_hex(fitted), known * 2, earned_id, Mask::Encoding::hex});
+  add_mask(masks,
+           {to_upper(to_hex(value)), to_upper(to_hex(fitted)), known * 2, earned_id, Mask::Encoding::hex});
 }
 
 }  // namespace airlock::policy

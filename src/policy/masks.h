@@ -1,6 +1,7 @@
 // The spellings of a secret that are searched for in replies, and what the guest gets in their place.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,8 @@
 namespace airlock::policy {
 
 struct Mask {
+  enum class Encoding : uint8_t { none, base64, hex };
+
   std::string secret;
   std::string placeholder;
   // How much of the secret's start everyone knows, such as "ghp_".
@@ -16,6 +19,7 @@ struct Mask {
   // Empty for a stored secret. A guest may have chosen an earned value itself, by having a host echo it. All
   // spellings of one such value have the same number here.
   std::optional<size_t> earned_id;
+  Encoding encoding = Encoding::none;
 };
 
 // The start of `text`, if that marks it as a well-known kind of token.

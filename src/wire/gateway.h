@@ -26,7 +26,8 @@ enum GatewayDescriptor : uint8_t {
 struct Features {
   static Features of_this_program() {
     return {{"write-ahead-audit", "ceilings-ask", "masked-ranges-and-encodings", "sealed-earnings",
-             "provider-guard", "never-remap", "no-fragments", "no-swap", "lasting-guard-on-guesses"}};
+             "provider-guard", "never-remap", "no-fragments", "no-swap", "lasting-guard-on-guesses",
+             "unguessable-waits", "yaml-tokens"}};
   }
   // Those of `required` that are not among these.
   std::vector<std::string> missing_from(std::vector<std::string> required) const {

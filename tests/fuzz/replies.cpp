@@ -70,7 +70,7 @@ void filter_reply(http::Head request_head, std::string request_body, std::string
   if (sent.framing.kind == http::Framing::sized && sent.status != 101)
     require(output.size() == sent.framing.length);
   // Between messages, the bytes of a length can spell anything.
-  require(head->status == 101 || gateway::is_grpc(*head) || !contains(output, kSecret));
+  require(head->status == 101 || gateway::message_framing(*head) || !contains(output, kSecret));
 }
 
 }  // namespace

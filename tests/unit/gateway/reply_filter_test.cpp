@@ -20,6 +20,23 @@ Received receive(http::Head reply, std::string_view body, size_t piece_size = 40
   return Exchange(keyring, with_key()).receive(std::move(reply), body, piece_size, ends);
 }
 
+constexpr const char* kValueWithoutPrefix = "0f3a9c1e7b5d42e8a6c0913f";
+
+// What the guest has been sent while the origin, whose secret has no public prefix, is silent after `body`.
+std::string sent_without_prefix(std::string_view body, size_t piece_size = 999, http::Headers headers = {}) {
+  auto keyring = keyring_for();
+  auto credentials = keyring.credentials();
+  credentials[0].value = kValueWithoutPrefix;
+  keyring = {};
+  keyring.replace(credentials);
+  const http::Head reply{.status = 200, .headers = std::move(headers), .framing = {Framing::chunked}};
+  return Exchange(keyring, with_key()).receive(reply, body, piece_size, false).body;
+}
+
+std::string grpc_message(const std::string& payload) {
+  return "\0\0\0\0"s + static_cast<char>(payload.size()) + payload;
+}
+
 std::string masked(std::string text) {
   replace_all(text, kValue, kPlaceholder);
   return text;
@@ -146,7 +163,7 @@ TEST(ReplyFilter, AnEchoThatIsWrappedIntoLinesIsMaskedHoweverItIsSplit) {
         const std::string text =
             std::string(*rc::gen::inRange<size_t>(0, 120), 'x') + kValue + std::string(60, '.');
         const std::string digits = *rc::gen::element(to_base64(text), to_hex(text));
-        const size_t width = *rc::gen::element<size_t>(16, 32, 60, 64, 76);
+        const size_t width = *rc::gen::element<size_t>(1, 2, 4, 15, 16, 32, 60, 64, 76);
         const std::string line_break = *rc::gen::element("\n"s, "\r\n"s, R"(\n)"s, R"(\r\n)"s, "\n    "s);
         const std::string body = wrapped(digits, width, line_break);
         const std::string expected = wrapped(receive({.status = 200}, digits).body, width, line_break);
@@ -169,9 +186,20 @@ TEST(ReplyFilter, OnlyALineThatLooksWrappedWaitsForTheNext) {
     return receive({.status = 200, .framing = {Framing::chunked}}, piece, 999, false).body;
   };
   const std::string digits(16, 'x');
-  EXPECT_EQ(released(digits + "ghp_\n"), digits);
-  EXPECT_EQ(released(digits + "ghp_\n\n"), digits + "ghp_\n\n");
-  EXPECT_EQ(released("ghp_\n"), "ghp_\n");
+  EXPECT_EQ(released("a " + digits + "ghp_\n"), "a ");
+  EXPECT_EQ(sent_without_prefix("a " + digits + "\n"), "a ");
+  for (const std::string& piece :
+       {digits + "ghp_\n\n", "ghp_\n"s, "1\n2\n3\n"s, "{\"a\":1}\n"s, "data: g\r\n"s}) {
+    EXPECT_EQ(released(piece), piece);
+    EXPECT_EQ(sent_without_prefix(piece, 1), piece);
+  }
+}
+
+TEST(ReplyFilter, NarrowLinesHideASecretThatHasNoPrefix) {
+  for (size_t width = 1; width < 16; ++width) {
+    const std::string body = wrapped(to_hex(kValueWithoutPrefix), width, "\n") + "\n";
+    EXPECT_EQ(sent_without_prefix(body), wrapped(to_hex(std::string(kPlaceholder, 24)), width, "\n") + "\n");
+  }
 }
 
 TEST(ReplyFilter, ABodyThatEndsWithItsConnectionInsideASecretCountsAsCut) {
@@ -183,22 +211,36 @@ TEST(ReplyFilter, ABodyThatEndsWithItsConnectionInsideASecretCountsAsCut) {
 }
 
 // Each guess goes to a new gateway, as it would after a wake or in a fork.
-TEST(ReplyFilter, WhatIsHeldBackOrDroppedTellsOnlyASecretsFirstFiveBytes) {
-  const std::string value = kValue;
-  for (size_t known = std::size("ghp_12345") - 1; known + 1 < value.size(); ++known) {
-    for (const auto framing : {Framing::chunked, Framing::until_close}) {
-      const auto outcome = [&](char guess) {
-        const Received echo =
-            receive({.status = 200, .framing = {framing}}, "guess " + value.substr(0, known) + guess, 99,
-                    framing == Framing::until_close);
-        return std::pair(echo.body, echo.failure);
-      };
-      EXPECT_EQ(outcome(value[known]), outcome('Z')) << known;
-      EXPECT_EQ(outcome('Z').first, "guess ");
-    }
+TEST(ReplyFilter, WhatIsHeldBackTellsNothingOfASecret) {
+  const auto size_sent = [](const std::string& guess) {
+    return receive({.status = 200, .framing = {Framing::chunked}}, "guess " + guess, 99, false).body.size();
+  };
+  for (const std::string& value : {std::string(kValue), to_hex(kValue), to_base64(kValue)}) {
+    for (size_t known = value == kValue ? 4 : 8; known < 25; ++known)
+      EXPECT_EQ(size_sent(value.substr(0, known + 1)), size_sent(value.substr(0, known) + "Z")) << known;
   }
-  EXPECT_EQ(receive({.status = 200, .framing = {Framing::chunked}}, "data: tick", 99, false).body,
-            "data: tick");
+  const std::string value = kValueWithoutPrefix;
+  for (size_t known = 0; known + 1 < value.size(); ++known) {
+    for (const char guess : {value[known], 'Z', '_'})
+      EXPECT_EQ(sent_without_prefix("guess " + value.substr(0, known) + guess), "guess ");
+  }
+  EXPECT_EQ(size_sent("tick"), "guess tick"s.size());
+}
+
+TEST(ReplyFilter, NoGuessOfUnderEightBytesChangesHowALineOrAReplyEnds) {
+  for (size_t length = 1; length < 8; ++length) {
+    const std::string line = std::string(kValueWithoutPrefix, length) + "\n";
+    EXPECT_EQ(sent_without_prefix(line), line);
+    const std::string body(kValue, 4 + length);
+    EXPECT_EQ(receive({.status = 200, .framing = {Framing::until_close}}, body).body, body);
+  }
+}
+
+TEST(ReplyFilter, AMessageWithALengthPrefixDoesNotWaitForTheNext) {
+  for (const auto& [type, message] : {std::pair("application/connect+proto", grpc_message("word")),
+                                      {"application/grpc-web+proto", grpc_message("word")},
+                                      {"application/vnd.amazon.eventstream", "\0\0\0\x08word"s}})
+    EXPECT_EQ(sent_without_prefix(message + message, 3, {{"Content-Type", type}}), message + message);
 }
 
 TEST(ReplyFilter, ARangeIsWhatTheGuestAskedFor) {
@@ -280,9 +322,12 @@ TEST(ReplyFilter, MasksControlFramesAndGrpcMessages) {
             gateway::websocket_frame(0x89, kPlaceholder));
   EXPECT_THAT(receive({.status = 101}, "\xc1\x01z").failure, HasSubstr("cannot be checked"));
   const http::Head grpc{.status = 200, .headers = {{"content-type", "application/grpc+proto"}}};
-  const std::string messages = gateway::grpc_header(27) + kValue + "g" + gateway::grpc_header(0);
+  const std::string messages = grpc_message(kValue + "g"s) + grpc_message("");
   EXPECT_EQ(receive(grpc, messages, 2).body, masked(messages));
   EXPECT_THAT(receive(grpc, "\1\0\0\0\1z"s).failure, HasSubstr("compressed"));
+  const Received split = receive(grpc, grpc_message(std::string(kValue, 25)) + ">");
+  EXPECT_EQ(split.body, "");
+  EXPECT_THAT(split.failure, HasSubstr("in the middle of a secret"));
 }
 
 TEST(ReplyFilter, RefusesWhatItCannotRead) {

@@ -62,6 +62,9 @@ TEST(EarnedToken, IsFoundInEachFormatHoweverTheBodyIsCut) {
       {"application/json",
        R"({"A":{"B":{"Credentials":{"SecretAccessKey":"minted-1","SessionToken":"minted-2"}}}})"},
       {"text/xml", "<R><AccessKeyId>ASIA</AccessKeyId><SecretAccessKey>minted-1</SecretAccessKey></R>"},
+      {"application/yaml", "---\naccess_token: minted-1 # a comment\r\n:refresh_token: 'minted-2'"},
+      {"text/x-yaml", "data:\n  id_token: >-\n    minted-1\n  token: !!str \"Bearer minted-2\"\n"},
+      {"application/x-yaml", "{scope: 'a, b', access_token: minted-1, data: {\"id_token\":\"minted-2\"}}\n"},
       {"application/x-www-form-urlencoded", "scope=a&access_token=minted%2D1&token=minted-2"}};
   for (const auto& [type, body] : replies) {
     auto keyring = keyring_for();
@@ -76,12 +79,27 @@ TEST(EarnedToken, IsFoundInEachFormatHoweverTheBodyIsCut) {
   }
 }
 
+TEST(EarnedToken, AReplyInABinaryFormatIsRefusedWhereTokensAreIssued) {
+  auto keyring = keyring_for();
+  const std::string body =
+      "\x81\xac"
+      "access_token\xa8minted-1";
+  EXPECT_THAT(
+      Exchange(keyring, with_key("POST", "/token")).receive(typed("application/msgpack"), body).failure,
+      HasSubstr("ask for JSON"));
+  EXPECT_EQ(minted(keyring, "\x90", "application/msgpack", "/list"), "\x90");
+}
+
 TEST(EarnedToken, OtherDataStaysAsItIs) {
   auto keyring = keyring_for();
   for (const std::string body :
        {R"({"token":"a-cursor-of-a-list"})", R"({"items":[{"access_token":"an example"}]})",
         R"({"text":"{\"access_token\":\"quoted\"}"})", R"({"access_token":null})"})
     EXPECT_EQ(minted(keyring, body, "application/json", "/list"), body);
+  for (const std::string body :
+       {"items:\n- name: a\n  access_token: example-1\n", "a:\n  b:\n    access_token: example-1\n",
+        "access_token:\n  type: string-1\n", "a: [{access_token: example-1}]\ntoken: a-cursor\n"})
+    EXPECT_EQ(minted(keyring, body, "application/yaml", "/list"), body);
   for (const std::string script :
        {R"(function f(){t=get("access_token");fetch(u,{method:"POST"})})",
         R"(f({t:get("access_token"),mode:"cors"}))", R"(var l={"access_token":"Token"})"})
