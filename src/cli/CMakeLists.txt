@@ -1,5 +1,5 @@
 airlock_library(cli
-  SOURCES approvals.cpp attach.cpp audit.cpp command_stream.cpp commands.cpp connect.cpp copy.cpp environment.cpp git.cpp
+  SOURCES approvals.cpp attach.cpp audit.cpp command_stream.cpp commands.cpp connect.cpp copy.cpp environment.cpp git.cpp heartbeat.cpp
           host.cpp lease.cpp lfs.cpp lifecycle.cpp monitoring.cpp output.cpp policy.cpp port.cpp projects.cpp
           pull.cpp reconnect.cpp relay.cpp repository.cpp repository_scripts.cpp sandbox_plan.cpp sandboxes.cpp
           secrets.cpp snapshots.cpp storage.cpp templates.cpp terminal.cpp traits.cpp transfer.cpp work_history.cpp

@@ -103,10 +103,15 @@ std::optional<CommandStream::Event> CommandStream::read_event() {
 }
 
 std::optional<CommandStream::Event> CommandStream::next() {
+  if (follow_ && !heartbeat_)
+    heartbeat_ = std::make_unique<Heartbeat>(client_, client::command_path(sandbox_, command_), reader_);
+  if (heartbeat_) heartbeat_->set_busy(false);
   for (;;) {
     try {
       acknowledge_if_due();
-      return read_event();
+      auto event = read_event();
+      if (heartbeat_) heartbeat_->set_busy(true);
+      return event;
     } catch (const client::ConnectionLost& lost) {
       reconnect(lost);
     }

@@ -1,7 +1,7 @@
 // The output of one command, with no byte lost or repeated when the connection breaks or the daemon restarts.
 #pragma once
 
-#include "client/client.h"
+#include "cli/heartbeat.h"
 
 namespace airlock::cli {
 
@@ -40,6 +40,7 @@ class CommandStream {
   std::string reader_;
   bool follow_ = true;
   std::optional<client::Response> events_;
+  std::unique_ptr<Heartbeat> heartbeat_;
   uint64_t offset_ = 0;
   uint64_t unacknowledged_ = 0;
   SteadyClock::time_point acknowledged_at_ = SteadyClock::now();

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "base/random.h"
 #include "base/units.h"
 
 namespace airlock::cli {
@@ -30,7 +31,8 @@ bool succeeds(const std::function<void()>& work) {
 
 }  // namespace
 
-Relay::Relay(client::Client client, bool tty) : client_(std::move(client)), tty_(tty) {
+Relay::Relay(client::Client client, bool tty)
+    : client_(std::move(client)), tty_(tty), writer_(tty ? random_id() : "") {
   ::pthread_sigmask(SIG_BLOCK, nullptr, &old_mask_);
   signals_ = open_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH});
   signal_thread_ = std::thread([this] { relay_signals(); });
@@ -134,8 +136,6 @@ struct Relay::Segment {
 void Relay::read_input_into(Segment& segment, const ByteSink& send) {
   std::vector<char> buffer(65536);
   while (!segment.is_last && segment.bytes.size() < kSegmentBytes) {
-    // Others may type into a terminal too, so it has no offsets, and what was sent cannot be sent again.
-    if (tty_) segment.bytes.clear();
     std::array<pollfd, 3> watched{{{.fd = STDIN_FILENO, .events = POLLIN},
                                    {.fd = stop_.read.get(), .events = POLLIN},
                                    {.fd = reconnected_.read.get(), .events = POLLIN}}};
@@ -156,8 +156,8 @@ void Relay::read_input_into(Segment& segment, const ByteSink& send) {
 // what is sent again does not feed a pipe twice.
 void Relay::send_segment(Segment& segment) {
   const std::string target =
-      fmt::format("{}/stdin?close={}{}", std::shared_future(command_).get(), segment.closes,
-                  tty_ ? "" : fmt::format("&offset={}", segment.offset));
+      fmt::format("{}/stdin?close={}&offset={}&writer={}", std::shared_future(command_).get(), segment.closes,
+                  segment.offset, writer_);
   for (;;) {
     try {
       client_.upload("POST", target, [&](const ByteSink& send) {

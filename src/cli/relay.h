@@ -43,6 +43,9 @@ class Relay {
 
   client::Client client_;
   bool tty_;
+  // Others may type into a terminal too, so its input is counted under a name of our own. A pipe's has none,
+  // so that a second run with the same idempotency key does not feed it twice.
+  std::string writer_;
   std::promise<std::string> command_known_;
   std::shared_future<std::string> command_ = command_known_.get_future();
   sigset_t old_mask_{};

@@ -22,6 +22,7 @@ namespace {
 constexpr size_t kLogBytes = 4 * kMiB;
 // A reader that takes nothing for this long, while the log is full, has stalled.
 constexpr Duration kStallTime = 5s;
+constexpr size_t kMaxWriters = 1024;
 
 // Keeps the list of commands small, whatever was run.
 std::vector<std::string> abridged(const std::vector<std::string>& argv) {
@@ -232,18 +233,20 @@ Task<> Command::send_output(wire::Channel& channel, OutputLog::Reader& reader, b
 
 Task<> Command::receive_input(wire::Channel& channel, wire::WriteInput request) {
   if (!input_ || has_ended()) fail(Code::wrong_state, "the standard input of command {} is closed", id());
-  if (request.offset > input_bytes_)
-    fail(Code::invalid_request, "the offset is past the end of the input so far, which is at {}",
-         input_bytes_);
+  if (!bytes_by_writer_.contains(request.writer) && bytes_by_writer_.size() > kMaxWriters)
+    fail(Code::invalid_request, "command {} has had {} named writers, which is the limit", id(), kMaxWriters);
+  const uint64_t received = bytes_by_writer_[request.writer];
+  if (request.offset > received)
+    fail(Code::invalid_request, "the offset is past the end of the input so far, which is at {}", received);
   co_await channel.send(wire::Done{});
   for (auto frame = co_await channel.next(); frame.type != wire::FrameType::end;
        frame = co_await channel.next()) {
-    co_await write_input(frame.payload, request.offset);
+    co_await write_input(frame.payload, request);
     if (request.offset) *request.offset += frame.payload.size();
   }
   if (request.close && info_.tty) {
     // In the middle of a line, the first one only ends that line.
-    co_await write_input(mid_line_ ? "\x04\x04" : "\x04", request.offset);
+    co_await write_input(mid_line_ ? "\x04\x04" : "\x04", request);
   } else if (request.close) {
     const auto lock = co_await input_mutex_.lock();
     input_.reset();
@@ -251,10 +254,12 @@ Task<> Command::receive_input(wire::Channel& channel, wire::WriteInput request) 
   co_await channel.send(wire::Done{});
 }
 
-Task<> Command::write_input(std::string_view bytes, std::optional<uint64_t> offset) {
+Task<> Command::write_input(std::string_view bytes, const wire::WriteInput& request) {
   const auto lock = co_await input_mutex_.lock();
-  if (offset) bytes.remove_prefix(std::min(bytes.size(), input_bytes_ - *offset));
-  input_bytes_ += bytes.size();
+  uint64_t& received = bytes_by_writer_[request.writer];
+  if (request.offset) bytes.remove_prefix(std::min(bytes.size(), received - *request.offset));
+  received += bytes.size();
+  if (!request.writer.empty()) bytes_by_writer_[""] += bytes.size();
   if (!bytes.empty()) mid_line_ = !bytes.ends_with('\n') && !bytes.ends_with('\r');
   bool written = false;
   if (input_) co_await attempt(store_result(race(input_->write(bytes), ended_.wait()), written));

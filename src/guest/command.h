@@ -54,7 +54,7 @@ class Command {
   // Returns the number of bytes, 0 at the stream's end, or nothing if it would block.
   std::optional<size_t> read_once(Output& output);
   Task<> enforce_timeout();
-  Task<> write_input(std::string_view bytes, std::optional<uint64_t> offset);
+  Task<> write_input(std::string_view bytes, const wire::WriteInput& request);
 
   wire::CommandInfo info_;
   std::optional<Duration> timeout_;
@@ -64,7 +64,8 @@ class Command {
 
   std::optional<FdStream> input_;
   AsyncMutex input_mutex_;
-  uint64_t input_bytes_ = 0;
+  // How much input has arrived from each named writer. The empty name stands for all input.
+  std::map<std::string, uint64_t> bytes_by_writer_{{"", 0}};
   bool mid_line_ = false;
   Output out_{OutputLog::Source::out};
   Output err_{OutputLog::Source::err};

@@ -25,8 +25,11 @@ void NamedReaders::disconnect(const Handle& reader, bool has_all) {
 }
 
 void NamedReaders::acknowledge(const std::string& name, uint64_t offset) {
-  if (const auto found = readers_.find(name); found != readers_.end())
-    found->second.reader->acknowledge(offset);
+  const auto found = readers_.find(name);
+  if (found == readers_.end()) return;
+  auto& [reader, absent_since] = found->second;
+  reader->acknowledge(offset);
+  if (absent_since) absent_since = SteadyClock::now();
 }
 
 size_t NamedReaders::release(const wire::ReleaseReaders& request) {

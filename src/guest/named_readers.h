@@ -21,6 +21,7 @@ class NamedReaders {
   Handle connect(const std::string& name, uint64_t offset);
   // `has_all` is for a reader that has been sent the output's end, and so needs its place no longer.
   void disconnect(const Handle& reader, bool has_all);
+  // For a reader without a connection, this also shows that it has not gone, so its absence begins anew.
   void acknowledge(const std::string& name, uint64_t offset);
   // Returns how many without a connection are left.
   size_t release(const wire::ReleaseReaders& request);

@@ -19,8 +19,10 @@ Task<Reply> call_if_known(std::shared_ptr<Instance> instance, Request request) {
 }  // namespace
 
 Task<> OutputReaders::acknowledge(wire::AcknowledgeOutput request) {
-  while (life_.visible_state() == store::SandboxState::paused)
+  while (life_.visible_state() == store::SandboxState::paused) {
+    if (request.offset == 0) co_return;
     co_await life_.wait_for_change(life_.revision());
+  }
   if (const auto instance = life_.instance()) co_await call_if_known(instance, request);
 }
 

@@ -14,7 +14,7 @@ class OutputReaders {
  public:
   explicit OutputReaders(Lifecycle& life) : life_(life) {}
 
-  // While the guest is paused, this waits.
+  // While the guest is paused, this waits, unless the request only says that its reader is still there.
   Task<> acknowledge(wire::AcknowledgeOutput request);
   // For a reader that is known to have gone. If the guest is not running, it is released when the guest is.
   Task<> release(std::string reader);

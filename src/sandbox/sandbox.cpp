@@ -17,9 +17,9 @@ void validate_path(const std::string& path, const std::string& user) {
   validate_c_string("the user", user);
 }
 
-void validate_reader(const std::string& reader) {
-  if (reader.size() > 64 || !is_word(reader, "-_"))
-    fail(Code::invalid_request, "a reader's name has up to 64 letters, digits, - and _");
+void validate_name_of(std::string_view role, const std::string& name) {
+  if (name.size() > 64 || !is_word(name, "-_"))
+    fail(Code::invalid_request, "a {}'s name has up to 64 letters, digits, - and _", role);
 }
 
 void validate_command(const StartCommand& request) {
@@ -33,7 +33,7 @@ void validate_command(const StartCommand& request) {
   if (!request.id.empty() && (!request.id.starts_with("cmd") || request.id.size() < 19 ||
                               request.id.size() > 64 || !is_word(request.id, "")))
     fail(Code::invalid_request, "a command's id is 'cmd' and 16 to 61 random letters and digits");
-  validate_reader(request.reader);
+  validate_name_of("reader", request.reader);
   if (request.timeout_ms && (*request.timeout_ms <= 0 || *request.timeout_ms > kLongestTimeoutMs)) {
     fail(Code::invalid_request, "the timeout must be between 1 ms and a year; leave it out for none");
   }
@@ -217,7 +217,7 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
 }
 
 Task<Attachment> Sandbox::read_output(std::string command, uint64_t offset, bool follow, std::string reader) {
-  validate_reader(reader);
+  validate_name_of("reader", reader);
   Attachment attachment{.exits = &exits_};
   attachment.command = co_await begin(wire::ReadOutput{command, offset, follow, reader}, attachment.output);
   attachment.command.id = command;
@@ -226,6 +226,7 @@ Task<Attachment> Sandbox::read_output(std::string command, uint64_t offset, bool
 }
 
 Task<> Sandbox::write_input(WriteInput request, AsyncSource source) {
+  validate_name_of("writer", request.writer);
   Transfer transfer;
   co_await begin(request, transfer);
   co_await transfer->upload(std::move(source));

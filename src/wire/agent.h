@@ -192,8 +192,10 @@ struct WriteInput {
   std::string id;
   bool close = false;
   std::optional<uint64_t> offset;  // Where in the input this begins. What the command already has is skipped.
+  // With a name, the offset counts only the input of that writer, so that several can share a terminal.
+  std::string writer;
 };
-BOOST_DESCRIBE_STRUCT(WriteInput, (), (id, close, offset))
+BOOST_DESCRIBE_STRUCT(WriteInput, (), (id, close, offset, writer))
 
 struct WritePath {
   static constexpr std::string_view kOp = "write";

@@ -51,6 +51,34 @@ def test_a_job_loses_no_byte_of_input_or_output(served, over):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
+def test_a_job_whose_pager_stalls_for_minutes_across_a_restart_loses_no_output(served):
+    with served.popen("run", "--", "head", "-c", "12M", "/dev/zero") as job:
+        first = job.stdout.read(1)
+        time.sleep(3)
+        restart(served, "crash")
+        time.sleep(135)
+        assert (len(first + job.stdout.read()), job.stderr.read(), job.wait()) == (12 << 20, b"", 0)
+
+
+def test_keys_that_are_on_their_way_at_a_restart_arrive_once_also_beside_another_writer(served):
+    sandbox = Sandbox(served)
+    script = 'echo ready; while read -r line; do all="$all$line,"; echo "[$all]"; done'
+    with Terminal(served, "exec", "-it", sandbox.id, "--", "sh", "-c", script) as terminal:
+        terminal.expect("ready")
+        terminal.type("one\n")
+        terminal.expect("[one,]")
+        command = served.request("GET", sandbox.path + "/commands?state=running")[1]["items"][0]["id"]
+        assert served.request("POST", f"{sandbox.path}/commands/{command}/stdin", b"other\n")[0] == 204
+        terminal.expect("[one,other,]")
+        os.kill(served.daemon.pid, signal.SIGSTOP)
+        terminal.type("two\n")
+        time.sleep(0.5)
+        restart(served, "crash")
+        terminal.type("three\n")
+        assert terminal.expect("three,]").endswith("[one,other,two,")
+
+
 @pytest.mark.host_only
 def test_a_remote_job_that_begins_during_a_restart_waits_for_the_daemon(served):
     client = served.with_key()

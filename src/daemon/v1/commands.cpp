@@ -273,7 +273,9 @@ Task<> write_stdin(Api& api, Exchange& exchange) {
       exchange.parameter("offset") ? std::optional(exchange.number("offset", 0)) : std::nullopt;
   const auto sandbox = co_await find_sandbox(api, exchange);
   co_await exchange.record_call();
-  co_await sandbox->write_input({command_id(exchange), exchange.flag("close"), offset}, body_of(exchange));
+  const std::string writer = exchange.parameter("writer").value_or("");
+  co_await sandbox->write_input({command_id(exchange), exchange.flag("close"), offset, writer},
+                                body_of(exchange));
   co_await exchange.reply_no_content();
 }
 

@@ -35,7 +35,7 @@ std::vector<Route> routes(Api& api) {
        "/v1/sandboxes/{id}/commands/{command}/stdin",
        kUse,
        recorded(write_stdin, {Kind::command, "write_stdin", kFoldsRepeats}),
-       {"close", "offset"}},
+       {"close", "offset", "writer"}},
       {"POST", "/v1/sandboxes/{id}/commands/{command}/close", kUse,
        recorded(close_output, {Kind::command, "close_output"})},
       {"POST", "/v1/sandboxes/{id}/commands/{command}/signal", kUse,
