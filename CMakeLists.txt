@@ -10,10 +10,12 @@ option(AIRLOCK_SANITIZE "Build with ASan and UBSan, and with coverage for libFuz
 
 include(cmake/Targets.cmake)
 
-foreach(folder base disk policy wire audit guest jail gateway imager shim vm store sandbox image daemon client cli)
+foreach(folder base net archive disk policy model wire audit jail guest gateway shim imager store node service server admin
+               client cli)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/Install.cmake)
+add_subdirectory(tests/fakes EXCLUDE_FROM_ALL)
 add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 add_subdirectory(tests/programs EXCLUDE_FROM_ALL)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

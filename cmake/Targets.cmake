@@ -30,10 +30,18 @@ if(AIRLOCK_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# The sources of a target are all those in its folder and below, but for main.cpp.
+function(airlock_find_sources variable)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  list(REMOVE_ITEM sources main.cpp ${ARGN})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
 # System libraries are named bare (-lname), so that the guest's static link finds their archives.
 function(airlock_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
-  add_library(${name} STATIC ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "EXCEPT;LINKS" ${ARGN})
+  airlock_find_sources(sources ${ARG_EXCEPT})
+  add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})
   # Most of the time goes on library headers and their templates, which a batch of files needs only once.
   if(NOT CMAKE_UNITY_BUILD)

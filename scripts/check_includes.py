@@ -5,13 +5,12 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# The CLI runs the daemon's commands, and knows nothing else of it.
-DAEMON_HEADERS_FOR_CLI = {
-    "daemon/doctor.h",
-    "daemon/host_advice.h",
-    "daemon/serve.h",
-    "daemon/settings.h",
-    "daemon/setup.h",
+# Headers that a folder may not include, though the table lets it use their folder.
+HIDDEN_HEADERS = {
+    "node": r"store/catalog/.*",
+    "server": r"service/sandboxes/lifecycle\.h",
+    # The CLI runs the operator's commands, and knows nothing of how they work.
+    "cli": r"admin/(?!(doctor|host_advice|serve|settings|setup/setup)\.h).*",
 }
 
 
@@ -23,12 +22,14 @@ def read_table(text: str) -> dict[str, set[str]]:
 def find_violations(source: Path, allowed: dict[str, set[str]]) -> list[str]:
     violations = []
     for file in sorted([*source.rglob("*.h"), *source.rglob("*.cpp")]):
-        folder = file.relative_to(source).parts[0]
-        for header in re.findall(r'^#include "(.+/.+)"', file.read_text(), re.MULTILINE):
-            target = header.split("/")[0]
-            hidden = folder == "cli" and target == "daemon" and header not in DAEMON_HEADERS_FOR_CLI
-            if target not in allowed.get(folder, set()) or hidden:
-                violations.append(f"{file.relative_to(source)}: {folder}/ may not include {header}")
+        name = file.relative_to(source)
+        folder, text = name.parts[0], file.read_text()
+        for header in re.findall(r'^#include "(.+/.+)"', text, re.MULTILINE):
+            is_hidden = re.fullmatch(HIDDEN_HEADERS.get(folder, ""), header)
+            if header.split("/")[0] not in allowed.get(folder, set()) or is_hidden:
+                violations.append(f"{name}: {folder}/ may not include {header}")
+        if folder != "service" and re.search(r"\blife\(\)", text):
+            violations.append(f"{name}: only service/ may use a sandbox's lifecycle")
     return violations
 
 

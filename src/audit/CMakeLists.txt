@@ -1,1 +1,1 @@
-airlock_library(audit SOURCES journal.cpp log.cpp reader.cpp repeats.cpp LINKS wire zstd)
+airlock_library(audit LINKS wire zstd)

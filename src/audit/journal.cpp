@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/random.h"
 #include "base/units.h"
 
@@ -15,12 +15,12 @@ namespace {
 // One line of a journal. Without a record, it says that the log has the one with that id.
 struct JournalEntry {
   uint64_t id = 0;
-  std::optional<wire::AuditRecord> record;
+  std::optional<AuditRecord> record;
 };
 BOOST_DESCRIBE_STRUCT(JournalEntry, (), (id, record))
 
 // Each starts with a line break, so that it stands even after one that was cut short.
-std::string entry_line(uint64_t id, const wire::AuditRecord& record) {
+std::string entry_line(uint64_t id, const AuditRecord& record) {
   return fmt::format("\n{{\"id\":{},\"record\":{}}}", id, to_text(changed_fields(record)));
 }
 
@@ -36,7 +36,7 @@ void recover_journal(const Log& log, const Path& path) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   // Another reader may have been quicker, or a living shim may have begun a new file.
   if (!file || ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 || !is_file_at(path, file.get())) return;
-  std::map<uint64_t, wire::AuditRecord> unfinished;
+  std::map<uint64_t, AuditRecord> unfinished;
   const std::string text = read_file(path);
   for (const auto line : split(text, '\n')) {
     const auto entry = parse_entry(line);
@@ -76,8 +76,8 @@ void Journal::write(const std::string& line) {
   bytes_ += line.size();
 }
 
-void Journal::add(uint64_t id, const wire::AuditRecord& record) {
-  wire::AuditRecord begun = record;
+void Journal::add(uint64_t id, const AuditRecord& record) {
+  AuditRecord begun = record;
   begun.time = format_time(now_ms());
   write(entry_line(id, begun));
   records_[id] = std::move(begun);

@@ -18,10 +18,10 @@ class Journal {
   ~Journal();
 
   // Throws if it cannot be written, and then does not have the record.
-  void add(uint64_t id, const wire::AuditRecord& record);
+  void add(uint64_t id, const AuditRecord& record);
   // Call this once the finished record is in the log.
   void remove(uint64_t id) noexcept;
-  const std::map<uint64_t, wire::AuditRecord>& records() const { return records_; }
+  const std::map<uint64_t, AuditRecord>& records() const { return records_; }
 
  private:
   void start_new_file();
@@ -31,7 +31,7 @@ class Journal {
   Path path_;
   Fd file_;  // Its lock shows that its shim lives.
   uint64_t bytes_ = 0;
-  std::map<uint64_t, wire::AuditRecord> records_;
+  std::map<uint64_t, AuditRecord> records_;
 };
 
 // Moves what dead shims have left in their journals to the log.

@@ -8,7 +8,7 @@
 #include <zstd.h>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/units.h"
 
 namespace airlock::audit {
@@ -52,7 +52,7 @@ void compress(const Path& plain_file) {
 
 }  // namespace
 
-std::string to_line(wire::AuditRecord record) {
+std::string to_line(AuditRecord record) {
   if (record.time.empty()) record.time = format_time(now_ms());
   return to_valid_utf8(encode(record)) + "\n";
 }

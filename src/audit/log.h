@@ -7,9 +7,9 @@
 
 #include <vector>
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 #include "base/units.h"
-#include "wire/audit.h"
+#include "model/audit_record.h"
 
 namespace airlock::audit {
 
@@ -22,7 +22,7 @@ struct Segment {
 };
 
 // Gives the record the current time, unless it has one.
-std::string to_line(wire::AuditRecord record);
+std::string to_line(AuditRecord record);
 
 // All of its calls block.
 class Log {

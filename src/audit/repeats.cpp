@@ -3,8 +3,6 @@
 namespace airlock::audit {
 namespace {
 
-using wire::AuditRecord;
-
 // How many are listed in each window: of one text, of one kind, host and method, and in all.
 constexpr Duration kWindow = 1min;
 constexpr size_t kMostAlike = 10;

@@ -9,10 +9,18 @@
 #include "base/text.h"
 
 namespace airlock {
+namespace {
 
-int64_t now_ns() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+TimeSource system_time;
+TimeSource* current_time_source = &system_time;
+
+}  // namespace
+
+TimeSource& time_source() { return *current_time_source; }
+
+void set_time_source(TimeSource* source) { current_time_source = source != nullptr ? source : &system_time; }
+
+int64_t now_ns() { return time_source().wall_time().count(); }
 
 int64_t now_ms() { return now_ns() / 1'000'000; }
 

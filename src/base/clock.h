@@ -8,7 +8,33 @@ namespace airlock {
 
 using namespace std::chrono_literals;
 using Duration = std::chrono::milliseconds;
-using SteadyClock = std::chrono::steady_clock;
+
+// Where the time comes from. Tests replace it, so that an hour's timeout takes no time.
+class TimeSource {
+ public:
+  virtual ~TimeSource() = default;
+  virtual std::chrono::nanoseconds steady_time() const {
+    return std::chrono::steady_clock::now().time_since_epoch();
+  }
+  virtual std::chrono::nanoseconds wall_time() const {
+    return std::chrono::system_clock::now().time_since_epoch();
+  }
+  // How long the event loop really sleeps when its next timer is due in `delay`.
+  virtual std::chrono::nanoseconds real_wait_for(std::chrono::nanoseconds delay) { return delay; }
+};
+TimeSource& time_source();
+// Call it while there is one thread. Null brings back the system's clocks.
+void set_time_source(TimeSource* source);
+
+// Like std::chrono::steady_clock, but it reads time_source().
+struct SteadyClock {
+  using duration = std::chrono::nanoseconds;
+  using rep = duration::rep;
+  using period = duration::period;
+  using time_point = std::chrono::time_point<SteadyClock>;
+  static constexpr bool is_steady = true;
+  static time_point now() { return time_point(time_source().steady_time()); }
+};
 
 // Wall-clock time, which is stored and sent as milliseconds since 1970.
 int64_t now_ms();

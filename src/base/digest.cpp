@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #include "base/error.h"
-#include "base/sparse_reader.h"
+#include "base/os/sparse_reader.h"
 #include "base/text.h"
 
 namespace airlock {

@@ -7,7 +7,7 @@
 
 #include <openssl/types.h>
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 
 namespace airlock {
 

@@ -23,6 +23,28 @@ json::value parse_json(std::string_view text) {
 
 std::string to_text(const json::value& value) { return json::serialize(value); }
 
+json::value with_unknown_fields(json::value next, const json::value& known, const json::value& stored) {
+  if (next.kind() != known.kind() || next.kind() != stored.kind()) return next;
+  if (json::object* fields = next.if_object()) {
+    for (const auto& [name, value] : stored.get_object()) {
+      const json::value* known_value = known.get_object().if_contains(name);
+      json::value* next_value = fields->if_contains(name);
+      if (known_value == nullptr) {
+        fields->emplace(name, value);
+      } else if (next_value != nullptr && *known_value != value) {
+        *next_value = with_unknown_fields(*next_value, *known_value, value);
+      }
+    }
+  } else if (next.is_array() && known.get_array().size() == stored.get_array().size()) {
+    const json::array& known_items = known.get_array();
+    for (json::value& item : next.get_array()) {
+      const auto* const same = std::find(known_items.begin(), known_items.end(), item);
+      if (same != known_items.end()) item = stored.get_array()[same - known_items.begin()];
+    }
+  }
+  return next;
+}
+
 namespace json_detail {
 
 void wrong_type(const std::string& where, std::string_view expected) {

@@ -26,6 +26,10 @@ inline constexpr size_t kMaxJsonValues = 100'000;
 json::value parse_json(std::string_view text);
 std::string to_text(const json::value& value);
 
+// `next`, with the fields of `stored` that were dropped when that was read as `known`. An item of an array
+// keeps its own only if it is otherwise unchanged.
+json::value with_unknown_fields(json::value next, const json::value& known, const json::value& stored);
+
 // Users' input refuses unknown fields. Our programs ignore them, so that old and new versions can talk.
 enum class UnknownFields : uint8_t { refuse, ignore };
 

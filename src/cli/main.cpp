@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "base/stream.h"
+#include "base/async/stream.h"
 #include "cli/arguments.h"
 
 int main(int argc, char** argv) {

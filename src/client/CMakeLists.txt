@@ -1,1 +1,1 @@
-airlock_library(client SOURCES client.cpp connection.cpp response.cpp LINKS base)
+airlock_library(client LINKS archives net)

@@ -5,7 +5,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 
-#include "base/sockets.h"
+#include "base/os/sockets.h"
 
 namespace airlock::client {
 namespace {

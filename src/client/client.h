@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "base/tar.h"
+#include "archive/tar.h"
 #include "client/response.h"
 
 namespace airlock::client {

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "base/x509.h"
+#include "net/x509.h"
 
 namespace airlock::client {
 

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "base/error.h"
-#include "base/fd.h"
-#include "base/tls.h"
+#include "base/os/fd.h"
+#include "net/tls.h"
 
 namespace airlock::client {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/http_parser.h"
 #include "base/json.h"
 #include "client/connection.h"
+#include "net/http/parser.h"
 
 namespace airlock::client {
 

@@ -1,1 +1,1 @@
-airlock_library(disk SOURCES pool_keeper.cpp space.cpp write_budget.cpp LINKS base)
+airlock_library(disk LINKS base)

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/extents.h"
-#include "base/files.h"
+#include "base/os/extents.h"
+#include "base/os/files.h"
 #include "base/units.h"
 
 namespace airlock::disk {

@@ -9,7 +9,7 @@
 
 #include <optional>
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 
 namespace airlock::disk {
 

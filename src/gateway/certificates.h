@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "base/clock.h"
-#include "base/fd.h"
-#include "base/tls.h"
-#include "base/x509.h"
+#include "base/os/fd.h"
+#include "net/tls.h"
+#include "net/x509.h"
 #include "policy/host_name.h"
 
 namespace airlock::gateway {

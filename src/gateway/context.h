@@ -3,9 +3,9 @@
 #include <list>
 
 #include "base/units.h"
-#include "gateway/keyring.h"
+#include "gateway/dns/recent_names.h"
 #include "gateway/origins.h"
-#include "gateway/recent_names.h"
+#include "gateway/secrets/keyring.h"
 
 namespace airlock::gateway {
 

@@ -1,8 +1,8 @@
 #include "gateway/exchange.h"
 
 #include "gateway/flow.h"
-#include "gateway/provider_guard.h"
-#include "gateway/reply_filter.h"
+#include "gateway/providers/provider_guard.h"
+#include "gateway/replies/reply_filter.h"
 
 namespace airlock::gateway {
 namespace {
@@ -65,7 +65,7 @@ class Exchange {
   }
 
   Task<> explain() {
-    const bool denied = record_->verdict == wire::AuditVerdict::denied;
+    const bool denied = record_->verdict == AuditVerdict::denied;
     const std::string verdict = denied ? "denied" : "failed";
     const std::string message =
         fmt::format("airlock: request to {} {}: {}", printable(record_->host), verdict, record_->reason);
@@ -170,7 +170,7 @@ class Exchange {
     if (origin_answers_expect_) outgoing.headers.add("Expect", "100-continue");
     require_still_allowed();
     co_await flow.begin([this] { require_still_allowed(); });
-    connection_.record.verdict = wire::AuditVerdict::allowed;
+    connection_.record.verdict = AuditVerdict::allowed;
     co_await origin_->leg().send_head(std::move(outgoing));
     if (!head_.framing.has_body() && !request.is_websocket()) co_await origin_->leg().end({});
     // Both at once: an origin may answer before it has read the whole request.

@@ -12,7 +12,7 @@ namespace airlock::gateway {
 struct InboundConnection {
   policy::Transport transport;
   bool http2 = false;
-  wire::AuditRecord& record;  // The connection's own.
+  AuditRecord& record;  // The connection's own.
   size_t requests = 0;
 };
 

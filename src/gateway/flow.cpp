@@ -25,7 +25,7 @@ bool Flow::needs_approval() {
   }
   record_->rule = verdict.rule;
   if (verdict.decision == policy::Decision::ask && !approved_) return true;
-  record_->verdict = wire::AuditVerdict::allowed;
+  record_->verdict = AuditVerdict::allowed;
   return false;
 }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/sockets.h"
-#include "base/swap.h"
-#include "gateway/dns_server.h"
+#include "base/os/sockets.h"
+#include "base/os/swap.h"
+#include "gateway/dns/dns_server.h"
 #include "gateway/flow.h"
 #include "gateway/session.h"
 #include "jail/seccomp.h"

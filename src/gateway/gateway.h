@@ -2,7 +2,7 @@
 // adds secrets last. It parses hostile bytes, so it can open nothing itself: for a way out it asks its shim.
 #pragma once
 
-#include "base/stream.h"
+#include "base/async/stream.h"
 
 namespace airlock::gateway {
 

@@ -1,6 +1,6 @@
 #include "gateway/origins.h"
 
-#include "gateway/http2_leg.h"
+#include "gateway/http/http2_leg.h"
 
 namespace airlock::gateway {
 namespace {

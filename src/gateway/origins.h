@@ -5,8 +5,8 @@
 #include <list>
 
 #include "gateway/certificates.h"
-#include "gateway/http1_leg.h"
-#include "gateway/http2_session.h"
+#include "gateway/http/http1_leg.h"
+#include "gateway/http/http2_session.h"
 #include "gateway/recording.h"
 
 namespace airlock::gateway {

@@ -2,8 +2,7 @@
 
 namespace airlock::gateway {
 
-Recording::Recording(Uplink& uplink, wire::AuditRecord record)
-    : uplink_(uplink), record_(std::move(record)) {}
+Recording::Recording(Uplink& uplink, AuditRecord record) : uplink_(uplink), record_(std::move(record)) {}
 
 Recording::~Recording() {
   if (!concluded_) record_.reason = "it was cut off before its end";
@@ -24,7 +23,7 @@ void Recording::conclude(const std::optional<Error>& error) {
   if (!error) return;
   const bool malformed = error->code() == Code::invalid_request || error->code() == Code::too_large;
   const bool refusal = error->code() == Code::forbidden || (malformed && !record_.forwarded);
-  record_.verdict = refusal ? wire::AuditVerdict::denied : wire::AuditVerdict::failed;
+  record_.verdict = refusal ? AuditVerdict::denied : AuditVerdict::failed;
   record_.reason = error->what();
 }
 

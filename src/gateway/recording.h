@@ -7,13 +7,13 @@ namespace airlock::gateway {
 // An audit record that is sent when this is destroyed, however that comes about.
 class Recording {
  public:
-  Recording(Uplink& uplink, wire::AuditRecord record);
+  Recording(Uplink& uplink, AuditRecord record);
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording();
 
-  wire::AuditRecord* operator->() { return &record_; }
-  wire::AuditRecord& operator*() { return record_; }
+  AuditRecord* operator->() { return &record_; }
+  AuditRecord& operator*() { return record_; }
   // Await this before its first byte leaves. It throws if the record cannot be kept.
   Task<> note_forwarded();
   // Call this before a lookup or a dial. The shim makes neither while it has a record that it could not keep.
@@ -24,7 +24,7 @@ class Recording {
  private:
   Uplink& uplink_;
   uint64_t id_ = uplink_.new_id();
-  wire::AuditRecord record_;
+  AuditRecord record_;
   SteadyClock::time_point started_ = SteadyClock::now();
   bool concluded_ = false;
 };

@@ -4,9 +4,9 @@
 // After netinet/in.h, which it would otherwise clash with.
 #include <linux/netfilter_ipv4.h>
 
-#include "base/sockets.h"
+#include "base/os/sockets.h"
 #include "gateway/exchange.h"
-#include "gateway/http2_leg.h"
+#include "gateway/http/http2_leg.h"
 #include "gateway/tunnel.h"
 
 namespace airlock::gateway {
@@ -39,7 +39,7 @@ class Session {
   Session(Fd socket, Context& context)
       : context_(context),
         guest_(std::make_shared<MaybeTlsStream>(std::move(socket))),
-        record_(context.uplink, {.kind = wire::AuditKind::connection}) {}
+        record_(context.uplink, {.kind = AuditKind::connection}) {}
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() {
@@ -141,7 +141,7 @@ class Session {
     connection.http2 = record_->tls ? guest_->speaks_http2() : peek(kHttp2Preface.size()) == kHttp2Preface;
     record_->protocol = connection.http2 ? "h2" : "http/1.1";
     co_await (connection.http2 ? serve_http2(connection) : serve_http1(connection));
-    if (record_->verdict != wire::AuditVerdict::allowed) record_->reason = "no request on it was forwarded";
+    if (record_->verdict != AuditVerdict::allowed) record_->reason = "no request on it was forwarded";
   }
 
   Task<> serve_http1(InboundConnection& connection) {

@@ -9,14 +9,14 @@ void Uplink::post(const wire::Call& call) {
   queued_.notify_all();
 }
 
-void Uplink::report(uint64_t id, bool finished, const wire::AuditRecord& record, bool wants_reply) {
+void Uplink::report(uint64_t id, bool finished, const AuditRecord& record, bool wants_reply) {
   // A wire::Report. Most of a record's fields are for other kinds, and two of these go with every request.
   json::object body{{"id", id}, {"finished", finished}, {"wants_reply", wants_reply}};
   body["record"] = changed_fields(record);
   post({wire::kVersion, std::string(wire::Report::kOp), std::move(body)});
 }
 
-Task<> Uplink::report_and_confirm(uint64_t id, const wire::AuditRecord& record) {
+Task<> Uplink::report_and_confirm(uint64_t id, const AuditRecord& record) {
   Pending pending;
   report(id, false, record, true);
   co_await wait_for_reply(id, pending);

@@ -29,9 +29,9 @@ class Uplink {
   Task<> ask(wire::Question question, std::string& approval);
 
   // It only queues, so that work which is being cancelled can still be recorded.
-  void report(uint64_t id, bool finished, const wire::AuditRecord& record, bool wants_reply = false);
+  void report(uint64_t id, bool finished, const AuditRecord& record, bool wants_reply = false);
   // Reports it as unfinished, and returns once the shim has written that down. Throws if the shim cannot.
-  Task<> report_and_confirm(uint64_t id, const wire::AuditRecord& record);
+  Task<> report_and_confirm(uint64_t id, const AuditRecord& record);
   void report_guess_at_token() { post(wire::make_call(wire::ReportGuessAtToken{})); }
   uint64_t new_id() { return ++last_id_; }
   // Await this before new work, so that the queue has a bound.

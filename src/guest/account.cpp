@@ -8,9 +8,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/accounts.h"
 #include "base/error.h"
-#include "base/files.h"
+#include "base/os/accounts.h"
+#include "base/os/files.h"
 #include "base/text.h"
 
 namespace airlock::guest {

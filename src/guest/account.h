@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 
 namespace airlock::guest {
 

@@ -4,16 +4,16 @@
 
 #include <sys/resource.h>
 
-#include "base/sockets.h"
-#include "guest/build_layers.h"
-#include "guest/commands.h"
-#include "guest/connections.h"
-#include "guest/environment.h"
-#include "guest/file_worker.h"
-#include "guest/identity.h"
+#include "base/os/sockets.h"
+#include "guest/commands/commands.h"
+#include "guest/commands/environment.h"
+#include "guest/files/build_layers.h"
+#include "guest/files/file_worker.h"
+#include "guest/files/watches.h"
 #include "guest/ports.h"
+#include "guest/system/connections.h"
+#include "guest/system/identity.h"
 #include "guest/usage.h"
-#include "guest/watches.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::guest {

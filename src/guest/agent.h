@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/async.h"
-#include "guest/boot.h"
-#include "guest/network.h"
+#include "base/async/task.h"
+#include "guest/system/boot.h"
+#include "guest/system/network.h"
 
 namespace airlock::guest {
 

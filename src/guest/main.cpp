@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "guest/agent.h"
-#include "guest/boot.h"
-#include "guest/modules.h"
-#include "guest/network.h"
-#include "guest/system_setup.h"
+#include "guest/system/boot.h"
+#include "guest/system/modules.h"
+#include "guest/system/network.h"
+#include "guest/system/system_setup.h"
 
 int main(int argc, char** argv) {
   using namespace airlock;

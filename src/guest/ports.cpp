@@ -1,6 +1,6 @@
 #include "guest/ports.h"
 
-#include "base/sockets.h"
+#include "base/os/sockets.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::guest {

@@ -2,7 +2,7 @@
 
 #include <sys/statvfs.h>
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 namespace airlock::guest {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/async.h"
+#include "base/async/task.h"
 #include "wire/agent.h"
 
 namespace airlock::guest {

@@ -1,7 +1,7 @@
 #include "imager/container_image.h"
 
-#include "base/arch.h"
 #include "base/digest.h"
+#include "base/os/arch.h"
 #include "base/units.h"
 
 namespace airlock::imager {

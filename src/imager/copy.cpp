@@ -7,12 +7,12 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include "base/accounts.h"
+#include "archive/ignore_file.h"
+#include "archive/tar_writer.h"
 #include "base/clock.h"
 #include "base/digest.h"
-#include "base/file_mode.h"
-#include "base/ignore_file.h"
-#include "base/tar_writer.h"
+#include "base/os/accounts.h"
+#include "base/os/file_mode.h"
 #include "base/units.h"
 #include "imager/archive_reader.h"
 

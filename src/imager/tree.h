@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/tar.h"
+#include "archive/tar.h"
 
 namespace airlock::imager {
 

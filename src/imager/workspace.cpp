@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/random.h"
 #include "imager/archive_reader.h"
 #include "imager/erofs.h"

@@ -1,3 +1,1 @@
-airlock_library(jail
-  SOURCES cgroup.cpp jail.cpp network_namespace.cpp packet_rules.cpp seccomp.cpp start_watchdog.cpp write_gate.cpp
-  LINKS base nftables seccomp)
+airlock_library(jail LINKS base nftables seccomp)

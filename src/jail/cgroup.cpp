@@ -4,10 +4,10 @@
 
 #include <unistd.h>
 
-#include "base/cgroup_files.h"
 #include "base/error.h"
-#include "base/files.h"
-#include "base/process.h"
+#include "base/os/cgroup_files.h"
+#include "base/os/files.h"
+#include "base/os/process.h"
 #include "base/text.h"
 
 namespace airlock::jail {

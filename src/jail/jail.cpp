@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/files.h"
 #include "base/json.h"
-#include "base/sockets.h"
+#include "base/os/files.h"
+#include "base/os/sockets.h"
 #include "jail/write_gate.h"
 
 namespace airlock::jail {

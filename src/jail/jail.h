@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "jail/cgroup.h"
 #include "jail/network_namespace.h"
 #include "jail/seccomp.h"

@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/interface.h"
+#include "base/os/files.h"
+#include "base/os/interface.h"
 #include "base/text.h"
 
 namespace airlock::jail {

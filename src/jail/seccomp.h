@@ -1,7 +1,7 @@
 // System call filters. A refused call fails with EPERM.
 #pragma once
 
-#include "base/fd.h"
+#include "base/os/fd.h"
 
 namespace airlock::jail {
 

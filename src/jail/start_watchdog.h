@@ -3,7 +3,7 @@
 // process that leads the jail's process group, and kills the whole group when its owner has gone.
 #pragma once
 
-#include "base/process.h"
+#include "base/os/process.h"
 
 namespace airlock::jail {
 

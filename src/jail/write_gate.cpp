@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "base/text.h"
 
 namespace airlock::jail {

@@ -10,7 +10,7 @@
 
 #include <sys/stat.h>
 
-#include "base/stream.h"
+#include "base/async/stream.h"
 
 namespace airlock::jail {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/sockets.h"
+#include "base/os/sockets.h"
 #include "base/text.h"
 
 namespace airlock::policy {

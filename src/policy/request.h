@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "base/http_message.h"
+#include "net/http/message.h"
 #include "policy/destination.h"
 #include "policy/request_path.h"
 

@@ -1,6 +1,6 @@
 #include "shim/guest_agent.h"
 
-#include "base/sockets.h"
+#include "base/os/sockets.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::shim {

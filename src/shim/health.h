@@ -2,7 +2,7 @@
 // time still learns of it.
 #pragma once
 
-#include "base/async.h"
+#include "base/async/task.h"
 #include "wire/shim.h"
 
 namespace airlock::shim {

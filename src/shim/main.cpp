@@ -1,6 +1,6 @@
 #include <sys/resource.h>
 
-#include "base/swap.h"
+#include "base/os/swap.h"
 #include "shim/shim.h"
 
 int main(int argc, char** argv) {

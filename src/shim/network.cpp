@@ -1,6 +1,6 @@
 #include "shim/network.h"
 
-#include "base/sockets.h"
+#include "base/os/sockets.h"
 #include "jail/packet_rules.h"
 #include "wire/machine_layout.h"
 

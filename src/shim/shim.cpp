@@ -4,12 +4,12 @@
 
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/sockets.h"
+#include "base/os/files.h"
+#include "base/os/sockets.h"
 #include "jail/packet_rules.h"
-#include "shim/damage_watch.h"
-#include "shim/disk_guard.h"
-#include "shim/gateway_process.h"
+#include "shim/disk/damage_watch.h"
+#include "shim/disk/disk_guard.h"
+#include "shim/egress/gateway_process.h"
 #include "shim/spool.h"
 #include "shim/tool.h"
 #include "shim/usage.h"

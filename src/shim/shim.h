@@ -2,7 +2,7 @@
 // thread so that it can fork and enter namespaces freely.
 #pragma once
 
-#include "base/stream.h"
+#include "base/async/stream.h"
 #include "wire/shim.h"
 
 namespace airlock::shim {

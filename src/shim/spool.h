@@ -1,7 +1,7 @@
 // The output that a shim keeps for the daemon. The guest decides how much is written, so it has a bound.
 #pragma once
 
-#include "base/stream.h"
+#include "base/async/stream.h"
 
 namespace airlock::shim {
 

@@ -2,12 +2,12 @@
 
 #include <sys/stat.h>
 
-#include "base/http_connection.h"
-#include "base/interface.h"
-#include "base/sockets.h"
+#include "base/os/interface.h"
+#include "base/os/sockets.h"
 #include "base/units.h"
 #include "jail/jail.h"
-#include "shim/dialer.h"
+#include "net/http/connection.h"
+#include "shim/egress/dialer.h"
 
 namespace airlock::shim {
 namespace {

@@ -1,8 +1,8 @@
 // A program that handles images, in a jail of the same kind as a VMM's.
 #pragma once
 
-#include "base/async.h"
-#include "base/fd.h"
+#include "base/async/task.h"
+#include "base/os/fd.h"
 #include "wire/shim.h"
 
 namespace airlock::shim {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::shim {

@@ -1,3 +1,1 @@
-airlock_library(store
-  SOURCES catalog.cpp database.cpp layout.cpp manifest.cpp migrations.cpp snapshot_archive.cpp storage.cpp vault.cpp
-  LINKS disk policy sqlite3 sodium)
+airlock_library(store LINKS disk model sqlite3 sodium)

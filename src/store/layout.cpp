@@ -1,6 +1,6 @@
 #include "store/layout.h"
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 namespace airlock::store {
 
@@ -10,13 +10,6 @@ void Layout::create_folders() const {
                              snapshots(), sandboxes(), daemon_scratch(), setup_scratch()}) {
     if (fs::create_directory(folder)) fs::permissions(folder, fs::perms::owner_all);
   }
-}
-
-void publish_image(const Layout& layout, const Path& draft, const std::string& digest) {
-  if (fs::exists(layout.image(digest))) return;
-  sync_path(draft);
-  fs::rename(draft, layout.image(digest));
-  sync_path(layout.images());
 }
 
 }  // namespace airlock::store

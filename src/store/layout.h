@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "base/fd.h"
-#include "base/home.h"
+#include "base/os/fd.h"
+#include "base/os/home.h"
 
 namespace airlock::store {
 
@@ -40,8 +40,5 @@ class Layout {
  private:
   Path home_;
 };
-
-// Moves a new image into place, durably, unless the same one is there already. Blocks.
-void publish_image(const Layout& layout, const Path& draft, const std::string& digest);
 
 }  // namespace airlock::store

@@ -10,9 +10,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/home.h"
-#include "base/process.h"
+#include "base/os/files.h"
+#include "base/os/home.h"
+#include "base/os/process.h"
 #include "base/units.h"
 
 namespace airlock::store {

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/error.h"
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/random.h"
 #include "base/text.h"
 

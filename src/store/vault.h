@@ -4,17 +4,10 @@
 #include <map>
 #include <string>
 
-#include <boost/describe/class.hpp>
-
-#include "base/fd.h"
+#include "base/os/fd.h"
+#include "model/secret.h"
 
 namespace airlock::store {
-
-struct Sealed {
-  std::string key_id;
-  std::string ciphertext;  // Base64 of the nonce, then the encrypted value.
-};
-BOOST_DESCRIBE_STRUCT(Sealed, (), (key_id, ciphertext))
 
 class Vault {
  public:

@@ -1,1 +1,1 @@
-airlock_library(wire SOURCES channel.cpp frame.cpp LINKS policy)
+airlock_library(wire LINKS model)

@@ -1,7 +1,7 @@
 // The calls that airlock-guest answers. Whatever it replies is untrusted.
 #pragma once
 
-#include "base/extents.h"
+#include "base/os/extents.h"
 #include "wire/frame.h"
 
 namespace airlock::wire {

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "base/stream.h"
+#include "base/async/stream.h"
 #include "wire/frame.h"
 
 namespace airlock::wire {

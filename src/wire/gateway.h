@@ -4,9 +4,10 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "model/audit_record.h"
 #include "policy/address.h"
 #include "policy/credentials.h"
-#include "wire/audit.h"
+#include "wire/frame.h"
 
 namespace airlock::wire {
 

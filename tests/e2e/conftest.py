@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lab import registries
-from lab.airlock import Airlock
+from lab.airlock import DAEMON_WITH_FAKE_GUESTS, PROGRAM, Airlock
 from lab.image_registry import ImageRegistry
 from lab.modern import WebServer
 from lab.network import Network
@@ -111,21 +111,21 @@ def prepared_home(tmp_path_factory):
     shutil.rmtree(airlock.home)
 
 
-def copy_of(prepared_home, folder):
+def copy_of(prepared_home, folder, *, fake_guests):
     def link_or_copy(source, target):
         return os.link(source, target) if "/data/" in source else shutil.copy2(source, target)
 
     shutil.copytree(prepared_home, folder / "home", copy_function=link_or_copy)
-    airlock = Airlock(folder / "home")
+    airlock = Airlock(folder / "home", DAEMON_WITH_FAKE_GUESTS if fake_guests else PROGRAM)
     yield airlock
     airlock.close()
     shutil.rmtree(airlock.home)
 
 
 @pytest.fixture
-def fresh(prepared_home, tmp_path):
+def fresh(prepared_home, tmp_path, request):
     """Airlock with a state folder for this test alone, and no daemon yet."""
-    yield from copy_of(prepared_home, tmp_path)
+    yield from copy_of(prepared_home, tmp_path, fake_guests=request.node.get_closest_marker("fake_guests"))
 
 
 @pytest.fixture
@@ -142,8 +142,10 @@ def pooled(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def airlock(prepared_home, lab, tmp_path_factory):
-    for airlock in copy_of(prepared_home, tmp_path_factory.mktemp("daemon")):
+def airlock(prepared_home, lab, tmp_path_factory, request):
+    """One daemon for all the tests of a module. The fixture's parameter, or else a marker, can give it fake guests."""
+    is_fake = getattr(request, "param", None) == "fake" or request.node.get_closest_marker("fake_guests")
+    for airlock in copy_of(prepared_home, tmp_path_factory.mktemp("daemon"), fake_guests=is_fake):
         airlock.serve(*lab.serve_flags(), "--listen", "127.0.0.1:0")
         yield airlock
 

@@ -5,17 +5,17 @@ import re
 
 from lab.airlock import ROOT
 
-_DAEMON = ROOT / "src/daemon"
+_SERVER = ROOT / "src/server"
 # These two give the least role for each "METHOD PATH".
 REST = {
     f"{method.upper()} {path}": operation["x-role"]
-    for path, item in json.loads((_DAEMON / "v1/openapi.json").read_text())["paths"].items()
+    for path, item in json.loads((_SERVER / "v1/openapi.json").read_text())["paths"].items()
     for method, operation in item.items()
 }
 E2B = {
     f"{method} {path}": "none" if role == "NoKey" else role.lower()
     for method, path, role in re.findall(
-        r'\{"([A-Z]+)",\s+"(/[^"]*)",\s+k(\w+),', (_DAEMON / "e2b/adapter.cpp").read_text()
+        r'\{"([A-Z]+)",\s+"(/[^"]*)",\s+k(\w+),', (_SERVER / "e2b/adapter.cpp").read_text()
     )
 }
-ENVD = re.findall(r'\{"([A-Z]+ /[^"]*)",\s+\{', (_DAEMON / "e2b/envd.cpp").read_text())
+ENVD = re.findall(r'\{"([A-Z]+ /[^"]*)",\s+\{', (_SERVER / "e2b/envd/envd.cpp").read_text())

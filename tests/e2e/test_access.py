@@ -10,7 +10,7 @@ import pytest
 from routes import E2B, ENVD, REST
 from support import Sandbox, eventually
 
-pytestmark = pytest.mark.host_only
+pytestmark = pytest.mark.fake_guests
 
 ROLES = ["none", "read", "use", "admin", "operator"]
 # In the labels, rules and files of all that the owner has, and in no request.

@@ -19,7 +19,7 @@ def document(airlock):
 
 def test_the_document_is_valid_and_lists_every_route_and_code(document):
     openapi_spec_validator.validate(document)
-    routes = re.findall(r'\{"([A-Z]+)",\s+"(/[^"]*)"', (ROOT / "src/daemon/v1/routes.cpp").read_text())
+    routes = re.findall(r'\{"([A-Z]+)",\s+"(/[^"]*)"', (ROOT / "src/server/v1/routes.cpp").read_text())
     assert set(routes) == {(method.upper(), path) for path, item in document["paths"].items() for method in item}
     codes = re.search(r"\(Code, uint8_t,([^)]*)\)", (ROOT / "src/base/error.h").read_text())[1]
     assert document["components"]["schemas"]["Error"]["properties"]["code"]["enum"] == re.findall(r"\w+", codes)

@@ -119,6 +119,10 @@ def test_the_check_of_includes_can_fail(tmp_path):
     assert check_includes.find_violations(tmp_path, table) == [
         "policy/new.cpp: policy/ may not include store/catalog.h"
     ]
+    for folder, text in [("node", '#include "store/catalog/catalog.h"'), ("server", "sandbox.life().remove();")]:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "new.cpp").write_text(text)
+    assert len(check_includes.find_violations(tmp_path, table)) == 3
 
 
 def test_another_users_state_folder_is_not_trusted(fresh):

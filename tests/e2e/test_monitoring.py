@@ -87,10 +87,10 @@ def test_a_log_that_nobody_reads_holds_up_no_request(fresh):
         daemon.kill()
 
 
-def test_events_tell_a_sandboxs_life_in_order_and_own_up_to_a_gap(fresh):
+def test_events_tell_a_sandboxs_life_in_order_also_after_a_crash(fresh):
     fresh.serve()
     with fresh.popen("events", "-f", "--json") as follower:
-        box = Sandbox(fresh, "--name", "box")
+        box = Sandbox(fresh, "--name", "box", "--label", "job=7")
         snapshot = box.snapshot()
         for command in (["pause"], ["resume"], ["suspend"], ["resume"]):
             fresh(*command, box.id)
@@ -106,11 +106,15 @@ def test_events_tell_a_sandboxs_life_in_order_and_own_up_to_a_gap(fresh):
         *("rolled_back", "died", "snapshot.removed", "removed"),
     ]
     assert {(event["id"], event["name"]) for event in events} == {(box.id, "box"), (snapshot, None)}
+    assert [(event["labels"], event["actor"], event["cause"]) for event in (events[2], events[7])] == [
+        ({"job": "7"}, "operator", "request"),
+        ({"job": "7"}, "host", "incident"),
+    ]
     later = f"/v1/events?after={events[7]['cursor']}"
     assert fresh.request("GET", later)[1] == {"items": events[8:], "next": None}
     fresh.crash()
     fresh.serve()
-    assert [event["type"] for event in fresh.request("GET", later)[1]["items"]] == ["gap"]
+    assert fresh.request("GET", later)[1] == {"items": events[8:], "next": None}
 
 
 def test_stats_follow_what_a_guest_does_and_wake_nothing(airlock, create, world):

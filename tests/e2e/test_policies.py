@@ -194,3 +194,24 @@ def test_a_suggested_policy_allows_what_was_done_and_little_else(airlock, create
         ("GET", "https://evil.example.net/"),
     ]:
         assert explain(tight, method, url)["verdict"] == "deny", url
+
+
+@pytest.mark.host_only
+def test_a_ceiling_holds_for_its_project_alone_and_at_once(airlock, create, world):
+    airlock("project", "create", "team")
+    team = airlock.with_key("--project", "team", "--role", "admin")
+    rules = ["--allow", "api.example.com", "--allow", "neighbour.example.com"]
+    box, bystander = Sandbox(team, *rules), create(*rules)
+    assert box.curl("https://neighbour.example.com/")[0] == 200
+    team("ceiling", "set", "--allow", "GET api.example.com")
+    assert '"GET api.example.com"' in team("ceiling", "show")
+    status, body = box.curl("https://neighbour.example.com/")
+    assert (status, "the project's ceiling" in body) == (403, True)
+    assert [box.curl(f"{method} https://api.example.com/")[0] for method in ("", "-XPOST")] == [200, 403]
+    assert bystander.curl("https://neighbour.example.com/")[0] == 200
+    assert "ceiling allows nothing" in team.attempt("create", "--allow", "evil.example.net").stderr
+    assert "ceiling" in team.attempt("template", "import", "registry.example.com/app").stderr
+    assert "only 'allow'" in team.request("PUT", "/v1/ceiling", {"approved": ["a.test"]})[1]["message"]
+    team("ceiling", "rm")
+    assert box.curl("https://neighbour.example.com/")[0] == 200
+    team("rm", box.id)

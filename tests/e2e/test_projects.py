@@ -1,4 +1,4 @@
-"""Projects, their quotas and their ceilings, and a host that is full."""
+"""Projects and their quotas, and a host that is full."""
 
 import itertools
 import json
@@ -8,7 +8,7 @@ import pytest
 
 from support import Sandbox
 
-pytestmark = pytest.mark.host_only
+pytestmark = pytest.mark.fake_guests
 
 NAMES = (f"team-{n}" for n in itertools.count())
 
@@ -122,23 +122,6 @@ def test_a_full_host_says_when_to_try_again(fresh):
     assert (status, error["code"], error["retry_after_ms"]) == (503, "host_full", 5000)
     fresh("suspend", box.id)
     Sandbox(fresh)
-
-
-def test_a_ceiling_holds_for_its_project_alone_and_at_once(team, create, world):
-    rules = ["--allow", "api.example.com", "--allow", "neighbour.example.com"]
-    box, bystander = Sandbox(team, *rules), create(*rules)
-    assert box.curl("https://neighbour.example.com/")[0] == 200
-    team("ceiling", "set", "--allow", "GET api.example.com")
-    assert '"GET api.example.com"' in team("ceiling", "show")
-    status, body = box.curl("https://neighbour.example.com/")
-    assert (status, "the project's ceiling" in body) == (403, True)
-    assert [box.curl(f"{method} https://api.example.com/")[0] for method in ("", "-XPOST")] == [200, 403]
-    assert bystander.curl("https://neighbour.example.com/")[0] == 200
-    assert "ceiling allows nothing" in team.attempt("create", "--allow", "evil.example.net").stderr
-    assert "ceiling" in team.attempt("template", "import", "registry.example.com/app").stderr
-    assert "only 'allow'" in team.request("PUT", "/v1/ceiling", {"approved": ["a.test"]})[1]["message"]
-    team("ceiling", "rm")
-    assert box.curl("https://neighbour.example.com/")[0] == 200
 
 
 def test_a_project_goes_only_when_it_is_empty_and_leaves_its_namesake_nothing(airlock):

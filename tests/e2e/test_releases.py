@@ -146,7 +146,7 @@ def breaks(old, new):
 
 @each_release
 def test_the_api_has_only_grown_but_for_what_the_changelog_announces(release):
-    old, new = (json.loads((folder / "openapi.json").read_text()) for folder in (release, ROOT / "src/daemon/v1"))
+    old, new = (json.loads((folder / "openapi.json").read_text()) for folder in (release, ROOT / "src/server/v1"))
     assert list(breaks(old, new)) == ANNOUNCED_BREAKS.get(release.name, [])
 
 

@@ -20,6 +20,7 @@ def configure(airlock, folder, text):
     airlock.env["AIRLOCK_CONFIG"] = str(folder / "config.toml")
 
 
+@pytest.mark.fake_guests
 def test_a_flag_beats_a_variable_which_beats_the_file(fresh, tmp_path):
     configure(fresh, tmp_path, b'\xef\xbb\xbf# From Windows\r\nlisten = "127.0.0.1:7711"\r\n')
     fresh("ls")
@@ -33,12 +34,14 @@ def test_a_flag_beats_a_variable_which_beats_the_file(fresh, tmp_path):
     assert [url[-4:] for url in [*ports, fresh.url]] == ["7711", "7712", "7713"]
 
 
+@pytest.mark.fake_guests
 def test_a_flag_turns_off_what_the_file_turns_on(fresh, tmp_path):
     configure(fresh, tmp_path, 'require_kvm = true\nengine = "qemu-emulated"')
     assert "rules out" in fresh.attempt("serve").stderr
     fresh.serve("--require-kvm=false")
 
 
+@pytest.mark.fake_guests
 def test_the_file_names_the_state_folder_from_its_own(fresh, tmp_path):
     fresh("policy", "save", "here", "--no-network")
     other = Airlock(tmp_path / "unused")
@@ -71,6 +74,7 @@ def test_a_mistake_in_the_file_names_its_line(tmp_path, text, cause):
     assert not airlock.home.exists()
 
 
+@pytest.mark.fake_guests
 def test_the_commented_file_has_every_setting_and_each_example_is_valid(fresh, tmp_path):
     text = (ROOT / "packaging/config.toml").read_text()
     assert tomllib.loads(text) == {}

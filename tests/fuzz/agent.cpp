@@ -1,9 +1,10 @@
 // What a guest that has taken over its agent sends to the daemon and the CLI.
-#include "vm/agent.h"
+#include "node/vm/agent.h"
 
-#include "base/files.h"
-#include "base/sockets.h"
-#include "base/tar.h"
+#include "archive/tar.h"
+#include "base/os/files.h"
+#include "base/os/sockets.h"
+#include "node/vm/shim_process.h"
 #include "targets.h"
 
 namespace airlock::fuzz {
@@ -48,7 +49,7 @@ Task<> converse(Conversation* conversation, std::string_view input) {
   auto [ours, theirs] = make_socket_pair();
   write_all(theirs.get(), input.substr(0, 65536));
   ::shutdown(theirs.get(), SHUT_WR);
-  vm::Shim shim("", Process(Fd()));
+  vm::ShimProcess shim("", Process(Fd()));
   vm::Agent agent(shim);
   vm::AgentCall call(agent, std::move(ours));
   const auto error = co_await attempt(conversation(call));

@@ -1,9 +1,9 @@
 // What a guest sends to its gateway.
-#include "base/http_connection.h"
 #include "base/text.h"
 #include "gateway/certificates.h"
-#include "gateway/dns_message.h"
-#include "gateway/http2_leg.h"
+#include "gateway/dns/dns_message.h"
+#include "gateway/http/http2_leg.h"
+#include "net/http/connection.h"
 #include "policy/credentials.h"
 #include "targets.h"
 

@@ -1,9 +1,9 @@
 #include <sys/mman.h>
 
-#include "base/files.h"
-#include "image/download.h"
-#include "image/scope.h"
+#include "base/os/files.h"
 #include "imager/erofs.h"
+#include "service/templates/builds/download.h"
+#include "service/templates/builds/scope.h"
 #include "targets.h"
 
 namespace airlock::fuzz {
@@ -37,10 +37,10 @@ void layer(std::string_view input) {
 }
 
 void dockerfile(std::string_view input) {
-  const auto file = image::Dockerfile::parse(input);
+  const auto file = service::Dockerfile::parse(input);
   for (const auto& stage : file.stages) {
     require_supported(stage);
-    image::Scope scope = image::Scope(file, {}).starting_from({});
+    service::Scope scope = service::Scope(file, {}).starting_from({});
     for (const auto& step : stage.steps) {
       scope.apply(step);
       if (step.keyword == "RUN") scope.run_step(step);
@@ -48,8 +48,8 @@ void dockerfile(std::string_view input) {
       const wire::CopyFiles job = scope.copy_step(step);
       require(job.destination.starts_with('/'));
       for (const auto& source : job.sources) {
-        if (image::is_remote(source))
-          require(image::Download::plan(source, step.option("checksum").value_or(""), false)
+        if (service::is_remote(source))
+          require(service::Download::plan(source, step.option("checksum").value_or(""), false)
                       .path.starts_with("/download/"));
       }
     }

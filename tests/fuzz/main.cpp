@@ -1,6 +1,6 @@
 #include <map>
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "targets.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

@@ -1,10 +1,10 @@
 // What passes between a guest and a secret's host or a model's API. The guest can often choose the reply too.
 #include "base/digest.h"
-#include "base/http_parser.h"
 #include "base/json.h"
-#include "gateway/aws_signature.h"
-#include "gateway/provider_guard.h"
-#include "gateway/reply_filter.h"
+#include "gateway/providers/provider_guard.h"
+#include "gateway/replies/reply_filter.h"
+#include "gateway/secrets/aws_signature.h"
+#include "net/http/parser.h"
 #include "targets.h"
 
 namespace airlock::fuzz {

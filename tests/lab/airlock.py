@@ -12,6 +12,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("AIRLOCK_BIN", ROOT / "build/bin")) / "airlock"
+DAEMON_WITH_FAKE_GUESTS = PROGRAM.with_name("airlock-with-fake-guests")
 # A state folder that has been set up, to take the kernel and the base image from.
 SEED = Path(os.environ.get("AIRLOCK_SEED_HOME", ROOT / "build/home"))
 
@@ -41,8 +42,9 @@ class Child(subprocess.Popen):  # type: ignore[type-arg]
 
 
 class Airlock:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, daemon_program: Path = PROGRAM) -> None:
         self.home = home
+        self.daemon_program = daemon_program
         unwanted = ("AIRLOCK_URL", "AIRLOCK_API_KEY", "AIRLOCK_PROJECT", "HTTPS_PROXY", "NO_PROXY")
         self.env = {name: value for name, value in os.environ.items() if name.upper() not in unwanted}
         # Only the tests of the pool want processes that belong to no sandbox.
@@ -134,7 +136,8 @@ class Airlock:
 
     def serve(self, *flags: str, **options: Any) -> None:
         with open(self.home / "daemon.log", "ab") as log:
-            self.daemon = self.popen("serve", *flags, stdout=log, stderr=log, **options)
+            options = {"executable": self.daemon_program, "stdout": log, "stderr": log} | options
+            self.daemon = self.popen("serve", *flags, **options)
         deadline = time.monotonic() + 600
         while not self.is_listening():
             if self.daemon.poll() is not None or time.monotonic() > deadline:

@@ -100,7 +100,7 @@ def main() -> int:
     options, pytest_arguments = parser.parse_known_args()
     pytest_arguments = [
         "-m",
-        "short" if options.short else "not host_only",
+        "short" if options.short else "not host_only and not fake_guests",
         "--slow",
         "--ignore=tests/e2e/clients",
         *pytest_arguments,

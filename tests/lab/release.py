@@ -86,7 +86,7 @@ def main() -> int:
             json.dumps({"keys": keys, "secret": SECRET, "replies": replies}, indent=1) + "\n"
         )
         (target / "commands.txt").write_text("\n".join(sorted(command_words(airlock))) + "\n")
-        shutil.copy(ROOT / "src/daemon/v1/openapi.json", target)
+        shutil.copy(ROOT / "src/server/v1/openapi.json", target)
     return 0
 
 

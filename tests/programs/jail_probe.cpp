@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/process.h"
-#include "base/sockets.h"
+#include "base/os/files.h"
+#include "base/os/process.h"
+#include "base/os/sockets.h"
 #include "base/units.h"
 #include "jail/seccomp.h"
 #include "wire/channel.h"

@@ -5,7 +5,7 @@
 #include <rapidcheck.h>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/os/files.h"
 #include "policy/rule.h"
 
 namespace airlock::test {

@@ -1,6 +1,6 @@
 // The commands that let other people and programs in.
 #include "cli/arguments/command_line.h"
-#include "cli/connect.h"
+#include "cli/session/connect.h"
 
 namespace airlock::cli {
 

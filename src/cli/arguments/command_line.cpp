@@ -6,7 +6,7 @@
 #include "cli/arguments.h"
 #include "cli/arguments/reference.h"
 #include "cli/arguments/spelling.h"
-#include "cli/output.h"
+#include "cli/ui/output.h"
 
 namespace airlock::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/actions.h"
+#include "cli/commands/actions.h"
 
 namespace airlock::cli {
 
@@ -108,8 +108,8 @@ class CommandLine {
   AuditOptions audit_;
   McpOptions mcp_;
   QuotaOptions quota_;
-  daemon::SetupOptions setup_;
-  daemon::SettingFlags serve_;
+  admin::SetupOptions setup_;
+  admin::SettingFlags serve_;
 };
 
 }  // namespace airlock::cli

@@ -65,8 +65,8 @@ void CommandLine::add_host_commands() {
   add_setting("--config", "config",
               "The config file (/etc/airlock/config.toml for root, else ~/.config/airlock/config.toml)")
       ->type_name("FILE");
-  for (const daemon::Setting& setting : daemon::all_settings()) {
-    if (setting.kind == daemon::Setting::boolean) {
+  for (const admin::Setting& setting : admin::all_settings()) {
+    if (setting.kind == admin::Setting::boolean) {
       const auto keep = [this, &setting](int64_t count) {
         serve_[std::string(setting.name)] = {count > 0 ? "true" : "false"};
       };

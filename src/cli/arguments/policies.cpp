@@ -1,6 +1,6 @@
 // The commands for what sandboxes may reach and use.
 #include "cli/arguments/command_line.h"
-#include "cli/connect.h"
+#include "cli/session/connect.h"
 
 namespace airlock::cli {
 

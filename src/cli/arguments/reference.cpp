@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/process.h"
-#include "cli/connect.h"
-#include "cli/output.h"
+#include "base/os/process.h"
+#include "cli/session/connect.h"
+#include "cli/ui/output.h"
 
 namespace airlock::cli {
 namespace {
@@ -56,7 +56,7 @@ std::string describe_commands(const CLI::App& command, const std::string& path) 
 Strings names_in(std::string_view collection) {
   Strings names;
   try {
-    if (!environment_variable("AIRLOCK_URL") && !is_daemon_running(daemon::find_home())) return {};
+    if (!environment_variable("AIRLOCK_URL") && !is_daemon_running(admin::find_home())) return {};
     for (const auto& item : connect().list(collection))
       names.push_back(text_of(item, item.at("name").is_null() ? "id" : "name"));
   } catch (const Error&) {

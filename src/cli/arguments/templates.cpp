@@ -1,6 +1,6 @@
 // The commands for what sandboxes start from.
 #include "cli/arguments/command_line.h"
-#include "cli/connect.h"
+#include "cli/session/connect.h"
 
 namespace airlock::cli {
 

@@ -1,6 +1,6 @@
-#include "cli/command_stream.h"
 #include "cli/mcp/tools.h"
-#include "cli/output.h"
+#include "cli/session/command_stream.h"
+#include "cli/ui/output.h"
 
 namespace airlock::cli::mcp {
 namespace {

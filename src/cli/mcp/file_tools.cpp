@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "cli/mcp/tools.h"
-#include "cli/output.h"
+#include "cli/ui/output.h"
 
 namespace airlock::cli::mcp {
 namespace {

@@ -7,10 +7,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/stream.h"
+#include "base/async/stream.h"
 #include "base/units.h"
 #include "cli/mcp/tools.h"
-#include "cli/output.h"
+#include "cli/ui/output.h"
 
 namespace airlock::cli::mcp {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "cli/output.h"
+#include "cli/ui/output.h"
 
 namespace airlock::cli::mcp {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "cli/reconnect.h"
-#include "cli/sandbox_plan.h"
+#include "cli/commands/sandbox_plan.h"
+#include "cli/session/reconnect.h"
 
 namespace airlock::cli::mcp {
 

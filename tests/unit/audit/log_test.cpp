@@ -49,7 +49,7 @@ TEST(AuditLog, ALineThatWasCutShortTakesNoOtherWithIt) {
   const audit::Log log(folder.path() / "a.jsonl");
   log.append(audit::to_line({.path = "/torn"}).substr(0, 50));
   log.append(audit::to_line({.time = "2020-01-01T00:00:00.000Z", .path = "/old"}));
-  log.append(audit::to_line({.verdict = wire::AuditVerdict::allowed, .path = "/new"}));
+  log.append(audit::to_line({.verdict = AuditVerdict::allowed, .path = "/new"}));
   EXPECT_THAT(paths_in({log, 0}), ElementsAre("/old", "/new"));
   EXPECT_THAT(paths_in({log, 0, {.since = now_ms() - 60'000}}), ElementsAre("/new"));
   EXPECT_THAT(paths_in({log, 0, {.only_denied = true}}), ElementsAre("/old"));

@@ -1,6 +1,5 @@
-#include "base/async.h"
-
-#include "base/process.h"
+#include "base/async/task.h"
+#include "base/os/process.h"
 #include "support.h"
 
 namespace airlock::test {

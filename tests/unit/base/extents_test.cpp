@@ -1,4 +1,4 @@
-#include "base/extents.h"
+#include "base/os/extents.h"
 
 #include "support.h"
 

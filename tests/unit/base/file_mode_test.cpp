@@ -1,4 +1,4 @@
-#include "base/file_mode.h"
+#include "base/os/file_mode.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "base/sockets.h"
+#include "base/os/sockets.h"
 #include "base/units.h"
 #include "support.h"
 

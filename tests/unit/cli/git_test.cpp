@@ -1,6 +1,6 @@
-#include "cli/git.h"
+#include "cli/git/git.h"
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "support.h"
 
 namespace airlock::test {

@@ -1,4 +1,4 @@
-#include "gateway/dns_message.h"
+#include "gateway/dns/dns_message.h"
 
 #include "support.h"
 

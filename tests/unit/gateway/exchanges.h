@@ -3,7 +3,7 @@
 
 #include "base/digest.h"
 #include "base/text.h"
-#include "gateway/reply_filter.h"
+#include "gateway/replies/reply_filter.h"
 #include "support.h"
 
 namespace airlock::test {

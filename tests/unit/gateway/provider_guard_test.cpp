@@ -1,4 +1,4 @@
-#include "gateway/provider_guard.h"
+#include "gateway/providers/provider_guard.h"
 
 #include <set>
 

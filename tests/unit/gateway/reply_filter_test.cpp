@@ -6,8 +6,8 @@
 
 #include "base/random.h"
 #include "exchanges.h"
-#include "gateway/decoder.h"
-#include "gateway/frame_header.h"
+#include "gateway/http/decoder.h"
+#include "gateway/http/frame_header.h"
 
 namespace airlock::test {
 namespace {

@@ -1,6 +1,6 @@
-#include "guest/output_log.h"
+#include "guest/commands/output_log.h"
 
-#include "guest/named_readers.h"
+#include "guest/commands/named_readers.h"
 #include "support.h"
 
 namespace airlock::test {

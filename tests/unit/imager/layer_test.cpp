@@ -2,7 +2,7 @@
 
 #include <sys/sysmacros.h>
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "imager/erofs.h"
 #include "imager/trees.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "base/tar_writer.h"
+#include "archive/tar_writer.h"
 #include "imager/layer.h"
 #include "support.h"
 

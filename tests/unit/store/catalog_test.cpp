@@ -1,6 +1,7 @@
-#include "store/catalog.h"
+#include "store/catalog/catalog.h"
 
-#include "store/migrations.h"
+#include "base/clock.h"
+#include "store/catalog/migrations.h"
 #include "support.h"
 
 namespace airlock::test {
@@ -36,13 +37,15 @@ TEST(Catalog, OpensOneOfTheFirstVersion) {
 TEST(Catalog, KeepsSandboxesByProjectWithUniqueNames) {
   const auto folder = scratch_folder();
   store::Catalog(folder.path() / "db")
-      .save(store::SandboxRecord{.project = "default", .id = "a", .name = "one", .labels = {{"k.x", "v"}}});
+      .create_sandbox(
+          SandboxRecord{.project = "default", .id = "a", .name = "one", .labels = {{"k.x", "v"}}});
   store::Catalog catalog(folder.path() / "db");
-  catalog.save(store::SandboxRecord{.project = "default", .id = "b"});
-  catalog.save(store::SandboxRecord{.project = "default", .id = "c"});
-  EXPECT_THAT(
-      error_of([&] { catalog.save(store::SandboxRecord{.project = "default", .id = "d", .name = "one"}); }),
-      HasSubstr("already a sandbox named 'one'"));
+  catalog.create_sandbox(SandboxRecord{.project = "default", .id = "b"});
+  catalog.create_sandbox(SandboxRecord{.project = "default", .id = "c"});
+  EXPECT_THAT(error_of([&] {
+                catalog.create_sandbox(SandboxRecord{.project = "default", .id = "d", .name = "one"});
+              }),
+              HasSubstr("already a sandbox named 'one'"));
   EXPECT_EQ(catalog.find_sandbox_id("default", "one"), "a");
   EXPECT_FALSE(catalog.find_sandbox_id("another", "a"));
 
@@ -53,15 +56,65 @@ TEST(Catalog, KeepsSandboxesByProjectWithUniqueNames) {
   EXPECT_EQ(second[0].id, "c");
 }
 
+TEST(Catalog, RefusesAChangeThatIsBasedOnAnOlderRevision) {
+  const auto folder = scratch_folder();
+  store::Catalog ours(folder.path() / "db");
+  store::Catalog theirs(folder.path() / "db");
+  ours.create_sandbox({.project = "default", .id = "a"});
+  SandboxRecord stale = ours.all_sandboxes().at(0);
+  SandboxRecord fresh = theirs.all_sandboxes().at(0);
+  theirs.update(fresh);
+  theirs.update(fresh);
+  EXPECT_THAT(error_of([&] { ours.update(stale, EventRecord{.project = "default"}); }),
+              HasSubstr("another writer"));
+  EXPECT_TRUE(ours.all_events().empty());
+  ours.remove_sandbox("default", "a");
+  EXPECT_THAT(error_of([&] { theirs.update(fresh); }), HasSubstr("another writer"));
+  EXPECT_TRUE(ours.all_sandboxes().empty());
+}
+
+TEST(Catalog, TakesANameAndAnIdempotencyKeyTogetherOrNotAtAll) {
+  const auto folder = scratch_folder();
+  store::Catalog catalog(folder.path() / "db");
+  const auto create = [&](const std::string& id, const char* name, const char* key) {
+    return error_of([&] {
+      catalog.create_sandbox({"default", id, name}, RequestRecord{"default", key, "", id, 0, now_ms()});
+    });
+  };
+  EXPECT_EQ(create("a", "one", "first"), "(no error)");
+  EXPECT_THAT(create("b", "two", "first"), HasSubstr("idempotency key"));
+  EXPECT_THAT(create("c", "one", "second"), HasSubstr("already a sandbox"));
+  EXPECT_EQ(create("d", "two", "second"), "(no error)");
+}
+
+TEST(Catalog, KeepsTheFieldsOfALaterRelease) {
+  const auto folder = scratch_folder();
+  store::Catalog catalog(folder.path() / "db");
+  store::Database database(folder.path() / "db");
+  database.run_script(
+      R"(INSERT INTO sandboxes (project, id, state, record) VALUES ('default', 'a', 'running', '{
+      "id": "a", "host": "h1", "labels": {"old": ""}, "lifetime": {"ttl_ms": 1, "grace_ms": 2},
+      "previews": [{"port": 1, "domain": "gone"}, {"port": 2, "domain": "kept"}]}'))");
+  SandboxRecord record = catalog.all_sandboxes().at(0);
+  record.labels.clear();
+  record.lifetime.ttl_ms = 3;
+  record.previews.erase(record.previews.begin());
+  catalog.update(record);
+  const json::value stored = parse_json(database.query("SELECT record FROM sandboxes").at(0).at(0));
+  json::array picked;
+  for (const char* place : {"/host", "/labels", "/lifetime/ttl_ms", "/lifetime/grace_ms", "/previews"})
+    picked.push_back(stored.at_pointer(place));
+  EXPECT_EQ(to_text(picked), R"(["h1",{},3,2,[{"port":2,"domain":"kept"}]])");
+}
+
 TEST(Catalog, ATemplateAndASnapshotCannotShareAName) {
   const auto folder = scratch_folder();
   store::Catalog catalog(folder.path() / "db");
-  catalog.save(store::TemplateRecord{.project = "default", .name = "one"});
-  catalog.save(store::SnapshotRecord{.project = "default", .id = "a", .name = "two"});
-  EXPECT_THAT(
-      error_of([&] { catalog.save(store::SnapshotRecord{.project = "default", .id = "b", .name = "one"}); }),
-      HasSubstr("already a template"));
-  EXPECT_THAT(error_of([&] { catalog.save(store::TemplateRecord{.project = "default", .name = "two"}); }),
+  catalog.save(TemplateRecord{.project = "default", .name = "one"});
+  catalog.save(SnapshotRecord{.project = "default", .id = "a", .name = "two"});
+  EXPECT_THAT(error_of([&] { catalog.save(SnapshotRecord{.project = "default", .id = "b", .name = "one"}); }),
+              HasSubstr("already a template"));
+  EXPECT_THAT(error_of([&] { catalog.save(TemplateRecord{.project = "default", .name = "two"}); }),
               HasSubstr("already a snapshot"));
 }
 

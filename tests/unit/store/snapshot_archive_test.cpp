@@ -1,4 +1,4 @@
-#include "store/snapshot_archive.h"
+#include "store/artifacts/snapshot_archive.h"
 
 #include <random>
 

@@ -1,9 +1,9 @@
 #include "wire/channel.h"
 
-#include "base/sockets.h"
+#include "base/os/sockets.h"
+#include "model/audit_record.h"
 #include "support.h"
 #include "wire/agent.h"
-#include "wire/audit.h"
 
 namespace airlock::test {
 namespace {
@@ -65,10 +65,10 @@ TEST(Channel, EnqueuedMessagesShareWritesAndArriveInOrder) {
 }
 
 TEST(Channel, ARecordNeedsOnlyItsChangedFields) {
-  const wire::AuditRecord record{.forwarded = true, .host = "example.com", .secrets = {"TOKEN"}};
+  const AuditRecord record{.forwarded = true, .host = "example.com", .secrets = {"TOKEN"}};
   const json::object fields = changed_fields(record);
   EXPECT_EQ(fields.size(), 3);
-  EXPECT_EQ(encode(from_json<wire::AuditRecord>(fields, UnknownFields::refuse)), encode(record));
+  EXPECT_EQ(encode(from_json<AuditRecord>(fields, UnknownFields::refuse)), encode(record));
 }
 
 }  // namespace

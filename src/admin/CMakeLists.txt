@@ -1,0 +1,1 @@
+airlock_library(admin LINKS server)

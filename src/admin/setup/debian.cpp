@@ -1,0 +1,69 @@
+#include "admin/setup/debian.h"
+
+#include "base/os/arch.h"
+#include "base/os/files.h"
+#include "base/os/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "service/egress/presets.h"
+#include "service/templates/jailed.h"
+
+namespace airlock::admin {
+namespace {
+
+constexpr const char* kPackages =
+    "bash,coreutils,python3,python3-pip,python3-venv,python-is-python3,nodejs,npm,git,curl,ca-certificates,"
+    "iproute2,procps,sudo,kmod,netbase,less";
+
+// Runs inside the new root. The machine is disposable, so pip may install into the system's Python. Every
+// project reads these files, so a mirror's password is taken out of them.
+constexpr const char* kCustomize = R"(chroot "$1" sh -ec '
+useradd --create-home --uid 1000 --shell /bin/bash --groups sudo user
+echo "user ALL=(ALL:ALL) NOPASSWD: ALL" > /etc/sudoers.d/user
+chmod 440 /etc/sudoers.d/user
+printf "[global]\nbreak-system-packages = true\nroot-user-action = ignore\n" > /etc/pip.conf
+sed -i -E "s#://[^/@ ]*@#://#" /etc/apt/sources.list
+rm -f /etc/hostname /etc/resolv.conf')";
+
+// It is left out of the image.
+constexpr const char* kRegistriesFile = "/registries";
+
+}  // namespace
+
+std::string build_base_image(const Bootstrap& bootstrap, const Path& scratch, const Path& image) {
+  const service::Imager imager(scratch, scratch / "base", 32 * kGiB);
+  service::create_tool_folder(imager.folder());
+  const Path tar = imager.folder() / "root.tar";
+  std::vector<std::string> options{"--variant=minbase", std::string("--include=") + kPackages,
+                                   std::string("--customize-hook=") + kCustomize};
+  // With a bare environment, since this is about the image's own settings.
+  options.push_back(
+      fmt::format("--customize-hook=chroot \"$1\" env -i PATH=/usr/bin sh -c 'echo {} | base64 -d | sh -s "
+                  "apt pip npm > {}'",
+                  to_base64(service::registry_probe()), kRegistriesFile));
+  for (const std::string unwanted : {"doc", "man", "info", "locale"})
+    options.push_back("--dpkgopt=path-exclude=/usr/share/" + unwanted + "/*");
+  options.insert(options.end(), {"--dpkgopt=path-include=/usr/share/doc/*/copyright",
+                                 "--dpkgopt=path-include=/usr/share/man/man[0-9]"});
+  bootstrap.run(std::move(options), tar);
+
+  const wire::FlattenStack job{{.layers = {tar.filename()}},
+                               {"/dev", "/etc/apt/apt.conf.d/99mmdebstrap", "/root/.npm", kRegistriesFile}};
+  run_loop(discard_result(imager.run(job, "image")));
+  fs::rename(imager.folder() / "image", image);
+  return run_tool({"tar", "--extract", "--to-stdout", "-f", tar, std::string(".") + kRegistriesFile});
+}
+
+Path fetch_kernel_package(const Bootstrap& bootstrap, const Path& scratch) {
+  const Path tar = scratch / "kernel.tar";
+  const std::string package = fmt::format(
+      "linux-image-{}cloud-{}", bootstrap.source.suite == "bookworm" ? "6.12-" : "", arch::kDebianName);
+  bootstrap.run({"--variant=extract", "--include=" + package}, tar);
+  Path folder = scratch / "kernel";
+  fs::create_directory(folder);
+  run_tool({"tar", "--extract", "--no-same-owner", "-f", tar, "-C", folder, "--wildcards", "./boot",
+            "./*lib/modules"});
+  return folder;
+}
+
+}  // namespace airlock::admin

@@ -1,0 +1,72 @@
+#include "archive/ignore_file.h"
+
+#include <algorithm>
+
+#include <fnmatch.h>
+
+#include "base/text.h"
+
+namespace airlock {
+namespace {
+
+std::vector<std::string> names_in(std::string_view path) {
+  std::vector<std::string> names;
+  for (const Path& name : (Path("/") / path).lexically_normal().relative_path()) {
+    if (!name.empty()) names.push_back(name);
+  }
+  return names;
+}
+
+struct Match {
+  bool covers = false;       // The path, or a folder above it.
+  bool goes_deeper = false;  // Perhaps something under it.
+};
+
+// Follows every way through the pattern at once, so that many "**" cost no more than one.
+Match match(const std::vector<std::string>& pattern, const std::vector<std::string>& path) {
+  Match result;
+  std::vector<bool> reached(pattern.size() + 1);
+  reached[0] = true;
+  for (const auto& name : path) {
+    std::vector<bool> next(reached.size());
+    for (size_t at = 0; at < pattern.size(); ++at) {
+      if (!reached[at]) continue;
+      if (pattern[at] == "**") reached[at + 1] = next[at] = true;
+      if (::fnmatch(pattern[at].c_str(), name.c_str(), 0) == 0) next[at + 1] = true;
+    }
+    reached = std::move(next);
+    result.covers = result.covers || reached.back();
+  }
+  result.goes_deeper = std::any_of(reached.begin(), reached.end() - 1, std::identity());
+  return result;
+}
+
+}  // namespace
+
+IgnoreFile::IgnoreFile(std::string_view text) {
+  for (std::string_view line : split(without_bom(text), '\n')) {
+    if (line.starts_with('#')) continue;
+    line = trim(line);
+    const bool is_exception = line.starts_with('!');
+    Names names;
+    for (std::string& name : names_in(trim(line.substr(is_exception ? 1 : 0)))) {
+      // To Docker, "**.log" is "**/*.log".
+      if (name.size() > 2 && name.starts_with("**")) names.emplace_back("**");
+      names.push_back(std::move(name));
+    }
+    if (!names.empty()) patterns_.push_back({std::move(names), is_exception});
+  }
+}
+
+Packing IgnoreFile::judge(std::string_view path) const {
+  const Names names = names_in(path);
+  Packing packing = Packing::keep;
+  for (const auto& pattern : patterns_) {
+    const Match found = match(pattern.names, names);
+    if (found.covers) packing = pattern.is_exception ? Packing::keep : Packing::skip;
+    if (packing == Packing::skip && pattern.is_exception && found.goes_deeper) packing = Packing::search;
+  }
+  return packing;
+}
+
+}  // namespace airlock

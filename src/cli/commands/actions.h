@@ -1,0 +1,244 @@
+// What each subcommand does, apart from how its arguments are parsed. Each throws its failures, and one that
+// returns a number returns the exit status.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "admin/serve.h"
+#include "admin/setup/setup.h"
+
+namespace airlock::cli {
+
+using Strings = std::vector<std::string>;
+using OptionalString = std::optional<std::string>;
+
+struct ListOptions {
+  bool json = false;
+  bool quiet = false;
+};
+
+// What a sandbox has of its own, whether it is created, forked or updated.
+struct TraitOptions {
+  OptionalString name;
+  Strings labels;
+  OptionalString idle_timeout;
+  OptionalString on_idle;
+  OptionalString activity;
+  OptionalString ttl;
+  OptionalString on_deadline;
+  OptionalString policy;
+  Strings allow;
+  Strings ask;
+  Strings deny;
+  Strings secrets;
+  bool allow_provider_tools = false;
+  bool no_network = false;
+};
+
+struct SizeOptions {
+  std::optional<uint32_t> cpus;
+  OptionalString memory;
+  OptionalString disk;
+};
+
+struct CreateOptions {
+  TraitOptions traits;
+  OptionalString template_name;
+  OptionalString image;
+  SizeOptions size;
+  Strings env;
+  Strings copies;
+  OptionalString repo;
+  bool cold = false;
+  OptionalString idempotency_key;
+};
+
+struct ExecOptions {
+  bool interactive = false;
+  bool no_stdin = false;
+  bool tty = false;
+  bool detach = false;
+  std::string user;
+  std::string workdir;
+  OptionalString timeout;
+  Strings env;
+  Strings argv;
+  OptionalString idempotency_key;
+};
+
+// For an import or a build.
+struct TemplateOptions {
+  OptionalString name;
+  SizeOptions size;
+  OptionalString username;
+  OptionalString start;
+  OptionalString ready;
+  std::optional<uint16_t> ready_port;
+  OptionalString start_timeout;
+};
+
+struct BuildOptions {
+  OptionalString file;
+  Strings args;
+  OptionalString target;
+  bool no_cache = false;
+  bool pull = false;
+};
+
+struct PortOptions {
+  bool url = false;
+  bool make_public = false;
+  bool make_private = false;
+  bool close = false;
+  OptionalString ttl;
+};
+
+struct PullOptions {
+  OptionalString branch;
+  std::string repo = ".";
+  std::string workdir;
+  bool force = false;
+};
+
+struct SecretOptions {
+  Strings rules;
+  Strings headers;
+  Strings query;
+  OptionalString inject;
+  bool allow_other_credentials = false;
+  OptionalString file;
+  OptionalString command;
+  OptionalString ttl;
+};
+
+struct QuotaOptions {
+  OptionalString sandboxes;
+  OptionalString cpus;
+  OptionalString memory;
+  OptionalString disk;
+};
+
+struct KeyOptions {
+  OptionalString name;
+  std::string role = "use";
+  bool can_approve = false;
+  OptionalString ttl;
+};
+
+struct AuditOptions {
+  bool all = false;
+  bool denied = false;
+  OptionalString since;
+  Strings labels;
+};
+
+struct McpOptions {
+  uint32_t max_sandboxes = 8;
+  bool keep = false;
+};
+
+// sandboxes.cpp
+void create(const CreateOptions& options);
+int run(const CreateOptions& sandbox, ExecOptions command, bool keep);
+void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state, bool tree);
+void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels);
+void inspect(const std::string& sandbox);
+
+// audit.cpp
+// With no sandbox, the project's own log, or with any of the options all of its logs.
+void audit(const std::string& sandbox, const AuditOptions& options, const ListOptions& format, bool follow);
+
+// policy.cpp
+void show_policy(const std::string& name, bool saved, bool json);
+void set_policy(const std::string& sandbox, const TraitOptions& options, bool add);
+void explain_policy(const std::string& sandbox, const Strings& method_and_url, bool json);
+void suggest_policy(const std::string& sandbox, bool json);
+void check_policy(const std::string& file);
+void save_policy(const std::string& name, const TraitOptions& options);
+void list_policies(const ListOptions& format);
+void show_ceiling(bool json);
+void set_ceiling(const TraitOptions& options);
+void remove_ceiling();
+
+// approvals.cpp
+void list_approvals(const std::string& sandbox, const ListOptions& format, bool follow);
+int approve(const Strings& requests, bool always, const OptionalString& rule);
+int deny(const Strings& requests, const OptionalString& reason);
+
+// lifecycle.cpp
+// `action` is pause, suspend or resume.
+int change_state(const Strings& sandboxes, const std::string& action, bool cold);
+int fork(const std::string& sandbox, uint32_t count, const TraitOptions& options, bool json);
+void roll_back(const std::string& sandbox, const std::string& snapshot, bool cold);
+void diff(const std::string& sandbox, const ListOptions& format);
+
+// snapshots.cpp
+void create_snapshot(const std::string& sandbox, const TraitOptions& options);
+void list_snapshots(const ListOptions& format, const Strings& labels, const std::string& sandbox);
+// A file of "-" is standard output or input.
+void export_snapshot(const std::string& snapshot, const std::string& file);
+void import_snapshot(const std::string& file, const TraitOptions& options);
+
+// templates.cpp
+void import_template(const std::string& source, const TemplateOptions& options);
+void build_template(const std::string& folder, const TemplateOptions& options, const BuildOptions& build,
+                    const TraitOptions& network);
+void list_templates(const ListOptions& format);
+void inspect_template(const std::string& name);
+
+// storage.cpp
+void show_storage(const ListOptions& format, bool each_item);
+void prune(bool all, bool json);
+void back_up(const std::string& file);
+void restore(const std::string& file, const store::StorageOptions& storage);
+
+// port.cpp
+void port(const std::string& sandbox, const std::string& ports, const PortOptions& options);
+
+// pull.cpp
+void pull(const std::string& sandbox, const PullOptions& options);
+// On a terminal and without `force`, it asks before it removes work that was never pulled.
+int remove_sandboxes(const Strings& sandboxes, bool force);
+
+// commands.cpp
+int exec(const std::string& sandbox, const ExecOptions& options);
+int shell(const std::string& sandbox, ExecOptions options);
+void list_commands(const std::string& sandbox, const ListOptions& format);
+void logs(const std::string& sandbox, const std::string& command, uint64_t offset, bool follow);
+void kill(const std::string& sandbox, const std::string& command, const std::string& signal);
+
+// copy.cpp
+void copy(const std::string& source, const std::string& destination, const std::string& user);
+
+// secrets.cpp
+void set_secret(const std::string& name, const SecretOptions& options);
+void list_secrets(const ListOptions& format);
+
+// projects.cpp
+void create_project(const std::string& name, const QuotaOptions& quota);
+void update_project(const std::string& name, const QuotaOptions& quota);
+void list_projects(const ListOptions& format);
+void inspect_project(const std::string& name);
+void create_key(const KeyOptions& options);
+void list_keys(const ListOptions& format);
+
+// monitoring.cpp
+void show_stats(const Strings& sandboxes, const ListOptions& format);
+void show_events(const ListOptions& format, bool follow);
+
+// environment.cpp
+void print_e2b_environment(const std::string& role, bool json);
+
+namespace mcp {
+void serve(const CreateOptions& sandbox, const McpOptions& options);
+}
+
+// host.cpp
+void setup(const admin::SetupOptions& options);
+int doctor(bool json);
+void serve(const admin::SettingFlags& flags);
+void stop(bool suspend);
+
+}  // namespace airlock::cli

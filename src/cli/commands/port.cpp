@@ -1,0 +1,76 @@
+// `airlock port`.
+#include "base/os/sockets.h"
+#include "base/units.h"
+#include "cli/session/connect.h"
+#include "cli/ui/output.h"
+#include "net/http/connection.h"
+#include "net/maybe_tls_stream.h"
+
+namespace airlock::cli {
+namespace {
+
+Task<> tunnel(Fd socket, const client::Client& client, const std::string& target) {
+  FdStream near_stream(std::move(socket));
+  auto opened = co_await offload([&] { return client.tunnel(target); });
+  MaybeTlsStream far_stream(std::move(opened.connection.socket));
+  if (opened.connection.tls) co_await far_stream.handshake(std::move(opened.connection.tls));
+  http::Connection near(near_stream);
+  http::Connection far(far_stream);
+  // Either side may cut a connection, and that is no news.
+  if (!co_await attempt(near_stream.write(opened.unread))) co_await attempt(http::splice(near, far));
+}
+
+Task<> serve_one(Fd socket, const client::Client& client, const std::string& target) {
+  if (const auto error = co_await attempt(tunnel(std::move(socket), client, target))) complain(error->what());
+}
+
+Task<> forward(Fd socket, const client::Client& client, const std::string& target) {
+  Pollable listener(std::move(socket));
+  TaskGroup connections(co_await this_executor);
+  for (;;) connections.spawn(serve_one(co_await accept_from(listener), client, target));
+}
+
+// Without a wish, it is the guest's own number if that is free, and otherwise any.
+Fd listen_locally(std::optional<uint16_t> wish, uint16_t guests) {
+  try {
+    return listen_on(SocketAddress::from("127.0.0.1", wish.value_or(guests)));
+  } catch (const Error&) {
+    if (wish) throw;
+    return listen_on(SocketAddress::from("127.0.0.1", 0));
+  }
+}
+
+}  // namespace
+
+void port(const std::string& sandbox, const std::string& ports, const PortOptions& options) {
+  const bool preview = options.url || options.make_public || options.make_private || options.ttl;
+  const auto [first, second] = cut(ports, ':');
+  const auto local = second ? parse_integer<uint16_t>(first) : std::nullopt;
+  const uint16_t guests = parse_integer<uint16_t>(second.value_or(first)).value_or(0);
+  if (guests == 0 || (second && !local))
+    fail(Code::invalid_request, "{} is not a port: write it as 8000, or as LOCAL:8000", quote(ports));
+  if (second && (preview || options.close)) fail(Code::invalid_request, "a preview URL has no local port");
+
+  const auto client = connect();
+  // By id, since a name can pass to another sandbox.
+  const std::string id = text_of(client.call("GET", client::sandbox_path(sandbox)), "id");
+  const std::string target = fmt::format("{}/ports/{}", client::sandbox_path(id), guests);
+  if (options.close) {
+    client.call("DELETE", target);
+  } else if (preview) {
+    json::object body;
+    if (options.make_public || options.make_private) body["public"] = options.make_public;
+    if (options.ttl) body["token_ttl_ms"] = parse_duration(*options.ttl).count();
+    const json::value opened = client.call("PUT", target, body);
+    if (options.ttl && opened.at("public").as_bool())
+      fail(Code::wrong_state, "port {} is public, so its URL would not expire: add --private", guests);
+    print_line(text_of(opened, "url"));
+  } else {
+    Fd listener = listen_locally(local, guests);
+    print_line(SocketAddress::local_of(listener.get()).str());
+    complain(fmt::format("passing connections there to port {} of {}; Ctrl-C ends this", guests, id));
+    run_loop(forward(std::move(listener), client, target + "/tunnel"));
+  }
+}
+
+}  // namespace airlock::cli

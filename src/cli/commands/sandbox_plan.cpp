@@ -1,0 +1,71 @@
+#include "cli/commands/sandbox_plan.h"
+
+#include <algorithm>
+
+#include "admin/settings.h"
+#include "base/os/files.h"
+#include "base/os/process.h"
+#include "base/random.h"
+#include "cli/commands/overrides.h"
+#include "cli/commands/templates.h"
+#include "cli/session/attach.h"
+#include "cli/session/connect.h"
+#include "cli/session/reconnect.h"
+#include "cli/ui/output.h"
+
+namespace airlock::cli {
+namespace {
+
+// A mark in the state folder says that it has been given, or for a remote daemon one in the user's cache.
+bool is_first_notice_of_emulation(const client::Client& client) {
+  const Path cache =
+      environment_variable("XDG_CACHE_HOME").value_or(environment_variable("HOME").value_or("") + "/.cache");
+  const Path mark = client.is_local() ? admin::find_home() / "emulation-announced"
+                                      : cache / "airlock/emulation-announced" / percent_encode(client.url());
+  std::error_code unwritable;
+  fs::create_directories(mark.parent_path(), unwritable);
+  return Fd(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) || errno != EEXIST;
+}
+
+}  // namespace
+
+SandboxPlan::SandboxPlan(const CreateOptions& options)
+    : options_(options), body_(traits_body(options.traits)) {
+  body_.insert({{"env", parse_env(options.env)}, {"cold", options.cold}});
+  if (options.repo) body_["workdir"] = kRepositoryFolder;
+  if (options.template_name) body_["template"] = *options.template_name;
+  for (const auto& [field, value] : size_body(options.size)) body_[field] = value;
+  std::ranges::transform(options.copies, std::back_inserter(placements_), Placement::parse);
+  if (options.repo) repository_.emplace(*options.repo);
+}
+
+std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const {
+  const client::Client client = connect();
+  json::object body = body_;
+  body["lease_ms"] = lease_ms_for(client);
+  if (options_.image)
+    body["template"] = retrying(client, [&] { return provide_image(client, *options_.image); });
+  const client::Client keyed =
+      client.with_header("Idempotency-Key", options_.idempotency_key.value_or(random_id("cli-")));
+  auto lease = std::make_unique<Lease>(
+      client, retrying(client, [&] { return keyed.call("POST", "/v1/sandboxes", body); }),
+      options_.idempotency_key.has_value());
+
+  // An earlier try with this key has done all the rest.
+  if (lease->is_kept()) return lease;
+
+  const json::value& made = lease->sandbox();
+  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce &&
+      is_first_notice_of_emulation(client))
+    complain(
+        "KVM does not work here, so the CPU is emulated; airlock doctor says more. This is said only once");
+  warn_if_damaged(made);
+  if (owner.empty()) owner = text_of(made, "user");
+  if (repository_) repository_->push_into(client, lease->id(), owner);
+  for (const auto& placement : placements_)
+    retrying(client, [&] { placement.apply(client, lease->id(), owner); });
+  if (repository_ && !placements_.empty()) repository_->note_copies(client, lease->id());
+  return lease;
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,30 @@
+// Making a sandbox from the options of `create`.
+#pragma once
+
+#include "cli/commands/actions.h"
+#include "cli/commands/copy.h"
+#include "cli/git/repository.h"
+#include "cli/session/lease.h"
+
+namespace airlock::cli {
+
+class SandboxPlan {
+ public:
+  // Reads the policy file, and throws for the mistakes that can be found without a daemon.
+  explicit SandboxPlan(const CreateOptions& options);
+
+  // What is copied in belongs to `owner`, or else to the template's user.
+  std::unique_ptr<Lease> make(std::string owner, bool announce) const;
+  // Has the work of a sandbox that was made from this plan, or forked from one, come back when it ends.
+  void arrange_return_of_work(Lease& lease) const {
+    if (repository_) lease.return_work_to(repository_->git());
+  }
+
+ private:
+  CreateOptions options_;
+  json::object body_;
+  std::vector<Placement> placements_;
+  std::optional<Repository> repository_;
+};
+
+}  // namespace airlock::cli

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <set>
+
+#include <unistd.h>
+
+#include "base/units.h"
+#include "cli/commands/overrides.h"
+#include "cli/commands/sandbox_plan.h"
+#include "cli/session/attach.h"
+#include "cli/session/connect.h"
+#include "cli/ui/output.h"
+
+namespace airlock::cli {
+namespace {
+
+using Children = std::multimap<std::string, json::object>;
+
+std::string describe_state(const json::value& sandbox) {
+  return text_of(sandbox, "state") + (sandbox.at("pause_reason") == "disk_full" ? " (disk full)" : "") +
+         (sandbox.at("damage").is_null() ? "" : " (damaged)");
+}
+
+void add_descendants(const Children& children, const std::string& parent, const std::string& margin,
+                     json::array& rows) {
+  const auto [first, last] = children.equal_range(parent);
+  for (auto child = first; child != last; ++child) {
+    const bool youngest = std::next(child) == last;
+    const std::string id = text_of(child->second, "id");
+    const std::string branch = margin + (youngest ? "└─ " : "├─ ");
+    rows.emplace_back(child->second).as_object()["id"] = parent.empty() ? id : branch + id;
+    add_descendants(children, id, parent.empty() ? "" : margin + (youngest ? "   " : "│  "), rows);
+  }
+}
+
+// Each after its parent, with a branch drawn before its id. A parent that is not in the list gets a row with
+// only an id, which keeps its children together.
+json::array as_tree(const json::array& sandboxes) {
+  std::set<std::string> known{""};
+  for (const auto& sandbox : sandboxes) known.insert(text_of(sandbox, "id"));
+  Children children;
+  for (const auto& sandbox : sandboxes) {
+    const std::string parent = text_of(sandbox, "parent");
+    if (known.insert(parent).second) children.emplace("", json::object{{"id", parent}});
+    children.emplace(parent, sandbox.as_object());
+  }
+  json::array rows;
+  add_descendants(children, "", "", rows);
+  return rows;
+}
+
+}  // namespace
+
+void create(const CreateOptions& options) {
+  const auto lease = SandboxPlan(options).make("", true);
+  lease->keep();
+  print_line(lease->id());
+}
+
+int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
+  // Mistakes are refused before anything is made. Only an image can bring a command of its own.
+  ExecOptions trial = command;
+  if (trial.argv.empty() && (sandbox.image || sandbox.template_name)) trial.argv = {""};
+  exec_body(trial);
+  // A program that reads our standard error takes it for the command's.
+  const SandboxPlan plan(sandbox);
+  auto lease = plan.make(command.user, ::isatty(STDERR_FILENO) != 0);
+  if (command.argv.empty()) command.argv = strings_of(lease->sandbox(), "command");
+  if (command.argv.empty())
+    fail(Code::invalid_request, "give a command to run, after --: the template has no CMD");
+  if (keep) {
+    lease->keep();
+    complain("keeping sandbox " + lease->id());
+  }
+  plan.arrange_return_of_work(*lease);
+  const Outcome outcome = attach(lease->client(), lease->id(), command);
+  if (!lease->end())
+    fail(Code::file_error, "the command exited with status {}, and its work is only in the sandbox",
+         outcome.status);
+  lease.reset();
+  return conclude(outcome);
+}
+
+void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state,
+                    bool tree) {
+  std::string target = with_labels("/v1/sandboxes", labels);
+  if (state) target = client::with_parameter(target, "state", *state);
+  json::array sandboxes = connect().list(target);
+  if (tree) sandboxes = as_tree(sandboxes);
+  print_list(sandboxes, format, {"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED"},
+             [](const json::value& sandbox) -> Strings {
+               if (!sandbox.as_object().contains("state"))
+                 return {text_of(sandbox, "id"), "", "(not listed)", "", "", "", ""};
+               return {text_of(sandbox, "id"),        text_of(sandbox, "name"),
+                       describe_state(sandbox),       text_of(sandbox, "template"),
+                       text_of(sandbox, "cpus"),      format_mib(number_of(sandbox, "memory_mib")),
+                       text_of(sandbox, "created_at")};
+             });
+}
+
+void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels) {
+  json::object body = traits_body(options);
+  for (const auto& key : unset_labels) body["labels"].as_object()[key] = nullptr;
+  connect().call("PATCH", client::sandbox_path(sandbox), body);
+}
+
+void inspect(const std::string& sandbox) { print_json(connect().call("GET", client::sandbox_path(sandbox))); }
+
+}  // namespace airlock::cli

@@ -1,0 +1,289 @@
+#include "cli/git/repository_scripts.h"
+
+#include "cli/session/command_stream.h"
+#include "cli/ui/output.h"
+
+namespace airlock::cli::scripts {
+namespace {
+
+// Notes what the index has as the user's own.
+constexpr const char* kNoteStart = R"sh(
+note_start() {
+  tree=$(git write-tree)
+  echo "$tree" >>.git/airlock/trees
+  parent=$(git rev-parse --quiet --verify HEAD || true)
+  committed=$(git rev-parse --quiet --verify 'HEAD^{tree}' || git mktree </dev/null)
+  [ ! -e .git/MERGE_HEAD ] && [ "$tree" != "$committed" ] || return 0
+  git -c user.name="$(git config user.name || echo Airlock)" \
+    -c user.email="$(git config user.email || echo airlock@localhost)" \
+    commit-tree ${parent:+-p "$parent"} -m "$edits_subject" "$tree" >.git/airlock/edits
+}
+)sh";
+
+// Git LFS's two filters, for a template that lacks it. It keeps the content where git-lfs would. A file that
+// was committed without the filter stays as it is until it is changed.
+constexpr const char* kLfsFilter = R"sh(
+[ "$1" = smudge ] && command -v git-lfs >/dev/null && exec git-lfs smudge -- "$2"
+umask 0
+store=$(git rev-parse --git-common-dir)/lfs
+mkdir -p "$store/tmp"
+input=$(mktemp "$store/tmp/XXXXXX")
+trap 'rm -f "$input"' EXIT
+cat >"$input"
+place_of() { echo "$store/objects/$(echo "$1" | sed 's|\(..\)\(..\)|\1/\2/&|')"; }
+version='version https://git-lfs.github.com/spec/v1'
+size=$(($(wc -c <"$input")))
+oid=
+[ "$size" -ge 1024 ] || [ "$(head -n 1 "$input" | tr -d '\0')" != "$version" ] ||
+  oid=$(sed -n 's/^oid sha256:\([0-9a-f]\{64\}\)$/\1/p' "$input")
+if [ "$1" = smudge ] && [ -n "$oid" ] && [ -f "$(place_of "$oid")" ]; then
+  cat "$(place_of "$oid")"
+elif [ "$1" = smudge ] || [ -n "$oid" ] || [ "$size" = 0 ] ||
+  git cat-file blob ":0:$2" 2>/dev/null | cmp -s - "$input"; then
+  cat "$input"
+else
+  oid=$(sha256sum <"$input" | cut -d ' ' -f 1)
+  mkdir -p "$(dirname "$(place_of "$oid")")"
+  chmod 644 "$input"
+  [ -f "$(place_of "$oid")" ] || mv "$input" "$(place_of "$oid")"
+  printf '%s\noid sha256:%s\nsize %s\n' "$version" "$oid" "$size"
+fi
+)sh";
+
+constexpr const char* kNoteCopies = R"sh(
+export GIT_INDEX_FILE="$notes/index"
+cp -p .git/index "$GIT_INDEX_FILE"
+git -c advice.addEmbeddedRepo=false add --all --ignore-errors 2>/dev/null || true
+note_start
+git ls-files --stage -z >"$notes/arrival"
+rm "$GIT_INDEX_FILE"
+chown -R "$(stat -c %u:%g .git)" .git
+)sh";
+
+constexpr const char* kUnpack = R"sh(
+folder=$1 from=$2 format=$3 head=$4 branch=$5 origin=$6 name=$7 email=$8 owner=$9
+command -v git >/dev/null || { echo "the template has no git" >&2; exit 1; }
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0='*'
+mkdir -p "$folder"
+cd "$folder"
+if [ "$(cat .git/airlock/sandbox 2>/dev/null)" = "$(cat /proc/sys/kernel/hostname)" ]; then
+  rm -rf "$from"
+  exit 0
+fi
+[ ! -e .git ] || { echo "$folder already holds a repository" >&2; exit 1; }
+git init --quiet --template= --object-format="$format"
+[ ! -s "$from/shallow" ] || cp "$from/shallow" .git/shallow
+git index-pack --stdin <"$from/pack" >/dev/null
+git update-ref --stdin <"$from/refs"
+if [ -n "$branch" ]; then git symbolic-ref HEAD "$branch"; else git update-ref --no-deref HEAD "$head"; fi
+[ -z "$head" ] || git read-tree HEAD
+mkdir .git/airlock
+if [ -e "$from/uses-lfs" ]; then
+  mkdir -p .git/lfs "$from/lfs"
+  mv "$from/lfs" .git/lfs/objects
+  printf %s "$lfs_filter" >.git/airlock/lfs-filter
+  for action in clean smudge; do
+    git config "filter.lfs.$action" "sh -e \"\$(git rev-parse --git-common-dir)/airlock/lfs-filter\" $action %f"
+  done
+  git config filter.lfs.required true
+fi
+if [ -s "$from/patch" ]; then git apply --cached --whitespace=nowarn "$from/patch"; fi
+GIT_LFS_SKIP_DOWNLOAD_ERRORS=1 git checkout-index --all --force --index
+[ ! -f .gitmodules ] || git submodule --quiet init 2>/dev/null || true
+[ ! -s "$from/merging" ] || cp "$from/merging" .git/MERGE_HEAD
+[ -z "$origin" ] || git remote add origin "$origin"
+git config push.autoSetupRemote true
+[ -z "$name" ] || git config user.name "$name"
+[ -z "$email" ] || git config user.email "$email"
+git config --system --add safe.directory "$folder"
+{ echo "$head"; cut -d ' ' -f 3 "$from/refs"; } >.git/airlock/commits
+: >.git/airlock/last-pull
+note_start
+cat /proc/sys/kernel/hostname >.git/airlock/sandbox
+[ -z "$owner" ] || chown -R -- "$owner" .
+git ls-files --stage -z >.git/airlock/arrival
+[ -z "$owner" ] || chown -- "$owner" .git/airlock/arrival
+rm -r "$from"
+sync -f . 2>/dev/null || sync
+)sh";
+
+constexpr const char* kFindRepository = R"sh(
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0='*'
+find_repository() {
+  top=$(git rev-parse --show-toplevel)
+  cd "$top"
+  notes=$(git rev-parse --absolute-git-dir)/airlock
+  branch=$(git symbolic-ref --quiet HEAD || echo detached)
+}
+find_repository
+)sh";
+
+// Writes the working tree to objects of its own. `left` gets a line for each piece of work that no pull can
+// bring, and `others` the id and name of each other branch, tag, stash and worktree.
+constexpr const char* kSurvey = R"sh(
+path_of() { git rev-parse --path-format=absolute --git-path "$1"; }
+has_own_work() (
+  unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY
+  cd -- "$1" && [ -e .git ] || exit 0
+  if [ -e .git/airlock/commits ]; then
+    ! (find_repository && survey && [ -n "$tree" ] && is_all_pulled)
+    exit
+  fi
+  [ -n "$(git --no-optional-locks status --porcelain 2>&1; git rev-list -1 --branches HEAD --not --remotes --tags 2>&1)" ]
+)
+has_work_in_no_checkout() (
+  unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY
+  [ -e "$1/HEAD" ] || exit 1
+  [ -n "$(sed -n 's/^./^&/p' "$1/airlock/commits" 2>/dev/null |
+    git --git-dir="$1" --work-tree=/ rev-list -1 --ignore-missing --stdin --all --not --remotes $([ -e "$1/airlock/commits" ] || echo --tags) 2>&1)" ]
+)
+survey() {
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  mkdir -p "$scratch/objects/info"
+  path_of objects >"$scratch/objects/info/alternates"
+  [ ! -e "$(path_of index)" ] || cp -p "$(path_of index)" "$scratch"
+  head=$(git rev-parse --quiet --verify HEAD || true)
+  export GIT_INDEX_FILE="$scratch/index" GIT_OBJECT_DIRECTORY="$scratch/objects"
+  : >"$scratch/left"
+  git -c core.splitIndex=false -c advice.addEmbeddedRepo=false add --all --ignore-errors 2>"$scratch/complaints" ||
+    { [ $? = 1 ] || { cat "$scratch/complaints" >&2; exit 1; }; echo "files that git could not add" >>"$scratch/left"; }
+  tree=$(git write-tree)
+  git ls-files --stage -z | tr '\0' '\n' | sed -n 's/^160000[^\t]*\t//p' | while IFS= read -r path; do
+    [ -n "$(ls -A -- "$path" 2>/dev/null)" ] || continue
+    if has_own_work "$path"; then
+      printf 'the repository %s\n' "$path" >>"$scratch/left"
+    elif [ -e "$path/.git/airlock/commits" ]; then
+      continue
+    fi
+    printf 'not pulled: %s, which is a repository of its own\n' "$path" >>"$scratch/complaints"
+  done
+  # Git keeps a submodule's repository here once its folder has been emptied or removed.
+  find "$(path_of modules)" -name objects -type d -prune 2>/dev/null | while IFS= read -r path; do
+    if has_work_in_no_checkout "${path%/objects}"; then printf 'the repository %s\n' "${path%/objects}" >>"$scratch/left"; fi
+  done
+  git ls-files -z --others --ignored --exclude-standard --directory | tr '\0' '\n' | sed -n 's|/$||p' >"$scratch/ignored"
+  while IFS= read -r folder; do find "./$folder" -name .git -prune; done <"$scratch/ignored" | while IFS= read -r path; do
+    if has_own_work "${path%/.git}"; then printf 'the repository %s\n' "${path%/.git}" >>"$scratch/left"; fi
+  done
+  {
+    git log --walk-reflogs --format=%gs HEAD -- 2>/dev/null |
+      sed -n 's|^checkout: moving from \([0-9a-f]\{40,64\}\) to .*|\1|p' | sort -u | while read -r id; do
+      [ -z "$(git rev-list -1 "$id" --not --branches --tags HEAD -- 2>/dev/null)" ] || echo "$id refs/heads/detached"
+    done
+    git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags
+    git stash list --format=%H | { n=0; while read -r id; do echo "$id refs/stash/stash-$n"; n=$((n + 1)); done; }
+  } >"$scratch/others"
+  git worktree list --porcelain | sed -n '1d; s/^worktree //p' | while IFS= read -r path; do
+    if [ -d "$path" ] && (
+      unset GIT_INDEX_FILE
+      cd -- "$path"
+      [ -n "$(git --no-optional-locks status --porcelain; git rev-list -1 HEAD --not --branches --tags)" ]
+    ); then
+      printf 'not pulled: what is on no branch in the worktree %s\n' "$path" >>"$scratch/complaints"
+      printf 'the worktree %s\n' "$path" >>"$scratch/left"
+    fi
+  done
+}
+is_all_pulled() {
+  [ ! -s "$scratch/left" ] && [ -e "$notes/commits" ] || return 1
+  [ "$tree" = "$(git rev-parse --quiet --verify 'HEAD^{tree}')" ] || grep -qx "$tree" "$notes/trees" || return 1
+  new=$({ sed -n 's/^./^&/p' "$notes/commits"; cut -d ' ' -f 1 "$scratch/others"; echo "$head"; } |
+    git rev-list -1 --ignore-missing --stdin) && [ -z "$new" ]
+}
+survey
+)sh";
+
+constexpr const char* kPack = R"sh(
+if [ "$4" = all ] && is_all_pulled; then exit 0; fi
+cat "$scratch/complaints" >&2
+merging=$(git rev-parse --quiet --verify MERGE_HEAD || true)
+work=$(git -c user.name="$1" -c user.email="$2" commit-tree ${head:+-p "$head"} ${merging:+-p "$merging"} -m "$3" "$tree")
+echo "$work" | tee "$scratch/wanted"
+git cat-file --batch-check='^%(objectname)' | sed -n '/^\^/p' >"$scratch/known"
+edits=$(cat "$notes/edits" 2>/dev/null || true)
+if [ -n "$edits" ] && git rev-list --quiet --objects "$edits^!" -- 2>/dev/null; then
+  echo "edits $edits"
+  echo "$edits" >>"$scratch/wanted"
+fi
+if [ -s "$notes/last-pull" ]; then
+  read -r pulled pulled_head pulled_branch <"$notes/last-pull"
+  if [ "$pulled_branch" = "$branch" ] || git merge-base --is-ancestor "$pulled_head" HEAD 2>/dev/null; then
+    echo "pulled $pulled"
+  else
+    echo switched
+  fi
+fi
+{ cat "$scratch/known"; echo "^$work"; sed -n 's/^./^&/p' "$notes/commits" 2>/dev/null || true; } >"$scratch/had"
+cut -d ' ' -f 1 "$scratch/others" | cat - "$scratch/had" | git rev-list --ignore-missing --stdin >"$scratch/new"
+[ ! -s "$scratch/new" ] || echo other-work
+[ ! -s "$scratch/new" ] || while read -r id ref; do
+  commit=$(git rev-parse --quiet --verify "$id^{commit}") && grep -qx "$commit" "$scratch/new" || continue
+  if [ "$4" = all ]; then
+    echo "other $commit ${ref#refs/*/}"
+    echo "$commit" >>"$scratch/wanted"
+  else
+    echo "not pulled: $ref, which is not checked out" >&2
+  fi
+done <"$scratch/others"
+sed 's/^/left /' "$scratch/left"
+store=$(git rev-parse --path-format=absolute --git-common-dir)/lfs/objects
+[ ! -d "$store" ] || cat "$scratch/wanted" "$scratch/known" | git rev-list --objects --no-object-names --stdin |
+  git cat-file --batch-check | sed -n 's/ blob [0-9]\{1,3\}$//p' | git cat-file --batch | tr -d '\0' |
+  LC_ALL=C sed -n 's|^oid sha256:\(\([0-9a-f]\{2\}\)\([0-9a-f]\{2\}\)[0-9a-f]\{60\}\)$|\2/\3/\1|p' | while read -r object; do
+  [ ! -f "$store/$object" ] || echo "lfs $store/$object"
+done
+git -c core.quotePath=false ls-files --others --ignored --exclude-standard --directory | head -n 1000 | sed 's/^/ignored /'
+echo
+cat "$scratch/wanted" "$scratch/known" | git pack-objects --quiet --revs --thin --delta-base-offset --stdout
+)sh";
+
+constexpr const char* kNotePull = R"sh(
+mkdir -p "$notes"
+echo "$1 ${3:-none} $branch" >"$notes/last-pull"
+echo "$2" >>"$notes/trees"
+shift 2
+printf '%s\n' "$@" >>"$notes/commits"
+chown -R "$(stat -c %u:%g "$notes/..")" "$notes"
+)sh";
+
+std::string define_note_start() { return fmt::format("edits_subject='{}'\n{}", kEditsSubject, kNoteStart); }
+
+}  // namespace
+
+std::string unpack() {
+  std::string filter = kLfsFilter;
+  replace_all(filter, "'", R"('\'')");
+  return fmt::format("lfs_filter='{}'\n{}{}", filter, define_note_start(), kUnpack);
+}
+std::string note_copies() { return define_note_start() + kFindRepository + kNoteCopies; }
+std::string check_all_pulled() { return std::string(kFindRepository) + kSurvey + "is_all_pulled\n"; }
+std::string pack_work() { return std::string(kFindRepository) + kSurvey + kPack; }
+std::string note_pull() { return std::string(kFindRepository) + kNotePull; }
+
+Strings command_for(const std::string& script, const Strings& arguments) {
+  Strings command{"sh", "-ec", script, "sh"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
+void run(const client::Client& client, const std::string& sandbox, const Strings& command, json::object body,
+         const ByteSink& output) {
+  body.insert({{"argv", to_json(command)}, {"user", "0"}});
+  auto events = CommandStream::start(client, sandbox, std::move(body));
+  std::string complaints;
+  while (const auto event = events.next()) {
+    if (event->type == "exit" && event->fields.at("exit_code") == 0) {
+      if (!complaints.empty()) complain(trim(complaints));
+      return;
+    }
+    if (event->type == "gap")
+      fail(Code::file_error, "some of what git sent from the sandbox was lost: try again");
+    if (event->type == "notice") complain(text_of(event->fields, "message"));
+    if (event->type == "stdout") output(event->bytes);
+    if (event->type == "stderr") complaints.append(event->bytes, 0, 2000 - complaints.size());
+  }
+  fail(Code::file_error, "git failed in the sandbox: {}", trim(complaints));
+}
+
+}  // namespace airlock::cli::scripts

@@ -1,0 +1,112 @@
+#include "cli/session/attach.h"
+
+#include <csignal>
+#include <set>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/os/process.h"
+#include "base/units.h"
+#include "cli/session/relay.h"
+#include "cli/ui/output.h"
+
+namespace airlock::cli {
+namespace {
+
+// As timeout(1) has it.
+constexpr int kTimedOut = 124;
+
+// A pipe or a file is meant for the command. A terminal may be meant for the shell, so it has to be asked
+// for.
+bool relays_stdin(const ExecOptions& options) {
+  if (options.no_stdin || options.detach) return false;
+  struct stat input{};
+  struct stat null{};
+  if (options.interactive || ::fstat(STDIN_FILENO, &input) != 0 || ::stat("/dev/null", &null) != 0)
+    return options.interactive;
+  return ::isatty(STDIN_FILENO) == 0 && !(S_ISCHR(input.st_mode) && input.st_rdev == null.st_rdev);
+}
+
+Outcome outcome_of(const json::value& exit, int last_signal) {
+  if (exit.at("timed_out").as_bool()) {
+    complain("the command was killed, since its time was up");
+    return {kTimedOut};
+  }
+  if (exit.at("oom_killed").as_bool()) complain("the sandbox ran out of memory; --memory gives it more");
+  const bool ours = last_signal != 0 && text_of(exit, "signal") == signal_name(last_signal);
+  return {exit.at("exit_code").to_number<int>(), ours ? last_signal : 0};
+}
+
+}  // namespace
+
+json::object parse_env(const Strings& entries) {
+  json::object env;
+  for (const auto& entry : entries) {
+    const auto [name, value] = cut(entry, '=');
+    if (value) {
+      env[name] = *value;
+    } else if (const char* own = std::getenv(entry.c_str())) {
+      env[name] = own;
+    }
+  }
+  return env;
+}
+
+json::object exec_body(const ExecOptions& options) {
+  if (options.argv.empty()) fail(Code::invalid_request, "give a command to run, after --");
+  json::object body{{"argv", to_json(options.argv)},
+                    {"env", parse_env(options.env)},
+                    {"workdir", options.workdir},
+                    {"user", options.user},
+                    {"open_stdin", relays_stdin(options) || options.interactive},
+                    {"mode", options.detach ? "detach" : "stream"}};
+  if (options.timeout) body["timeout_ms"] = parse_duration(*options.timeout).count();
+  if (!options.tty) return body;
+  body["tty"] = terminal_size();
+  body["term"] = to_json(environment_variable("TERM"));
+  if (const auto colors = environment_variable("COLORTERM"))
+    body["env"].as_object().emplace("COLORTERM", *colors);
+  return body;
+}
+
+std::optional<json::value> print_output(CommandStream& output,
+                                        const std::function<void(const std::string&)>& on_closed) {
+  std::set<std::string> closed;
+  while (auto event = output.next()) {
+    const std::string& type = event->type;
+    if (type == "exit") return std::move(event->fields);
+    if (type == "gap") complain(text_of(event->fields, "missed") + " bytes of output are no longer kept");
+    if (type == "notice") complain(text_of(event->fields, "message"));
+
+    if ((type != "stdout" && type != "stderr") || closed.contains(type)) continue;
+    try {
+      write_all(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO, event->bytes);
+    } catch (const Error& error) {
+      if (error.system_error() != EPIPE || !on_closed) throw;
+      closed.insert(type);
+      on_closed(type);
+    }
+  }
+  return std::nullopt;
+}
+
+Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options) {
+  // From before the command starts, so that no signal is lost.
+  Relay relay(client, options.tty);
+  auto output = CommandStream::start(client, sandbox, exec_body(options), options.idempotency_key);
+  relay.begin(client::command_path(sandbox, output.command()), relays_stdin(options));
+  output.on_connection_change = [&](bool is_connected) { relay.note_connection(is_connected); };
+  const auto exit = print_output(output, [&](const std::string& stream) { relay.close_output(stream); });
+
+  const int last_signal = relay.finish();
+  if (!exit) fail(Code::unreachable, "the output ended without the command's status");
+  return outcome_of(*exit, last_signal);
+}
+
+int conclude(Outcome outcome) {
+  if (outcome.own_signal != 0 && outcome.own_signal != SIGQUIT) die_of(outcome.own_signal);
+  return outcome.status;
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,33 @@
+// Runs a command in a sandbox as if it were a local one.
+#pragma once
+
+#include "cli/commands/actions.h"
+#include "cli/session/command_stream.h"
+
+namespace airlock::cli {
+
+struct Outcome {
+  int status = 0;
+  int own_signal = 0;  // The signal that we were sent, if the command died of it.
+};
+
+// The body of an exec call. It is apart from attach() so that bad options are refused before a sandbox is
+// made.
+json::object exec_body(const ExecOptions& options);
+
+// Relays standard input, output, signals and the terminal's size until the command ends.
+Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options);
+
+// Returns the status, or dies of the signal: a shell stops a loop on Ctrl-C only if its child was killed by
+// it.
+int conclude(Outcome outcome);
+
+// Writes a command's output to our own. Returns the exit event, if the stream has one. If our reader leaves,
+// `on_closed` is told which stream it was; without it, that is an error.
+std::optional<json::value> print_output(CommandStream& output,
+                                        const std::function<void(const std::string&)>& on_closed = {});
+
+// NAME=VALUE pairs; a bare NAME takes our own value, if it has one.
+json::object parse_env(const Strings& entries);
+
+}  // namespace airlock::cli

@@ -1,0 +1,107 @@
+#include "cli/session/lease.h"
+
+#include <array>
+#include <csignal>
+
+#include <poll.h>
+
+#include "cli/git/pull.h"
+#include "cli/session/reconnect.h"
+#include "cli/ui/output.h"
+
+namespace airlock::cli {
+
+int64_t lease_ms_for(const client::Client& client) { return client.is_local() ? 10'000 : 60'000; }
+
+Lease::Lease(client::Client client, json::value sandbox, bool shared)
+    : client_(std::move(client)),
+      sandbox_(std::move(sandbox)),
+      id_(text_of(sandbox_, "id")),
+      kept_(number_of(sandbox_, "lease_ms") == 0),
+      shared_(shared) {
+  if (kept_) return;
+  // The thread must take no signal that another thread is to relay.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_BLOCK, &all, &before);
+  const ScopeExit restore([&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); });
+  holder_ = std::jthread([this] { hold(); });
+}
+
+Lease::~Lease() {
+  try {
+    end();
+  } catch (const std::exception& error) {
+    // Without a daemon, the lease runs out by itself.
+    if (as_error(std::current_exception()).code() != Code::unreachable) complain(error.what());
+  }
+  stop_.write.reset();
+}
+
+// Returns false when it is time to stop.
+bool Lease::wait_for(int fd, int timeout_ms) const {
+  std::array<pollfd, 2> watched{{{.fd = fd, .events = POLLIN}, {.fd = stop_.read.get(), .events = POLLIN}}};
+  ::poll(watched.data(), watched.size(), timeout_ms);
+  return watched[1].revents == 0;
+}
+
+void Lease::hold() const {
+  // A sandbox that is kept at once needs no hold.
+  while (wait_for(-1, 200)) {
+    try {
+      client::Response stream = client_.open("POST", client::sandbox_path(id_) + "/lease?hold=true");
+      while (wait_for(stream.socket(), -1) && !stream.read().empty()) {
+      }
+    } catch (const std::exception&) {
+      // The daemon may be away, or too busy. The first two mean that the sandbox is gone, or has been kept.
+      const Code code = as_error(std::current_exception()).code();
+      if (code == Code::sandbox_not_found || code == Code::wrong_state || code == Code::unauthorized) return;
+    }
+  }
+}
+
+void Lease::keep() {
+  retrying(client_, [&] { client_.call("PATCH", client::sandbox_path(id_), json::object{{"lease_ms", 0}}); });
+  kept_ = true;
+}
+
+void Lease::return_work_to(const Git& repository) {
+  const json::object body{{"lease_check", to_json(all_pulled_check())}};
+  if (!kept_) retrying(client_, [&] { client_.call("PATCH", client::sandbox_path(id_), body); });
+  repository_ = repository;
+}
+
+bool Lease::save_work() {
+  std::string problem;
+  bool has_failed = false;
+  try {
+    const Strings left = save_all_work(*repository_, client_, id_);
+    if (left.empty()) return true;
+    problem = "no branch can hold some of its work: " + list_briefly(left);
+  } catch (const std::exception&) {
+    const Error error = as_error(std::current_exception());
+    if (error.code() == Code::sandbox_not_found) return true;
+    problem =
+        fmt::format("its work could not be brought back: {}\nairlock pull {} tries again", error.what(), id_);
+    has_failed = true;
+  }
+  complain(fmt::format("keeping sandbox {}, since {}", id_, problem));
+  has_unsaved_work_ = true;
+  keep();
+  return !has_failed;
+}
+
+bool Lease::end() {
+  if (std::exchange(has_ended_, true)) return true;
+  const bool is_saved = !repository_ || save_work();
+  try {
+    // The lease would run out too, but this way the sandbox has gone by the time that we exit.
+    if (!kept_ && !shared_) client_.call("DELETE", client::sandbox_path(id_));
+  } catch (const Error& error) {
+    if (error.code() != Code::sandbox_not_found && error.code() != Code::unreachable) complain(error.what());
+  }
+  return is_saved;
+}
+
+}  // namespace airlock::cli

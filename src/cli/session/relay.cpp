@@ -1,0 +1,203 @@
+#include "cli/session/relay.h"
+
+#include <array>
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/os/process.h"
+#include "base/random.h"
+#include "base/units.h"
+
+namespace airlock::cli {
+namespace {
+
+// If a signal cannot be delivered in this time, it ends us instead: a stuck guest must not trap its user.
+constexpr Duration kSignalTimeout = 10s;
+
+// Input is sent in requests of this size, and each is kept until it has been answered.
+constexpr size_t kSegmentBytes = 8 * kMiB;
+
+// A failure here also shows in the command's output stream, or else no longer matters.
+bool succeeds(const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Relay::Relay(client::Client client, bool tty)
+    : client_(std::move(client)), tty_(tty), writer_(tty ? random_id() : "") {
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &old_mask_);
+  signals_ = open_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH});
+  signal_thread_ = std::thread([this] { relay_signals(); });
+}
+
+Relay::~Relay() { stop(); }
+
+void Relay::begin(const std::string& command, bool with_input) {
+  command_known_.set_value(command);
+  if (!with_input) return;
+  const std::scoped_lock lock(terminal_mutex_);
+  if (tty_) raw_terminal_.emplace(TerminalMode::raw);
+  input_thread_ = std::thread([this] { relay_input(); });
+}
+
+void Relay::note_connection(bool is_connected) {
+  if (!input_thread_.joinable()) return;
+  const std::scoped_lock lock(terminal_mutex_);
+  raw_terminal_.reset();
+  if (!is_connected) return;
+  if (tty_) raw_terminal_.emplace(TerminalMode::raw);
+  if (tty_) succeeds([&] { post("resize", terminal_size()); });
+  write_all(reconnected_.write.get(), "!");
+}
+
+void Relay::stop() {
+  // If the command never started, this wakes a signal that waits for it.
+  command_known_ = {};
+  stop_.write.reset();
+  for (std::thread* thread : {&signal_thread_, &input_thread_}) {
+    if (thread->joinable()) thread->join();
+  }
+  raw_terminal_.reset();
+  ::pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+}
+
+int Relay::finish() {
+  stop();
+  if (input_error_) fail(input_error_->code(), "cannot pass on standard input: {}", input_error_->what());
+  return last_signal_;
+}
+
+void Relay::post(std::string_view action, const json::value& body) const {
+  const std::string target = fmt::format("{}/{}", std::shared_future(command_).get(), action);
+  // A daemon that is restarting is soon back.
+  for (const auto begun = SteadyClock::now();;) {
+    try {
+      client_.call("POST", target, body);
+      return;
+    } catch (const client::ConnectionLost&) {
+      if (elapsed_since(begun) > kSignalTimeout || !wait_for(-1, 100)) throw;
+    }
+  }
+}
+
+void Relay::close_output(const std::string& stream) {
+  last_signal_ = SIGPIPE;
+  succeeds([&] { post("close", json::object{{"stream", stream}}); });
+}
+
+// Returns false when it is time to stop.
+bool Relay::wait_for(int fd, int timeout_ms) const {
+  std::array<pollfd, 2> watched{{{.fd = fd, .events = POLLIN}, {.fd = stop_.read.get(), .events = POLLIN}}};
+  while (::poll(watched.data(), watched.size(), timeout_ms) < 0 && errno == EINTR) {
+  }
+  return watched[1].revents == 0;
+}
+
+void Relay::relay_signals() {
+  signalfd_siginfo info{};
+  while (wait_for(signals_.get()) && ::read(signals_.get(), &info, sizeof info) > 0) {
+    if (info.ssi_signo != SIGWINCH) {
+      relay_signal(static_cast<int>(info.ssi_signo));
+    } else if (tty_) {
+      succeeds([&] { post("resize", terminal_size()); });
+    }
+  }
+}
+
+void Relay::relay_signal(int number) {
+  // Under nohup, a local command would ignore it too.
+  struct sigaction action{};
+  if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) return;
+  last_signal_ = number;
+  // To the command's process group, as a terminal would send it.
+  const json::object body{{"signal", signal_name(number)}, {"descendants", false}};
+  auto sent = std::async(std::launch::async, [&] { return succeeds([&] { post("signal", body); }); });
+  if (sent.wait_for(kSignalTimeout) == std::future_status::ready && sent.get()) return;
+  const std::scoped_lock lock(terminal_mutex_);
+  raw_terminal_.reset();
+  die_of(number);
+}
+
+struct Relay::Segment {
+  uint64_t offset = 0;
+  std::string bytes;  // Read, and not known to have arrived.
+  bool is_last = false;
+  bool closes = false;  // The request after the last, which ends the command's input.
+};
+
+void Relay::read_input_into(Segment& segment, const ByteSink& send) {
+  std::vector<char> buffer(65536);
+  while (!segment.is_last && segment.bytes.size() < kSegmentBytes) {
+    std::array<pollfd, 3> watched{{{.fd = STDIN_FILENO, .events = POLLIN},
+                                   {.fd = stop_.read.get(), .events = POLLIN},
+                                   {.fd = reconnected_.read.get(), .events = POLLIN}}};
+    if (::poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (watched[1].revents != 0) fail(Code::wrong_state, "the command has ended");
+    if (watched[2].revents != 0) {
+      read_some(reconnected_.read.get(), buffer);
+      throw client::ConnectionLost("the daemon has been restarted");
+    }
+    const std::string_view piece(buffer.data(), read_some(STDIN_FILENO, buffer));
+    segment.is_last = piece.empty();
+    segment.bytes += piece;
+    if (!piece.empty()) send(piece);
+  }
+}
+
+// A request stays open while input comes, so that a keystroke costs no more than a write. With the offset,
+// what is sent again does not feed a pipe twice.
+void Relay::send_segment(Segment& segment) {
+  const std::string target =
+      fmt::format("{}/stdin?close={}&offset={}&writer={}", std::shared_future(command_).get(), segment.closes,
+                  segment.offset, writer_);
+  for (;;) {
+    try {
+      client_.upload("POST", target, [&](const ByteSink& send) {
+        if (!segment.bytes.empty()) send(segment.bytes);
+        read_input_into(segment, send);
+      });
+      return;
+    } catch (const client::ConnectionLost&) {
+      if (!wait_for(-1, 100)) fail(Code::wrong_state, "the command has ended");
+    } catch (const Error& error) {
+      // The sandbox is paused until its host has room.
+      if (error.code() != Code::disk_full || !wait_for(-1, 1000)) throw;
+    }
+  }
+}
+
+void Relay::relay_input() {
+  try {
+    for (Segment segment; !segment.closes;) {
+      segment.closes = segment.is_last;
+      send_segment(segment);
+      segment.offset += std::exchange(segment.bytes, {}).size();
+    }
+
+  } catch (const Error& error) {
+    // A command is free not to read its input.
+    if (error.code() == Code::wrong_state) return;
+    input_error_ = error;
+    // It must neither wait for ever, nor take part of its input for the whole.
+    succeeds([&] { post("signal", json::object()); });
+  }
+}
+
+void die_of(int signal) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  std::signal(signal, SIG_DFL);
+  ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+  std::raise(signal);
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,66 @@
+// Carries our signals, standard input and terminal size to a command in a sandbox.
+#pragma once
+
+#include <atomic>
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "cli/ui/terminal.h"
+#include "client/client.h"
+
+namespace airlock::cli {
+
+// Signals and input each have a thread, since either can block while the other must not.
+class Relay {
+ public:
+  // Signals are held from here on, until the command is known.
+  Relay(client::Client client, bool tty);
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+  ~Relay();
+
+  // `command` is its path in the API.
+  void begin(const std::string& command, bool with_input);
+  // While the daemon is away, the terminal is in its usual mode, so that Ctrl-C can end us. When it is back,
+  // the input that may not have arrived is sent again.
+  void note_connection(bool is_connected);
+  // For when whoever reads that stream of ours has left.
+  void close_output(const std::string& stream);
+  // Returns the last signal that was passed on, or 0. Throws if the command did not get all of its input.
+  int finish();
+
+ private:
+  void stop();
+  bool wait_for(int fd, int timeout_ms = -1) const;
+  void relay_signals();
+  void relay_signal(int number);
+  void relay_input();
+  struct Segment;
+  void send_segment(Segment& segment);
+  void read_input_into(Segment& segment, const ByteSink& send);
+  void post(std::string_view action, const json::value& body) const;
+
+  client::Client client_;
+  bool tty_;
+  // Others may type into a terminal too, so its input is counted under a name of our own. A pipe's has none,
+  // so that a second run with the same idempotency key does not feed it twice.
+  std::string writer_;
+  std::promise<std::string> command_known_;
+  std::shared_future<std::string> command_ = command_known_.get_future();
+  sigset_t old_mask_{};
+  Fd signals_;
+  std::atomic<int> last_signal_ = 0;
+  std::mutex terminal_mutex_;
+  std::optional<TerminalMode> raw_terminal_;
+  std::optional<Error> input_error_;
+  Pipe stop_ = make_pipe();
+  Pipe reconnected_ = make_pipe();
+  std::thread signal_thread_;
+  std::thread input_thread_;
+};
+
+// Ends this process as the signal would have, had we not been relaying it.
+void die_of(int signal);
+
+}  // namespace airlock::cli

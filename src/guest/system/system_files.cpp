@@ -1,0 +1,57 @@
+#include "guest/system/system_files.h"
+
+#include <utility>
+
+#include <linux/limits.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/os/files.h"
+
+namespace airlock::guest {
+namespace {
+
+// Whether one write to a block that the file already has would leave what a new file would.
+bool can_overwrite(const Path& path, size_t size, mode_t mode) {
+  struct stat old{};
+  return ::lstat(path.c_str(), &old) == 0 && old.st_mode == (S_IFREG | mode) && old.st_uid == 0 &&
+         old.st_nlink == 1 && old.st_size > 0 && std::cmp_less_equal(old.st_size, size) &&
+         std::cmp_less_equal(size, old.st_blksize);
+}
+
+}  // namespace
+
+void put_file(const Path& path, std::string_view content, mode_t mode) {
+  // Every restore comes here, and the kernel's code for a create and a rename costs an emulator 2 MiB.
+  if (can_overwrite(path, content.size(), mode)) return write_all(open_file(path, O_WRONLY).get(), content);
+  const Path draft = path.native() + ".airlock";
+  const ScopeExit discard([&] { ::unlink(draft.c_str()); });
+  fs::create_directories(path.parent_path());
+  write_file(draft, content, mode);
+  fs::rename(draft, path);
+}
+
+std::string text_in(const Path& tree, const Path& path) {
+  const Path file = tree / path.relative_path();
+  return fs::is_regular_file(fs::symlink_status(file)) ? read_file(file) : "";
+}
+
+StringMap xattrs_of(const Path& path) {
+  static std::string buffer(XATTR_SIZE_MAX, '\0');
+  const auto filled = [&](ssize_t size) {
+    if (size < 0 && (errno == ENOTSUP || errno == ENODATA)) return std::string();
+    return buffer.substr(0, check(size, "read the attributes of {}", quote(path.filename().native())));
+  };
+  StringMap xattrs;
+  const std::string names = filled(::llistxattr(path.c_str(), buffer.data(), buffer.size()));
+  for (const auto part : split(names, '\0')) {
+    const std::string name(part);
+    if (!name.empty())
+      xattrs[name] = filled(::lgetxattr(path.c_str(), name.c_str(), buffer.data(), buffer.size()));
+  }
+  return xattrs;
+}
+
+}  // namespace airlock::guest

@@ -1,0 +1,42 @@
+// A stored secret. docs/formats.md has the rules for stored records.
+#pragma once
+
+#include "base/json.h"
+#include "policy/spec.h"
+
+namespace airlock {
+
+// A value that the vault has encrypted.
+struct Sealed {
+  std::string key_id;
+  std::string ciphertext;  // Base64 of the nonce, then the encrypted value.
+};
+BOOST_DESCRIBE_STRUCT(Sealed, (), (key_id, ciphertext))
+
+// Where the daemon reads a secret's value: a file, or else a command.
+struct SecretSource {
+  std::string id;  // New each time that the secret is set.
+  std::optional<std::string> file;
+  std::vector<std::string> command;
+  int64_t ttl_ms = 0;  // Of each value from the command.
+};
+BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, ttl_ms))
+
+struct SecretRecord {
+  std::string project;
+  std::string name;
+  policy::Rules rules;  // With none, only a header rule can use it.
+  policy::Slots slots;
+  Sealed value;
+  int64_t updated_at = 0;
+  std::optional<SecretSource> source;
+  std::optional<int64_t> expires_at;
+  StringMap labels;
+  int64_t created_at = 0;
+  int64_t version = 0;  // Rises each time that it is set.
+};
+BOOST_DESCRIBE_STRUCT(SecretRecord, (),
+                      (project, name, rules, slots, value, updated_at, source, expires_at, labels, created_at,
+                       version))
+
+}  // namespace airlock

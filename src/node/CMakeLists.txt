@@ -1,0 +1,1 @@
+airlock_library(node LINKS store wire archive)

@@ -1,0 +1,42 @@
+#include "node/launch_spec.h"
+
+#include "base/os/arch.h"
+#include "node/engines/engines.h"
+
+namespace airlock::node {
+
+std::optional<std::string> cpu_mismatch(const MachineSpec& saved, const std::string& model,
+                                        const std::vector<uint32_t>& features) {
+  if (saved.cpu != model)
+    return fmt::format("it was saved on the CPU {}, and this host has {}", quote(saved.cpu), quote(model));
+  if (saved.cpu.empty() && saved.cpu_features.empty()) return "it does not say which CPU it was saved on";
+  // Cloud hosts give one name to different CPUs.
+  for (size_t word = 0; word < saved.cpu_features.size(); ++word) {
+    if ((saved.cpu_features[word] & ~(word < features.size() ? features[word] : 0)) != 0)
+      return "it was saved on a CPU that has instructions which this host's lacks";
+  }
+  return std::nullopt;
+}
+
+MachineSpec LaunchSpec::machine_spec() const {
+  return {
+      std::string(arch::kName), engine->name(), engine->version(),   host_cpu(), kernel, {image}, size.cpus,
+      size.memory_mib,          size.disk_mib,  arch::cpu_features()};
+}
+
+LaunchSpec LaunchSpec::restoring(Path snapshot) const {
+  LaunchSpec next = *this;
+  next.how = StartedBy::restore;
+  next.folder = std::move(snapshot);
+  return next;
+}
+
+std::vector<std::string> own_files() { return {vm::file::kDisk, vm::file::kMemory, vm::file::kState}; }
+
+MachineSpec machine_spec_of(const SandboxRecord& sandbox) {
+  return {std::string(arch::kName), sandbox.engine,      sandbox.engine_version, host_cpu(),
+          sandbox.kernel,           {sandbox.image},     sandbox.cpus,           sandbox.memory_mib,
+          sandbox.disk_mib,         arch::cpu_features()};
+}
+
+}  // namespace airlock::node

@@ -1,0 +1,39 @@
+// What a guest starts from. Creating, forking, waking and rolling back differ only in this.
+#pragma once
+
+#include "model/snapshot.h"
+#include "node/vm/agent.h"
+#include "node/vm/machine.h"
+
+namespace airlock::node {
+
+struct LaunchSpec {
+  StartedBy how = StartedBy::boot;
+  // A snapshot to restore; or, for a boot, a folder whose disk and image to take, or none for an empty disk.
+  std::optional<Path> folder;
+  MachineSize size;
+  std::string image;
+  std::string kernel;
+  const vm::Engine* engine = nullptr;
+  std::string fallback_reason;
+  // If the VMM refuses the snapshot, this is the likely reason.
+  std::string version_mismatch_hint;
+  // What else a boot must do before the guest counts as started.
+  std::function<Task<>(vm::Agent&)> after_boot;
+
+  // For the manifest of a guest that started from this.
+  MachineSpec machine_spec() const;
+  // For a capture of that guest.
+  LaunchSpec restoring(Path snapshot) const;
+};
+
+// The files of a snapshot that no other has, which are the ones with checksums.
+std::vector<std::string> own_files();
+MachineSpec machine_spec_of(const SandboxRecord& sandbox);
+
+// Why memory that a KVM guest saved cannot run on a CPU, if it cannot. It would load, and the guest would
+// crash at the first instruction that the CPU lacks.
+std::optional<std::string> cpu_mismatch(const MachineSpec& saved, const std::string& model,
+                                        const std::vector<uint32_t>& features);
+
+}  // namespace airlock::node

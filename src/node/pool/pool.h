@@ -1,0 +1,52 @@
+// Guests that are restored, warmed and paused before anyone asks for them, and shims that wait for any guest.
+//
+// It holds nothing until there is demand: each create that finds no guest makes it keep one more of that
+// kind, and a kind that is not asked for is let go. All of it is in the scratch folder, and ends with the
+// daemon.
+#pragma once
+
+#include <deque>
+
+#include "node/node.h"
+
+namespace airlock::node {
+
+class Pool {
+ public:
+  Pool(Node& node, size_t size) : node_(node), size_(size) {}
+
+  // `launch_spec` restores a boot snapshot. Null if the pool has no such guest.
+  std::unique_ptr<Guest> take(const LaunchSpec& launch_spec);
+  // Held while a sandbox is made, which holds refills back.
+  InFlightCounter::Entry note_start() { return starts_.enter(); }
+  // Refills it for ever.
+  Task<> run();
+  // Lets go of all, or of the guests that have this image, and forgets the demand for them.
+  Task<> drain(std::optional<std::string> image = {});
+
+ private:
+  struct Bucket {
+    LaunchSpec launch_spec;
+    size_t wanted = 0;
+    SteadyClock::time_point last_asked;
+    std::deque<std::unique_ptr<Guest>> ready;
+  };
+
+  void want_one_more(Bucket& bucket);
+  bool wants_spare_shims();
+  Task<> refill();
+  Task<> drop_surplus();
+  Task<> with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill);
+  Task<> add_guest(Path snapshot, const Path& folder, bool& kept);
+  Task<> add_shim(const Path& folder, bool& kept);
+  Task<> wait_until_idle(Duration longest_for_cpu) const;
+
+  Node& node_;
+  size_t size_;
+  std::map<Path, Bucket> buckets_;  // By snapshot.
+  AsyncMutex refill_mutex_;
+  Condition drained_;  // Cuts a refill short.
+  InFlightCounter starts_;
+};
+
+}  // namespace airlock::node

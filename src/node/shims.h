@@ -1,0 +1,51 @@
+// Starts and finds shims. It keeps some spare ones, which have a namespace and a gateway but no sandbox yet.
+#pragma once
+
+#include "node/backend.h"
+#include "node/capacity.h"
+
+namespace airlock::node {
+
+class Shims {
+ public:
+  Shims(Backend& backend, const DiskSpace& disk, wire::Egress egress)
+      : backend_(backend), disk_(disk), egress_(std::move(egress)) {}
+
+  const wire::Egress& egress() const { return egress_; }
+
+  // With no audit file, the shim stands by: it can be claimed later, and until then it ends with the daemon.
+  Task<std::unique_ptr<vm::Shim>> start(Path folder, uint64_t network_mib, std::optional<Path> audit_file);
+  // Null if the shim of that folder has ended.
+  Task<std::unique_ptr<vm::Shim>> find(Path folder) { return backend_.find_shim(std::move(folder)); }
+  // Ends whatever runs in a folder, and removes the folder.
+  Task<> clear_folder(Path folder);
+  // The same for each subfolder but the one named `kept`.
+  Task<> clear_subfolders(Path folder, std::string kept = {});
+
+  // A spare shim, whose folder has taken the place of the empty `folder`. Null if there is none.
+  Task<std::unique_ptr<vm::Shim>> take_spare(Path folder, uint64_t network_mib);
+  // Starts one in an empty folder. Returns false if it is no longer of use, and has been dropped.
+  Task<bool> add_spare(Path folder);
+  Task<> discard_spares();
+  size_t spare_count() const { return spares_.size(); }
+
+  // The pool keeps spares only while starts are being asked for.
+  void note_demand(uint64_t network_mib);
+  void forget_demand() { last_demand_.reset(); }
+  std::optional<SteadyClock::time_point> last_demand() const { return last_demand_; }
+  Task<> wait_for_demand() { return demand_noted_.wait(); }
+
+ private:
+  Backend& backend_;
+  const DiskSpace& disk_;
+  wire::Egress egress_;
+  std::vector<std::unique_ptr<vm::Shim>> spares_;
+  uint64_t spares_network_mib_ = 0;  // The rate limit that all spares have.
+  std::optional<SteadyClock::time_point> last_demand_;
+  Condition demand_noted_;
+};
+
+// Ends the shim, and removes its folder.
+Task<> discard_shim(vm::Shim& shim);
+
+}  // namespace airlock::node

@@ -1,0 +1,110 @@
+#include "node/vm/machine.h"
+
+#include <algorithm>
+
+#include "base/os/arch.h"
+#include "base/os/files.h"
+#include "base/os/process.h"
+#include "base/units.h"
+
+namespace airlock::vm {
+namespace {
+
+constexpr const char* kOutputFolder = "output";
+constexpr uint64_t kMaxStateBytes = 64 * kMiB;
+// What a VMM may use beside its guest's share: for devices, and for an emulator's translated code.
+constexpr uint32_t kVmmCpuPercent = 50;
+constexpr uint64_t kVmmMemoryBytes = 448 * kMiB;
+
+void share_boot_files(const Path& from, const Path& to) {
+  for (const char* name : {file::kKernel, file::kInitramfs, file::kModules, file::kImage})
+    share_file(from / name, to / name);
+}
+
+}  // namespace
+
+Task<> Machine::begin_capture(Path into) {
+  co_await clear_failed_capture();
+  co_await offload([&] {
+    share_boot_files(folder(), into);
+    // Cloning flushes the source, and that wait does not belong in the pause.
+    sync_path(folder() / file::kDisk);
+  });
+  co_await prepare_capture(into);
+}
+
+Task<> Machine::capture_paused(Path into) {
+  co_await save(into);
+  co_await offload([&] { clone_file(folder() / file::kDisk, into / file::kDisk); });
+}
+
+Task<> Machine::end_capture(Path into) {
+  co_await offload([&] {
+    take_from_vmm(file::kState, into, kMaxStateBytes);
+    finish_capture(into);
+    // Readable by any uid, since each VMM has its own. The folders above keep other users out.
+    for (const char* name : {file::kMemory, file::kState, file::kDisk})
+      fs::permissions(into / name, fs::perms(0444));
+  });
+}
+
+Task<> Machine::clear_failed_capture() {
+  co_await offload([&] {
+    for (const Path& leftover : {folder() / kCaptureDraft, output(file::kMemory), output(file::kState)})
+      fs::remove(leftover);
+  });
+}
+
+Task<uint64_t> Machine::capture_bytes(bool reflinks) {
+  const uint64_t dirty = std::min((co_await shim_.call(wire::MeasureVmm{})).private_bytes, memory_bytes());
+  co_return co_await offload([&] {
+    return memory_to_write(dirty, reflinks) + (reflinks ? 0 : allocated_bytes(folder() / file::kDisk));
+  });
+}
+
+Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
+  co_await offload([&] { fs::create_directory(folder() / kOutputFolder); });
+  command.read_only.insert(command.read_only.end(), {file::kImage, file::kModules});
+  command.writable = {file::kDisk, kOutputFolder};
+  command.disk.file = file::kDisk;
+  command.descriptors = descriptors.size();
+  command.cpu_percent = (size_.cpus * 100) + kVmmCpuPercent;
+  command.memory_bytes = memory_bytes() + (memory_bytes() / 64) + kVmmMemoryBytes;
+  command.file_bytes = std::max(memory_bytes(), size_.disk_mib * kMiB);
+  co_await shim_.call(command, std::move(descriptors));
+}
+
+Path Machine::output(std::string_view name) const { return folder() / kOutputFolder / name; }
+
+void Machine::take_from_vmm(std::string_view name, const Path& into, uint64_t max_bytes) const {
+  const Fd source = open_untrusted_file(output(name));
+  if (fs::file_size(path_of(source.get())) > max_bytes)
+    fail(Code::bad_peer, "the VMM wrote too large a file");
+  clone_file(source.get(), into / name);
+  fs::remove(output(name));
+}
+
+std::string kernel_arguments(std::string_view more) {
+  // Only errors go to the console, which is slow. The self-tests of ciphers would take seconds under
+  // emulation.
+  return fmt::format("{} quiet cryptomgr.notests {}", arch::kKernelArguments, more);
+}
+
+std::string jailed(std::string_view name) { return fmt::format("{}/{}", wire::kJailFolder, name); }
+
+std::string jailed_output(std::string_view name) { return fmt::format("{}/{}", jailed(kOutputFolder), name); }
+
+void copy_snapshot(const Path& snapshot, const Path& folder) {
+  share_boot_files(snapshot, folder);
+  for (const char* name : {file::kMemory, file::kState}) share_file(snapshot / name, folder / name);
+  clone_file(snapshot / file::kDisk, folder / file::kDisk);
+}
+
+void create_disk(const Path& path, uint64_t size_mib) {
+  make_sparse_file(path, size_mib * kMiB);
+  // A hole reads as zeros already, so nothing needs initialising.
+  run_tool({"mkfs.ext4", "-q", "-F", "-b", "4096", "-m", "0", "-O", "^resize_inode,sparse_super2", "-E",
+            "lazy_itable_init=1,lazy_journal_init=1,nodiscard", path});
+}
+
+}  // namespace airlock::vm

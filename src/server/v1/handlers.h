@@ -1,0 +1,118 @@
+// The handlers of routes.cpp, and what they share.
+#pragma once
+
+#include "server/v1/routes.h"
+
+namespace airlock::server::v1 {
+
+using Handler = Task<>(Api&, Exchange&);
+Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox, renew_lease;
+Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
+Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
+Handler import_template, build_template, list_templates, get_template, remove_template;
+Handler describe_storage, prune_storage, back_up;
+Handler open_port, close_port, tunnel;
+Handler exec, list_commands, get_command, read_output, acknowledge_output, write_stdin, close_output,
+    signal_command, resize_command;
+Handler stat_path, list_folder, read_file, write_file, read_archive, write_archive, list_changes;
+Handler read_audit, read_project_audit, read_events;
+Handler get_stats, list_stats;
+Handler get_policy, set_policy, add_to_policy, explain_policy, suggest_policy;
+Handler get_ceiling, set_ceiling, remove_ceiling;
+Handler parse_policy, save_saved_policy, list_saved_policies, get_saved_policy, remove_saved_policy;
+Handler list_approvals, approve_request, deny_request;
+Handler set_secret, list_secrets, remove_secret;
+Handler create_project, list_projects, get_project, update_project, remove_project;
+Handler create_key, list_keys, remove_key;
+Handler describe_daemon, stop_daemon, describe_api, get_metrics, get_all_metrics, check_health,
+    check_readiness;
+
+struct NoBody {};
+BOOST_DESCRIBE_STRUCT(NoBody, (), ())
+
+// The sandbox that the path names. The call's record, if it has one, goes to that sandbox's log.
+inline Task<std::shared_ptr<service::Sandbox>> find_sandbox(Api& api, Exchange& exchange) {
+  auto sandbox =
+      co_await api.service.sandboxes().find(exchange.caller.project, exchange.path_parameters.at("id"));
+  exchange.call_record.logs = {sandbox->record().id};
+  co_return sandbox;
+}
+
+json::object sandbox_view(const Api& api, const service::Sandbox& sandbox);
+
+// Throws unless a create or a fork asks for at most one way of going with its client.
+void validate_lease(bool remove_on_disconnect, int64_t lease_ms);
+// Starts the lease of a sandbox that has just been made. One with remove_on_disconnect is removed when the
+// connection ends, and `grace` later no retry has taken it over.
+void begin_lease(Exchange& exchange, service::Sandbox& sandbox, Duration grace = {});
+
+// `request` is all that a retry must repeat.
+inline std::optional<Idempotency> idempotency_of(const Exchange& exchange, std::string request) {
+  const auto key = exchange.request().headers.get("Idempotency-Key");
+  if (!key) return std::nullopt;
+  return Idempotency{std::string(*key), std::move(request)};
+}
+
+inline LabelFilter labels_in_query(const Exchange& exchange) {
+  LabelFilter labels;
+  for (const auto& [name, label] : exchange.query) {
+    const auto [key, value] = cut(label, '=');
+    if (name == "label") labels.emplace_back(key, value);
+  }
+  if (labels.size() > 64) fail(Code::invalid_request, "at most 64 labels can be given");
+  return labels;
+}
+
+inline void add_slots(json::object& view, const policy::Slots& slots) {
+  const json::value fields = to_json(slots);
+  view.insert(fields.as_object().begin(), fields.as_object().end());
+}
+
+inline json::value time_or_null(std::optional<int64_t> ms) {
+  return ms ? json::value(format_time(*ms)) : nullptr;
+}
+
+inline service::AsyncSource body_of(Exchange& exchange) {
+  return [&exchange] { return exchange.read_body(); };
+}
+
+// The reply begins with the first piece, so that a failure before that is an ordinary error.
+inline Task<> send_piece(Exchange& exchange, std::string_view content_type, std::string_view piece) {
+  if (exchange.status() == 0) co_await exchange.begin_stream(content_type);
+  co_await exchange.write(piece);
+}
+
+inline size_t page_size(const Exchange& exchange) { return exchange.number("limit", 100, 1, 1000); }
+
+inline PageRequest page_request(const Exchange& exchange) {
+  return {static_cast<int64_t>(exchange.number("after", 0)), page_size(exchange), kPageBytes};
+}
+
+// Of a list that is in memory, in the order of its cursor. Items that share one stay on one page.
+template <class Item, class Cursor>
+Page<Item> page_of(const Exchange& exchange, std::vector<Item> all, Cursor cursor) {
+  const auto request = page_request(exchange);
+  Page<Item> page;
+  for (auto& item : all) {
+    if (std::invoke(cursor, item) <= request.after) continue;
+    if (page.items.size() >= request.limit &&
+        std::invoke(cursor, page.items.back()) < std::invoke(cursor, item)) {
+      page.next = std::invoke(cursor, page.items.back());
+      break;
+    }
+    page.items.push_back(std::move(item));
+  }
+  return page;
+}
+
+template <class Item, class View>
+json::value page_view(const Page<Item>& page, View view) {
+  json::array items;
+  for (const auto& item : page.items) items.push_back(view(item));
+  return {{"items", std::move(items)},
+          {"next", page.next ? json::value(std::to_string(*page.next)) : nullptr}};
+}
+
+inline std::string_view isolation_name(bool kvm) { return kvm ? "hardware" : "jail"; }
+
+}  // namespace airlock::server::v1

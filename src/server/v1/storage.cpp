@@ -1,0 +1,42 @@
+// The routes for the state folder as a whole.
+#include "server/v1/handlers.h"
+
+namespace airlock::server::v1 {
+namespace {
+
+struct PruneBody {
+  bool all = false;
+};
+BOOST_DESCRIBE_STRUCT(PruneBody, (), (all))
+
+}  // namespace
+
+Task<> describe_storage(Api& api, Exchange& exchange) {
+  const json::value items = to_json(co_await api.service.storage().measure_usage());
+  const uint64_t free_bytes = co_await api.service.storage().free_bytes();
+  co_await exchange.reply(200, json::object{{"items", items}, {"free_bytes", free_bytes}});
+}
+
+Task<> prune_storage(Api& api, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<PruneBody>();
+  const auto removed = co_await api.service.storage().prune(body.all ? service::Pruning::all_caches
+                                                                     : service::Pruning::unused);
+  co_await exchange.reply(200, json::object{{"items", to_json(removed)}});
+}
+
+Task<> back_up(Api& api, Exchange& exchange) {
+  co_await exchange.read_json<NoBody>();
+  size_t count = 0;
+  std::vector<std::string> ids;
+  const auto note = [&](const std::string& id) {
+    // A reply's head has a limit. The daemon's log names them all.
+    if (++count <= 100) ids.push_back(id);
+    exchange.reply_headers.set("Airlock-Without-Memory", std::to_string(count));
+    exchange.reply_headers.set("Airlock-Without-Memory-Ids", join(ids, ", "));
+  };
+  co_await exchange.while_connected(
+      api.service.back_up(note, std::bind_front(send_piece, std::ref(exchange), "application/x-tar")));
+  co_await exchange.end_stream();
+}
+
+}  // namespace airlock::server::v1

@@ -1,0 +1,1 @@
+airlock_library(service LINKS audit node)

@@ -1,0 +1,53 @@
+// The requests of all sandboxes that wait for a person. Their shims hold them; this keeps a copy of each
+// list.
+#pragma once
+
+#include "service/sandboxes/sandbox.h"
+
+namespace airlock::service {
+
+using wire::Approval;
+
+struct Waiting {
+  std::string sandbox;
+  Approval approval;
+};
+
+struct Answer {
+  bool approved = false;
+  // Also allows the same method and path from now on, or with `rule` all that it matches.
+  bool always = false;
+  std::optional<policy::Rule> rule;
+  std::string reason;  // For a denial. The guest sees it.
+};
+
+class Approvals {
+ public:
+  Approvals(Policies& policies, AuditLogs& audit) : policies_(policies), audit_(audit) {}
+
+  // Keeps this sandbox's list up to date. It never returns.
+  Task<> watch(SandboxHandle sandbox);
+
+  // Oldest first.
+  std::vector<Waiting> list(const std::string& project) const;
+  uint64_t revision() const { return revision_; }
+  Task<> wait_for_change(uint64_t revision);
+
+  // Throws approval_not_found.
+  Task<> answer(Actor actor, std::string id, Answer answer);
+
+ private:
+  bool may_ask(const SandboxRecord& sandbox) const;
+  Task<> follow(std::shared_ptr<node::Guest> guest, std::string sandbox);
+  Task<> deliver(const Actor& actor, const Waiting& waiting, const Answer& answer);
+  void note(const std::string& sandbox, wire::Approvals list);
+
+  Policies& policies_;
+  AuditLogs& audit_;
+  SandboxMap sandboxes_;                          // Those that are being watched.
+  std::map<std::string, wire::Approvals> lists_;  // By sandbox.
+  uint64_t revision_ = 0;
+  Condition changed_;
+};
+
+}  // namespace airlock::service

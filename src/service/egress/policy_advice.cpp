@@ -1,0 +1,139 @@
+#include "service/egress/policy_advice.h"
+
+#include "base/os/sockets.h"
+#include "policy/suggestion.h"
+#include "wire/machine_layout.h"
+
+namespace airlock::service {
+namespace {
+
+using policy::Destination;
+using policy::Protocol;
+
+struct Url {
+  std::string scheme;
+  HostPort place;
+  std::string target;
+};
+
+Url parse_url(const std::string& text) {
+  std::string_view rest = cut(trim(text), '#').before;
+  const size_t mark = rest.find("://");
+  const bool has_scheme = mark != std::string_view::npos && mark < rest.find('/');
+  Url url{has_scheme ? to_lower(rest.substr(0, mark)) : "https"};
+  if (has_scheme) rest.remove_prefix(mark + 3);
+  const size_t end = std::min(rest.find_first_of("/?"), rest.size());
+  const auto place = split_host_port(rest.substr(0, end));
+  const std::map<std::string, std::optional<uint16_t>> ports{{"http", 80}, {"https", 443}, {"ws", 80},
+                                                             {"wss", 443}, {"tls", 443},   {"tcp", {}}};
+  if (!place || !ports.contains(url.scheme) || (!place->port && !ports.at(url.scheme)))
+    fail(Code::invalid_request, "{} is not a URL such as https://HOST/PATH or tcp://HOST:PORT", quote(text));
+  url.place = {place->host, place->port ? place->port : ports.at(url.scheme)};
+  url.target = (rest.substr(end).starts_with('/') ? "" : "/") + std::string(rest.substr(end));
+  return url;
+}
+
+Destination destination_at(Protocol protocol, const std::string& host, uint16_t port) {
+  const auto address = policy::Address::try_parse(host);
+  if (address) return {Protocol::tcp, {}, address, port, policy::special_kind(*address).has_value()};
+  return {.protocol = protocol, .host = policy::HostName::parse(host), .port = port};
+}
+
+policy::Request request_to(const Destination& destination, bool tls, const std::string& method,
+                           const std::string& target) {
+  http::Head head{.method = method, .target = target, .headers = {{"Host", destination.host_text()}}};
+  if (method == policy::kWebSocketMethod) {
+    head.method = "GET";
+    head.headers.add("Connection", "Upgrade");
+    head.headers.add("Upgrade", "websocket");
+  }
+  return policy::Request::interpret(head, {tls, destination.port, destination.host_text()});
+}
+
+void learn(policy::Suggestion& suggestion, const AuditRecord& record) {
+  if (record.kind == AuditKind::policy && record.verdict == AuditVerdict::allowed)
+    return suggestion.follow(from_json<policy::Spec>(record.detail, UnknownFields::refuse));
+  const bool refused = record.verdict == AuditVerdict::denied;
+  if (record.kind == AuditKind::dns && refused)
+    suggestion.add_refused_lookup(policy::HostName::parse(record.host));
+  const bool tunnel =
+      record.kind == AuditKind::connection && (record.protocol == "tcp" || record.protocol == "tls");
+  if ((record.kind != AuditKind::request && !tunnel) || record.host == wire::kStandInAddress) return;
+  const auto protocol = !tunnel ? Protocol::http : record.protocol == "tls" ? Protocol::tls : Protocol::tcp;
+  const Destination destination = destination_at(protocol, record.host, record.port);
+  if (destination.protocol != Protocol::http) return suggestion.add_tunnel(destination, refused);
+  suggestion.add(request_to(destination, record.tls, record.method, record.path), refused, record.secrets);
+}
+
+void try_to_learn(policy::Suggestion& suggestion, const json::object& record) {
+  try {
+    learn(suggestion, from_json<AuditRecord>(record, UnknownFields::ignore));
+  } catch (const Error&) {
+    // No rule could allow a request that makes no sense.
+    return;
+  }
+}
+
+}  // namespace
+
+Explanation explain(const Policies& policies, Secrets& secrets, const SandboxRecord& sandbox,
+                    const std::string& method, const std::string& address) {
+  const Url url = parse_url(address);
+  const auto credentials = secrets.credentials(sandbox.project, sandbox.bindings);
+  const policy::Rulebook rulebook = policies.rulebook(sandbox, credentials);
+  const bool tls = url.scheme == "https" || url.scheme == "wss" || url.scheme == "tls";
+  Destination destination = destination_at(url.scheme == "tcp" ? Protocol::tcp : Protocol::http,
+                                           url.place.host, url.place.port.value());
+  if (const auto& name = destination.host) {
+    if (url.scheme == "tls" || (tls && rulebook.passes_through(*name, destination.port)))
+      destination.protocol = Protocol::tls;
+    if (rulebook.tunnelled_name_at(policy::synthetic_address(*name), destination.port) == name)
+      destination.protocol = Protocol::tcp;
+  }
+  if (destination.protocol != Protocol::http) {
+    const policy::Verdict verdict = rulebook.judge(destination);
+    return {verdict.decision, destination.protocol, verdict.rule, verdict.reason};
+  }
+
+  if (!http::is_token(method)) fail(Code::invalid_request, "{} is not an HTTP method", quote(method));
+  const auto request = request_to(
+      destination, tls,
+      url.scheme.starts_with("ws") ? std::string(policy::kWebSocketMethod) : to_upper(method), url.target);
+  const policy::Verdict verdict = rulebook.judge(request);
+  Explanation explanation{verdict.decision, Protocol::http, verdict.rule, verdict.reason};
+  for (const auto& credential : credentials) {
+    if (!verdict.is_denied() && policy::applies_to(credential, request) &&
+        std::ranges::count(explanation.secrets, credential.name) == 0)
+      explanation.secrets.push_back(credential.name);
+  }
+  return explanation;
+}
+
+Task<Suggested> suggest(const AuditLogs& audit, const Secrets& secrets, std::string project,
+                        std::string sandbox) {
+  policy::Suggestion suggestion;
+  auto log = co_await offload([&] { return audit.open(project, sandbox, 0); });
+  for (bool more = true; more;) {
+    more = co_await offload([&] {
+      for (const auto& record : log.read(4096)) try_to_learn(suggestion, record);
+      return !log.is_at_end();
+    });
+  }
+  co_return co_await offload([&] {
+    std::map<std::string, policy::Rules> scopes;
+    for (const auto& secret : secrets.all()) {
+      if (secret.project == project) scopes[secret.name] = secret.rules;
+    }
+    policy::Remarks remarks;
+    Suggested suggested{suggestion.spec(scopes, remarks)};
+    suggested.toml =
+        "# Made from what the guest did, and the guest is not trusted: read each line before you use it.\n" +
+        policy::write_policy(suggested.policy, remarks);
+    for (const auto& name : suggestion.unexplained_names())
+      suggested.toml +=
+          fmt::format("# Looked up, but not asked for by HTTP. It may need \"tcp://{}:PORT\".\n", name);
+    return suggested;
+  });
+}
+
+}  // namespace airlock::service

@@ -1,0 +1,63 @@
+#include "service/events/events.h"
+
+#include <algorithm>
+
+namespace airlock::service {
+
+Events::Events(store::Catalog& catalog) : catalog_(catalog) {
+  for (const auto& event : catalog.all_events()) publish(event);
+}
+
+void Events::publish(const EventRecord& event) {
+  auto& history = histories_[event.project];
+  history.push_back(event);
+  if (std::ssize(history) > store::Catalog::kKeptEvents) history.pop_front();
+  if (observer_) observer_(event);
+  added_.notify_all();
+}
+
+Task<> Events::commit(EventRecord event, std::function<void(const EventRecord&)> transaction) {
+  const auto lock = co_await order_mutex_.lock();
+  event.at = now_ms();
+  event.previous_cursor = latest(event.project);
+  // Cursors follow the time, so that none is given out again after a backup has been restored.
+  event.cursor = std::max(event.previous_cursor + 1, event.at * 1000);
+  co_await offload_query([&] { transaction(event); });
+  publish(event);
+}
+
+Task<> Events::add(EventRecord event) {
+  return shield(commit(std::move(event), [this](const EventRecord& numbered) {
+    try {
+      catalog_.add_event(numbered);
+    } catch (const Error& error) {
+      report(fmt::format("cannot store the event {} of {}: {}", numbered.type, numbered.id, error.what()));
+    }
+  }));
+}
+
+int64_t Events::latest(const std::string& project) const {
+  const auto found = histories_.find(project);
+  return found != histories_.end() ? found->second.back().cursor : 0;
+}
+
+std::vector<EventRecord> Events::after(const std::string& project, int64_t cursor, size_t limit) const {
+  const std::deque<EventRecord> none;
+  const auto& history = histories_.contains(project) ? histories_.at(project) : none;
+  std::vector<EventRecord> events;
+  auto next = std::ranges::upper_bound(history, cursor, {}, &EventRecord::cursor);
+  const int64_t before_next = next != history.end() ? next->previous_cursor : latest(project);
+  if (cursor != 0 && cursor != before_next) return {{.type = "gap", .at = now_ms(), .cursor = before_next}};
+  // A later gap is left for the next call.
+  for (; next != history.end() && events.size() < limit; ++next) {
+    if (!events.empty() && next->previous_cursor != events.back().cursor) break;
+    events.push_back(*next);
+  }
+  return events;
+}
+
+Task<> Events::wait_for_more(std::string project, int64_t cursor) {
+  while (latest(project) == cursor) co_await added_.wait();
+}
+
+}  // namespace airlock::service

@@ -1,0 +1,165 @@
+#include "service/sandboxes/launcher.h"
+
+#include "node/pool/warming.h"
+
+namespace airlock::service {
+namespace {
+
+// More at once would only make each of them slower.
+constexpr size_t kChildrenAtOnce = 16;
+
+Task<node::LaunchSpec> launch_spec_for(node::Node& node, const SnapshotRecord& snapshot, Path folder,
+                                       MachineSize size, SnapshotUse use) {
+  if (use == SnapshotUse::cold_boot)
+    co_return co_await node.boot_of(snapshot.maker.layers.at(0), size, folder);
+  const auto saved_by = snapshot.sandbox ? node::SavedBy::this_host : node::SavedBy::stranger;
+  node::LaunchSpec launch_spec;
+  const auto error = co_await attempt(store_result(node.restore_of_sealed(folder, saved_by), launch_spec));
+  if (!error) co_return launch_spec;
+  if (error->code() != Code::snapshot_damaged && error->code() != Code::snapshot_incompatible)
+    throw Error(*error);
+  fail(error->code(), "{}\n--cold boots its disk alone", error->what());
+}
+
+Task<> roll_back_to(node::Node& node, Sandbox& sandbox, const SnapshotRecord& snapshot, Path folder,
+                    SnapshotUse use, Cause cause) {
+  const auto launch_spec = co_await launch_spec_for(node, snapshot, folder, size_of(snapshot.maker), use);
+  const auto inherit_from_snapshot = [&](SandboxRecord& record) {
+    record.snapshot = snapshot.id;
+    inherit(snapshot.heritage, record);
+  };
+  co_await sandbox.life().roll_back(launch_spec, inherit_from_snapshot, cause);
+}
+
+}  // namespace
+
+Task<Grant> Launcher::look_up_policy(const Actor& actor, const SandboxOverrides& overrides) {
+  if (overrides.grant) co_return *overrides.grant;
+  co_return co_await offload([&] { return policies_.resolve(actor, policy_in(overrides)); });
+}
+
+Task<> Launcher::check_overrides(Actor actor, SandboxOverrides overrides) {
+  plan_create(actor, {.overrides = overrides}, co_await look_up_policy(actor, overrides));
+}
+
+Task<SandboxHandle> Launcher::create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency) {
+  if (!idempotency) co_return co_await create_new(actor, spec, idempotency);
+  // A retry waits for the first try, and then gets its sandbox.
+  const std::pair key(actor.project, idempotency->key);
+  while (!keys_in_use_.insert(key).second) co_await key_released_.wait();
+  const ScopeExit release([&] {
+    keys_in_use_.erase(key);
+    key_released_.notify_all();
+  });
+  if (auto earlier = co_await sandboxes_.find_created_under(actor.project, *idempotency)) co_return earlier;
+  co_return co_await create_new(actor, spec, idempotency);
+}
+
+Task<SandboxHandle> Launcher::create_new(const Actor& actor, const CreateSpec& spec,
+                                         const std::optional<Idempotency>& idempotency) {
+  const Grant grant = co_await look_up_policy(actor, spec.overrides);
+  PendingCreate pending{actor, plan_create(actor, spec, grant), {quotas_, actor.project}};
+  if (idempotency) pending.request = idempotency->record(actor.project, pending.record.id);
+  if (!spec.draft && co_await snapshots_.find_if_present(actor.project, spec.source)) {
+    co_await shield(
+        snapshots_.with_files(actor.project, spec.source, [&](const auto& snapshot, const Path& folder) {
+          return create_from_snapshot(pending, spec, snapshot, folder);
+        }));
+  } else {
+    co_await shield(create_from_template(pending, spec));
+  }
+  co_return pending.sandbox;
+}
+
+Task<> Launcher::create_from_template(PendingCreate& pending, const CreateSpec& spec) {
+  const auto source = spec.draft ? spec.draft : co_await templates_.get(pending.record.project, spec.source);
+  const MachineSize size = plan_from_template(pending.record, spec, *source);
+  node::LaunchSpec launch_spec = co_await node_.boot_of(source->image, size);
+  pending.claim.resize(footprint_of_running(size));
+  if (spec.cold) {
+    launch_spec.after_boot = [&](vm::Agent& agent) { return node::start_and_await(agent, *source); };
+  } else {
+    launch_spec = co_await templates_.boot_snapshots().get(launch_spec, *source);
+  }
+  auto pooled = spec.cold || spec.draft ? nullptr : pool_.take(launch_spec);
+  const auto error = co_await attempt(launch(pending, launch_spec, std::move(pooled)));
+  if (!error) co_return;
+  if (error->code() == Code::bad_peer && launch_spec.folder)
+    co_await offload([&] { templates_.boot_snapshots().discard(*launch_spec.folder); });
+  throw Error(*error);
+}
+
+Task<> Launcher::create_from_snapshot(PendingCreate& pending, const CreateSpec& spec,
+                                      const SnapshotRecord& snapshot, const Path& folder) {
+  const MachineSize size = plan_from_snapshot(pending.record, spec, snapshot);
+  const auto launch_spec = co_await launch_spec_for(
+      node_, snapshot, folder, size, spec.cold ? SnapshotUse::cold_boot : SnapshotUse::restore);
+  pending.claim.resize(footprint_of_running(launch_spec.size));
+  co_await launch(pending, launch_spec);
+}
+
+Task<> Launcher::launch(PendingCreate& pending, node::LaunchSpec launch_spec,
+                        std::unique_ptr<node::Guest> pooled) {
+  const auto starting = pool_.note_start();
+  pending.sandbox = co_await sandboxes_.add(pending.actor, pending.record, std::move(pending.claim),
+                                            pending.request, std::move(launch_spec), std::move(pooled));
+}
+
+Task<std::vector<Launcher::ForkResult>> Launcher::fork(Actor actor, SandboxHandle parent,
+                                                       std::vector<SandboxOverrides> children) {
+  // So that a mistake is refused before anything is captured.
+  for (const auto& overrides : children) {
+    const Grant grant = co_await look_up_policy(actor, overrides);
+    plan_fork(actor, parent->record(), overrides, grant);
+  }
+  auto room = quotas_.claim(actor.project, footprint_of_running(size_of(parent->record()), children.size()));
+  std::vector<ForkResult> results(children.size());
+  const auto activity = parent->keep_awake();
+  co_await shield(node_.with_scratch_folder(
+      [&](Path folder) { return fork_from(std::move(folder), actor, *parent, children, room, results); }));
+  co_return results;
+}
+
+Task<> Launcher::fork_from(Path folder, const Actor& actor, Sandbox& parent,
+                           const std::vector<SandboxOverrides>& children, Quotas::Claim& room,
+                           std::vector<ForkResult>& results) {
+  // The capture is not flushed or sealed: it is of no use after a crash, and each child flushes its own disk.
+  const auto taken = co_await parent.life().capture(folder);
+  const node::LaunchSpec launch_spec =
+      co_await (taken.sealed ? node_.restore_of_sealed(folder, node::SavedBy::this_host)
+                             : node_.restore_of(node::machine_spec_of(taken.sandbox), folder,
+                                                node::SavedBy::this_host));
+  // A rollback may have changed its size since.
+  room.resize(footprint_of_running(launch_spec.size, children.size()));
+  std::vector<SandboxRecord> records;
+  records.reserve(children.size());
+  for (const auto& overrides : children)
+    records.push_back(plan_fork(actor, taken.sandbox, overrides, co_await look_up_policy(actor, overrides)));
+  TaskGroup starts(co_await this_executor);
+  for (size_t i = 0; i < records.size(); ++i) {
+    co_await starts.drain(kChildrenAtOnce - 1);
+    // Each takes over its part of the room that was claimed for all.
+    room.set(footprint_of_running(launch_spec.size, records.size() - i - 1));
+    auto claim = quotas_.claim_existing(actor.project, footprint_of_running(launch_spec.size));
+    starts.spawn(launch_child({actor, records[i], std::move(claim)}, launch_spec, results[i]));
+  }
+  co_await starts.drain();
+}
+
+Task<> Launcher::launch_child(PendingCreate pending, const node::LaunchSpec& launch_spec,
+                              ForkResult& result) {
+  const auto error = co_await attempt(launch(pending, launch_spec));
+  result = error ? ForkResult(*error) : pending.sandbox;
+}
+
+Task<> Launcher::roll_back(Actor actor, SandboxHandle sandbox, std::string snapshot, SnapshotUse use) {
+  const auto activity = sandbox->keep_awake();
+  co_await snapshots_.with_files(
+      sandbox->record().project, snapshot, [&](const auto& record, const Path& folder) {
+        return roll_back_to(node_, *sandbox, record, folder, use, Cause::request_of(actor));
+      });
+  // The guest is back to the readers that it had then.
+  sandbox->readers().note_absence();
+}
+
+}  // namespace airlock::service

@@ -1,0 +1,75 @@
+// Starts guests for new sandboxes, forks and rollbacks. A create is planned (plan.h), then admitted against
+// the quotas, and then launched.
+#pragma once
+
+#include <set>
+#include <variant>
+
+#include "node/pool/pool.h"
+#include "service/sandboxes/plan.h"
+#include "service/sandboxes/registry.h"
+#include "service/snapshots/snapshots.h"
+#include "service/templates/templates.h"
+
+namespace airlock::service {
+
+// A rollback, or a create from a snapshot, can boot the snapshot's disk without its memory.
+enum class SnapshotUse : uint8_t { restore, cold_boot };
+
+class Launcher {
+ public:
+  using ForkResult = std::variant<SandboxHandle, Error>;
+
+  Launcher(Registry& sandboxes, node::Node& node, node::Pool& pool, Templates& templates,
+           Snapshots& snapshots, Policies& policies, Quotas& quotas)
+      : sandboxes_(sandboxes),
+        node_(node),
+        pool_(pool),
+        templates_(templates),
+        snapshots_(snapshots),
+        policies_(policies),
+        quotas_(quotas) {}
+
+  // Returns once a command can run. If it throws, nothing is left.
+  Task<SandboxHandle> create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency = {});
+  // Throws what a create with these overrides would.
+  Task<> check_overrides(Actor actor, SandboxOverrides overrides);
+  // Makes each child from one capture. It throws if none could be tried, and otherwise has a result for each.
+  Task<std::vector<ForkResult>> fork(Actor actor, SandboxHandle parent,
+                                     std::vector<SandboxOverrides> children);
+  Task<> roll_back(Actor actor, SandboxHandle sandbox, std::string snapshot, SnapshotUse use);
+
+ private:
+  struct PendingCreate {
+    Actor actor;
+    SandboxRecord record;
+    Quotas::Claim claim;
+    std::optional<RequestRecord> request;
+    SandboxHandle sandbox;
+  };
+
+  Task<Grant> look_up_policy(const Actor& actor, const SandboxOverrides& overrides);
+  Task<SandboxHandle> create_new(const Actor& actor, const CreateSpec& spec,
+                                 const std::optional<Idempotency>& idempotency);
+  Task<> create_from_template(PendingCreate& pending, const CreateSpec& spec);
+  Task<> create_from_snapshot(PendingCreate& pending, const CreateSpec& spec, const SnapshotRecord& snapshot,
+                              const Path& folder);
+  Task<> fork_from(Path folder, const Actor& actor, Sandbox& parent,
+                   const std::vector<SandboxOverrides>& children, Quotas::Claim& room,
+                   std::vector<ForkResult>& results);
+  Task<> launch_child(PendingCreate pending, const node::LaunchSpec& launch_spec, ForkResult& result);
+  Task<> launch(PendingCreate& pending, node::LaunchSpec launch_spec,
+                std::unique_ptr<node::Guest> pooled = {});
+
+  Registry& sandboxes_;
+  node::Node& node_;
+  node::Pool& pool_;
+  Templates& templates_;
+  Snapshots& snapshots_;
+  Policies& policies_;
+  Quotas& quotas_;
+  std::set<std::pair<std::string, std::string>> keys_in_use_;  // Idempotency keys, by project.
+  Condition key_released_;
+};
+
+}  // namespace airlock::service

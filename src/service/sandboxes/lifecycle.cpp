@@ -1,0 +1,515 @@
+#include "service/sandboxes/lifecycle.h"
+
+#include "audit/journal.h"
+#include "base/os/files.h"
+#include "base/random.h"
+#include "node/vm/postmortem.h"
+#include "node/vm/shim_process.h"
+#include "store/artifacts/manifest.h"
+
+namespace airlock::service {
+namespace {
+
+using State = SandboxState;
+
+void describe_guest(SandboxRecord& record, const node::LaunchSpec& launch_spec) {
+  record.started_by = launch_spec.how;
+  record.image = launch_spec.image;
+  record.kernel = launch_spec.kernel;
+  record.cpus = launch_spec.size.cpus;
+  record.memory_mib = launch_spec.size.memory_mib;
+  record.disk_mib = launch_spec.size.disk_mib;
+  record.engine = launch_spec.engine->name();
+  record.engine_version = launch_spec.engine->version();
+  record.kvm = launch_spec.engine->uses_kvm();
+  record.fallback_reason =
+      launch_spec.fallback_reason.empty() ? std::nullopt : std::optional(launch_spec.fallback_reason);
+  record.cause_of_death.clear();
+  record.last_console_lines.clear();
+}
+
+bool is_want_of_room(Code code) {
+  return code == Code::disk_full || code == Code::quota_exceeded || code == Code::host_full ||
+         code == Code::insufficient_resources;
+}
+
+void copy_access(const SandboxRecord& from, SandboxRecord& to) {
+  const auto access_of = [](auto& record) {
+    return std::tie(record.policy, record.presets, record.bindings, record.placeholders, record.header_rules,
+                    record.previews);
+  };
+  access_of(to) = access_of(from);
+}
+
+Task<> wake_as(std::string hostname, node::Guest* pooled) {
+  if (pooled == nullptr) co_return;
+  pooled->set_hostname(std::move(hostname));
+  co_await try_to("wake a pooled guest", with_timeout(10s, "it", pooled->wake()));
+}
+
+}  // namespace
+
+Lifecycle::Lifecycle(node::Node& node, SandboxStore& store, const GatewaySettings& gateway_settings,
+                     SandboxRecord record, Quotas::Claim claim)
+    : node_(node),
+      store_(store),
+      gateway_settings_(gateway_settings),
+      record_(std::move(record)),
+      claim_(std::move(claim)),
+      folder_(node.layout().sandboxes() / record_.id) {}
+
+Task<> Lifecycle::with_lock(Task<> change) {
+  const auto lock = co_await change_mutex_.lock();
+  if (removed_) fail(Code::sandbox_not_found, "sandbox {} has been removed", record_.id);
+  const ScopeExit alert([this] {
+    if (!is_reconciled()) note_change();
+  });
+  co_await shield(std::move(change));
+}
+
+Task<> Lifecycle::recover() { return with_lock(run_recover()); }
+Task<> Lifecycle::wait_for_pending_changes() { return with_lock(yield()); }
+Task<> Lifecycle::pause(Cause cause) { return with_lock(run_pause(std::move(cause))); }
+Task<> Lifecycle::suspend(Cause cause) { return with_lock(run_suspend(std::move(cause))); }
+Task<> Lifecycle::resume(Cause cause) { return with_lock(run_resume(std::move(cause))); }
+Task<> Lifecycle::boot_from_disk(Cause cause) { return with_lock(run_boot_from_disk(std::move(cause))); }
+Task<> Lifecycle::resume_on_request(Cause cause) {
+  if (const auto guest = guest_; is_paused_for_space()) {
+    co_await guest->shim().call(wire::AllowMoreWrites{});
+    co_await apply_health(guest, co_await guest->read_health());
+  }
+  co_await resume(cause);
+}
+Task<> Lifecycle::create(node::LaunchSpec launch_spec, std::optional<RequestRecord> request,
+                         std::unique_ptr<node::Guest> pooled, Cause cause) {
+  co_await with_lock(run_create(launch_spec, request, std::move(pooled), cause));
+}
+Task<> Lifecycle::roll_back(node::LaunchSpec launch_spec, Edit edit, Cause cause) {
+  co_await with_lock(run_roll_back(launch_spec, edit, cause));
+}
+Task<> Lifecycle::update(Edit edit) { co_await with_lock(run_update(edit)); }
+
+Task<> Lifecycle::expire(std::function<std::optional<Due>()> due) { co_await with_lock(run_expire(due)); }
+
+Task<Lifecycle::Capture> Lifecycle::capture(Path into, Purpose purpose) {
+  Capture result;
+  co_await with_lock(run_capture(into, purpose, result));
+  co_return result;
+}
+
+Task<> Lifecycle::remove(Cause cause, std::function<bool()> is_wanted) {
+  AsyncMutex::Guard lock;
+  co_await race(store_result(change_mutex_.lock(), lock), force_remove_after_timeout(is_wanted));
+  if (!removed_ && (removal_forced_.is_set() || !is_wanted || !is_wanted()))
+    co_await shield(run_remove(cause));
+}
+
+// A guest that does not answer must not hold up its own removal.
+Task<> Lifecycle::force_remove_after_timeout(const std::function<bool()>& is_wanted) {
+  do {
+    co_await sleep_for(3s);
+  } while (is_wanted && is_wanted());
+  removal_forced_.set();
+  if (guest_) guest_->abandon();
+  co_await wait_forever();
+}
+
+Task<Lifecycle::GuestAccess> Lifecycle::ensure_running() {
+  if (is_paused_for_space() && !co_await race(wait_for_space(), sleep_for(2s)))
+    fail(Code::disk_full, "{}", node::kPausedForSpace);
+  if (change_mutex_.is_locked() || record_.state != State::running || !is_reconciled())
+    co_await resume({CauseKind::use});
+  co_return GuestAccess{guest_, starting_calls_.enter()};
+}
+
+Task<> Lifecycle::wait_for_starting_calls() {
+  if (starting_calls_.count() > 0) co_await race(starting_calls_.wait_until_empty(), sleep_for(10s));
+}
+
+Task<> Lifecycle::commit(SandboxRecord next, std::optional<SandboxEvent> event, Edit finish) {
+  const auto lock = co_await record_mutex_.lock();
+  copy_access(record_, next);
+  next.revision = record_.revision;
+  if (finish) finish(next);
+  co_await store_.update(next, event);
+  has_been_announced_ = has_been_announced_ || event;
+  record_ = std::move(next);
+  note_change();
+}
+
+Task<> Lifecycle::update_access(Edit edit) {
+  // It is not in the catalog yet.
+  if (record_.state == State::creating) co_await wait_for_pending_changes();
+  co_await shield(commit_access(edit));
+}
+
+Task<> Lifecycle::commit_access(const Edit& edit) {
+  const auto lock = co_await record_mutex_.lock();
+  if (record_.state == State::removing)
+    fail(Code::sandbox_not_found, "sandbox {} has been removed", record_.id);
+  SandboxRecord next = record_;
+  edit(next);
+  co_await store_.update(next);
+  record_.revision = next.revision;
+  // The rest of the record may have changed meanwhile.
+  copy_access(next, record_);
+  note_change();
+}
+
+Task<> Lifecycle::commit_state(State state, std::optional<SandboxEvent> event) {
+  SandboxRecord next = record_;
+  next.state = state;
+  co_await commit(std::move(next), std::move(event));
+}
+
+void Lifecycle::note_change() {
+  claim_.set(removed_ ? Footprint() : larger_of(footprint_of(record_), reserved_));
+  ++revision_;
+  changed_.notify_all();
+}
+
+Task<> Lifecycle::wait_for_change(uint64_t revision) {
+  while (revision_ == revision) co_await changed_.wait();
+}
+
+Task<> Lifecycle::wait_until_replaced(std::shared_ptr<node::Guest> guest) {
+  while (guest_ == guest) co_await changed_.wait();
+}
+
+void Lifecycle::refuse(std::string_view action) const {
+  if (record_.state == State::dead) {
+    fail(Code::wrong_state, "sandbox {} is dead: {}. Its disk is kept, and airlock resume --cold boots that",
+         record_.id, record_.cause_of_death);
+  }
+  fail(Code::wrong_state, "cannot {} sandbox {}: it is {}", action, record_.id, name_of(record_.state));
+}
+
+Task<> Lifecycle::enter_in_catalog(const std::optional<RequestRecord>& request) {
+  const SandboxRecord record = record_;
+  co_await store_.create(record, request);
+  co_await offload([&] {
+    store_.audit().create(record.project, record.id);
+    OwnedFolder::create(folder_).keep();
+    sync_path(folder_.parent_path());
+  });
+}
+
+// One that has died while it waited is left out, and the sandbox then has no guest yet.
+Task<> Lifecycle::adopt(std::unique_ptr<node::Guest> pooled, const SandboxEvent& event) {
+  SandboxRecord next = record_;
+  next.state = State::running;
+  next.started_by = StartedBy::pool;
+  next.folder = pooled->shim().folder().filename();
+  if (!pooled->is_awake() ||
+      !co_await try_to("claim a pooled guest", pooled->claim(folder_ / next.folder, audit_file())))
+    co_return co_await node::discard_shim(pooled->shim());
+  co_await commit(std::move(next), event);
+  guest_ = std::move(pooled);
+  co_await enforce_policy();
+}
+
+Task<> Lifecycle::run_create(const node::LaunchSpec& launch_spec, const std::optional<RequestRecord>& request,
+                             std::unique_ptr<node::Guest> pooled, const Cause& cause) {
+  describe_guest(record_, launch_spec);
+  const SandboxEvent created{"created", cause};
+  // Side by side, since both mostly wait. The guest has no network until the sandbox is in the catalog.
+  std::optional<Error> error;
+  co_await both(store_result(attempt(enter_in_catalog(request)), error), wake_as(record_.id, pooled.get()));
+  if (pooled && error) co_await try_to("discard a pooled guest", node::discard_shim(pooled->shim()));
+  if (pooled && !error) error = co_await attempt(adopt(std::move(pooled), created));
+  if (!error && !guest_) error = co_await attempt(launch(launch_spec, record_, created));
+  if (!error) co_return;
+  record_.state = State::creating;
+  co_await try_to("clear away " + record_.id, tear_down({CauseKind::incident, "it could not be started"}));
+  throw Error(*error);
+}
+
+// Replaces whatever the sandbox has with a new guest. If it throws before the commit, nothing has changed.
+Task<> Lifecycle::launch(node::LaunchSpec launch_spec, SandboxRecord next, SandboxEvent event, Edit finish) {
+  describe_guest(next, launch_spec);
+  next.state = State::running;
+  // The old guest stays until the new one runs.
+  claim_.resize(larger_of(footprint_of(record_), footprint_of(next)));
+  reserved_ = footprint_of(next);
+  const ScopeExit release([this] { reserved_ = {}; });
+  next.folder = random_id("run-");
+  if (next.e2b) next.e2b->paused_without_memory = false;
+  // Otherwise it would be suspended again at once.
+  if (next.lifetime.deadline <= now_ms())
+    next.lifetime = changed(next.lifetime, {.ttl_ms = next.lifetime.ttl_ms}, now_ms());
+
+  std::unique_ptr<node::Guest> started;
+  const auto error = co_await attempt(
+      start_and_commit(launch_spec, std::move(next), std::move(event), std::move(finish), started));
+  // The old guest has its settings until it has ended, so no change of them may count as made before then.
+  auto gateway_lock = co_await gateway_mutex_.lock();
+  const std::shared_ptr<node::Guest> unwanted =
+      error ? std::move(started) : std::exchange(guest_, std::move(started));
+  gateway_is_stale_ = gateway_is_stale_ || !error;
+  reserved_ = {};
+  note_change();
+  // The old guest's calls must not go on while the new one has the network.
+  if (unwanted) co_await unwanted->stop(Error(Code::wrong_state, "the sandbox was rolled back"));
+  gateway_lock.reset();
+  co_await finally(error ? yield() : enforce_policy(), remove_stale_folders());
+  if (error) throw Error(*error);
+}
+
+Task<> Lifecycle::start_and_commit(const node::LaunchSpec& launch_spec, SandboxRecord next,
+                                   SandboxEvent event, Edit finish, std::unique_ptr<node::Guest>& guest) {
+  const Path folder = folder_ / next.folder;
+  co_await offload([&] { OwnedFolder::create(folder).keep(); });
+  guest = co_await node_.prepare_guest(folder, launch_spec, record_.id, audit_file());
+  if (!co_await race(guest->start(launch_spec), removal_forced_.wait()))
+    fail(Code::unreachable, "the sandbox was removed");
+  co_await commit(std::move(next), std::move(event), std::move(finish));
+}
+
+bool Lifecycle::is_reconciled() const {
+  return !guest_ || (!gateway_is_stale_ && !needs_new_shim() &&
+                     (record_.state == State::paused ? guest_->is_paused() : guest_->is_awake()));
+}
+
+Task<> Lifecycle::reconcile() {
+  if (is_reconciled()) co_return;
+  const auto error = co_await attempt(gateway_is_stale_ ? enforce_policy() : yield());
+  if (record_.state == State::paused) {
+    co_await guest_->pause();
+  } else if (!guest_->is_awake()) {
+    co_await guest_->wake();
+  }
+  if (std::exchange(may_have_failed_capture_, false)) co_await guest_->machine().clear_failed_capture();
+  if (error) throw Error(*error);
+}
+
+// If `change` fails, the guest goes back to what the record says.
+Task<> Lifecycle::reconcile_on_error(Task<> change) {
+  const auto error = co_await attempt(std::move(change));
+  if (!error) co_return;
+  // If this fails too, watch() tries again.
+  co_await try_to(fmt::format("bring {} back to its state", record_.id), reconcile());
+  throw Error(*error);
+}
+
+Task<> Lifecycle::run_pause(Cause cause) {
+  if (record_.state == State::paused || record_.state == State::suspended) co_return;
+  if (record_.state != State::running) refuse("pause");
+  co_await wait_for_starting_calls();
+  co_await reconcile_on_error(guest_->pause());
+  SandboxRecord next = record_;
+  next.state = State::paused;
+  next.commands_frozen = guest_->are_commands_frozen();
+  co_await reconcile_on_error(commit(std::move(next), {{"paused", cause}}));
+}
+
+Task<> Lifecycle::run_suspend(Cause cause) {
+  if (record_.state == State::suspended) co_return;
+  if (!record_.has_guest()) refuse("suspend");
+  co_await wait_for_starting_calls();
+  co_await finally(reconcile_on_error(save_to_disk(cause)), remove_stale_folders());
+}
+
+Task<> Lifecycle::save_to_disk(Cause cause) {
+  SandboxRecord next = record_;
+  next.state = State::suspended;
+  next.folder = random_id("saved-");
+  if (next.e2b) next.e2b->paused_at = now_ms();
+  const Path folder = folder_ / next.folder;
+  co_await offload([&] { OwnedFolder::create(folder).keep(); });
+  co_await guest_->capture(folder, node::Guest::AfterCapture::stay_paused);
+  next.commands_frozen = guest_->are_commands_frozen();
+  co_await copy_findings_to(next);
+  co_await offload([&] {
+    store::seal_snapshot(folder, node::machine_spec_of(next), node::own_files());
+    sync_path(folder_);
+  });
+  co_await commit(std::move(next), {{"suspended", cause}});
+  const auto guest = std::exchange(guest_, nullptr);
+  note_change();
+  co_await guest->stop(
+      Error(Code::wrong_state, "the sandbox was suspended; its commands go on when it resumes"));
+}
+
+Task<> Lifecycle::run_resume(Cause cause) {
+  if (record_.state == State::suspended) {
+    node::LaunchSpec launch_spec;
+    auto error = co_await attempt(
+        store_result(node_.restore_of_sealed(current_folder(), node::SavedBy::this_host), launch_spec));
+    if (!error) error = co_await attempt(launch(launch_spec, record_, {"resumed", cause}));
+    if (!error) co_return;
+    if (is_want_of_room(error->code()) || record_.state != State::suspended) throw Error(*error);
+    fail(error->code(),
+         "cannot resume {}: {}\nIt stays suspended; airlock resume --cold boots its disk alone", record_.id,
+         error->what());
+  }
+  if (!record_.has_guest()) refuse("resume");
+  if (record_.state == State::paused) co_await commit_state(State::running, {{"resumed", cause}});
+  co_await reconcile();
+  co_await replace_outdated_shim();
+}
+
+Task<> Lifecycle::run_boot_from_disk(Cause cause) {
+  if (record_.state != State::suspended && record_.state != State::dead) refuse("boot");
+  // Nothing may still be writing to the disk.
+  if (const auto shim = co_await node_.shims().find(current_folder())) co_await shim->stop();
+  SandboxRecord next = record_;
+  ++next.generation;
+  co_await launch(co_await node_.boot_of(next.image, size_of(next), folder_ / next.folder), next,
+                  {"booted", cause});
+}
+
+Task<> Lifecycle::run_roll_back(const node::LaunchSpec& launch_spec, const Edit& edit, const Cause& cause) {
+  if (record_.state == State::creating || record_.state == State::removing) refuse("roll back");
+  SandboxRecord next = record_;
+  ++next.generation;
+  co_await launch(launch_spec, std::move(next), {"rolled_back", cause}, edit);
+}
+
+Task<> Lifecycle::run_update(const Edit& edit) {
+  SandboxRecord next = record_;
+  edit(next);
+  co_await commit(std::move(next));
+}
+
+Task<> Lifecycle::run_expire(const std::function<std::optional<Due>()>& due) {
+  const auto next = due();
+  if (!next || next->in > 0ms) co_return;
+  const Cause cause = next->for_idleness ? Cause{CauseKind::idle, "it was idle"}
+                                         : Cause{CauseKind::deadline, "its deadline passed"};
+  if (next->action == Expiry::remove) co_return co_await run_remove(cause);
+  co_await run_suspend(cause);
+  co_await record_change({record_.id}, "suspend", cause);
+}
+
+Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result) {
+  const bool is_asleep = record_.state == State::paused || record_.state == State::suspended;
+  if (purpose == Purpose::copy && is_asleep && !record_.commands_frozen) {
+    fail(Code::wrong_state,
+         "sandbox {} did not answer when it was {}, so a copy would run its commands with the same "
+         "randomness: "
+         "resume it first",
+         record_.id, name_of(record_.state));
+  }
+  result = {record_, record_.state == State::suspended};
+  if (result.sealed) co_return co_await offload([&] { share_files(folder_ / result.sandbox.folder, into); });
+  if (!record_.has_guest()) refuse("capture");
+  co_await wait_for_starting_calls();
+  co_await reconcile();
+  co_await guest_->capture(
+      into, is_asleep ? node::Guest::AfterCapture::stay_paused : node::Guest::AfterCapture::resume,
+      purpose == Purpose::backup ? 3s : node::Guest::kFlushTimeout);
+  co_await copy_findings_to(result.sandbox);
+  // A fork must not get back what was revoked while the capture ran.
+  copy_access(record_, result.sandbox);
+  if (!is_asleep) result.sandbox.commands_frozen = true;
+}
+
+Task<> Lifecycle::run_remove(Cause cause) {
+  // If the disk is too full to note this, removing is what will make room.
+  co_await try_to("note the removal of " + record_.id, commit_state(State::removing));
+  record_.state = State::removing;
+  co_await tear_down(std::move(cause));
+}
+
+Task<> Lifecycle::record_change(std::vector<std::string> logs, std::string action, const Cause& cause) {
+  const json::object detail{
+      {"id", record_.id}, {"name", to_json(record_.name)}, {"labels", to_json(record_.labels)}};
+  AuditRecord entry =
+      Actor{record_.project, cause.actor}.audit_record(AuditKind::sandbox, std::move(action), detail);
+  entry.reason = cause.reason.value_or("");
+  return store_.audit().append(record_.project, std::move(logs), std::move(entry));
+}
+
+Task<> Lifecycle::tear_down(Cause cause) {
+  const bool never_ran = record_.state == State::creating;
+  const bool was_never_kept = never_ran || record_.is_temporary();
+  record_.state = State::removing;
+  record_.folder.clear();
+  note_change();
+  if (const auto guest = std::exchange(guest_, nullptr))
+    co_await guest->stop(Error(Code::unreachable, "the sandbox was removed"));
+  co_await remove_stale_folders();
+  // A change of access that is being stored would otherwise bring the row back.
+  const auto lock = co_await record_mutex_.lock();
+  const SandboxRecord record = record_;
+  co_await offload([&] {
+    remove_tree(folder_);
+    if (never_ran) return store_.audit().log(record.project, record.id).remove();
+    store_.audit().note_removal(record.project, record.id, {record.name, record.labels});
+  });
+  using Key = store::Catalog::RequestKey;
+  co_await store_.remove(
+      record, was_never_kept ? Key::release : Key::keep,
+      has_been_announced_ ? std::optional<SandboxEvent>({"removed", cause}) : std::nullopt);
+  if (!never_ran) co_await record_change({record_.id, ""}, "remove", cause);
+  removed_ = true;
+  note_change();
+}
+
+Task<> Lifecycle::remove_stale_folders() { co_await node_.shims().clear_subfolders(folder_, record_.folder); }
+
+Task<> Lifecycle::run_recover() {
+  if (record_.state == State::creating || record_.state == State::removing || record_.remove_on_disconnect)
+    co_return co_await tear_down({CauseKind::recovery, "an earlier daemon left it to be removed"});
+  if (record_.has_guest()) {
+    guest_ = co_await node_.find_guest(current_folder(), record_);
+    if (!guest_) co_await mark_dead(nullptr);
+    // The last daemon may have died in the middle of a capture, or before it had told the gateway of a
+    // change.
+    gateway_is_stale_ = may_have_failed_capture_ = true;
+  }
+  co_await remove_stale_folders();
+}
+
+// Unlike a change it can be cancelled, so a guest that does not answer cannot hold up the daemon's end.
+Task<> Lifecycle::lock_and_reconcile() {
+  const auto lock = co_await change_mutex_.lock();
+  co_await reconcile();
+  co_await shield(replace_outdated_shim());
+}
+
+Task<> Lifecycle::reconcile_in_background() {
+  if (is_reconciled() || is_paused_for_space()) co_return co_await wait_for_change(revision_);
+  const auto error = co_await attempt(lock_and_reconcile());
+  if (!error || !guest_) co_return;
+
+  report(fmt::format("cannot bring {} back to the state '{}': {}", record_.id, name_of(record_.state),
+                     error->what()));
+  co_await sleep_for(10s);
+}
+
+Task<> Lifecycle::watch() {
+  while (!removed_) {
+    const auto guest = guest_;
+    if (!guest) {
+      co_await wait_for_change(revision_);
+      continue;
+    }
+    if (!co_await race(guest->shim().exited(), reconcile_in_background())) continue;
+    const auto lock = co_await change_mutex_.lock();
+    if (guest == guest_) co_await shield(mark_dead(guest));
+  }
+}
+
+Task<> Lifecycle::mark_dead(std::shared_ptr<node::Guest> guest) {
+  vm::Postmortem postmortem{"its cause could not be read"};
+  co_await try_to("learn why " + record_.id + " died",
+                  offload([&, folder = current_folder(), log = audit::Log(audit_file())] {
+                    vm::remove_leftover_cgroups(folder);
+                    postmortem = vm::read_postmortem(folder);
+                    audit::recover_journals(log);
+                  }));
+  if (guest) guest->agent().cut_off(Error(Code::unreachable, "the sandbox died: " + postmortem.cause));
+  guest_.reset();
+  record_.state = State::dead;
+  record_.cause_of_death = postmortem.cause;
+  if (!record_.damage) record_.damage = postmortem.damage;
+  record_.last_console_lines = std::move(postmortem.console);
+  note_change();
+  const SandboxEvent died{"died", {CauseKind::incident, postmortem.cause}};
+  // If this is not stored, the next daemon finds it dead for itself.
+  if (!co_await try_to("store that " + record_.id + " has died", commit(record_, died)))
+    co_await store_.announce(record_, died);
+}
+
+}  // namespace airlock::service

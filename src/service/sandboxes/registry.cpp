@@ -1,0 +1,226 @@
+#include "service/sandboxes/registry.h"
+
+namespace airlock::service {
+namespace {
+
+constexpr size_t kRecoveriesAtOnce = 256;
+constexpr size_t kSuspendsAtOnce = 8;
+
+bool matches(const Lifecycle& life, const SandboxFilter& filter) {
+  return (!filter.state || life.visible_state() == filter.state) &&
+         has_labels(life.record().labels, filter.labels);
+}
+
+// A shim that does not take this ends at its own SIGTERM, after a flush.
+Task<> announce_suspend(std::shared_ptr<node::Guest> guest) {
+  if (guest)
+    co_await try_to("tell a shim of the coming suspend", guest->shim().call(wire::ExpectSuspend{}, {}, 2s));
+}
+
+Task<> suspend_or_flush(SandboxHandle sandbox, std::vector<std::string>& failures) {
+  const auto error =
+      co_await attempt(sandbox->life().suspend({CauseKind::shutdown, "the daemon is stopping"}));
+  if (!error || !sandbox->record().has_guest()) co_return;
+  failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
+  // Its disk, at least, is then whole.
+  if (const auto guest = sandbox->life().guest(); guest && guest->is_awake())
+    co_await try_to("have " + sandbox->record().id + " write out its page cache",
+                    with_timeout(20s, "the guest to flush", guest->agent().call(wire::Flush{})));
+}
+
+}  // namespace
+
+SandboxHandle Registry::insert(const SandboxRecord& record, Quotas::Claim claim) {
+  return sandboxes_[record.id] =
+             std::make_shared<Sandbox>(node_, store_, gateway_settings_, record, std::move(claim));
+}
+
+Task<SandboxHandle> Registry::add(Actor actor, SandboxRecord record, Quotas::Claim claim,
+                                  std::optional<RequestRecord> request, node::LaunchSpec launch_spec,
+                                  std::unique_ptr<node::Guest> pooled) {
+  // Listed before its gateway is configured, so that a secret which changes meanwhile reaches it too.
+  const SandboxHandle sandbox = insert(record, std::move(claim));
+  // Also after a failure, so that what could not be cleared away can be removed later.
+  const ScopeExit hand_over([&] { supervisors_.spawn(supervise(sandbox)); });
+  const auto activity = sandbox->keep_awake();
+  co_await sandbox->life().create(launch_spec, request, std::move(pooled), Cause::request_of(actor));
+
+  const json::object detail{{"id", record.id},
+                            {"name", to_json(record.name)},
+                            {"parent", to_json(record.parent)},
+                            {"snapshot", to_json(record.snapshot)},
+                            {"template", record.template_name},
+                            {"labels", to_json(record.labels)}};
+  co_await both(
+      store_.audit().append(record.project, {""}, actor.audit_record(AuditKind::sandbox, "create", detail)),
+      store_.audit().append(record.project, {record.id},
+                            actor.audit_record(AuditKind::policy, "create", to_json(spec_of(record)))));
+  co_return sandbox;
+}
+
+Task<> Registry::supervise(SandboxHandle sandbox) {
+  Lifecycle& life = sandbox->life();
+  TaskGroup duties(co_await this_executor);
+  const auto keep = [&](std::string_view action, std::function<Task<>()> duty) {
+    duties.spawn(keep_running(fmt::format("{} {}", action, life.record().id), std::move(duty)));
+  };
+  keep("expire", [&] { return sandbox->run_expiry_loop(); });
+  keep("follow the approvals of", [&] { return approvals_.watch(sandbox); });
+  keep("follow the health of", [&] { return life.watch_health(); });
+  keep("record the exits in", [&] { return sandbox->exits().record_the_unwatched(); });
+  keep("release the absent readers of", [&] { return sandbox->readers().release_the_absent(); });
+  keep("release the departed readers of", [&] { return sandbox->readers().release_the_gone(); });
+  if (life.record().is_temporary())
+    keep("end the lease of", [&] { return sandbox->lease().enforce(*sandbox); });
+  co_await duties.run_with(keep_running("watch " + life.record().id, [&] { return life.watch(); }));
+
+  sandboxes_.erase(sandbox->record().id);
+}
+
+Task<SandboxHandle> Registry::find_created_under(std::string project, Idempotency idempotency) {
+  const auto earlier = co_await store_.find_request(project, idempotency.key);
+  if (!earlier) co_return nullptr;
+  idempotency.require_retry_of(*earlier);
+  SandboxHandle sandbox = find_by_id(earlier->result);
+  if (!sandbox) {
+    fail(Code::sandbox_not_found, "sandbox {} was created under this idempotency key, and has been removed",
+         earlier->result);
+  }
+  co_return sandbox;
+}
+
+SandboxHandle Registry::find_by_id(const std::string& id) const {
+  const auto found = sandboxes_.find(id);
+  return found != sandboxes_.end() && !found->second->life().is_removed() ? found->second : nullptr;
+}
+
+Task<SandboxHandle> Registry::find(std::string project, std::string id_or_name) {
+  SandboxHandle sandbox = find_by_id(id_or_name);
+  if (!sandbox) {
+    const auto id = co_await store_.find_id(project, id_or_name);
+    if (id) sandbox = find_by_id(*id);
+  }
+  if (!sandbox || sandbox->record().project != project)
+    fail(Code::sandbox_not_found, "there is no sandbox {}: airlock ls shows those that exist",
+         quote(id_or_name));
+  co_return sandbox;
+}
+
+Task<Page<Registry::Listed>> Registry::list(std::string project, SandboxFilter filter, PageRequest page) {
+  const size_t batch = filter.state || !filter.labels.empty() ? 4096 : page.limit + 1;
+  Page<Listed> found;
+  for (int64_t after = page.after;;) {
+    const auto positions = co_await store_.list(project, after, batch);
+    for (const auto& [id, cursor] : positions) {
+      after = cursor;
+      const SandboxHandle sandbox = find_by_id(id);
+      if (!sandbox || !matches(sandbox->life(), filter)) continue;
+      if (found.items.size() == page.limit) {
+        found.next = found.items.back().cursor;
+        co_return found;
+      }
+      found.items.push_back({sandbox, cursor});
+    }
+    if (positions.size() < batch) co_return found;
+  }
+}
+
+// A guest that may be alive must not be taken for dead, so a failure to find it fails the daemon's start.
+Task<> Registry::recover_one(SandboxHandle sandbox, std::optional<Error>& failure) {
+  std::optional<Error> error;
+  for (int tries = 0; (error = co_await attempt(sandbox->life().recover())) && tries < 3; ++tries) {
+    if (sandbox->life().guest() || !sandbox->record().has_guest()) break;
+    co_await sleep_for(1s);
+  }
+  sandbox->exits().note_restart();
+  sandbox->readers().note_absence();
+  if (!error) co_return;
+  const Error named(error->code(), fmt::format("cannot recover {}: {}", sandbox->record().id, error->what()));
+  report(named.what());
+  if (sandbox->record().has_guest() && !sandbox->life().guest()) failure = named;
+}
+
+Task<> Registry::recover(Quotas& quotas) {
+  std::optional<Error> failure;
+  TaskGroup recoveries(co_await this_executor);
+  for (auto& record : co_await store_.all()) {
+    const SandboxHandle sandbox = insert(record, quotas.claim_existing(record.project, footprint_of(record)));
+    co_await recoveries.drain(kRecoveriesAtOnce - 1);
+    recoveries.spawn(recover_one(sandbox, failure));
+  }
+  co_await recoveries.run_with(recoveries.drain());
+  if (failure) throw Error(*failure);
+  for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
+  supervisors_.spawn(prune_audit_logs());
+}
+
+void Registry::renew_leases() {
+  for (const auto& [id, sandbox] : sandboxes_) sandbox->lease().renew();
+}
+
+void Registry::hold_leases() {
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (sandbox->record().lease_ms > 0) held_leases_.push_back(sandbox->lease().hold());
+  }
+}
+
+Task<> Registry::announce_suspends() {
+  TaskGroup tasks(co_await this_executor);
+  for (const auto& [id, sandbox] : sandboxes_) tasks.spawn(announce_suspend(sandbox->life().guest()));
+  co_await tasks.drain();
+}
+
+Task<> Registry::suspend_all(Leased leased) {
+  std::vector<SandboxHandle> awake;
+  for (const auto& [id, sandbox] : sandboxes_) {
+    const SandboxRecord& record = sandbox->record();
+    if (record.has_guest() && !record.remove_on_disconnect &&
+        (record.lease_ms == 0 || leased == Leased::suspend))
+      awake.push_back(sandbox);
+  }
+  std::vector<std::string> failures;
+  TaskGroup tasks(co_await this_executor);
+
+  for (const SandboxHandle& sandbox : awake) {
+    co_await tasks.drain(kSuspendsAtOnce - 1);
+    tasks.spawn(suspend_or_flush(sandbox, failures));
+  }
+  co_await tasks.drain();
+  if (!failures.empty()) fail(Code::wrong_state, "cannot suspend {}", join(failures, ", "));
+}
+
+Task<> Registry::shut_down() {
+  co_await supervisors_.stop();
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (!sandbox->record().remove_on_disconnect) continue;
+    co_await try_to(fmt::format("remove {}, whose connection has ended", id),
+                    sandbox->life().remove({CauseKind::disconnect, "its client's connection ended"}));
+  }
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (const auto guest = sandbox->life().guest()) guest->shim().disown();
+  }
+}
+
+Task<std::string> Registry::find_audit_log(std::string project, std::string id_or_name,
+                                           SandboxHandle& living) {
+  const auto error = co_await attempt(store_result(find(project, id_or_name), living));
+  if (!error) {
+    // One that is being created may not have its log yet.
+    if (living->record().state == SandboxState::creating) co_await living->life().wait_for_pending_changes();
+    co_return living->record().id;
+  }
+  const auto id = co_await offload([&] { return store_.audit().find_removed(project, id_or_name); });
+  if (!id) throw Error(*error);
+  co_return *id;
+}
+
+Task<> Registry::prune_audit_logs() {
+  for (;;) {
+    std::set<std::string> living;
+    for (const auto& [id, sandbox] : sandboxes_) living.insert(id);
+    co_await try_to("prune the audit logs", offload([&] { store_.audit().prune(living); }));
+    co_await sleep_for(1h);
+  }
+}
+
+}  // namespace airlock::service

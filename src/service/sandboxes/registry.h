@@ -1,0 +1,78 @@
+// The sandboxes that exist: it finds and lists them, looks after each until it is removed, and takes them
+// over from an earlier daemon.
+#pragma once
+
+#include "service/egress/approvals.h"
+
+namespace airlock::service {
+
+struct SandboxFilter {
+  std::optional<SandboxState> state;
+  LabelFilter labels;
+};
+
+class Registry {
+ public:
+  Registry(node::Node& node, SandboxStore& store, const GatewaySettings& gateway_settings,
+           Approvals& approvals, Executor executor)
+      : node_(node),
+        store_(store),
+        gateway_settings_(gateway_settings),
+        approvals_(approvals),
+        supervisors_(std::move(executor)) {}
+
+  // Starts a sandbox that has been planned and admitted. `pooled`, if there is one, is a guest that has
+  // started from `launch_spec` already. If this throws, nothing is left.
+  Task<SandboxHandle> add(Actor actor, SandboxRecord record, Quotas::Claim claim,
+                          std::optional<RequestRecord> request, node::LaunchSpec launch_spec,
+                          std::unique_ptr<node::Guest> pooled);
+
+  Task<SandboxHandle> find(std::string project, std::string id_or_name);
+  // In any project. Null if there is none.
+  SandboxHandle find_by_id(const std::string& id) const;
+  // Null if no create has had this key. Throws if that was another request, or if its sandbox has been
+  // removed.
+  Task<SandboxHandle> find_created_under(std::string project, Idempotency idempotency);
+  const SandboxMap& all() const { return sandboxes_; }
+  struct Listed {
+    SandboxHandle sandbox;
+    int64_t cursor = 0;
+  };
+  // Oldest first. It reads no stored record, so its cost does not depend on their sizes.
+  Task<Page<Listed>> list(std::string project, SandboxFilter filter, PageRequest page);
+  // The id that names a sandbox's log, also once the sandbox has been removed. Otherwise `living` is given
+  // it.
+  Task<std::string> find_audit_log(std::string project, std::string id_or_name, SandboxHandle& living);
+
+  // Finds the sandboxes that an earlier daemon left running, clears away what it left half done, and counts
+  // them against their quotas.
+  Task<> recover(Quotas& quotas);
+  // Starts the leases of those sandboxes anew. Call it once their clients can reach the daemon again.
+  void renew_leases();
+  // Keeps every lease from running out from now on. Call it before clients are cut off.
+  void hold_leases();
+  // For a host that is about to shut down: has shims wait for suspend_all(), even if they get a SIGTERM.
+  Task<> announce_suspends();
+  // The client of a leased sandbox that is still attached would take a suspend for the end of its job.
+  enum class Leased : uint8_t { suspend, leave_running };
+  // Throws, naming the sandboxes that could not be suspended.
+  Task<> suspend_all(Leased leased);
+  // Lets go of all sandboxes, which run on.
+  Task<> shut_down();
+
+ private:
+  SandboxHandle insert(const SandboxRecord& record, Quotas::Claim claim);
+  Task<> supervise(SandboxHandle sandbox);
+  Task<> recover_one(SandboxHandle sandbox, std::optional<Error>& failure);
+  Task<> prune_audit_logs();
+
+  node::Node& node_;
+  SandboxStore& store_;
+  const GatewaySettings& gateway_settings_;
+  Approvals& approvals_;
+  SandboxMap sandboxes_;
+  std::vector<Lease::Hold> held_leases_;
+  TaskGroup supervisors_;
+};
+
+}  // namespace airlock::service

@@ -1,0 +1,39 @@
+// Changes secrets, renews those that have a source, and carries each change to the gateways that hold them.
+#pragma once
+
+#include "service/sandboxes/sandbox.h"
+
+namespace airlock::service {
+
+class SecretService {
+ public:
+  SecretService(Secrets& secrets, AuditLogs& audit, const SandboxMap& sandboxes, Executor executor)
+      : secrets_(secrets), audit_(audit), sandboxes_(sandboxes), renewals_(std::move(executor)) {}
+
+  Task<> start();
+  Task<> stop() { return renewals_.stop(); }
+
+  // Both return once every gateway that holds the secret has the change.
+  Task<SecretRecord> set(Actor actor, std::string name, SecretSpec spec);
+  Task<> remove(Actor actor, std::string name);
+  Task<std::optional<SecretRecord>> find(std::string project, std::string name);
+  Task<Page<SecretRecord>> list(std::string project, PageRequest page);
+
+ private:
+  Task<> store_new(const Actor& actor, SecretRecord& secret, const SecretSpec& spec,
+                   const std::string& value);
+  Task<> erase(const Actor& actor, const std::string& name);
+  Task<> keep_fresh(SecretRecord secret);
+  // Returns false once the secret has been removed or set anew.
+  Task<bool> renew(SecretRecord& secret);
+  Task<> push_to_gateways(Actor actor, std::string name, std::string action);
+
+  Secrets& secrets_;
+  AuditLogs& audit_;
+  const SandboxMap& sandboxes_;
+  AsyncMutex
+      change_mutex_;  // A renewal must not overwrite a change that came while its source was being read.
+  TaskGroup renewals_;
+};
+
+}  // namespace airlock::service

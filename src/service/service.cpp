@@ -1,0 +1,96 @@
+#include "service/service.h"
+
+namespace airlock::service {
+namespace {
+
+// Even an idle guest wakes now and then, and at about twice this many an emulator gets nothing else done.
+constexpr uint64_t kGuestsForEachCpu = 64;
+
+}  // namespace
+
+Service::Service(const store::Layout& layout, node::Backend& backend, const ServiceOptions& options,
+                 const Executor& executor)
+    : catalog_(layout.catalog()),
+      vault_(layout.keys()),
+      artifacts_(layout),
+      authority_(catalog_, vault_),
+      node_(layout, backend, catalog_, artifacts_, options.node, authority_.root(),
+            [this] { return find_template(catalog_, kDefaultProject, kBaseTemplate).image; }),
+      pool_(node_, options.pool),
+      events_(catalog_),
+      audit_(layout.audit(), options.audit_retention),
+      projects_(catalog_),
+      quotas_(projects_,
+              options.max_running.value_or(kGuestsForEachCpu * node::Capacity::measure(layout).cpus),
+              node::available_memory_mib),
+      keys_(catalog_, audit_),
+      secrets_(catalog_, vault_),
+      header_rules_(catalog_, vault_, secrets_),
+      policies_(catalog_, projects_, secrets_, options.ceiling_file,
+                /*any_host_is_unchecked=*/options.node.proxy && !options.node.proxy->any_host),
+      gateway_settings_(authority_, secrets_, header_rules_, policies_, options.audit_limit_bytes),
+      approvals_(policies_, audit_),
+      templates_(node_, catalog_, quotas_, events_, audit_),
+      snapshots_(node_, catalog_, quotas_, events_),
+      sandbox_store_(catalog_, events_, audit_),
+      sandboxes_(node_, sandbox_store_, gateway_settings_, approvals_, executor),
+      launcher_(sandboxes_, node_, pool_, templates_, snapshots_, policies_, quotas_),
+      storage_(node_, catalog_, templates_, pool_),
+      images_(node_, templates_, launcher_, storage_, quotas_, policies_, options.images),
+      secret_service_(secrets_, audit_, sandboxes_.all(), executor),
+      policy_service_(policies_, secrets_, header_rules_, audit_),
+      project_service_(projects_, policies_, audit_, sandboxes_.all()),
+      background_(executor) {}
+
+Task<> Service::start() {
+  co_await node_.recover();
+  co_await offload([&] { templates_.boot_snapshots().prune(); });
+  co_await snapshots_.recover();
+  co_await templates_.recover();
+  co_await sandboxes_.recover(quotas_);
+  background_.spawn(keep_running("expire snapshots", [this] { return snapshots_.run_expiry_loop(); }));
+  background_.spawn(keep_running("expire keys", [this] { return keys_.run_expiry_loop(); }));
+  background_.spawn(pool_.run());
+  co_await secret_service_.start();
+  co_await storage_.sweep();
+}
+
+Task<> Service::shut_down() {
+  co_await secret_service_.stop();
+  co_await background_.stop();
+  co_await keys_.store_last_uses();
+  co_await sandboxes_.shut_down();
+  co_await try_to("empty the pool", pool_.drain());
+}
+
+Task<> Service::remove_project(std::string name) {
+  co_await project_service_.remove(name);
+  events_.forget(name);
+  // A later project of this name must not find its cached build steps.
+  co_await storage_.prune(Pruning::unused);
+}
+
+Task<> Service::back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink) {
+  return write_backup({node_, catalog_, audit_, templates_, snapshots_, sandboxes_},
+                      std::move(without_memory), std::move(sink));
+}
+
+Task<EngineInfo> Service::engine() {
+  const vm::Engine& chosen = *(co_await node_.choose_engine()).engine;
+  co_return EngineInfo{chosen.name(), chosen.version(), chosen.uses_kvm()};
+}
+
+Task<> Service::require_ready() {
+  co_await node_.choose_engine();
+  co_await templates_.get(kDefaultProject, kBaseTemplate);
+  co_await offload([&] { node_.disk().promise(0); });
+}
+
+Task<HostLoad> Service::measure_load() {
+  const uint64_t free_bytes = co_await storage_.free_bytes();
+  const auto& choice = node_.engines().choice();
+  co_return HostLoad{choice ? choice->engine->name() : "", free_bytes, node::available_memory_mib(),
+                     quotas_.max_guests()};
+}
+
+}  // namespace airlock::service

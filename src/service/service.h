@@ -1,0 +1,106 @@
+// The whole of Airlock's work on one state folder, and all that a front end knows of it. This class only
+// joins the parts, each of which takes the few others that it uses.
+#pragma once
+
+#include "service/egress/policy_service.h"
+#include "service/events/audit_search.h"
+#include "service/secrets/secret_service.h"
+#include "service/storage/backup.h"
+#include "service/templates/images.h"
+#include "service/tenancy/keys.h"
+#include "service/tenancy/project_service.h"
+#include "store/artifacts/local_artifacts.h"
+
+namespace airlock::service {
+
+// The operator's choices.
+struct ServiceOptions {
+  std::optional<uint64_t> max_running;
+  size_t pool = 2;
+  std::optional<std::string> ceiling_file;
+  Duration audit_retention = std::chrono::days(30);
+  uint64_t audit_limit_bytes = wire::kDefaultAuditLimit;
+  node::NodeOptions node;
+  ImageOptions images;
+};
+
+struct EngineInfo {
+  std::string name;
+  std::string version;
+  bool uses_kvm = false;
+};
+
+struct HostLoad {
+  std::string engine;  // Empty until one has been chosen.
+  uint64_t free_disk_bytes = 0;
+  uint64_t available_memory_mib = 0;
+  uint64_t max_running = 0;
+};
+
+class Service {
+ public:
+  // Only the holder of the daemon's lock may make one. That blocks, and throws if sandboxes could not run.
+  Service(const store::Layout& layout, node::Backend& backend, const ServiceOptions& options,
+          const Executor& executor);
+
+  // Takes over from an earlier daemon, and begins the work in the background.
+  Task<> start();
+  // Ends that work. Sandboxes run on. It must be awaited, also if start() has failed.
+  Task<> shut_down();
+
+  Registry& sandboxes() { return sandboxes_; }
+  Launcher& launcher() { return launcher_; }
+  Snapshots& snapshots() { return snapshots_; }
+  Templates& templates() { return templates_; }
+  Images& images() { return images_; }
+  SecretService& secrets() { return secret_service_; }
+  PolicyService& policies() { return policy_service_; }
+  Approvals& approvals() { return approvals_; }
+  ProjectService& projects() { return project_service_; }
+  Keys& keys() { return keys_; }
+  Events& events() { return events_; }
+  AuditLogs& audit() { return audit_; }
+  Storage& storage() { return storage_; }
+
+  Footprint usage_of(const std::string& project) const { return quotas_.usage(project); }
+  Task<> remove_project(std::string name);
+  // See backup.h.
+  Task<> back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink);
+
+  // The first call runs the trial boots. Throws if `airlock setup` has not been run.
+  Task<EngineInfo> engine();
+  // Throws what would keep a sandbox from being made.
+  Task<> require_ready();
+  Task<HostLoad> measure_load();
+
+ private:
+  store::Catalog catalog_;
+  store::Vault vault_;
+  store::LocalArtifacts artifacts_;
+  Authority authority_;
+  node::Node node_;
+  node::Pool pool_;
+  Events events_;
+  AuditLogs audit_;
+  Projects projects_;
+  Quotas quotas_;
+  Keys keys_;
+  Secrets secrets_;
+  HeaderRules header_rules_;
+  Policies policies_;
+  GatewaySettings gateway_settings_;
+  Approvals approvals_;
+  Templates templates_;
+  Snapshots snapshots_;
+  SandboxStore sandbox_store_;
+  Registry sandboxes_;
+  Launcher launcher_;
+  Storage storage_;
+  Images images_;
+  SecretService secret_service_;
+  PolicyService policy_service_;
+  ProjectService project_service_;
+  TaskGroup background_;
+};
+
+}  // namespace airlock::service

@@ -1,0 +1,126 @@
+// Makes templates, from container images and from Dockerfiles. A call that fails or is cancelled moves no
+// name, and leaves nothing but the finished steps of a build, in its cache.
+#pragma once
+
+#include "service/sandboxes/launcher.h"
+#include "service/storage/storage.h"
+#include "service/templates/builds/dockerfile.h"
+#include "service/templates/skopeo.h"
+
+namespace airlock::service {
+
+using Hold = Templates::Hold;
+
+struct Progress {
+  enum Kind : uint8_t { status, step, output };
+  Kind kind = status;
+  std::string text;  // A step's is its instruction. Output is a guest's own bytes.
+  size_t line = 0;
+  bool cached = false;
+};
+using ProgressSink = std::function<Task<>(Progress)>;
+
+// With no `argv`, it is the image's ENTRYPOINT and CMD.
+struct StartSpec {
+  std::vector<std::string> argv;
+  std::vector<std::string> ready_argv;
+  std::optional<uint16_t> ready_port;
+  std::optional<int64_t> timeout_ms;
+};
+BOOST_DESCRIBE_STRUCT(StartSpec, (), (argv, ready_argv, ready_port, timeout_ms))
+
+struct TemplateSpec {
+  std::optional<std::string> name;
+  std::optional<StartSpec> start;
+  std::optional<uint32_t> cpus;
+  std::optional<uint64_t> memory_mib;
+  std::optional<uint64_t> disk_mib;
+  std::string build_id;
+};
+
+// `missing` is content with what was imported earlier under the same name.
+BOOST_DEFINE_FIXED_ENUM_CLASS(Pull, uint8_t, missing, always)
+
+struct ImportSpec {
+  std::string source;
+  Pull pull = Pull::always;
+  std::optional<Login> login;
+  TemplateSpec result;
+};
+
+struct BuildSpec {
+  Dockerfile dockerfile;
+  StringMap args;
+  std::optional<std::string> target;
+  bool no_cache = false;
+  Pull pull = Pull::missing;
+  std::map<std::string, Login> logins;  // By registry.
+  SandboxOverrides network;             // Only its policy counts.
+  TemplateSpec result;
+  std::map<std::string, Path> contexts;  // More tar archives, for COPY --from.
+};
+
+class Images {
+ public:
+  // A build's files, as a tar stream.
+  using Context = vm::AsyncSource;
+
+  Images(node::Node& node, Templates& templates, Launcher& launcher, Storage& storage, Quotas& quotas,
+         const Policies& policies, ImageOptions options)
+      : node_(node),
+        templates_(templates),
+        launcher_(launcher),
+        storage_(storage),
+        quotas_(quotas),
+        policies_(policies),
+        options_(std::move(options)) {}
+
+  Task<Hold> import_image(Actor actor, ImportSpec spec, ProgressSink progress);
+  // `supervise` is given the build to await, once the whole context has come.
+  Task<Hold> build(Actor actor, BuildSpec spec, Context context, ProgressSink progress,
+                   std::function<Task<>(Task<>)> supervise);
+  Task<> remove(Actor actor, std::string name);
+
+  // A client's files for a later build. They count against its project's quota for as long as `room` lives.
+  struct Upload {
+    Path file;  // Alone in a scratch folder, which the caller removes.
+    std::shared_ptr<Quotas::Claim> room;
+  };
+  Task<Upload> receive_upload(std::string project, vm::AsyncSource source);
+
+ private:
+  friend class Build;
+  using Work = std::function<Task<>(const Imager&)>;
+
+  // Writes a client's files for a build, and grows `room` to their size.
+  Task<> receive(Path path, std::string_view what, vm::AsyncSource source, Quotas::Claim& room);
+  Task<> with_imager(Work work);
+  Task<> run_import(const Actor& actor, const ImportSpec& spec, bool tags_by_digest,
+                    const ProgressSink& progress, Hold& result);
+  Task<> fetch(const Imager& imager, const Actor& actor, const ImportSpec& spec, const ProgressSink& progress,
+               Hold& result);
+  Task<> run_build(const Imager& imager, const Actor& actor, const BuildSpec& spec, const Context& context,
+                   const ProgressSink& progress, const std::function<Task<>(Task<>)>& supervise,
+                   Hold& result);
+  Task<> check(const Actor& actor, const std::string& name, const TemplateSpec& spec);
+  Task<Hold> publish(const Actor& actor, TemplateRecord record, const TemplateSpec& spec,
+                     const ProgressSink& progress);
+
+  node::Node& node_;
+  Templates& templates_;
+  Launcher& launcher_;
+  Storage& storage_;
+  Quotas& quotas_;
+  const Policies& policies_;
+  ImageOptions options_;
+  std::set<std::pair<std::string, std::string>> importing_;  // By project and name.
+  Condition import_ended_;
+};
+
+// Writes a stream to a new file that a tool can read. Throws too_large past the limit.
+Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source,
+                    std::function<Task<>(size_t bytes)> before_write = {});
+// Holds a template whose image is this new file of the imager's.
+Task<Hold> draft_with_image(Templates& templates, TemplateRecord record, Path image);
+
+}  // namespace airlock::service

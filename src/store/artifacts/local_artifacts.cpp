@@ -1,0 +1,31 @@
+#include "store/artifacts/local_artifacts.h"
+
+#include "base/os/files.h"
+
+namespace airlock::store {
+
+void LocalArtifacts::put_snapshot(const std::string& id, const Path& folder) {
+  publish_folder(folder, layout_.snapshots() / id);
+}
+
+void LocalArtifacts::get_snapshot(const std::string& id, const Path& into) {
+  if (const Path source = layout_.snapshots() / id; fs::exists(source)) share_files(source, into);
+}
+
+void LocalArtifacts::remove_snapshot(const std::string& id) { remove_tree(layout_.snapshots() / id); }
+
+std::vector<std::string> LocalArtifacts::snapshot_ids() {
+  std::vector<std::string> ids;
+  for (const auto& entry : fs::directory_iterator(layout_.snapshots()))
+    ids.push_back(entry.path().filename());
+  return ids;
+}
+
+void LocalArtifacts::put_image(const std::string& digest, const Path& file) {
+  if (fs::exists(layout_.image(digest))) return;
+  sync_path(file);
+  fs::rename(file, layout_.image(digest));
+  sync_path(layout_.images());
+}
+
+}  // namespace airlock::store

@@ -1,0 +1,24 @@
+// The artifact store of a single host, which is a part of its state folder.
+#pragma once
+
+#include "store/artifacts/artifact_store.h"
+#include "store/layout.h"
+
+namespace airlock::store {
+
+class LocalArtifacts final : public ArtifactStore {
+ public:
+  explicit LocalArtifacts(Layout layout) : layout_(std::move(layout)) {}
+
+  void put_snapshot(const std::string& id, const Path& folder) override;
+  void get_snapshot(const std::string& id, const Path& into) override;
+  void remove_snapshot(const std::string& id) override;
+  std::vector<std::string> snapshot_ids() override;
+  void put_image(const std::string& digest, const Path& file) override;
+  Path get_image(const std::string& digest) override { return layout_.image(digest); }
+
+ private:
+  Layout layout_;
+};
+
+}  // namespace airlock::store

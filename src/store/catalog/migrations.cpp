@@ -1,0 +1,129 @@
+#include "store/catalog/migrations.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace airlock::store {
+namespace {
+
+// `record` is the whole row as JSON. Other columns repeat what is searched by. `seq` orders lists, and is
+// their cursor.
+constexpr std::array kMigrations{
+    R"(
+CREATE TABLE projects (name TEXT PRIMARY KEY);
+INSERT INTO projects VALUES ('default');
+
+CREATE TABLE host_settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE sandboxes (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT,
+  state TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+CREATE INDEX sandboxes_by_state ON sandboxes (state);
+
+CREATE TABLE snapshots (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT,
+  sandbox TEXT,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+CREATE TABLE requests (
+  project TEXT NOT NULL REFERENCES projects,
+  key TEXT NOT NULL,
+  result TEXT NOT NULL UNIQUE,
+  created_at INTEGER NOT NULL,
+  record TEXT NOT NULL,
+  PRIMARY KEY (project, key)
+);
+CREATE INDEX requests_by_age ON requests (created_at);
+CREATE TABLE templates (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+
+CREATE TABLE secrets (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+
+CREATE TABLE api_keys (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT,
+  hash TEXT NOT NULL UNIQUE,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+)",
+    R"(
+CREATE TABLE policies (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (project, name)
+);
+)",
+    // Each is in the order of `seq`, so that a page needs no sorting of all rows.
+    R"(
+CREATE INDEX sandboxes_by_project ON sandboxes (project);
+CREATE INDEX snapshots_by_project ON snapshots (project);
+)",
+    R"(
+ALTER TABLE projects ADD COLUMN record TEXT NOT NULL DEFAULT '';
+UPDATE projects SET record = json_object('name', name, 'created_at', unixepoch() * 1000);
+)",
+    // `revision` rises with each change to its row. `position` counts a project's events.
+    R"(
+ALTER TABLE projects ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE snapshots ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE templates ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE secrets ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE policies ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE api_keys ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE events (
+  project TEXT NOT NULL,
+  position INTEGER NOT NULL,
+  record TEXT NOT NULL,
+  revision INTEGER NOT NULL DEFAULT 0,
+  PRIMARY KEY (project, position)
+);
+)"};
+
+}  // namespace
+
+std::span<const char* const> catalog_migrations() { return kMigrations; }
+
+void migrate(Database& database, std::span<const char* const> migrations) {
+  database.transaction([&] {
+    const size_t version = parse_integer<size_t>(database.query("PRAGMA user_version").at(0).at(0)).value();
+    if (version > migrations.size()) {
+      fail(Code::wrong_state,
+           "the catalog has version {}, and this Airlock knows only up to {}: upgrade Airlock", version,
+           migrations.size());
+    }
+    if (version == migrations.size()) return;
+    for (const char* script : migrations.subspan(version)) database.run_script(script);
+    database.run_script(fmt::format("PRAGMA user_version = {}", migrations.size()));
+  });
+}
+
+}  // namespace airlock::store
