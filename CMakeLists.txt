@@ -10,7 +10,7 @@ option(AIRLOCK_SANITIZE "Build with ASan and UBSan, and with coverage for libFuz
 
 include(cmake/Targets.cmake)
 
-foreach(folder base net archive disk policy model wire audit jail guest gateway shim imager store node service server admin
+foreach(folder base net archive disk policy model api wire audit jail guest gateway shim imager store node service server admin
                client cli)
   add_subdirectory(src/${folder})
 endforeach()

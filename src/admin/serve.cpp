@@ -24,7 +24,7 @@ namespace {
 // What is opened before the loop starts, so that a mistake in a setting ends the daemon at once.
 struct Inputs {
   Fd signals;
-  Fd api;
+  Fd context;
   Fd metrics;
   std::optional<server::TlsIdentity> tls;
   std::optional<std::string> supervisor;  // The socket on which systemd waits for us.
@@ -65,45 +65,45 @@ bool is_host_shutting_down() {
   return trim(read_all(output.read.get(), 4096)) == "stopping";
 }
 
-Task<> stop_serving(server::v1::Api& api, server::Server& server) {
-  api.service.sandboxes().hold_leases();
-  if (api.suspends_at_stop) co_await api.service.sandboxes().announce_suspends();
+Task<> stop_serving(server::v1::Context& context, server::Server& server) {
+  context.service.sandboxes().hold_leases();
+  if (context.suspends_at_stop) co_await context.service.sandboxes().announce_suspends();
   co_await server.stop();
-  if (!api.suspends_at_stop) co_return;
+  if (!context.suspends_at_stop) co_return;
   if (const auto error =
-          co_await attempt(api.service.sandboxes().suspend_all(service::Registry::Leased::suspend)))
+          co_await attempt(context.service.sandboxes().suspend_all(service::Registry::Leased::suspend)))
     report(error->what());
 }
 
-Task<> serve_until_stopped(const Settings& settings, server::v1::Api& api, server::Server& server,
+Task<> serve_until_stopped(const Settings& settings, server::v1::Context& context, server::Server& server,
                            Inputs& inputs) {
   const Path socket = daemon_socket(settings.home);
-  co_await api.service.start();
+  co_await context.service.start();
   // Now, so that --require-kvm fails at once and a fallback heads the log. Before set-up there is nothing to
   // try.
-  const auto error = co_await attempt(discard_result(api.service.engine()));
+  const auto error = co_await attempt(discard_result(context.service.engine()));
   if (error && error->code() == Code::wrong_state) throw Error(*error);
 
   const auto& proxy = settings.service.node.proxy;
   const json::object details{
       {"version", AIRLOCK_VERSION},
       {"socket", socket.native()},
-      {"url", to_json(api.url)},
+      {"url", to_json(context.url)},
       {"metrics", inputs.metrics ? SocketAddress::local_of(inputs.metrics.get()).str() : ""},
       {"proxy", proxy ? fmt::format("{}:{}", proxy->host, proxy->port) : ""}};
-  if (inputs.api) server.listen(std::move(inputs.api), server::Server::Access::by_key);
+  if (inputs.context) server.listen(std::move(inputs.context), server::Server::Access::by_key);
   if (inputs.metrics) server.listen(std::move(inputs.metrics), server::Server::Access::monitoring);
   server.listen(listen_unix(socket), server::Server::Access::operator_only);
   const ScopeExit remove_socket([&] { ::unlink(socket.c_str()); });
   server::log(server::Level::info, "listening", details);
-  api.service.sandboxes().renew_leases();
+  context.service.sandboxes().renew_leases();
   if (inputs.supervisor) tell_ready(*inputs.supervisor);
 
   FdStream signals(std::move(inputs.signals));
-  if (co_await race(discard_result(next_signal(signals)), api.stop_requested.wait()))
-    api.suspends_at_stop = co_await offload(is_host_shutting_down);
-  server::log(server::Level::info,
-              api.suspends_at_stop ? "stopping; suspending sandboxes first" : "stopping; sandboxes go on");
+  if (co_await race(discard_result(next_signal(signals)), context.stop_requested.wait()))
+    context.suspends_at_stop = co_await offload(is_host_shutting_down);
+  server::log(server::Level::info, context.suspends_at_stop ? "stopping; suspending sandboxes first"
+                                                            : "stopping; sandboxes go on");
 }
 
 Task<> run(const Settings& settings, node::Backend& backend, Inputs& inputs, std::vector<Fd>& stop_waiters) {
@@ -120,21 +120,22 @@ Task<> run(const Settings& settings, node::Backend& backend, Inputs& inputs, std
                  {"reason", to_json(event.cause.reason)}});
   });
 
-  server::v1::Api api{service, clients, metrics, settings.previews, stop_waiters};
+  server::v1::Context context{service, clients, metrics, settings.previews, stop_waiters};
   std::optional<server::e2b::Adapter> e2b;
-  if (inputs.api) {
+  if (inputs.context) {
     const std::string scheme = inputs.tls ? "https" : "http";
-    const SocketAddress address = SocketAddress::local_of(inputs.api.get());
-    api.url = scheme + "://" + address.str();
-    if (!api.previews)
-      api.previews = server::PreviewBase::parse(fmt::format("{}://localhost:{}", scheme, address.port()));
-    e2b.emplace(service, *api.previews, co_await this_executor);
+    const SocketAddress address = SocketAddress::local_of(inputs.context.get());
+    context.url = scheme + "://" + address.str();
+    if (!context.previews)
+      context.previews = server::PreviewBase::parse(fmt::format("{}://localhost:{}", scheme, address.port()));
+    e2b.emplace(service, *context.previews, co_await this_executor);
   } else {
-    api.previews.reset();
+    context.previews.reset();
   }
-  server::Server server(co_await this_executor, api, e2b ? &*e2b : nullptr,
+  server::Server server(co_await this_executor, context, e2b ? &*e2b : nullptr,
                         inputs.tls ? &*inputs.tls : nullptr);
-  auto serving = finally(serve_until_stopped(settings, api, server, inputs), stop_serving(api, server));
+  auto serving =
+      finally(serve_until_stopped(settings, context, server, inputs), stop_serving(context, server));
   co_await finally(finally(std::move(serving), e2b ? e2b->stop() : yield()), service.shut_down());
 }
 
@@ -168,7 +169,7 @@ void serve(Settings settings, const std::function<std::unique_ptr<node::Backend>
   // The CLI compares this with the process that it last started.
   note_pid(*lock, ::getpid());
   const server::OpenLog open_log(settings.log_level, settings.log_file);
-  inputs.api = listen_tcp(settings.listen, settings.service.node.daemon_ports);
+  inputs.context = listen_tcp(settings.listen, settings.service.node.daemon_ports);
   inputs.metrics = listen_tcp(settings.metrics_listen, settings.service.node.daemon_ports);
   const auto backend = make_backend();
   run_loop(run(settings, *backend, inputs, stop_waiters));

@@ -41,8 +41,16 @@ class FieldError : public Error {
   std::string where;
 };
 
+// A member that is left out of the JSON when it is empty, where a plain optional is null.
+template <class T>
+struct IfPresent : std::optional<T> {
+  using std::optional<T>::optional;
+};
+
 namespace json_detail {
 
+template <class T>
+concept Omittable = std::same_as<T, IfPresent<typename T::value_type>>;
 template <class T>
 concept Textual = requires(const T& value) {
   { T::parse(std::string_view()) } -> std::same_as<T>;
@@ -56,7 +64,8 @@ template <class T>
 concept Map = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
 
 template <class T>
-using Members = boost::describe::describe_members<T, boost::describe::mod_public>;
+using Members =
+    boost::describe::describe_members<T, boost::describe::mod_public | boost::describe::mod_inherited>;
 
 // A member or an enumerator that would be a keyword ends in '_', which its text does not.
 constexpr std::string_view field_name(std::string_view member) {
@@ -74,6 +83,21 @@ const json::object& object_at(const json::value& value, const std::string& where
 template <class Enum>
 std::string_view name_of(Enum value) {
   return json_detail::field_name(boost::describe::enum_to_string(value, "unknown"));
+}
+
+// Calls visit(name, member) for each member of a struct.
+template <class T, class Visit>
+void for_each_field(T& value, Visit visit) {
+  boost::mp11::mp_for_each<json_detail::Members<T>>(
+      [&](auto member) { visit(json_detail::field_name(member.name), value.*member.pointer); });
+}
+
+template <class T>
+std::vector<std::string> field_names() {
+  std::vector<std::string> names;
+  boost::mp11::mp_for_each<json_detail::Members<T>>(
+      [&](auto member) { names.emplace_back(json_detail::field_name(member.name)); });
+  return names;
 }
 
 template <class T>
@@ -99,8 +123,14 @@ json::value to_json(const T& value) {
       for (const auto& [key, item] : value) fields[key] = to_json(item);
     } else {
       fields.reserve(boost::mp11::mp_size<Members<T>>::value);
-      boost::mp11::mp_for_each<Members<T>>(
-          [&](auto member) { fields[field_name(member.name)] = to_json(value.*member.pointer); });
+      boost::mp11::mp_for_each<Members<T>>([&](auto member) {
+        const auto& field = value.*member.pointer;
+        if constexpr (!Omittable<std::remove_cvref_t<decltype(field)>>) {
+          fields[field_name(member.name)] = to_json(field);
+        } else if (field) {
+          fields[field_name(member.name)] = to_json(*field);
+        }
+      });
     }
     return fields;
   }
@@ -152,6 +182,8 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
     } catch (const Error& error) {
       throw FieldError(where, error.what());
     }
+  } else if constexpr (Omittable<T>) {
+    return T(std::in_place, from_json<typename T::value_type>(value, unknown, where));
   } else if constexpr (Optional<T>) {
     if (value.is_null()) return std::nullopt;
     return from_json<typename T::value_type>(value, unknown, where);
@@ -184,10 +216,7 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
         target = from_json<std::remove_reference_t<decltype(target)>>(field.value(), unknown, path);
         known = true;
       });
-      if (known || unknown == UnknownFields::ignore) continue;
-      std::vector<std::string> names;
-      boost::mp11::mp_for_each<Members<T>>([&](auto member) { names.emplace_back(field_name(member.name)); });
-      unknown_field(path, names);
+      if (!known && unknown == UnknownFields::refuse) unknown_field(path, field_names<T>());
     }
     return result;
   }

@@ -1,1 +1,1 @@
-airlock_library(client LINKS archives net)
+airlock_library(client LINKS api archives net)

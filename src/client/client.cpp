@@ -99,79 +99,53 @@ Fd Client::open_socket() const {
                                    std::generic_category().message(error)));
 }
 
-http::Head Client::head_for(std::string_view method, std::string_view target, http::Framing framing) const {
+http::Head Client::head_for(const api::Target& target, http::Framing framing) const {
   http::Head head{
-      .method = std::string(method), .target = std::string(target), .headers = headers_, .framing = framing};
+      .method = std::string(target.method), .target = target.text, .headers = headers_, .framing = framing};
   head.headers.add("Host", host_.empty() ? "localhost" : authority());
   return head;
 }
 
-Response Client::open(std::string_view method, std::string_view target, const json::value& body) const {
-  const std::string text = body.is_null() ? "" : to_text(body);
-  http::Head head = head_for(method, target, {http::Framing::sized, text.size()});
+Response Client::send(const api::Target& target, const json::object& body) const {
+  const std::string text = body.empty() ? "" : to_text(body);
+  http::Head head = head_for(target, {http::Framing::sized, text.size()});
   if (!text.empty()) head.headers.add("Content-Type", "application/json");
   return send_then_read(
       connect(), [&](Connection& connection) { send_bytes(connection, http::serialize(head) + text); });
 }
 
-json::value Client::call(std::string_view method, std::string_view target, const json::value& body) const {
-  return open(method, target, body).read_json();
-}
-
-json::value Client::upload(std::string_view method, std::string_view target,
-                           const std::function<void(const ByteSink&)>& produce) const {
-  return open_upload(method, target, produce).read_json();
-}
-
-Response Client::open_upload(std::string_view method, std::string_view target,
-                             const std::function<void(const ByteSink&)>& produce) const {
+Response Client::upload(const api::Target& target,
+                        const std::function<void(const ByteSink&)>& produce) const {
   return send_then_read(connect(), [&](Connection& connection) {
-    send_bytes(connection, http::serialize(head_for(method, target, {http::Framing::chunked})));
+    send_bytes(connection, http::serialize(head_for(target, {http::Framing::chunked})));
     produce([&](std::string_view bytes) { send_bytes(connection, http::encode_chunk(bytes)); });
     send_bytes(connection, http::kLastChunk);
   });
 }
 
-Response::Remainder Client::tunnel(std::string_view target) const {
-  http::Head head = head_for("GET", target, {});
+Response::Remainder Client::tunnel(const api::Target& target) const {
+  http::Head head = head_for(target, {});
   head.upgrade = "tcp";
   return send_then_read(connect(),
                         [&](Connection& connection) { send_bytes(connection, http::serialize(head)); })
       .take_over();
 }
 
-json::array Client::list(std::string_view target) const {
+json::array Client::list(const api::Target& target) const {
   json::array items;
   for_each(target, [&](const json::value& item) { items.push_back(item); });
   return items;
 }
 
-void Client::for_each(std::string_view target, const std::function<void(const json::value&)>& take) const {
-  const std::string first_page = with_parameter(target, "limit", "1000");
-  for (json::value page = call("GET", first_page);;
-       page = call("GET", with_parameter(first_page, "after", page.at("next").as_string()))) {
-    std::ranges::for_each(page.at("items").as_array(), take);
-    if (page.at("next").is_null()) return;
+void Client::for_each(const api::Target& target, const std::function<void(const json::value&)>& take) const {
+  for (json::object paging{{"limit", 1000}};;) {
+    api::Target next = target;
+    next.add_parameters(paging);
+    const auto page = send(next, {}).read_as<api::List<json::value>>();
+    std::ranges::for_each(page.items, take);
+    if (!page.next) return;
+    paging["after"] = *page.next;
   }
-}
-
-std::string sandbox_path(std::string_view id) {
-  if (id.empty()) fail(Code::invalid_request, "the sandbox's id is empty");
-  return "/v1/sandboxes/" + percent_encode(id);
-}
-
-std::string snapshot_path(std::string_view id) {
-  if (id.empty()) fail(Code::invalid_request, "the snapshot's id is empty");
-  return "/v1/snapshots/" + percent_encode(id);
-}
-
-std::string command_path(std::string_view sandbox, std::string_view command) {
-  return sandbox_path(sandbox) + "/commands/" + percent_encode(command);
-}
-
-std::string with_parameter(std::string_view target, std::string_view name, std::string_view value) {
-  return fmt::format("{}{}{}={}", target, target.find('?') == std::string_view::npos ? '?' : '&', name,
-                     percent_encode(value));
 }
 
 }  // namespace airlock::client

@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "api/routes.h"
 #include "archive/tar.h"
 #include "client/response.h"
 
@@ -24,26 +25,34 @@ class Client {
   // A client whose every call has this header too, if there is a value.
   Client with_header(std::string_view name, const std::optional<std::string>& value) const;
 
-  // A null body is no body.
-  Response open(std::string_view method, std::string_view target, const json::value& body = {}) const;
-  json::value call(std::string_view method, std::string_view target, const json::value& body = {}) const;
+  // Each of these takes a route of api/routes.h with its arguments, such as api::kGetSandbox(id).
+  template <class R>
+  Response open(const api::Call<R>& call, const typename R::Body& body = {}) const {
+    if constexpr (std::derived_from<typename R::Body, api::None>) {
+      return send(call, {});
+    } else {
+      return send(call, api::given_fields(body));
+    }
+  }
+  template <class R>
+  typename R::Result call(const api::Call<R>& call, const typename R::Body& body = {}) const {
+    return open(call, body).template read_as<typename R::Result>();
+  }
   // Sends what `produce` writes, as it writes it.
-  json::value upload(std::string_view method, std::string_view target,
-                     const std::function<void(const ByteSink&)>& produce) const;
-  Response open_upload(std::string_view method, std::string_view target,
-                       const std::function<void(const ByteSink&)>& produce) const;
+  Response upload(const api::Target& target, const std::function<void(const ByteSink&)>& produce) const;
   // Switches a connection to plain TCP.
-  Response::Remainder tunnel(std::string_view target) const;
-  // All pages of a list.
-  json::array list(std::string_view target) const;
-  // The same, for one that need not fit in memory.
-  void for_each(std::string_view target, const std::function<void(const json::value&)>& take) const;
+  Response::Remainder tunnel(const api::Target& target) const;
+  // All pages of a list. The items stay JSON, so that the fields of a newer daemon can be printed too.
+  json::array list(const api::Target& target) const;
+  // The same, for a list that need not fit in memory.
+  void for_each(const api::Target& target, const std::function<void(const json::value&)>& take) const;
 
  private:
   std::string authority() const;
   Fd open_socket() const;
   Connection connect() const;
-  http::Head head_for(std::string_view method, std::string_view target, http::Framing framing) const;
+  http::Head head_for(const api::Target& target, http::Framing framing) const;
+  Response send(const api::Target& target, const json::object& body) const;
 
   Path socket_;
   std::string host_;
@@ -52,12 +61,5 @@ class Client {
   http::Headers headers_;
   std::shared_ptr<std::atomic<bool>> has_connected_ = std::make_shared<std::atomic<bool>>();
 };
-
-// "/v1/sandboxes/ID", with the id escaped.
-std::string sandbox_path(std::string_view id);
-std::string snapshot_path(std::string_view id);
-std::string command_path(std::string_view sandbox, std::string_view command);
-// Adds an escaped query parameter.
-std::string with_parameter(std::string_view target, std::string_view name, std::string_view value);
 
 }  // namespace airlock::client

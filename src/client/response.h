@@ -6,6 +6,12 @@
 
 namespace airlock::client {
 
+// A newer daemon may send fields that this client does not know.
+template <class T>
+T parse_reply(const json::value& reply) {
+  return from_json<T>(reply, UnknownFields::ignore);
+}
+
 // A reply that is being read. It owns its connection, which stays open for as long as this lives.
 class Response {
  public:
@@ -18,6 +24,11 @@ class Response {
   // Passes on all the rest, piece by piece.
   void read_to(const std::function<void(std::string_view)>& sink);
   json::value read_json();
+  template <class T>
+  T read_as() {
+    const json::value body = read_json();
+    return body.is_null() ? T() : parse_reply<T>(body);
+  }
   // For JSON Lines. An `error` event is thrown.
   std::optional<json::value> read_line();
   void wait_until_closed();

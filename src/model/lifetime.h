@@ -8,11 +8,12 @@ namespace airlock {
 
 // What is absent stays as it is. Giving `ttl_ms` again renews the deadline.
 struct LifetimeChange {
-  std::optional<int64_t> idle_timeout_ms;
-  std::optional<Expiry> on_idle;
-  std::optional<Activity> activity;
+  std::optional<int64_t> idle_timeout_ms;  // 0 is never. A new sandbox has 15 minutes. {"minimum": 0}
+  std::optional<Expiry> on_idle;           // A new sandbox has `suspend`.
+  std::optional<Activity> activity;        // With `traffic`, running commands do not keep the sandbox awake.
+  // Sets the deadline this long from now. 0 is no deadline, as a new sandbox has. {"minimum": 0}
   std::optional<int64_t> ttl_ms;
-  std::optional<Expiry> on_deadline;
+  std::optional<Expiry> on_deadline;  // A new sandbox has `suspend`.
 };
 BOOST_DESCRIBE_STRUCT(LifetimeChange, (), (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline))
 

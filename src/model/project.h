@@ -34,12 +34,15 @@ struct KeyRecord {
 BOOST_DESCRIBE_STRUCT(KeyRecord, (),
                       (project, id, name, hash, created_at, role, can_approve, expires_at, last_used_at))
 
-// The most that a project may have at once. What is absent has no limit.
+// {"minimum": 0, "maximum": 4294967295}
+using QuotaLimit = std::optional<uint64_t>;
+
+// The most that a project may have at once. Null is no limit.
 struct Quota {
-  std::optional<uint64_t> sandboxes;
-  std::optional<uint64_t> cpus;
-  std::optional<uint64_t> memory_mib;
-  std::optional<uint64_t> disk_mib;
+  QuotaLimit sandboxes;   // Sandboxes in any state.
+  QuotaLimit cpus;        // The CPUs of the sandboxes that are running or paused.
+  QuotaLimit memory_mib;  // The memory of the sandboxes that are running or paused.
+  QuotaLimit disk_mib;    // Each sandbox's and snapshot's disk and memory, and templates' images.
 };
 BOOST_DESCRIBE_STRUCT(Quota, (), (sandboxes, cpus, memory_mib, disk_mib))
 

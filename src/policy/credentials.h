@@ -12,11 +12,11 @@ namespace airlock::policy {
 
 // Where a placeholder counts as a credential, beside Authorization and the usual API-key headers.
 struct Slots {
-  std::vector<std::string> headers;
-  std::vector<std::string> query;
-  // A header to add to requests that lack it, such as "Authorization: Bearer {}".
+  std::vector<std::string> headers;  // More headers that may carry the secret.
+  std::vector<std::string> query;    // Query parameters that may carry the secret.
+  // A header to add to requests that lack it, such as `Authorization: Bearer {}`.
   std::optional<std::string> inject;
-  bool allow_other_credentials = false;
+  bool allow_other_credentials = false;  // Whether the secret's hosts may be sent other credentials too.
 
   bool operator==(const Slots&) const = default;
   // Throws invalid_request for a name that cannot carry a credential.

@@ -13,10 +13,10 @@ constexpr Duration kIdleTimeout = 2min;
 
 }  // namespace
 
-Server::Server(Executor executor, v1::Api& api, e2b::Adapter* e2b, TlsIdentity* tls)
-    : api_(api),
-      routes_(v1::routes(api)),
-      monitoring_routes_(v1::monitoring_routes(api)),
+Server::Server(Executor executor, v1::Context& context, e2b::Adapter* e2b, TlsIdentity* tls)
+    : context_(context),
+      routes_(v1::routes(context)),
+      monitoring_routes_(v1::monitoring_routes(context)),
       e2b_(e2b),
       tls_(tls),
       tasks_(std::move(executor)) {
@@ -29,7 +29,7 @@ Task<> Server::accept_clients(Pollable listener, Access access) {
 
 Task<> Server::serve_client(Fd socket, Access access) {
   ClientConnection link(std::move(socket));
-  if (access != Access::operator_only) link.slot.emplace(api_.clients, link.socket.io().fd());
+  if (access != Access::operator_only) link.slot.emplace(context_.clients, link.socket.io().fd());
   if (const auto error = co_await attempt(serve_requests(link, access)))
     log(Level::debug, "a connection ended early", {{"error", error->what()}});
 }
@@ -59,10 +59,11 @@ Task<> Server::serve_requests(ClientConnection& link, Access access) {
 Task<> Server::handle(Exchange& exchange, Access access) {
   if (access == Access::by_key) {
     if (e2b_ != nullptr && co_await e2b_->handle(exchange)) co_return;
-    if (const auto target = api_.previews ? api_.previews->target_of(exchange.request()) : std::nullopt) {
+    if (const auto target =
+            context_.previews ? context_.previews->target_of(exchange.request()) : std::nullopt) {
       exchange.route = "preview";
-      co_return co_await serve_preview(exchange, api_.service, api_.service.audit(), api_.service.keys(),
-                                       *api_.previews, *target);
+      co_return co_await serve_preview(exchange, context_.service, context_.service.audit(),
+                                       context_.service.keys(), *context_.previews, *target);
     }
   }
   co_await dispatch(access == Access::monitoring ? monitoring_routes_ : routes_, exchange,
@@ -71,12 +72,13 @@ Task<> Server::handle(Exchange& exchange, Access access) {
 
 void Server::authenticate(Exchange& exchange, Access access) const {
   const http::Headers& headers = exchange.request().headers;
-  const auto project = headers.get(v1::kProjectHeader);
+  const auto project = headers.get(api::kProjectHeader);
   if (access == Access::operator_only) {
     const std::string name(project.value_or(kDefaultProject));
-    exchange.caller = {api_.service.projects().get(name).name, kOperatorName, Role::operator_};
+    exchange.caller = {context_.service.projects().get(name).name, kOperatorName, Role::operator_};
   } else if (access == Access::by_key) {
-    const Actor holder = api_.service.keys().find_holder(service::bearer_key(headers.get("Authorization")));
+    const Actor holder =
+        context_.service.keys().find_holder(service::bearer_key(headers.get("Authorization")));
     exchange.admit(holder, {holder.name});
     if (project && project != holder.project)
       fail(Code::forbidden, "this key is for the project {}, and not for {}", quote(holder.project),
@@ -86,7 +88,7 @@ void Server::authenticate(Exchange& exchange, Access access) const {
 
 // Of its target only the sandbox is logged, since the rest may hold a token.
 void Server::record(Exchange& exchange, SteadyClock::time_point begun) const {
-  api_.metrics.count_request(exchange.route, exchange.status(), SteadyClock::now() - begun);
+  context_.metrics.count_request(exchange.route, exchange.status(), SteadyClock::now() - begun);
   const auto& error = exchange.error();
   const bool is_probe = std::ranges::any_of(
       monitoring_routes_, [&](const Route& route) { return exchange.route == "GET " + route.pattern; });

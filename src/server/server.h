@@ -15,7 +15,7 @@ class Server {
   enum class Access : uint8_t { operator_only, by_key, monitoring };
 
   // `e2b` is null without a port for the API, and `tls` is null unless that port has it.
-  Server(Executor executor, v1::Api& api, e2b::Adapter* e2b, TlsIdentity* tls);
+  Server(Executor executor, v1::Context& context, e2b::Adapter* e2b, TlsIdentity* tls);
 
   void listen(Fd listener, Access access) {
     tasks_.spawn(accept_clients(Pollable(std::move(listener)), access));
@@ -31,7 +31,7 @@ class Server {
   void authenticate(Exchange& exchange, Access access) const;
   void record(Exchange& exchange, SteadyClock::time_point begun) const;
 
-  v1::Api& api_;
+  v1::Context& context_;
   std::vector<Route> routes_;
   std::vector<Route> monitoring_routes_;
   e2b::Adapter* e2b_;

@@ -213,7 +213,7 @@ class Shim {
     if (co_await race(std::move(running), wait_for_hangup(channel.io()))) co_await channel.send(exit);
   }
 
-  wire::NetworkStatus network_status() const {
+  NetworkStatus network_status() const {
     const std::string count =
         network_.value().run_inside([] { return std::to_string(jail::count_spoofed_packets()); });
     return {gateway_.value().is_running(), parse_integer<uint64_t>(count).value()};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/os/extents.h"
+#include "model/guest.h"
 #include "wire/frame.h"
 
 namespace airlock::wire {
@@ -77,12 +78,6 @@ struct ConnectPort {
   uint16_t port = 0;
 };
 BOOST_DESCRIBE_STRUCT(ConnectPort, (), (port))
-
-struct TerminalSize {
-  uint16_t rows = 24;
-  uint16_t cols = 80;
-};
-BOOST_DESCRIBE_STRUCT(TerminalSize, (), (rows, cols))
 
 struct CommandExit {
   int exit_code = 0;
@@ -249,8 +244,6 @@ struct ReadLayer {
 };
 BOOST_DESCRIBE_STRUCT(ReadLayer, (), ())
 
-BOOST_DEFINE_FIXED_ENUM_CLASS(FileType, uint8_t, file, folder, other)
-
 struct FileInfo {
   FileType type = FileType::other;  // Of a link's target.
   uint64_t size = 0;
@@ -355,17 +348,8 @@ struct MeasureResources {
 };
 BOOST_DESCRIBE_STRUCT(MeasureResources, (), ())
 
-BOOST_DEFINE_FIXED_ENUM_CLASS(ChangeKind, uint8_t, added, changed, deleted)
-
-struct Change {
-  std::string path;
-  ChangeKind change = ChangeKind::added;
-  FileType type = FileType::other;  // A link is `other`.
-};
-BOOST_DESCRIBE_STRUCT(Change, (), (path, change, type))
-
 struct ChangeList {
-  std::vector<Change> items;
+  std::vector<FileChange> items;
   bool more = false;
 };
 BOOST_DESCRIBE_STRUCT(ChangeList, (), (items, more))

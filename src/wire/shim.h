@@ -2,6 +2,7 @@
 // folder.
 #pragma once
 
+#include "model/guest.h"
 #include "wire/gateway.h"
 
 namespace airlock::wire {
@@ -179,12 +180,6 @@ struct MeasureVmm {
   using Reply = VmmUsage;
 };
 BOOST_DESCRIBE_STRUCT(MeasureVmm, (), ())
-
-struct NetworkStatus {
-  bool gateway_running = false;
-  uint64_t spoofed_packets = 0;
-};
-BOOST_DESCRIBE_STRUCT(NetworkStatus, (), (gateway_running, spoofed_packets))
 
 struct GetNetworkStatus {
   static constexpr std::string_view kOp = "network_status";

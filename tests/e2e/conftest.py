@@ -36,6 +36,7 @@ def pytest_addoption(parser):
     parser.addoption("--soak-clients", type=int, default=4, help="how many clients make that load")
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--last-release", type=Path, help="the folder that scripts/build-last-release has filled")
     parser.addoption("--share", type=Path, help="an empty folder through which several runs divide the modules")
 
 

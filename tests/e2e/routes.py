@@ -9,7 +9,7 @@ _SERVER = ROOT / "src/server"
 # These two give the least role for each "METHOD PATH".
 REST = {
     f"{method.upper()} {path}": operation["x-role"]
-    for path, item in json.loads((_SERVER / "v1/openapi.json").read_text())["paths"].items()
+    for path, item in json.loads((ROOT / "src/api/openapi.json").read_text())["paths"].items()
     for method, operation in item.items()
 }
 E2B = {

@@ -159,8 +159,9 @@ class Sandbox:
         return [record for record in records if kind in (None, record["kind"])]
 
     def events(self):
+        """Only the events that nobody asked for."""
         records = map(json.loads, self.airlock("events", "--json").splitlines())
-        return [(event["type"], event["reason"]) for event in records if event["id"] == self.id]
+        return [(event["type"], event["reason"]) for event in records if event["id"] == self.id and event["reason"]]
 
     def policy(self, *options):
         self.airlock("policy", "set", self.id, *options)

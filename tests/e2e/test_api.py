@@ -3,6 +3,8 @@
 import http.client
 import json
 import re
+import subprocess
+import sys
 
 import jsonschema
 import openapi_spec_validator
@@ -17,14 +19,30 @@ def document(airlock):
     return airlock.request("GET", "/openapi.json")[1]
 
 
+def operation_ids(document):
+    return {operation["operationId"] for item in document["paths"].values() for operation in item.values()}
+
+
+def test_a_client_generator_skips_no_route(document, tmp_path):
+    (tmp_path / "openapi.json").write_text(json.dumps(document))
+    (tmp_path / "config.json").write_text('{"post_hooks": []}')
+    generator = [sys.executable, "-m", "openapi_python_client", "generate"]
+    env = {"PYTHONPATH": str(ROOT / "build/client-generator")}
+    options = ["--path=openapi.json", "--config=config.json", "--meta=none", "--output-path=client"]
+    subprocess.run([*generator, *options], cwd=tmp_path, env=env, check=True)
+    modules = {file.stem.replace("_", "") for file in tmp_path.glob("client/api/default/[a-z]*.py")}
+    assert modules == {name.lower() for name in operation_ids(document)}
+
+
 def test_the_document_is_valid_and_lists_every_route_and_code(document):
     openapi_spec_validator.validate(document)
-    routes = re.findall(r'\{"([A-Z]+)",\s+"(/[^"]*)"', (ROOT / "src/server/v1/routes.cpp").read_text())
-    assert set(routes) == {(method.upper(), path) for path, item in document["paths"].items() for method in item}
+    served = re.findall(r"api::k(\w+)", (ROOT / "src/server/v1/routes.cpp").read_text())
+    assert {name[0].lower() + name[1:] for name in served} == operation_ids(document)
     codes = re.search(r"\(Code, uint8_t,([^)]*)\)", (ROOT / "src/base/error.h").read_text())[1]
     assert document["components"]["schemas"]["Error"]["properties"]["code"]["enum"] == re.findall(r"\w+", codes)
 
 
+@pytest.mark.quick
 def test_replies_match_the_document(airlock, document):
     names = {"name": "DOC", "port": 80}
     seen = set()

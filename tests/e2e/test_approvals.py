@@ -15,6 +15,7 @@ def waiting(airlock, count=1):
     return eventually(lambda: len(items := json.loads(airlock("approvals", "--json"))) == count and items)
 
 
+@pytest.mark.quick
 def test_an_approval_covers_exactly_the_request_shown(airlock, box, token, world):
     box.policy("--secret", "TOKEN", "--ask", "POST api.example.com")
     assert box.curl("https://api.example.com/")[0] == 200

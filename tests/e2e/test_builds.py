@@ -227,6 +227,7 @@ def test_a_build_streams_its_log_and_leaves_nothing_when_cut_short(airlock, lab,
     eventually(lambda: (belongings(airlock), list((airlock.data / "steps").iterdir())) == before)
 
 
+@pytest.mark.quick
 def test_a_build_over_rest_and_copies_with_no_guest(airlock, busybox):
     marked = layer(entry("f", b"x", xattrs={"user.mark": b"kept"}))
     settings = {"name": "rest", "dockerfile": "FROM scratch\nCOPY f /g\n"}

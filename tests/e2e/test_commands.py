@@ -17,6 +17,7 @@ def output_of(events):
     return b"".join(base64.b64decode(event["base64"]) for event in events if "base64" in event)
 
 
+@pytest.mark.quick
 def test_status_and_both_streams_come_back(box):
     result = box.attempt("echo out; echo err >&2; exit 7")
     assert (result.returncode, result.stdout, result.stderr) == (7, "out\n", "err\n")
@@ -63,6 +64,7 @@ def test_a_command_that_cannot_start_says_why(airlock, box, arguments, status, c
     assert airlock("ps", "-q", box.id) == before
 
 
+@pytest.mark.quick
 def test_binary_data_passes_through_a_pipe(box):
     data = os.urandom(12_000_000)
     assert hashlib.sha256(box.sh("cat", input=data, text=False)).digest() == hashlib.sha256(data).digest()
@@ -191,6 +193,7 @@ def test_a_broken_stream_never_looks_like_success(airlock, create):
             assert b"the sandbox" in process.stderr.read()
 
 
+@pytest.mark.quick
 def test_a_shell_on_a_terminal(airlock, box):
     with Terminal(airlock, "shell", box.id) as terminal:
         terminal.expect(f"root@{box.id}")

@@ -59,6 +59,7 @@ def test_another_host_is_refused_with_the_rule_to_add(box, world, url):
     assert (world.forbidden.connections, world.dns.queries) == (0, [])
 
 
+@pytest.mark.quick
 def test_an_address_grants_nothing(box, world):
     for url in (f"https://{FORBIDDEN}/", f"http://{SHARED}/"):
         status, body = box.curl(url)
@@ -231,6 +232,7 @@ print(outcome(socket.AF_INET6, socket.SOCK_STREAM, 0, ("2001:db8::1", 443)))"""
     assert (status, "alt-svc" in reply.lower()) == (200, False)
 
 
+@pytest.mark.quick
 def test_the_path_that_is_judged_is_the_path_that_is_sent(box, world):
     def get(path, options=""):
         return box.curl(f"{options} --path-as-is 'https://wild.example.com{path}'")[0]

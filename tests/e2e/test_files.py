@@ -41,6 +41,7 @@ def test_a_large_real_tree_makes_the_round_trip(airlock, box, tmp_path):
     assert subprocess.run(["diff", "-r", source, tmp_path / "back"]).returncode == 0
 
 
+@pytest.mark.quick
 def test_modes_links_and_odd_names_survive(airlock, box, tmp_path):
     tree = tmp_path / "tree"
     (tree / "empty").mkdir(parents=True)

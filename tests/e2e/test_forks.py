@@ -103,6 +103,7 @@ def test_the_parents_client_stays_attached_and_holds_no_child_back(airlock, crea
         assert (len(attached.stdout.read()), attached.wait(60)) == (6000000, 0)
 
 
+@pytest.mark.quick
 def test_the_tree(airlock, create):
     root = create("-l", "tree")
     first, second = root.fork("-n", "2", "--name", "kid")

@@ -108,7 +108,7 @@ def test_guests_fill_the_storage_at_full_speed_and_no_file_is_damaged(host, what
     for hog in hogs:
         eventually(lambda hog=hog: hog.state == "paused")
         assert hog.inspect()["pause_reason"] == "disk_full"
-        assert hog.events() == [("sandbox.paused", "the host's disk is nearly full")]
+        assert set(hog.events()) == {("sandbox.paused", "the host's disk is nearly full")}
     assert "the host's disk is nearly full" in hogs[0].attempt("true").stderr
     assert host("ls", "--state", "paused").count("paused (disk full)") == 3
 

@@ -8,6 +8,7 @@ from support import Sandbox, eventually
 
 pytestmark = [
     pytest.mark.host_only,
+    pytest.mark.quick,
     pytest.mark.parametrize("airlock", [pytest.param("fake", marks=pytest.mark.fake_guests), "real"], indirect=True),
 ]
 

@@ -112,6 +112,7 @@ def test_the_vmm_has_no_privilege(create):
     assert sorted(route.split()[0] for route in routes) == ["control", "egress"]
 
 
+@pytest.mark.quick
 def test_rm_leaves_nothing(fresh, footprint):
     sandbox = Sandbox(fresh)
     sandbox.detach("sleep 600")

@@ -89,6 +89,7 @@ def test_a_log_that_nobody_reads_holds_up_no_request(fresh):
 
 def test_events_tell_a_sandboxs_life_in_order_also_after_a_crash(fresh):
     fresh.serve()
+    earlier = len(fresh("events").splitlines())
     with fresh.popen("events", "-f", "--json") as follower:
         box = Sandbox(fresh, "--name", "box", "--label", "job=7")
         snapshot = box.snapshot()
@@ -99,7 +100,7 @@ def test_events_tell_a_sandboxs_life_in_order_also_after_a_crash(fresh):
         eventually(lambda: box.state == "dead")
         fresh("snapshot", "rm", snapshot)
         fresh("rm", box.id)
-        events = [json.loads(follower.stdout.readline()) for _ in range(10)]
+        events = [json.loads(follower.stdout.readline()) for _ in range(earlier + 10)][earlier:]
         follower.kill()
     assert [event["type"].replace("sandbox.", "") for event in events] == [
         *("created", "snapshot.created", "paused", "resumed", "suspended", "resumed"),

@@ -104,6 +104,7 @@ def test_a_port_with_no_server_says_so(site):
     assert fetch(preview(site, 1234)).content["code"] == "port_closed"
 
 
+@pytest.mark.quick
 def test_a_private_preview_needs_its_own_unexpired_token(site, box):
     url = preview(site, 8000)
     origin, token = url.split("/?airlock_token=")

@@ -19,6 +19,7 @@ RELEASES = sorted((ROOT / "tests/releases").iterdir())
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 # Each has its upgrade step in the changelog.
 ANNOUNCED_BREAKS = {"0.1.0": ["get /v1/sandboxes.200 application/json.items[]: what is required"]}
+BYTES = {"type": "string", "format": "binary"}
 ROLES = ["none", "read", "use", "admin", "operator"]
 
 
@@ -77,7 +78,23 @@ def resolved(value, document):
     if "$ref" in value:
         target = functools.reduce(operator.getitem, value["$ref"].split("/")[1:], document)
         return resolved(target | {key: item for key, item in value.items() if key != "$ref"}, document)
-    return {key: resolved(item, document) for key, item in value.items()}
+    return flattened({key: resolved(item, document) for key, item in value.items()})
+
+
+def flattened(schema):
+    """One way to write a schema that can be written in several."""
+    parts = schema.pop("allOf", [])
+    if parts:
+        properties = {name: field for part in parts for name, field in part["properties"].items()}
+        return {"type": "object", "properties": properties, "required": [n for p in parts for n in p["required"]]}
+    if schema.get("oneOf", [])[1:] == [{"type": "null"}]:
+        return schema["oneOf"][0] | {"type": [schema["oneOf"][0]["type"], "null"]}
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if "enum" in schema and "type" not in schema:
+        names = {str: "string", bool: "boolean", type(None): "null"}
+        schema["type"] = list({names[type(value)] for value in schema["enum"]})
+    return schema
 
 
 def as_set(value):
@@ -93,7 +110,7 @@ def schema_breaks(old, new, where, is_request):
         yield f"{where}: what is required"
     if "enum" in new and not as_set(old.get("enum", "anything" if is_request else [])) <= as_set(new["enum"]):
         yield f"{where}: its values"
-    for word in ("default", "const", "format", "pattern"):
+    for word in ("default", "format", "pattern"):
         if old.get(word) != new.get(word) and (word in old or (is_request and word != "default")):
             yield f"{where}: its {word}"
     for word in wide:
@@ -108,7 +125,7 @@ def schema_breaks(old, new, where, is_request):
     for word in ("items", "additionalProperties"):
         if isinstance(old.get(word), dict):
             yield from schema_breaks(old[word], new.get(word) or {}, f"{where}[]", is_request)
-    for word in ("oneOf", "anyOf", "allOf"):
+    for word in ("oneOf", "anyOf"):
         for part in old.get(word, []):
             if all(any(schema_breaks(part, other, where, is_request)) for other in new.get(word, [])):
                 yield f"{where}: a part of its {word}"
@@ -119,7 +136,7 @@ def as_schemas(operation):
     parameters = {f"{each['in']} {each['name']}": each for each in operation.get("parameters", [])}
     bodies = operation.get("requestBody", {}).get("content", {})
     takes = {
-        "properties": {name: part.get("schema", {}) for name, part in (parameters | bodies).items()},
+        "properties": {name: part.get("schema", BYTES) for name, part in (parameters | bodies).items()},
         "required": [name for name, part in parameters.items() if part.get("required")],
     }
     gives = {
@@ -146,7 +163,7 @@ def breaks(old, new):
 
 @each_release
 def test_the_api_has_only_grown_but_for_what_the_changelog_announces(release):
-    old, new = (json.loads((folder / "openapi.json").read_text()) for folder in (release, ROOT / "src/server/v1"))
+    old, new = (json.loads((folder / "openapi.json").read_text()) for folder in (release, ROOT / "src/api"))
     assert list(breaks(old, new)) == ANNOUNCED_BREAKS.get(release.name, [])
 
 

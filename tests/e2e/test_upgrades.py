@@ -1,4 +1,7 @@
-"""A restriction takes effect whatever is in its way: an older gateway, or a capture that the guest stalls."""
+"""Sandboxes go on through an upgrade.
+
+A restriction takes effect whatever is in its way: an older gateway, or a capture that the guest stalls.
+"""
 
 import os
 import shutil
@@ -6,7 +9,7 @@ import signal
 
 import pytest
 
-from lab.airlock import PROGRAM
+from lab.airlock import PROGRAM, Airlock
 from support import Mind, Sandbox, eventually, stopped
 
 pytestmark = pytest.mark.host_only
@@ -24,6 +27,37 @@ def older_release(folder, *programs):
         assert b"masked-ranges-and-encodings" in code
         (folder / name).write_bytes(code.replace(b"masked-ranges-and-encodings", b"something-that-is-now-gone!"))
     return folder / "airlock"
+
+
+def test_what_the_last_release_left_running_paused_or_suspended_goes_on(world, tmp_path, pytestconfig):
+    release = pytestconfig.getoption("--last-release")
+    if release is None:
+        pytest.skip("scripts/test --upgrade runs this")
+    old = {"executable": release.resolve() / "build/bin/airlock"}
+    airlock = Airlock(tmp_path / "home")
+    airlock("setup", "--from", release / "build/home", "--no-storage-pool", **old)
+    airlock.serve(*world.serve_flags(), **old)
+    try:
+        airlock("secret", "set", "TOKEN", "--for", "api.example.com", input="a-stored-value", **old)
+        first = Sandbox(airlock, existing=airlock("create", "--secret", "TOKEN", **old).strip())
+        mind = Mind(first)
+        mind.tell(first, "before")
+        snapshot = airlock("snapshot", "create", first.id, **old).strip()
+        paused, suspended = airlock("fork", first.id, "-n", "2", **old).split()
+        airlock("pause", paused, **old)
+        airlock("suspend", suspended, **old)
+        airlock.stop()
+
+        airlock.serve(*world.serve_flags())
+        sandboxes = [first, *(Sandbox(airlock, existing=each) for each in (paused, suspended))]
+        assert [sandbox.state for sandbox in sandboxes[1:]] == ["paused", "suspended"]
+        for sandbox in [*sandboxes, Sandbox(airlock, "--template", snapshot, "--secret", "TOKEN")]:
+            assert mind.tell(sandbox, "after")["heard"] == ["before", "after"]
+            assert sandbox.curl(f'-H "Authorization: Bearer $TOKEN" {URL}')[0] == 200
+            assert world.shared.requests[-1].headers["Authorization"] == "Bearer a-stored-value"
+    finally:
+        airlock.close()
+        shutil.rmtree(airlock.home)
 
 
 def test_an_upgraded_daemon_replaces_an_older_gateway_or_cuts_it_off(fresh, world, tmp_path):

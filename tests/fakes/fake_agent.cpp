@@ -147,9 +147,9 @@ json::value reply_to(FakeGuest& guest, const wire::Call& call) {
   }
   if (call.is<wire::StatPath>()) {
     const std::string path = call.as<wire::StatPath>().path;
-    if (path == "/") return to_json(wire::FileInfo{.type = wire::FileType::folder, .mode = 0755});
-    return to_json(wire::FileInfo{
-        .type = wire::FileType::file, .size = file_at(guest.state, path).size(), .mode = 0644});
+    if (path == "/") return to_json(wire::FileInfo{.type = FileType::folder, .mode = 0755});
+    return to_json(
+        wire::FileInfo{.type = FileType::file, .size = file_at(guest.state, path).size(), .mode = 0644});
   }
   if (call.is<wire::ConnectPort>()) fail(Code::port_closed, "nothing listens on that port");
 

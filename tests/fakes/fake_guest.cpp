@@ -86,7 +86,7 @@ Task<> answer_as_shim(FakeGuest& guest, wire::Channel& channel, wire::Call call)
     ++state.approvals.revision;
     reply = to_json(state.approvals);
   } else if (call.is<wire::GetNetworkStatus>()) {
-    reply = to_json(wire::NetworkStatus{.gateway_running = true});
+    reply = to_json(NetworkStatus{.gateway_running = true});
   } else if (!call.is<wire::MeasureVmm>() && !call.is<wire::ReclaimSpace>() &&
              !call.is<wire::ExpectSuspend>()) {
     call.unsupported();

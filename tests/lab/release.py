@@ -86,7 +86,8 @@ def main() -> int:
             json.dumps({"keys": keys, "secret": SECRET, "replies": replies}, indent=1) + "\n"
         )
         (target / "commands.txt").write_text("\n".join(sorted(command_words(airlock))) + "\n")
-        shutil.copy(ROOT / "src/server/v1/openapi.json", target)
+        shutil.copy(ROOT / "src/api/openapi.json", target)
+        (target / "commit.txt").write_bytes(subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT))
     return 0
 
 

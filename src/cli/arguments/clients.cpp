@@ -14,7 +14,7 @@ void CommandLine::add_project_commands() {
       .add_option("NAME", name_, "Its name")
       ->required();
   add(project, "rm", "Remove projects that have nothing left",
-      [this] { return remove_each("/v1/projects", names_); })
+      [this] { return call_for_each(api::kRemoveProject, names_); })
       .add_option("NAME", names_, "Their names")
       ->required();
 
@@ -28,7 +28,8 @@ void CommandLine::add_project_commands() {
   add_single(create, "--ttl", "DURATION|never", key_.ttl, "It expires this long from now (never)");
   with_format(
       add(key, "ls", "List keys, of all projects unless one is named", [this] { list_keys(format_); }));
-  add(key, "rm", "Revoke keys, and cut their connections", [this] { return remove_each("/v1/keys", names_); })
+  add(key, "rm", "Revoke keys, and cut their connections",
+      [this] { return call_for_each(api::kRemoveKey, names_); })
       .add_option("KEY", names_, "Their ids or names")
       ->required();
 }

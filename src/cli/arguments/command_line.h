@@ -97,7 +97,7 @@ class CommandLine {
   uint32_t count_ = 1;
   ListOptions format_;
   CreateOptions create_;
-  TraitOptions& traits_ = create_.traits;
+  SandboxOptions& sandbox_options_ = create_.own;
   TemplateOptions template_;
   BuildOptions build_;
   PortOptions port_;

@@ -16,31 +16,35 @@ CLI::App& CommandLine::with_format(CLI::App& command) {
 }
 
 CLI::App& CommandLine::with_naming(CLI::App& command) {
-  add_single(command, "--name", "NAME", traits_.name, "A name that works wherever the id does");
-  add_repeated(command, "-l,--label", "KEY=VALUE", traits_.labels, "A label to find it by");
+  add_single(command, "--name", "NAME", sandbox_options_.name, "A name that works wherever the id does");
+  add_repeated(command, "-l,--label", "KEY=VALUE", sandbox_options_.labels, "A label to find it by");
   return command;
 }
 
 CLI::App& CommandLine::with_lifetime(CLI::App& command) {
-  add_single(command, "--idle-timeout", "DURATION|never", traits_.idle_timeout,
+  add_single(command, "--idle-timeout", "DURATION|never", sandbox_options_.idle_timeout,
              "How long it may be idle (15m)");
-  add_single(command, "--on-idle", "suspend|remove", traits_.on_idle, "What happens then (suspend)");
-  add_single(command, "--activity", "commands|traffic", traits_.activity,
+  add_single(command, "--on-idle", "suspend|remove", sandbox_options_.on_idle, "What happens then (suspend)");
+  add_single(command, "--activity", "commands|traffic", sandbox_options_.activity,
              "Whether running commands keep it awake, or only calls and port traffic (commands)");
-  add_single(command, "--ttl", "DURATION|never", traits_.ttl, "A deadline, this long from now (never)");
-  add_single(command, "--on-deadline", "suspend|remove", traits_.on_deadline, "What happens then (suspend)");
+  add_single(command, "--ttl", "DURATION|never", sandbox_options_.ttl,
+             "A deadline, this long from now (never)");
+  add_single(command, "--on-deadline", "suspend|remove", sandbox_options_.on_deadline,
+             "What happens then (suspend)");
   return command;
 }
 
 CLI::App& CommandLine::with_policy(CLI::App& command, bool file_argument) {
-  add_single(command, file_argument ? "POLICY,--policy" : "--policy", "FILE|NAME", traits_.policy,
+  add_single(command, file_argument ? "POLICY,--policy" : "--policy", "FILE|NAME", sandbox_options_.policy,
              "A policy file, or a saved policy");
-  add_repeated(command, "--allow", "RULE", traits_.allow,
+  add_repeated(command, "--allow", "RULE", sandbox_options_.allow,
                "Allow [METHODS ]HOST[:PORT][/PATH], tcp://HOST:PORT, a CIDR, @apt, @pip or @npm");
-  add_repeated(command, "--ask", "RULE", traits_.ask, "Hold what matches until someone approves it");
-  add_repeated(command, "--deny", "RULE", traits_.deny, "Refuse what matches, whatever else allows it");
-  add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", traits_.secrets, "Let it use a stored secret");
-  command.add_flag("--allow-provider-tools", traits_.allow_provider_tools,
+  add_repeated(command, "--ask", "RULE", sandbox_options_.ask, "Hold what matches until someone approves it");
+  add_repeated(command, "--deny", "RULE", sandbox_options_.deny,
+               "Refuse what matches, whatever else allows it");
+  add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", sandbox_options_.secrets,
+               "Let it use a stored secret");
+  command.add_flag("--allow-provider-tools", sandbox_options_.allow_provider_tools,
                    "Let a model's provider search, fetch URLs, run code and dial MCP servers for it");
   return command;
 }

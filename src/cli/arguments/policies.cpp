@@ -12,7 +12,7 @@ void CommandLine::add_policy_commands() {
   show.add_flag("--saved", saved_, "Take the name for that of a saved policy");
   auto& set =
       with_policy(with_sandbox(add(policy, "set", "Replace a sandbox's policy, also for its open connections",
-                                   [this] { set_policy(sandbox_, traits_, add_); })),
+                                   [this] { set_policy(sandbox_, sandbox_options_, add_); })),
                   true);
   set.add_flag("--add", add_, "Add to the policy that it has");
   auto& explain =
@@ -27,12 +27,13 @@ void CommandLine::add_policy_commands() {
   add(policy, "check", "Read a policy file, and print what it means", [this] { check_policy(name_); })
       .add_option("FILE", name_, "TOML or JSON; - is standard input")
       ->required();
-  auto& save = add(policy, "save", "Store a policy under a name", [this] { save_policy(name_, traits_); });
+  auto& save =
+      add(policy, "save", "Store a policy under a name", [this] { save_policy(name_, sandbox_options_); });
   save.add_option("NAME", name_, "For --policy NAME")->required();
   for (CLI::App* command : {&set, &with_policy(save, true)})
-    command->add_flag("--no-network", traits_.no_network, "With no other option, allow nothing");
+    command->add_flag("--no-network", sandbox_options_.no_network, "With no other option, allow nothing");
   with_format(add(policy, "ls", "List saved policies", [this] { list_policies(format_); }));
-  add(policy, "rm", "Remove saved policies", [this] { return remove_each("/v1/policies", names_); })
+  add(policy, "rm", "Remove saved policies", [this] { return call_for_each(api::kRemovePolicy, names_); })
       .add_option("NAME", names_, "Their names")
       ->required();
 
@@ -41,15 +42,17 @@ void CommandLine::add_policy_commands() {
   add(ceiling, "show", "Print it, as a policy file", [this] {
     show_ceiling(format_.json);
   }).add_flag("--json", format_.json, "Print JSON");
-  auto& limit =
-      add(ceiling, "set", "Replace it, also for running sandboxes", [this] { set_ceiling(traits_); });
-  add_single(limit, "FILE", "FILE", traits_.policy, "A policy file without secrets or approvals");
-  add_repeated(limit, "--allow", "RULE", traits_.allow, "Policies may allow this; '*' is any public host");
-  add_repeated(limit, "--ask", "RULE", traits_.ask, "They may allow this too, and it waits for an approval");
-  add_repeated(limit, "--deny", "RULE", traits_.deny, "But never this");
-  limit.add_flag("--allow-provider-tools", traits_.allow_provider_tools,
+  auto& limit = add(ceiling, "set", "Replace it, also for running sandboxes",
+                    [this] { set_ceiling(sandbox_options_); });
+  add_single(limit, "FILE", "FILE", sandbox_options_.policy, "A policy file without secrets or approvals");
+  add_repeated(limit, "--allow", "RULE", sandbox_options_.allow,
+               "Policies may allow this; '*' is any public host");
+  add_repeated(limit, "--ask", "RULE", sandbox_options_.ask,
+               "They may allow this too, and it waits for an approval");
+  add_repeated(limit, "--deny", "RULE", sandbox_options_.deny, "But never this");
+  limit.add_flag("--allow-provider-tools", sandbox_options_.allow_provider_tools,
                  "They may allow a model provider's tools");
-  limit.add_flag("--no-network", traits_.no_network, "With no other option, allow nothing");
+  limit.add_flag("--no-network", sandbox_options_.no_network, "With no other option, allow nothing");
   add(ceiling, "rm", "Lift it", remove_ceiling);
 }
 
@@ -90,7 +93,7 @@ void CommandLine::add_secret_commands() {
   set.get_option("--from-command")->excludes("--from-file")->needs("--ttl");
   set.get_option("--ttl")->needs("--from-command");
   with_format(add(secret, "ls", "List secrets, without their values", [this] { list_secrets(format_); }));
-  add(secret, "rm", "Remove secrets", [this] { return remove_each("/v1/secrets", names_); })
+  add(secret, "rm", "Remove secrets", [this] { return call_for_each(api::kRemoveSecret, names_); })
       .add_option("NAME", names_, "Their names")
       ->required();
 }

@@ -53,7 +53,7 @@ std::string describe_commands(const CLI::App& command, const std::string& path) 
 }
 
 // From a daemon that is running already. Whatever goes wrong, a prompt is no place to say so.
-Strings names_in(std::string_view collection) {
+Strings names_in(const api::Target& collection) {
   Strings names;
   try {
     if (!environment_variable("AIRLOCK_URL") && !is_daemon_running(admin::find_home())) return {};
@@ -68,11 +68,11 @@ Strings names_in(std::string_view collection) {
 }
 
 Strings values_for(const CLI::Option& option) {
-  if (option.check_lname("project")) return names_in("/v1/projects");
-  if (option.check_lname("template")) return names_in("/v1/templates");
-  if (option.check_lname("secret")) return names_in("/v1/secrets");
-  if (option.get_name(true) == "SANDBOX") return names_in("/v1/sandboxes");
-  if (option.get_name(true) == "SNAPSHOT") return names_in("/v1/snapshots");
+  if (option.check_lname("project")) return names_in(api::kListProjects());
+  if (option.check_lname("template")) return names_in(api::kListTemplates());
+  if (option.check_lname("secret")) return names_in(api::kListSecrets());
+  if (option.get_name(true) == "SANDBOX") return names_in(api::kListSandboxes());
+  if (option.get_name(true) == "SNAPSHOT") return names_in(api::kListSnapshots());
   // Such as "suspend|remove".
   Strings choices;
   const std::string type = option.get_type_name();

@@ -1,5 +1,6 @@
 // The commands that make, change and work in sandboxes.
 #include "cli/arguments/command_line.h"
+#include "cli/session/connect.h"
 
 namespace airlock::cli {
 
@@ -22,7 +23,7 @@ void CommandLine::add_sandbox_commands() {
       ->excludes("--quiet");
   auto& update = with_lifetime(
       with_naming(with_sandbox(add(app_, "update", "Change a sandbox's name, labels or lifetime",
-                                   [this] { cli::update(sandbox_, traits_, names_); }))));
+                                   [this] { cli::update(sandbox_, sandbox_options_, names_); }))));
   add_repeated(update, "--unset-label", "KEY", names_, "Remove a label");
   with_sandbox(add(app_, "inspect", "Describe a sandbox, in JSON", [this] {
     inspect(sandbox_);
@@ -53,22 +54,26 @@ void CommandLine::add_sandbox_commands() {
 }
 
 void CommandLine::add_state_commands() {
-  const auto add_change = [&](const std::string& name, const std::string& help) -> CLI::App& {
-    auto& command = add(app_, name, help, [this, name] { return change_state(names_, name, cold_); });
+  const auto add_change = [&](const std::string& name, const std::string& help, auto action) -> CLI::App& {
+    auto& command = add(app_, name, help, action);
     command.add_option("SANDBOX", names_, "Ids or names")->required();
     return command;
   };
-  add_change("pause", "Stop sandboxes' CPUs, and keep their memory");
-  add_change("suspend", "Write sandboxes to the disk, and free their memory");
-  add_change("resume", "Undo a pause or a suspend")
-      .add_flag("--cold", cold_, "Boot a suspended or dead one from its disk, and lose its memory");
+  add_change("pause", "Stop sandboxes' CPUs, and keep their memory",
+             [this] { return call_for_each(api::kPauseSandbox, names_); });
+  add_change("suspend", "Write sandboxes to the disk, and free their memory",
+             [this] { return call_for_each(api::kSuspendSandbox, names_); });
+  add_change("resume", "Undo a pause or a suspend", [this] {
+    return call_for_each(api::kResumeSandbox, names_, {cold_});
+  }).add_flag("--cold", cold_, "Boot a suspended or dead one from its disk, and lose its memory");
 
-  auto& fork = with_sandbox(add(app_, "fork", "Make live copies of a sandbox, and print their ids",
-                                [this] { return cli::fork(sandbox_, count_, traits_, format_.json); }));
+  auto& fork = with_sandbox(add(app_, "fork", "Make live copies of a sandbox, and print their ids", [this] {
+    return cli::fork(sandbox_, count_, sandbox_options_, format_.json);
+  }));
   fork.add_option("-n,--count", count_, "How many (1); several are named NAME-1, NAME-2...")
       ->check(CLI::Range(1, 256));
   with_lifetime(with_policy(with_naming(fork)));
-  fork.add_flag("--no-network", traits_.no_network, "Inherit no rule and no secret");
+  fork.add_flag("--no-network", sandbox_options_.no_network, "Inherit no rule and no secret");
   fork.add_flag("--json", format_.json, "Print each result as JSON");
 
   auto& rollback = with_sandbox(

@@ -8,12 +8,12 @@ void CommandLine::add_snapshot_commands() {
   CLI::App& snapshot =
       *app_.add_subcommand("snapshot", "Keep a sandbox's memory, processes and disk")->require_subcommand(1);
   auto& create = with_sandbox(add(snapshot, "create", "Capture a sandbox, and print the snapshot's id",
-                                  [this] { create_snapshot(sandbox_, traits_); }));
+                                  [this] { create_snapshot(sandbox_, sandbox_options_); }));
   auto& ls = with_format(
       add(snapshot, "ls", "List snapshots", [this] { list_snapshots(format_, names_, sandbox_); }));
   ls.add_option("SANDBOX", sandbox_, "Only those of this sandbox");
   add_repeated(ls, "-l,--label", "KEY[=VALUE]", names_, "Only those with this label");
-  add(snapshot, "rm", "Remove snapshots", [this] { return remove_each("/v1/snapshots", names_); })
+  add(snapshot, "rm", "Remove snapshots", [this] { return call_for_each(api::kRemoveSnapshot, names_); })
       .add_option("SNAPSHOT", names_, "Ids or names")
       ->required();
   auto& out = add(snapshot, "export", "Write a snapshot as one file",
@@ -21,10 +21,10 @@ void CommandLine::add_snapshot_commands() {
   out.add_option("SNAPSHOT", name_, "The snapshot's id or name")->required();
   add_single(out, "FILE,-o,--output", "FILE", value_, "Where to (standard output)");
   auto& in = add(snapshot, "import", "Read such a file, and print the new snapshot's id",
-                 [this] { import_snapshot(value_.value_or("-"), traits_); });
+                 [this] { import_snapshot(value_.value_or("-"), sandbox_options_); });
   add_single(in, "FILE,-i,--input", "FILE", value_, "Where from (standard input)");
   for (CLI::App* command : {&create, &in})
-    add_single(with_naming(*command), "--ttl", "DURATION", traits_.ttl, "Remove it after this long");
+    add_single(with_naming(*command), "--ttl", "DURATION", sandbox_options_.ttl, "Remove it after this long");
 }
 
 void CommandLine::add_template_commands() {
@@ -40,7 +40,7 @@ void CommandLine::add_template_commands() {
   with_template_options(in);
 
   auto& build = add(group, "build", "Make a template from a Dockerfile, and print its name",
-                    [this] { build_template(name_, template_, build_, traits_); });
+                    [this] { build_template(name_, template_, build_, sandbox_options_); });
   build.add_option("DIR", name_, "The folder that COPY takes from")->required();
   add_single(build, "-t,--tag,--name", "NAME", template_.name, "The template's name");
   build.get_option("--tag")->required();
@@ -58,7 +58,7 @@ void CommandLine::add_template_commands() {
       .add_option("NAME", name_, "Its name")
       ->required();
   add(group, "rm", "Remove templates; their sandboxes and snapshots stay",
-      [this] { return remove_each("/v1/templates", names_); })
+      [this] { return call_for_each(api::kRemoveTemplate, names_); })
       .add_option("NAME", names_, "Their names")
       ->required();
 }

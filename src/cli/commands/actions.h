@@ -20,7 +20,7 @@ struct ListOptions {
 };
 
 // What a sandbox has of its own, whether it is created, forked or updated.
-struct TraitOptions {
+struct SandboxOptions {
   OptionalString name;
   Strings labels;
   OptionalString idle_timeout;
@@ -44,7 +44,7 @@ struct SizeOptions {
 };
 
 struct CreateOptions {
-  TraitOptions traits;
+  SandboxOptions own;
   OptionalString template_name;
   OptionalString image;
   SizeOptions size;
@@ -143,7 +143,7 @@ struct McpOptions {
 void create(const CreateOptions& options);
 int run(const CreateOptions& sandbox, ExecOptions command, bool keep);
 void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state, bool tree);
-void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels);
+void update(const std::string& sandbox, const SandboxOptions& options, const Strings& unset_labels);
 void inspect(const std::string& sandbox);
 
 // audit.cpp
@@ -152,14 +152,14 @@ void audit(const std::string& sandbox, const AuditOptions& options, const ListOp
 
 // policy.cpp
 void show_policy(const std::string& name, bool saved, bool json);
-void set_policy(const std::string& sandbox, const TraitOptions& options, bool add);
+void set_policy(const std::string& sandbox, const SandboxOptions& options, bool add);
 void explain_policy(const std::string& sandbox, const Strings& method_and_url, bool json);
 void suggest_policy(const std::string& sandbox, bool json);
 void check_policy(const std::string& file);
-void save_policy(const std::string& name, const TraitOptions& options);
+void save_policy(const std::string& name, const SandboxOptions& options);
 void list_policies(const ListOptions& format);
 void show_ceiling(bool json);
-void set_ceiling(const TraitOptions& options);
+void set_ceiling(const SandboxOptions& options);
 void remove_ceiling();
 
 // approvals.cpp
@@ -168,23 +168,21 @@ int approve(const Strings& requests, bool always, const OptionalString& rule);
 int deny(const Strings& requests, const OptionalString& reason);
 
 // lifecycle.cpp
-// `action` is pause, suspend or resume.
-int change_state(const Strings& sandboxes, const std::string& action, bool cold);
-int fork(const std::string& sandbox, uint32_t count, const TraitOptions& options, bool json);
+int fork(const std::string& sandbox, uint32_t count, const SandboxOptions& options, bool json);
 void roll_back(const std::string& sandbox, const std::string& snapshot, bool cold);
 void diff(const std::string& sandbox, const ListOptions& format);
 
 // snapshots.cpp
-void create_snapshot(const std::string& sandbox, const TraitOptions& options);
+void create_snapshot(const std::string& sandbox, const SandboxOptions& options);
 void list_snapshots(const ListOptions& format, const Strings& labels, const std::string& sandbox);
 // A file of "-" is standard output or input.
 void export_snapshot(const std::string& snapshot, const std::string& file);
-void import_snapshot(const std::string& file, const TraitOptions& options);
+void import_snapshot(const std::string& file, const SandboxOptions& options);
 
 // templates.cpp
 void import_template(const std::string& source, const TemplateOptions& options);
 void build_template(const std::string& folder, const TemplateOptions& options, const BuildOptions& build,
-                    const TraitOptions& network);
+                    const SandboxOptions& network);
 void list_templates(const ListOptions& format);
 void inspect_template(const std::string& name);
 

@@ -1,6 +1,6 @@
+// `airlock audit`. Records are left as JSON, since a newer daemon may have kinds that this program lacks.
 #include <map>
 
-#include "cli/commands/overrides.h"
 #include "cli/session/connect.h"
 #include "cli/ui/output.h"
 
@@ -59,27 +59,27 @@ std::string audit_line(json::value record) {
 }  // namespace
 
 void audit(const std::string& sandbox, const AuditOptions& options, const ListOptions& format, bool follow) {
-  std::string target =
-      with_labels((sandbox.empty() ? "/v1" : client::sandbox_path(sandbox)) + "/audit", options.labels);
-  if (options.all) target = client::with_parameter(target, "all", "true");
-  if (options.denied) target = client::with_parameter(target, "denied", "true");
-  if (options.since) target = client::with_parameter(target, "since", *options.since);
+  const api::AuditSearchQuery query{{options.since, options.denied, follow}, options.all, options.labels};
+  if (!sandbox.empty() && (query.all || !query.label.empty()))
+    fail(Code::invalid_request,
+         "--all and --label search several sandboxes' logs, so give them without a sandbox");
   const auto print = [&](const json::value& record) {
     if (format.quiet && record.at("host") == "") return;
     print_line(format.json ? compact_json(record)
                            : printable(format.quiet ? text_of(record, "host") : audit_line(record)));
   };
-  if (!follow && sandbox.empty() && contains(target, "?")) {
-    // The daemon sends one log after another.
-    std::multimap<std::string, json::value> by_time;
-    connect().for_each(target,
-                       [&](const json::value& record) { by_time.emplace(text_of(record, "time"), record); });
-    for (const auto& [time, record] : by_time) print(record);
-    return;
-  }
-  if (!follow) return connect().for_each(target, print);
-  auto records = connect().open("GET", client::with_parameter(target, "follow", "true"));
-  while (const auto record = records.read_line()) print(*record);
+  const auto read = [&](const auto& target, const std::function<void(const json::value&)>& take) {
+    if (!follow) return connect().for_each(target, take);
+    auto records = connect().open(target);
+    while (const auto record = records.read_line()) take(*record);
+  };
+  if (!sandbox.empty()) return read(api::kReadAudit(sandbox).with(query), print);
+  const auto target = api::kReadProjectAudit().with(query);
+  if (follow || !query.reads_all_logs()) return read(target, print);
+  // The daemon sends one log after another.
+  std::multimap<std::string, json::value> by_time;
+  read(target, [&](const json::value& record) { by_time.emplace(text_of(record, "time"), record); });
+  for (const auto& [time, record] : by_time) print(record);
 }
 
 }  // namespace airlock::cli

@@ -12,23 +12,22 @@ constexpr const char* kLoginShell = R"(case $SHELL in */nologin | */false) SHELL
 [ -x "$SHELL" ] || SHELL=$(command -v bash || command -v sh)
 exec "$SHELL" -l)";
 
-std::string status_of(const json::value& command) {
-  if (command.at("exit_code").is_null()) return "running";
-  if (command.at("timed_out").as_bool()) return "timed out";
-  if (command.at("oom_killed").as_bool()) return "out of memory";
-  return command.at("signal").is_null() ? "exited " + text_of(command, "exit_code")
-                                        : "killed by " + text_of(command, "signal");
+std::string status_of(const api::ExitStatus& status) {
+  if (!status.exit_code) return "running";
+  if (status.timed_out) return "timed out";
+  if (status.oom_killed) return "out of memory";
+  return status.signal ? "killed by " + *status.signal : fmt::format("exited {}", *status.exit_code);
 }
 
 }  // namespace
 
 int exec(const std::string& sandbox, const ExecOptions& options) {
-  const json::object body = exec_body(options);
+  const api::Exec body = exec_body(options);
   if (!options.detach) return conclude(attach(connect(), sandbox, options));
-  print_line(text_of(connect()
-                         .with_header("Idempotency-Key", options.idempotency_key)
-                         .call("POST", client::sandbox_path(sandbox) + "/exec", body),
-                     "id"));
+  print_line(connect()
+                 .with_header(api::kIdempotencyHeader, options.idempotency_key)
+                 .call(api::kExec(sandbox), body)
+                 .id);
   return 0;
 }
 
@@ -40,12 +39,13 @@ int shell(const std::string& sandbox, ExecOptions options) {
 }
 
 void list_commands(const std::string& sandbox, const ListOptions& format) {
-  print_list(connect().list(client::sandbox_path(sandbox) + "/commands"), format,
-             {"ID", "STATUS", "USER", "STARTED", "COMMAND"}, [](const json::value& command) -> Strings {
-               const std::string line = join(strings_of(command, "argv"), " ");
-               return {text_of(command, "id"), status_of(command), text_of(command, "user"),
-                       text_of(command, "started_at"), line.size() > 80 ? line.substr(0, 77) + "..." : line};
-             });
+  print_list<api::Command>(connect().list(api::kListCommands(sandbox)), format,
+                           {"ID", "STATUS", "USER", "STARTED", "COMMAND"},
+                           [](const auto& command) -> Strings {
+                             const std::string line = join(command.argv, " ");
+                             return {command.id, status_of(command), command.user, command.started_at.str(),
+                                     line.size() > 80 ? line.substr(0, 77) + "..." : line};
+                           });
 }
 
 void logs(const std::string& sandbox, const std::string& command, uint64_t offset, bool follow) {
@@ -54,8 +54,7 @@ void logs(const std::string& sandbox, const std::string& command, uint64_t offse
 }
 
 void kill(const std::string& sandbox, const std::string& command, const std::string& signal) {
-  connect().call("POST", client::command_path(sandbox, command) + "/signal",
-                 json::object{{"signal", signal}});
+  connect().call(api::kSignalCommand(sandbox, command), {signal});
 }
 
 }  // namespace airlock::cli

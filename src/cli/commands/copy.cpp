@@ -41,13 +41,13 @@ class Remote {
   void copy_in(const Path& source, const Path& destination, const std::string& owner = {}) const {
     const Landing landing = choose_landing(source, fs::is_directory(fs::symlink_status(source)), destination,
                                            kind_of(destination));
-    client_.upload("PUT", client::with_parameter(target("archive", landing.folder), "owner", owner),
+    client_.upload(api::kWriteArchive(sandbox_).with({landing.folder, user_, owner}),
                    [&](const ByteSink& send) { pack_tar(source, landing.name, send); });
   }
 
   void copy_out(const Path& source, const Path& destination) const {
-    const json::value info = client_.call("GET", target("stat", source));
-    const bool is_folder = info.at("type") == "folder" && info.at("link_target").is_null();
+    const api::FileInfo info = stat(source);
+    const bool is_folder = info.type == FileType::folder && !info.link_target;
     // An earlier copy may have put this link here, pointing wherever the guest liked.
     if (fs::is_symlink(without_trailing_slash(destination))) {
       fail(Code::file_error, "refusing to write through the link {}: name its target instead",
@@ -60,30 +60,32 @@ class Remote {
     const Landing landing = choose_landing(source, is_folder, destination, kind);
     if (!fs::is_directory(landing.folder))
       fail(Code::file_not_found, "the folder {} does not exist", quote(landing.folder.native()));
-    client::Response archive = client_.open("GET", target("archive", source));
+    client::Response archive = read_archive(source);
     // The name is ours, so the guest cannot choose what gets replaced.
     unpack_tar([&] { return archive.read(); }, landing.folder, {.root_name = landing.name});
   }
 
   void unpack_standard_input(const Path& folder) const {
     const Fd input = open_source("-", "a tar archive");
-    client_.upload("PUT", target("archive", folder),
+    client_.upload(api::kWriteArchive(sandbox_).with({folder, user_}),
                    [&](const ByteSink& send) { read_decompressed(input.get(), send); });
   }
 
   void pack_to_standard_output(const Path& source) const {
-    download_to("-", "a tar archive", [&] { return client_.open("GET", target("archive", source)); });
+    download_to("-", "a tar archive", [&] { return read_archive(source); });
   }
 
  private:
-  std::string target(std::string_view route, const Path& path) const {
-    const std::string base = fmt::format("{}/{}", client::sandbox_path(sandbox_), route);
-    return client::with_parameter(client::with_parameter(base, "path", path.native()), "user", user_);
+  api::FileInfo stat(const Path& path) const {
+    return client_.call(api::kStatPath(sandbox_).with({path, user_}));
+  }
+  client::Response read_archive(const Path& path) const {
+    return client_.open(api::kReadArchive(sandbox_).with({path, user_}));
   }
 
   Kind kind_of(const Path& path) const {
     try {
-      return client_.call("GET", target("stat", path)).at("type") == "folder" ? Kind::folder : Kind::other;
+      return stat(path).type == FileType::folder ? Kind::folder : Kind::other;
     } catch (const Error& error) {
       if (error.code() != Code::file_not_found) throw;
       return Kind::missing;

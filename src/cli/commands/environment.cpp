@@ -8,17 +8,17 @@ namespace airlock::cli {
 
 void print_e2b_environment(const std::string& role, bool json) {
   const client::Client client = connect();
-  const json::value daemon = client.call("GET", "/v1/daemon");
+  const api::Daemon daemon = client.call(api::kDescribeDaemon());
   const auto remote = environment_variable("AIRLOCK_URL");
-  if (!remote && daemon.at("url").is_null())
+  if (!remote && !daemon.url)
     fail(Code::wrong_state,
          "E2B's SDKs need a TCP port: put listen = \"127.0.0.1:7700\" in the config file, and run airlock "
          "stop");
-  const std::string url = remote ? client.url() : text_of(daemon, "url");
+  const std::string url = remote ? client.url() : text_of(daemon.url);
   std::string key(trim(environment_variable("AIRLOCK_API_KEY").value_or("")));
   if (key.empty()) {
     const std::string name = "e2b-" + random_text(6);
-    key = text_of(client.call("POST", "/v1/keys", json::object{{"name", name}, {"role", role}}), "key");
+    key = client.call(api::kCreateKey(), {name, role}).key;
     complain(fmt::format("made the API key {}; to use one that you have, set AIRLOCK_API_KEY", name));
   }
   // The same key, in the only form that older SDKs take.
@@ -26,7 +26,7 @@ void print_e2b_environment(const std::string& role, bool json) {
   const StringMap variables{{"E2B_API_URL", url},
                             {"E2B_SANDBOX_URL", url},
                             {"E2B_VOLUME_API_URL", url},
-                            {"E2B_DOMAIN", text_of(daemon, "preview_domain")},
+                            {"E2B_DOMAIN", text_of(daemon.preview_domain)},
                             {"E2B_API_KEY", key}};
   if (json) return print_json(to_json(variables));
   for (auto [name, value] : variables) {

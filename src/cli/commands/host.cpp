@@ -25,30 +25,30 @@ bool has_problem(const std::vector<Finding>& findings) {
   return std::ranges::count(findings, Health::problem, &Finding::health) > 0;
 }
 
-void stop_daemon(const client::Client& client, const json::value& body = {}) {
-  client.open("POST", "/v1/daemon/stop", body).wait_until_closed();
+void stop_daemon(const client::Client& client, const api::StopDaemon& body = {}) {
+  client.open(api::kStopDaemon(), body).wait_until_closed();
 }
 
 // Its flags may have chosen another engine than the doctor would.
 std::string describe_daemon(const Path& home, bool is_set_up) {
   if (!is_daemon_running(home)) return "not running; it starts when it is needed";
-  return is_set_up ? "running, with the engine " +
-                         text_of(connect_locally(home).call("GET", "/v1/daemon"), "engine")
+  return is_set_up ? "running, with the engine " + connect_locally(home).call(api::kDescribeDaemon()).engine
                    : "running";
 }
 
 // The first create makes the boot snapshot that later ones restore, and proves that everything works.
-json::value try_a_sandbox(const Path& home) {
+api::Sandbox try_a_sandbox(const Path& home) {
   // A daemon that we left running would be in the way of an `airlock serve` with flags.
   const bool was_running = is_daemon_running(home);
   const auto client = connect_locally(home);
-  json::value sandbox;
+  api::Sandbox sandbox;
   std::exception_ptr failure;
   try {
-    client::Response lease =
-        client.open("POST", "/v1/sandboxes", json::object{{"remove_on_disconnect", true}});
-    sandbox = lease.read_json();
-    client.call("DELETE", client::sandbox_path(text_of(sandbox, "id")));
+    api::CreateSandbox body;
+    body.remove_on_disconnect = true;
+    client::Response lease = client.open(api::kCreateSandbox(), body);
+    sandbox = lease.read_as<api::Sandbox>();
+    client.call(api::kRemoveSandbox(sandbox.id));
   } catch (const Error&) {
     failure = std::current_exception();
   }
@@ -81,21 +81,20 @@ void setup(const admin::SetupOptions& options) {
   if (needs_firecracker) admin::add_firecracker(home, options, progress);
 
   progress("Choosing an engine, and starting a first sandbox");
-  json::value sandbox = try_a_sandbox(home);
-  if (sandbox.at("isolation") == "hardware" && admin::add_firecracker(home, options, progress)) {
+  api::Sandbox sandbox = try_a_sandbox(home);
+  if (sandbox.isolation == api::Isolation::hardware && admin::add_firecracker(home, options, progress)) {
     if (is_daemon_running(home)) progress("The daemon that is running takes it up after airlock stop");
     sandbox = try_a_sandbox(home);
   }
-  if (const std::string reason = text_of(sandbox, "fallback_reason"); !reason.empty())
+  if (const std::string reason = text_of(sandbox.fallback_reason); !reason.empty())
     progress(fmt::format(
         "{} What was tried: {}",
-        sandbox.at("isolation") == "jail"
+        sandbox.isolation == api::Isolation::jail
             ? "KVM does not work on this host, so sandboxes get an emulated CPU, which is much slower.\n   "
             : "Firecracker cannot be used on this host, so sandboxes run under QEMU.\n   ",
         reason));
   if (is_system_service()) connect_locally(home);
-  progress(
-      fmt::format("Ready, with the engine {}. Try: airlock run -- uname -a", text_of(sandbox, "engine")));
+  progress(fmt::format("Ready, with the engine {}. Try: airlock run -- uname -a", sandbox.engine));
 }
 
 int doctor(bool json) {
@@ -118,7 +117,7 @@ void serve(const admin::SettingFlags& flags) { admin::serve(admin::load_settings
 void stop(bool suspend) {
   if (suspend) {
     // Sandboxes may be running with no daemon, so one is started if need be.
-    stop_daemon(connect(), json::object{{"suspend", true}});
+    stop_daemon(connect(), {.suspend = true});
   } else if (environment_variable("AIRLOCK_URL") || is_daemon_running(admin::find_home())) {
     stop_daemon(connect());
   } else {

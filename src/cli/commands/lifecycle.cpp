@@ -7,42 +7,32 @@
 
 namespace airlock::cli {
 
-int change_state(const Strings& sandboxes, const std::string& action, bool cold) {
-  const auto client = connect();
-  return for_each_reporting(sandboxes, [&](const std::string& sandbox) {
-    client.call("POST", client::sandbox_path(sandbox) + "/" + action,
-                cold ? json::object{{"cold", true}} : json::object());
-  });
-}
-
-int fork(const std::string& sandbox, uint32_t count, const TraitOptions& options, bool json) {
-  json::array children(count, traits_body(options));
+int fork(const std::string& sandbox, uint32_t count, const SandboxOptions& options, bool json) {
+  std::vector children(count, overrides_of(options));
   for (uint32_t i = 0; options.name && count > 1 && i < count; ++i)
-    children[i].as_object()["name"] = fmt::format("{}-{}", *options.name, i + 1);
-  const json::value reply =
-      connect().call("POST", client::sandbox_path(sandbox) + "/fork", json::object{{"children", children}});
+    children[i].name = fmt::format("{}-{}", *options.name, i + 1);
+  const json::value reply = connect().open(api::kForkSandbox(sandbox), {.children = children}).read_json();
   if (json) print_json(reply.at("items"));
   int status = 0;
-  for (const auto& result : reply.at("items").as_array()) {
-    if (result.at("sandbox").is_null()) {
-      complain(text_of(result.at("error"), "message"));
+  for (const auto& result : client::parse_reply<api::ForkResults>(reply).items) {
+    if (result.error) {
+      complain(result.error->message);
       status = 1;
     } else if (!json) {
-      print_line(text_of(result.at("sandbox"), "id"));
+      print_line(result.sandbox.value().id);
     }
   }
   return status;
 }
 
 void roll_back(const std::string& sandbox, const std::string& snapshot, bool cold) {
-  connect().call("POST", client::sandbox_path(sandbox) + "/rollback",
-                 json::object{{"snapshot", snapshot}, {"cold", cold}});
+  connect().call(api::kRollBackSandbox(sandbox), {snapshot, cold});
 }
 
 void diff(const std::string& sandbox, const ListOptions& format) {
   // Printed as they come, since the guest decides how many there are.
   bool first = true;
-  connect().for_each(client::sandbox_path(sandbox) + "/diff", [&](const json::value& change) {
+  connect().for_each(api::kListChanges(sandbox), [&](const json::value& change) {
     if (format.json) {
       write_all(STDOUT_FILENO, (std::exchange(first, false) ? "[\n  " : ",\n  ") + compact_json(change));
     } else {

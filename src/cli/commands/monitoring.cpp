@@ -10,19 +10,16 @@ namespace airlock::cli {
 namespace {
 
 json::array sample(const client::Client& client, const Strings& sandboxes) {
-  if (sandboxes.empty()) return client.list("/v1/stats");
+  if (sandboxes.empty()) return client.list(api::kListStats());
   json::array samples;
-  for (const auto& sandbox : sandboxes)
-    samples.push_back(client.call("GET", client::sandbox_path(sandbox) + "/stats"));
+  for (const auto& sandbox : sandboxes) samples.push_back(client.open(api::kGetStats(sandbox)).read_json());
   return samples;
 }
 
 // Of one core. The count starts anew with each guest.
-uint64_t cpu_percent(const json::value& earlier, const json::value& later) {
-  const int64_t elapsed = parse_time(text_of(later, "time")) - parse_time(text_of(earlier, "time"));
-  const uint64_t used =
-      number_of(later, "cpu_ms") - std::min(number_of(earlier, "cpu_ms"), number_of(later, "cpu_ms"));
-  return used * 100 / std::max<int64_t>(elapsed, 1);
+uint64_t cpu_percent(const api::Stats& earlier, const api::Stats& later) {
+  const uint64_t used = later.cpu_ms - std::min(earlier.cpu_ms, later.cpu_ms);
+  return used * 100 / std::max<int64_t>(later.time.ms - earlier.time.ms, 1);
 }
 
 }  // namespace
@@ -30,46 +27,42 @@ uint64_t cpu_percent(const json::value& earlier, const json::value& later) {
 void show_stats(const Strings& sandboxes, const ListOptions& format) {
   const auto client = connect();
   json::array samples = sample(client, sandboxes);
-  std::map<std::string, json::value> earlier;
-  for (const auto& each : samples) earlier[text_of(each, "id")] = each;
-  if (!format.quiet &&
-      std::ranges::any_of(samples, [](const json::value& each) { return each.at("state") == "running"; })) {
+  std::map<std::string, api::Stats> earlier;
+  for (const auto& item : samples) earlier[text_of(item, "id")] = client::parse_reply<api::Stats>(item);
+  if (!format.quiet && std::ranges::any_of(earlier, [](const auto& each) {
+        return each.second.state == SandboxState::running;
+      })) {
     std::this_thread::sleep_for(1s);
     samples = sample(client, sandboxes);
   }
-  for (auto& each : samples) {
-    const uint64_t percent = cpu_percent(earlier.emplace(text_of(each, "id"), each).first->second, each);
-    each.as_object()["cpu_percent"] = percent;
-    if (!each.at("error").is_null())
-      complain(fmt::format("cannot measure {}: {}", text_of(each, "id"), text_of(each, "error")));
+  std::vector<Strings> rows;
+  for (auto& item : samples) {
+    const auto stats = client::parse_reply<api::Stats>(item);
+    const uint64_t percent = cpu_percent(earlier.emplace(stats.id, stats).first->second, stats);
+    item.as_object()["cpu_percent"] = percent;
+    if (stats.error) complain(fmt::format("cannot measure {}: {}", stats.id, *stats.error));
+    rows.push_back({stats.id, text_of(stats.name), stats.state.str(), fmt::format("{}%", percent),
+                    format_bytes(stats.memory_bytes) + "/" + format_mib(stats.memory_mib),
+                    format_bytes(stats.disk_bytes) + "/" + format_mib(stats.disk_mib),
+                    format_bytes(stats.sent_bytes), format_bytes(stats.received_bytes)});
   }
-  print_list(samples, format, {"ID", "NAME", "STATE", "CPU", "MEMORY", "DISK", "SENT", "RECEIVED"},
-             [](const json::value& each) -> Strings {
-               const auto share = [&](const std::string& field) {
-                 return format_bytes(number_of(each, field + "_bytes")) + "/" +
-                        format_mib(number_of(each, field + "_mib"));
-               };
-               return {text_of(each, "id"),
-                       text_of(each, "name"),
-                       text_of(each, "state"),
-                       text_of(each, "cpu_percent") + "%",
-                       share("memory"),
-                       share("disk"),
-                       format_bytes(number_of(each, "sent_bytes")),
-                       format_bytes(number_of(each, "received_bytes"))};
-             });
+  if (format.json) return print_json(samples);
+  print_table({"ID", "NAME", "STATE", "CPU", "MEMORY", "DISK", "SENT", "RECEIVED"}, std::move(rows), format);
 }
 
 void show_events(const ListOptions& format, bool follow) {
-  const auto print = [&](const json::value& event) {
-    if (format.json) return print_line(compact_json(event));
-    const std::string line = fmt::format(
-        "{}  {:<19}  {}  {}  {}", text_of(event, "time"), text_of(event, "type"), text_of(event, "id"),
-        event.at("name") != event.at("id") ? text_of(event, "name") : "", text_of(event, "reason"));
-    print_line(printable(format.quiet ? text_of(event, "id") : trim(line)));
+  const auto print = [&](const json::value& item) {
+    if (format.json) return print_line(compact_json(item));
+    const auto event = client::parse_reply<api::Event>(item);
+    const std::string line =
+        fmt::format("{}  {:<19}  {}  {}  {}", event.time.str(), event.type, event.id,
+                    event.name != event.id ? text_of(event.name) : "", text_of(event.reason));
+    print_line(printable(format.quiet ? event.id : trim(line)));
   };
-  if (!follow) return connect().for_each("/v1/events", print);
-  auto events = connect().open("GET", "/v1/events?follow=true&after=0");
+  if (!follow) return connect().for_each(api::kReadEvents(), print);
+  auto from_oldest = api::kReadEvents().with({.follow = true});
+  from_oldest.add_parameters({{"after", 0}});
+  auto events = connect().open(from_oldest);
   while (const auto event = events.read_line()) print(*event);
 }
 

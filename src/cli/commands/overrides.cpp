@@ -10,66 +10,53 @@ namespace airlock::cli {
 namespace {
 
 // [VAR=]NAME[@RULE]
-json::object parse_binding(std::string_view text) {
+policy::BindingSpec parse_binding(std::string_view text) {
   const auto [head, rule] = cut(text, '@');
   const auto [first, second] = cut(head, '=');
-  json::object binding{{"name", second.value_or(first)}, {"env", first}};
-  if (rule) binding["rules"] = json::array{json::string(*rule)};
+  policy::BindingSpec binding{std::string(second.value_or(first)), std::string(first)};
+  if (rule) binding.rules = {policy::Rule::parse(*rule)};
   return binding;
 }
 
-// Only the lists that were given.
-json::object rule_lists(const TraitOptions& options) {
-  json::array secrets;
-  for (const auto& secret : options.secrets) secrets.push_back(parse_binding(secret));
-  json::object lists;
-  for (const auto& [name, list] : json::object{{"allow", to_json(options.allow)},
-                                               {"ask", to_json(options.ask)},
-                                               {"deny", to_json(options.deny)},
-                                               {"secrets", secrets}}) {
-    if (!list.as_array().empty()) lists[name] = list;
-  }
-  return lists;
+// What the options other than --policy come to.
+policy::Spec rules_in(const SandboxOptions& options) {
+  policy::Spec spec{.allow = parse_option<std::vector<policy::Entry>>("--allow", options.allow),
+                    .ask = parse_option<policy::Rules>("--ask", options.ask),
+                    .deny = parse_option<policy::Rules>("--deny", options.deny),
+                    .allow_provider_tools = options.allow_provider_tools};
+  for (const auto& secret : options.secrets) spec.secrets.push_back(parse_binding(secret));
+  return spec;
 }
 
 // By the text alone: a file in a repository that one has just cloned must not stand in for a saved policy.
-json::object base_policy(const std::string& file_or_name) {
+policy::Spec base_policy(const std::string& file_or_name) {
   const std::string extension = to_lower(Path(file_or_name).extension().native());
   const bool is_file = file_or_name == "-" || file_or_name.find('/') != std::string::npos ||
                        extension == ".toml" || extension == ".json";
-  return is_file ? read_policy_file(file_or_name) : json::object{{"extends", file_or_name}};
+  return is_file ? read_policy_file(file_or_name) : policy::Spec{.extends = file_or_name};
 }
 
 }  // namespace
 
-json::object read_policy_file(const std::string& file) {
+policy::Spec read_policy_file(const std::string& file) {
   const std::string text = file == "-" ? read_all(STDIN_FILENO, kMiB) : read_file(file, kMiB);
-  const std::string target =
-      client::with_parameter("/v1/policy-files", "name", file == "-" ? "standard input" : file);
-  return connect().upload("POST", target, [&](const ByteSink& sink) { sink(text); }).as_object();
+  const auto target = api::kParsePolicy().with({file == "-" ? "standard input" : file});
+  const json::value reply = connect().upload(target, [&](const ByteSink& sink) { sink(text); }).read_json();
+  // A restriction that only a newer daemon knows must not be dropped on its way back there.
+  return from_json<policy::Spec>(reply, UnknownFields::refuse);
 }
 
-json::object policy_body(const TraitOptions& options) {
-  json::object body = options.policy ? base_policy(*options.policy) : json::object();
-  for (const auto& [name, list] : rule_lists(options)) {
-    json::array& items = body.emplace(name, json::array()).first->value().as_array();
-    items.insert(items.end(), list.as_array().begin(), list.as_array().end());
-  }
-  if (options.allow_provider_tools) body["allow_provider_tools"] = true;
-  return body;
+policy::Spec policy_of(const SandboxOptions& options) {
+  if (!options.policy) return rules_in(options);
+  policy::Spec spec = base_policy(*options.policy);
+  spec.add(rules_in(options));
+  return spec;
 }
 
-json::object size_body(const SizeOptions& options) {
-  json::object body;
-  if (options.cpus) body["cpus"] = *options.cpus;
-  if (options.memory) body["memory_mib"] = parse_size_mib(*options.memory);
-  if (options.disk) body["disk_mib"] = parse_size_mib(*options.disk);
-  return body;
-}
-
-json::object parse_labels(const Strings& labels) {
-  json::object parsed;
-  for (const auto& label : labels) parsed[cut(label, '=').before] = cut(label, '=').after.value_or("");
+StringMap parse_labels(const Strings& labels) {
+  StringMap parsed;
+  for (const auto& label : labels)
+    parsed[std::string(cut(label, '=').before)] = cut(label, '=').after.value_or("");
   return parsed;
 }
 
@@ -77,27 +64,27 @@ int64_t parse_lifetime(const std::string& text) {
   return text == "0" || equal_ignoring_case(text, "never") ? 0 : parse_duration(text).count();
 }
 
-std::string with_labels(std::string target, const Strings& labels) {
-  for (const auto& label : labels) target = client::with_parameter(target, "label", label);
-  return target;
-}
-
-json::object traits_body(const TraitOptions& options) {
-  json::object lifetime{{"on_idle", to_json(options.on_idle)},
-                        {"activity", to_json(options.activity)},
-                        {"on_deadline", to_json(options.on_deadline)}};
-  if (options.idle_timeout) lifetime["idle_timeout_ms"] = parse_lifetime(*options.idle_timeout);
-  if (options.ttl) lifetime["ttl_ms"] = parse_lifetime(*options.ttl);
-  json::object body{
-      {"name", to_json(options.name)}, {"labels", parse_labels(options.labels)}, {"lifetime", lifetime}};
-
+api::SandboxOverrides overrides_of(const SandboxOptions& options) {
+  api::SandboxOverrides overrides{
+      .name = options.name,
+      .labels = parse_labels(options.labels),
+      .lifetime = {.on_idle = parse_option<std::optional<Expiry>>("--on-idle", options.on_idle),
+                   .activity = parse_option<std::optional<Activity>>("--activity", options.activity),
+                   .on_deadline = parse_option<std::optional<Expiry>>("--on-deadline", options.on_deadline)}};
+  if (options.idle_timeout) overrides.lifetime.idle_timeout_ms = parse_lifetime(*options.idle_timeout);
+  if (options.ttl) overrides.lifetime.ttl_ms = parse_lifetime(*options.ttl);
   if (options.policy || options.no_network) {
-    body["policy"] = policy_body(options);
-  } else {
-    for (const auto& [name, list] : rule_lists(options)) body[name] = list;
-    if (options.allow_provider_tools) body["allow_provider_tools"] = true;
+    overrides.policy = policy_of(options);
+    return overrides;
   }
-  return body;
+  // A fork inherits the lists that are not given.
+  const policy::Spec rules = rules_in(options);
+  if (!rules.allow.empty()) overrides.allow = rules.allow;
+  if (!rules.secrets.empty()) overrides.secrets = rules.secrets;
+  overrides.ask = rules.ask;
+  overrides.deny = rules.deny;
+  overrides.allow_provider_tools = rules.allow_provider_tools;
+  return overrides;
 }
 
 }  // namespace airlock::cli

@@ -9,7 +9,7 @@
 namespace airlock::cli {
 namespace {
 
-Task<> tunnel(Fd socket, const client::Client& client, const std::string& target) {
+Task<> tunnel(Fd socket, const client::Client& client, const api::Target& target) {
   FdStream near_stream(std::move(socket));
   auto opened = co_await offload([&] { return client.tunnel(target); });
   MaybeTlsStream far_stream(std::move(opened.connection.socket));
@@ -20,11 +20,11 @@ Task<> tunnel(Fd socket, const client::Client& client, const std::string& target
   if (!co_await attempt(near_stream.write(opened.unread))) co_await attempt(http::splice(near, far));
 }
 
-Task<> serve_one(Fd socket, const client::Client& client, const std::string& target) {
+Task<> serve_one(Fd socket, const client::Client& client, const api::Target& target) {
   if (const auto error = co_await attempt(tunnel(std::move(socket), client, target))) complain(error->what());
 }
 
-Task<> forward(Fd socket, const client::Client& client, const std::string& target) {
+Task<> forward(Fd socket, const client::Client& client, const api::Target& target) {
   Pollable listener(std::move(socket));
   TaskGroup connections(co_await this_executor);
   for (;;) connections.spawn(serve_one(co_await accept_from(listener), client, target));
@@ -53,23 +53,23 @@ void port(const std::string& sandbox, const std::string& ports, const PortOption
 
   const auto client = connect();
   // By id, since a name can pass to another sandbox.
-  const std::string id = text_of(client.call("GET", client::sandbox_path(sandbox)), "id");
-  const std::string target = fmt::format("{}/ports/{}", client::sandbox_path(id), guests);
+  const std::string id = client.call(api::kGetSandbox(sandbox)).id;
+  const std::string number = std::to_string(guests);
   if (options.close) {
-    client.call("DELETE", target);
+    client.call(api::kClosePort(id, number));
   } else if (preview) {
-    json::object body;
-    if (options.make_public || options.make_private) body["public"] = options.make_public;
-    if (options.ttl) body["token_ttl_ms"] = parse_duration(*options.ttl).count();
-    const json::value opened = client.call("PUT", target, body);
-    if (options.ttl && opened.at("public").as_bool())
+    api::OpenPort body;
+    if (options.make_public || options.make_private) body.public_ = options.make_public;
+    if (options.ttl) body.token_ttl_ms = parse_duration(*options.ttl).count();
+    const api::OpenedPort opened = client.call(api::kOpenPort(id, number), body);
+    if (options.ttl && opened.public_)
       fail(Code::wrong_state, "port {} is public, so its URL would not expire: add --private", guests);
-    print_line(text_of(opened, "url"));
+    print_line(opened.url);
   } else {
     Fd listener = listen_locally(local, guests);
     print_line(SocketAddress::local_of(listener.get()).str());
     complain(fmt::format("passing connections there to port {} of {}; Ctrl-C ends this", guests, id));
-    run_loop(forward(std::move(listener), client, target + "/tunnel"));
+    run_loop(forward(std::move(listener), client, api::kTunnel(id, number)));
   }
 }
 

@@ -7,80 +7,78 @@
 namespace airlock::cli {
 namespace {
 
-std::string project_path(const std::string& name) { return "/v1/projects/" + percent_encode(name); }
+enum class Unit : uint8_t { count, mib };
 
-json::object quota_body(const QuotaOptions& options) {
-  json::object quota;
-  const auto add = [&](std::string_view field, const OptionalString& text) {
-    if (!text) return;
-    const auto count = parse_integer<uint32_t>(*text);
-    if (equal_ignoring_case(*text, "none")) {
-      quota[field] = nullptr;
-    } else if (field.ends_with("_mib") && count != 0) {
-      quota[field] = parse_size_mib(*text);
-    } else if (count) {
-      quota[field] = *count;
-    } else {
-      fail(Code::invalid_request, "--{} takes a whole number or 'none', not {}", field, quote(*text));
-    }
-  };
-  add("sandboxes", options.sandboxes);
-  add("cpus", options.cpus);
-  add("memory_mib", options.memory);
-  add("disk_mib", options.disk);
-  return quota;
+api::LimitChange parse_limit(std::string_view option, const OptionalString& text, Unit unit) {
+  if (!text) return {};
+  if (equal_ignoring_case(*text, "none")) return api::LimitChange(std::in_place, std::nullopt);
+  const auto count = parse_integer<uint32_t>(*text);
+  if (unit == Unit::mib && count != 0) return api::LimitChange(std::in_place, parse_size_mib(*text));
+  if (!count) fail(Code::invalid_request, "{} takes a whole number or 'none', not {}", option, quote(*text));
+  return api::LimitChange(std::in_place, *count);
+}
+
+api::QuotaChange quota_of(const QuotaOptions& options) {
+  return {parse_limit("--sandboxes", options.sandboxes, Unit::count),
+          parse_limit("--cpus", options.cpus, Unit::count),
+          parse_limit("--memory", options.memory, Unit::mib), parse_limit("--disk", options.disk, Unit::mib)};
 }
 
 // Such as "2G/16G", or "2G" where there is no limit.
-std::string usage_text(const json::value& project, std::string_view field) {
-  const auto amount = [&](std::string_view part) {
-    const uint64_t value = number_of(project.at(part), field);
-    return field.ends_with("_mib") ? format_mib(value) : std::to_string(value);
+std::string usage_text(uint64_t used, std::optional<uint64_t> limit, Unit unit) {
+  const auto amount = [&](uint64_t value) {
+    return unit == Unit::mib ? format_mib(value) : std::to_string(value);
   };
-  return amount("usage") + (project.at("quota").at(field).is_null() ? "" : "/" + amount("quota"));
+  return amount(used) + (limit ? "/" + amount(*limit) : "");
 }
 
 }  // namespace
 
 void create_project(const std::string& name, const QuotaOptions& quota) {
-  print_line(text_of(
-      connect().call("POST", "/v1/projects", json::object{{"name", name}, {"quota", quota_body(quota)}}),
-      "name"));
+  print_line(connect().call(api::kCreateProject(), {name, quota_of(quota)}).name);
 }
 
 void update_project(const std::string& name, const QuotaOptions& quota) {
-  connect().call("PATCH", project_path(name), json::object{{"quota", quota_body(quota)}});
+  connect().call(api::kUpdateProject(name), {quota_of(quota)});
 }
 
 void list_projects(const ListOptions& format) {
-  print_list(connect().list("/v1/projects"), format,
-             {"NAME", "SANDBOXES", "CPUS", "MEMORY", "DISK", "CEILING"},
-             [](const json::value& project) -> Strings {
-               return {text_of(project, "name"),        usage_text(project, "sandboxes"),
-                       usage_text(project, "cpus"),     usage_text(project, "memory_mib"),
-                       usage_text(project, "disk_mib"), project.at("ceiling").is_null() ? "no" : "yes"};
-             });
+  const auto to_row = [](const api::Project& project) -> Strings {
+    return {project.name,
+            usage_text(project.usage.sandboxes, project.quota.sandboxes, Unit::count),
+            usage_text(project.usage.cpus, project.quota.cpus, Unit::count),
+            usage_text(project.usage.memory_mib, project.quota.memory_mib, Unit::mib),
+            usage_text(project.usage.disk_mib, project.quota.disk_mib, Unit::mib),
+            project.ceiling ? "yes" : "no"};
+  };
+  print_list<api::Project>(connect().list(api::kListProjects()), format,
+                           {"NAME", "SANDBOXES", "CPUS", "MEMORY", "DISK", "CEILING"}, to_row);
 }
 
-void inspect_project(const std::string& name) { print_json(connect().call("GET", project_path(name))); }
+void inspect_project(const std::string& name) {
+  print_json(connect().open(api::kGetProject(name)).read_json());
+}
 
 void create_key(const KeyOptions& options) {
-  const json::object body{{"name", to_json(options.name)},
-                          {"role", options.role},
-                          {"can_approve", options.can_approve},
-                          {"ttl_ms", parse_lifetime(options.ttl.value_or("never"))}};
-  print_line(text_of(connect().call("POST", "/v1/keys", body), "key"));
+  const api::CreateKey body{options.name, options.role, options.can_approve,
+                            parse_lifetime(options.ttl.value_or("never"))};
+  print_line(connect().call(api::kCreateKey(), body).key);
 }
 
 void list_keys(const ListOptions& format) {
-  print_list(connect().list("/v1/keys"), format,
-             {"ID", "NAME", "PROJECT", "ROLE", "CREATED", "APPROVES", "EXPIRES", "LAST USED"},
-             [](const json::value& key) -> Strings {
-               return {text_of(key, "id"),         text_of(key, "name"),
-                       text_of(key, "project"),    text_of(key, "role"),
-                       text_of(key, "created_at"), key.at("can_approve") == true ? "yes" : "no",
-                       text_of(key, "expires_at"), text_of(key, "last_used_at")};
-             });
+  const auto to_row = [](const api::Key& key) -> Strings {
+    return {key.id,
+            text_of(key.name),
+            key.project,
+            key.role.str(),
+            key.created_at.str(),
+            key.can_approve ? "yes" : "no",
+            text_of(key.expires_at),
+            text_of(key.last_used_at)};
+  };
+  print_list<api::Key>(connect().list(api::kListKeys()), format,
+                       {"ID", "NAME", "PROJECT", "ROLE", "CREATED", "APPROVES", "EXPIRES", "LAST USED"},
+                       to_row);
 }
 
 }  // namespace airlock::cli

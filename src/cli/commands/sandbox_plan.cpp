@@ -16,7 +16,8 @@
 namespace airlock::cli {
 namespace {
 
-// A mark in the state folder says that it has been given, or for a remote daemon one in the user's cache.
+// Returns true only once for each daemon. It leaves a mark in the state folder, or for a remote daemon in the
+// user's cache.
 bool is_first_notice_of_emulation(const client::Client& client) {
   const Path cache =
       environment_variable("XDG_CACHE_HOME").value_or(environment_variable("HOME").value_or("") + "/.cache");
@@ -29,38 +30,38 @@ bool is_first_notice_of_emulation(const client::Client& client) {
 
 }  // namespace
 
-SandboxPlan::SandboxPlan(const CreateOptions& options)
-    : options_(options), body_(traits_body(options.traits)) {
-  body_.insert({{"env", parse_env(options.env)}, {"cold", options.cold}});
-  if (options.repo) body_["workdir"] = kRepositoryFolder;
-  if (options.template_name) body_["template"] = *options.template_name;
-  for (const auto& [field, value] : size_body(options.size)) body_[field] = value;
+SandboxPlan::SandboxPlan(const CreateOptions& options) : options_(options), body_{overrides_of(options.own)} {
+  body_.template_ = options.template_name;
+  body_.env = parse_env(options.env);
+  body_.cold = options.cold;
+  if (options.repo) body_.workdir = kRepositoryFolder;
+  set_size(body_, options.size);
   std::ranges::transform(options.copies, std::back_inserter(placements_), Placement::parse);
   if (options.repo) repository_.emplace(*options.repo);
 }
 
 std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const {
   const client::Client client = connect();
-  json::object body = body_;
-  body["lease_ms"] = lease_ms_for(client);
+  api::CreateSandbox body = body_;
+  body.lease_ms = lease_ms_for(client);
   if (options_.image)
-    body["template"] = retrying(client, [&] { return provide_image(client, *options_.image); });
+    body.template_ = retrying(client, [&] { return provide_image(client, *options_.image); });
   const client::Client keyed =
-      client.with_header("Idempotency-Key", options_.idempotency_key.value_or(random_id("cli-")));
+      client.with_header(api::kIdempotencyHeader, options_.idempotency_key.value_or(random_id("cli-")));
   auto lease = std::make_unique<Lease>(
-      client, retrying(client, [&] { return keyed.call("POST", "/v1/sandboxes", body); }),
+      client, retrying(client, [&] { return keyed.call(api::kCreateSandbox(), body); }),
       options_.idempotency_key.has_value());
 
   // An earlier try with this key has done all the rest.
   if (lease->is_kept()) return lease;
 
-  const json::value& made = lease->sandbox();
-  if (made.at("isolation") == "jail" && !made.at("fallback_reason").is_null() && announce &&
+  const api::Sandbox& made = lease->sandbox();
+  if (made.isolation == api::Isolation::jail && made.fallback_reason && announce &&
       is_first_notice_of_emulation(client))
     complain(
         "KVM does not work here, so the CPU is emulated; airlock doctor says more. This is said only once");
-  warn_if_damaged(made);
-  if (owner.empty()) owner = text_of(made, "user");
+  warn_if_damaged(made.id, made.damage);
+  if (owner.empty()) owner = made.user;
   if (repository_) repository_->push_into(client, lease->id(), owner);
   for (const auto& placement : placements_)
     retrying(client, [&] { placement.apply(client, lease->id(), owner); });

@@ -22,7 +22,7 @@ class SandboxPlan {
 
  private:
   CreateOptions options_;
-  json::object body_;
+  api::CreateSandbox body_;
   std::vector<Placement> placements_;
   std::optional<Repository> repository_;
 };

@@ -15,9 +15,18 @@ namespace {
 
 using Children = std::multimap<std::string, json::object>;
 
-std::string describe_state(const json::value& sandbox) {
-  return text_of(sandbox, "state") + (sandbox.at("pause_reason") == "disk_full" ? " (disk full)" : "") +
-         (sandbox.at("damage").is_null() ? "" : " (damaged)");
+Strings sandbox_row(const api::SandboxSummary& sandbox) {
+  if (sandbox.state.str().empty()) return {sandbox.id, "", "(not listed)", "", "", "", ""};
+  const std::string state = sandbox.state.str() +
+                            (sandbox.pause_reason == api::PauseReason::disk_full ? " (disk full)" : "") +
+                            (sandbox.damage ? " (damaged)" : "");
+  return {sandbox.id,
+          text_of(sandbox.name),
+          state,
+          sandbox.template_,
+          text_of(sandbox.cpus),
+          format_mib(sandbox.memory_mib),
+          sandbox.created_at.str()};
 }
 
 void add_descendants(const Children& children, const std::string& parent, const std::string& margin,
@@ -64,7 +73,7 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
   // A program that reads our standard error takes it for the command's.
   const SandboxPlan plan(sandbox);
   auto lease = plan.make(command.user, ::isatty(STDERR_FILENO) != 0);
-  if (command.argv.empty()) command.argv = strings_of(lease->sandbox(), "command");
+  if (command.argv.empty()) command.argv = lease->sandbox().command;
   if (command.argv.empty())
     fail(Code::invalid_request, "give a command to run, after --: the template has no CMD");
   if (keep) {
@@ -82,27 +91,22 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
 
 void list_sandboxes(const ListOptions& format, const Strings& labels, const OptionalString& state,
                     bool tree) {
-  std::string target = with_labels("/v1/sandboxes", labels);
-  if (state) target = client::with_parameter(target, "state", *state);
-  json::array sandboxes = connect().list(target);
+  const api::SandboxQuery query{parse_option<std::optional<SandboxState>>("--state", state), labels};
+  json::array sandboxes = connect().list(api::kListSandboxes().with(query));
   if (tree) sandboxes = as_tree(sandboxes);
-  print_list(sandboxes, format, {"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED"},
-             [](const json::value& sandbox) -> Strings {
-               if (!sandbox.as_object().contains("state"))
-                 return {text_of(sandbox, "id"), "", "(not listed)", "", "", "", ""};
-               return {text_of(sandbox, "id"),        text_of(sandbox, "name"),
-                       describe_state(sandbox),       text_of(sandbox, "template"),
-                       text_of(sandbox, "cpus"),      format_mib(number_of(sandbox, "memory_mib")),
-                       text_of(sandbox, "created_at")};
-             });
+  print_list<api::SandboxSummary>(
+      sandboxes, format, {"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED"}, sandbox_row);
 }
 
-void update(const std::string& sandbox, const TraitOptions& options, const Strings& unset_labels) {
-  json::object body = traits_body(options);
-  for (const auto& key : unset_labels) body["labels"].as_object()[key] = nullptr;
-  connect().call("PATCH", client::sandbox_path(sandbox), body);
+void update(const std::string& sandbox, const SandboxOptions& options, const Strings& unset_labels) {
+  const api::SandboxOverrides given = overrides_of(options);
+  api::UpdateSandbox body{given.name, {given.labels.begin(), given.labels.end()}, given.lifetime};
+  for (const auto& key : unset_labels) body.labels[key] = std::nullopt;
+  connect().call(api::kUpdateSandbox(sandbox), body);
 }
 
-void inspect(const std::string& sandbox) { print_json(connect().call("GET", client::sandbox_path(sandbox))); }
+void inspect(const std::string& sandbox) {
+  print_json(connect().open(api::kGetSandbox(sandbox)).read_json());
+}
 
 }  // namespace airlock::cli

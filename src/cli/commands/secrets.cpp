@@ -1,4 +1,5 @@
 #include "base/units.h"
+#include "cli/commands/overrides.h"
 #include "cli/session/connect.h"
 #include "cli/ui/output.h"
 #include "cli/ui/terminal.h"
@@ -9,7 +10,7 @@ namespace {
 
 // Empty if there is no such secret.
 std::optional<json::object> settings_of(const client::Client& client, const std::string& name) {
-  for (const auto& secret : client.list("/v1/secrets")) {
+  for (const auto& secret : client.list(api::kListSecrets())) {
     if (text_of(secret, "name") != name) continue;
     json::object settings = secret.as_object();
     for (const char* field : {"updated_at", "expires_at"}) settings.erase(field);
@@ -26,27 +27,27 @@ void set_secret(const std::string& name, const SecretOptions& options) {
   const auto before = settings_of(client, name);
   if (!before && options.rules.empty())
     fail(Code::invalid_request, "there is no secret {} yet: say where it may go, with --for", quote(name));
-  json::object body{{"inject", to_json(options.inject)}};
-  if (!options.rules.empty()) body["rules"] = to_json(options.rules);
-  if (!options.headers.empty()) body["headers"] = to_json(options.headers);
-  if (!options.query.empty()) body["query"] = to_json(options.query);
-  if (options.allow_other_credentials) body["allow_other_credentials"] = true;
+  api::SetSecret body{.inject = options.inject};
+  if (!options.rules.empty()) body.rules = parse_option<policy::Rules>("--for", options.rules);
+  if (!options.headers.empty()) body.headers = options.headers;
+  if (!options.query.empty()) body.query = options.query;
+  if (options.allow_other_credentials) body.allow_other_credentials = true;
 
-  if (options.file) body["file"] = std::filesystem::absolute(*options.file).native();
-  if (options.command) body["command"] = json::array{"/bin/sh", "-c", *options.command};
-  if (options.ttl) body["ttl_ms"] = parse_duration(*options.ttl).count();
+  if (options.file) body.file = std::filesystem::absolute(*options.file).native();
+  if (options.command) body.command = {"/bin/sh", "-c", *options.command};
+  if (options.ttl) body.ttl_ms = parse_duration(*options.ttl).count();
   if (!options.file && !options.command)
-    body["value"] = read_hidden_value(fmt::format("Value of {}: ", printable(name)));
-  const json::value after = client.call("PUT", "/v1/secrets/" + percent_encode(name), body);
+    body.value = read_hidden_value(fmt::format("Value of {}: ", printable(name)));
+  const json::value after = client.open(api::kSetSecret(name), body).read_json();
   if (before) report_dropped(*before, after);
 }
 
 void list_secrets(const ListOptions& format) {
-  print_list(connect().list("/v1/secrets"), format, {"NAME", "SOURCE", "UPDATED", "EXPIRES", "FOR"},
-             [](const json::value& secret) -> Strings {
-               return {text_of(secret, "name"), text_of(secret, "source"), text_of(secret, "updated_at"),
-                       text_of(secret, "expires_at"), join(strings_of(secret, "rules"), "; ")};
-             });
+  print_list<api::Secret>(connect().list(api::kListSecrets()), format,
+                          {"NAME", "SOURCE", "UPDATED", "EXPIRES", "FOR"}, [](const auto& secret) -> Strings {
+                            return {secret.name, secret.source.str(), secret.updated_at.str(),
+                                    text_of(secret.expires_at), join(texts_of(secret.rules), "; ")};
+                          });
 }
 
 }  // namespace airlock::cli

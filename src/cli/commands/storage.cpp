@@ -9,20 +9,22 @@
 namespace airlock::cli {
 namespace {
 
-json::array totals_by_kind(const json::array& items) {
-  json::array totals;
+struct Total {
+  std::string kind;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  uint64_t unused_bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(Total, (), (kind, count, bytes, unused_bytes))
+
+std::vector<Total> totals_by_kind(const std::vector<api::Usage>& items) {
+  std::vector<Total> totals;
   for (const auto& item : items) {
-    auto total =
-        std::ranges::find(totals, item.at("kind"), [](const json::value& each) { return each.at("kind"); });
-    if (total == totals.end())
-      total = &totals.emplace_back(
-          json::object{{"kind", item.at("kind")}, {"count", 0}, {"bytes", 0}, {"unused_bytes", 0}});
-    const auto add = [&](std::string_view field, uint64_t more) {
-      total->at(field) = number_of(*total, field) + more;
-    };
-    add("count", 1);
-    add("bytes", number_of(item, "bytes"));
-    add("unused_bytes", item.at("unused") == true ? number_of(item, "bytes") : 0);
+    auto total = std::ranges::find(totals, item.kind.str(), &Total::kind);
+    if (total == totals.end()) total = totals.insert(total, {item.kind.str()});
+    ++total->count;
+    total->bytes += item.bytes;
+    total->unused_bytes += item.unused ? item.bytes : 0;
   }
   return totals;
 }
@@ -30,37 +32,34 @@ json::array totals_by_kind(const json::array& items) {
 }  // namespace
 
 void show_storage(const ListOptions& format, bool each_item) {
-  const json::value storage = connect().call("GET", "/v1/storage");
-  const json::array& items = storage.at("items").as_array();
+  const api::Storage storage = connect().call(api::kDescribeStorage());
   if (each_item) {
-    print_list(items, format, {"NAME", "KIND", "SIZE", "UNUSED"}, [](const json::value& item) -> Strings {
-      return {text_of(item, "name"), text_of(item, "kind"), format_bytes(number_of(item, "bytes")),
-              item.at("unused") == true ? "yes" : "no"};
-    });
+    print_list<api::Usage>(to_json(storage.items).as_array(), format, {"NAME", "KIND", "SIZE", "UNUSED"},
+                           [](const auto& item) -> Strings {
+                             return {item.name, item.kind.str(), format_bytes(item.bytes),
+                                     item.unused ? "yes" : "no"};
+                           });
   } else {
-    print_list(totals_by_kind(items), format, {"KIND", "COUNT", "SIZE", "UNUSED"},
-               [](const json::value& total) -> Strings {
-                 return {text_of(total, "kind"), text_of(total, "count"),
-                         format_bytes(number_of(total, "bytes")),
-                         format_bytes(number_of(total, "unused_bytes"))};
-               });
+    print_list<Total>(to_json(totals_by_kind(storage.items)).as_array(), format,
+                      {"KIND", "COUNT", "SIZE", "UNUSED"}, [](const auto& total) -> Strings {
+                        return {total.kind, text_of(total.count), format_bytes(total.bytes),
+                                format_bytes(total.unused_bytes)};
+                      });
   }
-  if (!format.json && !format.quiet)
-    print_line(fmt::format("\n{} free", format_bytes(number_of(storage, "free_bytes"))));
+  if (!format.json && !format.quiet) print_line(fmt::format("\n{} free", format_bytes(storage.free_bytes)));
 }
 
 void prune(bool all, bool json) {
-  const json::array removed =
-      connect().call("POST", "/v1/storage/prune", json::object{{"all", all}}).at("items").as_array();
-  if (json) return print_json(removed);
+  const auto removed = connect().call(api::kPruneStorage(), {all}).items;
+  if (json) return print_json(to_json(removed));
   uint64_t bytes = 0;
-  for (const auto& item : removed) bytes += number_of(item, "bytes");
+  for (const auto& item : removed) bytes += item.bytes;
   print_line(fmt::format("Freed {}", format_bytes(bytes)));
 }
 
 void back_up(const std::string& file) {
   download_to(file, "a backup", [] {
-    client::Response reply = connect().open("POST", "/v1/storage/backup");
+    client::Response reply = connect().open(api::kBackUp());
     if (const auto count = reply.headers().get("Airlock-Without-Memory"))
       complain(fmt::format(
           "the backup has only the disk of {} of the running sandboxes: {}; the daemon's log says why",

@@ -14,11 +14,6 @@
 namespace airlock::cli {
 namespace {
 
-std::string template_path(const std::string& name) {
-  if (name.empty()) fail(Code::invalid_request, "the template's name is empty");
-  return "/v1/templates/" + percent_encode(name);
-}
-
 // The daemon works in another folder.
 std::string with_absolute_path(const std::string& source) {
   const auto [scheme, rest] = cut(source, ':');
@@ -38,28 +33,26 @@ Strings parse_command(const std::string& text) {
   return {"/bin/sh", "-c", text};
 }
 
-json::object template_body(const TemplateOptions& options) {
-  json::object body = size_body(options.size);
-  body.insert({{"name", to_json(options.name)}, {"mode", "stream"}});
+api::TemplateSettings settings_of(const TemplateOptions& options) {
+  api::TemplateSettings settings{.name = options.name, .mode = api::ReplyMode::stream};
+  set_size(settings, options.size);
   if (!options.start && !options.ready && !options.ready_port) {
     if (options.start_timeout)
       fail(Code::invalid_request, "--start-timeout needs --start, --ready or --ready-port");
-    return body;
+    return settings;
   }
-  json::object start{{"ready_port", to_json(options.ready_port)}};
-  if (options.start) start["argv"] = to_json(parse_command(*options.start));
-  if (options.ready) start["ready_argv"] = to_json(parse_command(*options.ready));
-  if (options.start_timeout) start["timeout_ms"] = parse_duration(*options.start_timeout).count();
-  body["start"] = std::move(start);
-  return body;
+  api::Start start{.ready_port = options.ready_port};
+  if (options.start) start.argv = parse_command(*options.start);
+  if (options.ready) start.ready_argv = parse_command(*options.ready);
+  if (options.start_timeout) start.timeout_ms = parse_duration(*options.start_timeout).count();
+  settings.start = start;
+  return settings;
 }
 
-json::object login_of(std::string_view username) {
-  return {{"username", username}, {"password", read_hidden_value("Password: ")}};
-}
+api::Login login_of(const std::string& username) { return {username, read_hidden_value("Password: ")}; }
 
 // Shows the events on standard error, and returns the template.
-json::value follow(client::Response events, bool only_work = false) {
+api::Template follow(client::Response events, bool only_work = false) {
   bool mid_line = false;
   const auto show = [&](const std::string& line) {
     report((std::exchange(mid_line, false) ? "\n" : "") + printable(line));
@@ -67,25 +60,26 @@ json::value follow(client::Response events, bool only_work = false) {
   const ScopeExit end_line([&] {
     if (mid_line) report("");
   });
-  while (const auto event = events.read_line()) {
-    const std::string type = text_of(*event, "type");
-    if (type == "template") return event->at("template");
-    if (type == "output") {
-      const std::string bytes = bytes_in(*event);
+  while (const auto line = events.read_line()) {
+    const auto event = client::parse_reply<api::TemplateEvent>(*line);
+    const bool is_cached = event.cached.value_or(false);
+    if (event.template_) return *event.template_;
+    if (event.base64) {
+      const std::string bytes = from_base64(*event.base64).value();
       write_all(STDERR_FILENO, bytes);
       mid_line = !bytes.ends_with('\n');
-    } else if (type == "step") {
-      show(fmt::format("==> {}{}", event->at("cached") == true ? "(cached) " : "", text_of(*event, "text")));
-    } else if (type == "status" && (!only_work || event->at("cached") == false)) {
-      show(text_of(*event, "text"));
+    } else if (event.type == api::TemplateEventType::step) {
+      show(fmt::format("==> {}{}", is_cached ? "(cached) " : "", event.text.value_or("")));
+    } else if (event.type == api::TemplateEventType::status && !(only_work && is_cached)) {
+      show(event.text.value_or(""));
     }
   }
   fail(Code::unreachable, "the daemon's reply ended without a template");
 }
 
-void announce(const json::value& made) {
-  report("Digest: " + printable(text_of(made, "digest")));
-  print_line(printable(text_of(made, "name")));
+void announce(const api::Template& made) {
+  report("Digest: " + printable(made.digest));
+  print_line(printable(made.name));
 }
 
 Path find_dockerfile(const Path& folder) {
@@ -98,19 +92,19 @@ Path find_dockerfile(const Path& folder) {
 }  // namespace
 
 std::string provide_image(const client::Client& client, const std::string& source) {
-  const json::object body{{"source", with_absolute_path(source)}, {"pull", "missing"}, {"mode", "stream"}};
-  return text_of(follow(client.open("POST", "/v1/templates/import", body), true), "name");
+  const api::ImportTemplate body{
+      {.mode = api::ReplyMode::stream}, with_absolute_path(source), api::Pull::missing};
+  return follow(client.open(api::kImportTemplate(), body), true).name;
 }
 
 void import_template(const std::string& source, const TemplateOptions& options) {
-  json::object body = template_body(options);
-  body["source"] = with_absolute_path(source);
-  if (options.username) body["login"] = login_of(*options.username);
-  announce(follow(connect().open("POST", "/v1/templates/import", body)));
+  api::ImportTemplate body{settings_of(options), with_absolute_path(source)};
+  if (options.username) body.login = login_of(*options.username);
+  announce(follow(connect().open(api::kImportTemplate(), body)));
 }
 
 void build_template(const std::string& folder, const TemplateOptions& options, const BuildOptions& build,
-                    const TraitOptions& network) {
+                    const SandboxOptions& network) {
   if (!fs::is_directory(folder))
     fail(Code::file_not_found, "{} is not a folder to build from", quote(folder));
   if ((build.file == "-") + (network.policy == "-") + (options.username && ::isatty(STDIN_FILENO) == 0) > 1)
@@ -123,39 +117,38 @@ void build_template(const std::string& folder, const TemplateOptions& options, c
            "store it with airlock secret set NAME --for HOST, and give --secret ID=NAME");
   }
   const Path file = build.file ? Path(*build.file) : find_dockerfile(folder);
-  json::object body = template_body(options);
-  body.insert({{"dockerfile", file == "-" ? read_all(STDIN_FILENO, kMiB) : read_file(file, kMiB)},
-               {"args", parse_env(build.args)},
-               {"target", to_json(build.target)},
-               {"no_cache", build.no_cache},
-               {"pull", build.pull ? "always" : "missing"},
-               {"policy", policy_body(network)}});
+  api::BuildTemplate body{
+      settings_of(options),  file == "-" ? read_all(STDIN_FILENO, kMiB) : read_file(file, kMiB),
+      parse_env(build.args), build.target,
+      build.no_cache,        build.pull ? api::Pull::always : api::Pull::missing};
+  body.policy = policy_of(network);
   if (options.username) {
     const size_t at = options.username->rfind('@');
     if (at == std::string::npos) fail(Code::invalid_request, "for a build, --username takes USER@REGISTRY");
-    body["logins"] =
-        json::object{{options.username->substr(at + 1), login_of(options.username->substr(0, at))}};
+    body.logins[options.username->substr(at + 1)] = login_of(options.username->substr(0, at));
   }
   auto patterns = file == "-" ? std::nullopt : read_file_if_present(file.native() + ".dockerignore");
   if (!patterns) patterns = read_file_if_present(Path(folder) / ".dockerignore");
   if (patterns && patterns->find('\0') != std::string::npos)
     fail(Code::invalid_request, ".dockerignore has a NUL byte: save it as UTF-8, not as UTF-16");
   const IgnoreFile ignored(patterns.value_or(""));
-  announce(follow(connect().open_upload("POST", "/v1/templates/build", [&](const ByteSink& send) {
-    send(to_text(body) + "\n");
+  announce(follow(connect().upload(api::kBuildTemplate(), [&](const ByteSink& send) {
+    send(to_text(api::given_fields(body)) + "\n");
     pack_tar(Path(folder) / ".", ".", send, [&](const std::string& name) { return ignored.judge(name); });
   })));
 }
 
 void list_templates(const ListOptions& format) {
-  print_list(connect().list("/v1/templates"), format, {"NAME", "DIGEST", "SIZE", "WARM", "CREATED"},
-             [](const json::value& item) -> Strings {
-               return {text_of(item, "name"), text_of(item, "digest").substr(0, 19),
-                       format_bytes(number_of(item, "image_bytes")),
-                       item.at("start").is_null() ? "no" : "yes", text_of(item, "created_at")};
-             });
+  const auto to_row = [](const api::Template& item) -> Strings {
+    return {item.name, item.digest.substr(0, 19), format_bytes(item.image_bytes), item.start ? "yes" : "no",
+            item.created_at.str()};
+  };
+  print_list<api::Template>(connect().list(api::kListTemplates()), format,
+                            {"NAME", "DIGEST", "SIZE", "WARM", "CREATED"}, to_row);
 }
 
-void inspect_template(const std::string& name) { print_json(connect().call("GET", template_path(name))); }
+void inspect_template(const std::string& name) {
+  print_json(connect().open(api::kGetTemplate(name)).read_json());
+}
 
 }  // namespace airlock::cli

@@ -65,9 +65,10 @@ void fetch_lfs_objects(const Git& git, const client::Client& client, const std::
     const std::string oid = Path(path).filename();
     if (oid.size() != 64 || !from_hex(oid) || fs::exists(store / place_of(oid))) continue;
     fs::create_directories((store / place_of(oid)).parent_path());
-    const std::string target = client::with_parameter(client::sandbox_path(sandbox) + "/file", "path", path);
+
     most_bytes -= retrying(client, [&] {
-      return receive_object(client.open("GET", target), store / place_of(oid), most_bytes);
+      return receive_object(client.open(api::kReadFile(sandbox).with({path})), store / place_of(oid),
+                            most_bytes);
     });
   }
 }

@@ -84,10 +84,10 @@ void unpack_objects(const Git& git, const Fd& pack) {
 enum class Branches : uint8_t { checked_out, all };
 
 // Empty if all branches were asked for, and the host has all that they hold.
-std::optional<Fetched> fetch_work(const Git& git, const client::Client& client, const json::value& details,
+std::optional<Fetched> fetch_work(const Git& git, const client::Client& client, const api::Sandbox& details,
                                   const std::string& workdir, Branches which) {
-  const std::string sandbox = text_of(details, "id");
-  uint64_t room = number_of(details, "disk_mib") * kMiB;
+  const std::string& sandbox = details.id;
+  uint64_t room = details.disk_mib * kMiB;
   const std::string known =
       git.run({"rev-list", "--max-count=10000", "--ignore-missing", "--branches", "--tags", "HEAD", "--"});
   const Strings arguments{git.ask({"config", "user.name"}).value_or("Airlock"),
@@ -96,7 +96,7 @@ std::optional<Fetched> fetch_work(const Git& git, const client::Client& client, 
                           which == Branches::all ? "all" : "checked-out"};
   const Fd file = temporary_file();
   scripts::run(client, sandbox, scripts::command_for(scripts::pack_work(), arguments),
-               {{"workdir", workdir}, {"stdin", known + "\n"}}, [&](std::string_view bytes) {
+               {.workdir = workdir, .stdin_ = known + "\n"}, [&](std::string_view bytes) {
                  if (bytes.size() > room)
                    fail(Code::bad_peer, "the sandbox sent more work than its disk can hold");
                  room -= bytes.size();
@@ -130,14 +130,14 @@ void note_pull(const Git& git, const client::Client& client, const Fetched& fetc
   for (const auto& other : fetched.others) arguments.push_back(other.commit);
   try {
     scripts::run(client, fetched.work.sandbox, scripts::command_for(scripts::note_pull(), arguments),
-                 {{"workdir", workdir}});
+                 {.workdir = workdir});
   } catch (const Error& error) {
     complain(std::string("cannot note the pull in the sandbox: ") + error.what());
   }
 }
 
-std::string default_branch(const json::value& details) {
-  return "airlock/" + text_of(details, details.at("name").is_null() ? "id" : "name");
+std::string default_branch(const api::Sandbox& details) {
+  return "airlock/" + details.name.value_or(details.id);
 }
 
 bool can_name_branch(const Git& git, const std::string& branch) {
@@ -166,15 +166,13 @@ std::string add_branch(const Git& git, const std::string& wanted, const std::str
 }
 
 // Those of the user's submodules that the sandbox still has as it got them. The parent names any others.
-Strings arrived_submodules(const Git& git, const client::Client& client, const json::value& details,
+Strings arrived_submodules(const Git& git, const client::Client& client, const api::Sandbox& details,
                            const Path& folder) {
   Strings paths = git.submodules();
   std::erase_if(paths, [&](const std::string& path) {
-    const std::string notes =
-        client::with_parameter(client::sandbox_path(text_of(details, "id")) + "/stat", "path",
-                               (folder / path / ".git/airlock/commits").native());
+    const auto notes = api::kStatPath(details.id).with({folder / path / ".git/airlock/commits"});
     try {
-      retrying(client, [&] { return client.call("GET", notes); });
+      retrying(client, [&] { return client.call(notes); });
       return false;
     } catch (const Error& error) {
       if (error.code() != Code::file_not_found && error.code() != Code::file_error) throw;
@@ -207,11 +205,11 @@ void keep_original_commits(const Git& git, const SandboxWork& work, const std::s
 }
 
 // Returns what no branch can hold.
-Strings save_work_in(const Git& git, const client::Client& client, const json::value& details,
+Strings save_work_in(const Git& git, const client::Client& client, const api::Sandbox& details,
                      const Path& folder) {
   for (const auto& path : arrived_submodules(git, client, details, folder))
     save_work_in(Git(git.folder() / path), client, details, folder / path);
-  const std::string sandbox = text_of(details, "id");
+  const std::string& sandbox = details.id;
   const std::string place = describe_place(folder);
   auto fetched = fetch_work(git, client, details, folder, Branches::all);
   if (!fetched) return {};
@@ -240,7 +238,7 @@ Strings save_work_in(const Git& git, const client::Client& client, const json::v
 }
 
 // `submodule` is its folder in the sandbox. It gets a branch only if it has new work.
-void pull_branch(const Git& git, const client::Client& client, const json::value& details,
+void pull_branch(const Git& git, const client::Client& client, const api::Sandbox& details,
                  const std::string& branch, const PullOptions& options,
                  const std::optional<Path>& submodule) {
   const OptionalString old_tip = tip_of(git, branch);
@@ -271,14 +269,14 @@ void pull_branch(const Git& git, const client::Client& client, const json::value
 
 // It asks if the sandbox cannot show that it has no such work.
 bool is_removal_confirmed(const client::Client& client, const std::string& sandbox) {
-  if (text_of(client.call("GET", client::sandbox_path(sandbox)), "workdir") != kRepositoryFolder) return true;
+  if (client.call(api::kGetSandbox(sandbox)).workdir != kRepositoryFolder) return true;
   std::string doubt = "has work that was never pulled";
   try {
-    const json::object check{
-        {"argv", to_json(scripts::command_for("[ -e .git ] || exit 0\n" + scripts::check_all_pulled()))},
-        {"user", "0"},
-        {"timeout_ms", 60'000}};
-    if (client.call("POST", client::sandbox_path(sandbox) + "/exec", check).at("exit_code") == 0) return true;
+    const api::Exec check{
+        .argv = scripts::command_for("[ -e .git ] || exit 0\n" + scripts::check_all_pulled()),
+        .user = "0",
+        .timeout_ms = 60'000};
+    if (client.call(api::kExec(sandbox), check).exit_code == 0) return true;
   } catch (const Error& error) {
     doubt = fmt::format("may have work that was never pulled ({})", printable(error.what()));
   }
@@ -292,7 +290,7 @@ bool is_removal_confirmed(const client::Client& client, const std::string& sandb
 void pull(const std::string& sandbox, const PullOptions& options) {
   const Git git(options.repo);
   const auto client = connect();
-  const json::value details = client.call("GET", client::sandbox_path(sandbox));
+  const auto details = client.call(api::kGetSandbox(sandbox));
   const std::string branch = options.branch.value_or(default_branch(details));
   if (!can_name_branch(git, branch)) fail(Code::invalid_request, "{} cannot name a branch", quote(branch));
   pull_branch(git, client, details, branch, options, std::nullopt);
@@ -300,8 +298,7 @@ void pull(const std::string& sandbox, const PullOptions& options) {
 }
 
 Strings save_all_work(const Git& git, const client::Client& client, const std::string& sandbox) {
-  const json::value details =
-      retrying(client, [&] { return client.call("GET", client::sandbox_path(sandbox)); });
+  const auto details = retrying(client, [&] { return client.call(api::kGetSandbox(sandbox)); });
   return save_work_in(git, client, details, kRepositoryFolder);
 }
 
@@ -309,12 +306,12 @@ Strings all_pulled_check() { return scripts::command_for(scripts::check_all_pull
 
 int remove_sandboxes(const Strings& sandboxes, bool force) {
   if (force || ::isatty(STDIN_FILENO) == 0 || ::isatty(STDERR_FILENO) == 0)
-    return remove_each("/v1/sandboxes", sandboxes);
+    return call_for_each(api::kRemoveSandbox, sandboxes);
   const auto client = connect();
   return for_each_reporting(sandboxes, [&](const std::string& sandbox) {
     if (!is_removal_confirmed(client, sandbox))
       fail(Code::wrong_state, "{0} is kept: airlock pull {0} brings its work back", printable(sandbox));
-    client.call("DELETE", client::sandbox_path(sandbox));
+    client.call(api::kRemoveSandbox(sandbox));
   });
 }
 

@@ -45,7 +45,7 @@ void Repository::push_into(const client::Client& client, const std::string& sand
     const std::string path = fmt::format("{}/{}", kStaging, name);
     retrying(client, [&] {
       ::lseek(file.get(), 0, SEEK_SET);
-      client.upload("PUT", client::with_parameter(client::sandbox_path(sandbox) + "/file", "path", path),
+      client.upload(api::kWriteFile(sandbox).with({path}),
                     [&](const ByteSink& sink) { read_to(file.get(), sink); });
     });
   };
@@ -76,9 +76,7 @@ void Repository::push_into(const client::Client& client, const std::string& sand
   if (const Strings large = lfs_files(git_); !large.empty()) {
     send("uses-lfs", temporary_file());
     retrying(client, [&] {
-      client.upload("PUT",
-                    client::with_parameter(client::sandbox_path(sandbox) + "/archive", "path",
-                                           kStaging + std::string("/lfs")),
+      client.upload(api::kWriteArchive(sandbox).with({kStaging + std::string("/lfs")}),
                     [&](const ByteSink& sink) { pack_lfs_objects(git_, large, sink); });
     });
   }
@@ -90,14 +88,14 @@ void Repository::push_into(const client::Client& client, const std::string& sand
                                      git_.ask({"symbolic-ref", "--quiet", "HEAD"}).value_or(""),
                                      public_url(setting("remote.origin.url")).value_or(""),
                                      setting("user.name"), setting("user.email"), owner}),
-               {{"workdir", "/"}});
+               {.workdir = "/"});
   for (const auto& submodule : submodules_)
     submodule.push_into(client, sandbox, owner, folder / submodule.path_in_parent_);
 }
 
 void Repository::note_copies(const client::Client& client, const std::string& sandbox,
                              const Path& folder) const {
-  scripts::run(client, sandbox, scripts::command_for(scripts::note_copies()), {{"workdir", folder.native()}});
+  scripts::run(client, sandbox, scripts::command_for(scripts::note_copies()), {.workdir = folder});
   for (const auto& submodule : submodules_)
     submodule.note_copies(client, sandbox, folder / submodule.path_in_parent_);
 }

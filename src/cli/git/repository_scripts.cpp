@@ -267,21 +267,24 @@ Strings command_for(const std::string& script, const Strings& arguments) {
   return command;
 }
 
-void run(const client::Client& client, const std::string& sandbox, const Strings& command, json::object body,
+void run(const client::Client& client, const std::string& sandbox, const Strings& command, api::Exec body,
          const ByteSink& output) {
-  body.insert({{"argv", to_json(command)}, {"user", "0"}});
+  body.argv = command;
+  body.user = "0";
   auto events = CommandStream::start(client, sandbox, std::move(body));
   std::string complaints;
   while (const auto event = events.next()) {
-    if (event->type == "exit" && event->fields.at("exit_code") == 0) {
+    if (event->exit && event->exit->exit_code == 0) {
       if (!complaints.empty()) complain(trim(complaints));
       return;
     }
-    if (event->type == "gap")
+    if (event->missed > 0)
       fail(Code::file_error, "some of what git sent from the sandbox was lost: try again");
-    if (event->type == "notice") complain(text_of(event->fields, "message"));
-    if (event->type == "stdout") output(event->bytes);
-    if (event->type == "stderr") complaints.append(event->bytes, 0, 2000 - complaints.size());
+    if (event->stream == api::OutputStream::stderr) {
+      complaints.append(event->bytes, 0, 2000 - complaints.size());
+    } else if (!event->bytes.empty()) {
+      output(event->bytes);
+    }
   }
   fail(Code::file_error, "git failed in the sandbox: {}", trim(complaints));
 }

@@ -33,7 +33,7 @@ Strings command_for(const std::string& script, const Strings& arguments = {});
 
 // Runs a script as root, and passes on what it complains of. `body` has more fields for the exec call.
 void run(
-    const client::Client& client, const std::string& sandbox, const Strings& command, json::object body,
+    const client::Client& client, const std::string& sandbox, const Strings& command, api::Exec body,
     const ByteSink& output = [](std::string_view) {});
 
 }  // namespace airlock::cli::scripts

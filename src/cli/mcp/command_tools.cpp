@@ -47,12 +47,10 @@ class Excerpt {
   uint64_t total_ = 0;
 };
 
-std::string describe_end(const json::value& exit) {
-  if (exit.at("timed_out").as_bool())
-    return "killed, since its time was up: raise timeout_seconds, or set background";
-  if (exit.at("oom_killed").as_bool()) return "killed, since the sandbox ran out of memory";
-  return exit.at("signal").is_null() ? "exit code " + text_of(exit, "exit_code")
-                                     : "ended by " + text_of(exit, "signal");
+std::string describe_end(const api::ExitStatus& exit) {
+  if (exit.timed_out) return "killed, since its time was up: raise timeout_seconds, or set background";
+  if (exit.oom_killed) return "killed, since the sandbox ran out of memory";
+  return exit.signal ? "ended by " + *exit.signal : "exit code " + text_of(exit.exit_code);
 }
 
 json::object with_note(const std::string& output, std::string_view note) {
@@ -65,24 +63,24 @@ json::object with_note(const std::string& output, std::string_view note) {
 json::object run_command(Call& call) {
   const auto arguments = call.arguments<RunArguments>();
   const SandboxRef place = call.resources.find(arguments.sandbox);
-  json::object body{{"argv", json::array{"/bin/sh", "-c", kBestShell, "sh", arguments.command}},
-                    {"workdir", arguments.workdir}};
+  api::Exec body{.argv = {"/bin/sh", "-c", kBestShell, "sh", arguments.command},
+                 .workdir = arguments.workdir};
   if (arguments.timeout_seconds || !arguments.background)
-    body["timeout_ms"] = arguments.timeout_seconds.value_or(120) * int64_t{1000};
+    body.timeout_ms = arguments.timeout_seconds.value_or(120) * int64_t{1000};
   if (arguments.background) {
-    body["mode"] = "detach";
-    const json::value command = place.call("POST", place.path("/exec"), with_command_id(body));
+    body.mode = api::ExecMode::detach;
+    const auto command = place.call(api::kExec(place.id), with_command_id(body));
     return text_block(
         fmt::format("Started with PID {}. To see its output, call read_output with command_id {}",
-                    text_of(command, "pid"), text_of(command, "id")));
+                    command.pid, command.id));
   }
   auto events = CommandStream::start(place.client, place.id, body);
   const std::string command = events.command();
-  call.on_cancel([=] { place.client.call("POST", client::command_path(place.id, command) + "/signal"); });
+  call.on_cancel([=] { place.client.call(api::kSignalCommand(place.id, command)); });
   Excerpt output;
   while (const auto event = events.next()) {
-    if (event->type == "exit") return with_note(output.text(command), describe_end(event->fields));
-    if (event->type == "notice") complain(text_of(event->fields, "message"));
+    if (event->exit) return with_note(output.text(command), describe_end(*event->exit));
+
     output.add(event->bytes);
   }
   fail(Code::unreachable, "the output ended without the command's status");
@@ -97,9 +95,9 @@ json::object read_output(Call& call) {
   std::string output;
   uint64_t start = arguments.offset;
   while (const auto event = events.next()) {
-    if (event->type == "exit") return with_note(lost + output, describe_end(event->fields));
-    if (event->type == "gap") {
-      start += number_of(event->fields, "missed");
+    if (event->exit) return with_note(lost + output, describe_end(*event->exit));
+    if (event->missed > 0) {
+      start += event->missed;
       lost = fmt::format("[the output before offset {} is no longer kept]\n", start);
     }
     output += event->bytes;

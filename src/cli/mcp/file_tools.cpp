@@ -40,8 +40,7 @@ struct ListArguments {
 BOOST_DESCRIBE_STRUCT(ListArguments, (), (sandbox, path, depth))
 
 std::string try_download(const SandboxRef& place, const std::string& path) {
-  client::Response reply =
-      place.client.open("GET", client::with_parameter(place.path("/file"), "path", path));
+  client::Response reply = place.client.open(api::kReadFile(place.id).with({path}));
   std::string content;
   for (auto piece = reply.read(); !piece.empty(); piece = reply.read()) {
     content += piece;
@@ -57,9 +56,8 @@ std::string download(const SandboxRef& place, const std::string& path) {
 }
 
 void upload(const SandboxRef& place, const std::string& path, std::string_view content) {
-  const std::string target = client::with_parameter(place.path("/file"), "user", place.user);
   retrying(place.client, [&] {
-    place.client.upload("PUT", client::with_parameter(target, "path", path), [&](const ByteSink& sink) {
+    place.client.upload(api::kWriteFile(place.id).with({path, place.user}), [&](const ByteSink& sink) {
       if (!content.empty()) sink(content);
     });
   });
@@ -158,21 +156,21 @@ json::object edit_file(Call& call) {
 json::object list_files(Call& call) {
   const auto arguments = call.arguments<ListArguments>();
   const SandboxRef place = call.resources.find(arguments.sandbox);
-  const json::value reply =
-      place.call("GET", client::with_parameter(place.path(fmt::format("/folder?depth={}", arguments.depth)),
-                                               "path", arguments.path));
+  const auto target = api::kListFolder(place.id).with({.path = arguments.path, .depth = arguments.depth});
+  // Only the entries that are shown are parsed.
+  const json::value reply = retrying(place.client, [&] { return place.client.open(target).read_json(); });
   const json::array& entries = reply.at("items").as_array();
   std::string text;
   for (size_t shown = 0; shown < entries.size(); ++shown) {
     if (text.size() > kResultBytes)
       return text_block(
           fmt::format("{}[{} more: list a narrower folder, or use find]", text, entries.size() - shown));
-    const json::value& entry = entries[shown];
-    text += printable(text_of(entry, "path"));
-    if (!entry.at("link_target").is_null()) {
-      text += " -> " + printable(text_of(entry, "link_target")) + "\n";
+    const auto entry = client::parse_reply<api::FolderEntry>(entries[shown]);
+    text += printable(entry.path);
+    if (entry.link_target) {
+      text += " -> " + printable(*entry.link_target) + "\n";
     } else {
-      text += entry.at("type") == "folder" ? "/\n" : fmt::format(" ({} bytes)\n", text_of(entry, "size"));
+      text += entry.type == FileType::folder ? "/\n" : fmt::format(" ({} bytes)\n", entry.size);
     }
   }
   return text_block(text.empty() ? "[the folder is empty]" : text);

@@ -211,7 +211,7 @@ class Server {
 }  // namespace
 
 void serve(const CreateOptions& sandbox, const McpOptions& options) {
-  if (sandbox.traits.policy == "-")
+  if (sandbox.own.policy == "-")
     fail(Code::invalid_request, "standard input carries the protocol here: give the policy as a file");
   Server(sandbox, options).run();
 }

@@ -20,9 +20,10 @@ auto& entry_named(Map& things, std::string_view kind, const std::string& name) {
        names.empty() ? "none" : join(names, ", "));
 }
 
-void remove_unless_gone(const client::Client& client, const std::string& path) {
+template <class Call>
+void remove_unless_gone(const client::Client& client, const Call& removal) {
   try {
-    retrying(client, [&] { client.call("DELETE", path); });
+    retrying(client, [&] { client.call(removal); });
   } catch (const Error& error) {
     if (error.code() != Code::sandbox_not_found && error.code() != Code::snapshot_not_found) throw;
   }
@@ -52,7 +53,7 @@ SandboxRef SessionResources::find_locked(const std::string& sandbox) {
     add(sandbox, plan_.make("", true));
   }
   const auto& lease = entry_named(sandboxes_, "sandbox", sandbox);
-  return {lease->client(), lease->id(), text_of(lease->sandbox(), "user")};
+  return {lease->client(), lease->id(), lease->sandbox().user};
 }
 
 SandboxRef SessionResources::find(const std::string& sandbox) {
@@ -65,20 +66,16 @@ Strings SessionResources::fork(const std::string& sandbox, size_t count) {
   const SandboxRef parent = find_locked(sandbox);
   require_room(count);
   // The children of a try that was cut off are held by nobody, and so go by themselves.
-  const json::array results =
-      parent
-          .call("POST", parent.path("/fork"),
-                json::object{{"count", count}, {"lease_ms", lease_ms_for(parent.client)}})
-          .at("items")
-          .as_array();
+  const auto results =
+      parent.call(api::kForkSandbox(parent.id), {.count = count, .lease_ms = lease_ms_for(parent.client)})
+          .items;
   std::vector<std::unique_ptr<Lease>> children;
   for (const auto& result : results) {
-    if (!result.at("sandbox").is_null())
-      children.push_back(std::make_unique<Lease>(parent.client, result.at("sandbox")));
+    if (result.sandbox) children.push_back(std::make_unique<Lease>(parent.client, *result.sandbox));
   }
   // All or none.
   for (const auto& result : results) {
-    if (result.at("sandbox").is_null()) fail(Code::internal, "{}", text_of(result.at("error"), "message"));
+    if (result.error) fail(Code::internal, "{}", result.error->message);
   }
 
   Strings names;
@@ -95,40 +92,38 @@ std::string SessionResources::snapshot(const std::string& sandbox) {
   const SandboxRef source = find_locked(sandbox);
   // With a name, so that a retry finds the snapshot of a try whose reply was lost.
   const std::string name = random_id("mcp-");
-  json::value made;
+  api::Snapshot made;
   try {
-    made =
-        source.call("POST", source.path("/snapshots"),
-                    json::object{{"name", name}, {"ttl_ms", options_.keep ? 0 : kSnapshotLifetime.count()}});
+    made = source.call(api::kCreateSnapshot(source.id),
+                       {.name = name, .ttl_ms = options_.keep ? 0 : kSnapshotLifetime.count()});
   } catch (const Error& error) {
     if (error.code() != Code::name_taken) throw;
-    made = source.call("GET", client::snapshot_path(name));
+    made = source.call(api::kGetSnapshot(name));
   }
 
-  return snapshots_
-      .emplace(fmt::format("snapshot-{}", ++snapshots_made_), SandboxRef{source.client, text_of(made, "id")})
+  return snapshots_.emplace(fmt::format("snapshot-{}", ++snapshots_made_), SandboxRef{source.client, made.id})
       .first->first;
 }
 
 void SessionResources::roll_back(const std::string& sandbox, const std::string& snapshot) {
   const std::scoped_lock lock(mutex_);
-  const json::object body{{"snapshot", entry_named(snapshots_, "snapshot", snapshot).id}};
+  const api::RollBackSandbox body{entry_named(snapshots_, "snapshot", snapshot).id};
   const SandboxRef target = find_locked(sandbox);
-  target.call("POST", target.path("/rollback"), body);
+  target.call(api::kRollBackSandbox(target.id), body);
 }
 
 void SessionResources::remove(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   if (name.starts_with("snapshot")) {
     const SandboxRef& snapshot = entry_named(snapshots_, "snapshot", name);
-    remove_unless_gone(snapshot.client, client::snapshot_path(snapshot.id));
+    remove_unless_gone(snapshot.client, api::kRemoveSnapshot(snapshot.id));
     snapshots_.erase(name);
   } else {
     entry_named(sandboxes_, "sandbox", name);
     const auto lease = std::move(sandboxes_.extract(name).mapped());
     lease->end();
     // The model's own removal overrides --keep, but not a sandbox that was kept for its work.
-    if (!lease->has_unsaved_work()) remove_unless_gone(lease->client(), client::sandbox_path(lease->id()));
+    if (!lease->has_unsaved_work()) remove_unless_gone(lease->client(), api::kRemoveSandbox(lease->id()));
   }
 }
 
@@ -138,7 +133,7 @@ void SessionResources::close() noexcept {
   sandboxes_.clear();
   try {
     for (const auto& [name, snapshot] : std::exchange(snapshots_, {})) {
-      if (!options_.keep) remove_unless_gone(snapshot.client, client::snapshot_path(snapshot.id));
+      if (!options_.keep) remove_unless_gone(snapshot.client, api::kRemoveSnapshot(snapshot.id));
     }
   } catch (const std::exception& error) {
     report(error.what());

@@ -16,10 +16,10 @@ struct SandboxRef {
   std::string id;
   std::string user;  // Whom its commands run as.
 
-  std::string path(std::string_view rest) const { return client::sandbox_path(id) + std::string(rest); }
   // For a call that is safe to repeat after a restart of the daemon.
-  json::value call(std::string_view method, std::string_view target, const json::value& body = {}) const {
-    return retrying(client, [&] { return client.call(method, target, body); });
+  template <class Route>
+  auto call(const api::Call<Route>& target, const typename Route::Body& body = {}) const {
+    return retrying(client, [&] { return client.call(target, body); });
   }
 };
 

@@ -28,64 +28,60 @@ bool relays_stdin(const ExecOptions& options) {
   return ::isatty(STDIN_FILENO) == 0 && !(S_ISCHR(input.st_mode) && input.st_rdev == null.st_rdev);
 }
 
-Outcome outcome_of(const json::value& exit, int last_signal) {
-  if (exit.at("timed_out").as_bool()) {
+Outcome outcome_of(const api::ExitStatus& exit, int last_signal) {
+  if (exit.timed_out) {
     complain("the command was killed, since its time was up");
     return {kTimedOut};
   }
-  if (exit.at("oom_killed").as_bool()) complain("the sandbox ran out of memory; --memory gives it more");
-  const bool ours = last_signal != 0 && text_of(exit, "signal") == signal_name(last_signal);
-  return {exit.at("exit_code").to_number<int>(), ours ? last_signal : 0};
+  if (exit.oom_killed) complain("the sandbox ran out of memory; --memory gives it more");
+  const bool ours = last_signal != 0 && exit.signal == signal_name(last_signal);
+  return {exit.exit_code.value(), ours ? last_signal : 0};
 }
 
 }  // namespace
 
-json::object parse_env(const Strings& entries) {
-  json::object env;
+StringMap parse_env(const Strings& entries) {
+  StringMap env;
   for (const auto& entry : entries) {
     const auto [name, value] = cut(entry, '=');
     if (value) {
-      env[name] = *value;
+      env[std::string(name)] = *value;
     } else if (const char* own = std::getenv(entry.c_str())) {
-      env[name] = own;
+      env[std::string(name)] = own;
     }
   }
   return env;
 }
 
-json::object exec_body(const ExecOptions& options) {
+api::Exec exec_body(const ExecOptions& options) {
   if (options.argv.empty()) fail(Code::invalid_request, "give a command to run, after --");
-  json::object body{{"argv", to_json(options.argv)},
-                    {"env", parse_env(options.env)},
-                    {"workdir", options.workdir},
-                    {"user", options.user},
-                    {"open_stdin", relays_stdin(options) || options.interactive},
-                    {"mode", options.detach ? "detach" : "stream"}};
-  if (options.timeout) body["timeout_ms"] = parse_duration(*options.timeout).count();
+  api::Exec body{.argv = options.argv,
+                 .env = parse_env(options.env),
+                 .workdir = options.workdir,
+                 .user = options.user,
+                 .open_stdin = relays_stdin(options) || options.interactive,
+                 .mode = options.detach ? api::ExecMode::detach : api::ExecMode::stream};
+  if (options.timeout) body.timeout_ms = parse_duration(*options.timeout).count();
   if (!options.tty) return body;
-  body["tty"] = terminal_size();
-  body["term"] = to_json(environment_variable("TERM"));
-  if (const auto colors = environment_variable("COLORTERM"))
-    body["env"].as_object().emplace("COLORTERM", *colors);
+  body.tty = terminal_size();
+  body.term = environment_variable("TERM");
+  if (const auto colors = environment_variable("COLORTERM")) body.env.emplace("COLORTERM", *colors);
   return body;
 }
 
-std::optional<json::value> print_output(CommandStream& output,
-                                        const std::function<void(const std::string&)>& on_closed) {
-  std::set<std::string> closed;
-  while (auto event = output.next()) {
-    const std::string& type = event->type;
-    if (type == "exit") return std::move(event->fields);
-    if (type == "gap") complain(text_of(event->fields, "missed") + " bytes of output are no longer kept");
-    if (type == "notice") complain(text_of(event->fields, "message"));
-
-    if ((type != "stdout" && type != "stderr") || closed.contains(type)) continue;
+std::optional<api::ExitStatus> print_output(CommandStream& output,
+                                            const std::function<void(api::OutputStream)>& on_closed) {
+  std::set<api::OutputStream> closed;
+  while (const auto event = output.next()) {
+    if (event->exit) return event->exit;
+    if (event->missed > 0) complain(fmt::format("{} bytes of output are no longer kept", event->missed));
+    if (event->bytes.empty() || closed.contains(event->stream)) continue;
     try {
-      write_all(type == "stdout" ? STDOUT_FILENO : STDERR_FILENO, event->bytes);
+      write_all(event->stream == api::OutputStream::stdout ? STDOUT_FILENO : STDERR_FILENO, event->bytes);
     } catch (const Error& error) {
       if (error.system_error() != EPIPE || !on_closed) throw;
-      closed.insert(type);
-      on_closed(type);
+      closed.insert(event->stream);
+      on_closed(event->stream);
     }
   }
   return std::nullopt;
@@ -95,9 +91,9 @@ Outcome attach(const client::Client& client, const std::string& sandbox, const E
   // From before the command starts, so that no signal is lost.
   Relay relay(client, options.tty);
   auto output = CommandStream::start(client, sandbox, exec_body(options), options.idempotency_key);
-  relay.begin(client::command_path(sandbox, output.command()), relays_stdin(options));
+  relay.begin({sandbox, output.command()}, relays_stdin(options));
   output.on_connection_change = [&](bool is_connected) { relay.note_connection(is_connected); };
-  const auto exit = print_output(output, [&](const std::string& stream) { relay.close_output(stream); });
+  const auto exit = print_output(output, [&](api::OutputStream stream) { relay.close_output(stream); });
 
   const int last_signal = relay.finish();
   if (!exit) fail(Code::unreachable, "the output ended without the command's status");

@@ -13,7 +13,7 @@ struct Outcome {
 
 // The body of an exec call. It is apart from attach() so that bad options are refused before a sandbox is
 // made.
-json::object exec_body(const ExecOptions& options);
+api::Exec exec_body(const ExecOptions& options);
 
 // Relays standard input, output, signals and the terminal's size until the command ends.
 Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options);
@@ -22,12 +22,12 @@ Outcome attach(const client::Client& client, const std::string& sandbox, const E
 // it.
 int conclude(Outcome outcome);
 
-// Writes a command's output to our own. Returns the exit event, if the stream has one. If our reader leaves,
+// Writes a command's output to our own. Returns the exit status, if the stream has one. If our reader leaves,
 // `on_closed` is told which stream it was; without it, that is an error.
-std::optional<json::value> print_output(CommandStream& output,
-                                        const std::function<void(const std::string&)>& on_closed = {});
+std::optional<api::ExitStatus> print_output(CommandStream& output,
+                                            const std::function<void(api::OutputStream)>& on_closed = {});
 
 // NAME=VALUE pairs; a bare NAME takes our own value, if it has one.
-json::object parse_env(const Strings& entries);
+StringMap parse_env(const Strings& entries);
 
 }  // namespace airlock::cli

@@ -16,26 +16,38 @@ constexpr uint64_t kMostUnacknowledged = kMiB;
 // A slow reader acknowledges less each second too, which shows the guest that it has not stalled.
 constexpr uint64_t kLeastWorthAcknowledging = 16 * kKiB;
 
+CommandStream::Event parse_event(const json::value& line) {
+  const json::value& type = line.at("type");
+  if (type == "stdout" || type == "stderr") {
+    const auto data = client::parse_reply<api::DataEvent>(line);
+    return {data.type, from_base64(data.base64).value()};
+  }
+  if (type == "gap") return {.missed = client::parse_reply<api::GapEvent>(line).missed};
+  if (type == "exit") return {.exit = client::parse_reply<api::ExitStatus>(line)};
+  if (type == "notice") complain(client::parse_reply<api::NoticeEvent>(line).message);
+  return {};
+}
+
 }  // namespace
 
-json::object with_command_id(json::object body) {
-  body["id"] = random_id("cmd");
+api::Exec with_command_id(api::Exec body) {
+  body.id = random_id("cmd");
   return body;
 }
 
 CommandStream::CommandStream(client::Client client, std::string sandbox)
     : client_(std::move(client)), sandbox_(std::move(sandbox)), reader_(random_id()) {}
 
-CommandStream CommandStream::start(client::Client client, std::string sandbox, json::object body,
+CommandStream CommandStream::start(client::Client client, std::string sandbox, api::Exec body,
                                    const std::optional<std::string>& idempotency_key) {
   CommandStream stream(std::move(client), std::move(sandbox));
   body = with_command_id(std::move(body));
-  body["mode"] = "stream";
-  body["reader"] = stream.reader_;
-  const client::Client keyed = stream.client_.with_header("Idempotency-Key", idempotency_key);
+  body.mode = api::ExecMode::stream;
+  body.reader = stream.reader_;
+  const client::Client keyed = stream.client_.with_header(api::kIdempotencyHeader, idempotency_key);
   retrying(keyed, [&] {
-    stream.events_.emplace(keyed.open("POST", client::sandbox_path(stream.sandbox_) + "/exec", body));
-    stream.command_ = text_of(stream.events_->read_line().value().at("command"), "id");
+    stream.events_.emplace(keyed.open(api::kExec(stream.sandbox_), body));
+    stream.command_ = client::parse_reply<api::CommandEvent>(stream.events_->read_line().value()).command.id;
   });
   return stream;
 }
@@ -51,9 +63,8 @@ CommandStream CommandStream::read(client::Client client, std::string sandbox, st
 }
 
 void CommandStream::open() {
-  events_.emplace(client_.open(
-      "GET", fmt::format("{}/output?offset={}&follow={}&reader={}", client::command_path(sandbox_, command_),
-                         offset_, follow_, follow_ ? reader_ : "")));
+  events_.emplace(
+      client_.open(api::kReadOutput(sandbox_, command_).with({offset_, follow_, follow_ ? reader_ : ""})));
   events_->read_line();
   unacknowledged_ = 0;
 }
@@ -63,7 +74,7 @@ void CommandStream::reconnect(const client::ConnectionLost& cause) {
   wait_for_daemon(client_, cause);
   retrying(client_, [&] {
     // Asking for output would wake a sandbox that someone has paused.
-    while (client_.call("GET", client::sandbox_path(sandbox_)).at("state") == "paused")
+    while (client_.call(api::kGetSandbox(sandbox_)).state == SandboxState::paused)
       std::this_thread::sleep_for(1s);
     open();
   });
@@ -75,8 +86,7 @@ void CommandStream::acknowledge_if_due() {
   if (!follow_ || (unacknowledged_ < kMostUnacknowledged && !is_slow)) return;
   for (;; std::this_thread::sleep_for(1s)) {
     try {
-      client_.call("POST", client::command_path(sandbox_, command_) + "/acknowledge",
-                   json::object{{"reader", reader_}, {"offset", offset_}});
+      client_.call(api::kAcknowledgeOutput(sandbox_, command_), {reader_, offset_});
       break;
     } catch (const client::ConnectionLost&) {
       throw;
@@ -93,10 +103,10 @@ void CommandStream::acknowledge_if_due() {
 }
 
 std::optional<CommandStream::Event> CommandStream::read_event() {
-  auto line = events_->read_line();
+  const auto line = events_->read_line();
   if (!line) return std::nullopt;
-  Event event{text_of(*line, "type"), bytes_in(*line), std::move(*line)};
-  const uint64_t length = event.type == "gap" ? number_of(event.fields, "missed") : event.bytes.size();
+  Event event = parse_event(*line);
+  const uint64_t length = event.missed + event.bytes.size();
   offset_ += length;
   unacknowledged_ += length + kEventBytes;
   return event;
@@ -104,7 +114,7 @@ std::optional<CommandStream::Event> CommandStream::read_event() {
 
 std::optional<CommandStream::Event> CommandStream::next() {
   if (follow_ && !heartbeat_)
-    heartbeat_ = std::make_unique<Heartbeat>(client_, client::command_path(sandbox_, command_), reader_);
+    heartbeat_ = std::make_unique<Heartbeat>(client_, CommandRef{sandbox_, command_}, reader_);
   if (heartbeat_) heartbeat_->set_busy(false);
   for (;;) {
     try {

@@ -7,14 +7,16 @@ namespace airlock::cli {
 
 class CommandStream {
  public:
+  // It has some output, a gap or the exit status. The daemon's notices go straight to standard error.
   struct Event {
-    std::string type;   // "stdout", "stderr", "gap", "notice" or "exit".
-    std::string bytes;  // Of the first two.
-    json::value fields;
+    api::OutputStream stream = api::OutputStream::stdout;
+    std::string bytes;
+    uint64_t missed = 0;  // That many bytes are no longer kept.
+    std::optional<api::ExitStatus> exit;
   };
 
-  // Starts a command. `body` is that of an exec call.
-  static CommandStream start(client::Client client, std::string sandbox, json::object body,
+  // Starts a command.
+  static CommandStream start(client::Client client, std::string sandbox, api::Exec body,
                              const std::optional<std::string>& idempotency_key = {});
   // Of one that has been started. Without `follow`, it ends with what the command has written so far.
   static CommandStream read(client::Client client, std::string sandbox, std::string command, uint64_t offset,
@@ -47,6 +49,6 @@ class CommandStream {
 };
 
 // Makes an exec call that is safe to repeat: a second one with this body attaches to the first's command.
-json::object with_command_id(json::object body);
+api::Exec with_command_id(api::Exec body);
 
 }  // namespace airlock::cli

@@ -104,15 +104,7 @@ client::Client connect() {
   const auto client = url ? client::Client::for_url(*url, environment_variable("AIRLOCK_API_KEY"),
                                                     environment_variable("AIRLOCK_CA"))
                           : connect_locally(admin::find_home());
-  return client.with_header("Airlock-Project", environment_variable("AIRLOCK_PROJECT"));
-}
-
-int remove_each(std::string_view collection, const Strings& names) {
-  const auto client = connect();
-  return for_each_reporting(names, [&](const std::string& name) {
-    if (name.empty()) fail(Code::invalid_request, "the name is empty");
-    client.call("DELETE", fmt::format("{}/{}", collection, percent_encode(name)));
-  });
+  return client.with_header(api::kProjectHeader, environment_variable("AIRLOCK_PROJECT"));
 }
 
 }  // namespace airlock::cli

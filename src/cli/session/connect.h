@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/ui/output.h"
 #include "client/client.h"
 
 namespace airlock::cli {
@@ -14,7 +15,11 @@ bool was_started_on_demand(const Path& home);
 // Whether the local daemon is systemd's to run.
 bool is_system_service();
 
-// Removes each of a collection such as "/v1/secrets", and goes on past failures. Returns the exit status.
-int remove_each(std::string_view collection, const std::vector<std::string>& names);
+// Calls a route once for each id or name, and goes on past failures. Returns the exit status.
+template <class Route>
+int call_for_each(const Route& route, const Strings& names, const typename Route::Body& body = {}) {
+  const auto client = connect();
+  return for_each_reporting(names, [&](const std::string& name) { client.call(route(name), body); });
+}
 
 }  // namespace airlock::cli

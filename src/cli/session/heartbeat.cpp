@@ -9,7 +9,7 @@ constexpr Duration kHeartbeatInterval = 10s;
 
 }  // namespace
 
-Heartbeat::Heartbeat(client::Client client, std::string command, std::string reader)
+Heartbeat::Heartbeat(client::Client client, CommandRef command, std::string reader)
     : client_(std::move(client)),
       command_(std::move(command)),
       reader_(std::move(reader)),
@@ -21,8 +21,7 @@ void Heartbeat::run(const std::stop_token& stop) const {
   std::condition_variable_any timer;
   while (!timer.wait_for(lock, stop, kHeartbeatInterval, [&] { return stop.stop_requested(); })) {
     try {
-      if (is_busy_)
-        client_.call("POST", command_ + "/acknowledge", json::object{{"reader", reader_}, {"offset", 0}});
+      if (is_busy_) client_.call(api::kAcknowledgeOutput(command_.sandbox, command_.id), {reader_, 0});
     } catch (const std::exception&) {
       // The daemon may be away. Any lasting failure shows in the stream itself, once the reader is back.
       continue;

@@ -5,14 +5,14 @@
 #include <atomic>
 #include <thread>
 
+#include "cli/session/command_ref.h"
 #include "client/client.h"
 
 namespace airlock::cli {
 
 class Heartbeat {
  public:
-  // `command` is its path in the API.
-  Heartbeat(client::Client client, std::string command, std::string reader);
+  Heartbeat(client::Client client, CommandRef command, std::string reader);
 
   // Heartbeats are sent only while the reader is busy.
   void set_busy(bool is_busy) { is_busy_ = is_busy; }
@@ -21,7 +21,7 @@ class Heartbeat {
   void run(const std::stop_token& stop) const;
 
   client::Client client_;
-  std::string command_;
+  CommandRef command_;
   std::string reader_;
   std::atomic<bool> is_busy_ = false;
   std::jthread thread_;

@@ -13,11 +13,11 @@ namespace airlock::cli {
 
 int64_t lease_ms_for(const client::Client& client) { return client.is_local() ? 10'000 : 60'000; }
 
-Lease::Lease(client::Client client, json::value sandbox, bool shared)
+Lease::Lease(client::Client client, api::Sandbox sandbox, bool shared)
     : client_(std::move(client)),
       sandbox_(std::move(sandbox)),
-      id_(text_of(sandbox_, "id")),
-      kept_(number_of(sandbox_, "lease_ms") == 0),
+
+      kept_(sandbox_.lease_ms == 0),
       shared_(shared) {
   if (kept_) return;
   // The thread must take no signal that another thread is to relay.
@@ -50,7 +50,7 @@ void Lease::hold() const {
   // A sandbox that is kept at once needs no hold.
   while (wait_for(-1, 200)) {
     try {
-      client::Response stream = client_.open("POST", client::sandbox_path(id_) + "/lease?hold=true");
+      client::Response stream = client_.open(api::kRenewLease(id()).with({.hold = true}));
       while (wait_for(stream.socket(), -1) && !stream.read().empty()) {
       }
     } catch (const std::exception&) {
@@ -62,13 +62,13 @@ void Lease::hold() const {
 }
 
 void Lease::keep() {
-  retrying(client_, [&] { client_.call("PATCH", client::sandbox_path(id_), json::object{{"lease_ms", 0}}); });
+  retrying(client_, [&] { client_.call(api::kUpdateSandbox(id()), {.lease_ms = 0}); });
   kept_ = true;
 }
 
 void Lease::return_work_to(const Git& repository) {
-  const json::object body{{"lease_check", to_json(all_pulled_check())}};
-  if (!kept_) retrying(client_, [&] { client_.call("PATCH", client::sandbox_path(id_), body); });
+  const api::UpdateSandbox body{.lease_check = all_pulled_check()};
+  if (!kept_) retrying(client_, [&] { client_.call(api::kUpdateSandbox(id()), body); });
   repository_ = repository;
 }
 
@@ -76,17 +76,17 @@ bool Lease::save_work() {
   std::string problem;
   bool has_failed = false;
   try {
-    const Strings left = save_all_work(*repository_, client_, id_);
+    const Strings left = save_all_work(*repository_, client_, id());
     if (left.empty()) return true;
     problem = "no branch can hold some of its work: " + list_briefly(left);
   } catch (const std::exception&) {
     const Error error = as_error(std::current_exception());
     if (error.code() == Code::sandbox_not_found) return true;
-    problem =
-        fmt::format("its work could not be brought back: {}\nairlock pull {} tries again", error.what(), id_);
+    problem = fmt::format("its work could not be brought back: {}\nairlock pull {} tries again", error.what(),
+                          id());
     has_failed = true;
   }
-  complain(fmt::format("keeping sandbox {}, since {}", id_, problem));
+  complain(fmt::format("keeping sandbox {}, since {}", id(), problem));
   has_unsaved_work_ = true;
   keep();
   return !has_failed;
@@ -97,7 +97,7 @@ bool Lease::end() {
   const bool is_saved = !repository_ || save_work();
   try {
     // The lease would run out too, but this way the sandbox has gone by the time that we exit.
-    if (!kept_ && !shared_) client_.call("DELETE", client::sandbox_path(id_));
+    if (!kept_ && !shared_) client_.call(api::kRemoveSandbox(id()));
   } catch (const Error& error) {
     if (error.code() != Code::sandbox_not_found && error.code() != Code::unreachable) complain(error.what());
   }

@@ -15,14 +15,14 @@ int64_t lease_ms_for(const client::Client& client);
 class Lease {
  public:
   // `shared` is for a sandbox that another try with the same idempotency key may keep.
-  Lease(client::Client client, json::value sandbox, bool shared = false);
+  Lease(client::Client client, api::Sandbox sandbox, bool shared = false);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
   const client::Client& client() const { return client_; }
-  const json::value& sandbox() const { return sandbox_; }
-  const std::string& id() const { return id_; }
+  const api::Sandbox& sandbox() const { return sandbox_; }
+  const std::string& id() const { return sandbox_.id; }
   bool is_kept() const { return kept_; }
   void keep();
 
@@ -40,8 +40,8 @@ class Lease {
   bool save_work();
 
   client::Client client_;
-  json::value sandbox_;
-  std::string id_;
+  api::Sandbox sandbox_;
+
   bool kept_;
   bool shared_;
   bool has_ended_ = false;

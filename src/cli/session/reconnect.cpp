@@ -23,7 +23,7 @@ std::atomic<bool> is_ending = false;
 
 bool answers(const client::Client& client) {
   try {
-    client.call("GET", "/healthz");
+    client.call(api::kCheckHealth());
     return true;
   } catch (const client::ConnectionLost&) {
     return false;

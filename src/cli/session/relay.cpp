@@ -40,7 +40,7 @@ Relay::Relay(client::Client client, bool tty)
 
 Relay::~Relay() { stop(); }
 
-void Relay::begin(const std::string& command, bool with_input) {
+void Relay::begin(const CommandRef& command, bool with_input) {
   command_known_.set_value(command);
   if (!with_input) return;
   const std::scoped_lock lock(terminal_mutex_);
@@ -54,7 +54,7 @@ void Relay::note_connection(bool is_connected) {
   raw_terminal_.reset();
   if (!is_connected) return;
   if (tty_) raw_terminal_.emplace(TerminalMode::raw);
-  if (tty_) succeeds([&] { post("resize", terminal_size()); });
+  if (tty_) succeeds([&] { post(api::kResizeCommand, terminal_size()); });
   write_all(reconnected_.write.get(), "!");
 }
 
@@ -75,12 +75,13 @@ int Relay::finish() {
   return last_signal_;
 }
 
-void Relay::post(std::string_view action, const json::value& body) const {
-  const std::string target = fmt::format("{}/{}", std::shared_future(command_).get(), action);
+template <class Route>
+void Relay::post(const Route& route, const typename Route::Body& body) const {
+  const CommandRef command = std::shared_future(command_).get();
   // A daemon that is restarting is soon back.
   for (const auto begun = SteadyClock::now();;) {
     try {
-      client_.call("POST", target, body);
+      client_.call(route(command.sandbox, command.id), body);
       return;
     } catch (const client::ConnectionLost&) {
       if (elapsed_since(begun) > kSignalTimeout || !wait_for(-1, 100)) throw;
@@ -88,9 +89,9 @@ void Relay::post(std::string_view action, const json::value& body) const {
   }
 }
 
-void Relay::close_output(const std::string& stream) {
+void Relay::close_output(api::OutputStream stream) {
   last_signal_ = SIGPIPE;
-  succeeds([&] { post("close", json::object{{"stream", stream}}); });
+  succeeds([&] { post(api::kCloseOutput, {stream}); });
 }
 
 // Returns false when it is time to stop.
@@ -107,7 +108,7 @@ void Relay::relay_signals() {
     if (info.ssi_signo != SIGWINCH) {
       relay_signal(static_cast<int>(info.ssi_signo));
     } else if (tty_) {
-      succeeds([&] { post("resize", terminal_size()); });
+      succeeds([&] { post(api::kResizeCommand, terminal_size()); });
     }
   }
 }
@@ -118,8 +119,9 @@ void Relay::relay_signal(int number) {
   if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) return;
   last_signal_ = number;
   // To the command's process group, as a terminal would send it.
-  const json::object body{{"signal", signal_name(number)}, {"descendants", false}};
-  auto sent = std::async(std::launch::async, [&] { return succeeds([&] { post("signal", body); }); });
+  const api::SignalCommand body{.signal = signal_name(number), .descendants = false};
+  auto sent =
+      std::async(std::launch::async, [&] { return succeeds([&] { post(api::kSignalCommand, body); }); });
   if (sent.wait_for(kSignalTimeout) == std::future_status::ready && sent.get()) return;
   const std::scoped_lock lock(terminal_mutex_);
   raw_terminal_.reset();
@@ -155,12 +157,12 @@ void Relay::read_input_into(Segment& segment, const ByteSink& send) {
 // A request stays open while input comes, so that a keystroke costs no more than a write. With the offset,
 // what is sent again does not feed a pipe twice.
 void Relay::send_segment(Segment& segment) {
-  const std::string target =
-      fmt::format("{}/stdin?close={}&offset={}&writer={}", std::shared_future(command_).get(), segment.closes,
-                  segment.offset, writer_);
+  const CommandRef command = std::shared_future(command_).get();
+  const auto target =
+      api::kWriteStdin(command.sandbox, command.id).with({segment.closes, segment.offset, writer_});
   for (;;) {
     try {
-      client_.upload("POST", target, [&](const ByteSink& send) {
+      client_.upload(target, [&](const ByteSink& send) {
         if (!segment.bytes.empty()) send(segment.bytes);
         read_input_into(segment, send);
       });
@@ -187,7 +189,7 @@ void Relay::relay_input() {
     if (error.code() == Code::wrong_state) return;
     input_error_ = error;
     // It must neither wait for ever, nor take part of its input for the whole.
-    succeeds([&] { post("signal", json::object()); });
+    succeeds([&] { post(api::kSignalCommand, {}); });
   }
 }
 

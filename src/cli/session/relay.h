@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "cli/session/command_ref.h"
 #include "cli/ui/terminal.h"
 #include "client/client.h"
 
@@ -20,13 +21,12 @@ class Relay {
   Relay& operator=(const Relay&) = delete;
   ~Relay();
 
-  // `command` is its path in the API.
-  void begin(const std::string& command, bool with_input);
+  void begin(const CommandRef& command, bool with_input);
   // While the daemon is away, the terminal is in its usual mode, so that Ctrl-C can end us. When it is back,
   // the input that may not have arrived is sent again.
   void note_connection(bool is_connected);
   // For when whoever reads that stream of ours has left.
-  void close_output(const std::string& stream);
+  void close_output(api::OutputStream stream);
   // Returns the last signal that was passed on, or 0. Throws if the command did not get all of its input.
   int finish();
 
@@ -39,15 +39,16 @@ class Relay {
   struct Segment;
   void send_segment(Segment& segment);
   void read_input_into(Segment& segment, const ByteSink& send);
-  void post(std::string_view action, const json::value& body) const;
+  template <class Route>
+  void post(const Route& route, const typename Route::Body& body) const;
 
   client::Client client_;
   bool tty_;
   // Others may type into a terminal too, so its input is counted under a name of our own. A pipe's has none,
   // so that a second run with the same idempotency key does not feed it twice.
   std::string writer_;
-  std::promise<std::string> command_known_;
-  std::shared_future<std::string> command_ = command_known_.get_future();
+  std::promise<CommandRef> command_known_;
+  std::shared_future<CommandRef> command_ = command_known_.get_future();
   sigset_t old_mask_{};
   Fd signals_;
   std::atomic<int> last_signal_ = 0;

@@ -46,31 +46,8 @@ void complain(std::string_view message) {
   report("airlock: " + join(lines, "\n  "));
 }
 
-std::string text_of(const json::value& object, std::string_view field) {
-  const json::value& value = object.at(field);
-  if (value.is_null()) return "";
-  return value.is_string() ? std::string(value.get_string()) : to_text(value);
-}
-
-Strings strings_of(const json::value& object, std::string_view field) {
-  return from_json<Strings>(object.at(field), UnknownFields::ignore);
-}
-
-uint64_t number_of(const json::value& object, std::string_view field) {
-  return object.at(field).to_number<uint64_t>();
-}
-
-std::string bytes_in(const json::value& event) {
-  return event.as_object().contains("base64") ? from_base64(event.at("base64").as_string()).value() : "";
-}
-
-void print_list(const json::array& items, const ListOptions& format, const Strings& headings,
-                const std::function<Strings(const json::value&)>& to_row) {
-  if (format.json) return print_json(items);
-  std::vector<Strings> rows;
-  if (!format.quiet) rows.push_back(headings);
-  for (const auto& item : items) rows.push_back(to_row(item));
-
+void print_table(const Strings& headings, std::vector<Strings> rows, const ListOptions& format) {
+  if (!format.quiet) rows.insert(rows.begin(), headings);
   std::vector<size_t> widths(format.quiet ? 1 : headings.size());
   for (auto& row : rows) {
     for (size_t column = 0; column < widths.size(); ++column) {
@@ -86,9 +63,8 @@ void print_list(const json::array& items, const ListOptions& format, const Strin
   }
 }
 
-void warn_if_damaged(const json::value& item) {
-  if (!item.at("damage").is_null())
-    complain(fmt::format("{} is damaged: {}", text_of(item, "id"), text_of(item, "damage")));
+void warn_if_damaged(const std::string& id, const OptionalString& damage) {
+  if (damage) complain(fmt::format("{} is damaged: {}", id, *damage));
 }
 
 std::string list_briefly(const Strings& names) {

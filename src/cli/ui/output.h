@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "cli/commands/actions.h"
+#include "client/response.h"
 
 namespace airlock::cli {
 
@@ -15,20 +16,40 @@ void print_json(const json::value& value);
 // "airlock: MESSAGE" on standard error.
 void complain(std::string_view message);
 
-// A field of a reply as plain text; empty for null.
-std::string text_of(const json::value& object, std::string_view field);
+// A value as plain text; empty for null.
+template <class T>
+std::string text_of(const T& value) {
+  const json::value converted = to_json(value);
+  if (converted.is_null()) return "";
+  return converted.is_string() ? std::string(converted.get_string()) : to_text(converted);
+}
+// The same for a field of a reply that has been left as JSON.
+inline std::string text_of(const json::value& object, std::string_view field) {
+  return text_of(object.at(field));
+}
 
-Strings strings_of(const json::value& object, std::string_view field);
-uint64_t number_of(const json::value& object, std::string_view field);
-// The output that an event of a stream carries, if any.
-std::string bytes_in(const json::value& event);
+template <class T>
+Strings texts_of(const std::vector<T>& values) {
+  Strings texts;
+  for (const auto& value : values) texts.push_back(text_of(value));
+  return texts;
+}
 
-// `to_row` gives an item's cells, of which the first is what -q prints.
+// With -q, only the first column is printed.
+void print_table(const Strings& headings, std::vector<Strings> rows, const ListOptions& format);
+
+// `to_row` gives the cells of an item.
+template <class Item>
 void print_list(const json::array& items, const ListOptions& format, const Strings& headings,
-                const std::function<Strings(const json::value&)>& to_row);
+                const std::function<Strings(const Item&)>& to_row) {
+  if (format.json) return print_json(items);
+  std::vector<Strings> rows;
+  for (const auto& item : items) rows.push_back(to_row(client::parse_reply<Item>(item)));
+  print_table(headings, std::move(rows), format);
+}
 
 // For a sandbox or a snapshot.
-void warn_if_damaged(const json::value& item);
+void warn_if_damaged(const std::string& id, const OptionalString& damage);
 
 // The first few, with commas between them, and the count of the rest.
 std::string list_briefly(const Strings& names);

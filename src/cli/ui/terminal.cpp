@@ -7,13 +7,12 @@
 
 namespace airlock::cli {
 
-json::object terminal_size() {
+TerminalSize terminal_size() {
   for (const int fd : {STDOUT_FILENO, STDIN_FILENO, STDERR_FILENO}) {
     winsize size{};
-    if (::ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 0)
-      return {{"rows", size.ws_row}, {"cols", size.ws_col}};
+    if (::ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 0) return {size.ws_row, size.ws_col};
   }
-  return {{"rows", 24}, {"cols", 80}};
+  return {};
 }
 
 TerminalMode::TerminalMode(Mode mode) {

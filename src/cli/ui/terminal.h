@@ -5,12 +5,12 @@
 
 #include <termios.h>
 
-#include "base/json.h"
+#include "model/guest.h"
 
 namespace airlock::cli {
 
-// {rows, cols}, of whichever standard stream is a terminal; the usual size if none is.
-json::object terminal_size();
+// The size of whichever standard stream is a terminal, or the usual size if none is.
+TerminalSize terminal_size();
 
 // Changes the mode of the terminal on standard input, if there is one, for as long as it lives.
 class TerminalMode {

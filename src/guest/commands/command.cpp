@@ -272,7 +272,7 @@ void Command::signal(int number, bool descendants) {
   if (descendants) cgroup_.signal_all(number);
 }
 
-void Command::resize(wire::TerminalSize size) {
+void Command::resize(TerminalSize size) {
   const winsize window{.ws_row = size.rows, .ws_col = size.cols};
   if (!input_ || ::ioctl(input_->fd(), TIOCSWINSZ, &window) != 0) {
     fail(Code::wrong_state, "command {} has no terminal", id());

@@ -27,7 +27,7 @@ class Command {
   Task<> receive_input(wire::Channel& channel, wire::WriteInput request);
   void signal(int number, bool descendants);
   void close_output(bool error_stream);
-  void resize(wire::TerminalSize size);
+  void resize(TerminalSize size);
 
   wire::CommandInfo info() const;
   const std::string& id() const { return info_.id; }

@@ -15,7 +15,6 @@ namespace airlock::guest {
 namespace {
 
 using Status = std::optional<struct stat>;
-using wire::ChangeKind;
 
 // Keeps a page of very long paths within a frame.
 constexpr size_t kMaxPageBytes = size_t{512} << 10;
@@ -130,9 +129,9 @@ class Walk {
 
 }  // namespace
 
-wire::FileType type_of(mode_t mode) {
-  if (S_ISREG(mode)) return wire::FileType::file;
-  return S_ISDIR(mode) ? wire::FileType::folder : wire::FileType::other;
+FileType type_of(mode_t mode) {
+  if (S_ISREG(mode)) return FileType::file;
+  return S_ISDIR(mode) ? FileType::folder : FileType::other;
 }
 
 wire::ChangeList list_changes(const Trees& trees, const wire::ListChanges& request) {

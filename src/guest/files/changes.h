@@ -13,7 +13,7 @@ struct Trees {
   Path upper;
 };
 
-wire::FileType type_of(mode_t mode);
+FileType type_of(mode_t mode);
 wire::ChangeList list_changes(const Trees& trees, const wire::ListChanges& request);
 
 }  // namespace airlock::guest

@@ -63,8 +63,7 @@ void Entries::list(const Path& folder, uint32_t depth, const std::function<void(
     try {
       const wire::Entry entry = describe(child);
       take(entry);
-      if (depth > 1 && entry.type == wire::FileType::folder && !entry.link_target)
-        list(child, depth - 1, take);
+      if (depth > 1 && entry.type == FileType::folder && !entry.link_target) list(child, depth - 1, take);
     } catch (const Error& error) {
       if (error.system_error() != ENOENT) throw;
     }

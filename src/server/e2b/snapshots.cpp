@@ -45,7 +45,7 @@ Task<> create_snapshot(Adapter& adapter, Exchange& exchange) {
   const auto body = co_await read_request<SnapshotRequest>(exchange);
   const std::string& project = exchange.caller.project;
   const Handle sandbox = co_await find_running(adapter, exchange);
-  service::SnapshotSpec spec;
+  api::CreateSnapshot spec;
   std::vector<SnapshotRecord> older;
   if (body.name) {
     const std::string name = spec.labels[kNameLabel] = without_default_tag(*body.name);

@@ -72,9 +72,9 @@ std::optional<Duration> retry_hint_of(Code code) {
   return code == Code::disk_full ? std::optional<Duration>(1min) : std::nullopt;
 }
 
-json::object error_view(const Error& error) {
-  json::object view{{"code", name_of(error.code())}, {"message", error.what()}};
-  if (const auto hint = retry_hint_of(error.code())) view["retry_after_ms"] = hint->count();
+api::ErrorBody error_view(const Error& error) {
+  api::ErrorBody view{error.code(), error.what()};
+  if (const auto hint = retry_hint_of(error.code())) view.retry_after_ms = hint->count();
   return view;
 }
 

@@ -164,12 +164,11 @@ void Exchange::note_error(const Error& error) {
 
 Task<> Exchange::reply_error(const Error& error) {
   note_error(error);
-  json::object body = error_view(error);
+  const api::ErrorBody body = error_view(error);
   if (status_ == 0) {
-    co_await reply(http_status_of(error.code()), body);
+    co_await reply(http_status_of(error.code()), to_json(body));
   } else if (sending_lines_) {
-    body["type"] = "error";
-    co_await write_line(body);
+    co_await write_line(to_json(api::ErrorEvent{body}));
   } else if (!relaying_) {
     // A chunk that is announced and never sent: every client sees a broken stream, and ours can read why.
     co_await link_.socket.write(fmt::format("1;error={}\r\n", percent_encode(error.what())));

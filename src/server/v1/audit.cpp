@@ -37,16 +37,15 @@ Task<> until_ended(service::SandboxHandle sandbox) {
     co_await sandbox->wait_for_change();
 }
 
-Task<> send_records(Api& api, Exchange& exchange, std::optional<std::string> log,
-                    std::function<Task<>()> ended) {
-  const auto since = exchange.parameter("since");
-  const audit::Filter filter{since ? std::optional(parse_since(*since)) : std::nullopt,
-                             exchange.flag("denied")};
-  service::AuditSearch search(api.service.audit(), api.service.sandboxes().all(),
-                              {exchange.caller.project, log, filter, labels_in_query(exchange)},
+Task<> send_records(Context& context, Exchange& exchange, const api::AuditSearchQuery& query,
+                    std::optional<std::string> log, std::function<Task<>()> ended) {
+  const audit::Filter filter{query.since ? std::optional(parse_since(*query.since)) : std::nullopt,
+                             query.denied};
+  service::AuditSearch search(context.service.audit(), context.service.sandboxes().all(),
+                              {exchange.caller.project, log, filter, parse_labels(query.label)},
                               exchange.parameter("after").value_or(""));
   auto page = co_await search.read(page_size(exchange));
-  if (exchange.flag("follow"))
+  if (query.follow)
     co_return co_await exchange.while_connected(
         follow_logs(search, exchange, std::move(page), log ? 100ms : 500ms, ended));
   json::array items;
@@ -56,18 +55,18 @@ Task<> send_records(Api& api, Exchange& exchange, std::optional<std::string> log
 
 }  // namespace
 
-Task<> read_audit(Api& api, Exchange& exchange) {
+Task<> read_audit(Context& context, Exchange& exchange) {
+  const auto query = query_of(exchange, api::kReadAudit);
   service::SandboxHandle living;
-  const std::string id = co_await api.service.sandboxes().find_audit_log(
+  const std::string id = co_await context.service.sandboxes().find_audit_log(
       exchange.caller.project, exchange.path_parameters.at("id"), living);
-  co_await send_records(api, exchange, id, std::bind_front(until_ended, living));
+  co_await send_records(context, exchange, {query}, id, std::bind_front(until_ended, living));
 }
 
-Task<> read_project_audit(Api& api, Exchange& exchange) {
-  const bool reads_all = exchange.flag("all") || exchange.flag("denied") ||
-                         exchange.query.contains("since") || exchange.query.contains("label");
-  co_await send_records(api, exchange, reads_all ? std::nullopt : std::optional<std::string>(""),
-                        wait_forever);
+Task<> read_project_audit(Context& context, Exchange& exchange) {
+  const auto query = query_of(exchange, api::kReadProjectAudit);
+  co_await send_records(context, exchange, query,
+                        query.reads_all_logs() ? std::nullopt : std::optional<std::string>(""), wait_forever);
 }
 
 }  // namespace airlock::server::v1

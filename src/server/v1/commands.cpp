@@ -5,87 +5,43 @@
 namespace airlock::server::v1 {
 namespace {
 
+using api::CommandState;
+using api::ExecMode;
+using api::OutputStream;
 using service::OutputEvent;
-
-BOOST_DEFINE_FIXED_ENUM_CLASS(ExecMode, uint8_t, wait, stream, detach)
-BOOST_DEFINE_FIXED_ENUM_CLASS(CommandState, uint8_t, running, exited)
-
-struct ExecBody {
-  std::vector<std::string> argv;
-  StringMap env;
-  std::string workdir;
-  std::string user;
-  std::optional<int64_t> timeout_ms;
-  std::optional<service::TerminalSize> tty;
-  std::optional<std::string> term;
-  std::optional<std::string> stdin_;
-  std::optional<std::string> stdin_base64;
-  bool open_stdin = false;
-  ExecMode mode = ExecMode::wait;
-  uint64_t max_output_bytes = 4 * kMiB;
-  std::string id;
-  std::string reader;
-};
-BOOST_DESCRIBE_STRUCT(ExecBody, (),
-                      (argv, env, workdir, user, timeout_ms, tty, term, stdin_, stdin_base64, open_stdin,
-                       mode, max_output_bytes, id, reader))
-
-struct AcknowledgeBody {
-  std::string reader;
-  uint64_t offset = 0;
-};
-BOOST_DESCRIBE_STRUCT(AcknowledgeBody, (), (reader, offset))
-
-BOOST_DEFINE_FIXED_ENUM_CLASS(OutputStream, uint8_t, stdout, stderr)
-
-struct CloseBody {
-  OutputStream stream = OutputStream::stdout;
-};
-BOOST_DESCRIBE_STRUCT(CloseBody, (), (stream))
-
-struct SignalBody {
-  std::string signal = "SIGKILL";
-  bool descendants = true;
-};
-BOOST_DESCRIBE_STRUCT(SignalBody, (), (signal, descendants))
 
 CommandState state_of(const service::CommandInfo& command) {
   return command.exit ? CommandState::exited : CommandState::running;
 }
 
-void add_exit(json::object& view, const std::optional<service::CommandExit>& exit) {
-  view["exit_code"] = exit ? json::value(exit->exit_code) : nullptr;
-  view["signal"] = exit && exit->signal != 0 ? json::value(signal_name(exit->signal)) : nullptr;
-  view["timed_out"] = exit && exit->timed_out;
-  view["oom_killed"] = exit && exit->oom_killed;
-  view["ended_at"] = exit ? json::value(format_time(exit->ended_at)) : nullptr;
+api::ExitStatus exit_view(const std::optional<service::CommandExit>& exit) {
+  if (!exit) return {};
+  return {exit->exit_code, exit->signal != 0 ? std::optional(signal_name(exit->signal)) : std::nullopt,
+          exit->timed_out, exit->oom_killed, api::Time{exit->ended_at}};
 }
 
-json::object command_view(const service::CommandInfo& command) {
-  json::object view{{"id", command.id},
-                    {"state", name_of(state_of(command))},
-                    {"argv", to_json(command.argv)},
-                    {"user", command.user},
-                    {"pid", command.pid},
-                    {"tty", command.tty},
-                    {"started_at", format_time(command.started_at)},
-                    {"output_bytes", command.output_bytes}};
-  add_exit(view, command.exit);
-  return view;
+api::Command command_view(const service::CommandInfo& command) {
+  return {{command.id,
+           state_of(command),
+           command.argv,
+           command.user,
+           command.pid,
+           command.tty,
+           {command.started_at},
+           command.output_bytes},
+          exit_view(command.exit)};
 }
 
-json::object event_view(const OutputEvent& event) {
-  json::object view{{"type", "exit"}, {"offset", event.offset}};
+json::value event_view(const OutputEvent& event) {
+  if (event.kind == OutputEvent::gap)
+    return to_json(api::GapEvent{.offset = event.offset, .missed = event.missed});
   if (event.kind == OutputEvent::exit) {
-    add_exit(view, event.status);
-  } else if (event.kind == OutputEvent::gap) {
-    view["type"] = "gap";
-    view["missed"] = event.missed;
-  } else {
-    view["type"] = event.kind == OutputEvent::out ? "stdout" : "stderr";
-    view["base64"] = to_base64(event.bytes);
+    api::ExitEvent exit{exit_view(event.status)};
+    exit.offset = event.offset;
+    return to_json(exit);
   }
-  return view;
+  const auto stream = event.kind == OutputEvent::out ? OutputStream::stdout : OutputStream::stderr;
+  return to_json(api::DataEvent{stream, event.offset, to_base64(event.bytes)});
 }
 
 Task<> send_output(Exchange& exchange, service::Attachment& attachment, bool follow, AsyncMutex& writing) {
@@ -105,15 +61,14 @@ Task<> send_notices(Exchange& exchange, service::Sandbox& sandbox, AsyncMutex& w
     paused = !paused;
     const auto lock = co_await writing.lock();
     const char* message = paused ? service::kPausedForSpace : "the sandbox is running again";
-    co_await exchange.write_line(json::object{{"type", "notice"}, {"message", message}});
+    co_await exchange.write_line(to_json(api::NoticeEvent{.message = message}));
   }
 }
 
 Task<> stream_events(Exchange& exchange, service::Sandbox& sandbox, service::Attachment& attachment,
                      bool follow, bool with_notices) {
   co_await exchange.begin_lines();
-  co_await exchange.write_line(
-      json::object{{"type", "command"}, {"command", command_view(attachment.command)}});
+  co_await exchange.write_line(to_json(api::CommandEvent{.command = command_view(attachment.command)}));
   AsyncMutex writing;
   auto output = send_output(exchange, attachment, follow, writing);
   if (!with_notices) co_return co_await std::move(output);
@@ -138,12 +93,8 @@ struct Collected {
     truncated = truncated || kept.size() < more.size() || (is_full && !more.empty());
     if (!is_full) bytes += kept;
   }
-  void add_to(json::object& view, const std::string& name) const {
-    const std::string text = to_valid_utf8(bytes);
-    view[name] = text;
-    view[name + "_base64"] = text != bytes ? json::value(to_base64(bytes)) : nullptr;
-    view[name + "_truncated"] = truncated;
-  }
+  std::string text() const { return to_valid_utf8(bytes); }
+  api::ExactOutput exact() const { return text() != bytes ? std::optional(to_base64(bytes)) : std::nullopt; }
 
   std::string bytes;
   bool truncated = false;
@@ -161,10 +112,14 @@ Task<> reply_when_ended(Exchange& exchange, service::Attachment& attachment, siz
   }
   attachment.command.exit = event.status;
   attachment.command.output_bytes = event.offset;
-  json::object view = command_view(attachment.command);
-  out.add_to(view, "stdout");
-  err.add_to(view, "stderr");
-  co_await exchange.reply(200, view);
+  const api::ExecResult result{command_view(attachment.command),
+                               out.text(),
+                               out.exact(),
+                               out.truncated,
+                               err.text(),
+                               err.exact(),
+                               err.truncated};
+  co_await exchange.reply(200, to_json(result));
 }
 
 Task<> feed_stdin(service::Sandbox& sandbox, std::string command, std::optional<std::string> input,
@@ -176,7 +131,7 @@ Task<> feed_stdin(service::Sandbox& sandbox, std::string command, std::optional<
   if (error && error->code() != Code::wrong_state) throw Error(*error);
 }
 
-std::optional<std::string> input_of(const ExecBody& body) {
+std::optional<std::string> input_of(const api::Exec& body) {
   if (!body.stdin_base64) return body.stdin_;
   if (body.stdin_) fail(Code::invalid_request, "give 'stdin' or 'stdin_base64', not both");
   auto bytes = from_base64(*body.stdin_base64);
@@ -188,14 +143,14 @@ const std::string& command_id(const Exchange& exchange) { return exchange.path_p
 
 }  // namespace
 
-Task<> exec(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<ExecBody>();
+Task<> exec(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::Exec>();
   if (body.max_output_bytes > 64 * kMiB)
     fail(Code::invalid_request, "'max_output_bytes' can be at most 64 MiB; stream larger output");
   if (!body.reader.empty() && body.mode != ExecMode::stream)
     fail(Code::invalid_request, "'reader' is for the mode 'stream'");
   auto input = input_of(body);
-  const auto sandbox = co_await find_sandbox(api, exchange);
+  const auto sandbox = co_await find_sandbox(context, exchange);
   // A retry may wait in another way, and from another terminal.
   const json::array identity{
       "exec",    sandbox->record().id, to_json(body.argv), to_json(body.env), body.workdir,
@@ -219,7 +174,7 @@ Task<> exec(Api& api, Exchange& exchange) {
   auto feeding = feed_stdin(*sandbox, attachment.command.id, std::move(input), !body.open_stdin);
   if (body.mode == ExecMode::detach) {
     co_await exchange.while_connected(std::move(feeding));
-    co_return co_await exchange.reply(202, command_view(attachment.command));
+    co_return co_await exchange.reply(202, to_json(command_view(attachment.command)));
   }
   auto answering = body.mode == ExecMode::stream
                        ? stream_events(exchange, *sandbox, attachment, true, !body.reader.empty())
@@ -227,12 +182,10 @@ Task<> exec(Api& api, Exchange& exchange) {
   co_await serve_reader(exchange, *sandbox, body.reader, both(std::move(feeding), std::move(answering)));
 }
 
-Task<> list_commands(Api& api, Exchange& exchange) {
-  std::optional<CommandState> state;
-  if (const auto text = exchange.parameter("state"))
-    state = from_json<CommandState>(json::string(*text), UnknownFields::refuse, "state");
+Task<> list_commands(Context& context, Exchange& exchange) {
+  const auto state = query_of(exchange, api::kListCommands).state;
   const auto request = page_request(exchange);
-  const auto sandbox = co_await find_sandbox(api, exchange);
+  const auto sandbox = co_await find_sandbox(context, exchange);
   Page<service::CommandInfo> page;
   for (auto& command : co_await sandbox->commands()) {
     if (command.number <= request.after || (state && state_of(command) != state)) continue;
@@ -245,59 +198,56 @@ Task<> list_commands(Api& api, Exchange& exchange) {
   co_await exchange.reply(200, page_view(page, command_view));
 }
 
-Task<> get_command(Api& api, Exchange& exchange) {
-  const auto sandbox = co_await find_sandbox(api, exchange);
-  co_await exchange.reply(200, command_view(co_await sandbox->command(command_id(exchange))));
+Task<> get_command(Context& context, Exchange& exchange) {
+  const auto sandbox = co_await find_sandbox(context, exchange);
+  co_await exchange.reply(200, to_json(command_view(co_await sandbox->command(command_id(exchange)))));
 }
 
-Task<> read_output(Api& api, Exchange& exchange) {
-  const auto sandbox = co_await find_sandbox(api, exchange);
-  const bool follow = exchange.flag("follow");
-  const std::string reader = exchange.parameter("reader").value_or("");
+Task<> read_output(Context& context, Exchange& exchange) {
+  const auto sandbox = co_await find_sandbox(context, exchange);
+  const auto [offset, follow, reader] = query_of(exchange, api::kReadOutput);
   sandbox->readers().note_return(reader);
-  auto attachment =
-      co_await sandbox->read_output(command_id(exchange), exchange.number("offset", 0), follow, reader);
+  auto attachment = co_await sandbox->read_output(command_id(exchange), offset, follow, reader);
   co_await serve_reader(exchange, *sandbox, reader,
                         stream_events(exchange, *sandbox, attachment, follow, !reader.empty()));
 }
 
-Task<> acknowledge_output(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<AcknowledgeBody>();
-  const auto sandbox = co_await find_sandbox(api, exchange);
+Task<> acknowledge_output(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::AcknowledgeOutput>();
+  const auto sandbox = co_await find_sandbox(context, exchange);
   co_await exchange.while_connected(
       sandbox->readers().acknowledge({command_id(exchange), body.reader, body.offset}));
   co_await exchange.reply_no_content();
 }
 
-Task<> write_stdin(Api& api, Exchange& exchange) {
-  const auto offset =
-      exchange.parameter("offset") ? std::optional(exchange.number("offset", 0)) : std::nullopt;
-  const auto sandbox = co_await find_sandbox(api, exchange);
+Task<> write_stdin(Context& context, Exchange& exchange) {
+  const auto query = query_of(exchange, api::kWriteStdin);
+  const auto sandbox = co_await find_sandbox(context, exchange);
   co_await exchange.record_call();
-  const std::string writer = exchange.parameter("writer").value_or("");
-  co_await sandbox->write_input({command_id(exchange), exchange.flag("close"), offset, writer},
+
+  co_await sandbox->write_input({command_id(exchange), query.close, query.offset, query.writer},
                                 body_of(exchange));
   co_await exchange.reply_no_content();
 }
 
-Task<> close_output(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<CloseBody>();
-  const auto sandbox = co_await find_sandbox(api, exchange);
+Task<> close_output(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::CloseOutput>();
+  const auto sandbox = co_await find_sandbox(context, exchange);
   co_await sandbox->close_output(command_id(exchange), body.stream == OutputStream::stderr);
   co_await exchange.reply_no_content();
 }
 
-Task<> signal_command(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<SignalBody>();
-  const auto sandbox = co_await find_sandbox(api, exchange);
+Task<> signal_command(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::SignalCommand>();
+  const auto sandbox = co_await find_sandbox(context, exchange);
   exchange.call_record.detail["signal"] = body.signal;
   co_await sandbox->signal(command_id(exchange), parse_signal(body.signal), body.descendants);
   co_await exchange.reply_no_content();
 }
 
-Task<> resize_command(Api& api, Exchange& exchange) {
-  const auto size = co_await exchange.read_json<service::TerminalSize>();
-  const auto sandbox = co_await find_sandbox(api, exchange);
+Task<> resize_command(Context& context, Exchange& exchange) {
+  const auto size = co_await exchange.read_json<TerminalSize>();
+  const auto sandbox = co_await find_sandbox(context, exchange);
   co_await sandbox->resize(command_id(exchange), size);
   co_await exchange.reply_no_content();
 }

@@ -3,17 +3,13 @@
 namespace airlock::server::v1 {
 namespace {
 
-json::object lifecycle_view(const EventRecord& event) {
-  const bool is_gap = event.type == "gap";
-  return {{"type", event.type},
-          {"cursor", std::to_string(event.cursor)},
-          {"time", format_time(event.at)},
-          {"id", event.id},
-          {"name", to_json(event.name)},
-          {"labels", to_json(event.labels)},
-          {"actor", is_gap ? nullptr : to_json(event.cause.actor)},
-          {"cause", is_gap ? nullptr : to_json(event.cause.kind)},
-          {"reason", to_json(event.cause.reason)}};
+api::Event lifecycle_view(const EventRecord& event) {
+  api::Event view{event.type, std::to_string(event.cursor), {event.at}, event.id, event.name, event.labels};
+  if (event.type == "gap") return view;
+  view.actor = event.cause.actor;
+  view.cause = event.cause.kind;
+  view.reason = event.cause.reason;
+  return view;
 }
 
 Task<> follow_events(service::Events& events, Exchange& exchange, int64_t cursor) {
@@ -23,7 +19,7 @@ Task<> follow_events(service::Events& events, Exchange& exchange, int64_t cursor
     const auto batch = events.after(project, cursor, 64);
     if (batch.empty()) co_await events.wait_for_more(project, events.latest(project));
     for (const auto& event : batch) {
-      co_await exchange.write_line(lifecycle_view(event));
+      co_await exchange.write_line(to_json(lifecycle_view(event)));
       cursor = event.cursor;
     }
   }
@@ -31,11 +27,11 @@ Task<> follow_events(service::Events& events, Exchange& exchange, int64_t cursor
 
 }  // namespace
 
-Task<> read_events(Api& api, Exchange& exchange) {
-  service::Events& events = api.service.events();
+Task<> read_events(Context& context, Exchange& exchange) {
+  service::Events& events = context.service.events();
   const std::string& project = exchange.caller.project;
   const auto request = page_request(exchange);
-  if (exchange.flag("follow")) {
+  if (query_of(exchange, api::kReadEvents).follow) {
     co_return co_await exchange.while_connected(follow_events(
         events, exchange, exchange.parameter("after") ? request.after : events.latest(project)));
   }

@@ -1,11 +1,12 @@
 // The handlers of routes.cpp, and what they share.
 #pragma once
 
+#include "api/routes.h"
 #include "server/v1/routes.h"
 
 namespace airlock::server::v1 {
 
-using Handler = Task<>(Api&, Exchange&);
+using Handler = Task<>(Context&, Exchange&);
 Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox, renew_lease;
 Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
 Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
@@ -27,18 +28,16 @@ Handler create_key, list_keys, remove_key;
 Handler describe_daemon, stop_daemon, describe_api, get_metrics, get_all_metrics, check_health,
     check_readiness;
 
-struct NoBody {};
-BOOST_DESCRIBE_STRUCT(NoBody, (), ())
-
 // The sandbox that the path names. The call's record, if it has one, goes to that sandbox's log.
-inline Task<std::shared_ptr<service::Sandbox>> find_sandbox(Api& api, Exchange& exchange) {
+inline Task<std::shared_ptr<service::Sandbox>> find_sandbox(Context& context, Exchange& exchange) {
   auto sandbox =
-      co_await api.service.sandboxes().find(exchange.caller.project, exchange.path_parameters.at("id"));
+      co_await context.service.sandboxes().find(exchange.caller.project, exchange.path_parameters.at("id"));
   exchange.call_record.logs = {sandbox->record().id};
   co_return sandbox;
 }
 
-json::object sandbox_view(const Api& api, const service::Sandbox& sandbox);
+api::Sandbox sandbox_view(const Context& context, const service::Sandbox& sandbox);
+service::SandboxOverrides overrides_of(const api::SandboxOverrides& given);
 
 // Throws unless a create or a fork asks for at most one way of going with its client.
 void validate_lease(bool remove_on_disconnect, int64_t lease_ms);
@@ -48,28 +47,42 @@ void begin_lease(Exchange& exchange, service::Sandbox& sandbox, Duration grace =
 
 // `request` is all that a retry must repeat.
 inline std::optional<Idempotency> idempotency_of(const Exchange& exchange, std::string request) {
-  const auto key = exchange.request().headers.get("Idempotency-Key");
+  const auto key = exchange.request().headers.get(api::kIdempotencyHeader);
   if (!key) return std::nullopt;
   return Idempotency{std::string(*key), std::move(request)};
 }
 
-inline LabelFilter labels_in_query(const Exchange& exchange) {
+inline LabelFilter parse_labels(const api::Strings& texts) {
+  if (texts.size() > 64) fail(Code::invalid_request, "at most 64 labels can be given");
   LabelFilter labels;
-  for (const auto& [name, label] : exchange.query) {
-    const auto [key, value] = cut(label, '=');
-    if (name == "label") labels.emplace_back(key, value);
-  }
-  if (labels.size() > 64) fail(Code::invalid_request, "at most 64 labels can be given");
+  for (const auto& text : texts) labels.emplace_back(cut(text, '=').before, cut(text, '=').after);
   return labels;
 }
 
-inline void add_slots(json::object& view, const policy::Slots& slots) {
-  const json::value fields = to_json(slots);
-  view.insert(fields.as_object().begin(), fields.as_object().end());
+template <class T>
+void read_parameter(const Exchange& exchange, const std::string& name, T& value) {
+  if constexpr (std::same_as<T, api::Strings>) {
+    const auto [first, last] = exchange.query.equal_range(name);
+    for (auto each = first; each != last; ++each) value.push_back(each->second);
+  } else if constexpr (std::same_as<T, bool>) {
+    value = exchange.flag(name);
+  } else if constexpr (std::is_integral_v<T>) {
+    value = exchange.number(name, 0, 0, std::min<uint64_t>(std::numeric_limits<T>::max(), INT64_MAX));
+  } else if constexpr (requires { value.emplace(); }) {
+    read_parameter(exchange, name, value.emplace());
+  } else {
+    value = from_json<T>(json::string(exchange.parameter(name).value()), UnknownFields::refuse, name);
+  }
 }
 
-inline json::value time_or_null(std::optional<int64_t> ms) {
-  return ms ? json::value(format_time(*ms)) : nullptr;
+// The request's query, as the struct that its route declares.
+template <class Declared>
+typename Declared::Query query_of(const Exchange& exchange, const Declared&) {
+  typename Declared::Query query;
+  for_each_field(query, [&](std::string_view field, auto& value) {
+    if (const std::string name(field); exchange.query.contains(name)) read_parameter(exchange, name, value);
+  });
+  return query;
 }
 
 inline service::AsyncSource body_of(Exchange& exchange) {
@@ -107,12 +120,12 @@ Page<Item> page_of(const Exchange& exchange, std::vector<Item> all, Cursor curso
 
 template <class Item, class View>
 json::value page_view(const Page<Item>& page, View view) {
-  json::array items;
-  for (const auto& item : page.items) items.push_back(view(item));
-  return {{"items", std::move(items)},
-          {"next", page.next ? json::value(std::to_string(*page.next)) : nullptr}};
+  api::List<std::remove_cvref_t<std::invoke_result_t<View, const Item&>>> list;
+  for (const auto& item : page.items) list.items.push_back(view(item));
+  if (page.next) list.next = std::to_string(*page.next);
+  return to_json(list);
 }
 
-inline std::string_view isolation_name(bool kvm) { return kvm ? "hardware" : "jail"; }
+inline api::Isolation isolation_of(bool kvm) { return kvm ? api::Isolation::hardware : api::Isolation::jail; }
 
 }  // namespace airlock::server::v1

@@ -10,7 +10,7 @@ constexpr Duration kHeartbeat = 15s;
 
 Task<> send_heartbeats(Exchange& exchange) {
   for (;;) {
-    co_await exchange.write_line(json::object{{"type", "held"}});
+    co_await exchange.write_line(to_json(api::LeaseEvent()));
     co_await sleep_for(kHeartbeat);
   }
 }
@@ -39,10 +39,10 @@ void begin_lease(Exchange& exchange, service::Sandbox& sandbox, Duration grace) 
   sandbox.lease().renew();
 }
 
-Task<> renew_lease(Api& api, Exchange& exchange) {
-  co_await exchange.read_json<NoBody>();
-  const bool hold = exchange.flag("hold");
-  const auto sandbox = co_await find_sandbox(api, exchange);
+Task<> renew_lease(Context& context, Exchange& exchange) {
+  co_await exchange.read_json<api::None>();
+  const bool hold = query_of(exchange, api::kRenewLease).hold;
+  const auto sandbox = co_await find_sandbox(context, exchange);
   if (sandbox->record().lease_ms == 0)
     fail(Code::wrong_state, "sandbox {} has no lease", sandbox->record().id);
   sandbox->lease().renew();

@@ -5,12 +5,6 @@
 namespace airlock::server::v1 {
 namespace {
 
-struct OpenBody {
-  std::optional<bool> public_;
-  int64_t token_ttl_ms = Duration(1h).count();
-};
-BOOST_DESCRIBE_STRUCT(OpenBody, (), (public_, token_ttl_ms))
-
 uint16_t port_in(const Exchange& exchange) {
   const std::string& text = exchange.path_parameters.at("port");
   const uint16_t port = parse_integer<uint16_t>(text).value_or(0);
@@ -20,13 +14,13 @@ uint16_t port_in(const Exchange& exchange) {
 
 }  // namespace
 
-Task<> open_port(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<OpenBody>();
+Task<> open_port(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::OpenPort>();
   const uint16_t port = port_in(exchange);
   if (body.token_ttl_ms == 0) fail(Code::invalid_request, "a token must expire; a public port needs none");
   validate_duration("token_ttl_ms", body.token_ttl_ms);
-  const auto sandbox = co_await find_sandbox(api, exchange);
-  if (!api.previews) {
+  const auto sandbox = co_await find_sandbox(context, exchange);
+  if (!context.previews) {
     fail(Code::wrong_state,
          "preview URLs need a daemon that listens on TCP: put listen = \"127.0.0.1:7700\" in the config "
          "file, and run airlock stop. Without --url, airlock port needs none");
@@ -34,29 +28,27 @@ Task<> open_port(Api& api, Exchange& exchange) {
   const Preview preview = co_await sandbox->open_preview(port, body.public_);
   const auto expires_at = preview.public_ ? std::nullopt : std::optional(now_ms() + body.token_ttl_ms);
   exchange.call_record.detail = {
-      {"port", port}, {"public", preview.public_}, {"token_expires_at", time_or_null(expires_at)}};
+      {"port", port}, {"public", preview.public_}, {"token_expires_at", to_json(api::Time::of(expires_at))}};
   const auto token = expires_at ? std::optional(PreviewToken{*expires_at, exchange.caller.name}.sign(preview))
                                 : std::nullopt;
-  co_await exchange.reply(200,
-                          json::object{{"port", port},
-                                       {"public", preview.public_},
-                                       {"url", api.previews->link_to({sandbox->record().id, port}, token)},
-                                       {"token", to_json(token)},
-                                       {"expires_at", time_or_null(expires_at)}});
+  const api::OpenedPort opened{port, preview.public_,
+                               context.previews->link_to({sandbox->record().id, port}, token), token,
+                               api::Time::of(expires_at)};
+  co_await exchange.reply(200, to_json(opened));
 }
 
-Task<> close_port(Api& api, Exchange& exchange) {
+Task<> close_port(Context& context, Exchange& exchange) {
   const uint16_t port = port_in(exchange);
-  const auto sandbox = co_await find_sandbox(api, exchange);
+  const auto sandbox = co_await find_sandbox(context, exchange);
   co_await sandbox->close_preview(port);
   co_await exchange.reply_no_content();
 }
 
-Task<> tunnel(Api& api, Exchange& exchange) {
+Task<> tunnel(Context& context, Exchange& exchange) {
   if (!http::upgrades_to(exchange.request(), "tcp"))
     fail(Code::invalid_request, "a tunnel needs the headers 'Connection: Upgrade' and 'Upgrade: tcp'");
   const uint16_t port = port_in(exchange);
-  const auto sandbox = co_await find_sandbox(api, exchange);
+  const auto sandbox = co_await find_sandbox(context, exchange);
   const auto stream = co_await sandbox->connect(port);
   http::Connection guest(*stream);
   co_await exchange.begin_relay({.status = 101, .upgrade = "tcp"});

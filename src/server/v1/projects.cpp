@@ -3,23 +3,13 @@
 namespace airlock::server::v1 {
 namespace {
 
-struct NewProjectBody {
-  std::string name;
-  json::value quota = json::object();
-};
-BOOST_DESCRIBE_STRUCT(NewProjectBody, (), (name, quota))
-
-struct ProjectChangeBody {
-  json::value quota = json::object();
-};
-BOOST_DESCRIBE_STRUCT(ProjectChangeBody, (), (quota))
-
-json::object project_view(const Api& api, const ProjectRecord& project) {
-  return {{"name", project.name},
-          {"created_at", format_time(project.created_at)},
-          {"quota", to_json(project.quota)},
-          {"usage", to_json(api.service.usage_of(project.name))},
-          {"ceiling", project.ceiling ? to_json(project.ceiling->spec) : nullptr}};
+api::Project project_view(const Context& context, const ProjectRecord& project) {
+  const service::Footprint used = context.service.usage_of(project.name);
+  return {project.name,
+          {project.created_at},
+          project.quota,
+          {used.sandboxes, used.cpus, used.memory_mib, used.disk_mib},
+          project.ceiling ? std::optional(project.ceiling->spec) : std::nullopt};
 }
 
 bool may_see(const Actor& actor, const std::string& project) {
@@ -30,34 +20,35 @@ const std::string& project_in(const Exchange& exchange) { return exchange.path_p
 
 }  // namespace
 
-Task<> create_project(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<NewProjectBody>();
-  const auto project = co_await api.service.projects().create(exchange.caller, body.name, body.quota);
-  co_await exchange.reply(201, project_view(api, project));
+Task<> create_project(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::CreateProject>();
+  const auto project = co_await context.service.projects().create(exchange.caller, body.name, body.quota);
+  co_await exchange.reply(201, to_json(project_view(context, project)));
 }
 
-Task<> update_project(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<ProjectChangeBody>();
+Task<> update_project(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::UpdateProject>();
   const auto project =
-      co_await api.service.projects().change_quota(exchange.caller, project_in(exchange), body.quota);
-  co_await exchange.reply(200, project_view(api, project));
+      co_await context.service.projects().change_quota(exchange.caller, project_in(exchange), body.quota);
+  co_await exchange.reply(200, to_json(project_view(context, project)));
 }
 
-Task<> list_projects(Api& api, Exchange& exchange) {
-  auto projects = api.service.projects().all();
+Task<> list_projects(Context& context, Exchange& exchange) {
+  auto projects = context.service.projects().all();
   std::erase_if(projects, [&](const auto& project) { return !may_see(exchange.caller, project.name); });
   co_await exchange.reply(200, page_view(page_of(exchange, projects, &ProjectRecord::created_at),
-                                         std::bind_front(project_view, std::cref(api))));
+                                         std::bind_front(project_view, std::cref(context))));
 }
 
-Task<> get_project(Api& api, Exchange& exchange) {
+Task<> get_project(Context& context, Exchange& exchange) {
   if (!may_see(exchange.caller, project_in(exchange))) service::no_such_project(project_in(exchange));
-  co_await exchange.reply(200, project_view(api, api.service.projects().get(project_in(exchange))));
+  co_await exchange.reply(
+      200, to_json(project_view(context, context.service.projects().get(project_in(exchange)))));
 }
 
-Task<> remove_project(Api& api, Exchange& exchange) {
+Task<> remove_project(Context& context, Exchange& exchange) {
   const std::string& name = project_in(exchange);
-  co_await api.service.remove_project(name);
+  co_await context.service.remove_project(name);
   // Its own logs have been set aside.
   exchange.caller.project = kDefaultProject;
   exchange.call_record.detail["name"] = name;

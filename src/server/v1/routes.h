@@ -1,6 +1,7 @@
-// The REST API. Handlers only translate; openapi.json describes them.
+// The REST API. Handlers only translate; api/routes.h declares what they take and give.
 #pragma once
 
+#include "api/common.h"
 #include "server/http/router.h"
 #include "server/metrics.h"
 #include "server/preview/preview.h"
@@ -9,10 +10,8 @@
 
 namespace airlock::server::v1 {
 
-// With this the operator chooses a project.
-inline constexpr std::string_view kProjectHeader = "Airlock-Project";
-
-struct Api {
+// What the handlers work with.
+struct Context {
   service::Service& service;
   Clients& clients;
   Metrics& metrics;
@@ -30,8 +29,8 @@ struct Api {
   } readiness;
 };
 
-std::vector<Route> routes(Api& api);
+std::vector<Route> routes(Context& context);
 // Those of the metrics' port.
-std::vector<Route> monitoring_routes(Api& api);
+std::vector<Route> monitoring_routes(Context& context);
 
 }  // namespace airlock::server::v1

@@ -3,36 +3,34 @@
 namespace airlock::server::v1 {
 namespace {
 
-json::object secret_view(const SecretRecord& secret) {
+api::Secret secret_view(const SecretRecord& secret) {
+  using Kind = api::SecretSourceKind;
   // Which file or command is the operator's business.
-  json::object view{{"name", secret.name},
-                    {"rules", to_json(secret.rules)},
-                    {"source", !secret.source        ? "value"
-                               : secret.source->file ? "file"
-                                                     : "command"},
-                    {"updated_at", format_time(secret.updated_at)},
-                    {"expires_at", time_or_null(secret.expires_at)}};
-  add_slots(view, secret.slots);
-  return view;
+  const Kind source = !secret.source ? Kind::value : secret.source->file ? Kind::file : Kind::command;
+  return {secret.slots, secret.name,         secret.rules,
+          source,       {secret.updated_at}, api::Time::of(secret.expires_at)};
 }
 
 }  // namespace
 
-Task<> set_secret(Api& api, Exchange& exchange) {
-  auto spec = co_await exchange.read_json<service::SecretSpec>();
-  const auto secret = co_await api.service.secrets().set(exchange.caller, exchange.path_parameters.at("name"),
-                                                         std::move(spec));
-  co_await exchange.reply(200, secret_view(secret));
+Task<> set_secret(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::SetSecret>();
+  service::SecretSpec spec{body.value, body.rules,   body.headers,
+                           body.query, body.inject,  body.allow_other_credentials,
+                           body.file,  body.command, body.ttl_ms};
+  const auto secret = co_await context.service.secrets().set(
+      exchange.caller, exchange.path_parameters.at("name"), std::move(spec));
+  co_await exchange.reply(200, to_json(secret_view(secret)));
 }
 
-Task<> list_secrets(Api& api, Exchange& exchange) {
+Task<> list_secrets(Context& context, Exchange& exchange) {
   co_await exchange.reply(
-      200, page_view(co_await api.service.secrets().list(exchange.caller.project, page_request(exchange)),
+      200, page_view(co_await context.service.secrets().list(exchange.caller.project, page_request(exchange)),
                      secret_view));
 }
 
-Task<> remove_secret(Api& api, Exchange& exchange) {
-  co_await api.service.secrets().remove(exchange.caller, exchange.path_parameters.at("name"));
+Task<> remove_secret(Context& context, Exchange& exchange) {
+  co_await context.service.secrets().remove(exchange.caller, exchange.path_parameters.at("name"));
   co_await exchange.reply_no_content();
 }
 

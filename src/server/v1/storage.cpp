@@ -2,30 +2,22 @@
 #include "server/v1/handlers.h"
 
 namespace airlock::server::v1 {
-namespace {
 
-struct PruneBody {
-  bool all = false;
-};
-BOOST_DESCRIBE_STRUCT(PruneBody, (), (all))
-
-}  // namespace
-
-Task<> describe_storage(Api& api, Exchange& exchange) {
-  const json::value items = to_json(co_await api.service.storage().measure_usage());
-  const uint64_t free_bytes = co_await api.service.storage().free_bytes();
-  co_await exchange.reply(200, json::object{{"items", items}, {"free_bytes", free_bytes}});
+Task<> describe_storage(Context& context, Exchange& exchange) {
+  const auto items = co_await context.service.storage().measure_usage();
+  const uint64_t free_bytes = co_await context.service.storage().free_bytes();
+  co_await exchange.reply(200, to_json(api::Storage{items, free_bytes}));
 }
 
-Task<> prune_storage(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<PruneBody>();
-  const auto removed = co_await api.service.storage().prune(body.all ? service::Pruning::all_caches
-                                                                     : service::Pruning::unused);
-  co_await exchange.reply(200, json::object{{"items", to_json(removed)}});
+Task<> prune_storage(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::PruneStorage>();
+  const auto removed = co_await context.service.storage().prune(body.all ? service::Pruning::all_caches
+                                                                         : service::Pruning::unused);
+  co_await exchange.reply(200, to_json(api::Pruned{removed}));
 }
 
-Task<> back_up(Api& api, Exchange& exchange) {
-  co_await exchange.read_json<NoBody>();
+Task<> back_up(Context& context, Exchange& exchange) {
+  co_await exchange.read_json<api::None>();
   size_t count = 0;
   std::vector<std::string> ids;
   const auto note = [&](const std::string& id) {
@@ -35,7 +27,7 @@ Task<> back_up(Api& api, Exchange& exchange) {
     exchange.reply_headers.set("Airlock-Without-Memory-Ids", join(ids, ", "));
   };
   co_await exchange.while_connected(
-      api.service.back_up(note, std::bind_front(send_piece, std::ref(exchange), "application/x-tar")));
+      context.service.back_up(note, std::bind_front(send_piece, std::ref(exchange), "application/x-tar")));
   co_await exchange.end_stream();
 }
 

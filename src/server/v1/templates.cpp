@@ -3,60 +3,32 @@
 namespace airlock::server::v1 {
 namespace {
 
+using api::ReplyMode;
 using service::Progress;
+using EventType = api::TemplateEventType;
 
 constexpr size_t kQuotedOutputBytes = 2000;
 
-BOOST_DEFINE_FIXED_ENUM_CLASS(ReplyMode, uint8_t, wait, stream)
+api::Start start_view(const WarmStart& start) {
+  return {start.argv, start.ready_argv, start.ready_port, start.timeout_ms};
+}
 
-struct ImportBody {
-  std::string source;
-  std::optional<std::string> name;
-  service::Pull pull = service::Pull::always;
-  std::optional<service::Login> login;
-  std::optional<service::StartSpec> start;
-  std::optional<uint32_t> cpus;
-  std::optional<uint64_t> memory_mib;
-  std::optional<uint64_t> disk_mib;
-  ReplyMode mode = ReplyMode::wait;
-};
-BOOST_DESCRIBE_STRUCT(ImportBody, (), (source, name, pull, login, start, cpus, memory_mib, disk_mib, mode))
-
-struct BuildBody {
-  std::optional<std::string> name;
-  std::string dockerfile;
-  StringMap args;
-  std::optional<std::string> target;
-  bool no_cache = false;
-  service::Pull pull = service::Pull::missing;
-  std::map<std::string, service::Login> logins;
-  policy::Spec policy;
-  std::optional<service::StartSpec> start;
-  std::optional<uint32_t> cpus;
-  std::optional<uint64_t> memory_mib;
-  std::optional<uint64_t> disk_mib;
-  ReplyMode mode = ReplyMode::wait;
-};
-BOOST_DESCRIBE_STRUCT(BuildBody, (),
-                      (name, dockerfile, args, target, no_cache, pull, logins, policy, start, cpus,
-                       memory_mib, disk_mib, mode))
-
-json::object template_view(const TemplateRecord& record) {
+api::Template template_view(const TemplateRecord& record) {
   const MachineSize size = size_of(record);
-  return {{"name", record.name},
-          {"digest", record.digest},
-          {"source", to_json(record.source)},
-          {"created_at", format_time(record.created_at)},
-          {"image_digest", "sha256:" + record.image},
-          {"image_bytes", record.image_bytes},
-          {"env", to_json(record.defaults.env)},
-          {"user", record.defaults.user},
-          {"workdir", record.defaults.workdir},
-          {"command", to_json(record.defaults.command())},
-          {"start", to_json(record.start)},
-          {"cpus", size.cpus},
-          {"memory_mib", size.memory_mib},
-          {"disk_mib", size.disk_mib}};
+  return {.name = record.name,
+          .digest = record.digest,
+          .source = record.source,
+          .created_at = {record.created_at},
+          .image_digest = "sha256:" + record.image,
+          .image_bytes = record.image_bytes,
+          .env = record.defaults.env,
+          .user = record.defaults.user,
+          .workdir = record.defaults.workdir,
+          .command = record.defaults.command(),
+          .start = record.start ? std::optional(start_view(*record.start)) : std::nullopt,
+          .cpus = size.cpus,
+          .memory_mib = size.memory_mib,
+          .disk_mib = size.disk_mib};
 }
 
 // Tells the client of an import or a build. A stream begins with its first event, so that a request which is
@@ -74,8 +46,8 @@ class Reporter {
       if (!output_.empty()) message += "\nIts last output:\n" + output_;
       throw Error(error->code(), message);
     }
-    if (mode_ == ReplyMode::wait) co_return co_await exchange_.reply(201, template_view(*made));
-    co_await send({{"type", "template"}, {"template", template_view(*made)}});
+    if (mode_ == ReplyMode::wait) co_return co_await exchange_.reply(201, to_json(template_view(*made)));
+    co_await send({.type = EventType::template_, .template_ = template_view(*made)});
     co_await exchange_.end_stream();
   }
 
@@ -85,18 +57,18 @@ class Reporter {
       output_ = progress.kind == Progress::output ? output_ + progress.text : "";
       output_.erase(0, output_.size() - std::min(output_.size(), kQuotedOutputBytes));
     } else if (progress.kind == Progress::output) {
-      co_await send({{"type", "output"}, {"base64", to_base64(progress.text)}});
+      co_await send({.type = EventType::output, .base64 = to_base64(progress.text)});
     } else if (progress.kind == Progress::step) {
       co_await send(
-          {{"type", "step"}, {"text", progress.text}, {"line", progress.line}, {"cached", progress.cached}});
+          {.type = EventType::step, .text = progress.text, .line = progress.line, .cached = progress.cached});
     } else {
-      co_await send({{"type", "status"}, {"text", progress.text}, {"cached", progress.cached}});
+      co_await send({.type = EventType::status, .text = progress.text, .cached = progress.cached});
     }
   }
 
-  Task<> send(json::object event) {
+  Task<> send(api::TemplateEvent event) {
     if (exchange_.status() == 0) co_await exchange_.begin_lines();
-    co_await exchange_.write_line(event);
+    co_await exchange_.write_line(to_json(event));
   }
 
   Exchange& exchange_;
@@ -109,11 +81,11 @@ class BuildUpload {
  public:
   explicit BuildUpload(Exchange& exchange) : exchange_(exchange) {}
 
-  Task<BuildBody> read_settings() {
+  Task<api::BuildTemplate> read_settings() {
     if (to_lower(exchange_.request().headers.get("Content-Type").value_or(""))
             .starts_with("application/json")) {
       ended_ = true;
-      co_return co_await exchange_.read_json<BuildBody>();
+      co_return co_await exchange_.read_json<api::BuildTemplate>();
     }
     std::string line;
     for (bool more = true; more;) {
@@ -126,7 +98,7 @@ class BuildUpload {
       if (line.size() > kMaxJsonBytes)
         fail(Code::too_large, "the first line is longer than {} bytes", kMaxJsonBytes);
     }
-    co_return from_json<BuildBody>(parse_request_json(line), UnknownFields::refuse);
+    co_return from_json<api::BuildTemplate>(parse_request_json(line), UnknownFields::refuse);
   }
 
   Task<std::string_view> read_context() {
@@ -146,18 +118,18 @@ const std::string& template_in(const Exchange& exchange) { return exchange.path_
 
 }  // namespace
 
-Task<> import_template(Api& api, Exchange& exchange) {
-  const auto body = co_await exchange.read_json<ImportBody>();
+Task<> import_template(Context& context, Exchange& exchange) {
+  const auto body = co_await exchange.read_json<api::ImportTemplate>();
   const service::ImportSpec spec{
       body.source, body.pull, body.login, {body.name, body.start, body.cpus, body.memory_mib, body.disk_mib}};
   Reporter reporter(exchange, body.mode);
-  co_await reporter.conclude(
-      exchange.while_connected(api.service.images().import_image(exchange.caller, spec, reporter.sink())));
+  co_await reporter.conclude(exchange.while_connected(
+      context.service.images().import_image(exchange.caller, spec, reporter.sink())));
 }
 
-Task<> build_template(Api& api, Exchange& exchange) {
+Task<> build_template(Context& context, Exchange& exchange) {
   BuildUpload upload(exchange);
-  const BuildBody body = co_await upload.read_settings();
+  const api::BuildTemplate body = co_await upload.read_settings();
   const service::BuildSpec spec{co_await offload([&] { return service::Dockerfile::parse(body.dockerfile); }),
                                 body.args,
                                 body.target,
@@ -167,23 +139,25 @@ Task<> build_template(Api& api, Exchange& exchange) {
                                 {.policy = body.policy},
                                 {body.name, body.start, body.cpus, body.memory_mib, body.disk_mib}};
   Reporter reporter(exchange, body.mode);
-  co_await reporter.conclude(api.service.images().build(
+  co_await reporter.conclude(context.service.images().build(
       exchange.caller, spec, [&] { return upload.read_context(); }, reporter.sink(),
       [&](Task<> work) { return exchange.while_connected(std::move(work)); }));
 }
 
-Task<> list_templates(Api& api, Exchange& exchange) {
-  const auto page = co_await api.service.templates().list(exchange.caller.project, page_request(exchange));
+Task<> list_templates(Context& context, Exchange& exchange) {
+  const auto page =
+      co_await context.service.templates().list(exchange.caller.project, page_request(exchange));
   co_await exchange.reply(200, page_view(page, template_view));
 }
 
-Task<> get_template(Api& api, Exchange& exchange) {
-  const auto record = co_await api.service.templates().get(exchange.caller.project, template_in(exchange));
-  co_await exchange.reply(200, template_view(*record));
+Task<> get_template(Context& context, Exchange& exchange) {
+  const auto record =
+      co_await context.service.templates().get(exchange.caller.project, template_in(exchange));
+  co_await exchange.reply(200, to_json(template_view(*record)));
 }
 
-Task<> remove_template(Api& api, Exchange& exchange) {
-  co_await api.service.images().remove(exchange.caller, template_in(exchange));
+Task<> remove_template(Context& context, Exchange& exchange) {
+  co_await context.service.images().remove(exchange.caller, template_in(exchange));
   co_await exchange.reply_no_content();
 }
 

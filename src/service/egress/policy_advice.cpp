@@ -76,8 +76,8 @@ void try_to_learn(policy::Suggestion& suggestion, const json::object& record) {
 
 }  // namespace
 
-Explanation explain(const Policies& policies, Secrets& secrets, const SandboxRecord& sandbox,
-                    const std::string& method, const std::string& address) {
+api::Explanation explain(const Policies& policies, Secrets& secrets, const SandboxRecord& sandbox,
+                         const std::string& method, const std::string& address) {
   const Url url = parse_url(address);
   const auto credentials = secrets.credentials(sandbox.project, sandbox.bindings);
   const policy::Rulebook rulebook = policies.rulebook(sandbox, credentials);
@@ -100,7 +100,7 @@ Explanation explain(const Policies& policies, Secrets& secrets, const SandboxRec
       destination, tls,
       url.scheme.starts_with("ws") ? std::string(policy::kWebSocketMethod) : to_upper(method), url.target);
   const policy::Verdict verdict = rulebook.judge(request);
-  Explanation explanation{verdict.decision, Protocol::http, verdict.rule, verdict.reason};
+  api::Explanation explanation{verdict.decision, Protocol::http, verdict.rule, verdict.reason};
   for (const auto& credential : credentials) {
     if (!verdict.is_denied() && policy::applies_to(credential, request) &&
         std::ranges::count(explanation.secrets, credential.name) == 0)
@@ -109,8 +109,8 @@ Explanation explain(const Policies& policies, Secrets& secrets, const SandboxRec
   return explanation;
 }
 
-Task<Suggested> suggest(const AuditLogs& audit, const Secrets& secrets, std::string project,
-                        std::string sandbox) {
+Task<api::SuggestedPolicy> suggest(const AuditLogs& audit, const Secrets& secrets, std::string project,
+                                   std::string sandbox) {
   policy::Suggestion suggestion;
   auto log = co_await offload([&] { return audit.open(project, sandbox, 0); });
   for (bool more = true; more;) {
@@ -125,7 +125,7 @@ Task<Suggested> suggest(const AuditLogs& audit, const Secrets& secrets, std::str
       if (secret.project == project) scopes[secret.name] = secret.rules;
     }
     policy::Remarks remarks;
-    Suggested suggested{suggestion.spec(scopes, remarks)};
+    api::SuggestedPolicy suggested{suggestion.spec(scopes, remarks)};
     suggested.toml =
         "# Made from what the guest did, and the guest is not trusted: read each line before you use it.\n" +
         policy::write_policy(suggested.policy, remarks);

@@ -10,11 +10,11 @@ Task<Grant> PolicyService::resolve(Actor actor, policy::Spec spec, std::vector<H
   });
 }
 
-Task<Explanation> PolicyService::explain(SandboxRecord sandbox, std::string method, std::string url) {
+Task<api::Explanation> PolicyService::explain(SandboxRecord sandbox, std::string method, std::string url) {
   co_return co_await offload([&] { return service::explain(policies_, secrets_, sandbox, method, url); });
 }
 
-Task<Suggested> PolicyService::suggest(std::string project, std::string sandbox_id) {
+Task<api::SuggestedPolicy> PolicyService::suggest(std::string project, std::string sandbox_id) {
   return service::suggest(audit_, secrets_, std::move(project), std::move(sandbox_id));
 }
 

@@ -19,8 +19,8 @@ class PolicyService {
     return policies_.is_possible(project, rule);
   }
 
-  Task<Explanation> explain(SandboxRecord sandbox, std::string method, std::string url);
-  Task<Suggested> suggest(std::string project, std::string sandbox_id);
+  Task<api::Explanation> explain(SandboxRecord sandbox, std::string method, std::string url);
+  Task<api::SuggestedPolicy> suggest(std::string project, std::string sandbox_id);
 
   // Saved policies. A sandbox takes a copy, so a later change does not reach it.
   Task<PolicyRecord> save(Actor actor, std::string name, policy::Spec spec);

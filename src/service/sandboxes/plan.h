@@ -21,14 +21,11 @@ struct SandboxOverrides {
   policy::Rules deny;
   bool allow_provider_tools = false;
 
-  // The rest is no part of the REST API.
   bool remove_on_disconnect = false;
   int64_t lease_ms = 0;
   std::optional<Grant> grant;  // A policy that has been looked up already, in place of all the above.
   std::optional<E2bSettings> e2b;
 };
-BOOST_DESCRIBE_STRUCT(SandboxOverrides, (),
-                      (name, labels, lifetime, policy, allow, secrets, ask, deny, allow_provider_tools))
 
 struct CreateSpec {
   std::string source = kBaseTemplate;  // A template or a snapshot.

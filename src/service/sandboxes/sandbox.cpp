@@ -372,7 +372,7 @@ Task<std::optional<NetworkStatus>> Sandbox::network_status() {
   co_return status;
 }
 
-Task<Stats> Sandbox::stats() {
+Task<ResourceFigures> Sandbox::stats() {
   wire::VmmUsage usage;
   std::optional<std::string> failure;
   if (const auto guest = life_.guest()) {
@@ -382,7 +382,8 @@ Task<Stats> Sandbox::stats() {
   }
   const uint64_t disk = co_await offload(
       [folder = life_.current_folder()] { return allocated_bytes(folder / vm::file::kDisk); });
-  co_return Stats{usage.cpu_ms, usage.private_bytes, disk, usage.sent_bytes, usage.received_bytes, failure};
+  co_return ResourceFigures{usage.cpu_ms,     usage.private_bytes,  disk,
+                            usage.sent_bytes, usage.received_bytes, failure};
 }
 
 std::optional<Due> Sandbox::due() const {

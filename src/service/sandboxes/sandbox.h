@@ -22,14 +22,11 @@ using wire::Entry;
 using wire::EntryAction;
 using wire::FileEvent;
 using wire::FileInfo;
-using wire::FileType;
-using wire::NetworkStatus;
 using wire::ReadPath;
 using wire::ResourceUse;
 using wire::StartCommand;
 using wire::StartWatch;
 using wire::StatPath;
-using wire::TerminalSize;
 using wire::WriteInput;
 using wire::WritePath;
 
@@ -66,17 +63,6 @@ struct ClientSettings {
   Lifetime& lifetime;
   std::optional<E2bSettings>& e2b;
 };
-
-// All but the disk count from when its guest last started, and are 0 if it has none.
-struct Stats {
-  uint64_t cpu_ms = 0;
-  uint64_t memory_bytes = 0;
-  uint64_t disk_bytes = 0;
-  uint64_t sent_bytes = 0;
-  uint64_t received_bytes = 0;
-  std::optional<std::string> error;  // Why its guest could not be measured.
-};
-BOOST_DESCRIBE_STRUCT(Stats, (), (cpu_ms, memory_bytes, disk_bytes, sent_bytes, received_bytes, error))
 
 class Sandbox {
  public:
@@ -167,7 +153,7 @@ class Sandbox {
   Task<std::optional<NetworkStatus>> network_status();
 
   // As the host sees it, so this wakes nothing.
-  Task<Stats> stats();
+  Task<ResourceFigures> stats();
 
   // Suspends or removes it when its lifetime says so. It never returns.
   Task<> run_expiry_loop();

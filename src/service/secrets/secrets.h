@@ -21,13 +21,10 @@ struct SecretSpec {
   std::optional<std::string> file;
   std::vector<std::string> command;
   std::optional<int64_t> ttl_ms;
-  // No part of the REST API.
   std::optional<StringMap> labels;  // If absent, they stay.
   bool for_header_rules = false;    // It needs no rules then.
   bool must_be_new = false;
 };
-BOOST_DESCRIBE_STRUCT(SecretSpec, (),
-                      (value, rules, headers, query, inject, allow_other_credentials, file, command, ttl_ms))
 
 using policy::BindingSpec;
 

@@ -137,7 +137,7 @@ Task<Page<SnapshotRecord>> Snapshots::list(std::string project, SnapshotFilter f
   });
 }
 
-Task<SnapshotRecord> Snapshots::plan(std::string project, SnapshotSpec spec) {
+Task<SnapshotRecord> Snapshots::plan(std::string project, api::CreateSnapshot spec) {
   validate_labels(spec.labels);
   validate_duration("ttl_ms", spec.ttl_ms);
   if (spec.name) {
@@ -153,7 +153,7 @@ Task<SnapshotRecord> Snapshots::plan(std::string project, SnapshotSpec spec) {
   co_return record;
 }
 
-Task<SnapshotRecord> Snapshots::create(Actor actor, Sandbox& sandbox, SnapshotSpec spec) {
+Task<SnapshotRecord> Snapshots::create(Actor actor, Sandbox& sandbox, api::CreateSnapshot spec) {
   const auto activity = sandbox.keep_awake();
   const Cause cause = Cause::request_of(actor);
   SnapshotRecord record = co_await plan(sandbox.record().project, spec);
@@ -195,7 +195,7 @@ Task<> Snapshots::publish(const Path& draft, const SnapshotRecord& record, Quota
   one_published_.notify_all();
 }
 
-Task<SnapshotRecord> Snapshots::import_from(Actor actor, SnapshotSpec spec, vm::AsyncSource source) {
+Task<SnapshotRecord> Snapshots::import_from(Actor actor, api::CreateSnapshot spec, vm::AsyncSource source) {
   SnapshotRecord record = co_await plan(actor.project, spec);
   const Cause cause = Cause::request_of(actor);
   co_await node_.with_scratch_folder(

@@ -4,16 +4,10 @@
 
 #include <mutex>
 
+#include "api/images.h"
 #include "service/sandboxes/sandbox.h"
 
 namespace airlock::service {
-
-struct SnapshotSpec {
-  std::optional<std::string> name;
-  StringMap labels;
-  int64_t ttl_ms = 0;
-};
-BOOST_DESCRIBE_STRUCT(SnapshotSpec, (), (name, labels, ttl_ms))
 
 class Snapshots {
  public:
@@ -29,8 +23,8 @@ class Snapshots {
   Task<> run_expiry_loop();
 
   // Both return once it is on the disk.
-  Task<SnapshotRecord> create(Actor actor, Sandbox& sandbox, SnapshotSpec spec);
-  Task<SnapshotRecord> import_from(Actor actor, SnapshotSpec spec, vm::AsyncSource source);
+  Task<SnapshotRecord> create(Actor actor, Sandbox& sandbox, api::CreateSnapshot spec);
+  Task<SnapshotRecord> import_from(Actor actor, api::CreateSnapshot spec, vm::AsyncSource source);
 
   Task<SnapshotRecord> find(std::string project, std::string id_or_name);
   Task<std::optional<SnapshotRecord>> find_if_present(std::string project, std::string id_or_name);
@@ -44,7 +38,7 @@ class Snapshots {
 
  private:
   SnapshotRecord look_up(const std::string& project, const std::string& id_or_name);
-  Task<SnapshotRecord> plan(std::string project, SnapshotSpec spec);
+  Task<SnapshotRecord> plan(std::string project, api::CreateSnapshot spec);
   Task<> capture(Path draft, Lifecycle& sandbox, SnapshotRecord& record, const Cause& cause);
   Task<> receive(Path draft, const vm::AsyncSource& source, SnapshotRecord& record, const Cause& cause);
   Task<> publish(const Path& draft, const SnapshotRecord& record, Quotas::Claim claim, const Cause& cause);

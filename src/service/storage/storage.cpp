@@ -14,7 +14,7 @@ namespace {
 using InUse = Templates::InUse;
 
 struct Item {
-  Usage usage;
+  api::Usage usage;
   Path path;
 };
 
@@ -32,7 +32,7 @@ class Survey {
     const std::string kernel = node::current_kernel(settings_).value_or("");
     for (const Path& image : entries(layout_.images())) {
       const auto has_it = [&](const auto& record) { return layout_.image(record.image) == image; };
-      add(UsageKind::template_, image, no_setup && std::ranges::none_of(all, has_it),
+      add(api::UsageKind::template_, image, no_setup && std::ranges::none_of(all, has_it),
           names(in_use.named, has_it));
     }
     for (const Path& folder : entries(layout_.boot_snapshots())) {
@@ -41,25 +41,25 @@ class Survey {
       };
       const bool is_spare = pruning == Pruning::all_caches ||
                             (pruning == Pruning::unused && !node::BootSnapshots::has_kernel(folder, kernel));
-      add(UsageKind::boot_snapshot, folder, std::ranges::none_of(is_spare ? in_use.held : all, has_it),
+      add(api::UsageKind::boot_snapshot, folder, std::ranges::none_of(is_spare ? in_use.held : all, has_it),
           names(in_use.named, has_it));
     }
     if (pruning == Pruning::superseded) return;
     for (const Path& folder : entries(layout_.kernels()))
-      add(UsageKind::kernel, folder, no_setup && folder.filename() != kernel);
+      add(api::UsageKind::kernel, folder, no_setup && folder.filename() != kernel);
     for (const Path& step : entries(layout_.build_cache())) {
       const std::string users = names(in_use.named, [&](const auto& record) {
         return std::ranges::count(record.steps, step.filename().native()) > 0;
       });
-      add(UsageKind::build_cache, step, users.empty() || pruning == Pruning::all_caches, users);
+      add(api::UsageKind::build_cache, step, users.empty() || pruning == Pruning::all_caches, users);
     }
   }
 
   void add_the_rest() {
-    for (const auto& [kind, folder] : {std::pair(UsageKind::firecracker, layout_.firecrackers()),
-                                       {UsageKind::snapshot, layout_.snapshots()},
-                                       {UsageKind::sandbox, layout_.sandboxes()},
-                                       {UsageKind::audit_log, layout_.audit()}}) {
+    for (const auto& [kind, folder] : {std::pair(api::UsageKind::firecracker, layout_.firecrackers()),
+                                       {api::UsageKind::snapshot, layout_.snapshots()},
+                                       {api::UsageKind::sandbox, layout_.sandboxes()},
+                                       {api::UsageKind::audit_log, layout_.audit()}}) {
       for (const Path& path : entries(folder)) add(kind, path, false);
     }
   }
@@ -76,11 +76,11 @@ class Survey {
     }
   }
 
-  std::vector<Usage> measure() {
+  std::vector<api::Usage> measure() {
     std::ranges::sort(
         items_, {}, [](const Item& item) { return std::tie(item.usage.unused, item.usage.kind, item.path); });
     std::set<std::pair<dev_t, ino_t>> seen;
-    std::vector<Usage> usages;
+    std::vector<api::Usage> usages;
     for (auto& [usage, path] : items_) {
       std::vector<Path> files{path};
       std::error_code gone;
@@ -112,7 +112,7 @@ class Survey {
     return join(found, ", ");
   }
 
-  void add(UsageKind kind, const Path& path, bool unused, const std::string& name = {}) {
+  void add(api::UsageKind kind, const Path& path, bool unused, const std::string& name = {}) {
     items_.push_back({{kind, name.empty() ? path.filename().native() : name, 0, unused}, path});
   }
 
@@ -128,7 +128,7 @@ Task<uint64_t> Storage::free_bytes() {
   return offload([this] { return store::free_bytes(node_.layout()); });
 }
 
-Task<std::vector<Usage>> Storage::measure_usage() {
+Task<std::vector<api::Usage>> Storage::measure_usage() {
   return offload([this] {
     Survey survey(node_.layout(), settings_, templates_);
     templates_.with_all_in_use([&](const InUse& in_use) { survey.add_prunable(in_use, Pruning::unused); });
@@ -137,9 +137,9 @@ Task<std::vector<Usage>> Storage::measure_usage() {
   });
 }
 
-Task<std::vector<Usage>> Storage::prune(Pruning pruning) {
+Task<std::vector<api::Usage>> Storage::prune(Pruning pruning) {
   if (pruning == Pruning::all_caches) co_await pool_.drain();
-  co_return co_await offload([&]() -> std::vector<Usage> {
+  co_return co_await offload([&]() -> std::vector<api::Usage> {
     const auto bin = OwnedFolder::temporary(node_.layout().daemon_scratch());
     Survey survey(node_.layout(), settings_, templates_);
     templates_.with_all_in_use([&](const InUse& in_use) {
@@ -150,7 +150,7 @@ Task<std::vector<Usage>> Storage::prune(Pruning pruning) {
     if (pruning == Pruning::superseded) return {};
     survey.add_the_rest();
     auto removed = survey.measure();
-    std::erase_if(removed, [](const Usage& usage) { return !usage.unused; });
+    std::erase_if(removed, [](const api::Usage& usage) { return !usage.unused; });
     return removed;
   });
 }

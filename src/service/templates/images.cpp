@@ -25,7 +25,7 @@ Task<> work_in(Path folder, node::Node& node, uint64_t max_bytes,
   co_await race(work(imager), watch_disk(node));
 }
 
-void validate_start(const StartSpec& start) {
+void validate_start(const api::Start& start) {
   for (const auto* argv : {&start.argv, &start.ready_argv}) {
     validate_defaults({.cmd = *argv});
     if (!argv->empty() && argv->front().empty())

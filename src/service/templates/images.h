@@ -2,6 +2,7 @@
 // name, and leaves nothing but the finished steps of a build, in its cache.
 #pragma once
 
+#include "api/images.h"
 #include "service/sandboxes/launcher.h"
 #include "service/storage/storage.h"
 #include "service/templates/builds/dockerfile.h"
@@ -20,18 +21,9 @@ struct Progress {
 };
 using ProgressSink = std::function<Task<>(Progress)>;
 
-// With no `argv`, it is the image's ENTRYPOINT and CMD.
-struct StartSpec {
-  std::vector<std::string> argv;
-  std::vector<std::string> ready_argv;
-  std::optional<uint16_t> ready_port;
-  std::optional<int64_t> timeout_ms;
-};
-BOOST_DESCRIBE_STRUCT(StartSpec, (), (argv, ready_argv, ready_port, timeout_ms))
-
 struct TemplateSpec {
   std::optional<std::string> name;
-  std::optional<StartSpec> start;
+  std::optional<api::Start> start;
   std::optional<uint32_t> cpus;
   std::optional<uint64_t> memory_mib;
   std::optional<uint64_t> disk_mib;
@@ -39,12 +31,11 @@ struct TemplateSpec {
 };
 
 // `missing` is content with what was imported earlier under the same name.
-BOOST_DEFINE_FIXED_ENUM_CLASS(Pull, uint8_t, missing, always)
 
 struct ImportSpec {
   std::string source;
-  Pull pull = Pull::always;
-  std::optional<Login> login;
+  api::Pull pull = api::Pull::always;
+  std::optional<api::Login> login;
   TemplateSpec result;
 };
 
@@ -53,9 +44,9 @@ struct BuildSpec {
   StringMap args;
   std::optional<std::string> target;
   bool no_cache = false;
-  Pull pull = Pull::missing;
-  std::map<std::string, Login> logins;  // By registry.
-  SandboxOverrides network;             // Only its policy counts.
+  api::Pull pull = api::Pull::missing;
+  std::map<std::string, api::Login> logins;  // By registry.
+  SandboxOverrides network;                  // Only its policy counts.
   TemplateSpec result;
   std::map<std::string, Path> contexts;  // More tar archives, for COPY --from.
 };

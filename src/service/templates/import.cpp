@@ -68,7 +68,7 @@ Task<> watch_download(const Path& folder, uint64_t max_bytes, const ProgressSink
 
 Task<Hold> Images::import_image(Actor actor, ImportSpec spec, ProgressSink progress) {
   const Source source = Source::parse(spec.source);
-  const bool tags_by_digest = spec.pull == Pull::missing && !source.reference && !spec.result.name;
+  const bool tags_by_digest = spec.pull == api::Pull::missing && !source.reference && !spec.result.name;
   spec.result.name = template_name(spec.result.name.value_or(source.default_name()));
   // Those who ask for the same at once wait for one pull.
   const std::pair key(actor.project, *spec.result.name);
@@ -77,7 +77,7 @@ Task<Hold> Images::import_image(Actor actor, ImportSpec spec, ProgressSink progr
     importing_.erase(key);
     import_ended_.notify_all();
   });
-  if (spec.pull == Pull::missing && source.reference) {
+  if (spec.pull == api::Pull::missing && source.reference) {
     if (Hold earlier = co_await templates_.find(actor.project, *spec.result.name)) co_return earlier;
   }
   co_await check(actor, *spec.result.name, spec.result);

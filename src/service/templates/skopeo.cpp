@@ -56,7 +56,7 @@ std::string message_in(std::string_view log) {
 }  // namespace
 
 Skopeo::Skopeo(node::Node& node, const Policies& policies, Path folder, Source source, Actor actor,
-               std::optional<Login> login, ImageOptions options)
+               std::optional<api::Login> login, ImageOptions options)
     : node_(node),
       policies_(policies),
       folder_(std::move(folder)),

@@ -5,6 +5,7 @@
 // sandbox's does. It reads a path of the host in a jail with no network.
 #pragma once
 
+#include "api/images.h"
 #include "node/node.h"
 #include "service/egress/policies.h"
 #include "service/templates/jailed.h"
@@ -18,17 +19,11 @@ struct ImageOptions {
   StringMap proxy_env;  // What the daemon's flags say of a proxy, as variables.
 };
 
-struct Login {
-  std::string username;
-  std::string password;
-};
-BOOST_DESCRIBE_STRUCT(Login, (), (username, password))
-
 class Skopeo {
  public:
   // `folder` is a new one, for its own files.
   Skopeo(node::Node& node, const Policies& policies, Path folder, Source source, Actor actor,
-         std::optional<Login> login, ImageOptions options);
+         std::optional<api::Login> login, ImageOptions options);
 
   // That of the manifest, or the list of them, that the source names now.
   Task<std::string> find_digest();
@@ -51,7 +46,7 @@ class Skopeo {
   Path folder_;
   Source source_;
   Actor actor_;
-  std::optional<Login> login_;
+  std::optional<api::Login> login_;
   ImageOptions options_;
   Path readable_;  // The source's path, or a copy that is not compressed.
   Path program_;

@@ -5,15 +5,17 @@
 namespace airlock::service {
 namespace {
 
-Quota changed_quota(const Quota& quota, const json::value& change) {
-  from_json<Quota>(change, UnknownFields::refuse, "quota");
-  json::object fields = to_json(quota).as_object();
-  for (const auto& [name, value] : change.as_object()) {
-    if (!value.is_null() && value.to_number<uint64_t>() > UINT32_MAX)
+Quota changed_quota(Quota quota, const api::QuotaChange& change) {
+  const auto apply = [](std::optional<uint64_t>& limit, const api::LimitChange& given) {
+    if (given) limit = *given;
+    if (limit > UINT32_MAX)
       fail(Code::invalid_request, "a quota can be at most {}; null is no limit", UINT32_MAX);
-    fields[name] = value;
-  }
-  return from_json<Quota>(fields, UnknownFields::refuse);
+  };
+  apply(quota.sandboxes, change.sandboxes);
+  apply(quota.cpus, change.cpus);
+  apply(quota.memory_mib, change.memory_mib);
+  apply(quota.disk_mib, change.disk_mib);
+  return quota;
 }
 
 }  // namespace
@@ -23,14 +25,14 @@ Task<> ProjectService::record_quota(const Actor& actor, std::string action, cons
   return audit_.append(project.name, {""}, actor.audit_record(AuditKind::project, std::move(action), detail));
 }
 
-Task<ProjectRecord> ProjectService::create(Actor actor, std::string name, json::value limits) {
+Task<ProjectRecord> ProjectService::create(Actor actor, std::string name, api::QuotaChange limits) {
   const auto project =
       co_await offload_query([&] { return projects_.create(name, changed_quota({}, limits)); });
   co_await record_quota(actor, "create", project);
   co_return project;
 }
 
-Task<ProjectRecord> ProjectService::change_quota(Actor actor, std::string name, json::value limits) {
+Task<ProjectRecord> ProjectService::change_quota(Actor actor, std::string name, api::QuotaChange limits) {
   const auto project = co_await offload_query([&] {
     return projects_.update(
         name, [&](ProjectRecord& record) { record.quota = changed_quota(record.quota, limits); });

@@ -1,6 +1,7 @@
 // Makes, changes and removes projects, and carries a change of a ceiling to the project's gateways.
 #pragma once
 
+#include "api/host.h"
 #include "service/sandboxes/sandbox.h"
 
 namespace airlock::service {
@@ -15,9 +16,8 @@ class ProjectService {
   // Oldest first.
   std::vector<ProjectRecord> all() const { return projects_.all(); }
 
-  // In `limits`, which has the fields of a Quota, null lifts a limit and an absent field leaves it as it is.
-  Task<ProjectRecord> create(Actor actor, std::string name, json::value limits);
-  Task<ProjectRecord> change_quota(Actor actor, std::string name, json::value limits);
+  Task<ProjectRecord> create(Actor actor, std::string name, api::QuotaChange limits);
+  Task<ProjectRecord> change_quota(Actor actor, std::string name, api::QuotaChange limits);
   // With no spec the ceiling is lifted. When this returns, nothing that the ceiling forbids still moves.
   Task<> set_ceiling(Actor actor, std::optional<policy::Spec> spec);
   // Only a project that has nothing can be removed. Service::remove_project() clears up after this.

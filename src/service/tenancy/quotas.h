@@ -15,7 +15,6 @@ struct Footprint {
   uint64_t memory_mib = 0;
   uint64_t disk_mib = 0;
 };
-BOOST_DESCRIBE_STRUCT(Footprint, (), (sandboxes, cpus, memory_mib, disk_mib))
 
 // Sandboxes count with the size that they may grow to. That includes their memory, which a suspend or a
 // snapshot puts on the disk.

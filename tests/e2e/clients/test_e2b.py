@@ -65,6 +65,7 @@ def visit(e2b, sandbox, port=8000, **headers):
     return httpx.get(e2b, headers={"Host": sandbox.get_host(port), **headers}, timeout=60)
 
 
+@pytest.mark.quick
 def test_commands_and_terminals(sandbox):
     assert output(sandbox, "echo $GREETING $OWN $(whoami) $PWD", envs={"OWN": "$x"}) == "héllo $x user /home/user\n"
     assert output(sandbox, "sudo id -u; id -u", user="root", cwd="/tmp") == "0\n0\n"
@@ -88,6 +89,7 @@ def test_commands_and_terminals(sandbox):
     assert b"33 101" in b"".join(seen)
 
 
+@pytest.mark.quick
 def test_files_and_watches(sandbox):
     files, content = sandbox.files, os.urandom(3 << 20)
     assert (files.make_dir("w"), files.make_dir("w")) == (True, False)

@@ -42,6 +42,7 @@ def converse(airlock, script, *options):
     eventually(lambda: (airlock("ls", "-q"), airlock("snapshot", "ls", "-q")) == before)
 
 
+@pytest.mark.quick
 def test_commands_and_files(airlock):
     async def script(model):
         assert len((await model.client.list_tools()).tools) == 10

@@ -79,8 +79,7 @@ Handle find_signer(Exchange& exchange, service::Service& service, const std::str
 
 Task<> download_file(EnvdRequest& envd) {
   const service::Entry entry = co_await describe(envd, envd.exchange.parameter("path").value_or(""));
-  if (entry.type == service::FileType::folder)
-    fail(Code::invalid_request, "{} is a folder", quote(entry.path));
+  if (entry.type == FileType::folder) fail(Code::invalid_request, "{} is a folder", quote(entry.path));
   const service::Transfer source = co_await envd.sandbox.read({entry.path});
   // Never as a page, since a signed address can have the API's own origin.
   envd.exchange.reply_headers.add(

@@ -16,17 +16,17 @@ struct PathRequest {
 BOOST_DESCRIBE_STRUCT(PathRequest, (), (path, source, destination, watcherId, depth, recursive, includeEntry))
 
 std::string permissions_of(const service::Entry& entry) {
-  std::string text = entry.link_target ? "L" : entry.type == service::FileType::folder ? "d" : "-";
+  std::string text = entry.link_target ? "L" : entry.type == FileType::folder ? "d" : "-";
   for (int bit = 8; bit >= 0; --bit) text += ((entry.mode >> bit) & 1) != 0 ? "xwr"[bit % 3] : '-';
   return text;
 }
 
 json::object view_of(const service::Entry& entry) {
-  const bool is_dangling = entry.link_target && entry.type == service::FileType::other;
+  const bool is_dangling = entry.link_target && entry.type == FileType::other;
   json::object view{{"name", Path(entry.path).filename().native()},
-                    {"type", entry.type == service::FileType::folder ? "FILE_TYPE_DIRECTORY"
-                             : is_dangling                           ? "FILE_TYPE_SYMLINK"
-                                                                     : "FILE_TYPE_FILE"},
+                    {"type", entry.type == FileType::folder ? "FILE_TYPE_DIRECTORY"
+                             : is_dangling                  ? "FILE_TYPE_SYMLINK"
+                                                            : "FILE_TYPE_FILE"},
                     {"path", entry.path},
                     {"size", std::to_string(entry.size)},
                     {"mode", entry.mode & 0777},

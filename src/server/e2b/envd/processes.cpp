@@ -23,7 +23,7 @@ struct ProcessConfig {
 BOOST_DESCRIBE_STRUCT(ProcessConfig, (), (cmd, args, envs, cwd))
 
 struct Pty {
-  service::TerminalSize size;
+  TerminalSize size;
 };
 BOOST_DESCRIBE_STRUCT(Pty, (), (size))
 

@@ -131,7 +131,7 @@ Task<Hold> Build::find_image(std::string name) {
   Hold known = co_await templates.find(actor_.project, name);
   // Never a path: a Dockerfile is a stranger's, even when the operator builds it.
   if (!known) known = co_await templates.find(actor_.project, Reference::parse(name).familiar());
-  if (known && (spec_.pull == Pull::missing || known->source != known->name)) co_return known;
+  if (known && (spec_.pull == api::Pull::missing || known->source != known->name)) co_return known;
 
   const Reference reference = Reference::parse(name);
   ImportSpec wanted{.source = "docker://" + reference.familiar(), .pull = spec_.pull};

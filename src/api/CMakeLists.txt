@@ -1,0 +1,1 @@
+airlock_library(api LINKS model)
