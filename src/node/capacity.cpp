@@ -79,7 +79,7 @@ DiskSpace::Promise DiskSpace::promise(uint64_t bytes) {
     fail(Code::disk_full, "the state folder's disk has no room for the catalog: make room there");
   if (space.writable_bytes() < needed) {
     fail(Code::disk_full,
-         "the state folder's disk has only {} free, and this needs {}, of which {} stays for running "
+         "the state folder's disk has only {} free, and this needs {}, including a reserve of {} for running "
          "sandboxes: make room there, or remove sandboxes or snapshots",
          format_mib(space.free_bytes() / kMiB), format_mib(needed / kMiB), format_mib(kDiskReserveMib));
   }

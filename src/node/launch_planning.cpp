@@ -28,7 +28,7 @@ const vm::Engine& engine_for(Engines& engines, const MachineSpec& saved, const v
   try {
     // A stranger's state must not choose a VMM that the operator has replaced or ruled out.
     if (!trusted && saved.engine != chosen.name())
-      fail(Code::wrong_state, "it was saved by {}, and this daemon runs imports only with {}",
+      fail(Code::wrong_state, "it was saved by {}, and this daemon runs imported snapshots only with {}",
            quote(saved.engine), chosen.name());
     // The exception is the Firecracker that Airlock 0.1.0 installed, since no later one reads its snapshots.
     const bool may_be_older =

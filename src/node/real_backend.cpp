@@ -18,8 +18,9 @@ namespace {
 void require_kvm_device() {
   if (::access("/dev/kvm", R_OK | W_OK) == 0) return;
   fail(Code::wrong_state, "{}",
-       errno == ENOENT ? "this host has no /dev/kvm"
-                       : "this user may not open /dev/kvm, which the group kvm usually may");
+       errno == ENOENT
+           ? "this host has no /dev/kvm"
+           : "this user may not open /dev/kvm: adding the user to the group kvm usually gives access");
 }
 
 class RealBackend final : public Backend {

@@ -86,7 +86,9 @@ void open_storage(const Layout& layout, const StorageOptions& options) {
   const bool pooled = fs::exists(layout.storage_pool());
   if (pooled ? options.no_pool || options.pool_mib.value_or(0) * kMiB > fs::file_size(layout.storage_pool())
              : options.pool_mib.has_value()) {
-    fail(Code::wrong_state, "{} already has its storage, which cannot be changed: choose a new AIRLOCK_HOME",
+    fail(Code::wrong_state,
+         "{} already has its storage, which cannot be changed: to use other storage options, choose a new "
+         "AIRLOCK_HOME",
          layout.home().native());
   }
   if (pooled) mount_pool_locked(layout);

@@ -57,7 +57,9 @@ std::string Vault::open(const Sealed& sealed, std::string_view purpose) const {
       crypto_aead_xchacha20poly1305_ietf_decrypt(
           room_in(value), nullptr, nullptr, bytes_of(stored) + kNonceBytes, stored.size() - kNonceBytes,
           bytes_of(purpose), purpose.size(), bytes_of(stored), bytes_of(key->second)) != 0) {
-    fail(Code::internal, "a stored secret does not decrypt: it or its rules were changed in the catalog");
+    fail(Code::internal,
+         "a stored secret does not decrypt: its value or its rules were changed in the catalog. Store the "
+         "secret again");
   }
   return value;
 }

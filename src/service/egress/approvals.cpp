@@ -21,7 +21,9 @@ policy::Rule standing_rule(const wire::Question& question, const std::optional<p
                     : request ? policy::Rule::for_only(*request)
                               : policy::Rule::for_all_of(destination);
   if (!rule)
-    fail(Code::invalid_request, "no rule can name just this path: give one of your own, with --rule");
+    fail(Code::invalid_request,
+         "no rule can name just this path, so the request cannot be approved as it is: give a broader rule "
+         "with --rule");
   if (!rule->grants(destination, request ? &*request : nullptr))
     fail(Code::invalid_request, "the rule '{}' does not match the request that is waiting", rule->str());
   return *rule;
@@ -94,8 +96,8 @@ Task<> Approvals::answer(Actor actor, std::string id, Answer answer) {
   const auto all = list(actor.project);
   const auto found = std::ranges::find(all, id, [](const Waiting& waiting) { return waiting.approval.id; });
   if (found == all.end())
-    fail(Code::approval_not_found, "no request {} is waiting: airlock approvals shows those that are",
-         quote(id));
+    fail(Code::approval_not_found,
+         "no request {} is waiting: airlock approvals lists the requests that await approval", quote(id));
   co_await shield(deliver(actor, *found, answer));
 }
 

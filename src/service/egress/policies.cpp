@@ -54,7 +54,7 @@ void Grant::add_to(SandboxRecord& sandbox) const {
   if (values > 32 ||
       encode(spec_of(sandbox)).size() + encode(sandbox.header_rules).size() > kMaxPolicyBytes) {
     fail(Code::invalid_request, "a policy can have at most 256 KiB of rules, and 32 bindings of secrets{}",
-         sandbox.header_rules.empty() ? "" : ", where one in a header rule counts twice");
+         sandbox.header_rules.empty() ? "" : "; a secret that is used in a header rule counts twice");
   }
 }
 
@@ -105,7 +105,9 @@ Policies::Policies(store::Catalog& catalog, const Projects& projects, Secrets& s
 void Policies::load_ceiling(const Path& file) {
   const auto text = read_file_if_present(file);
   if (!text)
-    fail(Code::invalid_request, "the ceiling {} is missing; airlock serve --ceiling none lifts it",
+    fail(Code::invalid_request,
+         "the ceiling {} is missing: restore that file, or run without a ceiling with airlock serve "
+         "--ceiling none",
          file.native());
   operators_ceiling_ = ceiling_of(policy::read_ceiling(file, *text), "operator");
 }
@@ -113,8 +115,8 @@ void Policies::load_ceiling(const Path& file) {
 policy::Ceiling Policies::ceiling_of(const policy::Spec& spec, std::string owner) {
   if (spec.version != policy::kPolicyVersion || spec.extends || !spec.approved.empty() ||
       spec.ask_timeout_ms || !spec.secrets.empty())
-    fail(Code::invalid_request, "a ceiling has version {}, and only {}", policy::kPolicyVersion,
-         policy::kCeilingFields);
+    fail(Code::invalid_request, "a ceiling must have version {}, and may contain only {}",
+         policy::kPolicyVersion, policy::kCeilingFields);
   policy::Ceiling ceiling{spec.own_rules().allow, spec.deny, std::move(owner), spec.ask,
                           spec.allow_provider_tools};
   // As in a policy, what it asks about is within it.
@@ -148,14 +150,17 @@ policy::Spec Policies::flatten(const std::string& project, policy::Spec spec) {
 void Policies::require_possible(const std::vector<policy::Ceiling>& limits, const policy::Rule& rule) const {
   if (rule.is_any_host() && any_host_is_unchecked_) {
     fail(Code::forbidden,
-         "the rule '{}' needs the operator's consent, since this host's proxy resolves names unchecked: "
-         "airlock serve --proxy-any-host",
+         "the rule '{}' needs the operator's consent, since this host's proxy resolves host names itself and "
+         "Airlock cannot check the addresses: the operator can allow it with airlock serve --proxy-any-host",
          rule.str());
   }
   // One that a ceiling allows only in part is narrowed as each request is judged.
   for (const auto& ceiling : limits) {
     if (std::ranges::none_of(ceiling.allow, [&](const auto& most) { return most.overlaps(rule); }))
-      fail(Code::forbidden, "the {}'s ceiling allows nothing of the rule '{}'", ceiling.owner, rule.str());
+      fail(Code::forbidden,
+           "the {}'s ceiling allows nothing of the rule '{}': choose a rule within the ceiling, or ask the "
+           "operator to widen the ceiling",
+           ceiling.owner, rule.str());
   }
 }
 

@@ -103,7 +103,8 @@ Preset Presets::get(const std::string& name) {
     Preset preset = preset_from(name, lines);
     if (preset.rules.empty())
       fail(Code::invalid_request,
-           "they give no HTTP server by name; one at an address needs --allow ADDRESS:PORT");
+           "the settings give no HTTP server by name; to reach a server by its IP address, use --allow "
+           "ADDRESS:PORT");
     return preset;
   } catch (const Error& error) {
     fail(Code::invalid_request, "cannot make the preset {} from this host's settings for {}: {}", name,

@@ -178,7 +178,9 @@ Task<> Lifecycle::wait_until_replaced(std::shared_ptr<node::Guest> guest) {
 
 void Lifecycle::refuse(std::string_view action) const {
   if (record_.state == State::dead) {
-    fail(Code::wrong_state, "sandbox {} is dead: {}. Its disk is kept, and airlock resume --cold boots that",
+    fail(Code::wrong_state,
+         "sandbox {} is dead: {}. Its disk is kept, and airlock resume --cold boots the sandbox from that "
+         "disk",
          record_.id, record_.cause_of_death);
   }
   fail(Code::wrong_state, "cannot {} sandbox {}: it is {}", action, record_.id, name_of(record_.state));
@@ -385,9 +387,8 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
   const bool is_asleep = record_.state == State::paused || record_.state == State::suspended;
   if (purpose == Purpose::copy && is_asleep && !record_.commands_frozen) {
     fail(Code::wrong_state,
-         "sandbox {} did not answer when it was {}, so a copy would run its commands with the same "
-         "randomness: "
-         "resume it first",
+         "sandbox {} did not answer when it was {}, so its commands were not frozen, and a copy would run "
+         "them with the same randomness as the original: resume it first",
          record_.id, name_of(record_.state));
   }
   result = {record_, record_.state == State::suspended};

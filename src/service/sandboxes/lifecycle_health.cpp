@@ -75,7 +75,8 @@ Task<> Lifecycle::mark_as_having_guessed() {
   if (removed_ || std::exchange(record_.has_guessed_at_token, true)) co_return;
   co_await try_to(fmt::format("store that {} has guessed at a token", record_.id), commit(record_));
   co_await report_incident("guessed_at_token",
-                           "it has guessed an end of an earned cookie or token, so it gets no new ones");
+                           "the sandbox has guessed the start or end of a cookie or token that the gateway "
+                           "hides from it, so it gets no new ones");
 }
 
 Task<> Lifecycle::copy_findings_to(SandboxRecord& copy) {

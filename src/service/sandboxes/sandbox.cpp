@@ -20,7 +20,8 @@ void validate_path(const std::string& path, const std::string& user) {
 
 void validate_name_of(std::string_view role, const std::string& name) {
   if (name.size() > 64 || !is_word(name, "-_"))
-    fail(Code::invalid_request, "a {}'s name has up to 64 letters, digits, - and _", role);
+    fail(Code::invalid_request,
+         "a {}'s name must be at most 64 characters, using only letters, digits, - and _", role);
 }
 
 void validate_command(const StartCommand& request) {
@@ -33,7 +34,8 @@ void validate_command(const StartCommand& request) {
   validate_env(request.env);
   if (!request.id.empty() && (!request.id.starts_with("cmd") || request.id.size() < 19 ||
                               request.id.size() > 64 || !is_word(request.id, "")))
-    fail(Code::invalid_request, "a command's id is 'cmd' and 16 to 61 random letters and digits");
+    fail(Code::invalid_request,
+         "a command's id must be 'cmd' followed by 16 to 61 random letters and digits");
   validate_name_of("reader", request.reader);
   if (request.timeout_ms && (*request.timeout_ms <= 0 || *request.timeout_ms > kLongestTimeoutMs)) {
     fail(Code::invalid_request, "the timeout must be between 1 ms and a year; leave it out for none");
@@ -126,12 +128,13 @@ Task<> Sandbox::update(Update change) {
     record.lifetime = changed(record.lifetime, change.lifetime, now_ms());
     if (change.keep) record.remove_on_disconnect = false;
     if (change.lease_ms.value_or(0) > 0 && record.lease_ms == 0)
-      fail(Code::invalid_request, "only the call that makes a sandbox can give it a lease");
+      fail(Code::invalid_request,
+           "a lease cannot be added later: only the call that makes a sandbox can give it a lease");
     record.lease_ms = change.lease_ms.value_or(record.lease_ms);
     validate_duration("lease_ms", record.lease_ms);
     if (change.lease_check && !change.lease_check->empty()) {
       if (record.lease_ms == 0)
-        fail(Code::invalid_request, "'lease_check' is for a sandbox that has a lease");
+        fail(Code::invalid_request, "'lease_check' can be set only on a sandbox that has a lease");
       validate_command({.argv = *change.lease_check});
       if (encode(change.lease_check).size() > 16 * kKiB)
         fail(Code::invalid_request, "'lease_check' is longer than 16 KiB");
@@ -218,8 +221,8 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
     idempotency->require_retry_of(first);
     if (first.generation != ours.generation) {
       fail(Code::command_not_found,
-           "command {} was sent under this idempotency key, and the sandbox has since been "
-           "rolled back or booted",
+           "command {} was sent under this idempotency key, and the sandbox has since been rolled back or "
+           "booted: use a new key to run the command again",
            first.result);
     }
     request.id = first.result;
@@ -353,7 +356,9 @@ Task<ChangeList> Sandbox::changes(std::string after, size_t limit) {
   // A client follows the pages for as long as there are more.
   if (page.items.size() > limit ||
       (page.more && (page.items.empty() || Path(page.items.back().path) <= Path(after))))
-    fail(Code::bad_peer, "the agent sent a page of changes that leads nowhere");
+    fail(Code::bad_peer,
+         "the agent sent an invalid page of file changes: the page is too long, or does not advance past the "
+         "previous page");
   co_return page;
 }
 
@@ -436,8 +441,8 @@ Task<> refresh_gateways(std::vector<SandboxHandle> sandboxes) {
   co_await shield(updates.drain());
   if (!failures.empty()) {
     fail(Code::unreachable,
-         "the change is stored, but has not reached {}; the daemon keeps trying, and removing them ends "
-         "their access now",
+         "the change is stored, but has not reached {}; the daemon keeps trying. To end their access now, "
+         "remove those sandboxes",
          join(failures, ", "));
   }
 }

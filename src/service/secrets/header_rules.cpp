@@ -21,7 +21,9 @@ bool may_go(const SecretRecord& secret, const policy::Rule& rule) {
 
 HeaderRule HeaderRules::make(const Actor& actor, const HeaderRuleSpec& spec) const {
   if (spec.rule.protocol() != policy::Protocol::http || spec.rule.is_any_host() || spec.rule.is_range())
-    fail(Code::invalid_request, "a header cannot be set for '{}': that needs a host's name", spec.rule.str());
+    fail(Code::invalid_request,
+         "a header cannot be set for '{}': a header rule must be an HTTP or HTTPS rule for a named host",
+         spec.rule.str());
   policy::Slots{.headers = {spec.header}}.validate();
   HeaderRule rule{.rules = {spec.rule},
                   .header = spec.header,
@@ -32,18 +34,20 @@ HeaderRule HeaderRules::make(const Actor& actor, const HeaderRuleSpec& spec) con
     if (part.secret.empty()) continue;
     const SecretRecord secret = secrets_.find(actor.project, part.secret);
     if (secret.rules.empty())
-      actor.require(Role::admin,
-                    fmt::format("choose the host for the secret {}, which names none", secret.name));
+      actor.require(
+          Role::admin,
+          fmt::format("choose the host for the secret {}, which was stored without any hosts", secret.name));
     require_known_slots(actor, secret, {.headers = {spec.header}});
     if (!may_go(secret, spec.rule)) {
-      fail(Code::forbidden, "a header for '{}' would widen the secret {}, which is stored for {}",
+      fail(Code::forbidden,
+           "a header for '{}' would widen the secret {}, which is stored for {} and may be sent nowhere else",
            spec.rule.str(), secret.name, policy::describe(secret.rules));
     }
     rule.secrets.push_back(secret.name);
   }
   const std::string text = encode(spec.parts);
   if (text.size() > kMaxHeaderBytes || spec.parts.size() > kMaxParts)
-    fail(Code::invalid_request, "the header {} is too long, or takes in too many secrets",
+    fail(Code::invalid_request, "the header {} is too long, or its value refers to too many secrets",
          quote(spec.header));
   rule.parts = vault_.seal(text, header_purpose(actor.project, rule));
   return rule;

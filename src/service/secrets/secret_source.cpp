@@ -23,11 +23,11 @@ Task<std::string> output_of(Process& process, FdStream output) {
   std::string text(kMaxSourceBytes, '\0');
   std::span<char> rest = text;
   while (const size_t count = rest.empty() ? 0 : co_await output.read_some(rest)) rest = rest.subspan(count);
-  if (rest.empty()) fail(Code::invalid_request, "the command prints too much");
+  if (rest.empty()) fail(Code::invalid_request, "the command prints too much output for a secret's value");
   if (const ExitStatus status = co_await process.exited(); !status.success())
     fail(Code::invalid_request,
-         "the command {}. It runs in the daemon's folder and environment, not in yours, so set any variable "
-         "that it needs inside it",
+         "the command {}. It runs in the daemon's folder and environment, not in yours, so set any variables "
+         "that it needs in the command itself",
          status.describe());
   co_return text.substr(0, text.size() - rest.size());
 }

@@ -134,7 +134,8 @@ std::vector<SecretBinding> Secrets::bind(const Actor& actor, const std::vector<B
            "the secret {} names no hosts: store it again, with airlock secret set --for", spec.name);
     for (const auto& rule : spec.rules) {
       if (policy::any_covers(secret.rules, rule)) continue;
-      fail(Code::invalid_request, "the rule '{}' would widen the secret {}, which is stored for {}",
+      fail(Code::invalid_request,
+           "the rule '{}' would widen the secret {}, which is stored for {} and may be sent nowhere else",
            rule.str(), spec.name, policy::describe(secret.rules));
     }
     SecretBinding binding{spec.name, spec.env.value_or(spec.name), {}, spec.rules, spec.slots()};

@@ -27,7 +27,8 @@ void validate_files(const store::Manifest& manifest) {
                                                {file::kInitramfs, kGiB},
                                                {file::kState, 64 * kMiB}};
   if (manifest.files.size() != limits.size())
-    fail(Code::invalid_request, "it does not have a snapshot's files");
+    fail(Code::invalid_request,
+         "it does not have a snapshot's files: its manifest lists too many or too few");
   for (const auto& [name, limit] : limits) {
     const auto found = manifest.files.find(name);
     const uint64_t least = name == file::kDisk || name == file::kMemory ? limit : 1;
@@ -43,7 +44,7 @@ void validate_import(const store::ArchiveHeader& header, const node::Capacity& c
     fail(Code::snapshot_incompatible, "the snapshot is for the architecture {}", quote(maker.architecture));
   capacity.require_room_for(size_of(maker));
   validate_files(header.manifest);
-  if (maker.layers.size() != 1) fail(Code::invalid_request, "its image does not have one layer");
+  if (maker.layers.size() != 1) fail(Code::invalid_request, "its image must have exactly one layer");
   for (const auto& text : {maker.engine, maker.engine_version, maker.cpu, maker.kernel, maker.layers[0]})
     validate_text("manifest", text);
   const InheritedConfig& config = header.heritage;
@@ -56,7 +57,7 @@ void validate_import(const store::ArchiveHeader& header, const node::Capacity& c
   validate_workdir(config.workdir);
   for (const auto& [variable, placeholder] : config.placeholders) {
     if (!policy::is_placeholder(placeholder))
-      fail(Code::invalid_request, "{} is not a placeholder", quote(placeholder));
+      fail(Code::invalid_request, "{} is not a placeholder for a secret", quote(placeholder));
   }
 }
 

@@ -226,7 +226,7 @@ void restore_backup(const store::Layout& layout, int archive) {
                                 layout.snapshots(), layout.sandboxes()};
   if (!no_daemon || std::ranges::any_of(parts, is_used))
     fail(Code::wrong_state,
-         "{} is in use already: stop its daemon and move it away, or choose another AIRLOCK_HOME",
+         "{} is in use already: stop its daemon and move the folder away, or choose another AIRLOCK_HOME",
          layout.home().native());
   const Fd lock = lock_file(layout.setup_lock());
   const auto scratch = OwnedFolder::temporary(layout.setup_scratch());
@@ -237,7 +237,7 @@ void restore_backup(const store::Layout& layout, int archive) {
        .fds = {archive, -1, STDERR_FILENO}});
   if (!tar.wait().success() || !fs::exists(copy.catalog()))
     fail(Code::invalid_request,
-         "this is not a whole backup, or there is no room for it; nothing was restored");
+         "the input is not a whole backup, or the disk has no room to unpack it; nothing was restored");
   // This refuses one from a later version.
   store::Catalog(copy.catalog()).all_projects();
 

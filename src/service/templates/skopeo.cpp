@@ -239,8 +239,8 @@ void Skopeo::explain(const ToolResult& result) const {
   if (mentions({"manifest unknown", "name unknown", "not found"}))
     throw Error(Code::image_not_found, message);
   if (mentions({"unauthorized", "denied", "authentication required", "invalid username"})) {
-    fail(Code::forbidden, "{}\nIf the name is right, give a login with --username{}", message,
-         actor_.is_operator() ? ", or keep one with skopeo login" : "");
+    fail(Code::forbidden, "{}\nIf the image's name is right, give a login for the registry with --username{}",
+         message, actor_.is_operator() ? ", or store a login with skopeo login" : "");
   }
   throw Error(Code::registry_unreachable, message);
 }

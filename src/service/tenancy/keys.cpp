@@ -66,7 +66,7 @@ Task<> Keys::remove(Actor actor, std::string id_or_name) {
   });
   if (found == by_hash_.end()) {
     fail(Code::key_not_found,
-         "no key has that id, and none of the project {} has that name: airlock key ls shows them",
+         "no API key has that id, and no key in the project {} has that name: airlock key ls lists the keys",
          quote(actor.project));
   }
   const KeyRecord key = found->second;

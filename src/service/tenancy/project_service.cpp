@@ -9,7 +9,7 @@ Quota changed_quota(Quota quota, const api::QuotaChange& change) {
   const auto apply = [](std::optional<uint64_t>& limit, const api::LimitChange& given) {
     if (given) limit = *given;
     if (limit > UINT32_MAX)
-      fail(Code::invalid_request, "a quota can be at most {}; null is no limit", UINT32_MAX);
+      fail(Code::invalid_request, "a quota can be at most {}; use null for no limit", UINT32_MAX);
   };
   apply(quota.sandboxes, change.sandboxes);
   apply(quota.cpus, change.cpus);

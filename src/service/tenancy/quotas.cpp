@@ -65,7 +65,8 @@ void Quotas::Claim::resize(const Footprint& wanted) {
   // First, since no retry would help.
   for (const Resource& resource : kResources) {
     if (!is_past(resource, 0)) continue;
-    fail(Code::insufficient_resources, "this needs more than the project {}'s whole quota of {}: {}, of {}",
+    fail(Code::insufficient_resources,
+         "this needs more than the project {}'s whole quota of {}: it needs {}, and the quota is {}",
          quote(project_), resource.noun, resource.amount(wanted.*resource.used),
          resource.amount(*(quota.*resource.limit)));
   }

@@ -141,7 +141,7 @@ class FirecrackerMachine final : public Machine {
   void finish_capture(const Path& into) override {
     take_from_vmm(file::kMemory, into, memory_bytes());
     if (fs::file_size(into / file::kMemory) != memory_bytes())
-      fail(Code::bad_peer, "Firecracker wrote too little memory");
+      fail(Code::bad_peer, "Firecracker wrote a memory file that is smaller than the guest's memory");
     share_file(into / file::kMemory, folder() / kCaptureBase);
   }
 

@@ -150,7 +150,7 @@ Task<> BuildGuest::execute(const RunStep& step) {
   if (event.status.exit_code != 0) {
     fail(Code::build_failed, "{} exited with status {}{}\nairlock audit {} shows what it tried to reach",
          step.name, event.status.exit_code,
-         event.status.oom_killed ? ", for want of memory; --memory gives it more" : "",
+         event.status.oom_killed ? ", because it ran out of memory; give the build more with --memory" : "",
          sandbox_->record().id);
   }
   // As in Docker, nothing that a step has started outlives it.

@@ -93,7 +93,10 @@ void add(Dockerfile& file, const Instruction& instruction) {
     fail(Code::invalid_request, "write it as FROM IMAGE, or FROM IMAGE AS NAME");
   const std::string name = words.size() == 3 ? to_lower(words[2]) : "";
   if (!name.empty() && (!is_letter(name[0]) || !is_word(name, "-_.") || file.find_stage(name)))
-    fail(Code::invalid_request, "{} cannot name a stage, or names an earlier one", quote(name));
+    fail(Code::invalid_request,
+         "{} cannot name a stage, or names an earlier one: a stage's name must be unique, start with a "
+         "letter, and have only letters, digits, '-', '_' and '.'",
+         quote(name));
   file.stages.push_back({instruction, words[0], name});
 }
 
@@ -120,7 +123,9 @@ Instruction parse_trigger(std::string_view text, size_t line) {
   Lexicon lexicon;
   auto instructions = read_instructions(text, lexicon);
   if (instructions.size() != 1 || is_one_of(instructions[0].keyword, {"ONBUILD", "FROM", "MAINTAINER"}))
-    fail(Code::invalid_request, "ONBUILD cannot have {}", quote(text));
+    fail(Code::invalid_request,
+         "ONBUILD cannot have {}: it takes one instruction, other than ONBUILD, FROM or MAINTAINER",
+         quote(text));
   check_syntax(instructions[0]);
   instructions[0].line = line;
   return instructions[0];

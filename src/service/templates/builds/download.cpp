@@ -58,7 +58,7 @@ Download plan_checkout(std::string_view address, std::string_view fragment, cons
     }
   }
   if (!is_word(wanted["checksum"], ""))
-    fail(Code::invalid_request, "for a repository, a checksum is a commit's id");
+    fail(Code::invalid_request, "the checksum of a Git repository must be a commit's id");
   return {step_of(kFetchRepository, {std::string(repository), wanted["ref"], wanted["checksum"],
                                      keeps_git_folder ? "yes" : ""}),
           kFolder + (Path("/") / wanted["subdir"]).lexically_normal().native()};

@@ -214,14 +214,16 @@ wire::CopyFiles Scope::copy_step(const Instruction& instruction) const {
     fail(Code::invalid_request, "COPY cannot take a URL, {}: use ADD", quote(*remote));
   if (const auto checksum = instruction.option("checksum");
       checksum && (job.sources.size() != 1 || !is_remote(job.sources[0])))
-    fail(Code::invalid_request, "--checksum is for one URL");
+    fail(Code::invalid_request, "--checksum can be used only when the source is exactly one URL");
   for (const auto& [name, value] : instruction.options) {
     if (name == "exclude") job.excluded.push_back(expand(value));
   }
   for (const auto& document : instruction.documents) {
     if (document.name.empty() || document.name.find('/') != std::string::npos || document.name == "." ||
         document.name == "..")
-      fail(Code::invalid_request, "{} cannot name a file", quote(document.name));
+      fail(Code::invalid_request,
+           "{} cannot name a file: a here-document's name must be a file name, without '/'",
+           quote(document.name));
     job.documents[document.name] =
         document.expands ? lexicon_.expand_document(document.content, variables_) : document.content;
   }

@@ -48,7 +48,7 @@ class Expander {
     fail(Code::invalid_request, "in {}, {}", quote(whole_), reason);
   }
   void spend(size_t bytes) {
-    if (bytes > allowance_) fail(Code::invalid_request, "its variables come to too much text");
+    if (bytes > allowance_) fail(Code::invalid_request, "the variables expand to too much text");
     allowance_ -= bytes;
   }
 
