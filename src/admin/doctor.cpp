@@ -38,7 +38,7 @@ std::vector<Finding> describe_choice(const node::EngineChoice& choice) {
   Finding engine{"engine", Health::ok, choice.engine->name() + " " + choice.engine->version()};
   if (!choice.passed_over.empty()) {
     engine = {"engine", Health::warning, engine.detail + ", as a fallback. " + choice.passed_over,
-              "once that is mended, run airlock stop and airlock setup"};
+              "once that is fixed, run airlock stop and airlock setup"};
   }
   if (choice.engine->name() == vm::firecracker::kEngineName &&
       vm::firecracker::has_balloon_flaw(choice.engine->version())) {
@@ -96,10 +96,11 @@ std::vector<Finding> examine_jail() {
               "run the daemon as root, or in a cgroup of yours: systemd-run --user -p KillMode=process "
               "airlock serve"};
   }
-  Finding uids{"uids", Health::ok, "each VMM and gateway has its own"};
+  Finding uids{"uids", Health::ok, "each VMM and gateway has its own uid"};
   if (!strength.own_uids)
     uids = {"uids", Health::warning,
-            "each VMM and gateway has yours, so one that broke out of its jail would be you",
+            "each VMM and gateway runs under your uid, so a process that broke out of its jail would have "
+            "your access",
             "run the daemon as root"};
   return {{"jail", Health::ok, "namespaces, taps, packet rules and seccomp work"}, limits, uids};
 }

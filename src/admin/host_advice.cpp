@@ -64,21 +64,23 @@ Finding examine_swap(const HostFiles& host) {
                   [](std::string_view line) { return line.starts_with("/dev/zram"); }))
     return {"swap", Health::ok, "none on disk"};
   return {"swap", Health::warning,
-          "it is on; secrets and guests' memory stay out of it only if the daemon runs as root, and wholly "
-          "only with cgroup v2",
+          "swap is on; secrets and guests' memory stay out of swap only if the daemon runs as root, and "
+          "completely only with cgroup v2",
           "sudo swapoff -a, or encrypt the swap device"};
 }
 
 Finding examine_smt(const HostFiles& host) {
   if (host.text("sys/devices/system/cpu/smt/active") != "1")
     return {"smt", Health::ok, "guests share no core's threads"};
-  return {"smt", Health::warning, "it is on, so a guest may spy on what runs on the other thread of its core",
+  return {"smt", Health::warning,
+          "SMT is on, so a guest may spy on what runs on the other thread of its core",
           "where tenants must be kept apart, boot with nosmt"};
 }
 
 Finding examine_ksm(const HostFiles& host) {
   if (host.text("sys/kernel/mm/ksm/run") != "1") return {"ksm", Health::ok, "the kernel merges no pages"};
-  return {"ksm", Health::warning, "it is on, so a guest can tell by timing which pages another has",
+  return {"ksm", Health::warning,
+          "KSM is on, so a guest can tell by timing which memory pages another guest has",
           "echo 2 | sudo tee /sys/kernel/mm/ksm/run"};
 }
 
@@ -97,11 +99,11 @@ Finding examine_nesting(const HostFiles& host) {
   for (const char* module : {"kvm_intel", "kvm_amd"}) {
     if (!is_one_of(host.text(fmt::format("sys/module/{}/parameters/nested", module)), {"Y", "1"})) continue;
     return {"nesting", Health::warning,
-            "KVM offers it; Airlock hides it, but a guest that Firecracker booted under release 0.1.0 keeps "
-            "it until a cold boot",
+            "KVM offers nested virtualisation; Airlock hides it from guests, but a guest that Firecracker "
+            "booted under release 0.1.0 keeps it until a cold boot",
             fmt::format("put 'options {} nested=0' in /etc/modprobe.d/kvm.conf", module)};
   }
-  return {"nesting", Health::ok, "KVM does not offer it"};
+  return {"nesting", Health::ok, "KVM does not offer nested virtualisation"};
 }
 
 Finding examine_timer(const HostFiles& host) {
@@ -122,7 +124,8 @@ Finding examine_start_time(const HostFiles& host) {
   if (!is_slow) return {"kvm-start", Health::ok, "the slow start of Linux 6.1 does not apply"};
   const bool needs_mitigation =
       host.text("sys/devices/system/cpu/vulnerabilities/itlb_multihit") != "Not affected";
-  return {"kvm-start", Health::warning, "this kernel is slow to make a VM, which each create and resume does",
+  return {"kvm-start", Health::warning,
+          "this kernel is slow to create a VM, which delays every create and resume",
           needs_mitigation ? "sudo mount -o remount,favordynmods /sys/fs/cgroup"
                            : "put 'options kvm nx_huge_pages=never' in /etc/modprobe.d/kvm.conf"};
 }

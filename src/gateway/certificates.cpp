@@ -89,7 +89,9 @@ void Certificates::present(SSL* tls) {
       minute_began_ = SteadyClock::now();
       minted_this_minute_ = 0;
     }
-    if (++minted_this_minute_ > kMaxMintedAMinute) fail(Code::too_large, "too many new names");
+    if (++minted_this_minute_ > kMaxMintedAMinute)
+      fail(Code::too_large,
+           "too many new names have needed a TLS certificate within a minute: try again later");
     if (minted_.size() >= kMaxMinted) minted_.clear();
     const auto role = asked != nullptr ? Certificate::Role::server_name : Certificate::Role::server_address;
     Minted fresh{Certificate::issue(role, name, *leaf_key_, &*authority_, kLeafLifetime), now_ms()};

@@ -159,7 +159,9 @@ class Exchange {
     if (body_was_read_ && secrets().wants_body(head_)) swapped_body = body_start_;
     secrets().add_to(outgoing, swapped_body ? &*swapped_body : nullptr);
     if (!record_->approval.empty() && secrets().names() != shown_secrets_)
-      fail(Code::forbidden, "its secrets are no longer those that were shown for its approval");
+      fail(Code::forbidden,
+           "the request's secrets are no longer those that were shown for its approval: send the request "
+           "again");
     record_->secrets = secrets().names();
     if (!filter_ && secrets().must_screen_reply()) filter_.emplace(secrets(), context_.gather_limit());
     if (filter_) filter_->prepare(outgoing);

@@ -135,13 +135,14 @@ class Session {
       if (!connection.transport.server_name.empty())
         likely_host_ = record_->host = connection.transport.server_name;
       if (error && contains(error->what(), "no application protocol"))
-        throw note_other_protocol("the client offers no HTTP over its TLS");
+        throw note_other_protocol("the client's TLS handshake offers no HTTP protocol (ALPN)");
       if (error) throw Error(*error);
     }
     connection.http2 = record_->tls ? guest_->speaks_http2() : peek(kHttp2Preface.size()) == kHttp2Preface;
     record_->protocol = connection.http2 ? "h2" : "http/1.1";
     co_await (connection.http2 ? serve_http2(connection) : serve_http1(connection));
-    if (record_->verdict != AuditVerdict::allowed) record_->reason = "no request on it was forwarded";
+    if (record_->verdict != AuditVerdict::allowed)
+      record_->reason = "no request on this connection was forwarded";
   }
 
   Task<> serve_http1(InboundConnection& connection) {

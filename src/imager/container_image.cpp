@@ -71,7 +71,7 @@ json::value unpack_container_image(Workspace& workspace, const Path& folder, Tre
   const auto manifest = within(
       "its manifest", [&] { return parse_document<Manifest>(workspace.read(folder / "manifest.json")); });
   if (!manifest.config)
-    fail(Code::image_invalid, "its manifest is of the obsolete schema 1, or not an image's");
+    fail(Code::image_invalid, "its manifest uses the obsolete schema 1, or does not describe an image");
   const auto configuration = within("its configuration", [&] {
     return parse_document<Configuration>(read_blob(workspace, folder, *manifest.config));
   });
@@ -82,7 +82,7 @@ json::value unpack_container_image(Workspace& workspace, const Path& folder, Tre
   const auto layers = manifest.layers.value_or(std::vector<Descriptor>());
   const auto contents = configuration.rootfs.diff_ids.value_or(std::vector<std::string>());
   if (layers.size() != contents.size()) {
-    fail(Code::image_invalid, "its manifest has {} layers, and its configuration {}", layers.size(),
+    fail(Code::image_invalid, "its manifest has {} layers, but its configuration lists {}", layers.size(),
          contents.size());
   }
   for (size_t i = 0; i < layers.size(); ++i) {

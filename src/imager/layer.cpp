@@ -75,7 +75,8 @@ class LayerReader {
     const bool opaque = place.back() == kOpaqueWhiteout;
     opaque ? place.pop_back() : void(place.back().erase(0, kWhiteoutPrefix.size()));
     if (!opaque && (place.back().empty() || place.back() == "." || place.back() == ".."))
-      fail(Code::image_invalid, "a whiteout names no file, but {}", quote(path_text(place)));
+      fail(Code::image_invalid, "a whiteout (a deletion marker) names no file to delete: its target is {}",
+           quote(path_text(place)));
     tree_.hide_earlier(place, opaque);
     return true;
   }
@@ -95,7 +96,7 @@ class LayerReader {
   std::shared_ptr<Node> read_node(std::string_view name, archive_entry* entry) {
     const auto is_id = [](la_int64_t id) { return id >= 0 && id < UINT32_MAX; };
     if (!is_id(archive_entry_uid(entry)) || !is_id(archive_entry_gid(entry)))
-      fail(Code::image_invalid, "{} has an impossible owner", quote(name));
+      fail(Code::image_invalid, "{} has an impossible owner: its uid or gid is out of range", quote(name));
     auto node = std::make_shared<Node>(Node{metadata_of(entry)});
     node->mode &= S_IFMT | 07777;
     std::erase_if(node->xattrs, [](const auto& xattr) { return !is_kept_xattr(xattr.first); });
@@ -105,11 +106,12 @@ class LayerReader {
       node->mode |= 0777;
       node->link_target = text_or_empty(archive_entry_symlink(entry));
       if (node->link_target.empty() || node->link_target.size() >= PATH_MAX)
-        fail(Code::image_invalid, "the link {} has an impossible target", quote(name));
+        fail(Code::image_invalid, "the link {} has an impossible target, which is empty or too long",
+             quote(name));
     } else if (S_ISCHR(node->mode) || S_ISBLK(node->mode)) {
       node->device = archive_entry_rdev(entry);
     } else if (!node->is_folder() && !S_ISFIFO(node->mode)) {
-      fail(Code::image_invalid, "{} is of no known type", quote(name));
+      fail(Code::image_invalid, "{} has an unknown file type", quote(name));
     }
     return node;
   }

@@ -32,11 +32,11 @@ void keep_requests_held(const Policy& before, Policy& next) {
   if (asking.empty()) return;
   if (next.allow_provider_tools && !before.allow_provider_tools)
     fail(Code::forbidden,
-         "a model provider's tools could make the requests that the sandbox's policy holds, so only a key "
-         "that can approve requests may allow them");
+         "a model provider's tools could make the requests that the sandbox's policy holds for approval, so "
+         "only a key that can approve requests may allow those tools");
   for (const Rule& rule : next.approved) {
     if (!has_rule(before.approved, rule))
-      refuse_release(rule, "approve requests that the sandbox's policy holds");
+      refuse_release(rule, "approve requests that the sandbox's policy holds for approval");
   }
   for (const Rule& rule : next.allow) {
     const auto bypassed = std::ranges::find_if(asking, std::bind_front(could_bypass, std::cref(rule)));

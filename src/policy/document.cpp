@@ -116,7 +116,9 @@ Document::Document(std::string name, std::string_view text) : name_(std::move(na
 void Document::read_toml(std::string_view text) {
   // toml++ takes a stack frame for each part of a dotted key, and has no limit of its own.
   if (std::ranges::count(text, '.') > kMaxDots)
-    refuse_line(1, fmt::format("TOML can have at most {} dots", kMaxDots));
+    refuse_line(1,
+                fmt::format("a TOML file can have at most {} dots ('.') in all; use JSON for a larger file",
+                            kMaxDots));
   try {
     value_ = convert(toml::parse(text), "", lines_, 0);
   } catch (const toml::parse_error& error) {

@@ -44,8 +44,9 @@ bool is_within(const Ceiling& ceiling, Destination destination, const Request* r
 
 Verdict refusal(const Rulebook& rulebook, const Destination& destination, const Request* request) {
   if (destination.is_unchecked)
-    return {.reason = "behind this host's proxy, only a rule that names it can allow it"};
-  if (destination.is_private) return {.reason = "only a rule that names it can allow a private address"};
+    return {.reason = "behind this host's proxy, only a rule that names the destination can allow it"};
+  if (destination.is_private)
+    return {.reason = "a private address can be allowed only by a rule that names it"};
   std::string missing = Rule::for_all_of(destination).str();
   if (request != nullptr && !rulebook.judge(destination).is_denied()) {
     const auto exact = Rule::for_only(*request);
@@ -74,7 +75,9 @@ void Policy::validate() const {
     for (const Rule& rule : *rules) {
       if (!is_named_tcp(rule)) continue;
       if (!rule.exact_host())
-        fail(Code::invalid_request, "the rule '{}' needs one exact host, since raw TCP names none",
+        fail(Code::invalid_request,
+             "the rule '{}' needs one exact host, since a raw TCP connection carries no host name to match a "
+             "wildcard against",
              rule.str());
       const auto added = by_address.emplace(synthetic_address(*rule.exact_host()).str(), &rule);
       for (auto [other, end] = by_address.equal_range(added->first); other != end; ++other) {
@@ -82,8 +85,9 @@ void Policy::validate() const {
         if (twin.exact_host() == rule.exact_host() || (twin.port() && !rule.matches_port(*twin.port())))
           continue;
         fail(Code::invalid_request,
-             "'{}' and '{}' happen to share a synthetic address: allow one by its range", twin.str(),
-             rule.str());
+             "'{}' and '{}' happen to share a synthetic address, so their connections cannot be told apart: "
+             "allow one of the hosts by its IP address or CIDR range instead",
+             twin.str(), rule.str());
       }
     }
   }

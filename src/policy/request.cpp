@@ -53,7 +53,7 @@ HostName host_of(std::string_view authority, const Transport& transport) {
     fail(Code::forbidden, "the request names {} but was sent to port {}", quote(authority), transport.port);
   }
   if (const auto address = Address::try_parse(parts->host); address && address->is_v4()) {
-    fail(Code::forbidden, "an address needs a rule of its own; to allow it, use --allow {}:{}",
+    fail(Code::forbidden, "an IP address needs a rule of its own; to allow it, use --allow {}:{}",
          address->str(), transport.port);
   }
   return judged_name(parts->host);
@@ -88,7 +88,8 @@ Request Request::interpret(const http::Head& head, const Transport& transport) {
   if (head.method != to_upper(head.method)) fail(Code::invalid_request, "the method must be in capitals");
   if (head.method == "CONNECT")
     fail(Code::forbidden, "CONNECT is not allowed: no proxy setting is needed here");
-  if (head.method == kWebSocketMethod) fail(Code::invalid_request, "a WebSocket begins with a GET");
+  if (head.method == kWebSocketMethod)
+    fail(Code::invalid_request, "a WebSocket handshake must use the method GET");
   refuse_method_override(head);
   if (head.headers.count("Host") != 1) fail(Code::invalid_request, "a request needs exactly one Host header");
   const HostName host = host_of(head.headers.get("Host").value_or(""), transport);

@@ -9,7 +9,7 @@ Entry Entry::parse(std::string_view text) {
   const std::string name = to_lower(trim(text));
   if (!name.starts_with('@')) return {.rule = Rule::parse(text)};
   if (name != "@apt" && name != "@pip" && name != "@npm")
-    fail(Code::invalid_request, "there is no preset {}: they are @apt, @pip and @npm", quote(text));
+    fail(Code::invalid_request, "there is no preset {}: the presets are @apt, @pip and @npm", quote(text));
   return {.preset = name};
 }
 

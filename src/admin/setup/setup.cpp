@@ -36,7 +36,7 @@ bool add_firecracker(const Path& home, const SetupOptions& options, const Progre
     return true;
   } catch (const Error& error) {
     if (error.code() != Code::unreachable) throw;
-    progress(fmt::format("Going on without it: {}", error.what()));
+    progress(fmt::format("Going on without Firecracker: {}", error.what()));
     return false;
   }
 }

@@ -7,25 +7,26 @@ void CommandLine::add_monitoring_commands() {
   with_format(add(app_, "stats", "Show the CPU, memory, disk and network that sandboxes use", [this] {
     show_stats(names_, format_);
   })).add_option("SANDBOX", names_, "Ids or names (all)");
-  with_format(add(app_, "events", "Show what has lately become of sandboxes, snapshots and templates",
-                  [this] { show_events(format_, follow_); }))
-      .add_flag("-f,--follow", follow_, "Go on, and show each as it comes");
+  with_format(add(app_, "events", "Show recent events of sandboxes, snapshots and templates", [this] {
+    show_events(format_, follow_);
+  })).add_flag("-f,--follow", follow_, "Keep running, and show each new event");
 }
 
 void CommandLine::add_storage_commands() {
-  with_format(add(app_, "df", "Show what takes up room", [this] {
+  with_format(add(app_, "df", "Show what uses disk space", [this] {
     show_storage(format_, all_);
   })).add_flag("-v,--verbose", all_, "List each item");
-  auto& prune = add(app_, "prune", "Free what nothing uses", [this] { cli::prune(all_, format_.json); });
+  auto& prune =
+      add(app_, "prune", "Free the disk space of unused data", [this] { cli::prune(all_, format_.json); });
   prune.add_flag("-a,--all", all_, "Also empty the caches of build steps and boot snapshots");
   prune.add_flag("--json", format_.json, "Print what was removed, as JSON");
   add(app_, "backup", "Write the whole state folder as one file, while sandboxes run",
       [this] { back_up(name_); })
-      .add_option("FILE", name_, "Where to; - is standard output")
+      .add_option("FILE", name_, "The backup file to write; - is standard output")
       ->required();
-  with_storage_options(add(app_, "restore", "Make a new state folder from such a file",
+  with_storage_options(add(app_, "restore", "Make a new state folder from a backup file",
                            [this] { restore(name_, setup_.storage); }))
-      .add_option("FILE", name_, "Where from; - is standard input")
+      .add_option("FILE", name_, "The backup file to read; - is standard input")
       ->required();
 }
 
@@ -36,12 +37,12 @@ void CommandLine::add_host_commands() {
   });
   add_single(setup, "--mirror", "URL", setup_.base.mirrors.main, "The Debian mirror to use (the host's own)");
   add_single(setup, "--security-mirror", "URL", setup_.base.mirrors.security,
-             "That of its security updates (the one beside it)");
+             "The mirror for Debian's security updates (the one beside the main mirror)");
   add_single(setup, "--from", "DIR", value_, "Copy from another state folder, with no download");
   add_single(setup, "--firecracker-url", "URL", setup_.firecracker.url,
              "Download Firecracker's release archive from here");
   add_single(setup, "--firecracker-sha256", "HEX", setup_.firecracker.sha256,
-             "Its checksum, if it is not the pinned release");
+             "The archive's checksum, if it is not the pinned release");
   setup.get_option("--firecracker-sha256")->needs("--firecracker-url");
   setup.add_flag("--no-firecracker", setup_.no_firecracker, "Do not download Firecracker")
       ->excludes("--firecracker-url");
@@ -53,8 +54,8 @@ void CommandLine::add_host_commands() {
 
   auto& serve = add(app_, "serve", "Run the daemon in the foreground", [this] { cli::serve(serve_); });
   serve.footer(
-      "Each can also be a variable, such as AIRLOCK_MAX_RUNNING, or a line of the config file, such as "
-      "max_running = 8.");
+      "Each option can also be set by an environment variable, such as AIRLOCK_MAX_RUNNING, or a line of the "
+      "config file, such as max_running = 8.");
   const auto add_setting = [&](const std::string& flag, std::string_view name, std::string_view help) {
     const auto keep = [this, name](const CLI::results_t& values) {
       serve_[std::string(name)] = values;
@@ -77,9 +78,9 @@ void CommandLine::add_host_commands() {
         add_setting(setting.flag(), setting.name, setting.help)->type_name(std::string(setting.value_name));
     if (setting.is_list()) option->take_all();
   }
-  add(app_, "stop", "End the daemon; sandboxes go on", [this] {
+  add(app_, "stop", "Stop the daemon; sandboxes keep running", [this] {
     stop(suspend_);
-  }).add_flag("--suspend", suspend_, "Suspend them first, as for a shutdown of the host");
+  }).add_flag("--suspend", suspend_, "Suspend the sandboxes first, as for a shutdown of the host");
 }
 
 }  // namespace airlock::cli

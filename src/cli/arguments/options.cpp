@@ -23,14 +23,15 @@ CLI::App& CommandLine::with_naming(CLI::App& command) {
 
 CLI::App& CommandLine::with_lifetime(CLI::App& command) {
   add_single(command, "--idle-timeout", "DURATION|never", sandbox_options_.idle_timeout,
-             "How long it may be idle (15m)");
-  add_single(command, "--on-idle", "suspend|remove", sandbox_options_.on_idle, "What happens then (suspend)");
+             "How long the sandbox may be idle (15m)");
+  add_single(command, "--on-idle", "suspend|remove", sandbox_options_.on_idle,
+             "What happens at the idle timeout (suspend)");
   add_single(command, "--activity", "commands|traffic", sandbox_options_.activity,
-             "Whether running commands keep it awake, or only calls and port traffic (commands)");
+             "Whether running commands count as activity, or only API calls and port traffic (commands)");
   add_single(command, "--ttl", "DURATION|never", sandbox_options_.ttl,
              "A deadline, this long from now (never)");
   add_single(command, "--on-deadline", "suspend|remove", sandbox_options_.on_deadline,
-             "What happens then (suspend)");
+             "What happens at the --ttl deadline (suspend)");
   return command;
 }
 
@@ -39,13 +40,15 @@ CLI::App& CommandLine::with_policy(CLI::App& command, bool file_argument) {
              "A policy file, or a saved policy");
   add_repeated(command, "--allow", "RULE", sandbox_options_.allow,
                "Allow [METHODS ]HOST[:PORT][/PATH], tcp://HOST:PORT, a CIDR, @apt, @pip or @npm");
-  add_repeated(command, "--ask", "RULE", sandbox_options_.ask, "Hold what matches until someone approves it");
+  add_repeated(command, "--ask", "RULE", sandbox_options_.ask,
+               "Hold matching requests until someone approves them");
   add_repeated(command, "--deny", "RULE", sandbox_options_.deny,
                "Refuse what matches, whatever else allows it");
   add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", sandbox_options_.secrets,
-               "Let it use a stored secret");
-  command.add_flag("--allow-provider-tools", sandbox_options_.allow_provider_tools,
-                   "Let a model's provider search, fetch URLs, run code and dial MCP servers for it");
+               "Let the sandbox use a stored secret");
+  command.add_flag(
+      "--allow-provider-tools", sandbox_options_.allow_provider_tools,
+      "Let a model's provider search, fetch URLs, run code and connect to MCP servers for the sandbox");
   return command;
 }
 
@@ -58,10 +61,14 @@ CLI::App& CommandLine::with_size(CLI::App& command, SizeOptions& size) {
 
 CLI::App& CommandLine::with_template_options(CLI::App& command) {
   add_single(command, "--start", "COMMAND", template_.start,
-             "Run this before the snapshot that sandboxes start from (with a check: the image's CMD)");
-  add_single(command, "--ready-port", "PORT", template_.ready_port, "It is ready once this port is open");
-  add_single(command, "--ready", "COMMAND", template_.ready, "It is ready once this succeeds");
-  add_single(command, "--start-timeout", "DURATION", template_.start_timeout, "How long that may take (5m)");
+             "Run this before taking the snapshot that sandboxes start from (the image's CMD, if --ready or "
+             "--ready-port is given)");
+  add_single(command, "--ready-port", "PORT", template_.ready_port,
+             "The template is ready once this port is open");
+  add_single(command, "--ready", "COMMAND", template_.ready,
+             "The template is ready once this command succeeds");
+  add_single(command, "--start-timeout", "DURATION", template_.start_timeout,
+             "How long the template may take to become ready (5m)");
   return with_size(command, template_.size);
 }
 
@@ -101,8 +108,10 @@ CLI::App& CommandLine::with_exec_options(CLI::App& command) {
 CLI::App& CommandLine::with_quota(CLI::App& command) {
   command.add_option("NAME", name_, "The project's name")->required();
   add_single(command, "--sandboxes", "N|none", quota_.sandboxes, "The most sandboxes, in any state");
-  add_single(command, "--cpus", "N|none", quota_.cpus, "The most CPUs, of those that run or are paused");
-  add_single(command, "-m,--memory", "SIZE|none", quota_.memory, "The most memory, of the same");
+  add_single(command, "--cpus", "N|none", quota_.cpus,
+             "The most CPUs, in total, of running and paused sandboxes");
+  add_single(command, "-m,--memory", "SIZE|none", quota_.memory,
+             "The most memory, in total, of running and paused sandboxes");
   add_single(command, "--disk", "SIZE|none", quota_.disk,
              "The most disk, for sandboxes, snapshots and templates");
   return command;
@@ -114,7 +123,9 @@ CLI::App& CommandLine::with_storage_options(CLI::App& command) {
       .add_option_function<std::string>("--storage-pool", choose,
                                         "Keep a new state folder's disks in an XFS image of this size")
       ->type_name("SIZE");
-  command.add_flag("--no-storage-pool", setup_.storage.no_pool, "Make no such image, even without reflinks")
+  command
+      .add_flag("--no-storage-pool", setup_.storage.no_pool,
+                "Do not create an XFS image, even if the filesystem has no reflinks")
       ->excludes("--storage-pool");
   return command;
 }

@@ -12,13 +12,13 @@ void CommandLine::add_sandbox_commands() {
   add_single(with_create_options(
                  add(app_, "create", "Create a sandbox, and print its id", [this] { create(create_); })),
              "--idempotency-key", "TEXT", create_.idempotency_key,
-             "A retry with the same key makes no second one");
+             "A retry with the same key does not create a second sandbox");
 
   auto& ls = with_format(
       add(app_, "ls", "List sandboxes", [this] { list_sandboxes(format_, names_, value_, tree_); }));
   add_repeated(ls, "-l,--label", "KEY[=VALUE]", names_, "Only those with this label");
   add_single(ls, "--state", "STATE", value_, "Only those in this state");
-  ls.add_flag("--tree", tree_, "Draw each under the one that it came from")
+  ls.add_flag("--tree", tree_, "Show each sandbox under the one that it came from")
       ->excludes("--json")
       ->excludes("--quiet");
   auto& update = with_lifetime(
@@ -27,15 +27,15 @@ void CommandLine::add_sandbox_commands() {
   add_repeated(update, "--unset-label", "KEY", names_, "Remove a label");
   with_sandbox(add(app_, "inspect", "Describe a sandbox, in JSON", [this] {
     inspect(sandbox_);
-  })).add_flag("--json", format_.json, "It always is");
+  })).add_flag("--json", format_.json, "Print JSON, which is already the default");
   auto& rm = add(app_, "rm", "Remove sandboxes", [this] { return remove_sandboxes(names_, force_); });
   rm.add_option("SANDBOX", names_, "Ids or names")->required();
   rm.add_flag("-f,--force", force_, "Do not ask about work that was never pulled");
   auto& audit = with_format(add(app_, "audit", "Show a sandbox's traffic, and all that was done with it",
                                 [this] { cli::audit(sandbox_, audit_, format_, follow_); }));
   audit.add_option("SANDBOX", sandbox_,
-                   "Its id or name, also once it is removed. With none, the project's own log, or with a "
-                   "filter all its logs");
+                   "The sandbox's id or name, even after its removal. If omitted, show the project's own log "
+                   "or, with a filter, search all of the project's logs");
   add_single(audit, "--since", "DURATION|TIME", audit_.since,
              "Only records since then, such as 2h or 2026-03-01");
   audit.add_flag("--denied", audit_.denied, "Only refusals");
@@ -43,7 +43,7 @@ void CommandLine::add_sandbox_commands() {
                "Only sandboxes with this label, removed ones too");
   audit.add_flag("-a,--all", audit_.all, "The logs of the project and of all its sandboxes");
   for (const char* name : {"--label", "--all"}) audit.get_option(name)->excludes("SANDBOX");
-  audit.add_flag("-f,--follow", follow_, "Go on until the sandbox ends");
+  audit.add_flag("-f,--follow", follow_, "Keep showing new records until the sandbox ends");
 
   auto& cp = add(app_, "cp", "Copy a file or folder into or out of a sandbox",
                  [this] { copy(name_, destination_, exec_.user); });
@@ -65,12 +65,12 @@ void CommandLine::add_state_commands() {
              [this] { return call_for_each(api::kSuspendSandbox, names_); });
   add_change("resume", "Undo a pause or a suspend", [this] {
     return call_for_each(api::kResumeSandbox, names_, {cold_});
-  }).add_flag("--cold", cold_, "Boot a suspended or dead one from its disk, and lose its memory");
+  }).add_flag("--cold", cold_, "Boot a suspended or dead sandbox from its disk, discarding its memory");
 
   auto& fork = with_sandbox(add(app_, "fork", "Make live copies of a sandbox, and print their ids", [this] {
     return cli::fork(sandbox_, count_, sandbox_options_, format_.json);
   }));
-  fork.add_option("-n,--count", count_, "How many (1); several are named NAME-1, NAME-2...")
+  fork.add_option("-n,--count", count_, "How many copies (1); several are named NAME-1, NAME-2...")
       ->check(CLI::Range(1, 256));
   with_lifetime(with_policy(with_naming(fork)));
   fork.add_flag("--no-network", sandbox_options_.no_network, "Inherit no rule and no secret");
@@ -99,8 +99,8 @@ void CommandLine::add_process_commands() {
   auto& logs = with_sandbox(add(app_, "logs", "Print a command's output",
                                 [this] { cli::logs(sandbox_, name_, offset_, follow_); }));
   logs.add_option("COMMAND", name_, "The command's id")->required();
-  logs.add_flag("-f,--follow", follow_, "Go on until the command ends");
-  add_single(logs, "--offset", "BYTES", offset_, "Skip this much");
+  logs.add_flag("-f,--follow", follow_, "Keep printing output until the command ends");
+  add_single(logs, "--offset", "BYTES", offset_, "Skip this many bytes of output");
   auto& kill = with_sandbox(add(app_, "kill", "Signal a command and all its descendants",
                                 [this] { cli::kill(sandbox_, name_, value_.value_or("KILL")); }));
   kill.add_option("COMMAND", name_, "The command's id")->required();
@@ -111,20 +111,22 @@ void CommandLine::add_bridge_commands() {
   auto& port = with_sandbox(
       add(app_, "port", "Reach a server in a sandbox", [this] { cli::port(sandbox_, name_, port_); }));
   port.add_option("PORT", name_, "Its port, or LOCAL:PORT")->required();
-  port.add_flag("--url", port_.url, "Print a preview URL, instead of passing on local connections");
-  port.add_flag("--public", port_.make_public, "The same, for anyone who has the URL");
-  port.add_flag("--private", port_.make_private, "The same, and have a public one need a token again")
+  port.add_flag("--url", port_.url, "Print a preview URL, instead of forwarding a local port");
+  port.add_flag("--public", port_.make_public, "Print a preview URL that anyone can use without a token");
+  port.add_flag("--private", port_.make_private,
+                "Print a preview URL, and make a public preview need a token again")
       ->excludes("--public");
   add_single(port, "--ttl", "DURATION", port_.ttl, "How long the URL's token works (1h)");
   port.get_option("--ttl")->excludes("--public");
-  port.add_flag("--close", port_.close, "Close the preview, and void its tokens")
+  port.add_flag("--close", port_.close, "Close the preview, and revoke its tokens")
       ->excludes("--url", "--public", "--private", "--ttl");
 
   auto& pull = with_sandbox(add(app_, "pull", "Bring a sandbox's work back as a local branch",
                                 [this] { cli::pull(sandbox_, pull_); }));
   pull.add_option("BRANCH", pull_.branch, "Its name (airlock/SANDBOX)");
   add_single(pull, "--repo", "DIR", pull_.repo, "The local repository (.)");
-  add_single(pull, "-w,--workdir", "DIR", pull_.workdir, "The one in the sandbox (where --repo put it)");
+  add_single(pull, "-w,--workdir", "DIR", pull_.workdir,
+             "The repository in the sandbox (where --repo put it when the sandbox was created)");
   pull.add_flag("-f,--force", pull_.force, "Replace a branch that has other commits");
 }
 

@@ -19,16 +19,17 @@ void CommandLine::add_snapshot_commands() {
   auto& out = add(snapshot, "export", "Write a snapshot as one file",
                   [this] { export_snapshot(name_, value_.value_or("-")); });
   out.add_option("SNAPSHOT", name_, "The snapshot's id or name")->required();
-  add_single(out, "FILE,-o,--output", "FILE", value_, "Where to (standard output)");
-  auto& in = add(snapshot, "import", "Read such a file, and print the new snapshot's id",
+  add_single(out, "FILE,-o,--output", "FILE", value_, "The file to write (standard output)");
+  auto& in = add(snapshot, "import", "Read an exported snapshot, and print the new snapshot's id",
                  [this] { import_snapshot(value_.value_or("-"), sandbox_options_); });
-  add_single(in, "FILE,-i,--input", "FILE", value_, "Where from (standard input)");
+  add_single(in, "FILE,-i,--input", "FILE", value_, "The file to read (standard input)");
   for (CLI::App* command : {&create, &in})
     add_single(with_naming(*command), "--ttl", "DURATION", sandbox_options_.ttl, "Remove it after this long");
 }
 
 void CommandLine::add_template_commands() {
-  CLI::App& group = *app_.add_subcommand("template", "Make what sandboxes start from")->require_subcommand(1);
+  CLI::App& group = *app_.add_subcommand("template", "Manage the templates that sandboxes start from")
+                         ->require_subcommand(1);
   auto& in = add(group, "import", "Make a template of a container image, and print its name",
                  [this] { import_template(name_, template_); });
   in.add_option("IMAGE", name_,

@@ -83,7 +83,8 @@ void setup(const admin::SetupOptions& options) {
   progress("Choosing an engine, and starting a first sandbox");
   api::Sandbox sandbox = try_a_sandbox(home);
   if (sandbox.isolation == api::Isolation::hardware && admin::add_firecracker(home, options, progress)) {
-    if (is_daemon_running(home)) progress("The daemon that is running takes it up after airlock stop");
+    if (is_daemon_running(home))
+      progress("The running daemon will use Firecracker only after a restart: run airlock stop");
     sandbox = try_a_sandbox(home);
   }
   if (const std::string reason = text_of(sandbox.fallback_reason); !reason.empty())

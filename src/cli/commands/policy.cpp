@@ -53,8 +53,9 @@ void set_policy(const std::string& sandbox, const SandboxOptions& options, bool 
   if (!held.empty()) before.as_object().erase("ask");
   report_dropped(before, after);
   if (!held.empty())
-    complain(printable("these ask rules still hold, since only a key that can approve may drop them: " +
-                       list_briefly(held)));
+    complain(
+        printable("these ask rules still hold, since only a key that can approve requests may remove them: " +
+                  list_briefly(held)));
 }
 
 void explain_policy(const std::string& sandbox, const Strings& method_and_url, bool json) {
@@ -69,7 +70,7 @@ void explain_policy(const std::string& sandbox, const Strings& method_and_url, b
       {"rule", answer.rule},
       {"secret", join(answer.secrets, ", ")},
       {"reason", answer.reason},
-      {"weaker", tunnel ? "a tunnel: its content is not judged, and it carries no secret" : ""}};
+      {"weaker", tunnel ? "a tunnel: its content is not inspected, and no secret is added to it" : ""}};
   for (const auto& [label, text] : rows) {
     if (!text.empty()) print_line(fmt::format("{:<8} {}", label, printable(text)));
   }

@@ -49,7 +49,8 @@ void port(const std::string& sandbox, const std::string& ports, const PortOption
   const uint16_t guests = parse_integer<uint16_t>(second.value_or(first)).value_or(0);
   if (guests == 0 || (second && !local))
     fail(Code::invalid_request, "{} is not a port: write it as 8000, or as LOCAL:8000", quote(ports));
-  if (second && (preview || options.close)) fail(Code::invalid_request, "a preview URL has no local port");
+  if (second && (preview || options.close))
+    fail(Code::invalid_request, "a preview URL has no local port: give only the sandbox's port");
 
   const auto client = connect();
   // By id, since a name can pass to another sandbox.
@@ -68,7 +69,8 @@ void port(const std::string& sandbox, const std::string& ports, const PortOption
   } else {
     Fd listener = listen_locally(local, guests);
     print_line(SocketAddress::local_of(listener.get()).str());
-    complain(fmt::format("passing connections there to port {} of {}; Ctrl-C ends this", guests, id));
+    complain(fmt::format("forwarding connections from that address to port {} of {}; press Ctrl-C to stop",
+                         guests, id));
     run_loop(forward(std::move(listener), client, api::kTunnel(id, number)));
   }
 }

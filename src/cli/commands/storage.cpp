@@ -61,9 +61,10 @@ void back_up(const std::string& file) {
   download_to(file, "a backup", [] {
     client::Response reply = connect().open(api::kBackUp());
     if (const auto count = reply.headers().get("Airlock-Without-Memory"))
-      complain(fmt::format(
-          "the backup has only the disk of {} of the running sandboxes: {}; the daemon's log says why",
-          *count, reply.headers().get("Airlock-Without-Memory-Ids").value_or("")));
+      complain(
+          fmt::format("the backup has only the disk of {} of the running sandboxes, without their memory: "
+                      "{}; the daemon's log says why",
+                      *count, reply.headers().get("Airlock-Without-Memory-Ids").value_or("")));
     return reply;
   });
 }

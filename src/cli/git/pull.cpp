@@ -132,7 +132,7 @@ void note_pull(const Git& git, const client::Client& client, const Fetched& fetc
     scripts::run(client, fetched.work.sandbox, scripts::command_for(scripts::note_pull(), arguments),
                  {.workdir = workdir});
   } catch (const Error& error) {
-    complain(std::string("cannot note the pull in the sandbox: ") + error.what());
+    complain(std::string("cannot record in the sandbox that its work was pulled: ") + error.what());
   }
 }
 
@@ -244,7 +244,8 @@ void pull_branch(const Git& git, const client::Client& client, const api::Sandbo
   const OptionalString old_tip = tip_of(git, branch);
   const std::string worktrees = git.run({"worktree", "list", "--porcelain"});
   if (std::ranges::count(split(worktrees, '\n'), "branch refs/heads/" + branch) > 0)
-    fail(Code::wrong_state, "the branch {} is checked out: name another, or switch away from it", branch);
+    fail(Code::wrong_state, "the branch {} is checked out: name another branch, or switch away from it",
+         branch);
 
   const Path folder = submodule.value_or(kRepositoryFolder);
   for (const auto& path :

@@ -118,7 +118,8 @@ class Server {
 
   void handle(std::string_view line) {
     if (line.size() > kMaxLineBytes)
-      return refuse({}, RpcError::request, fmt::format("a message can have {} MiB", kMaxLineBytes / kMiB));
+      return refuse({}, RpcError::request,
+                    fmt::format("a message can be at most {} MiB long", kMaxLineBytes / kMiB));
     if (trim(without_bom(line)).empty()) return;
     json::value value;
     try {

@@ -55,7 +55,9 @@ void wait_for_daemon(const client::Client& client, const client::ConnectionLost&
     if (is_ending || (!client.has_connected() && absent_for > kWaitForFirstConnection)) throw Error(cause);
     std::this_thread::sleep_for(absent_for < 10s ? 100ms : 1s);
     if (absent_for > 2s && client.has_connected() && std::exchange(should_tell, false))
-      complain("the daemon has gone away; the sandbox goes on, and this waits for the daemon to come back");
+      complain(
+          "the daemon has gone away; the sandbox keeps running, and this command waits for the daemon to "
+          "come back");
     if (client.is_local()) restart_if_due(absent_for);
   } while (!answers(client));
 }

@@ -55,7 +55,8 @@ Task<std::string_view> Http1Leg::receive_until_close() {
   const std::string_view piece = co_await http_.read_body();
   if (piece.empty() && peer_->has_ended_unannounced())
     fail(Code::unreachable,
-         "the reply has no length, and the origin did not end its TLS in order, so it may be cut off");
+         "the reply has no length, and the origin closed the connection without a TLS close_notify, so the "
+         "reply may be cut off");
   co_return piece;
 }
 

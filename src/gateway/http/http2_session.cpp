@@ -236,7 +236,7 @@ Task<> Http2Session::read_frames() {
     bytes_heard_ += count;
     verify(nghttp2_session_mem_recv(session_.get(), reinterpret_cast<const uint8_t*>(buffer.data()), count));
     if (nghttp2_session_get_outbound_queue_size(session_.get()) + arrived_.size() > kMaxQueuedFrames)
-      fail(Code::unreachable, "the peer sends HTTP/2 frames faster than it takes their answers");
+      fail(Code::unreachable, "the peer sends HTTP/2 frames faster than it reads the replies to them");
     has_output_.notify_all();
   }
 }

@@ -116,7 +116,7 @@ void ProviderGuard::note_download(const std::string& url) {
   const policy::Verdict verdict = rulebook_.judge(*download);
   if (verdict.decision == policy::Decision::allow) return;
   refuse(fmt::format(
-      "it has the provider download {}, which is judged as the sandbox's own request: {}", shown,
+      "it asks the provider to download {}, which is judged as the sandbox's own request: {}", shown,
       verdict.is_denied() ? verdict.reason
                           : "that needs an approval, so download it in the sandbox and send its bytes"));
 }
@@ -187,7 +187,7 @@ void ProviderGuard::inspect(std::string_view piece) {
   } catch (const Error& error) {
     if (error.code() != Code::bad_peer) throw;
     is_unreadable_ = true;
-    note_tool(fmt::format("something of a model's API that cannot be checked, since {}", error.what()));
+    note_tool(fmt::format("a use of a model's API that cannot be checked, since {}", error.what()));
   }
 }
 

@@ -91,7 +91,8 @@ void Scrubber::Pass::refuse_overlaps() {
     if (furthest != nullptr && match.end <= furthest->end) continue;
     if (furthest != nullptr && match.start < furthest->end && match.earned_id != furthest->earned_id) {
       if (!std::exchange(suspicion_.has_seen_overlap, true)) suspicion_.on_first_overlap();
-      fail(Code::forbidden, "two cookies or tokens overlap in its reply, so one is a guess at the other");
+      fail(Code::forbidden,
+           "two cookies or tokens overlap in the reply, so one of them is treated as a guess at the other");
     }
     furthest = &match;
   }
@@ -188,7 +189,8 @@ std::string Scrubber::Pass::feed(std::string bytes) {
   // Else the value that it has planted would let it go on testing guesses at another, by the refusals below.
   if (suspicion_.has_seen_overlap && !whole_matches.empty())
     fail(Code::forbidden,
-         "the sandbox has made a guess at a cookie or a token, so it gets no reply that has one");
+         "the sandbox appears to have made a guess at a cookie or a token, so replies that contain a cookie "
+         "or a token are refused");
   refuse_overlaps();
   matches_ = std::move(whole_matches);
 

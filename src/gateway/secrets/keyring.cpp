@@ -27,7 +27,8 @@ void Keyring::remember_earned(const policy::Credential& earned) {
   const bool is_known =
       std::erase_if(earned_, [&](const auto& old) { return old.value == earned.value; }) > 0;
   if (!is_known && suspicion.has_seen_overlap)
-    fail(Code::forbidden, "the sandbox has guessed at a cookie or a token, so it gets no new ones");
+    fail(Code::forbidden,
+         "the sandbox appears to have guessed at a cookie or a token, so it gets no new ones");
   earned_.push_back(earned);
   size_t bytes = 0;
   for (const auto& each : earned_) bytes += each.value.size();

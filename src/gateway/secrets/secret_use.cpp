@@ -269,7 +269,7 @@ std::optional<TokenFields> SecretUse::token_sealer(const http::Head& reply, Toke
   // With Accept, a guest can ask some servers for these in place of JSON.
   if (is_token_endpoint(request_) && reply.framing.has_body() &&
       contains_any(type, {"msgpack", "cbor", "bson", "smile", "ubjson", "amz-ion", "/ion", "plist"}))
-    fail(Code::bad_peer, "tokens cannot be found in a reply of type {}; ask for JSON", quote(type));
+    fail(Code::bad_peer, "a reply of type {} cannot be checked for tokens; ask for JSON", quote(type));
   const bool is_untyped = is_one_of(type, {"", "text/plain", "text/html", "text/javascript"});
   if (contains_any(type, {"json", "x-www-form-urlencoded"}) ||
       (is_untyped && (!may_be_file || is_token_endpoint(request_))))

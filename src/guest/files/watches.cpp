@@ -64,7 +64,8 @@ class Watches::Watch {
 
   wire::FileEvents take() {
     if (unread_.empty() && std::exchange(lost_events_, false))
-      fail(Code::file_error, "the watch on {} has missed events, since there were too many",
+      fail(Code::file_error,
+           "the watch on {} has missed events, since too many changes happened before they were read",
            quote(top_.native()));
     wire::FileEvents page;
     for (size_t bytes = 0; !unread_.empty() && bytes < kMaxEventBytes; unread_.pop_front()) {

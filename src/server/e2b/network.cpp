@@ -30,7 +30,9 @@ void subtract(const Cidr& range, const std::vector<Cidr>& holes, policy::Rules& 
     return overlaps(hole) && hole.prefix_length() <= range.prefix_length();
   };
   if (std::ranges::any_of(holes, covers)) return;
-  if (left.size() > 4 * kMaxEntries) fail(Code::invalid_request, "allowOut cuts too many holes into denyOut");
+  if (left.size() > 4 * kMaxEntries)
+    fail(Code::invalid_request,
+         "allowOut cuts too many holes into denyOut: list fewer addresses that lie inside the denied ranges");
   if (std::ranges::none_of(holes, overlaps)) return left.push_back(rule_for(range));
   for (const Cidr& half : range.halves()) subtract(half, holes, left);
 }
@@ -70,7 +72,7 @@ policy::Spec policy_of(const NetworkBody& body, const std::function<bool(const R
   const auto allowed = body.allowOut.value_or(std::vector<std::string>());
   const auto denied = body.denyOut.value_or(std::vector<std::string>());
   if (allowed.size() + denied.size() > kMaxEntries)
-    fail(Code::invalid_request, "allowOut and denyOut can have {} entries in all", kMaxEntries);
+    fail(Code::invalid_request, "allowOut and denyOut can have at most {} entries in all", kMaxEntries);
 
   const Cidr everything = Cidr::parse("0.0.0.0/0");
   std::vector<Cidr> denied_ranges;
@@ -111,7 +113,7 @@ std::vector<service::HeaderRuleSpec> header_rules_of(const NetworkBody& body) {
         by_narrowness.insert(
             {{!domain.starts_with('*'), domain.size()}, {rule_for_domain(domain), header, parts_of(value)}});
         if (by_narrowness.size() > kMaxHeaders)
-          fail(Code::invalid_request, "the rules can set {} headers in all", kMaxHeaders);
+          fail(Code::invalid_request, "the rules can set at most {} headers in all", kMaxHeaders);
       }
     }
   }

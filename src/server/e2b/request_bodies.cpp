@@ -86,7 +86,8 @@ Task<std::optional<StringMap>> FormReader::next_part() {
   }
   size_t end = 0;
   while ((end = buffer_.find("\r\n\r\n", delimiter_.size())) == std::string::npos) {
-    if (buffer_.size() > 64 * kKiB) fail(Code::invalid_request, "a part of the form has too long a head");
+    if (buffer_.size() > 64 * kKiB)
+      fail(Code::invalid_request, "the headers of a part of the multipart form are too long");
     co_await fill();
   }
   consumed_ = end + 4;

@@ -148,7 +148,7 @@ Task<> exec(Context& context, Exchange& exchange) {
   if (body.max_output_bytes > 64 * kMiB)
     fail(Code::invalid_request, "'max_output_bytes' can be at most 64 MiB; stream larger output");
   if (!body.reader.empty() && body.mode != ExecMode::stream)
-    fail(Code::invalid_request, "'reader' is for the mode 'stream'");
+    fail(Code::invalid_request, "'reader' can only be used with the mode 'stream'");
   auto input = input_of(body);
   const auto sandbox = co_await find_sandbox(context, exchange);
   // A retry may wait in another way, and from another terminal.

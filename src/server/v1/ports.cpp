@@ -17,7 +17,10 @@ uint16_t port_in(const Exchange& exchange) {
 Task<> open_port(Context& context, Exchange& exchange) {
   const auto body = co_await exchange.read_json<api::OpenPort>();
   const uint16_t port = port_in(exchange);
-  if (body.token_ttl_ms == 0) fail(Code::invalid_request, "a token must expire; a public port needs none");
+  if (body.token_ttl_ms == 0)
+    fail(Code::invalid_request,
+         "a token must expire, so 'token_ttl_ms' cannot be 0; for access without a token, make the port "
+         "public");
   validate_duration("token_ttl_ms", body.token_ttl_ms);
   const auto sandbox = co_await find_sandbox(context, exchange);
   if (!context.previews) {

@@ -155,7 +155,7 @@ Task<std::optional<json::value>> RpcStream::receive() {
     const std::string_view piece =
         co_await (unread_.empty() ? exchange_.read_body() : exchange_.read_body_to_keep());
     if (piece.empty() && unread_.empty()) co_return std::nullopt;
-    if (piece.empty()) fail(Code::invalid_request, "the request ends within a message");
+    if (piece.empty()) fail(Code::invalid_request, "the request ends in the middle of a message");
     unread_ += piece;
   }
 }

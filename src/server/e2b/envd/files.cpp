@@ -52,13 +52,13 @@ Handle find_signer(Exchange& exchange, service::Service& service, const std::str
   read_query(exchange, {"path", "username", "signature", "signature_expiration"});
   const auto signature = exchange.parameter("signature");
   if (!signature)
-    fail(Code::unauthorized, "send the sandbox's access token as X-Access-Token, or sign the address");
+    fail(Code::unauthorized, "send the sandbox's access token as X-Access-Token, or sign the URL");
   const auto expiry = exchange.parameter("signature_expiration");
   const auto expires_at = expiry ? parse_integer<int64_t>(*expiry) : INT64_MAX;
   const std::string user = exchange.parameter("username").value_or("");
   // All of that is hashed once for each sandbox, for anyone who asks.
   if (exchange.parameter("path").value_or("").size() + user.size() + expiry.value_or("").size() > 4096)
-    fail(Code::unauthorized, "the address is too long to be signed");
+    fail(Code::unauthorized, "the URL is too long to be signed");
   const std::string start = fmt::format("{}:{}:{}:", exchange.parameter("path").value_or(""),
                                         exchange.request().method == "GET" ? "read" : "write", user);
   for (const auto& [each_id, sandbox] : service.sandboxes().all()) {
@@ -71,7 +71,7 @@ Handle find_signer(Exchange& exchange, service::Service& service, const std::str
     if (*expires_at < now_ms() / 1000) fail(Code::unauthorized, "signature is already expired");
     // The signature does not cover this header.
     if (exchange.request().headers.get("Authorization"))
-      fail(Code::unauthorized, "a signed address names its own user");
+      fail(Code::unauthorized, "a signed URL names its own user, so leave out the Authorization header");
     return sandbox;
   }
   fail(Code::unauthorized, "the signature is not valid, or its sandbox has gone");

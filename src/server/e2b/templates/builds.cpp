@@ -136,7 +136,7 @@ Builds::Upload* Builds::upload_with(const std::string& token) {
 
 Actor Builds::uploader(const std::string& token) {
   const Upload* upload = upload_with(token);
-  if (upload == nullptr) fail(Code::unauthorized, "this address for an upload is unknown, or has expired");
+  if (upload == nullptr) fail(Code::unauthorized, "this upload URL is unknown, or has expired");
   return upload->actor;
 }
 

@@ -85,7 +85,7 @@ Task<> receive_upload(Adapter& adapter, Exchange& exchange) {
   const std::string& token = exchange.path_parameters.at("token");
   const Actor uploader = adapter.builds.uploader(token);
   if (!adapter.service.keys().is_valid(uploader.name))
-    fail(Code::unauthorized, "the key that asked for this address has expired or been removed");
+    fail(Code::unauthorized, "the key that asked for this upload URL has expired or been removed");
   exchange.admit(uploader, {uploader.name});
   co_await adapter.builds.receive_upload(token, [&] { return exchange.read_body(); });
   co_await exchange.reply(200, json::object());
