@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "policy/spec.h"
 
 namespace airlock::api {
 
@@ -25,12 +26,13 @@ struct Time {
   int64_t ms = 0;
 };
 
-// An enumerator in a reply. It is kept as text, since a newer daemon may send one that the client lacks.
-template <class Enum>
+// An enumerator or a rule in a reply. It is kept as text, since a newer daemon may send one that the client
+// cannot parse.
+template <class Value>
 class Name {
  public:
   Name() = default;
-  Name(Enum value) : text_(name_of(value)) {}  // NOLINT(google-explicit-constructor)
+  Name(const Value& value) : text_(to_json(value).as_string()) {}  // NOLINT(google-explicit-constructor)
   static Name parse(std::string_view text) {
     Name name;
     name.text_ = text;
@@ -42,6 +44,9 @@ class Name {
  private:
   std::string text_;
 };
+
+using RuleNames = std::vector<Name<policy::Rule>>;
+inline RuleNames names_of(const policy::Rules& rules) { return {rules.begin(), rules.end()}; }
 
 template <class Item>
 struct List {

@@ -71,7 +71,7 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(SecretSourceKind, uint8_t, value, file, command)
 
 struct Secret : policy::Slots {
   std::string name;
-  policy::Rules rules;
+  RuleNames rules;
   Name<SecretSourceKind> source;
   Time updated_at;
   std::optional<Time> expires_at;

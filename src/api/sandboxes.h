@@ -137,7 +137,7 @@ struct BoundSecret : policy::Slots {
   std::string name;
   std::string env;
   std::string placeholder;
-  policy::Rules rules;  // Empty unless the sandbox may use the secret in fewer places than it was stored for.
+  RuleNames rules;  // Empty unless the sandbox may use the secret in fewer places than it was stored for.
 };
 BOOST_DESCRIBE_STRUCT(BoundSecret, (policy::Slots), (name, env, placeholder, rules))
 
@@ -149,10 +149,10 @@ struct HeaderRule {
 BOOST_DESCRIBE_STRUCT(HeaderRule, (), (rule, header, secrets))
 
 struct SandboxPolicy {
-  std::vector<policy::Entry> allow;
-  policy::Rules ask;
-  policy::Rules deny;
-  policy::Rules held;  // Ask rules that still hold, since the key that dropped them cannot approve.
+  std::vector<Name<policy::Entry>> allow;
+  RuleNames ask;
+  RuleNames deny;
+  RuleNames held;  // Ask rules that still hold, since the key that dropped them cannot approve.
   // Whether a model's provider may search, fetch URLs, run code and dial MCP servers for the sandbox.
   bool allow_provider_tools = false;
   std::vector<BoundSecret> secrets;

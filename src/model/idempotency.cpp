@@ -18,4 +18,20 @@ void Idempotency::require_retry_of(const RequestRecord& earlier) const {
          quote(key));
 }
 
+std::string canonical_text(const json::value& request) {
+  std::vector<std::string> parts;
+  if (const auto* items = request.if_array()) {
+    for (const auto& item : *items) parts.push_back(canonical_text(item));
+    return "[" + join(parts, ",") + "]";
+  }
+  if (!request.is_object()) return to_text(request);
+  for (const auto& [name, value] : request.get_object()) {
+    const std::string text = canonical_text(value);
+    if (!is_one_of(text, {"null", "false", "[]", "{}"}))
+      parts.push_back(to_text(json::string(name)) + ":" + text);
+  }
+  std::ranges::sort(parts);
+  return "{" + join(parts, ",") + "}";
+}
+
 }  // namespace airlock

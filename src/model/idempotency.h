@@ -15,4 +15,8 @@ struct Idempotency {
   void require_retry_of(const RequestRecord& earlier) const;
 };
 
+// A request as text that a later release will also make of it. The fields are sorted, and those that are
+// null, false or empty are left out, as a new field would be.
+std::string canonical_text(const json::value& request);
+
 }  // namespace airlock

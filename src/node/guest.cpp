@@ -51,7 +51,7 @@ Task<> Guest::start(LaunchSpec launch_spec) {
 
 Task<> Guest::run_start(const LaunchSpec& launch_spec) {
   const Path& folder = shim_->folder();
-  co_await both(start_machine(launch_spec), offload([&] {
+  co_await both(start_machine(launch_spec), offload_bulk([&] {
                   for (const Path& path : {folder / vm::file::kDisk, folder, folder.parent_path()})
                     sync_path(path);
                 }));

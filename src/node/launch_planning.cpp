@@ -99,7 +99,7 @@ Task<LaunchSpec> Node::restore_of(MachineSpec saved, Path folder, SavedBy saved_
 
 Task<LaunchSpec> Node::restore_of_sealed(Path folder, SavedBy saved_by) {
   const auto manifest =
-      co_await offload([&] { return store::verify_snapshot(folder, store::VerifyLevel::quick); });
+      co_await offload_bulk([&] { return store::verify_snapshot(folder, store::VerifyLevel::quick); });
   co_return co_await restore_of(manifest.maker, folder, saved_by);
 }
 

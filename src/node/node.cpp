@@ -73,7 +73,7 @@ Task<std::unique_ptr<Guest>> Node::prepare_guest(Path folder, const LaunchSpec& 
   const uint64_t network_mib = network_mib_for(launch_spec);
   auto shim = audit_file ? co_await shims_.take_spare(folder, network_mib) : nullptr;
   // The files come first, since a copy can take longer than a shim waits for its VMM.
-  const auto error = co_await attempt(offload([&] { lay_out(launch_spec, folder); }));
+  const auto error = co_await attempt(offload_bulk([&] { lay_out(launch_spec, folder); }));
   // A spare shim may have died while it waited.
   if (shim && (error || !co_await try_to("use a spare shim", shim->claim(*audit_file))))
     co_await std::exchange(shim, nullptr)->stop();
@@ -99,7 +99,7 @@ Task<InFlightCounter::Entry> Node::begin_shim_replacement() {
 
 Task<> Node::with_scratch_folder(std::function<Task<>(Path)> work) {
   const Path folder = layout_.daemon_scratch() / random_id();
-  co_await finally(create_then(folder, work), offload([&] { remove_tree(folder); }));
+  co_await finally(create_then(folder, work), offload_bulk([&] { remove_tree(folder); }));
 }
 
 Task<> Node::with_scratch_guest(LaunchSpec launch_spec, std::function<Task<>(Guest&)> work) {

@@ -23,7 +23,7 @@ Task<std::unique_ptr<vm::Shim>> Shims::start(Path folder, uint64_t network_mib,
 
 Task<> Shims::clear_folder(Path folder) {
   if (const auto shim = co_await find(folder)) co_await shim->stop();
-  co_await offload([&] { remove_tree(folder); });
+  co_await offload_bulk([&] { remove_tree(folder); });
 }
 
 Task<> Shims::clear_subfolders(Path folder, std::string kept) {
@@ -67,7 +67,7 @@ void Shims::note_demand(uint64_t network_mib) {
 
 Task<> discard_shim(vm::Shim& shim) {
   co_await shim.stop();
-  co_await offload([&] { remove_tree(shim.folder()); });
+  co_await offload_bulk([&] { remove_tree(shim.folder()); });
 }
 
 }  // namespace airlock::node

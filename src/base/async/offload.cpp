@@ -1,6 +1,7 @@
 // The thread pools behind offload(). They belong to their event loop, and end with it.
-#include <array>
+#include <algorithm>
 #include <atomic>
+#include <map>
 #include <thread>
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -51,24 +52,25 @@ class ThreadPools : public boost::asio::execution_context::service {
  public:
   static inline boost::asio::execution_context::id id;
 
-  explicit ThreadPools(boost::asio::execution_context& loop) : service(loop) {}
+  explicit ThreadPools(boost::asio::execution_context& loop) : service(loop) {
+    pools_.emplace(ThreadPool::general, 32);
+    pools_.emplace(ThreadPool::catalog, 4);
+    pools_.emplace(ThreadPool::bulk, 32);
+  }
   static ThreadPools& of(const Executor& executor) {
     return boost::asio::use_service<ThreadPools>(
         boost::asio::query(executor, boost::asio::execution::context));
   }
 
-  GrowingPool& operator[](ThreadPool pool) {
-    return pool == ThreadPool::catalog ? catalog_.value() : general_.value();
+  GrowingPool& operator[](ThreadPool pool) { return pools_.at(pool); }
+  bool is_busy() const {
+    return std::ranges::any_of(pools_, [](const auto& entry) { return entry.second.is_busy(); });
   }
 
  private:
-  void shutdown() override {
-    general_.reset();
-    catalog_.reset();
-  }
+  void shutdown() override { pools_.clear(); }
 
-  std::optional<GrowingPool> general_{std::in_place, 64};
-  std::optional<GrowingPool> catalog_{std::in_place, 4};
+  std::map<ThreadPool, GrowingPool> pools_;
 };
 
 }  // namespace
@@ -93,9 +95,6 @@ Task<> offload_void(ThreadPool pool, std::function<void()> work) {
   if (failure) std::rethrow_exception(failure);
 }
 
-bool has_offloaded_work(const Executor& executor) {
-  ThreadPools& pools = ThreadPools::of(executor);
-  return pools[ThreadPool::general].is_busy() || pools[ThreadPool::catalog].is_busy();
-}
+bool has_offloaded_work(const Executor& executor) { return ThreadPools::of(executor).is_busy(); }
 
 }  // namespace airlock

@@ -81,8 +81,9 @@ Task<T> with_timeout(Duration limit, std::string_view what, Task<T> task) {
   co_return std::move(result).value();
 }
 
-// Each event loop has two bounded pools of threads, so that long copies cannot hold up the catalog.
-enum class ThreadPool : uint8_t { general, catalog };
+// Each event loop has three bounded pools of threads, so that long copies cannot hold up short work such as a
+// revocation, and neither can hold up the catalog.
+enum class ThreadPool : uint8_t { general, catalog, bulk };
 
 // Runs blocking work on another thread. It cannot be cancelled, so `work` may capture by reference. It must
 // not wait for other offloaded work, which may be queued behind it.
@@ -101,6 +102,11 @@ Task<T> offload(Work work, ThreadPool pool = ThreadPool::general) {
 template <class Work>
 auto offload_query(Work work) {
   return offload(std::move(work), ThreadPool::catalog);
+}
+// For work that takes longer the larger a guest's memory or disk is, such as a copy or a checksum.
+template <class Work>
+auto offload_bulk(Work work) {
+  return offload(std::move(work), ThreadPool::bulk);
 }
 // Whether the threads of this loop still have work to do. Its results may not have been taken up yet.
 bool has_offloaded_work(const Executor& executor);

@@ -61,7 +61,7 @@ Task<> BootSnapshots::build(Path draft, const LaunchSpec& boot, const TemplateRe
                             const Path& folder) {
   co_await node_.with_scratch_guest(boot,
                                     [&](Guest& guest) { return warm_and_capture(guest, source, draft); });
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     store::seal_snapshot(draft, boot.machine_spec(), own_files());
     publish_folder(draft, folder);
     prune();

@@ -25,7 +25,7 @@ void share_boot_files(const Path& from, const Path& to) {
 
 Task<> Machine::begin_capture(Path into) {
   co_await clear_failed_capture();
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     share_boot_files(folder(), into);
     // Cloning flushes the source, and that wait does not belong in the pause.
     sync_path(folder() / file::kDisk);
@@ -35,11 +35,11 @@ Task<> Machine::begin_capture(Path into) {
 
 Task<> Machine::capture_paused(Path into) {
   co_await save(into);
-  co_await offload([&] { clone_file(folder() / file::kDisk, into / file::kDisk); });
+  co_await offload_bulk([&] { clone_file(folder() / file::kDisk, into / file::kDisk); });
 }
 
 Task<> Machine::end_capture(Path into) {
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     take_from_vmm(file::kState, into, kMaxStateBytes);
     finish_capture(into);
     // Readable by any uid, since each VMM has its own. The folders above keep other users out.
@@ -49,7 +49,7 @@ Task<> Machine::end_capture(Path into) {
 }
 
 Task<> Machine::clear_failed_capture() {
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     for (const Path& leftover : {folder() / kCaptureDraft, output(file::kMemory), output(file::kState)})
       fs::remove(leftover);
   });

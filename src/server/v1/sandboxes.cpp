@@ -17,14 +17,15 @@ size_t count_rules(const SandboxRecord& record) {
 }
 
 api::SandboxPolicy policy_view(const SandboxRecord& record) {
-  api::SandboxPolicy view{.ask = record.policy.ask,
-                          .deny = record.policy.deny,
-                          .held = record.policy.held,
+  api::SandboxPolicy view{.ask = api::names_of(record.policy.ask),
+                          .deny = api::names_of(record.policy.deny),
+                          .held = api::names_of(record.policy.held),
                           .allow_provider_tools = record.policy.allow_provider_tools};
-  for (const auto& rule : record.policy.allow) view.allow.push_back({.rule = rule});
-  for (const auto& preset : record.presets) view.allow.push_back({.preset = preset.name});
+  for (const auto& rule : record.policy.allow) view.allow.emplace_back(policy::Entry{.rule = rule});
+  for (const auto& preset : record.presets) view.allow.emplace_back(policy::Entry{.preset = preset.name});
   for (const auto& binding : record.bindings)
-    view.secrets.push_back({binding.slots, binding.secret, binding.env, binding.placeholder, binding.rules});
+    view.secrets.push_back(
+        {binding.slots, binding.secret, binding.env, binding.placeholder, api::names_of(binding.rules)});
   for (const auto& rule : record.header_rules)
     view.header_rules.push_back({policy::describe(rule.rules), rule.header, rule.secrets});
   return view;
@@ -95,7 +96,7 @@ json::value listed_view(const Context& context, const Actor& caller, const servi
 // What a retry must repeat. It may hold its sandbox in another way.
 std::string identity_of(api::CreateSandbox body) {
   body.remove_on_disconnect = std::exchange(body.lease_ms, 0) > 0 || body.remove_on_disconnect;
-  return "create " + encode(body);
+  return "create " + canonical_text(to_json(body));
 }
 
 }  // namespace

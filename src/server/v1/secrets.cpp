@@ -7,7 +7,7 @@ api::Secret secret_view(const SecretRecord& secret) {
   using Kind = api::SecretSourceKind;
   // Which file or command is the operator's business.
   const Kind source = !secret.source ? Kind::value : secret.source->file ? Kind::file : Kind::command;
-  return {secret.slots, secret.name,         secret.rules,
+  return {secret.slots, secret.name,         api::names_of(secret.rules),
           source,       {secret.updated_at}, api::Time::of(secret.expires_at)};
 }
 

@@ -321,7 +321,7 @@ Task<> Lifecycle::save_to_disk(Cause cause) {
   co_await guest_->capture(folder, node::Guest::AfterCapture::stay_paused);
   next.commands_frozen = guest_->are_commands_frozen();
   co_await copy_findings_to(next);
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     store::seal_snapshot(folder, node::machine_spec_of(next), node::own_files());
     sync_path(folder_);
   });
@@ -433,7 +433,7 @@ Task<> Lifecycle::tear_down(Cause cause) {
   // A change of access that is being stored would otherwise bring the row back.
   const auto lock = co_await record_mutex_.lock();
   const SandboxRecord record = record_;
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     remove_tree(folder_);
     if (never_ran) return store_.audit().log(record.project, record.id).remove();
     store_.audit().note_removal(record.project, record.id, {record.name, record.labels});

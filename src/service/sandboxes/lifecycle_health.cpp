@@ -16,11 +16,12 @@ Task<> Lifecycle::wait_for_space() {
 }
 
 Task<> Lifecycle::report_incident(std::string change, std::string reason, CauseKind kind) {
-  co_await store_.announce(record_, {change, {kind, reason}});
   const Actor host{record_.project, kHostName};
-  co_await store_.audit().append(
-      record_.project, {record_.id},
-      host.audit_record(AuditKind::sandbox, change, json::object{{"id", record_.id}, {"reason", reason}}));
+  const json::object detail{{"id", record_.id}, {"reason", reason}};
+  // A watch that is cancelled meanwhile must leave both the event and the audit record.
+  co_await shield(both(store_.announce(record_, {change, {kind, reason}}),
+                       store_.audit().append(record_.project, {record_.id},
+                                             host.audit_record(AuditKind::sandbox, change, detail))));
 }
 
 Task<> Lifecycle::watch_health() {

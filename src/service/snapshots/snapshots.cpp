@@ -69,8 +69,8 @@ void verify_image(const Path& folder, const MachineSpec& maker) {
 
 Task<> send_archive(const SnapshotRecord& record, const Path& folder, const Snapshots::AsyncSink& sink) {
   const auto manifest =
-      co_await offload([&] { return store::verify_snapshot(folder, store::VerifyLevel::full); });
-  co_await offload([&] { verify_image(folder, manifest.maker); });
+      co_await offload_bulk([&] { return store::verify_snapshot(folder, store::VerifyLevel::full); });
+  co_await offload_bulk([&] { verify_image(folder, manifest.maker); });
   store::ArchiveWriter writer(folder, {manifest, record.heritage});
   for (;;) {
     const std::string piece = co_await offload([&] { return writer.next(); });
@@ -170,7 +170,7 @@ Task<> Snapshots::capture(Path draft, Lifecycle& sandbox, SnapshotRecord& record
   record.sandbox = taken.sandbox.id;
   record.heritage = inherited_config_of(taken.sandbox);
   record.maker = node::machine_spec_of(taken.sandbox);
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     if (!taken.sealed) return store::seal_snapshot(draft, record.maker, node::own_files());
     record.maker = store::verify_snapshot(draft, store::VerifyLevel::quick).maker;
   });
@@ -227,7 +227,7 @@ Task<> Snapshots::receive(Path draft, const vm::AsyncSource& source, SnapshotRec
     gathered.clear();
     claim.resize(footprint_of(record));
   }
-  co_await offload([&] {
+  co_await offload_bulk([&] {
     record.heritage = reader.finish().heritage;
     verify_image(draft, record.maker);
     store::seal_snapshot(draft, record.maker, node::own_files());
@@ -251,6 +251,8 @@ Task<> Snapshots::link_then(Path folder, const std::string& project, const std::
   const auto record = co_await offload([&] {
     const std::scoped_lock lock(links_mutex_);
     auto found = look_up(project, id_or_name);
+    if (being_removed_.contains(found.id))
+      fail(Code::snapshot_not_found, "the snapshot {} is being removed", quote(id_or_name));
     // If its files are missing, the check of them says so.
     node_.artifacts().get_snapshot(found.id, folder);
     return found;
@@ -275,14 +277,18 @@ Task<> Snapshots::erase(const std::string& project, const std::string& id_or_nam
   if (error && error->code() != Code::disk_full) throw Error(*error);
   if (!error) claims_.erase(record.id);
   co_await offload([&] {
-    // Whoever found the row before it went has linked its files once this lock is free.
-    std::unique_lock{links_mutex_}.unlock();
-    node_.artifacts().remove_snapshot(record.id);
+    // Whoever has found the row has also linked its files once this lock is free.
+    const std::scoped_lock lock(links_mutex_);
+    being_removed_.insert(record.id);
   });
-  if (!error) co_return;
-  // The catalog's disk was full, and the files have made room.
-  co_await remove_row();
+  co_await offload_bulk([&] { node_.artifacts().remove_snapshot(record.id); });
+  // If the catalog's disk was full, the files have made room.
+  if (error) co_await remove_row();
   claims_.erase(record.id);
+  co_await offload([&] {
+    const std::scoped_lock lock(links_mutex_);
+    being_removed_.erase(record.id);
+  });
 }
 
 }  // namespace airlock::service

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "api/images.h"
 #include "service/sandboxes/sandbox.h"
@@ -50,6 +51,8 @@ class Snapshots {
   Quotas& quotas_;
   Events& events_;
   std::mutex links_mutex_;  // Keeps a snapshot from being removed as its files are being linked.
+  std::set<std::string>
+      being_removed_;  // On a full disk, the files go before the row. The mutex guards this.
   std::map<std::string, Quotas::Claim> claims_;  // By id.
   uint64_t published_ = 0;
   Condition one_published_;

@@ -58,7 +58,7 @@ class BackupBuilder {
       : sources_(sources), without_memory_(std::move(without_memory)), copy_(std::move(folder)) {}
 
   Task<> run() {
-    co_await offload([&] { copy_catalog_and_shared_files(); });
+    co_await offload_bulk([&] { copy_catalog_and_shared_files(); });
     for (const auto& snapshot : co_await offload([&] { return catalog_->all_snapshots(); }))
       co_await add(snapshot);
     const auto sandboxes = co_await offload([&] { return catalog_->all_sandboxes(); });
@@ -67,7 +67,7 @@ class BackupBuilder {
     for (const auto& sandbox : sandboxes) checks.spawn(check_responsive(sandbox.id));
     co_await checks.run_with(checks.drain());
     for (const auto& sandbox : sandboxes) co_await add(sandbox);
-    co_await offload([&] {
+    co_await offload_bulk([&] {
       sources_.audit.copy_to(copy_.audit());
       // This folds its write-ahead log into it.
       catalog_.reset();
@@ -108,7 +108,7 @@ class BackupBuilder {
 
   Task<> try_copying_disk(Lifecycle& life, const Path& folder, SandboxRecord& record, bool& is_whole) {
     record = life.record();
-    is_whole = co_await offload(
+    is_whole = co_await offload_bulk(
         [&, from = life.current_folder()] { return copy_disk_if_still(sources_.node.disk(), from, folder); });
   }
 
@@ -168,7 +168,7 @@ class BackupBuilder {
     record.folder = folder.filename();
     // Its retention counts from this suspend.
     if (record.e2b && !taken.sealed) record.e2b->paused_at = now_ms();
-    co_await offload([&] {
+    co_await offload_bulk([&] {
       if (!error && !taken.sealed)
         store::seal_snapshot(folder, node::machine_spec_of(record), node::own_files());
       catalog_->update(record);

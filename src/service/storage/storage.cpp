@@ -16,6 +16,7 @@ using InUse = Templates::InUse;
 struct Item {
   api::Usage usage;
   Path path;
+  api::UsageKind kind;  // Earlier kinds are charged for the files that they share with later ones.
 };
 
 class Survey {
@@ -77,11 +78,11 @@ class Survey {
   }
 
   std::vector<api::Usage> measure() {
-    std::ranges::sort(
-        items_, {}, [](const Item& item) { return std::tie(item.usage.unused, item.usage.kind, item.path); });
+    std::ranges::sort(items_, {},
+                      [](const Item& item) { return std::tie(item.usage.unused, item.kind, item.path); });
     std::set<std::pair<dev_t, ino_t>> seen;
     std::vector<api::Usage> usages;
-    for (auto& [usage, path] : items_) {
+    for (auto& [usage, path, kind] : items_) {
       std::vector<Path> files{path};
       std::error_code gone;
       for (fs::recursive_directory_iterator entry(path, gone), end; entry != end; entry.increment(gone))
@@ -113,7 +114,7 @@ class Survey {
   }
 
   void add(api::UsageKind kind, const Path& path, bool unused, const std::string& name = {}) {
-    items_.push_back({{kind, name.empty() ? path.filename().native() : name, 0, unused}, path});
+    items_.push_back({{kind, name.empty() ? path.filename().native() : name, 0, unused}, path, kind});
   }
 
   const store::Layout& layout_;

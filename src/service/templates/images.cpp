@@ -113,7 +113,7 @@ Task<Images::Upload> Images::receive_upload(std::string project, vm::AsyncSource
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
   const auto error = co_await attempt(receive(upload.file, "the upload", source, *upload.room));
   if (!error) co_return upload;
-  co_await offload([&] { remove_tree(folder); });
+  co_await offload_bulk([&] { remove_tree(folder); });
   throw Error(*error);
 }
 
@@ -148,7 +148,7 @@ Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::As
 }
 
 Task<Hold> draft_with_image(Templates& templates, TemplateRecord record, Path image) {
-  record.image = co_await offload([&] { return sha256_of_file(image); });
+  record.image = co_await offload_bulk([&] { return sha256_of_file(image); });
   co_return co_await templates.draft(std::move(record), std::move(image));
 }
 

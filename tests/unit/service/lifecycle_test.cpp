@@ -141,7 +141,7 @@ SERVICE_TEST(Expiry, ASnapshotGoesAtItsTime) {
 }
 
 SERVICE_TEST(Admission, CreatesThatRaceCannotPassAQuotaOrShareAName) {
-  co_await daemon.service.projects().change_quota(kOperator, kDefaultProject, json::object{{"sandboxes", 3}});
+  co_await daemon.service.projects().change_quota(kOperator, kDefaultProject, {.sandboxes = 3});
   std::vector<std::string> outcomes(8);
   TaskGroup creates(co_await this_executor);
   for (auto& outcome : std::span(outcomes).first(2))
@@ -156,7 +156,7 @@ SERVICE_TEST(Admission, CreatesThatRaceCannotPassAQuotaOrShareAName) {
 }
 
 SERVICE_TEST(Admission, ASuspendedSandboxFreesItsCpuAndNeedsItToWake) {
-  co_await daemon.service.projects().change_quota(kOperator, kDefaultProject, json::object{{"cpus", 1}});
+  co_await daemon.service.projects().change_quota(kOperator, kDefaultProject, {.cpus = 1});
   const auto first = co_await daemon.create();
   EXPECT_THAT(co_await failure_of(daemon.fork(first)), HasSubstr("quota of CPUs"));
   co_await first->suspend(kOperator);

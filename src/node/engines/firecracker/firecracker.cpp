@@ -119,7 +119,7 @@ class FirecrackerMachine final : public Machine {
 
   // Firecracker merges a Diff into a file that already has the memory's size.
   Task<> prepare_capture(const Path&) override {
-    diff_ = co_await offload([&] {
+    diff_ = co_await offload_bulk([&] {
       const Path draft = folder() / kCaptureDraft;
       if (!fs::exists(folder() / kCaptureBase)) return false;
       // Prepared outside the VMM's folder, where it cannot swap the file for a link.

@@ -79,7 +79,7 @@ class QemuMachine final : public Machine {
   }
 
   Task<> prepare_capture(const Path& into) override {
-    co_await offload([&] { clone_file(folder() / file::kMemory, into / file::kMemory); });
+    co_await offload_bulk([&] { clone_file(folder() / file::kMemory, into / file::kMemory); });
   }
 
   Task<> save(const Path& into) override {
@@ -88,7 +88,7 @@ class QemuMachine final : public Machine {
                      fmt::format(R"({{"filename":"{}","live":false}})", jailed_output(file::kState)));
     auto files = co_await shim().fetch(wire::OpenVmmMemory{}, 3);
     const ProcessMemory memory{std::move(files[0]), std::move(files[1]), std::move(files[2])};
-    co_await offload([&] {
+    co_await offload_bulk([&] {
       write_dirty_pages(memory, folder() / file::kMemory, open_file(into / file::kMemory, O_WRONLY).get());
     });
   }
