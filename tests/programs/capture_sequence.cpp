@@ -100,7 +100,7 @@ int main() {
     store::Catalog catalog(layout.catalog());
     store::LocalArtifacts artifacts(layout);
     const auto backend = node::make_real_backend();
-    const std::string image = catalog.find_template(kDefaultProject, kBaseTemplate).value().image;
+    std::string image = catalog.find_template(kDefaultProject, kBaseTemplate).value().image;
     node::Node node(
         layout, *backend, catalog, artifacts,
         {.engine = {environment_variable("AIRLOCK_ENGINE"), environment_variable("AIRLOCK_FIRECRACKER")}},

@@ -50,6 +50,7 @@ class GrowingPool {
 
 class ThreadPools : public boost::asio::execution_context::service {
  public:
+  // NOLINTNEXTLINE(bugprone-throwing-static-initialization): Asio needs this, and its constructor is empty.
   static inline boost::asio::execution_context::id id;
 
   explicit ThreadPools(boost::asio::execution_context& loop) : service(loop) {

@@ -8,7 +8,7 @@ namespace airlock::gateway {
 namespace {
 
 constexpr size_t kMaxLevels = 64;
-constexpr size_t kMaxKeyBytes = 64;
+constexpr size_t kMaxYamlKeyBytes = 64;
 
 std::string_view strip(std::string_view text, std::string_view bytes) {
   take_up_to(text, text.find_first_not_of(bytes));
@@ -61,7 +61,7 @@ std::vector<YamlScalars::Scalar> YamlScalars::in_line(std::string_view line) {
   while (!line.empty()) {
     const std::string_view entry = take_entry(line);
     if (const size_t colon = end_of_key(entry); colon < entry.size()) {
-      level.key = strip(entry.substr(0, std::min(colon, kMaxKeyBytes)), "\"': ");
+      level.key = strip(entry.substr(0, std::min(colon, kMaxYamlKeyBytes)), "\"': ");
       scalars.push_back({level.key, depth, bare_value(entry.substr(colon + 1))});
     } else if (!is_item) {
       scalars.push_back({parent.key, parent.depth, bare_value(entry)});

@@ -10,6 +10,7 @@ namespace airlock::test {
 using service::SandboxHandle;
 using State = SandboxState;
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): its strings are too short to be allocated.
 inline const Actor kOperator{kDefaultProject, kOperatorName, Role::operator_};
 
 // One run of a daemon.
