@@ -148,6 +148,7 @@ def test_a_project_goes_only_when_it_is_empty_and_leaves_its_namesake_nothing(ai
         ("project rm default", "cannot be removed"),
         ("project update absent --cpus 1", "no project 'absent'"),
         ("key create --role operator", "not a role"),
+        ("create --on-idle explode", ": --on-idle must be one of suspend, remove"),
         ("ceiling show", "no ceiling"),
     ],
 )

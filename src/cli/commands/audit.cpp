@@ -60,9 +60,6 @@ std::string audit_line(json::value record) {
 
 void audit(const std::string& sandbox, const AuditOptions& options, const ListOptions& format, bool follow) {
   const api::AuditSearchQuery query{{options.since, options.denied, follow}, options.all, options.labels};
-  if (!sandbox.empty() && (query.all || !query.label.empty()))
-    fail(Code::invalid_request,
-         "--all and --label search several sandboxes' logs, so give them without a sandbox");
   const auto print = [&](const json::value& record) {
     if (format.quiet && record.at("host") == "") return;
     print_line(format.json ? compact_json(record)

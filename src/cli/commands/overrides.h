@@ -25,7 +25,13 @@ void set_size(Request& request, const SizeOptions& options) {
 // The enumerator or the rules that an option's text stands for.
 template <class T, class Text>
 T parse_option(const std::string& option, const Text& text) {
-  return from_json<T>(to_json(text), UnknownFields::refuse, option);
+  try {
+    return from_json<T>(to_json(text), UnknownFields::refuse, option);
+  } catch (const FieldError& error) {
+    std::string message = error.what();
+    replace_all(message, "field '" + option + "'", option);
+    throw Error(error.code(), message);
+  }
 }
 
 // A duration in milliseconds, or 0 for "never".
