@@ -6,7 +6,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
                       "Build with Clang: cmake --preset default")
 endif()
 
-option(AIRLOCK_SANITIZE "Build with ASan and UBSan, and with coverage for libFuzzer" OFF)
+set(AIRLOCK_SANITIZE "" CACHE STRING "The sanitizers to build with, as -fsanitize= takes them; for tests only")
 
 include(cmake/Targets.cmake)
 
@@ -19,3 +19,8 @@ add_subdirectory(tests/fakes EXCLUDE_FROM_ALL)
 add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 add_subdirectory(tests/programs EXCLUDE_FROM_ALL)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
+foreach(target node service server admin cli airlock fakes unit-tests)
+  if(TARGET ${target})
+    airlock_inline_less(${target})
+  endif()
+endforeach()

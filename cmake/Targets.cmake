@@ -26,8 +26,9 @@ add_compile_options(
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 add_link_options(LINKER:--as-needed,--gc-sections,-z,relro,-z,now)
 if(AIRLOCK_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${AIRLOCK_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${AIRLOCK_SANITIZE})
+  add_compile_definitions(AIRLOCK_SANITIZER_REPORTS="${PROJECT_BINARY_DIR}/reports")
 endif()
 
 # The sources of a target are all those in its folder and below, but for main.cpp.
@@ -35,6 +36,12 @@ function(airlock_find_sources variable)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   list(REMOVE_ITEM sources main.cpp ${ARGN})
   set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# For code that mostly waits, and for tests. With less inlining it builds in two thirds of the time, and is smaller.
+function(airlock_inline_less target)
+  target_compile_options(${target} PRIVATE
+    "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -inline-threshold=15 -mllvm -inlinehint-threshold=15>")
 endfunction()
 
 # System libraries are named bare (-lname), so that the guest's static link finds their archives.
@@ -45,7 +52,7 @@ function(airlock_library name)
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})
   # Most of the time goes on library headers and their templates, which a batch of files needs only once.
   if(NOT CMAKE_UNITY_BUILD)
-    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
   endif()
   if(NOT name STREQUAL "base")
     target_precompile_headers(${name} REUSE_FROM base)

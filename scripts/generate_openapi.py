@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 # The API also shows some types of these folders as they are.
-HEADERS = ["api/*.h", "model/*.h", "policy/*.h", "base/error.h"]
+HEADERS = ["api/*.h", "model/*.h", "policy/**/*.h", "base/error.h"]
 COMMENT = r"((?:^ *//.*\n)*)"
 
 STRING: Json = {"type": "string"}

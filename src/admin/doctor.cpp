@@ -20,8 +20,7 @@ namespace {
 Finding examine_tools() {
   const std::vector<std::pair<std::string, std::string>> packages{
       {"bwrap", "bubblewrap"},      {"mkfs.ext4", "e2fsprogs"}, {"mkfs.erofs", "erofs-utils"},
-      {"mmdebstrap", "mmdebstrap"}, {"depmod", "kmod"},         {"curl", "curl"},
-      {"skopeo", "skopeo"}};
+      {"mmdebstrap", "mmdebstrap"}, {"depmod", "kmod"},         {"skopeo", "skopeo"}};
   std::vector<std::string> missing;
   for (const auto& [program, package] : packages) {
     if (!find_program(program)) missing.push_back(package);

@@ -1,7 +1,7 @@
 #include "admin/proxy_settings.h"
 
 #include "base/os/process.h"
-#include "base/os/sockets.h"
+#include "net/url.h"
 
 namespace airlock::admin {
 namespace {
@@ -39,12 +39,12 @@ std::optional<wire::Proxy> choose_proxy(const Settings& options) {
   if (url.empty() || url == "none") return std::nullopt;
   std::string_view rest = url;
   if (to_lower(rest).starts_with("http://")) rest.remove_prefix(7);
-  if (rest.ends_with('/')) rest.remove_suffix(1);
+  // The login is cut off first, since a bare "/" or "#" in a password would end a URL's host.
   const size_t at = rest.rfind('@');
-  const auto place = split_host_port(rest.substr(at + 1));
   const auto login = percent_decode(at == std::string_view::npos ? "" : rest.substr(0, at));
+  const auto place = Url::parse("http://" + std::string(rest.substr(at + 1)));
   // It is not quoted back, since it may hold a password.
-  if (!place || !login || rest.find("://") != std::string_view::npos || place->host.empty())
+  if (!place || !place->is_origin() || !login || contains(rest, "://"))
     fail(Code::invalid_request, "{} must be http://[USER:PASSWORD@]HOST:PORT, or 'none'",
          options.proxy ? "the setting proxy" : "HTTPS_PROXY");
   if (!policy::Address::try_parse(place->host)) policy::HostName::parse(place->host);

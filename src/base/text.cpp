@@ -118,13 +118,14 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 }
 
 bool replace_all(std::string& text, std::string_view from, std::string_view to) {
-  bool replaced = false;
-  if (from.empty()) return replaced;
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-    replaced = true;
-  }
-  return replaced;
+  if (from.empty()) return false;
+  // Into a new string, since replacing in place takes quadratic time.
+  std::string result;
+  size_t start = 0;
+  for (size_t at = 0; (at = text.find(from, start)) != std::string::npos; start = at + from.size())
+    result.append(text, start, at - start).append(to);
+  if (start > 0) text = std::move(result.append(text, start));
+  return start > 0;
 }
 
 std::string to_valid_utf8(std::string_view bytes) {

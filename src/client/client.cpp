@@ -2,11 +2,6 @@
 
 #include <algorithm>
 
-#include <netdb.h>
-#include <netinet/tcp.h>
-
-#include "base/os/sockets.h"
-
 namespace airlock::client {
 namespace {
 
@@ -38,19 +33,16 @@ Client Client::for_socket(Path socket) {
 
 Client Client::for_url(std::string_view url, std::optional<std::string> key,
                        const std::optional<Path>& authorities) {
-  std::string_view rest = trim(url);
-  const bool tls = to_lower(rest).starts_with("https://");
-  if (tls || to_lower(rest).starts_with("http://")) rest.remove_prefix(rest.find("://") + 3);
-  while (rest.ends_with('/')) rest.remove_suffix(1);
-  const auto parts = split_host_port(rest);
-  if (!parts || parts->host.empty() || rest.find('/') != std::string_view::npos) {
+  const std::string text(trim(url));
+  const auto parts = Url::parse(contains(text, "://") ? text : "http://" + text);
+  if (!parts || !parts->is_web() || !parts->is_origin() || parts->has_login) {
     fail(Code::invalid_request, "{} is not a daemon's URL: write it as https://HOST:PORT, or with http",
          quote(url));
   }
   Client client;
-  client.host_ = parts->host;
-  client.port_ = parts->port.value_or(tls ? 443 : 80);
-  if (tls) client.tls_ = make_client_context(authorities);
+  client.url_ = *parts;
+  client.url_.port = parts->port.value_or(parts->scheme == "https" ? 443 : 80);
+  if (parts->scheme == "https") client.authorities_ = load_authorities(authorities);
   if (key) client.headers_.add("Authorization", fmt::format("Bearer {}", trim(*key)));
   return client;
 }
@@ -61,48 +53,16 @@ Client Client::with_header(std::string_view name, const std::optional<std::strin
   return client;
 }
 
-std::string Client::authority() const {
-  return fmt::format("{}:{}", host_.find(':') != std::string::npos ? "[" + host_ + "]" : host_, port_);
-}
-
 Connection Client::connect() const {
-  Connection connection{open_socket()};
-  if (tls_) connection.start_tls(tls_.get(), host_);
+  Connection connection = is_local() ? Connection(socket_) : Connection(url_, authorities_.get());
   *has_connected_ = true;
   return connection;
-}
-
-Fd Client::open_socket() const {
-  if (!socket_.empty()) {
-    auto socket = connect_unix(socket_, 0);
-    if (!socket) throw ConnectionLost("no daemon is listening on " + socket_.native());
-    return std::move(*socket);
-  }
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  if (const int error = ::getaddrinfo(host_.c_str(), std::to_string(port_).c_str(), &hints, &first)) {
-    throw ConnectionLost(fmt::format("cannot resolve {}: {}", quote(host_), ::gai_strerror(error)));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
-  int error = 0;
-  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
-    Fd socket = make_socket(entry->ai_family, SOCK_STREAM);
-    set_socket_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-    // So that a quiet stream notices a daemon whose machine has vanished.
-    set_socket_option(socket.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_socket_option(socket.get(), IPPROTO_TCP, TCP_KEEPIDLE, 20);
-    set_socket_option(socket.get(), IPPROTO_TCP, TCP_KEEPINTVL, 4);
-    if (::connect(socket.get(), entry->ai_addr, entry->ai_addrlen) == 0) return socket;
-    error = errno;
-  }
-  throw ConnectionLost(fmt::format("cannot reach the daemon at {}:{}: {}", host_, port_,
-                                   std::generic_category().message(error)));
 }
 
 http::Head Client::head_for(const api::Target& target, http::Framing framing) const {
   http::Head head{
       .method = std::string(target.method), .target = target.text, .headers = headers_, .framing = framing};
-  head.headers.add("Host", host_.empty() ? "localhost" : authority());
+  head.headers.add("Host", is_local() ? "localhost" : url_.host_and_port());
   return head;
 }
 

@@ -17,7 +17,7 @@ class Client {
                         const std::optional<Path>& authorities);
 
   // Of one that was made with for_url.
-  std::string url() const { return (tls_ ? "https://" : "http://") + authority(); }
+  std::string url() const { return url_.scheme + "://" + url_.host_and_port(); }
   bool is_local() const { return !socket_.empty(); }
   // Whether this client, or a copy of it, has ever reached its daemon.
   bool has_connected() const { return *has_connected_; }
@@ -48,16 +48,13 @@ class Client {
   void for_each(const api::Target& target, const std::function<void(const json::value&)>& take) const;
 
  private:
-  std::string authority() const;
-  Fd open_socket() const;
   Connection connect() const;
   http::Head head_for(const api::Target& target, http::Framing framing) const;
   Response send(const api::Target& target, const json::object& body) const;
 
   Path socket_;
-  std::string host_;
-  uint16_t port_ = 0;
-  std::shared_ptr<SSL_CTX> tls_;
+  Url url_;
+  std::shared_ptr<X509_STORE> authorities_;  // Null without TLS.
   http::Headers headers_;
   std::shared_ptr<std::atomic<bool>> has_connected_ = std::make_shared<std::atomic<bool>>();
 };

@@ -1,12 +1,17 @@
-// A blocking connection to the daemon, with or without TLS.
+// A connection to the daemon: its Unix socket, or one that libcurl has made, perhaps with TLS or a proxy.
 #pragma once
 
 #include <optional>
 #include <span>
 
-#include "base/error.h"
-#include "base/os/fd.h"
-#include "net/tls.h"
+#include <openssl/types.h>
+
+#include "base/async/stream.h"
+#include "net/url.h"
+
+namespace airlock {
+class Curl;
+}
 
 namespace airlock::client {
 
@@ -16,19 +21,34 @@ class ConnectionLost : public Error {
   explicit ConnectionLost(const std::string& message) : Error(Code::unreachable, message) {}
 };
 
-struct Connection {
-  // Throws `unreachable` unless the server proves that it is `host`.
-  void start_tls(SSL_CTX* context, const std::string& host);
-  // Returns false if the other side has stopped reading.
+// The authorities in a PEM file, or else the system's. Reading them is slow, so connections share the result.
+std::shared_ptr<X509_STORE> load_authorities(const std::optional<Path>& file);
+
+class Connection final : public Stream {
+ public:
+  explicit Connection(const Path& socket);
+  // `trusted` is null for http.
+  Connection(const Url& url, X509_STORE* trusted);
+
+  // These two block. Returns false if the other side has stopped reading.
   bool send(std::string_view bytes);
-  // Returns 0 once the other side has closed or reset it.
+  // Returns 0 once the other side has closed or reset the connection.
   size_t receive(std::span<char> buffer);
+  // For poll().
+  int socket() const { return socket_.fd(); }
 
-  Fd socket;
-  Tls tls{nullptr, SSL_free};
+  // The same on an event loop, for a tunnel.
+  Task<size_t> read_some(std::span<char> buffer) override;
+  Task<> write(std::string_view bytes) override;
+  Task<> finish() override;
+
+ private:
+  // Both are empty if they would have to wait, and 0 if the connection has ended.
+  std::optional<size_t> try_send(std::string_view bytes);
+  std::optional<size_t> try_receive(std::span<char> buffer);
+
+  std::shared_ptr<Curl> curl_;  // Null for a Unix socket.
+  Pollable socket_;
 };
-
-// It trusts the authorities in a PEM file, or else the system's.
-TlsContext make_client_context(const std::optional<Path>& authorities);
 
 }  // namespace airlock::client

@@ -33,7 +33,7 @@ class Response {
   std::optional<json::value> read_line();
   void wait_until_closed();
   // For poll().
-  int socket() const { return connection_.socket.get(); }
+  int socket() const { return connection_.socket(); }
 
   // After an upgrade: the connection, and what has already been read from it.
   struct Remainder {

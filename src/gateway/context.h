@@ -2,6 +2,8 @@
 
 #include <list>
 
+#include <netinet/in.h>
+
 #include "base/units.h"
 #include "gateway/dns/recent_names.h"
 #include "gateway/origins.h"
@@ -23,6 +25,8 @@ struct Context {
   // How much of one body may be read before any of it is passed on. It shrinks under load, to bound memory.
   size_t gather_limit() const { return flows.size() <= 64 ? kMiB : 32 * kKiB; }
 
+  // Where the guest meant a connection to go, before the packet rules redirected it here.
+  std::function<sockaddr_in(int socket)> destination_of;
   Uplink uplink;
   Certificates certificates;
   Origins origins;

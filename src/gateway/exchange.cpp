@@ -56,7 +56,7 @@ class Exchange {
     record_.conclude(error);
     if (!error || reply_begun_ || (guest_retries_ && found_origin_stale(*error))) co_return;
     record_->status = status_for(error->code());
-    co_await attempt(with_timeout(30s, "the guest to read", explain()));
+    co_await try_with_peer("explain a refusal", with_timeout(30s, "the guest to read", explain()));
   }
 
  private:
@@ -332,7 +332,7 @@ class Exchange {
     const auto error = co_await attempt(reply.framing.has_body() ? relay_reply_body() : guest_.end({}));
     if (!error) co_return;
     // A guest that had seen no head might send its request again.
-    co_await attempt(guest_.flush());
+    co_await try_with_peer("flush a reply", guest_.flush());
     throw Error(*error);
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <linux/netfilter_ipv4.h>
+
 #include "base/os/sockets.h"
 #include "base/os/swap.h"
 #include "gateway/dns/dns_server.h"
@@ -15,6 +17,13 @@ namespace {
 // Past this, new connections wait in the kernel's queue.
 constexpr size_t kMaxConnections = 4096;
 
+sockaddr_in original_destination(int socket) {
+  sockaddr_in target{};
+  socklen_t size = sizeof target;
+  check(::getsockopt(socket, SOL_IP, SO_ORIGINAL_DST, &target, &size), "read the destination");
+  return target;
+}
+
 // Ends when the shim hangs up.
 Task<> follow_settings(Context& context, Event& configured) {
   wire::Channel channel{Fd(wire::kGatewaySettingsFd)};
@@ -23,17 +32,8 @@ Task<> follow_settings(Context& context, Event& configured) {
       co_await channel.send(wire::Features::of_this_program());
       continue;
     }
-    auto settings = call.as<wire::Configure>();
-    context.certificates.set_authority(settings.ca_certificate, settings.ca_key);
-    context.rulebook = std::move(settings.rulebook);
-    context.keyring.replace(std::move(settings.credentials));
-    if (settings.has_guessed_at_token) context.keyring.suspicion.has_seen_overlap = true;
+    co_await apply_settings(context, call.as<wire::Configure>());
     configured.set();
-    const bool had_traffic = !context.flows.empty();
-    co_await Flow::review_all(context);
-    context.origins.close_idle(0s);
-    // So that the connections which have just been given up are closed before the shim hears.
-    if (had_traffic) co_await sleep_for(5ms);
     co_await channel.send(wire::Done{});
   }
 }
@@ -66,8 +66,21 @@ Task<> serve_until_dismissed(Context& context) {
 
 }  // namespace
 
+Task<> apply_settings(Context& context, wire::Configure settings) {
+  context.certificates.set_authority(settings.ca_certificate, settings.ca_key);
+  context.rulebook = std::move(settings.rulebook);
+  context.keyring.replace(std::move(settings.credentials));
+  if (settings.has_guessed_at_token) context.keyring.suspicion.has_seen_overlap = true;
+  const bool had_traffic = !context.flows.empty();
+  co_await Flow::review_all(context);
+  context.origins.close_idle(0s);
+  // So that the connections which have just been given up are closed before the shim hears.
+  if (had_traffic) co_await sleep_for(5ms);
+}
+
 Task<> run() {
   Context context(Fd(wire::kGatewayUplinkFd), Fd(wire::kGatewayRootsFd), co_await this_executor);
+  context.destination_of = original_destination;
   lock_memory_if_unlimited();
   jail::confine_to_open_sockets();
   co_await race(serve_until_dismissed(context), both(context.uplink.run(), context.origins.run()));

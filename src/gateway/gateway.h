@@ -2,9 +2,12 @@
 // adds secrets last. It parses hostile bytes, so it can open nothing itself: for a way out it asks its shim.
 #pragma once
 
-#include "base/async/stream.h"
+#include "gateway/context.h"
 
 namespace airlock::gateway {
+
+// Returns once nothing that the new settings forbid still moves.
+Task<> apply_settings(Context& context, wire::Configure settings);
 
 // Serves the descriptors of wire::GatewayDescriptor until the shim hangs up.
 Task<> run();

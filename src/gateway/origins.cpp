@@ -81,18 +81,19 @@ Task<std::unique_ptr<Origins::Lease>> Origins::open(const policy::Request& reque
     const bool fits = connection->http2 ? http2 && connection->http2->has_room()
                                         : (request.tls || !http2) && connection->users == 0 &&
                                               elapsed_since(connection->last_used) < reuse.stale_after;
-    if (fits && connection->is_open()) co_return std::make_unique<Lease>(*this, connection, true);
+    if (fits && connection->is_open()) co_return std::make_unique<Lease>(*this, connection, /*reused=*/true);
   }
   record.note_begun();
   const auto connection = co_await dial(request, http2);
   connections_.push_front(connection);
   added_.notify_all();
-  co_return std::make_unique<Lease>(*this, connection, false);
+  co_return std::make_unique<Lease>(*this, connection, /*reused=*/false);
 }
 
 Task<std::shared_ptr<Origins::Connection>> Origins::dial(const policy::Request& request, bool http2) {
   const bool plain_http = !request.tls && !http2 && !request.is_websocket();
-  auto [socket, destination] = co_await uplink_.dial(request.destination(), plain_http);
+  auto [socket, destination] =
+      co_await uplink_.dial({.destination = request.destination(), .plain_http = plain_http});
   const auto peer = std::make_shared<MaybeTlsStream>(std::move(socket));
   if (request.tls) {
     co_await with_timeout(30s, "the origin's TLS handshake",

@@ -7,7 +7,7 @@ Recording::Recording(Uplink& uplink, AuditRecord record) : uplink_(uplink), reco
 Recording::~Recording() {
   if (!concluded_) record_.reason = "it was cut off before its end";
   record_.duration_ms = elapsed_since(started_).count();
-  uplink_.report(id_, true, record_);
+  uplink_.report(id_, /*finished=*/true, record_);
 }
 
 Task<> Recording::note_forwarded() {

@@ -17,7 +17,7 @@ class Recording {
   // Await this before its first byte leaves. It throws if the record cannot be kept.
   Task<> note_forwarded();
   // Call this before a lookup or a dial. The shim makes neither while it has a record that it could not keep.
-  void note_begun() { uplink_.report(id_, false, record_); }
+  void note_begun() { uplink_.report(id_, /*finished=*/false, record_); }
   // A refusal marks it as denied, and another error as failed. Without this call it says that it was cut off.
   void conclude(const std::optional<Error>& error);
 

@@ -1,9 +1,5 @@
 #include "gateway/session.h"
 
-#include <netinet/in.h>
-// After netinet/in.h, which it would otherwise clash with.
-#include <linux/netfilter_ipv4.h>
-
 #include "base/os/sockets.h"
 #include "gateway/exchange.h"
 #include "gateway/http/http2_leg.h"
@@ -53,9 +49,7 @@ class Session {
   const policy::Rulebook& rulebook() const { return context_.rulebook; }
 
   Task<> serve() {
-    sockaddr_in target{};
-    socklen_t size = sizeof target;
-    check(::getsockopt(guest_->io().fd(), SOL_IP, SO_ORIGINAL_DST, &target, &size), "read the destination");
+    const sockaddr_in target = context_.destination_of(guest_->io().fd());
     const auto address =
         policy::Address::from_socket_address(reinterpret_cast<const sockaddr*>(&target)).value();
     record_->host = address.str();

@@ -16,7 +16,7 @@ Task<> join(Context& context, Flow& flow, MaybeTlsStream& guest, policy::Destina
             Recording& record) {
   co_await authorize(flow, guest);
   record.note_begun();
-  auto dialled = co_await context.uplink.dial(std::move(destination), false);
+  auto dialled = co_await context.uplink.dial({.destination = std::move(destination)});
   MaybeTlsStream origin(std::move(dialled.socket));
   // Each side must be able to tell an abort from the end.
   ScopeExit abort([&] { origin.reset(); });

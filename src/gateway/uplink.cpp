@@ -18,7 +18,7 @@ void Uplink::report(uint64_t id, bool finished, const AuditRecord& record, bool 
 
 Task<> Uplink::report_and_confirm(uint64_t id, const AuditRecord& record) {
   Pending pending;
-  report(id, false, record, true);
+  report(id, /*finished=*/false, record, /*wants_reply=*/true);
   co_await wait_for_reply(id, pending);
 }
 
@@ -77,9 +77,9 @@ Task<std::string> Uplink::query_records(policy::HostName name, uint16_t type) {
   co_return from_base64(pending.reply.dns_reply_base64).value_or("");
 }
 
-Task<Uplink::Dialled> Uplink::dial(policy::Destination destination, bool plain_http) {
+Task<Uplink::Dialled> Uplink::dial(wire::Dial request) {
   Pending pending;
-  co_await call(wire::Dial{.destination = destination, .plain_http = plain_http}, pending);
+  co_await call(std::move(request), pending);
   co_return Dialled{std::move(pending.socket), pending.reply.dialled.value()};
 }
 

@@ -24,7 +24,7 @@ class Uplink {
   Task<std::vector<policy::Address>> resolve(policy::HostName name);
   // Returns the DNS server's reply.
   Task<std::string> query_records(policy::HostName name, uint16_t type);
-  Task<Dialled> dial(policy::Destination destination, bool plain_http);
+  Task<Dialled> dial(wire::Dial request);
   // Returns once a person has approved. `approval` is given the question's id, whatever the answer.
   Task<> ask(wire::Question question, std::string& approval);
 

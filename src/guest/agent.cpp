@@ -86,8 +86,8 @@ class Agent {
 
   // The calls whose only reply is Done.
   void perform(const wire::Call& call, int socket) {
-    if (call.is<wire::Awaken>()) {
-      awaken(call.as<wire::Awaken>(), socket);
+    if (call.is<wire::Resync>()) {
+      resync(call.as<wire::Resync>(), socket);
     } else if (call.is<wire::Freeze>()) {
       write_all_at(freezer_.get(), "1", 0);
     } else if (call.is<wire::StartWatch>()) {
@@ -117,7 +117,7 @@ class Agent {
     if (if_possible([&] { share_environment(env); })) shared_env_ = env;
   }
 
-  void awaken(wire::Awaken request, int socket) {
+  void resync(wire::Resync request, int socket) {
     take_identity(request, last_awakening_, random_.get());
     if (request.instance != last_awakening_.instance) {
       abort_outside_connections(network_.control_connections.get(), wire::kControlLink.guest_address, socket);
@@ -135,7 +135,7 @@ class Agent {
   // Opened once, so that a guest which has lost their paths can still be woken.
   Fd freezer_ = open_freezer();
   Fd random_ = open_file("/dev/urandom", O_WRONLY);
-  wire::Awaken last_awakening_;
+  wire::Resync last_awakening_;
   StringMap shared_env_;
   Commands commands_;
   Watches watches_;

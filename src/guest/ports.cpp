@@ -23,7 +23,7 @@ Task<Fd> connect_within(uint16_t port) {
 Task<> to_server(wire::Channel& channel, FdStream& server, Event& server_finished) {
   // A server that stops reading may still have something to say.
   for (auto frame = co_await channel.next(); frame.type != FrameType::end; frame = co_await channel.next())
-    co_await attempt(server.write(frame.payload));
+    co_await try_with_peer("write to a port", server.write(frame.payload));
   co_await server.finish();
   if (!co_await race(server_finished.wait(), wait_for_hangup(channel.io())))
     fail(Code::unreachable, "the caller has gone");

@@ -97,6 +97,10 @@ std::vector<std::string> bubblewrap_command(const Spec& spec, const std::vector<
   for (size_t i = 0; i < bindings.size(); ++i) {
     add({bindings[i].option, spec.uid ? staged(i) : bindings[i].source, bindings[i].target});
   }
+#ifdef AIRLOCK_SANITIZER_REPORTS
+  // AddressSanitizer reads the bounds of the stack there.
+  if (spec.program.filename() == "airlock-gateway") add({"--proc", "/proc"});
+#endif
   add({"--remount-ro", "/", "--chdir", "/", "--", bindings.front().target});
   argv.insert(argv.end(), spec.arguments.begin(), spec.arguments.end());
   return argv;

@@ -127,6 +127,10 @@ void confine_to_open_sockets() {
   filter.add(SCMP_ACT_ALLOW, "ioctl", {argument_is(1, FIONBIO)});
   for (const int command : {F_GETFL, F_SETFL, F_SETFD})
     filter.add(SCMP_ACT_ALLOW, "fcntl", {argument_is(1, command)});
+#ifdef AIRLOCK_SANITIZER_REPORTS
+  // The sanitizers need these to check an exception's stack and an object's type.
+  filter.add_all(SCMP_ACT_ALLOW, {"sigaltstack", "pipe2"});
+#endif
   filter.load();
 }
 

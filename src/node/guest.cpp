@@ -21,7 +21,7 @@ Guest::Guest(Environment environment, std::unique_ptr<vm::Shim> shim, const Laun
       engine_(launch_spec.engine->name()),
       size_(launch_spec.size),
       hostname_(std::move(hostname)),
-      machine_(launch_spec.engine->machine(*shim_, size_)),
+      machine_(launch_spec.engine->machine(*shim_, {size_, launch_spec.drives})),
       agent_(*shim_) {}
 
 Guest::Guest(Environment environment, std::unique_ptr<vm::Shim> shim, const SandboxRecord& sandbox)
@@ -37,7 +37,8 @@ Guest::Guest(Environment environment, std::unique_ptr<vm::Shim> shim, const Sand
       commands_frozen_(!is_paused() || sandbox.commands_frozen) {}
 
 vm::Machine& Guest::machine() {
-  if (!machine_) machine_ = environment_.engines.named(engine_).machine(*shim_, size_);
+  if (!machine_)
+    machine_ = environment_.engines.named(engine_).machine(*shim_, {size_, vm::standard_drives()});
   return *machine_;
 }
 
@@ -84,7 +85,7 @@ Task<> Guest::resync_guest() {
   for (int tries = 0; tries < 10; ++tries) {
     const auto call = co_await agent_.connect();
     const auto sent = SteadyClock::now();
-    co_await call->begin(wire::Awaken{now_ns(), hostname_, to_base64(random_bytes(64)),
+    co_await call->begin(wire::Resync{now_ns(), hostname_, to_base64(random_bytes(64)),
                                       shim_->folder().filename(), root.pem(), root.hashed_name()});
     if (elapsed_since(sent) < 500ms + tries * 100ms) break;
   }

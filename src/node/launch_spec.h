@@ -12,6 +12,7 @@ struct LaunchSpec {
   // A snapshot to restore; or, for a boot, a folder whose disk and image to take, or none for an empty disk.
   std::optional<Path> folder;
   MachineSize size;
+  std::vector<vm::Drive> drives = vm::standard_drives();
   std::string image;
   std::string kernel;
   const vm::Engine* engine = nullptr;

@@ -57,7 +57,8 @@ Task<> Node::recover() {
 
 void Node::lay_out(const LaunchSpec& launch_spec, const Path& folder) {
   const auto room = disk_.promise_clone_of(launch_spec.folder.value_or(folder) / vm::file::kDisk);
-  if (launch_spec.how != StartedBy::boot) return vm::copy_snapshot(launch_spec.folder.value(), folder);
+  if (launch_spec.how != StartedBy::boot)
+    return vm::copy_snapshot(launch_spec.folder.value(), folder, launch_spec.drives);
   backend_.write_boot_files(layout_.kernels() / launch_spec.kernel, folder);
   if (launch_spec.folder) {
     share_file(*launch_spec.folder / vm::file::kImage, folder / vm::file::kImage);

@@ -18,8 +18,8 @@ struct NodeOptions {
   EngineOptions engine;
 };
 
-// An imported snapshot is a stranger's, and runs only on the engine that is in use.
-enum class SavedBy : uint8_t { this_host, stranger };
+// An imported snapshot is not trusted, and runs only on the engine that is in use.
+enum class SavedBy : uint8_t { this_host, another_host };
 
 class Node {
  public:

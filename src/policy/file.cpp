@@ -18,7 +18,7 @@ Spec read_fields(const Document& document) {
     document.refuse("", fmt::format("it needs 'version = {}'", kPolicyVersion));
   if (!fields.at("version").is_int64())
     document.refuse("version", "'version' must be a whole number, with no quotes or point");
-  // First, since a later version's fields would be the wrong thing to complain of.
+  // First, since a later version's fields would be the wrong thing to print_notice of.
   if (fields.at("version") != kPolicyVersion)
     document.refuse("version", fmt::format("this Airlock knows only version {} of policies", kPolicyVersion));
   try {

@@ -1,7 +1,7 @@
 // A policy as people write it, in a file or in a request. The fields' comments go into openapi.json.
 #pragma once
 
-#include "policy/credentials.h"
+#include "policy/credentials/credentials.h"
 
 namespace airlock::policy {
 

@@ -23,7 +23,7 @@ struct Gauges {
         .Set(static_cast<double>(value));
   }
 
-  void add_project(const ProjectRecord& project, const service::Footprint& used) {
+  void add_project(const ProjectRecord& project, const Footprint& used) {
     const auto add = [&](const std::string& resource, uint64_t amount, std::optional<uint64_t> limit,
                          uint64_t unit) {
       const prometheus::Labels labels{{"project", project.name}, {"resource", resource}};
@@ -100,9 +100,8 @@ Task<std::string> Metrics::render(std::optional<std::string> project) {
     for (const State state : {State::running, State::paused, State::suspended, State::dead})
       counts[{each.name, state}] = 0;
   }
-  for (const auto& [id, sandbox] : service_.sandboxes().all()) {
-    if (!sandbox->is_removed()) ++counts[{sandbox->record().project, sandbox->visible_state()}];
-  }
+  for (const auto& status : co_await service_.sandboxes().statuses())
+    ++counts[{status.project, status.state}];
   for (const auto& [key, count] : counts)
     gauges.set("sandboxes", "Sandboxes",
                {{"project", key.first}, {"state", std::string(name_of(key.second))}}, count);

@@ -93,7 +93,7 @@ void Server::record(Exchange& exchange, SteadyClock::time_point begun) const {
   const bool is_probe = std::ranges::any_of(
       monitoring_routes_, [&](const Route& route) { return exchange.route == "GET " + route.pattern; });
   const auto sandbox = exchange.path_parameters.find("id");
-  const auto peer = SocketAddress::peer_of(exchange.link().socket.io().fd());
+  const auto peer = SocketAddress::peer_of(exchange.connection().socket.io().fd());
   log(error && error->code() == Code::internal ? Level::error
       : is_probe && !error                     ? Level::debug
                                                : Level::info,

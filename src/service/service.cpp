@@ -33,21 +33,22 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
       templates_(node_, catalog_, quotas_, events_, audit_),
       snapshots_(node_, catalog_, quotas_, events_),
       sandbox_store_(catalog_, events_, audit_),
-      sandboxes_(node_, sandbox_store_, gateway_settings_, approvals_, executor),
+      sandboxes_(node_, sandbox_store_, gateway_settings_, approvals_, quotas_, executor),
       launcher_(sandboxes_, node_, pool_, templates_, snapshots_, policies_, quotas_),
       storage_(node_, catalog_, templates_, pool_),
       images_(node_, templates_, launcher_, storage_, quotas_, policies_, options.images),
-      secret_service_(secrets_, audit_, sandboxes_.all(), executor),
+      secret_service_(secrets_, audit_, sandboxes_, executor),
       policy_service_(policies_, secrets_, header_rules_, audit_),
-      project_service_(projects_, policies_, audit_, sandboxes_.all()),
+      project_service_(projects_, policies_, audit_, sandboxes_.loaded()),
       background_(executor) {}
 
 Task<> Service::start() {
   co_await node_.recover();
+  co_await offload_query([&] { catalog_.recount_footprints(); });
   co_await offload([&] { templates_.boot_snapshots().prune(); });
   co_await snapshots_.recover();
   co_await templates_.recover();
-  co_await sandboxes_.recover(quotas_);
+  co_await sandboxes_.recover();
   background_.spawn(keep_running("expire snapshots", [this] { return snapshots_.run_expiry_loop(); }));
   background_.spawn(keep_running("expire keys", [this] { return keys_.run_expiry_loop(); }));
   background_.spawn(pool_.run());

@@ -60,6 +60,10 @@ class Service {
   Keys& keys() { return keys_; }
   Events& events() { return events_; }
   AuditLogs& audit() { return audit_; }
+  // AuditSearch describes the arguments.
+  AuditSearch search_audit(AuditQuery query, std::string_view after) {
+    return {sandbox_store_, std::move(query), after};
+  }
   Storage& storage() { return storage_; }
 
   Footprint usage_of(const std::string& project) const { return quotas_.usage(project); }

@@ -162,7 +162,9 @@ class Shim {
     const auto claim = (co_await channel.receive_call()).as<wire::Claim>();
     if (!gateway_.value().is_running()) fail(Code::wrong_state, "its gateway has ended");
     gateway_->record_into(claim.audit_file);
-    std::tie(folder_, standing_by_, in_use_since_) = std::tuple(claim.folder, false, SteadyClock::now());
+    folder_ = claim.folder;
+    standing_by_ = false;
+    in_use_since_ = SteadyClock::now();
   }
 
   void start_vmm(const wire::StartVmm& request, wire::Channel& channel) {

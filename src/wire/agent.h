@@ -47,7 +47,7 @@ BOOST_DESCRIBE_STRUCT(Freeze, (), ())
 
 // After a boot, a restore or a pause: brings the guest up to date, and only then lets commands run. It is
 // safe to repeat, since the agent acts on what has changed since the last one.
-struct Awaken {
+struct Resync {
   static constexpr std::string_view kOp = "awaken";
   using Reply = Done;
   int64_t time_ns = 0;
@@ -57,7 +57,7 @@ struct Awaken {
   std::string root_certificate;
   std::string root_hashed_name;
 };
-BOOST_DESCRIBE_STRUCT(Awaken, (),
+BOOST_DESCRIBE_STRUCT(Resync, (),
                       (time_ns, hostname, entropy_base64, instance, root_certificate, root_hashed_name))
 
 struct Activity {

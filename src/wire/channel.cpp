@@ -126,7 +126,8 @@ bool Channel::try_send(Outgoing& outgoing) {
 
 Task<> Channel::answer(Task<> handler) {
   if (const auto error = co_await attempt(std::move(handler))) {
-    co_await attempt(send_frame(FrameType::failure, encode_failure(*error)));
+    co_await try_with_peer("report a failure to its caller",
+                           send_frame(FrameType::failure, encode_failure(*error)));
   }
 }
 

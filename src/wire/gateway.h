@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "model/audit_record.h"
 #include "policy/address.h"
-#include "policy/credentials.h"
+#include "policy/credentials/credentials.h"
 #include "wire/frame.h"
 
 namespace airlock::wire {

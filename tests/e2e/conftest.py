@@ -36,6 +36,7 @@ def pytest_addoption(parser):
     parser.addoption("--soak-clients", type=int, default=4, help="how many clients make that load")
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--sanitized", action="store_true", help="the programs are built under the sanitizers")
     parser.addoption("--last-release", type=Path, help="the folder that scripts/build-last-release has filled")
     parser.addoption("--share", type=Path, help="an empty folder through which several runs divide the modules")
 
@@ -44,6 +45,8 @@ def pytest_runtest_setup(item):
     for marker, option in [("large_client", "--large-clients"), ("slow", "--slow")]:
         if item.get_closest_marker(marker) and not item.config.getoption(option):
             pytest.skip(f"scripts/test {option} runs this")
+    if (marker := item.get_closest_marker("not_sanitized")) and item.config.getoption("--sanitized"):
+        pytest.skip(f"not under the sanitizers: {marker.args[0]}")
 
 
 def claimed(items, folder):

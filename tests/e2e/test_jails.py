@@ -5,6 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from lab.airlock import PROGRAM
 from support import Sandbox, eventually, findings, proc_field, sandbox_processes
 
@@ -82,6 +84,7 @@ def test_the_vmms_jail(fresh, tmp_path):
     assert ("api.sock is not a socket" if engine == "firecracker" else "did not start") in complaint
 
 
+@pytest.mark.not_sanitized("their jail has /proc and two more system calls")
 def test_the_gateways_jail(fresh, world, tmp_path):
     (tmp_path / "bin").mkdir()
     for name in ("airlock", "airlock-shim", "airlock-guest"):

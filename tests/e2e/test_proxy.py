@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from lab.airlock import Child
 from lab.network import PROXY, SHARED
 from lab.world import RECORDS
 from support import Sandbox, eventually
@@ -72,3 +73,27 @@ def test_any_host_needs_consent_and_some_hosts_can_go_direct(fresh, world, proxy
     assert sandbox.curl("https://api.example.com/")[0] == 403
     sandbox.policy("--allow", "api.example.com")
     assert sandbox.curl("https://api.example.com/")[0] == 200
+
+
+@pytest.mark.fake_guests
+def test_the_cli_reaches_a_daemon_through_a_proxy(fresh, world, tmp_path):
+    certificate, key = world.authority.issue("daemon", ["DNS:airlock.example.com", "IP:127.0.0.1"])
+    fresh.serve("--listen", "127.0.0.1:7715", "--tls-cert", certificate, "--tls-key", key)
+    remote = fresh.with_key()
+    remote.env |= {"AIRLOCK_CA": str(world.authority.root), "HTTPS_PROXY": "http://staff:pass-word@127.0.0.1:3129"}
+    # The proxy is not running yet, and a loopback address needs none.
+    remote("create", "--name", "direct")
+
+    # Only the proxy can resolve this name.
+    remote.env["AIRLOCK_URL"] = "https://airlock.example.com:7715"
+    (tmp_path / "hosts").write_text("127.0.0.1 airlock.example.com\n")
+    (tmp_path / "settings").write_text("Listen 127.0.0.1\nPort 3129\nBasicAuth staff pass-word\n")
+    command = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--ro-bind", tmp_path / "hosts", "/etc/hosts"]
+    with Child([*command, "tinyproxy", "-d", "-c", tmp_path / "settings"], stdout=subprocess.DEVNULL) as proxy:
+        eventually(lambda: remote.attempt("ls").returncode == 0)
+        assert remote("exec", "direct", "--", "echo", "through") == "through\n"
+        for wrong in ("http://staff:a-guess@127.0.0.1:3129", "http://staff:a-guess/@127.0.0.1", "x://staff:a-guess@a"):
+            refusal = remote.attempt("ls", env=remote.env | {"HTTPS_PROXY": wrong}).stderr
+            assert "cannot reach the daemon at airlock.example.com:7715" in refusal
+            assert "a-guess" not in refusal
+        proxy.kill()

@@ -102,7 +102,7 @@ def test_tls_carries_the_cli_and_takes_up_a_renewed_certificate(fresh, world, tm
     remote = fresh.with_key()
     assert "certificate of '127.0.0.1' was refused" in remote.attempt("ls").stderr
     remote.env["AIRLOCK_CA"] = str(world.authority.root)
-    for url, cause in [("https://localhost:7714", "mismatch"), ("http://127.0.0.1:7714", "without a reply")]:
+    for url, cause in [("https://localhost:7714", "was refused"), ("http://127.0.0.1:7714", "without a reply")]:
         assert cause in remote.attempt("ls", env=remote.env | {"AIRLOCK_URL": url}).stderr
 
     box = Sandbox(remote)

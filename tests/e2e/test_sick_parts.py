@@ -165,6 +165,7 @@ def test_a_daemon_that_starts_clears_an_orphaned_jail_and_no_other(fresh):
 
 
 @pytest.mark.host_only
+@pytest.mark.not_sanitized("UBSan needs a pipe to check a type, and this leaves it no descriptor")
 def test_expiry_and_supervision_outlast_a_passing_error(fresh):
     fresh.serve()
     sandbox = Sandbox(fresh)

@@ -153,8 +153,8 @@ json::value reply_to(FakeGuest& guest, const wire::Call& call) {
   }
   if (call.is<wire::ConnectPort>()) fail(Code::port_closed, "nothing listens on that port");
 
-  if (call.is<wire::Awaken>()) {
-    memory.hostname = call.as<wire::Awaken>().hostname;
+  if (call.is<wire::Resync>()) {
+    memory.hostname = call.as<wire::Resync>().hostname;
     memory.is_frozen = false;
   } else if (call.is<wire::Freeze>()) {
     memory.is_frozen = true;

@@ -138,8 +138,8 @@ class FakeEngine final : public vm::Engine {
   bool uses_kvm() const override { return false; }
   bool limits_network() const override { return false; }
   bool may_load(std::string_view) const override { return true; }
-  std::unique_ptr<vm::Machine> machine(vm::Shim& shim, MachineSize size) const override {
-    return std::make_unique<FakeMachine>(shim, size);
+  std::unique_ptr<vm::Machine> machine(vm::Shim& shim, vm::Hardware hardware) const override {
+    return std::make_unique<FakeMachine>(shim, std::move(hardware));
   }
 };
 

@@ -4,7 +4,7 @@
 #include "gateway/dns/dns_message.h"
 #include "gateway/http/http2_leg.h"
 #include "net/http/connection.h"
-#include "policy/credentials.h"
+#include "policy/credentials/credentials.h"
 #include "targets.h"
 
 namespace airlock::fuzz {

@@ -4,6 +4,8 @@
 #include "base/os/arch.h"
 #include "base/os/files.h"
 #include "base/os/process.h"
+#include "base/units.h"
+#include "net/curl.h"
 #include "node/engines/firecracker/firecracker.h"
 #include "node/engines/firecrackers.h"
 #include "store/catalog/catalog.h"
@@ -20,26 +22,7 @@ void download_firecracker(const store::Layout& layout, const FirecrackerSource& 
   const Path archive = scratch.path() / "release.tgz";
 
   try {
-    run_tool({"curl",
-              "--silent",
-              "--show-error",
-              "--fail",
-              "--location",
-              "--globoff",
-              "--proto",
-              "=http,https,file",
-              "--connect-timeout",
-              "30",
-              "--speed-limit",
-              "1000",
-              "--speed-time",
-              "60",
-              "--max-filesize",
-              "200M",
-              "--output",
-              archive,
-              "--url",
-              url});
+    download(url, archive, 200 * kMiB);
   } catch (const Error& error) {
     fail(Code::unreachable, "cannot download Firecracker: {}", error.what());
   }

@@ -13,7 +13,7 @@ struct FirecrackerSource {
   std::optional<std::string> sha256;
 };
 
-// Downloads a release archive with curl, and installs its binary only if the checksum is right. Blocks.
+// Downloads a release archive, and installs its binary only if the checksum is right. Blocks.
 void download_firecracker(const store::Layout& layout, const FirecrackerSource& source);
 // Whether `airlock setup` has installed the pinned release, or another without known flaws that the operator
 // chose.

@@ -42,11 +42,12 @@ Pollable::Pollable(Pollable&&) noexcept = default;
 Pollable& Pollable::operator=(Pollable&&) noexcept = default;
 Pollable::~Pollable() { registration_.reset(); }
 
-Task<> Pollable::readable() { return wait(false, true); }
-Task<> Pollable::writable() { return wait(true, true); }
-Task<> Pollable::probably_readable() { return wait(false, false); }
+Task<> Pollable::readable() { return wait(Until::readable); }
+Task<> Pollable::writable() { return wait(Until::writable); }
+Task<> Pollable::probably_readable() { return wait(Until::probably_readable); }
 
-Task<> Pollable::wait(bool for_writing, bool for_certain) {
+Task<> Pollable::wait(Until until) {
+  const bool for_writing = until == Until::writable;
   using Descriptor = boost::asio::posix::descriptor_base;
   if (!registration_) registration_ = std::make_unique<Registration>(co_await this_executor, fd());
   // Asio recycles its per-descriptor state, so an event queued for a closed descriptor can wake this one.
@@ -54,7 +55,7 @@ Task<> Pollable::wait(bool for_writing, bool for_certain) {
   do {
     co_await registration_->descriptor.async_wait(
         for_writing ? Descriptor::wait_write : Descriptor::wait_read, boost::asio::use_awaitable);
-  } while (for_certain && ::poll(&state, 1, 0) == 0);
+  } while (until != Until::probably_readable && ::poll(&state, 1, 0) == 0);
 }
 
 Task<size_t> FdStream::read_some(std::span<char> buffer) {
@@ -97,7 +98,7 @@ Task<> wait_for_hangup(Pollable& socket) {
 
 Task<> close_gently(FdStream& socket) {
   co_await socket.finish();
-  co_await attempt(with_timeout(2s, "the peer to close", discard_input(socket)));
+  co_await try_with_peer("close a connection", discard_result(race(discard_input(socket), sleep_for(2s))));
 }
 
 std::span<char> ReadBuffer::prepare(size_t count) {

@@ -30,7 +30,8 @@ class Pollable {
 
  private:
   struct Registration;
-  Task<> wait(bool for_writing, bool for_certain);
+  enum class Until : uint8_t { writable, readable, probably_readable };
+  Task<> wait(Until until);
 
   std::unique_ptr<Registration> registration_;
   Fd fd_;

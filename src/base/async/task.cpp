@@ -102,7 +102,8 @@ Task<bool> race_with_head_start(Duration head_start, Task<> first, Task<> second
 }
 
 Task<> both(Task<> first, Task<> second) {
-  co_await run_pair(std::move(first), std::move(second), asio::experimental::wait_for_one_error(), true);
+  co_await run_pair(std::move(first), std::move(second), asio::experimental::wait_for_one_error(),
+                    /*both_count=*/true);
 }
 
 Task<> shield(Task<> task) {
@@ -147,6 +148,13 @@ Task<std::optional<Error>> attempt(Task<> task) {
 Task<bool> try_to(std::string action, Task<> task) {
   const auto error = co_await attempt(std::move(task));
   if (error) report(fmt::format("cannot {}: {}", action, error->what()));
+  co_return !error;
+}
+
+Task<bool> try_with_peer(std::string_view action, Task<> task) {
+  const auto error = co_await attempt(std::move(task));
+  if (error && error->code() != Code::unreachable)
+    report(fmt::format("cannot {}: {}", action, error->what()));
   co_return !error;
 }
 
@@ -214,10 +222,10 @@ Task<AsyncMutex::Guard> AsyncMutex::lock() {
   co_return Guard(this);
 }
 
-void InFlightCounter::Leave::operator()(InFlightCounter* tally) const {
-  --tally->count_;
-  tally->last_left_ = SteadyClock::now();
-  tally->left_.notify_all();
+void InFlightCounter::Leave::operator()(InFlightCounter* counter) const {
+  --counter->count_;
+  counter->last_left_ = SteadyClock::now();
+  counter->left_.notify_all();
 }
 
 InFlightCounter::Entry InFlightCounter::enter() {

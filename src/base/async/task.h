@@ -45,12 +45,16 @@ Task<> shield(Task<> task);
 // Runs `cleanup`, shielded, however `body` ends.
 Task<> finally(Task<> body, Task<> cleanup);
 
-// Awaits a task and returns its Error, if any: co_await is not allowed in a catch block.
+// Awaits a task and returns its Error, if any: co_await is not allowed in a catch block. The caller
+// must look at the error. If it has no use for it, try_to() is the function to call.
 Task<std::optional<Error>> attempt(Task<> task);
 
 // Awaits a task whose failure must not stop the caller, and logs that as "cannot <action>". Returns whether
 // it succeeded.
 Task<bool> try_to(std::string action, Task<> task);
+
+// The same for a read or a write whose peer is free to hang up. That is no error, and so is not logged.
+Task<bool> try_with_peer(std::string_view action, Task<> task);
 
 // Runs a background loop, and starts it again a few seconds after each failure, which is logged as
 // "cannot <action>". It returns when the loop does.
@@ -158,7 +162,7 @@ class AsyncMutex {
 // Counts what is in progress. It must outlive its entries.
 class InFlightCounter {
   struct Leave {
-    void operator()(InFlightCounter* tally) const;
+    void operator()(InFlightCounter* counter) const;
   };
 
  public:

@@ -89,14 +89,14 @@ int CommandLine::run(int argc, char** argv) {
     return kUsage;
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app_.exit(error);
-    complain(explain_unknown_word(app_, {argv + 1, argv + argc})
-                 .value_or(std::string(error.what()) + "; see --help"));
+    print_notice(explain_unknown_word(app_, {argv + 1, argv + argc})
+                     .value_or(std::string(error.what()) + "; see --help"));
     return relays_status ? kOwnFailure : kUsage;
   } catch (const std::exception&) {
     const Error error = as_error(std::current_exception());
     // Whoever was reading our output has had enough.
     if (error.system_error() == EPIPE) return 128 + SIGPIPE;
-    complain(error.what());
+    print_notice(error.what());
     if (error.code() == Code::program_not_found) return kNotFound;
     if (error.code() == Code::program_not_executable) return kCannotRun;
     return relays_status ? kOwnFailure : 1;

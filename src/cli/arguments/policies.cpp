@@ -30,7 +30,7 @@ void CommandLine::add_policy_commands() {
   auto& save =
       add(policy, "save", "Store a policy under a name", [this] { save_policy(name_, sandbox_options_); });
   save.add_option("NAME", name_, "For --policy NAME")->required();
-  for (CLI::App* command : {&set, &with_policy(save, true)})
+  for (CLI::App* command : {&set, &with_policy(save, /*file_argument=*/true)})
     command->add_flag("--no-network", sandbox_options_.no_network,
                       "Allow nothing, if no other option is given");
   with_format(add(policy, "ls", "List saved policies", [this] { list_policies(format_); }));

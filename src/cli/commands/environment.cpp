@@ -19,7 +19,7 @@ void print_e2b_environment(const std::string& role, bool json) {
   if (key.empty()) {
     const std::string name = "e2b-" + random_text(6);
     key = client.call(api::kCreateKey(), {name, role}).key;
-    complain(fmt::format("made the API key {}; to use one that you have, set AIRLOCK_API_KEY", name));
+    print_notice(fmt::format("made the API key {}; to use one that you have, set AIRLOCK_API_KEY", name));
   }
   // The same key, in the only form that older SDKs take.
   key = "e2b_" + std::string(cut(key, '_').after.value_or(key));

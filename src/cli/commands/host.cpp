@@ -122,7 +122,7 @@ void stop(bool suspend) {
   } else if (environment_variable("AIRLOCK_URL") || is_daemon_running(admin::find_home())) {
     stop_daemon(connect());
   } else {
-    complain("no daemon is running");
+    print_notice("no daemon is running");
   }
 }
 

@@ -16,7 +16,7 @@ int fork(const std::string& sandbox, uint32_t count, const SandboxOptions& optio
   int status = 0;
   for (const auto& result : client::parse_reply<api::ForkResults>(reply).items) {
     if (result.error) {
-      complain(result.error->message);
+      print_notice(result.error->message);
       status = 1;
     } else if (!json) {
       print_line(result.sandbox.value().id);

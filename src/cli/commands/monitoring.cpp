@@ -40,7 +40,7 @@ void show_stats(const Strings& sandboxes, const ListOptions& format) {
     const auto stats = client::parse_reply<api::Stats>(item);
     const uint64_t percent = cpu_percent(earlier.emplace(stats.id, stats).first->second, stats);
     item.as_object()["cpu_percent"] = percent;
-    if (stats.error) complain(fmt::format("cannot measure {}: {}", stats.id, *stats.error));
+    if (stats.error) print_notice(fmt::format("cannot measure {}: {}", stats.id, *stats.error));
     rows.push_back({stats.id, text_of(stats.name), stats.state.str(), fmt::format("{}%", percent),
                     format_bytes(stats.memory_bytes) + "/" + format_mib(stats.memory_mib),
                     format_bytes(stats.disk_bytes) + "/" + format_mib(stats.disk_mib),

@@ -53,7 +53,7 @@ void set_policy(const std::string& sandbox, const SandboxOptions& options, bool 
   if (!held.empty()) before.as_object().erase("ask");
   report_dropped(before, after);
   if (!held.empty())
-    complain(
+    print_notice(
         printable("these ask rules still hold, since only a key that can approve requests may remove them: " +
                   list_briefly(held)));
 }

@@ -4,7 +4,6 @@
 #include "cli/session/connect.h"
 #include "cli/ui/output.h"
 #include "net/http/connection.h"
-#include "net/maybe_tls_stream.h"
 
 namespace airlock::cli {
 namespace {
@@ -12,16 +11,16 @@ namespace {
 Task<> tunnel(Fd socket, const client::Client& client, const api::Target& target) {
   FdStream near_stream(std::move(socket));
   auto opened = co_await offload([&] { return client.tunnel(target); });
-  MaybeTlsStream far_stream(std::move(opened.connection.socket));
-  if (opened.connection.tls) co_await far_stream.handshake(std::move(opened.connection.tls));
   http::Connection near(near_stream);
-  http::Connection far(far_stream);
+  http::Connection far(opened.connection);
   // Either side may cut a connection, and that is no news.
-  if (!co_await attempt(near_stream.write(opened.unread))) co_await attempt(http::splice(near, far));
+  if (co_await try_with_peer("forward a connection", near_stream.write(opened.unread)))
+    co_await try_with_peer("forward a connection", http::splice(near, far));
 }
 
 Task<> serve_one(Fd socket, const client::Client& client, const api::Target& target) {
-  if (const auto error = co_await attempt(tunnel(std::move(socket), client, target))) complain(error->what());
+  if (const auto error = co_await attempt(tunnel(std::move(socket), client, target)))
+    print_notice(error->what());
 }
 
 Task<> forward(Fd socket, const client::Client& client, const api::Target& target) {
@@ -30,12 +29,12 @@ Task<> forward(Fd socket, const client::Client& client, const api::Target& targe
   for (;;) connections.spawn(serve_one(co_await accept_from(listener), client, target));
 }
 
-// Without a wish, it is the guest's own number if that is free, and otherwise any.
-Fd listen_locally(std::optional<uint16_t> wish, uint16_t guests) {
+// Unless a port is requested, it is the guest's own number if that is free, and otherwise any.
+Fd listen_locally(std::optional<uint16_t> requested, uint16_t guests) {
   try {
-    return listen_on(SocketAddress::from("127.0.0.1", wish.value_or(guests)));
+    return listen_on(SocketAddress::from("127.0.0.1", requested.value_or(guests)));
   } catch (const Error&) {
-    if (wish) throw;
+    if (requested) throw;
     return listen_on(SocketAddress::from("127.0.0.1", 0));
   }
 }
@@ -69,8 +68,8 @@ void port(const std::string& sandbox, const std::string& ports, const PortOption
   } else {
     Fd listener = listen_locally(local, guests);
     print_line(SocketAddress::local_of(listener.get()).str());
-    complain(fmt::format("forwarding connections from that address to port {} of {}; press Ctrl-C to stop",
-                         guests, id));
+    print_notice(fmt::format(
+        "forwarding connections from that address to port {} of {}; press Ctrl-C to stop", guests, id));
     run_loop(forward(std::move(listener), client, api::kTunnel(id, number)));
   }
 }

@@ -58,7 +58,7 @@ std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const
   const api::Sandbox& made = lease->sandbox();
   if (made.isolation == api::Isolation::jail && made.fallback_reason && announce &&
       is_first_notice_of_emulation(client))
-    complain(
+    print_notice(
         "KVM does not work here, so the CPU is emulated; airlock doctor says more. This is said only once");
   warn_if_damaged(made.id, made.damage);
   if (owner.empty()) owner = made.user;

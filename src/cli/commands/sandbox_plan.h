@@ -14,7 +14,7 @@ class SandboxPlan {
   explicit SandboxPlan(const CreateOptions& options);
 
   // What is copied in belongs to `owner`, or else to the template's user.
-  std::unique_ptr<Lease> make(std::string owner, bool announce) const;
+  std::unique_ptr<Lease> make(std::string owner = {}, bool announce = true) const;
   // Has the work of a sandbox that was made from this plan, or forked from one, come back when it ends.
   void arrange_return_of_work(Lease& lease) const {
     if (repository_) lease.return_work_to(repository_->git());

@@ -60,7 +60,7 @@ json::array as_tree(const json::array& sandboxes) {
 }  // namespace
 
 void create(const CreateOptions& options) {
-  const auto lease = SandboxPlan(options).make("", true);
+  const auto lease = SandboxPlan(options).make();
   lease->keep();
   print_line(lease->id());
 }
@@ -78,7 +78,7 @@ int run(const CreateOptions& sandbox, ExecOptions command, bool keep) {
     fail(Code::invalid_request, "give a command to run, after --: the template has no CMD");
   if (keep) {
     lease->keep();
-    complain("keeping sandbox " + lease->id());
+    print_notice("keeping sandbox " + lease->id());
   }
   plan.arrange_return_of_work(*lease);
   const Outcome outcome = attach(lease->client(), lease->id(), command);

@@ -61,7 +61,7 @@ void back_up(const std::string& file) {
   download_to(file, "a backup", [] {
     client::Response reply = connect().open(api::kBackUp());
     if (const auto count = reply.headers().get("Airlock-Without-Memory"))
-      complain(
+      print_notice(
           fmt::format("the backup has only the disk of {} of the running sandboxes, without their memory: "
                       "{}; the daemon's log says why",
                       *count, reply.headers().get("Airlock-Without-Memory-Ids").value_or("")));

@@ -94,7 +94,7 @@ Path find_dockerfile(const Path& folder) {
 std::string provide_image(const client::Client& client, const std::string& source) {
   const api::ImportTemplate body{
       {.mode = api::ReplyMode::stream}, with_absolute_path(source), api::Pull::missing};
-  return follow(client.open(api::kImportTemplate(), body), true).name;
+  return follow(client.open(api::kImportTemplate(), body), /*only_work=*/true).name;
 }
 
 void import_template(const std::string& source, const TemplateOptions& options) {

@@ -7,6 +7,7 @@
 #include "base/os/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "net/url.h"
 
 namespace airlock::cli {
 namespace {
@@ -110,20 +111,18 @@ Strings words_of(std::string_view text, char separator) {
 }
 
 OptionalString public_url(std::string_view remote) {
-  const size_t mark = remote.find("://");
-  const std::string scheme = mark != std::string_view::npos ? to_lower(remote.substr(0, mark)) : "";
-  const bool is_web = scheme == "http" || scheme == "https";
   // Without a scheme it is [USER@]HOST:PATH, or a folder.
-  const auto [authority, path] = scheme.empty() ? cut(remote, ':') : cut(remote.substr(mark + 3), '/');
-  if (!path || (!is_web && !scheme.empty() && scheme != "ssh" && scheme != "git")) return std::nullopt;
-  std::string_view host = authority.substr(authority.rfind('@') + 1);
-  if (!is_web) host = cut(host, ':').before;
+  const auto [host, path] = cut(remote, ':');
+  if (!path || contains(host, "/") || path->starts_with(':')) return std::nullopt;
+  auto url = Url::parse(path->starts_with("//")
+                            ? std::string(remote)
+                            : fmt::format("ssh://{}/{}", host, path->substr(path->starts_with('/') ? 1 : 0)));
   // An '@' past the host means a password with a slash in it.
-  if (host.empty() || !is_word(host, "-.:") || path->starts_with(':') ||
-      path->find('@') != std::string_view::npos)
+  if (!url || !is_one_of(url->scheme, {"http", "https", "ssh", "git"}) || !is_word(url->host, "-.") ||
+      url->path.empty() || contains(url->path + url->query.value_or("") + url->fragment.value_or(""), "@"))
     return std::nullopt;
-  return fmt::format("{}://{}/{}", is_web ? scheme : "https", host,
-                     cut(path->substr(path->starts_with('/') ? 1 : 0), '?').before);
+  if (!url->is_web()) return "https://" + url->host + url->path;
+  return url->scheme + "://" + url->host_and_port() + url->path;
 }
 
 }  // namespace airlock::cli

@@ -116,7 +116,7 @@ std::optional<Fetched> fetch_work(const Git& git, const client::Client& client, 
     if (*id && !is_commit(**id)) id->reset();
   }
   if (!fetched.ignored.empty())
-    complain("not pulled, since git ignores them: " + list_briefly(fetched.ignored));
+    print_notice("not pulled, since git ignores them: " + list_briefly(fetched.ignored));
   return fetched;
 }
 
@@ -132,7 +132,7 @@ void note_pull(const Git& git, const client::Client& client, const Fetched& fetc
     scripts::run(client, fetched.work.sandbox, scripts::command_for(scripts::note_pull(), arguments),
                  {.workdir = workdir});
   } catch (const Error& error) {
-    complain(std::string("cannot record in the sandbox that its work was pulled: ") + error.what());
+    print_notice(std::string("cannot record in the sandbox that its work was pulled: ") + error.what());
   }
 }
 
@@ -200,8 +200,8 @@ void keep_original_commits(const Git& git, const SandboxWork& work, const std::s
                            const Path& folder) {
   const auto head = git.ask({"rev-parse", "--quiet", "--verify", work.working_tree + "^"});
   if (head && is_on_no_branch(git, *head))
-    complain("the commits that its parent refers to are on the branch " +
-             add_branch(git, branch + "-original", *head, work.sandbox) + describe_place(folder));
+    print_notice("the commits that its parent refers to are on the branch " +
+                 add_branch(git, branch + "-original", *head, work.sandbox) + describe_place(folder));
 }
 
 // Returns what no branch can hold.
@@ -217,7 +217,7 @@ Strings save_work_in(const Git& git, const client::Client& client, const api::Sa
       can_name_branch(git, default_branch(details)) ? default_branch(details) : "airlock/" + sandbox;
   const std::string tip = build_history(git, fetched->work, std::nullopt);
   if (is_on_no_branch(git, tip))
-    complain("the sandbox's work is on the branch " + add_branch(git, name, tip, sandbox) + place);
+    print_notice("the sandbox's work is on the branch " + add_branch(git, name, tip, sandbox) + place);
   if (!place.empty()) keep_original_commits(git, fetched->work, name, folder);
 
   if (fetched->others.size() > kMostOtherBranches) {
@@ -231,7 +231,7 @@ Strings save_work_in(const Git& git, const client::Client& client, const api::Sa
     branch = fmt::format("{}-{}", name, branch);
     branch = add_branch(git, can_name_branch(git, branch) ? branch : name,
                         separate_edits(git, fetched->work, other.commit), sandbox);
-    complain(fmt::format("the sandbox's {} is on the branch {}{}", quote(other.name), branch, place));
+    print_notice(fmt::format("the sandbox's {} is on the branch {}{}", quote(other.name), branch, place));
   }
   note_pull(git, client, *fetched, tip, folder);
   return fetched->left;
@@ -262,7 +262,7 @@ void pull_branch(const Git& git, const client::Client& client, const api::Sandbo
          describe_place(folder));
   if (!submodule || is_on_no_branch(git, tip)) {
     move_branch(git, branch, old_tip, tip, fetched.work.sandbox);
-    if (submodule) complain("the sandbox's work is on the branch " + branch + describe_place(folder));
+    if (submodule) print_notice("the sandbox's work is on the branch " + branch + describe_place(folder));
   }
   if (submodule) keep_original_commits(git, fetched.work, branch, folder);
   note_pull(git, client, fetched, tip, workdir);
@@ -271,7 +271,7 @@ void pull_branch(const Git& git, const client::Client& client, const api::Sandbo
 // It asks if the sandbox cannot show that it has no such work.
 bool is_removal_confirmed(const client::Client& client, const std::string& sandbox) {
   if (client.call(api::kGetSandbox(sandbox)).workdir != kRepositoryFolder) return true;
-  std::string doubt = "has work that was never pulled";
+  std::string warning = "has work that was never pulled";
   try {
     const api::Exec check{
         .argv = scripts::command_for("[ -e .git ] || exit 0\n" + scripts::check_all_pulled()),
@@ -279,9 +279,9 @@ bool is_removal_confirmed(const client::Client& client, const std::string& sandb
         .timeout_ms = 60'000};
     if (client.call(api::kExec(sandbox), check).exit_code == 0) return true;
   } catch (const Error& error) {
-    doubt = fmt::format("may have work that was never pulled ({})", printable(error.what()));
+    warning = fmt::format("may have work that was never pulled ({})", printable(error.what()));
   }
-  write_all(STDERR_FILENO, fmt::format("{} {}. Remove it anyway? [y/N] ", printable(sandbox), doubt));
+  write_all(STDERR_FILENO, fmt::format("{} {}. Remove it anyway? [y/N] ", printable(sandbox), warning));
   const std::string answer = to_lower(trim(read_line(duplicate(STDIN_FILENO))));
   return answer == "y" || answer == "yes";
 }

@@ -20,14 +20,14 @@ void warn_of_what_stays(const Git& git) {
   if (!git.run({"ls-files", "--", ":(exclude,attr:filter=lfs)", ":(exclude,attr:!filter)",
                 ":(exclude,attr:-filter)"})
            .empty())
-    complain("files that go through a filter other than Git LFS arrive as git stores them");
+    print_notice("files that go through a filter other than Git LFS arrive as git stores them");
   if (git.ask({"config", "--get-regexp", "^remote[.].*[.]promisor$"}))
-    complain("this is a partial clone, so git first fetches the rest of its history");
+    print_notice("this is a partial clone, so git first fetches the rest of its history");
   const auto untracked =
       git.ask({"ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory"});
   const Strings names = words_of(untracked.value_or(""), '\0');
   if (!names.empty())
-    complain("untracked files stay behind, unless you git add them: " + list_briefly(names));
+    print_notice("untracked files stay behind, unless you git add them: " + list_briefly(names));
 }
 
 }  // namespace

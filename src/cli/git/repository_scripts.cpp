@@ -275,7 +275,7 @@ void run(const client::Client& client, const std::string& sandbox, const Strings
   std::string complaints;
   while (const auto event = events.next()) {
     if (event->exit && event->exit->exit_code == 0) {
-      if (!complaints.empty()) complain(trim(complaints));
+      if (!complaints.empty()) print_notice(trim(complaints));
       return;
     }
     if (event->missed > 0)

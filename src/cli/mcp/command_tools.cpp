@@ -89,7 +89,8 @@ json::object run_command(Call& call) {
 json::object read_output(Call& call) {
   const auto arguments = call.arguments<OutputArguments>();
   const SandboxRef place = call.resources.find(arguments.sandbox);
-  auto events = CommandStream::read(place.client, place.id, arguments.command_id, arguments.offset, false);
+  auto events =
+      CommandStream::read(place.client, place.id, arguments.command_id, arguments.offset, /*follow=*/false);
 
   std::string lost;
   std::string output;

@@ -182,7 +182,7 @@ class Server {
     try {
       running.call->cancel();
     } catch (const Error& error) {
-      if (error.code() != Code::wrong_state) complain(error.what());
+      if (error.code() != Code::wrong_state) print_notice(error.what());
     }
   }
 

@@ -40,7 +40,7 @@ void SessionResources::require_room(size_t count) const {
 void SessionResources::add(const std::string& name, std::unique_ptr<Lease> lease) {
   if (options_.keep) {
     lease->keep();
-    complain(fmt::format("keeping {} as sandbox {}", name, lease->id()));
+    print_notice(fmt::format("keeping {} as sandbox {}", name, lease->id()));
   }
   plan_.arrange_return_of_work(*lease);
   sandboxes_[name] = std::move(lease);
@@ -50,7 +50,7 @@ SandboxRef SessionResources::find_locked(const std::string& sandbox) {
   if (closed_) fail(Code::wrong_state, "the server is ending");
   if (sandbox == kFirstSandbox && !sandboxes_.contains(sandbox)) {
     require_room(1);
-    add(sandbox, plan_.make("", true));
+    add(sandbox, plan_.make());
   }
   const auto& lease = entry_named(sandboxes_, "sandbox", sandbox);
   return {lease->client(), lease->id(), lease->sandbox().user};

@@ -30,10 +30,10 @@ bool relays_stdin(const ExecOptions& options) {
 
 Outcome outcome_of(const api::ExitStatus& exit, int last_signal) {
   if (exit.timed_out) {
-    complain("the command was killed, since its time was up");
+    print_notice("the command was killed, since its time was up");
     return {kTimedOut};
   }
-  if (exit.oom_killed) complain("the sandbox ran out of memory; --memory gives it more");
+  if (exit.oom_killed) print_notice("the sandbox ran out of memory; --memory gives it more");
   const bool ours = last_signal != 0 && exit.signal == signal_name(last_signal);
   return {exit.exit_code.value(), ours ? last_signal : 0};
 }
@@ -74,7 +74,7 @@ std::optional<api::ExitStatus> print_output(CommandStream& output,
   std::set<api::OutputStream> closed;
   while (const auto event = output.next()) {
     if (event->exit) return event->exit;
-    if (event->missed > 0) complain(fmt::format("{} bytes of output are no longer kept", event->missed));
+    if (event->missed > 0) print_notice(fmt::format("{} bytes of output are no longer kept", event->missed));
     if (event->bytes.empty() || closed.contains(event->stream)) continue;
     try {
       write_all(event->stream == api::OutputStream::stdout ? STDOUT_FILENO : STDERR_FILENO, event->bytes);

@@ -24,7 +24,7 @@ CommandStream::Event parse_event(const json::value& line) {
   }
   if (type == "gap") return {.missed = client::parse_reply<api::GapEvent>(line).missed};
   if (type == "exit") return {.exit = client::parse_reply<api::ExitStatus>(line)};
-  if (type == "notice") complain(client::parse_reply<api::NoticeEvent>(line).message);
+  if (type == "notice") print_notice(client::parse_reply<api::NoticeEvent>(line).message);
   return {};
 }
 

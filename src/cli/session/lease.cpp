@@ -34,7 +34,7 @@ Lease::~Lease() {
     end();
   } catch (const std::exception& error) {
     // Without a daemon, the lease runs out by itself.
-    if (as_error(std::current_exception()).code() != Code::unreachable) complain(error.what());
+    if (as_error(std::current_exception()).code() != Code::unreachable) print_notice(error.what());
   }
   stop_.write.reset();
 }
@@ -86,7 +86,7 @@ bool Lease::save_work() {
                           id());
     has_failed = true;
   }
-  complain(fmt::format("keeping sandbox {}, since {}", id(), problem));
+  print_notice(fmt::format("keeping sandbox {}, since {}", id(), problem));
   has_unsaved_work_ = true;
   keep();
   return !has_failed;
@@ -99,7 +99,8 @@ bool Lease::end() {
     // The lease would run out too, but this way the sandbox has gone by the time that we exit.
     if (!kept_ && !shared_) client_.call(api::kRemoveSandbox(id()));
   } catch (const Error& error) {
-    if (error.code() != Code::sandbox_not_found && error.code() != Code::unreachable) complain(error.what());
+    if (error.code() != Code::sandbox_not_found && error.code() != Code::unreachable)
+      print_notice(error.what());
   }
   return is_saved;
 }

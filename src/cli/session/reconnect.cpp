@@ -39,7 +39,7 @@ void restart_if_due(Duration absent_for) {
       connect_locally(home);
   } catch (const Error& error) {
     // As in the middle of an upgrade. Giving up would end the job.
-    complain(error.what());
+    print_notice(error.what());
     std::this_thread::sleep_for(kRestartDelayOnDemand);
   }
 }
@@ -55,7 +55,7 @@ void wait_for_daemon(const client::Client& client, const client::ConnectionLost&
     if (is_ending || (!client.has_connected() && absent_for > kWaitForFirstConnection)) throw Error(cause);
     std::this_thread::sleep_for(absent_for < 10s ? 100ms : 1s);
     if (absent_for > 2s && client.has_connected() && std::exchange(should_tell, false))
-      complain(
+      print_notice(
           "the daemon has gone away; the sandbox keeps running, and this command waits for the daemon to "
           "come back");
     if (client.is_local()) restart_if_due(absent_for);

@@ -40,7 +40,7 @@ void print_line(std::string_view line) { write_all(STDOUT_FILENO, fmt::format("{
 
 void print_json(const json::value& value) { print_line(indented(value, "")); }
 
-void complain(std::string_view message) {
+void print_notice(std::string_view message) {
   Strings lines;
   for (const auto line : split(message, '\n')) lines.push_back(printable(line));
   report("airlock: " + join(lines, "\n  "));
@@ -64,7 +64,7 @@ void print_table(const Strings& headings, std::vector<Strings> rows, const ListO
 }
 
 void warn_if_damaged(const std::string& id, const OptionalString& damage) {
-  if (damage) complain(fmt::format("{} is damaged: {}", id, *damage));
+  if (damage) print_notice(fmt::format("{} is damaged: {}", id, *damage));
 }
 
 std::string list_briefly(const Strings& names) {
@@ -88,7 +88,7 @@ void report_dropped(const json::value& before, const json::value& after) {
     std::ranges::sort(kept);
     std::erase_if(dropped, [&](const std::string& item) { return std::ranges::binary_search(kept, item); });
     if (!dropped.empty())
-      complain(fmt::format("dropped {}: {}", std::string_view(setting.key()), list_briefly(dropped)));
+      print_notice(fmt::format("dropped {}: {}", std::string_view(setting.key()), list_briefly(dropped)));
   }
 }
 
@@ -98,7 +98,7 @@ int for_each_reporting(const Strings& names, const std::function<void(const std:
     try {
       action(name);
     } catch (const Error& error) {
-      complain(error.what());
+      print_notice(error.what());
       status = 1;
     }
   }

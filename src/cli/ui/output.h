@@ -14,7 +14,7 @@ std::string compact_json(const json::value& value);
 void print_line(std::string_view line);
 void print_json(const json::value& value);
 // "airlock: MESSAGE" on standard error.
-void complain(std::string_view message);
+void print_notice(std::string_view message);
 
 // A value as plain text; empty for null.
 template <class T>

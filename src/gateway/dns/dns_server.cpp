@@ -67,7 +67,7 @@ Task<std::string> answer(std::string bytes, Context& context, bool for_datagram)
 }
 
 Task<> reply_to(std::string query, sockaddr_in client, int socket, Context& context) {
-  const std::string reply = co_await answer(std::move(query), context, true);
+  const std::string reply = co_await answer(std::move(query), context, /*for_datagram=*/true);
   if (!reply.empty())
     ::sendto(socket, reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&client),
              sizeof client);
@@ -101,7 +101,8 @@ Task<> answer_stream(FdStream stream, Context& context) {
     const std::string prefix = co_await read_exactly(stream, 2);
     const size_t length = (static_cast<uint8_t>(prefix[0]) << 8) | static_cast<uint8_t>(prefix[1]);
     if (length > kMaxQueryBytes) co_return;
-    const std::string reply = co_await answer(co_await read_exactly(stream, length), context, false);
+    const std::string reply =
+        co_await answer(co_await read_exactly(stream, length), context, /*for_datagram=*/false);
     if (reply.empty()) co_return;
     co_await stream.write(std::string{static_cast<char>(reply.size() >> 8), static_cast<char>(reply.size())} +
                           reply);
@@ -117,7 +118,7 @@ Task<> serve_dns_datagrams(Fd socket, Context& context) {
 }
 
 Task<> serve_dns_stream(Fd socket, Context& context) {
-  co_await attempt(answer_stream(FdStream(std::move(socket)), context));
+  co_await try_with_peer("answer DNS over TCP", answer_stream(FdStream(std::move(socket)), context));
 }
 
 }  // namespace airlock::gateway

@@ -98,7 +98,7 @@ Task<http::Head> Http2Leg::receive_reply() {
       fail(Code::unreachable, "no reply from the origin: {}", error->what());
   }
   if (!stream_->interim.empty()) {
-    http::Head early = head_of(stream_->interim.front(), false);
+    http::Head early = head_of(stream_->interim.front(), /*was_last=*/false);
     stream_->interim.pop_front();
     early.framing = {};
     if (early.status != 101) co_return early;

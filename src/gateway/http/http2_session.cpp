@@ -250,7 +250,8 @@ Task<> Http2Session::write_frames() {
       batch += text_of(bytes, count);
     if (!batch.empty()) {
       // A peer that has stopped reading may still have a whole reply on its way.
-      if (co_await attempt(peer_->write(batch))) co_return co_await sleep_for(1s);
+      if (!co_await try_with_peer("write HTTP/2 frames", peer_->write(batch)))
+        co_return co_await sleep_for(1s);
     } else if (nghttp2_session_want_read(session_.get()) == 0 &&
                nghttp2_session_want_write(session_.get()) == 0) {
       co_return;

@@ -6,7 +6,7 @@
 
 #include "gateway/replies/wrapped_lines.h"
 #include "net/http/message.h"
-#include "policy/masks.h"
+#include "policy/credentials/masks.h"
 
 namespace airlock::gateway {
 

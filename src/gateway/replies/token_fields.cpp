@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
-#include "policy/masks.h"
+#include "policy/credentials/masks.h"
 
 namespace airlock::gateway {
 namespace {

@@ -3,7 +3,7 @@
 // has made up.
 #pragma once
 
-#include "policy/credentials.h"
+#include "policy/credentials/credentials.h"
 
 namespace airlock::gateway {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/replies/scrubber.h"
-#include "policy/credentials.h"
+#include "policy/credentials/credentials.h"
 
 namespace airlock::gateway {
 

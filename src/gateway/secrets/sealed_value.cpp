@@ -8,7 +8,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "policy/masks.h"
+#include "policy/credentials/masks.h"
 
 namespace airlock::gateway {
 namespace {
@@ -76,7 +76,7 @@ std::string seal(std::string_view key, std::string_view purpose, const SealedVal
   const std::string_view start = public_start(content.value);
   std::string tag(kTagBytes, '\0');
   std::string text = content.partners + " " + content.note + "\n" + content.value.substr(start.size());
-  if (!run_siv(true, key, fmt::format("{}\n{}", purpose, start), tag, text))
+  if (!run_siv(/*encrypt=*/true, key, fmt::format("{}\n{}", purpose, start), tag, text))
     fail(Code::internal, "cannot encrypt a credential that the origin has issued");
   return fmt::format("{}{}{}", start, kSealMark, with_url_alphabet(to_base64(tag + text)));
 }
@@ -90,7 +90,7 @@ std::optional<SealedValue> unseal(std::string_view key, std::string_view purpose
   if (text.size() <= kTagBytes) return std::nullopt;
   std::string tag = text.substr(0, kTagBytes);
   text.erase(0, kTagBytes);
-  if (!run_siv(false, key, fmt::format("{}\n{}", purpose, start), tag, text)) {
+  if (!run_siv(/*encrypt=*/false, key, fmt::format("{}\n{}", purpose, start), tag, text)) {
     // OpenSSL would blame the next failure of TLS on this one.
     ERR_clear_error();
     return std::nullopt;

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/credentials.h"
+#include "policy/credentials/credentials.h"
 
 namespace airlock::gateway {
 

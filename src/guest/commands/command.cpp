@@ -148,7 +148,7 @@ Task<> Command::collect_until_closed(Output& output) {
 }
 
 void Command::close_output(bool error_stream) {
-  if (info_.tty) return signal(SIGHUP, false);
+  if (info_.tty) return signal(SIGHUP, /*descendants=*/false);
   (error_stream ? err_ : out_).close_requested.set();
 }
 
@@ -188,7 +188,7 @@ std::optional<size_t> Command::read_once(Output& output) {
 Task<> Command::enforce_timeout() {
   if (timeout_ && co_await race(sleep_while_running(*timeout_), ended_.wait()) && !has_ended()) {
     timed_out_ = true;
-    signal(SIGKILL, true);
+    signal(SIGKILL, /*descendants=*/true);
   }
   co_await ended_.wait();
 }
@@ -262,7 +262,9 @@ Task<> Command::write_input(std::string_view bytes, const wire::WriteInput& requ
   if (!request.writer.empty()) bytes_by_writer_[""] += bytes.size();
   if (!bytes.empty()) mid_line_ = !bytes.ends_with('\n') && !bytes.ends_with('\r');
   bool written = false;
-  if (input_) co_await attempt(store_result(race(input_->write(bytes), ended_.wait()), written));
+  if (input_)
+    co_await try_with_peer("write a command's input",
+                           store_result(race(input_->write(bytes), ended_.wait()), written));
   if (!written) fail(Code::wrong_state, "command {} no longer reads its standard input", id());
 }
 

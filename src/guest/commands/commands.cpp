@@ -40,7 +40,8 @@ Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
     started_once_.erase(request.id);
     throw Error(*error);
   }
-  co_await (reader ? stream_output(*command, channel, reader, true) : channel.send(command->info()));
+  co_await (reader ? stream_output(*command, channel, reader, /*follow=*/true)
+                   : channel.send(command->info()));
 }
 
 Task<> Commands::rejoin(wire::Channel& channel, wire::StartCommand request) {
@@ -48,8 +49,9 @@ Task<> Commands::rejoin(wire::Channel& channel, wire::StartCommand request) {
     fail(Code::command_not_found,
          "command {} has run under this idempotency key, and its result is no longer kept", request.id);
   }
-  co_await (request.follow ? read_output(channel, {request.id, 0, true, request.reader})
-                           : channel.send(find(request.id)->info()));
+  co_await (request.follow
+                ? read_output(channel, {.id = request.id, .follow = true, .reader = request.reader})
+                : channel.send(find(request.id)->info()));
 }
 
 Task<> Commands::read_output(wire::Channel& channel, wire::ReadOutput request) {

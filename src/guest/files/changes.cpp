@@ -49,7 +49,7 @@ class Walk {
       : trees_(trees), after_(request.after), limit_(request.limit) {}
 
   wire::ChangeList run() {
-    visit_children("/", true, false);
+    visit_children("/", /*in_image=*/true, /*replaced=*/false);
     return std::move(page_);
   }
 

@@ -46,7 +46,7 @@ std::string machine_id_of(const std::string& hostname) {
   return fmt::format("{:016x}{:016x}\n", hash(hostname), hash(hostname + "."));
 }
 
-void write_files(const wire::Awaken& request, const wire::Awaken& last) {
+void write_files(const wire::Resync& request, const wire::Resync& last) {
   const bool booted = last.instance.empty();
   if (booted) put_file("/etc/resolv.conf", resolver_settings());
   if (request.root_certificate != last.root_certificate) install_trust(request);
@@ -61,7 +61,7 @@ void write_files(const wire::Awaken& request, const wire::Awaken& last) {
 
 }  // namespace
 
-void take_identity(const wire::Awaken& request, const wire::Awaken& last, int random_device) {
+void take_identity(const wire::Resync& request, const wire::Resync& last, int random_device) {
   constexpr int64_t kSecond = 1'000'000'000;
   const timespec now{request.time_ns / kSecond, request.time_ns % kSecond};
   check(::clock_settime(CLOCK_REALTIME, &now), "set the clock");

@@ -8,7 +8,7 @@ namespace airlock::guest {
 
 // Sets the clock and reseeds the kernel's random generator. Where they differ from `last`, which is empty
 // after a boot, it also sets the hostname and has the guest trust the gateway's certificates.
-void take_identity(const wire::Awaken& request, const wire::Awaken& last, int random_device);
+void take_identity(const wire::Resync& request, const wire::Resync& last, int random_device);
 
 // Whether a file or folder differs from the image's only by what the agent wrote. `path` is absolute; `root`
 // and `image` are where the two trees can be read.

@@ -106,7 +106,7 @@ std::string java_keystore(std::string_view bundle) {
   return store.append(digest.begin(), digest.end());
 }
 
-void install_trust(const wire::Awaken& request) {
+void install_trust(const wire::Resync& request) {
   const std::string& certificate = request.root_certificate;
   for (const Path& file : bundles()) {
     const std::string bundle = read_file_if_present(file).value_or("");

@@ -6,7 +6,7 @@
 
 namespace airlock::guest {
 
-void install_trust(const wire::Awaken& request);
+void install_trust(const wire::Resync& request);
 // Whether install_trust() accounts for all that this file or folder differs by from the image's.
 bool is_for_trust(const Path& path, const Path& root, const Path& image);
 

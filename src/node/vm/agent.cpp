@@ -53,7 +53,7 @@ AgentCall::~AgentCall() { agent_.open_sockets_.erase(channel_.io().fd()); }
 
 Task<wire::Frame> AgentCall::exchange(wire::Call call) {
   // If this fails, so will the read, with a better message.
-  co_await attempt(channel_.send(call));
+  co_await try_with_peer("send a call to an agent", channel_.send(call));
   co_return co_await next();
 }
 
@@ -80,7 +80,9 @@ Task<> AgentCall::send_all(AsyncSource source) {
     if (piece.size() > wire::kMaxPayloadBytes)
       fail(Code::internal, "a piece of an upload is too large for a frame");
     more = !piece.empty();
-    if (co_await attempt(channel_.send_frame(more ? FrameType::data : FrameType::end, piece))) break;
+    if (!co_await try_with_peer("upload to an agent",
+                                channel_.send_frame(more ? FrameType::data : FrameType::end, piece)))
+      break;
   }
   co_await wait_forever();
 }
@@ -93,7 +95,8 @@ Task<wire::Uploaded> AgentCall::upload(AsyncSource source) {
 }
 
 Task<> AgentCall::write(std::string_view piece) {
-  if (co_await attempt(channel_.send_frame(piece.empty() ? FrameType::end : FrameType::data, piece)))
+  if (!co_await try_with_peer("write to an agent",
+                              channel_.send_frame(piece.empty() ? FrameType::end : FrameType::data, piece)))
     agent_.fail_unreachable();
 }
 
@@ -146,11 +149,14 @@ Task<> Agent::refill_spare_sockets() {
 }
 
 Task<std::unique_ptr<AgentCall>> Agent::connect(Duration timeout) {
-  if (spare_sockets_.empty() && !cut_off_reason_) co_await refill_spare_sockets();
+  std::optional<Error> error;
+  if (spare_sockets_.empty() && !cut_off_reason_) error = co_await attempt(refill_spare_sockets());
   if (cut_off_reason_) {
     spare_sockets_.clear();
     fail_unreachable();
   }
+  // Only now, since the reason for a cut-off says more than a shim that has hung up.
+  if (error) throw Error(*error);
   Fd socket = std::move(spare_sockets_.back());
   spare_sockets_.pop_back();
   // A socket that lingered would keep the namespace alive after its sandbox has gone.

@@ -16,26 +16,42 @@ constexpr uint64_t kMaxStateBytes = 64 * kMiB;
 constexpr uint32_t kVmmCpuPercent = 50;
 constexpr uint64_t kVmmMemoryBytes = 448 * kMiB;
 
-void share_boot_files(const Path& from, const Path& to) {
-  for (const char* name : {file::kKernel, file::kInitramfs, file::kModules, file::kImage})
-    share_file(from / name, to / name);
+void share_read_only_files(const Path& from, const Path& to, const std::vector<Drive>& drives) {
+  for (const char* name : {file::kKernel, file::kInitramfs}) share_file(from / name, to / name);
+  for (const Drive& drive : drives) {
+    if (!drive.writable) share_file(from / drive.file, to / drive.file);
+  }
+}
+
+std::vector<std::string> writable_files(const std::vector<Drive>& drives) {
+  std::vector<std::string> files;
+  for (const Drive& drive : drives) {
+    if (drive.writable) files.push_back(drive.file);
+  }
+  return files;
 }
 
 }  // namespace
 
+std::vector<Drive> standard_drives() {
+  return {{file::kImage}, {file::kModules}, {.file = file::kDisk, .writable = true}};
+}
+
 Task<> Machine::begin_capture(Path into) {
   co_await clear_failed_capture();
   co_await offload_bulk([&] {
-    share_boot_files(folder(), into);
+    share_read_only_files(folder(), into, hardware_.drives);
     // Cloning flushes the source, and that wait does not belong in the pause.
-    sync_path(folder() / file::kDisk);
+    for (const auto& name : writable_files(hardware_.drives)) sync_path(folder() / name);
   });
   co_await prepare_capture(into);
 }
 
 Task<> Machine::capture_paused(Path into) {
   co_await save(into);
-  co_await offload_bulk([&] { clone_file(folder() / file::kDisk, into / file::kDisk); });
+  co_await offload_bulk([&] {
+    for (const auto& name : writable_files(hardware_.drives)) clone_file(folder() / name, into / name);
+  });
 }
 
 Task<> Machine::end_capture(Path into) {
@@ -43,8 +59,9 @@ Task<> Machine::end_capture(Path into) {
     take_from_vmm(file::kState, into, kMaxStateBytes);
     finish_capture(into);
     // Readable by any uid, since each VMM has its own. The folders above keep other users out.
-    for (const char* name : {file::kMemory, file::kState, file::kDisk})
-      fs::permissions(into / name, fs::perms(0444));
+    auto names = writable_files(hardware_.drives);
+    names.insert(names.end(), {file::kMemory, file::kState});
+    for (const auto& name : names) fs::permissions(into / name, fs::perms(0444));
   });
 }
 
@@ -58,19 +75,23 @@ Task<> Machine::clear_failed_capture() {
 Task<uint64_t> Machine::capture_bytes(bool reflinks) {
   const uint64_t dirty = std::min((co_await shim_.call(wire::MeasureVmm{})).private_bytes, memory_bytes());
   co_return co_await offload([&] {
-    return memory_to_write(dirty, reflinks) + (reflinks ? 0 : allocated_bytes(folder() / file::kDisk));
+    uint64_t bytes = memory_to_write(dirty, reflinks);
+    for (const auto& name : writable_files(hardware_.drives))
+      bytes += reflinks ? 0 : allocated_bytes(folder() / name);
+    return bytes;
   });
 }
 
 Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
   co_await offload([&] { fs::create_directory(folder() / kOutputFolder); });
-  command.read_only.insert(command.read_only.end(), {file::kImage, file::kModules});
-  command.writable = {file::kDisk, kOutputFolder};
+  for (const Drive& drive : hardware_.drives)
+    (drive.writable ? command.writable : command.read_only).push_back(drive.file);
+  command.writable.emplace_back(kOutputFolder);
   command.disk.file = file::kDisk;
   command.descriptors = descriptors.size();
-  command.cpu_percent = (size_.cpus * 100) + kVmmCpuPercent;
+  command.cpu_percent = (size().cpus * 100) + kVmmCpuPercent;
   command.memory_bytes = memory_bytes() + (memory_bytes() / 64) + kVmmMemoryBytes;
-  command.file_bytes = std::max(memory_bytes(), size_.disk_mib * kMiB);
+  command.file_bytes = std::max(memory_bytes(), size().disk_mib * kMiB);
   co_await shim_.call(command, std::move(descriptors));
 }
 
@@ -94,10 +115,10 @@ std::string jailed(std::string_view name) { return fmt::format("{}/{}", wire::kJ
 
 std::string jailed_output(std::string_view name) { return fmt::format("{}/{}", jailed(kOutputFolder), name); }
 
-void copy_snapshot(const Path& snapshot, const Path& folder) {
-  share_boot_files(snapshot, folder);
+void copy_snapshot(const Path& snapshot, const Path& folder, const std::vector<Drive>& drives) {
+  share_read_only_files(snapshot, folder, drives);
   for (const char* name : {file::kMemory, file::kState}) share_file(snapshot / name, folder / name);
-  clone_file(snapshot / file::kDisk, folder / file::kDisk);
+  for (const auto& name : writable_files(drives)) clone_file(snapshot / name, folder / name);
 }
 
 void create_disk(const Path& path, uint64_t size_mib) {

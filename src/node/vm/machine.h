@@ -27,10 +27,25 @@ inline constexpr const char* kMemory = "memory";
 inline constexpr const char* kState = "state";
 }  // namespace file
 
+// A block device of a guest. Its guest finds it by its place in the list.
+struct Drive {
+  std::string file;  // In the machine's folder.
+  bool writable = false;
+};
+
+// Saved state loads only into the hardware that it was saved from.
+struct Hardware {
+  MachineSize size;
+  std::vector<Drive> drives;
+};
+
+// The image, the kernel's modules and the guest's own disk.
+std::vector<Drive> standard_drives();
+
 // One VMM, which its shim starts in a jail. Only one operation may be in flight.
 class Machine {
  public:
-  Machine(Shim& shim, MachineSize size) : shim_(shim), size_(size) {}
+  Machine(Shim& shim, Hardware hardware) : shim_(shim), hardware_(std::move(hardware)) {}
   virtual ~Machine() = default;
 
   // Both return once the guest's CPU runs. A restore needs the memory and state files too.
@@ -68,8 +83,9 @@ class Machine {
 
   Shim& shim() const { return shim_; }
   const Path& folder() const { return shim_.folder(); }
-  MachineSize size() const { return size_; }
-  uint64_t memory_bytes() const { return size_.memory_mib << 20; }
+  const Hardware& hardware() const { return hardware_; }
+  MachineSize size() const { return hardware_.size; }
+  uint64_t memory_bytes() const { return size().memory_mib << 20; }
   // A file in the one folder that the VMM can write to. Nothing there is trusted.
   Path output(std::string_view name) const;
   // Publishes a copy of such a file.
@@ -77,7 +93,7 @@ class Machine {
 
  private:
   Shim& shim_;
-  MachineSize size_;
+  Hardware hardware_;
 };
 
 // A VMM as installed on this host.
@@ -94,7 +110,7 @@ class Engine {
   // Whether it is worth trying to load what this engine saved when it had `version`.
   virtual bool may_load(std::string_view version) const = 0;
   // The shim must outlive the machine. Its VMM may be running already.
-  virtual std::unique_ptr<Machine> machine(Shim& shim, MachineSize size) const = 0;
+  virtual std::unique_ptr<Machine> machine(Shim& shim, Hardware hardware) const = 0;
 };
 
 // What every engine tells the guest's kernel.
@@ -104,7 +120,7 @@ std::string jailed(std::string_view name);
 std::string jailed_output(std::string_view name);
 
 // Fills an empty folder with what restore() needs from a snapshot.
-void copy_snapshot(const Path& snapshot, const Path& folder);
+void copy_snapshot(const Path& snapshot, const Path& folder, const std::vector<Drive>& drives);
 // Makes an empty, sparse ext4 disk.
 void create_disk(const Path& path, uint64_t size_mib);
 

@@ -136,7 +136,7 @@ Task<bool> Adapter::handle(Exchange& exchange) {
   auto target = previews.target_of(request);
   if (target) {
     // A preview that its owner has opened keeps its own rules.
-    const Handle sandbox = service.sandboxes().find_by_id(target->sandbox);
+    const Handle sandbox = co_await service.sandboxes().find_by_id(target->sandbox);
     const bool is_ours = sandbox ? sandbox->record().e2b && !find_preview(sandbox->record(), target->port)
                                  : target->port == kEnvdPort;
     if (!is_ours) co_return false;
@@ -156,7 +156,7 @@ Task<bool> Adapter::handle(Exchange& exchange) {
   if (error) exchange.note_error(*error);
   // A stream that breaks off is how the SDKs learn that a sandbox has gone.
   if (!error || exchange.status() != 0) co_return true;
-  const Handle sandbox = target ? service.sandboxes().find_by_id(target->sandbox) : nullptr;
+  const Handle sandbox = target ? service.sandboxes().find_loaded(target->sandbox) : nullptr;
   const bool has_gone = !sandbox || sandbox->record().state != SandboxState::running;
   if (for_sandbox && error->code() != Code::unauthorized && error->code() != Code::forbidden && target &&
       (has_gone || error->code() == Code::port_closed)) {
@@ -193,8 +193,8 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
   exchange.route = port == kEnvdPort ? "envd" : "port";
   const bool is_signed =
       port == kEnvdPort && path == "/files" && (!target || !request.headers.get(kAccessHeader));
-  const Handle sandbox = is_signed ? find_signer(exchange, service, target ? target->sandbox : "")
-                                   : service.sandboxes().find_by_id(target->sandbox);
+  const Handle sandbox = co_await (is_signed ? find_signer(exchange, service, target ? target->sandbox : "")
+                                             : service.sandboxes().find_by_id(target->sandbox));
   if (!sandbox || !sandbox->record().e2b) fail(Code::sandbox_not_found, "{}", kGone);
 
   const E2bSettings settings = *sandbox->record().e2b;
@@ -238,14 +238,14 @@ Task<> Adapter::serve_sandbox(Exchange& exchange, std::optional<PreviewBase::Tar
 }
 
 Task<> reply_with_page(Exchange& exchange, std::vector<std::pair<std::string, json::object>> items,
-                       bool newest_first) {
+                       PageOrder order) {
   const auto after = exchange.parameter("nextToken");
   const size_t limit = exchange.number("limit", 100, 1, 100);
   std::erase_if(items, [&](const auto& item) {
-    return after && (newest_first ? item.first >= *after : item.first <= *after);
+    return after && (order == PageOrder::descending ? item.first >= *after : item.first <= *after);
   });
   std::ranges::sort(items, [&](const auto& a, const auto& b) {
-    return newest_first ? a.first > b.first : a.first < b.first;
+    return order == PageOrder::descending ? a.first > b.first : a.first < b.first;
   });
   if (items.size() > limit) exchange.reply_headers.add("X-Next-Token", items[limit - 1].first);
   json::array page;

@@ -52,9 +52,10 @@ inline std::string without_default_tag(std::string_view id) {
   fail(Code::invalid_request, "Airlock does not support {}", what);
 }
 
+enum class PageOrder : uint8_t { ascending, descending };
 // Answers with the items after the request's `nextToken`, where each item's own token is `first`.
 Task<> reply_with_page(Exchange& exchange, std::vector<std::pair<std::string, json::object>> items,
-                       bool newest_first);
+                       PageOrder order);
 // Such a token.
 inline std::string position_of(int64_t created_at, std::string_view id) {
   return fmt::format("{:015}-{}", created_at, id);

@@ -172,8 +172,11 @@ Task<> get_metrics(Adapter& adapter, Exchange& exchange) {
   std::optional<service::ResourceUse> use;
   if (sandbox->record().state == State::running) use = co_await sandbox->measure_resources();
 
-  std::erase_if(adapter.metrics,
-                [&](const auto& entry) { return !adapter.service.sandboxes().find_by_id(entry.first); });
+  if (!adapter.metrics.contains(sandbox->record().id)) {
+    std::set<std::string> existing;
+    for (const auto& status : co_await adapter.service.sandboxes().statuses()) existing.insert(status.id);
+    std::erase_if(adapter.metrics, [&](const auto& entry) { return !existing.contains(entry.first); });
+  }
   auto& samples = adapter.metrics[sandbox->record().id];
   if (use) {
     samples.push_back({{"timestamp", format_time(now)},

@@ -34,8 +34,8 @@ Task<> get_logs(Adapter& adapter, Exchange& exchange) {
   Handle living;
   const std::string id = co_await adapter.service.sandboxes().find_audit_log(
       exchange.caller.project, exchange.path_parameters.at("id"), living);
-  service::AuditSearch search(adapter.service.audit(), adapter.service.sandboxes().all(),
-                              {exchange.caller.project, id, {.since = backward ? 0 : cursor}}, "");
+  auto search =
+      adapter.service.search_audit({exchange.caller.project, id, {.since = backward ? 0 : cursor}}, "");
 
   std::deque<json::object> entries;
   for (bool more = true; more && (backward || entries.size() < limit);) {

@@ -4,6 +4,7 @@
 #include "base/os/process.h"
 #include "base/random.h"
 #include "base/units.h"
+#include "net/url.h"
 #include "server/e2b/handlers.h"
 #include "server/e2b/network.h"
 #include "server/e2b/settings.h"
@@ -110,16 +111,12 @@ json::object summary_of(const SandboxRecord& record) {
 
 // The SDKs escape each key and value once more than a query needs.
 StringMap labels_wanted(std::string_view filter) {
-  const auto unescape = [](std::string text) {
-    std::ranges::replace(text, '+', ' ');
-    const std::string once = percent_decode(text).value_or(text);
-    return percent_decode(once).value_or(once);
-  };
   StringMap labels;
-  for (const auto pair : split(filter, '&')) {
-    const auto [key, value] = cut(pair, '=');
-    if (!pair.empty()) labels[unescape(std::string(key))] = unescape(std::string(value.value_or("")));
-  }
+  // A filter that a client has escaped less is taken as it is.
+  std::string text(filter);
+  if (!percent_decode(text)) replace_all(text, "%", "%25");
+  for (const auto& [key, value] : parse_query(text))
+    labels[percent_decode(key).value_or(key)] = percent_decode(value).value_or(value);
   return labels;
 }
 
@@ -210,16 +207,20 @@ Task<> list_sandboxes(Adapter& adapter, Exchange& exchange) {
   if (order != "asc" && order != "desc") fail(Code::invalid_request, "'order' must be asc or desc");
 
   std::vector<std::pair<std::string, json::object>> items;
-  for (const auto& [id, sandbox] : adapter.service.sandboxes().all()) {
+  const auto listed = co_await adapter.service.sandboxes().list_all(
+      exchange.caller.project,
+      {.skip_suspended = !states.empty() && std::ranges::count(states, "paused") == 0});
+  for (const auto& [sandbox, cursor] : listed.items) {
     const SandboxRecord& record = sandbox->record();
     const char* state = record.state == SandboxState::running ? "running" : "paused";
-    if (record.project == exchange.caller.project && is_alive(record) && record.created_at >= earliest &&
+    if (is_alive(record) && record.created_at >= earliest &&
         (states.empty() || std::ranges::count(states, state) > 0) &&
         std::ranges::includes(record.labels, labels) &&
         (!source || without_default_tag(*source) == template_id_of(record)))
-      items.emplace_back(position_of(record.created_at, id), summary_of(record));
+      items.emplace_back(position_of(record.created_at, record.id), summary_of(record));
   }
-  co_await reply_with_page(exchange, std::move(items), order == "desc");
+  co_await reply_with_page(exchange, std::move(items),
+                           order == "desc" ? PageOrder::descending : PageOrder::ascending);
 }
 
 Task<> get_sandbox(Adapter& adapter, Exchange& exchange) {

@@ -67,7 +67,7 @@ Task<> list_secrets(Adapter& adapter, Exchange& exchange) {
   for (const auto& secret :
        (co_await adapter.service.secrets().list(exchange.caller.project, {.limit = INT32_MAX})).items)
     items.emplace_back(position_of(secret.created_at, secret.name), view_of(secret));
-  co_await reply_with_page(exchange, std::move(items), true);
+  co_await reply_with_page(exchange, std::move(items), PageOrder::descending);
 }
 
 Task<> remove_secret(Adapter& adapter, Exchange& exchange) {

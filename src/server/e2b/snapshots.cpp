@@ -74,7 +74,7 @@ Task<> list_snapshots(Adapter& adapter, Exchange& exchange) {
   std::vector<std::pair<std::string, json::object>> items;
   for (const auto& snapshot : co_await all_matching(adapter, exchange.caller.project, filter))
     items.emplace_back(position_of(snapshot.created_at, snapshot.id), view_of(snapshot));
-  co_await reply_with_page(exchange, std::move(items), true);
+  co_await reply_with_page(exchange, std::move(items), PageOrder::descending);
 }
 
 }  // namespace airlock::server::e2b

@@ -10,36 +10,37 @@ namespace airlock::server {
 namespace {
 
 // No project can have these names.
-constexpr const char* kStrangers = "(strangers)";
+constexpr const char* kUnauthenticated = "(unauthenticated)";
 constexpr const char* kLeaving = "(leaving)";
 
 }  // namespace
 
 Clients::ConnectionSlot::ConnectionSlot(Clients& clients, int socket) : clients_(clients), socket_(socket) {
-  if (auto& strangers = clients.shares_[kStrangers].seats; strangers.size() >= kMaxStrangers) {
-    ConnectionSlot& oldest = *strangers.front();
+  if (auto& unauthenticated = clients.shares_[kUnauthenticated].slots;
+      unauthenticated.size() >= kMaxUnauthenticated) {
+    ConnectionSlot& oldest = *unauthenticated.front();
     // Its own coroutine notices, and ends.
     ::shutdown(oldest.socket_, SHUT_RDWR);
     oldest.leave();
     oldest.join(kLeaving);
   }
-  join(kStrangers);
+  join(kUnauthenticated);
 }
 
 Clients::ConnectionSlot::~ConnectionSlot() { leave(); }
 
 void Clients::ConnectionSlot::join(const std::string& share) {
-  auto& seats = clients_.shares_[share_ = share].seats;
-  place_ = seats.insert(seats.end(), this);
+  auto& slots = clients_.shares_[share_ = share].slots;
+  place_ = slots.insert(slots.end(), this);
 }
 
 void Clients::ConnectionSlot::leave() {
   give_back_bytes();
-  clients_.shares_[share_].seats.erase(place_);
+  clients_.shares_[share_].slots.erase(place_);
 }
 
 void Clients::ConnectionSlot::move_to(const std::string& share, std::vector<std::string> keys) {
-  if (share != share_ && clients_.shares_[share].seats.size() >= clients_.max_for_each_) {
+  if (share != share_ && clients_.shares_[share].slots.size() >= clients_.max_for_each_) {
     fail(Code::too_many_requests,
          "this project has {} connections open, which is this host's max_project_connections: "
          "close some, and try again",
@@ -64,7 +65,7 @@ void Clients::ConnectionSlot::give_back_bytes() {
 
 void Clients::cut_off(const std::string& key) {
   for (const auto& [name, share] : shares_) {
-    for (const ConnectionSlot* slot : share.seats) {
+    for (const ConnectionSlot* slot : share.slots) {
       if (std::ranges::count(slot->keys_, key) > 0) ::shutdown(slot->socket_, SHUT_RDWR);
     }
   }
@@ -72,7 +73,7 @@ void Clients::cut_off(const std::string& key) {
 
 size_t Clients::count() const {
   size_t total = 0;
-  for (const auto& [name, share] : shares_) total += share.seats.size();
+  for (const auto& [name, share] : shares_) total += share.slots.size();
   return total;
 }
 

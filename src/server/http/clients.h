@@ -12,13 +12,13 @@
 
 namespace airlock::server {
 
-inline constexpr size_t kMaxStrangers = 512;
+inline constexpr size_t kMaxUnauthenticated = 512;
 // For requests' bodies and commands' output that are held whole.
 inline constexpr size_t kMaxBufferedBytes = 256 * kMiB;
 
 class Clients {
  public:
-  // A connection's place, as a stranger at first. The socket must outlive it.
+  // A connection's place, among the unauthenticated ones at first. The socket must outlive it.
   class ConnectionSlot {
    public:
     ConnectionSlot(Clients& clients, int socket);
@@ -52,7 +52,7 @@ class Clients {
 
  private:
   struct Share {
-    std::list<ConnectionSlot*> seats;  // Oldest first.
+    std::list<ConnectionSlot*> slots;  // Oldest first.
     size_t bytes = 0;
   };
 

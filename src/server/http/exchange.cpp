@@ -40,7 +40,8 @@ json::value parse_request_json(std::string_view text) {
   return parse_json(text);
 }
 
-Exchange::Exchange(ClientConnection& link, http::Head request) : link_(link), request_(std::move(request)) {
+Exchange::Exchange(ClientConnection& connection, http::Head request)
+    : connection_(connection), request_(std::move(request)) {
   const std::string_view given = request_.headers.get(kRequestIdHeader).value_or("");
   id_ =
       !given.empty() && given.size() <= 128 && is_word(given, "-_.:") ? std::string(given) : random_id("req");
@@ -49,17 +50,17 @@ Exchange::Exchange(ClientConnection& link, http::Head request) : link_(link), re
 Exchange::~Exchange() { release_buffers(); }
 
 void Exchange::release_buffers() {
-  if (link_.slot) link_.slot->give_back_bytes();
+  if (connection_.slot) connection_.slot->give_back_bytes();
 }
 
 void Exchange::admit(Actor actor, std::vector<std::string> keys) {
   caller = std::move(actor);
-  link_.slot.value().move_to(caller.project, std::move(keys));
+  connection_.slot.value().move_to(caller.project, std::move(keys));
 }
 
 void Exchange::admit_visitor(const std::string& project, std::vector<std::string> keys) {
   caller = {project, "visitor"};
-  link_.slot.value().move_to(project + " (visitors)", std::move(keys));
+  connection_.slot.value().move_to(project + " (visitors)", std::move(keys));
 }
 
 std::optional<std::string> Exchange::parameter(const std::string& name) const {
@@ -86,12 +87,12 @@ uint64_t Exchange::number(const std::string& name, uint64_t otherwise, uint64_t 
 }
 
 Task<std::string_view> Exchange::read_body() {
-  if (!std::exchange(has_sent_continue_, true)) co_await link_.http.send_100_continue(request_);
-  co_return co_await link_.http.read_body();
+  if (!std::exchange(has_sent_continue_, true)) co_await connection_.http.send_100_continue(request_);
+  co_return co_await connection_.http.read_body();
 }
 
 Task<std::string_view> Exchange::read_body_to_keep() {
-  auto piece = link_.http.read_buffered_body();
+  auto piece = connection_.http.read_buffered_body();
   if (!piece && !co_await race(store_result(read_body(), piece), sleep_for(kLongestStall)))
     fail(Code::too_slow, "nothing more of the body came for {} s", kLongestStall / 1s);
   if (!may_buffer(piece->size()))
@@ -127,7 +128,7 @@ Task<> Exchange::record_call() {
 
 http::Head Exchange::make_head(int status, std::string_view content_type, http::Framing framing) {
   status_ = status;
-  keep_alive_ = request_.keep_alive && link_.http.body_was_read();
+  keep_alive_ = request_.keep_alive && connection_.http.body_was_read();
   http::Head head{.status = status, .keep_alive = keep_alive_, .headers = reply_headers, .framing = framing};
   if (!content_type.empty()) head.headers.add("Content-Type", content_type);
   // A guest's file must never be taken for a page of the API's origin.
@@ -140,9 +141,9 @@ http::Head Exchange::make_head(int status, std::string_view content_type, http::
 Task<> Exchange::reply(int status, std::string_view content_type, std::string_view body) {
   co_await record_call();
   const http::Head head = make_head(status, content_type, {http::Framing::sized, body.size()});
-  auto writing = link_.http.write_head(head, request_.method == "HEAD" ? "" : body);
-  co_await (link_.slot ? with_timeout(kLongestBody, "the client to read", std::move(writing))
-                       : std::move(writing));
+  auto writing = connection_.http.write_head(head, request_.method == "HEAD" ? "" : body);
+  co_await (connection_.slot ? with_timeout(kLongestBody, "the client to read", std::move(writing))
+                             : std::move(writing));
   finished_ = true;
 }
 
@@ -152,7 +153,7 @@ Task<> Exchange::reply(int status, const json::value& body) {
 
 Task<> Exchange::reply_no_content() {
   co_await record_call();
-  co_await link_.http.write_head(make_head(204, "", {}));
+  co_await connection_.http.write_head(make_head(204, "", {}));
   finished_ = true;
 }
 
@@ -171,7 +172,7 @@ Task<> Exchange::reply_error(const Error& error) {
     co_await write_line(to_json(api::ErrorEvent{body}));
   } else if (!relaying_) {
     // A chunk that is announced and never sent: every client sees a broken stream, and ours can read why.
-    co_await link_.socket.write(fmt::format("1;error={}\r\n", percent_encode(error.what())));
+    co_await connection_.socket.write(fmt::format("1;error={}\r\n", percent_encode(error.what())));
   }
 }
 
@@ -180,21 +181,22 @@ Task<> Exchange::begin_stream(std::string_view content_type) {
   if (request_.http_1_0) fail(Code::invalid_request, "this route streams its reply, which needs HTTP/1.1");
   co_await record_call();
   sending_lines_ = content_type == kJsonLines;
-  co_await link_.http.write_head(make_head(200, content_type, {http::Framing::chunked}));
+  co_await connection_.http.write_head(make_head(200, content_type, {http::Framing::chunked}));
 }
 
 Task<> Exchange::begin_relay(http::Head head) {
   co_await record_call();
   status_ = head.status;
   relaying_ = true;
-  head.keep_alive = keep_alive_ = request_.keep_alive && link_.http.body_was_read() && head.upgrade.empty();
-  co_await link_.http.write_head(head);
+  head.keep_alive = keep_alive_ =
+      request_.keep_alive && connection_.http.body_was_read() && head.upgrade.empty();
+  co_await connection_.http.write_head(head);
 }
 
 Task<> Exchange::write_line(const json::value& line) { co_await write(json_line(line)); }
 
 Task<> Exchange::end_stream() {
-  co_await link_.http.end_body();
+  co_await connection_.http.end_body();
   finished_ = true;
 }
 
@@ -205,7 +207,7 @@ Task<> Exchange::send_download(std::string_view content_type,
 }
 
 Task<> Exchange::while_connected(Task<> work) {
-  if (!co_await race(std::move(work), wait_for_hangup(link_.socket.io())))
+  if (!co_await race(std::move(work), wait_for_hangup(connection_.socket.io())))
     fail(Code::unreachable, "the client has gone");
 }
 

@@ -29,7 +29,7 @@ json::value parse_request_json(std::string_view text);
 
 class Exchange {
  public:
-  Exchange(ClientConnection& link, http::Head request);
+  Exchange(ClientConnection& connection, http::Head request);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
@@ -38,7 +38,7 @@ class Exchange {
   const std::string& id() const { return id_; }
 
   const http::Head& request() const { return request_; }
-  ClientConnection& link() { return link_; }
+  ClientConnection& connection() { return connection_; }
 
   // Sets the caller, who has shown a key, or a token that was given to these keys. Throws too_many_requests.
   void admit(Actor actor, std::vector<std::string> keys);
@@ -46,7 +46,7 @@ class Exchange {
   void admit_visitor(const std::string& project, std::vector<std::string> keys = {});
   // Counts memory that is held until the exchange ends, or releases it. Returns false if the project holds
   // too much.
-  bool may_buffer(size_t bytes) { return !link_.slot || link_.slot->take_bytes(bytes); }
+  bool may_buffer(size_t bytes) { return !connection_.slot || connection_.slot->take_bytes(bytes); }
   void release_buffers();
 
   // Set by the server and the router, before a handler runs.
@@ -91,7 +91,7 @@ class Exchange {
   // Begins a reply with a head that is someone else's, or that switches protocols. An error adds nothing to
   // it.
   Task<> begin_relay(http::Head head);
-  Task<> write(std::string_view bytes) { return link_.http.write_body(bytes); }
+  Task<> write(std::string_view bytes) { return connection_.http.write_body(bytes); }
   Task<> write_line(const json::value& line);
   Task<> end_stream();
 
@@ -115,7 +115,7 @@ class Exchange {
   Task<json::value> read_json_value();
   http::Head make_head(int status, std::string_view content_type, http::Framing framing);
 
-  ClientConnection& link_;
+  ClientConnection& connection_;
   http::Head request_;
   std::string id_;
   std::optional<Error> error_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "net/url.h"
+
 namespace airlock::server {
 namespace {
 
@@ -37,18 +39,13 @@ std::function<Task<>(Exchange&)> with_record(service::AuditLogs& logs, Audited a
 }
 
 void read_query(Exchange& exchange, const std::vector<std::string>& known) {
-  std::string text(cut(exchange.request().target, '?').after.value_or(""));
   exchange.query.clear();
-  std::ranges::replace(text, '+', ' ');
-  for (const auto pair : split(text, '&')) {
-    if (pair.empty()) continue;
-    const auto [raw_name, value] = cut(pair, '=');
-    const std::string name = decode_part(raw_name);
+  for (const auto& [name, value] : parse_query(cut(exchange.request().target, '?').after.value_or(""))) {
     if (std::ranges::count(known, name) == 0) {
       fail(Code::invalid_request, "unknown parameter {}; this route takes {}", quote(name),
            known.empty() ? "none" : join(known, ", "));
     }
-    exchange.query.emplace(name, decode_part(value.value_or("")));
+    exchange.query.emplace(name, value);
   }
 }
 

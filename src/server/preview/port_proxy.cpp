@@ -7,8 +7,8 @@ namespace {
 Task<> pass_request_body(Exchange& exchange, http::Connection& guest) {
   // If the server stops reading, its reply will say why.
   for (auto piece = co_await exchange.read_body(); !piece.empty(); piece = co_await exchange.read_body())
-    co_await attempt(guest.write_body(piece));
-  co_await attempt(guest.end_body());
+    co_await try_with_peer("pass on a body to a port", guest.write_body(piece));
+  co_await try_with_peer("end a body for a port", guest.end_body());
   co_await exchange.while_connected(wait_forever());
 }
 
@@ -22,7 +22,7 @@ Task<> pass_reply(Exchange& exchange, http::Connection& guest, const http::Head&
   if (reply.status == 101) co_return;
   // To an HTTP/1.0 client, a plain close would be the end of a reply that has broken off.
   ScopeExit abort([&] {
-    if (reply.framing.kind == http::Framing::until_close) exchange.link().socket.reset();
+    if (reply.framing.kind == http::Framing::until_close) exchange.connection().socket.reset();
   });
   for (auto piece = co_await guest.read_body(); !piece.empty(); piece = co_await guest.read_body())
     co_await exchange.write(piece);
@@ -56,7 +56,7 @@ Task<> proxy_to_port(Exchange& exchange, service::Sandbox& sandbox, uint16_t por
   Event answered;
   co_await race(pass_reply(exchange, guest, request, answered),
                 both(pass_request_body(exchange, guest), keep_awake_until(answered, sandbox)));
-  if (exchange.status() == 101) co_await http::splice(exchange.link().http, guest);
+  if (exchange.status() == 101) co_await http::splice(exchange.connection().http, guest);
 }
 
 Task<> record_port_visit(Exchange& exchange, service::AuditLogs& audit, const std::string& sandbox,

@@ -5,6 +5,7 @@
 #include "base/os/sockets.h"
 #include "model/previews.h"
 #include "model/validation.h"
+#include "net/url.h"
 #include "server/preview/port_proxy.h"
 
 namespace airlock::server {
@@ -118,16 +119,12 @@ Task<> watch_preview(service::Sandbox& sandbox, Preview preview) {
 }  // namespace
 
 PreviewBase PreviewBase::parse(std::string_view url) {
-  std::string text = to_lower(trim(url));
-  if (text.ends_with('/')) text.pop_back();
-  const size_t mark = text.find("://");
-  PreviewBase base;
-  base.scheme_ = text.substr(0, mark);
-  const auto parts = mark != std::string::npos ? split_host_port(text.substr(mark + 3)) : std::nullopt;
-  if ((base.scheme_ != "http" && base.scheme_ != "https") || !parts || parts->host.empty() ||
-      !is_word(parts->host, "-."))
+  const auto parts = Url::parse(to_lower(trim(url)));
+  if (!parts || !parts->is_web() || !parts->is_origin() || parts->has_login || !is_word(parts->host, "-."))
     fail(Code::invalid_request, "{} is not a scheme and a domain, like https://preview.example.com",
          quote(url));
+  PreviewBase base;
+  base.scheme_ = parts->scheme;
   base.domain_ = parts->host;
   if (parts->port && parts->port != (base.scheme_ == "http" ? 80 : 443))
     base.port_ = fmt::format(":{}", *parts->port);
@@ -154,7 +151,7 @@ std::optional<PreviewBase::Target> PreviewBase::target_of(const http::Head& requ
 
 Task<> serve_preview(Exchange& exchange, service::Service& service, service::AuditLogs& audit,
                      const service::Keys& keys, const PreviewBase& base, PreviewBase::Target target) {
-  const auto sandbox = service.sandboxes().find_by_id(target.sandbox);
+  const auto sandbox = co_await service.sandboxes().find_by_id(target.sandbox);
   const auto* found = sandbox ? find_preview(sandbox->record(), target.port) : nullptr;
   if (found == nullptr)
     fail(Code::port_not_found, "there is no preview at this address: airlock port --url opens one");

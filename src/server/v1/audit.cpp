@@ -41,9 +41,9 @@ Task<> send_records(Context& context, Exchange& exchange, const api::AuditSearch
                     std::optional<std::string> log, std::function<Task<>()> ended) {
   const audit::Filter filter{query.since ? std::optional(parse_since(*query.since)) : std::nullopt,
                              query.denied};
-  service::AuditSearch search(context.service.audit(), context.service.sandboxes().all(),
-                              {exchange.caller.project, log, filter, parse_labels(query.label)},
-                              exchange.parameter("after").value_or(""));
+  auto search =
+      context.service.search_audit({exchange.caller.project, log, filter, parse_labels(query.label)},
+                                   exchange.parameter("after").value_or(""));
   auto page = co_await search.read(page_size(exchange));
   if (query.follow)
     co_return co_await exchange.while_connected(

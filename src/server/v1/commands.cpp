@@ -177,7 +177,7 @@ Task<> exec(Context& context, Exchange& exchange) {
     co_return co_await exchange.reply(202, to_json(command_view(attachment.command)));
   }
   auto answering = body.mode == ExecMode::stream
-                       ? stream_events(exchange, *sandbox, attachment, true, !body.reader.empty())
+                       ? stream_events(exchange, *sandbox, attachment, /*follow=*/true, !body.reader.empty())
                        : reply_when_ended(exchange, attachment, body.max_output_bytes);
   co_await serve_reader(exchange, *sandbox, body.reader, both(std::move(feeding), std::move(answering)));
 }
@@ -207,7 +207,7 @@ Task<> read_output(Context& context, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(context, exchange);
   const auto [offset, follow, reader] = query_of(exchange, api::kReadOutput);
   sandbox->readers().note_return(reader);
-  auto attachment = co_await sandbox->read_output(command_id(exchange), offset, follow, reader);
+  auto attachment = co_await sandbox->read_output({command_id(exchange), offset, follow, reader});
   co_await serve_reader(exchange, *sandbox, reader,
                         stream_events(exchange, *sandbox, attachment, follow, !reader.empty()));
 }
@@ -241,7 +241,7 @@ Task<> signal_command(Context& context, Exchange& exchange) {
   const auto body = co_await exchange.read_json<api::SignalCommand>();
   const auto sandbox = co_await find_sandbox(context, exchange);
   exchange.call_record.detail["signal"] = body.signal;
-  co_await sandbox->signal(command_id(exchange), parse_signal(body.signal), body.descendants);
+  co_await sandbox->signal({command_id(exchange), parse_signal(body.signal), body.descendants});
   co_await exchange.reply_no_content();
 }
 

@@ -32,7 +32,7 @@ Task<> stop_daemon(Context& context, Exchange& exchange) {
     co_await shield(context.service.sandboxes().suspend_all(service::Registry::Leased::leave_running));
     context.suspends_at_stop = true;
   }
-  context.stop_waiters.push_back(duplicate(exchange.link().socket.io().fd()));
+  context.stop_waiters.push_back(duplicate(exchange.connection().socket.io().fd()));
   co_await exchange.reply_no_content();
   context.stop_requested.set();
 }

@@ -35,7 +35,8 @@ void validate_lease(bool remove_on_disconnect, int64_t lease_ms) {
 }
 
 void begin_lease(Exchange& exchange, service::Sandbox& sandbox, Duration grace) {
-  if (sandbox.record().remove_on_disconnect) exchange.link().holds.push_back(sandbox.lease().hold(grace));
+  if (sandbox.record().remove_on_disconnect)
+    exchange.connection().holds.push_back(sandbox.lease().hold(grace));
   sandbox.lease().renew();
 }
 

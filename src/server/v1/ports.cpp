@@ -55,7 +55,7 @@ Task<> tunnel(Context& context, Exchange& exchange) {
   const auto stream = co_await sandbox->connect(port);
   http::Connection guest(*stream);
   co_await exchange.begin_relay({.status = 101, .upgrade = "tcp"});
-  co_await http::splice(exchange.link().http, guest);
+  co_await http::splice(exchange.connection().http, guest);
 }
 
 }  // namespace airlock::server::v1

@@ -4,7 +4,7 @@ namespace airlock::server::v1 {
 namespace {
 
 api::Project project_view(const Context& context, const ProjectRecord& project) {
-  const service::Footprint used = context.service.usage_of(project.name);
+  const Footprint used = context.service.usage_of(project.name);
   return {project.name,
           {project.created_at},
           project.quota,

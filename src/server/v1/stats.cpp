@@ -3,7 +3,7 @@
 namespace airlock::server::v1 {
 namespace {
 
-Task<api::Stats> measure(service::Sandbox& sandbox) {
+Task<api::Stats> measure(const service::Sandbox& sandbox) {
   const ResourceFigures figures = co_await sandbox.stats();
   const SandboxRecord& record = sandbox.record();
   co_return api::Stats{figures,    record.id,   record.name,       sandbox.visible_state(),

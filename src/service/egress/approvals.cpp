@@ -37,18 +37,18 @@ bool Approvals::may_ask(const SandboxRecord& sandbox) const {
                              [](const auto& ceiling) { return !ceiling.ask.empty(); });
 }
 
-Task<> Approvals::watch(SandboxHandle sandbox) {
-  sandboxes_[sandbox->record().id] = sandbox;
-  const ScopeExit unwatch([&] { sandboxes_.erase(sandbox->record().id); });
+Task<> Approvals::watch(const SandboxHandle& sandbox) {
   for (;;) {
     const auto guest = sandbox->life().guest();
     if (!guest || !may_ask(sandbox->record())) {
       co_await sandbox->life().wait_for_change(sandbox->life().revision());
       continue;
     }
+    sandboxes_[sandbox->record().id] = sandbox;
     const ScopeExit forget([&] {
       note(sandbox->record().id, {.revision = UINT64_MAX});
       lists_.erase(sandbox->record().id);
+      sandboxes_.erase(sandbox->record().id);
     });
     co_await race(follow(guest, sandbox->record().id), sandbox->life().wait_until_replaced(guest));
   }
@@ -98,11 +98,11 @@ Task<> Approvals::answer(Actor actor, std::string id, Answer answer) {
   if (found == all.end())
     fail(Code::approval_not_found,
          "no request {} is waiting: airlock approvals lists the requests that await approval", quote(id));
-  co_await shield(deliver(actor, *found, answer));
+  co_await shield(deliver(actor, sandboxes_.at(found->sandbox), *found, answer));
 }
 
-Task<> Approvals::deliver(const Actor& actor, const Waiting& waiting, const Answer& answer) {
-  const auto sandbox = sandboxes_.at(waiting.sandbox);
+Task<> Approvals::deliver(const Actor& actor, SandboxHandle sandbox, const Waiting& waiting,
+                          const Answer& answer) {
   const auto guest = sandbox->life().guest();
   const auto& [id, asked_at, expires_at, question] = waiting.approval;
   if (!guest) fail(Code::approval_not_found, "request {} is no longer waiting", id);

@@ -26,7 +26,7 @@ class Approvals {
   Approvals(Policies& policies, AuditLogs& audit) : policies_(policies), audit_(audit) {}
 
   // Keeps this sandbox's list up to date. It never returns.
-  Task<> watch(SandboxHandle sandbox);
+  Task<> watch(const SandboxHandle& sandbox);
 
   // Oldest first.
   std::vector<Waiting> list(const std::string& project) const;
@@ -39,12 +39,12 @@ class Approvals {
  private:
   bool may_ask(const SandboxRecord& sandbox) const;
   Task<> follow(std::shared_ptr<node::Guest> guest, std::string sandbox);
-  Task<> deliver(const Actor& actor, const Waiting& waiting, const Answer& answer);
+  Task<> deliver(const Actor& actor, SandboxHandle sandbox, const Waiting& waiting, const Answer& answer);
   void note(const std::string& sandbox, wire::Approvals list);
 
   Policies& policies_;
   AuditLogs& audit_;
-  SandboxMap sandboxes_;                          // Those that are being watched.
+  SandboxMap sandboxes_;                          // Those whose lists are being followed.
   std::map<std::string, wire::Approvals> lists_;  // By sandbox.
   uint64_t revision_ = 0;
   Condition changed_;

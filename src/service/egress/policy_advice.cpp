@@ -1,6 +1,6 @@
 #include "service/egress/policy_advice.h"
 
-#include "base/os/sockets.h"
+#include "net/url.h"
 #include "policy/suggestion.h"
 #include "wire/machine_layout.h"
 
@@ -10,27 +10,21 @@ namespace {
 using policy::Destination;
 using policy::Protocol;
 
-struct Url {
-  std::string scheme;
-  HostPort place;
-  std::string target;
-};
-
-Url parse_url(const std::string& text) {
-  std::string_view rest = cut(trim(text), '#').before;
-  const size_t mark = rest.find("://");
-  const bool has_scheme = mark != std::string_view::npos && mark < rest.find('/');
-  Url url{has_scheme ? to_lower(rest.substr(0, mark)) : "https"};
-  if (has_scheme) rest.remove_prefix(mark + 3);
-  const size_t end = std::min(rest.find_first_of("/?"), rest.size());
-  const auto place = split_host_port(rest.substr(0, end));
+// The result always has a port.
+Url parse_destination(const std::string& text) {
+  const std::string trimmed(trim(text));
+  const bool has_scheme = trimmed.find("://") < trimmed.find('/');
+  auto url = Url::parse(has_scheme ? trimmed : "https://" + trimmed);
   const std::map<std::string, std::optional<uint16_t>> ports{{"http", 80}, {"https", 443}, {"ws", 80},
                                                              {"wss", 443}, {"tls", 443},   {"tcp", {}}};
-  if (!place || !ports.contains(url.scheme) || (!place->port && !ports.at(url.scheme)))
+  if (!url || url->has_login || !ports.contains(url->scheme) || (!url->port && !ports.at(url->scheme)))
     fail(Code::invalid_request, "{} is not a URL such as https://HOST/PATH or tcp://HOST:PORT", quote(text));
-  url.place = {place->host, place->port ? place->port : ports.at(url.scheme)};
-  url.target = (rest.substr(end).starts_with('/') ? "" : "/") + std::string(rest.substr(end));
-  return url;
+  if (!url->port) url->port = ports.at(url->scheme);
+  return *url;
+}
+
+std::string target_of(const Url& url) {
+  return (url.path.empty() ? "/" : url.path) + (url.query ? "?" + *url.query : "");
 }
 
 Destination destination_at(Protocol protocol, const std::string& host, uint16_t port) {
@@ -78,12 +72,12 @@ void try_to_learn(policy::Suggestion& suggestion, const json::object& record) {
 
 api::Explanation explain(const Policies& policies, Secrets& secrets, const SandboxRecord& sandbox,
                          const std::string& method, const std::string& address) {
-  const Url url = parse_url(address);
+  const Url url = parse_destination(address);
   const auto credentials = secrets.credentials(sandbox.project, sandbox.bindings);
   const policy::Rulebook rulebook = policies.rulebook(sandbox, credentials);
   const bool tls = url.scheme == "https" || url.scheme == "wss" || url.scheme == "tls";
-  Destination destination = destination_at(url.scheme == "tcp" ? Protocol::tcp : Protocol::http,
-                                           url.place.host, url.place.port.value());
+  Destination destination =
+      destination_at(url.scheme == "tcp" ? Protocol::tcp : Protocol::http, url.host, url.port.value());
   if (const auto& name = destination.host) {
     if (url.scheme == "tls" || (tls && rulebook.passes_through(*name, destination.port)))
       destination.protocol = Protocol::tls;
@@ -96,9 +90,10 @@ api::Explanation explain(const Policies& policies, Secrets& secrets, const Sandb
   }
 
   if (!http::is_token(method)) fail(Code::invalid_request, "{} is not an HTTP method", quote(method));
-  const auto request = request_to(
-      destination, tls,
-      url.scheme.starts_with("ws") ? std::string(policy::kWebSocketMethod) : to_upper(method), url.target);
+  const auto request =
+      request_to(destination, tls,
+                 url.scheme.starts_with("ws") ? std::string(policy::kWebSocketMethod) : to_upper(method),
+                 target_of(url));
   const policy::Verdict verdict = rulebook.judge(request);
   api::Explanation explanation{verdict.decision, Protocol::http, verdict.rule, verdict.reason};
   for (const auto& credential : credentials) {

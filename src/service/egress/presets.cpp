@@ -1,6 +1,7 @@
 #include "service/egress/presets.h"
 
 #include "base/os/process.h"
+#include "net/url.h"
 #include "service/egress/mirror_list.h"
 
 namespace airlock::service {
@@ -24,23 +25,6 @@ npm) ! command -v npm >/dev/null || npm config list --json | node -e '
 for (const [key, url] of Object.entries(JSON.parse(require("fs").readFileSync(0))))
   if (/^(@[^:]+:)?registry$/.test(key)) console.log("npm", key, url)' ;;
 esac; done)probe";
-
-struct Place {
-  std::string site;  // Scheme, host and port.
-  std::string path;
-};
-
-// Without a user and password, which must not reach the guest. Empty unless it is on the web.
-std::optional<Place> place_of(std::string_view url) {
-  const size_t start = url.find("://");
-  const std::string scheme = to_lower(url.substr(0, start));
-  if (start == std::string_view::npos || (scheme != "http" && scheme != "https")) return std::nullopt;
-  std::string_view rest = url.substr(start + 3);
-  rest = rest.substr(0, rest.find_first_of("?#"));
-  rest.remove_prefix(rest.substr(0, rest.find('/')).rfind('@') + 1);
-  const size_t slash = std::min(rest.find('/'), rest.size());
-  return Place{fmt::format("{}://{}", scheme, rest.substr(0, slash)), std::string(rest.substr(slash))};
-}
 
 void append_word(std::string& words, const std::string& word) { words += (words.empty() ? "" : " ") + word; }
 
@@ -80,15 +64,17 @@ Preset preset_from(std::string_view name, std::string_view lines) {
   Preset preset{std::string(name)};
   for (const auto line : split(lines, '\n')) {
     const auto words = split(line, ' ');
-    const auto place = words.size() == 3 && words[0] == name.substr(1) ? place_of(words[2]) : std::nullopt;
+    const auto url = words.size() == 3 && words[0] == name.substr(1) ? Url::parse(words[2]) : std::nullopt;
+    if (!url || !url->is_web()) continue;
+    // Without the user and password, which must not reach the guest.
+    const std::string site = url->scheme + "://" + url->host_and_port();
     // An address could only be allowed as a tunnel, which would not be download-only.
-    if (!place || policy::Rule::parse(place->site).is_range()) continue;
+    if (policy::Rule::parse(site).is_range()) continue;
     // An index may link to files anywhere on its host. An apt repository keeps to its folder.
-    const std::string folder =
-        words[0] == "apt" ? place->path + (place->path.ends_with('/') ? "**" : "/**") : "";
-    const auto rule = policy::Rule::parse("GET,HEAD " + place->site + folder);
+    const std::string folder = words[0] == "apt" ? url->path + (url->path.ends_with('/') ? "**" : "/**") : "";
+    const auto rule = policy::Rule::parse(fmt::format("GET,HEAD {}{}", site, folder));
     policy::add_rules(preset.rules, {rule});
-    add_setting(preset.env, words[0], words[1], place->site + place->path);
+    add_setting(preset.env, words[0], words[1], site + url->path);
   }
   return preset;
 }

@@ -11,9 +11,8 @@ constexpr size_t kMostLogsInPage = 500;
 }  // namespace
 
 // The cursor of one log is an offset. That of several is "ID.OFFSET".
-AuditSearch::AuditSearch(const AuditLogs& logs, const SandboxMap& living, AuditQuery query,
-                         std::string_view after)
-    : logs_(logs), living_(living), query_(std::move(query)) {
+AuditSearch::AuditSearch(SandboxStore& sandboxes, AuditQuery query, std::string_view after)
+    : logs_(sandboxes.audit()), sandboxes_(sandboxes), query_(std::move(query)) {
   if (after.empty()) return;
   const auto [id, offset_text] = query_.log ? Halves{*query_.log, after} : cut(after, '.');
   const auto offset = parse_integer<int64_t>(offset_text.value_or(""));
@@ -27,24 +26,21 @@ Task<> AuditSearch::begin_round() {
   const auto ids = query_.log ? std::vector{*query_.log}
                               : co_await offload([&] { return logs_.ids_in(query_.project, since); });
   for (const auto& id : ids) {
-    if (id < first_log_) continue;
-    const auto sandbox = living_.find(id);
-    auto& owner = unread_[id];
-    if (sandbox != living_.end()) owner = {sandbox->second->record().name, sandbox->second->record().labels};
+    if (id >= first_log_) unread_.insert(id);
   }
   first_log_.clear();
 }
 
 void AuditSearch::read_log(const std::string& id, size_t limit, AuditPage& page) {
-  auto& owner = unread_.at(id);
-  if (!owner) owner = logs_.removed_owner(query_.project, id);
-  if (has_labels(owner->labels, query_.labels)) {
+  const bool needs_owner = !query_.log || !query_.labels.empty();
+  const LogOwner owner = needs_owner ? sandboxes_.owner_of_log(query_.project, id) : LogOwner();
+  if (has_labels(owner.labels, query_.labels)) {
     int64_t& offset = offsets_[id];
     audit::Reader reader = logs_.open(query_.project, id, offset, query_.filter);
     for (auto& record : reader.read(limit - page.records.size())) {
       if (!query_.log) {
         record["sandbox"] = id.empty() ? json::value() : json::string(id);
-        record["sandbox_name"] = to_json(owner->name);
+        record["sandbox_name"] = to_json(owner.name);
       }
       page.records.push_back(std::move(record));
     }
@@ -62,10 +58,10 @@ Task<AuditPage> AuditSearch::read(size_t limit) {
     for (size_t logs = 0; !unread_.empty() && page.records.size() < limit && bytes_read_ < kPageBytes &&
                           logs < kMostLogsInPage;
          ++logs)
-      read_log(std::string(unread_.begin()->first), limit, page);
+      read_log(std::string(*unread_.begin()), limit, page);
   });
   if (unread_.empty()) co_return page;
-  const std::string& id = unread_.begin()->first;
+  const std::string& id = *unread_.begin();
   page.next = fmt::format("{}{}", query_.log ? "" : id + ".", offsets_[id]);
   co_return page;
 }

@@ -1,7 +1,7 @@
 // Reads one audit log, or all the logs of a project one after another, those of removed sandboxes included.
 #pragma once
 
-#include "service/sandboxes/sandbox.h"
+#include "service/sandboxes/sandbox_store.h"
 
 namespace airlock::service {
 
@@ -22,7 +22,7 @@ struct AuditPage {
 class AuditSearch {
  public:
   // `after` is an earlier page's `next`, or empty. Throws invalid_request for anything else.
-  AuditSearch(const AuditLogs& logs, const SandboxMap& living, AuditQuery query, std::string_view after);
+  AuditSearch(SandboxStore& sandboxes, AuditQuery query, std::string_view after);
 
   // A page can be empty and yet have a `next`. After the last, the next call returns what has been added
   // since.
@@ -33,14 +33,13 @@ class AuditSearch {
   void read_log(const std::string& id, size_t limit, AuditPage& page);
 
   const AuditLogs& logs_;
-  const SandboxMap& living_;
+  SandboxStore& sandboxes_;
   AuditQuery query_;
   std::string first_log_;
   std::map<std::string, int64_t> offsets_;
   std::optional<int64_t> round_began_at_;
-  uint64_t bytes_read_ = 0;  // For this page.
-  std::map<std::string, std::optional<LogOwner>>
-      unread_;  // In this round. A removed sandbox's owner is on disk.
+  uint64_t bytes_read_ = 0;       // For this page.
+  std::set<std::string> unread_;  // The logs that this round has not read to their ends.
 };
 
 }  // namespace airlock::service

@@ -12,7 +12,7 @@ Task<node::LaunchSpec> launch_spec_for(node::Node& node, const SnapshotRecord& s
                                        MachineSize size, SnapshotUse use) {
   if (use == SnapshotUse::cold_boot)
     co_return co_await node.boot_of(snapshot.maker.layers.at(0), size, folder);
-  const auto saved_by = snapshot.sandbox ? node::SavedBy::this_host : node::SavedBy::stranger;
+  const auto saved_by = snapshot.sandbox ? node::SavedBy::this_host : node::SavedBy::another_host;
   node::LaunchSpec launch_spec;
   const auto error = co_await attempt(store_result(node.restore_of_sealed(folder, saved_by), launch_spec));
   if (!error) co_return launch_spec;

@@ -126,12 +126,13 @@ Task<> Lifecycle::wait_for_starting_calls() {
   if (starting_calls_.count() > 0) co_await race(starting_calls_.wait_until_empty(), sleep_for(10s));
 }
 
-Task<> Lifecycle::commit(SandboxRecord next, std::optional<SandboxEvent> event, Edit finish) {
+Task<> Lifecycle::commit(SandboxRecord next, std::optional<SandboxEvent> event, Edit finish,
+                         store::QuotaCheck check) {
   const auto lock = co_await record_mutex_.lock();
   copy_access(record_, next);
   next.revision = record_.revision;
   if (finish) finish(next);
-  co_await store_.update(next, event);
+  co_await store_.update(next, event, check);
   has_been_announced_ = has_been_announced_ || event;
   record_ = std::move(next);
   note_change();
@@ -264,7 +265,10 @@ Task<> Lifecycle::start_and_commit(const node::LaunchSpec& launch_spec, SandboxR
   guest = co_await node_.prepare_guest(folder, launch_spec, record_.id, audit_file());
   if (!co_await race(guest->start(launch_spec), removal_forced_.wait()))
     fail(Code::unreachable, "the sandbox was removed");
-  co_await commit(std::move(next), std::move(event), std::move(finish));
+  // A guest that was suspended only to get a new shim has kept its room.
+  const auto check =
+      event.cause.kind == CauseKind::upgrade ? store::QuotaCheck::skip : store::QuotaCheck::enforce;
+  co_await commit(std::move(next), std::move(event), std::move(finish), check);
 }
 
 bool Lifecycle::is_reconciled() const {

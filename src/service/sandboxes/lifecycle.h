@@ -102,11 +102,14 @@ class Lifecycle {
 
   // Keeps the guest in line with the record, and notices each death, until the sandbox is removed.
   Task<> watch();
+  // Call it before dropping the object of a sandbox that goes on as a row, and so still counts in its quota.
+  void detach_claim() { claim_.detach(); }
 
  private:
   Task<> with_lock(Task<> change);
   // The record keeps its access, which may have changed since `next` was made. `finish` comes after that.
-  Task<> commit(SandboxRecord next, std::optional<SandboxEvent> event = {}, Edit finish = nullptr);
+  Task<> commit(SandboxRecord next, std::optional<SandboxEvent> event = {}, Edit finish = nullptr,
+                store::QuotaCheck check = store::QuotaCheck::skip);
   Task<> commit_access(const Edit& edit);
   Task<> commit_state(SandboxState state, std::optional<SandboxEvent> event = {});
   void note_change();

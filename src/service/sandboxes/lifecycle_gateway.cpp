@@ -22,7 +22,7 @@ Task<> deliver_settings(node::Guest& guest, wire::Configure settings) {
 
 Task<> Lifecycle::refresh_gateway() {
   // A new ceiling may ask, which those who follow this sandbox's approvals have to hear of.
-  note_change();
+  if (guest_) note_change();
   return configure_gateway(kGatewayTimeout);
 }
 

@@ -32,8 +32,8 @@ Task<> OutputReaders::release(std::string reader) {
     if (gone_.size() < kMaxGoneReaders) gone_.insert(std::move(reader));
     co_return note_absence();
   }
-  if (co_await attempt(
-          discard_result(with_timeout(5s, "the agent", call_if_known(guest, wire::ReleaseReaders{reader})))))
+  if (!co_await try_to("release a reader in " + life_.record().id,
+                       with_timeout(5s, "the agent", call_if_known(guest, wire::ReleaseReaders{reader}))))
     note_absence();
 }
 
@@ -66,7 +66,9 @@ Task<> OutputReaders::release_the_absent() {
     // A little less, since the guest notices a broken connection a moment after the daemon does.
     const wire::ReleaseReaders request{.absent_ms = (kLongestAbsence - 5s).count()};
     wire::AbsentReaders left;
-    if (co_await attempt(store_result(call_if_known(guest, request), left)) || left.count > 0)
+    if (!co_await try_to("release the absent readers in " + life_.record().id,
+                         store_result(call_if_known(guest, request), left)) ||
+        left.count > 0)
       may_have_absent_ = true;
   }
 }

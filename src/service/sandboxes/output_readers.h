@@ -20,6 +20,7 @@ class OutputReaders {
   Task<> release(std::string reader);
   // Call it before a reader connects, so that no such delayed release hits it.
   void note_return(const std::string& reader) { gone_.erase(reader); }
+  bool has_delayed_releases() const { return !gone_.empty(); }
   // Some reader may have lost its connection.
   void note_absence();
   // Releases each reader that has been absent for a minute. It never returns.

@@ -5,10 +5,15 @@ namespace {
 
 constexpr size_t kRecoveriesAtOnce = 256;
 constexpr size_t kSuspendsAtOnce = 8;
+constexpr Duration kUnloadDelay = 1min;
+// A sandbox that is due for removal within this time is kept loaded, so that its own timer is exact.
+constexpr Duration kLoadAhead = 3min;
+// The registry's map and the sandbox's supervisor.
+constexpr long kOwnHandles = 2;
 
-bool matches(const Lifecycle& life, const SandboxFilter& filter) {
-  return (!filter.state || life.visible_state() == filter.state) &&
-         has_labels(life.record().labels, filter.labels);
+bool matches(const Sandbox& sandbox, const SandboxFilter& filter) {
+  return (!filter.state || sandbox.visible_state() == filter.state) &&
+         has_labels(sandbox.record().labels, filter.labels);
 }
 
 // A shim that does not take this ends at its own SIGTERM, after a flush.
@@ -72,16 +77,50 @@ Task<> Registry::supervise(SandboxHandle sandbox) {
   keep("release the departed readers of", [&] { return sandbox->readers().release_the_gone(); });
   if (life.record().is_temporary())
     keep("end the lease of", [&] { return sandbox->lease().enforce(*sandbox); });
-  co_await duties.run_with(keep_running("watch " + life.record().id, [&] { return life.watch(); }));
+  const bool was_removed =
+      co_await race(duties.run_with(keep_running("watch " + life.record().id, [&] { return life.watch(); })),
+                    unload_when_unused(sandbox));
+  if (was_removed) sandboxes_.erase(sandbox->record().id);
+}
 
-  sandboxes_.erase(sandbox->record().id);
+Task<> Registry::unload_when_unused(const SandboxHandle& sandbox) {
+  Lifecycle& life = sandbox->life();
+  const std::string id = life.record().id;
+  for (;;) {
+    while (life.record().state != SandboxState::suspended) co_await life.wait_for_change(life.revision());
+    const uint64_t revision = life.revision();
+    const auto is_unused = [&] {
+      return life.revision() == revision && sandbox.use_count() == kOwnHandles && sandbox->can_be_unloaded();
+    };
+    co_await sleep_for(kUnloadDelay);
+    const int64_t now = now_ms();
+    const auto due = next_due(life.record(), 0ms, now);
+    if (!is_unused() || (due && due->in < kLoadAhead)) continue;
+    const auto due_at = due ? std::optional(now + due->in.count()) : std::nullopt;
+    if (co_await try_to("store when " + id + " is due",
+                        store_.query(&store::Catalog::set_due_time, id, due_at)) &&
+        is_unused())
+      break;
+  }
+  if (const auto& e2b = life.record().e2b; e2b && e2b->auto_resume) wake_tokens_[id] = e2b->access_token;
+  life.detach_claim();
+  sandboxes_.erase(id);
+}
+
+Task<> Registry::load_those_due() {
+  for (;;) {
+    co_await sleep_for(kUnloadDelay);
+    for (const auto& id :
+         co_await store_.query(&store::Catalog::sandboxes_due_by, now_ms() + kLoadAhead.count()))
+      co_await find_by_id(id);
+  }
 }
 
 Task<SandboxHandle> Registry::find_created_under(std::string project, Idempotency idempotency) {
-  const auto earlier = co_await store_.find_request(project, idempotency.key);
+  const auto earlier = co_await store_.query(&store::Catalog::find_request, project, idempotency.key);
   if (!earlier) co_return nullptr;
   idempotency.require_retry_of(*earlier);
-  SandboxHandle sandbox = find_by_id(earlier->result);
+  SandboxHandle sandbox = co_await find_by_id(earlier->result);
   if (!sandbox) {
     fail(Code::sandbox_not_found, "sandbox {} was created under this idempotency key, and has been removed",
          earlier->result);
@@ -89,16 +128,31 @@ Task<SandboxHandle> Registry::find_created_under(std::string project, Idempotenc
   co_return sandbox;
 }
 
-SandboxHandle Registry::find_by_id(const std::string& id) const {
+SandboxHandle Registry::find_loaded(const std::string& id) const {
   const auto found = sandboxes_.find(id);
   return found != sandboxes_.end() && !found->second->life().is_removed() ? found->second : nullptr;
 }
 
+Task<SandboxHandle> Registry::find_by_id(std::string id) {
+  if (sandboxes_.contains(id)) co_return find_loaded(id);
+  // Only a loaded sandbox is ever changed, so under this lock the row cannot go stale while it is read.
+  const auto lock = co_await load_mutex_.lock();
+  if (sandboxes_.contains(id)) co_return find_loaded(id);
+  const auto record = co_await store_.query(&store::Catalog::find_sandbox, id);
+  if (!record || record->state != SandboxState::suspended) co_return find_loaded(id);
+  const SandboxHandle sandbox = insert(*record, quotas_.reattach(record->project, footprint_of(*record)));
+  wake_tokens_.erase(id);
+  sandbox->exits().note_restart();
+  sandbox->readers().note_absence();
+  supervisors_.spawn(supervise(sandbox));
+  co_return sandbox;
+}
+
 Task<SandboxHandle> Registry::find(std::string project, std::string id_or_name) {
-  SandboxHandle sandbox = find_by_id(id_or_name);
+  SandboxHandle sandbox = find_loaded(id_or_name);
   if (!sandbox) {
-    const auto id = co_await store_.find_id(project, id_or_name);
-    if (id) sandbox = find_by_id(*id);
+    const auto id = co_await store_.query(&store::Catalog::find_sandbox_id, project, id_or_name);
+    if (id) sandbox = co_await find_by_id(*id);
   }
   if (!sandbox || sandbox->record().project != project)
     fail(Code::sandbox_not_found, "there is no sandbox {}: airlock ls shows those that exist",
@@ -106,23 +160,44 @@ Task<SandboxHandle> Registry::find(std::string project, std::string id_or_name) 
   co_return sandbox;
 }
 
+// Null if the sandbox has been removed, or if its state alone shows that it does not match.
+Task<SandboxView> Registry::view_of(const store::SandboxStatus& status, const SandboxFilter& filter) {
+  if (filter.skip_suspended && status.state == SandboxState::suspended) co_return nullptr;
+  if (sandboxes_.contains(status.id)) co_return find_loaded(status.id);
+  if (filter.state && filter.state != status.state) co_return nullptr;
+  auto record = co_await store_.query(&store::Catalog::find_sandbox, status.id);
+  if (!record) co_return nullptr;
+  co_return std::make_shared<const Sandbox>(node_, store_, gateway_settings_, std::move(*record),
+                                            Quotas::Claim());
+}
+
 Task<Page<Registry::Listed>> Registry::list(std::string project, SandboxFilter filter, PageRequest page) {
-  const size_t batch = filter.state || !filter.labels.empty() ? 4096 : page.limit + 1;
+  constexpr size_t kMostInBatch = 4096;
+  const size_t batch =
+      filter.state || !filter.labels.empty() ? kMostInBatch : std::min(page.limit, kMostInBatch) + 1;
   Page<Listed> found;
   for (int64_t after = page.after;;) {
-    const auto positions = co_await store_.list(project, after, batch);
-    for (const auto& [id, cursor] : positions) {
-      after = cursor;
-      const SandboxHandle sandbox = find_by_id(id);
-      if (!sandbox || !matches(sandbox->life(), filter)) continue;
+    const auto rows = co_await store_.query(&store::Catalog::list_sandboxes, project, after, batch);
+    for (const auto& status : rows) {
+      after = status.cursor;
+      const SandboxView sandbox = co_await view_of(status, filter);
+      if (!sandbox || !matches(*sandbox, filter)) continue;
       if (found.items.size() == page.limit) {
         found.next = found.items.back().cursor;
         co_return found;
       }
-      found.items.push_back({sandbox, cursor});
+      found.items.push_back({sandbox, status.cursor});
     }
-    if (positions.size() < batch) co_return found;
+    if (rows.size() < batch) co_return found;
   }
+}
+
+Task<std::vector<store::SandboxStatus>> Registry::statuses() {
+  auto all = co_await store_.query(&store::Catalog::all_sandbox_statuses);
+  for (auto& status : all) {
+    if (const auto sandbox = find_loaded(status.id)) status.state = sandbox->visible_state();
+  }
+  co_return all;
 }
 
 // A guest that may be alive must not be taken for dead, so a failure to find it fails the daemon's start.
@@ -140,18 +215,20 @@ Task<> Registry::recover_one(SandboxHandle sandbox, std::optional<Error>& failur
   if (sandbox->record().has_guest() && !sandbox->life().guest()) failure = named;
 }
 
-Task<> Registry::recover(Quotas& quotas) {
+Task<> Registry::recover() {
   std::optional<Error> failure;
   TaskGroup recoveries(co_await this_executor);
-  for (auto& record : co_await store_.all()) {
-    const SandboxHandle sandbox = insert(record, quotas.claim_existing(record.project, footprint_of(record)));
+  for (auto& record : co_await store_.query(&store::Catalog::all_sandboxes)) {
+    const SandboxHandle sandbox =
+        insert(record, quotas_.claim_existing(record.project, footprint_of(record)));
     co_await recoveries.drain(kRecoveriesAtOnce - 1);
     recoveries.spawn(recover_one(sandbox, failure));
   }
   co_await recoveries.run_with(recoveries.drain());
   if (failure) throw Error(*failure);
   for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
-  supervisors_.spawn(prune_audit_logs());
+  supervisors_.spawn(keep_running("prune the audit logs", [this] { return prune_audit_logs(); }));
+  supervisors_.spawn(keep_running("expire suspended sandboxes", [this] { return load_those_due(); }));
 }
 
 void Registry::renew_leases() {
@@ -217,7 +294,7 @@ Task<std::string> Registry::find_audit_log(std::string project, std::string id_o
 Task<> Registry::prune_audit_logs() {
   for (;;) {
     std::set<std::string> living;
-    for (const auto& [id, sandbox] : sandboxes_) living.insert(id);
+    for (const auto& status : co_await statuses()) living.insert(status.id);
     co_await try_to("prune the audit logs", offload([&] { store_.audit().prune(living); }));
     co_await sleep_for(1h);
   }

@@ -1,5 +1,8 @@
 // The sandboxes that exist: it finds and lists them, looks after each until it is removed, and takes them
 // over from an earlier daemon.
+//
+// A sandbox is "loaded" while it has an object here, with coroutines that look after it. A suspended one that
+// nobody holds is unloaded after a minute, and is then only a row of the catalog until someone finds it.
 #pragma once
 
 #include "service/egress/approvals.h"
@@ -9,16 +12,18 @@ namespace airlock::service {
 struct SandboxFilter {
   std::optional<SandboxState> state;
   LabelFilter labels;
+  bool skip_suspended = false;
 };
 
 class Registry {
  public:
   Registry(node::Node& node, SandboxStore& store, const GatewaySettings& gateway_settings,
-           Approvals& approvals, Executor executor)
+           Approvals& approvals, Quotas& quotas, Executor executor)
       : node_(node),
         store_(store),
         gateway_settings_(gateway_settings),
         approvals_(approvals),
+        quotas_(quotas),
         supervisors_(std::move(executor)) {}
 
   // Starts a sandbox that has been planned and admitted. `pooled`, if there is one, is a guest that has
@@ -29,24 +34,33 @@ class Registry {
 
   Task<SandboxHandle> find(std::string project, std::string id_or_name);
   // In any project. Null if there is none.
-  SandboxHandle find_by_id(const std::string& id) const;
+  Task<SandboxHandle> find_by_id(std::string id);
+  // The same among the loaded ones, which include all that have a guest.
+  SandboxHandle find_loaded(const std::string& id) const;
   // Null if no create has had this key. Throws if that was another request, or if its sandbox has been
   // removed.
   Task<SandboxHandle> find_created_under(std::string project, Idempotency idempotency);
-  const SandboxMap& all() const { return sandboxes_; }
+  const SandboxMap& loaded() const { return sandboxes_; }
+  // By id, the access tokens of the unloaded sandboxes that a request with that token would wake.
+  const StringMap& wake_tokens() const { return wake_tokens_; }
   struct Listed {
-    SandboxHandle sandbox;
+    SandboxView sandbox;
     int64_t cursor = 0;
   };
-  // Oldest first. It reads no stored record, so its cost does not depend on their sizes.
+  // Oldest first. Neither this nor statuses() loads a sandbox.
   Task<Page<Listed>> list(std::string project, SandboxFilter filter, PageRequest page);
+  Task<Page<Listed>> list_all(std::string project, SandboxFilter filter = {}) {
+    return list(std::move(project), std::move(filter), {.limit = SIZE_MAX});
+  }
+  // Those of every project, in the states that users are shown.
+  Task<std::vector<store::SandboxStatus>> statuses();
   // The id that names a sandbox's log, also once the sandbox has been removed. Otherwise `living` is given
   // it.
   Task<std::string> find_audit_log(std::string project, std::string id_or_name, SandboxHandle& living);
 
   // Finds the sandboxes that an earlier daemon left running, clears away what it left half done, and counts
   // them against their quotas.
-  Task<> recover(Quotas& quotas);
+  Task<> recover();
   // Starts the leases of those sandboxes anew. Call it once their clients can reach the daemon again.
   void renew_leases();
   // Keeps every lease from running out from now on. Call it before clients are cut off.
@@ -63,6 +77,9 @@ class Registry {
  private:
   SandboxHandle insert(const SandboxRecord& record, Quotas::Claim claim);
   Task<> supervise(SandboxHandle sandbox);
+  Task<SandboxView> view_of(const store::SandboxStatus& status, const SandboxFilter& filter);
+  Task<> unload_when_unused(const SandboxHandle& sandbox);
+  Task<> load_those_due();
   Task<> recover_one(SandboxHandle sandbox, std::optional<Error>& failure);
   Task<> prune_audit_logs();
 
@@ -70,7 +87,10 @@ class Registry {
   SandboxStore& store_;
   const GatewaySettings& gateway_settings_;
   Approvals& approvals_;
+  Quotas& quotas_;
   SandboxMap sandboxes_;
+  AsyncMutex load_mutex_;
+  StringMap wake_tokens_;
   std::vector<Lease::Hold> held_leases_;
   TaskGroup supervisors_;
 };

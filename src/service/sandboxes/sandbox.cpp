@@ -217,7 +217,7 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
     request.workdir = Path(record().workdir) / request.workdir;
   if (idempotency) {
     const auto ours = idempotency->record(record().project, request.id, record().generation);
-    const auto first = co_await store_.claim_request(ours);
+    const auto first = co_await store_.query(&store::Catalog::claim_request, ours);
     idempotency->require_retry_of(first);
     if (first.generation != ours.generation) {
       fail(Code::command_not_found,
@@ -244,12 +244,12 @@ Task<Attachment> Sandbox::start_command(Actor actor, StartCommand request,
   co_return attachment;
 }
 
-Task<Attachment> Sandbox::read_output(std::string command, uint64_t offset, bool follow, std::string reader) {
-  validate_name_of("reader", reader);
+Task<Attachment> Sandbox::read_output(ReadOutput request) {
+  validate_name_of("reader", request.reader);
   Attachment attachment{.exits = &exits_};
-  attachment.command = co_await begin(wire::ReadOutput{command, offset, follow, reader}, attachment.output);
-  attachment.command.id = command;
-  attachment.output->expect_output_from(offset);
+  attachment.command = co_await begin(request, attachment.output);
+  attachment.command.id = request.id;
+  attachment.output->expect_output_from(request.offset);
   co_return attachment;
 }
 
@@ -260,9 +260,7 @@ Task<> Sandbox::write_input(WriteInput request, AsyncSource source) {
   co_await transfer->upload(std::move(source));
 }
 
-Task<> Sandbox::signal(std::string command, int number, bool descendants) {
-  co_await call(wire::SignalCommand{command, number, descendants});
-}
+Task<> Sandbox::signal(SignalCommand request) { co_await call(request); }
 
 Task<> Sandbox::close_output(std::string command, bool error_stream) {
   co_await call(wire::CloseOutput{command, error_stream});
@@ -274,8 +272,8 @@ Task<> Sandbox::resize(std::string command, TerminalSize size) {
 
 Task<CommandInfo> Sandbox::command(std::string id) { co_return co_await call(wire::GetCommand{id}); }
 
-Task<std::vector<CommandInfo>> Sandbox::commands(bool only_running) {
-  co_return (co_await call(wire::ListCommands{only_running})).items;
+Task<std::vector<CommandInfo>> Sandbox::commands(ListCommands request) {
+  co_return (co_await call(request)).items;
 }
 
 Task<FileInfo> Sandbox::stat(StatPath request) {
@@ -377,7 +375,7 @@ Task<std::optional<NetworkStatus>> Sandbox::network_status() {
   co_return status;
 }
 
-Task<ResourceFigures> Sandbox::stats() {
+Task<ResourceFigures> Sandbox::stats() const {
   wire::VmmUsage usage;
   std::optional<std::string> failure;
   if (const auto guest = life_.guest()) {
@@ -406,6 +404,14 @@ Task<> Sandbox::ask_about_commands() {
       store_result(with_timeout(10s, "the agent", guest->agent().call(wire::GetActivity{})), activity));
   commands_last_ran_ =
       SteadyClock::now() - std::clamp<Duration>(Duration(activity.quiet_ms), 0ms, std::chrono::days(3650));
+}
+
+bool Sandbox::can_be_unloaded() const {
+  // The idle clock is in memory, and so are leases and the readers that are still to be released.
+  const bool is_removed_when_idle =
+      record().lifetime.on_idle == Expiry::remove && record().lifetime.idle_timeout_ms > 0;
+  return record().state == SandboxState::suspended && !is_removed_when_idle && !record().is_temporary() &&
+         !readers_.has_delayed_releases();
 }
 
 Task<> Sandbox::run_expiry_loop() {

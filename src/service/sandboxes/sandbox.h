@@ -22,8 +22,11 @@ using wire::Entry;
 using wire::EntryAction;
 using wire::FileEvent;
 using wire::FileInfo;
+using wire::ListCommands;
+using wire::ReadOutput;
 using wire::ReadPath;
 using wire::ResourceUse;
+using wire::SignalCommand;
 using wire::StartCommand;
 using wire::StartWatch;
 using wire::StatPath;
@@ -119,13 +122,13 @@ class Sandbox {
   // that it has seen, it attaches to that command instead.
   Task<Attachment> start_command(Actor actor, StartCommand request,
                                  std::optional<Idempotency> idempotency = {});
-  Task<Attachment> read_output(std::string command, uint64_t offset, bool follow, std::string reader = {});
+  Task<Attachment> read_output(ReadOutput request);
   Task<> write_input(WriteInput request, AsyncSource source);
-  Task<> signal(std::string command, int number, bool descendants);
+  Task<> signal(SignalCommand request);
   Task<> close_output(std::string command, bool error_stream);
   Task<> resize(std::string command, TerminalSize size);
   Task<CommandInfo> command(std::string id);
-  Task<std::vector<CommandInfo>> commands(bool only_running = false);
+  Task<std::vector<CommandInfo>> commands(ListCommands request = {});
   // What each command has, under its own.
   StringMap environment() const;
 
@@ -153,7 +156,10 @@ class Sandbox {
   Task<std::optional<NetworkStatus>> network_status();
 
   // As the host sees it, so this wakes nothing.
-  Task<ResourceFigures> stats();
+  Task<ResourceFigures> stats() const;
+
+  // Whether its row in the catalog says all that there is to know of it.
+  bool can_be_unloaded() const;
 
   // Suspends or removes it when its lifetime says so. It never returns.
   Task<> run_expiry_loop();
@@ -177,6 +183,8 @@ class Sandbox {
 };
 
 using SandboxHandle = std::shared_ptr<Sandbox>;
+// For reading alone. That of a suspended sandbox may be a copy, which does not follow later changes.
+using SandboxView = std::shared_ptr<const Sandbox>;
 using SandboxMap = std::map<std::string, SandboxHandle>;  // By id.
 
 // Carries a stored change to each one's gateway. Throws, naming those that it did not reach.

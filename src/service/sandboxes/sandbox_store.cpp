@@ -19,8 +19,9 @@ Task<> SandboxStore::create(const SandboxRecord& sandbox, const std::optional<Re
   co_await offload_query([&] { catalog_.create_sandbox(sandbox, request); });
 }
 
-Task<> SandboxStore::update(SandboxRecord& sandbox, std::optional<SandboxEvent> event) {
-  co_await commit(sandbox, event, [&](const auto& numbered) { catalog_.update(sandbox, numbered); });
+Task<> SandboxStore::update(SandboxRecord& sandbox, std::optional<SandboxEvent> event,
+                            store::QuotaCheck check) {
+  co_await commit(sandbox, event, [&](const auto& numbered) { catalog_.update(sandbox, numbered, check); });
 }
 
 Task<> SandboxStore::remove(const SandboxRecord& sandbox, store::Catalog::RequestKey key,
@@ -34,25 +35,9 @@ Task<> SandboxStore::announce(const SandboxRecord& sandbox, SandboxEvent event) 
   return events_.add(event_of(sandbox, event));
 }
 
-Task<std::vector<SandboxRecord>> SandboxStore::all() {
-  return offload_query([this] { return catalog_.all_sandboxes(); });
-}
-
-Task<std::optional<std::string>> SandboxStore::find_id(std::string project, std::string id_or_name) {
-  co_return co_await offload_query([&] { return catalog_.find_sandbox_id(project, id_or_name); });
-}
-
-Task<std::vector<store::SandboxPosition>> SandboxStore::list(std::string project, int64_t after,
-                                                             size_t limit) {
-  co_return co_await offload_query([&] { return catalog_.list_sandboxes(project, after, limit); });
-}
-
-Task<std::optional<RequestRecord>> SandboxStore::find_request(std::string project, std::string key) {
-  co_return co_await offload_query([&] { return catalog_.find_request(project, key); });
-}
-
-Task<RequestRecord> SandboxStore::claim_request(RequestRecord request) {
-  co_return co_await offload_query([&] { return catalog_.claim_request(request); });
+LogOwner SandboxStore::owner_of_log(const std::string& project, const std::string& id) {
+  const auto sandbox = catalog_.find_sandbox(id);
+  return sandbox ? LogOwner{sandbox->name, sandbox->labels} : audit_.removed_owner(project, id);
 }
 
 }  // namespace airlock::service

@@ -21,22 +21,23 @@ class SandboxStore {
 
   AuditLogs& audit() { return audit_; }
 
-  // Throws name_taken or idempotency_conflict, having stored nothing.
+  // Throws name_taken, idempotency_conflict or quota_exceeded, having stored nothing.
   Task<> create(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request);
   // Raises the record's revision.
-  Task<> update(SandboxRecord& sandbox, std::optional<SandboxEvent> event = {});
+  Task<> update(SandboxRecord& sandbox, std::optional<SandboxEvent> event = {},
+                store::QuotaCheck check = store::QuotaCheck::skip);
   Task<> remove(const SandboxRecord& sandbox, store::Catalog::RequestKey key,
                 std::optional<SandboxEvent> event);
   // For an event that comes with no change to the record.
   Task<> announce(const SandboxRecord& sandbox, SandboxEvent event);
 
-  Task<std::vector<SandboxRecord>> all();
-  Task<std::optional<std::string>> find_id(std::string project, std::string id_or_name);
-  Task<std::vector<store::SandboxPosition>> list(std::string project, int64_t after, size_t limit);
-
-  Task<std::optional<RequestRecord>> find_request(std::string project, std::string key);
-  // Returns the request that has this key: an earlier one, or else this one.
-  Task<RequestRecord> claim_request(RequestRecord request);
+  // Makes a call of the catalog that has no event, off the event loop.
+  template <class Method, class... Arguments>
+  auto query(Method method, Arguments... arguments) {
+    return offload_query(std::bind_front(method, &catalog_, std::move(arguments)...));
+  }
+  // The name and labels of a sandbox, also of one that has been removed. This blocks.
+  LogOwner owner_of_log(const std::string& project, const std::string& id);
 
  private:
   Task<> commit(const SandboxRecord& sandbox, std::optional<SandboxEvent> event,

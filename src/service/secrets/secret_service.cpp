@@ -119,20 +119,29 @@ Task<bool> SecretService::renew(SecretRecord& secret) {
   co_return true;
 }
 
+// The record goes to the project's log, and to that of each sandbox which uses the secret.
+Task<> SecretService::record_change(const Actor& actor, const std::string& name, const std::string& action) {
+  if (action.empty()) co_return;
+  AuditRecord record = actor.audit_record(AuditKind::secret, action, nullptr);
+  record.secrets = {name};
+  std::vector<std::string> logs{""};
+  // Renewals can be frequent, and a suspended sandbox never meets the values that come and go meanwhile.
+  const auto listed = co_await sandboxes_.list_all(actor.project, {.skip_suspended = action == "renew"});
+  for (const auto& [sandbox, cursor] : listed.items) {
+    if (sandbox->record().uses_secret(name)) logs.push_back(sandbox->record().id);
+  }
+  co_await audit_.append(actor.project, logs, record);
+}
+
 // With no action, nothing is recorded.
 Task<> SecretService::push_to_gateways(Actor actor, std::string name, std::string action) {
   std::vector<SandboxHandle> holders;
-  std::vector<std::string> logs{""};
-  for (const auto& [id, sandbox] : sandboxes_) {
-    const auto& record = sandbox->record();
-    if (record.project != actor.project || !record.uses_secret(name)) continue;
-    holders.push_back(sandbox);
-    logs.push_back(id);
+  for (const auto& [id, sandbox] : sandboxes_.loaded()) {
+    if (sandbox->record().project == actor.project && sandbox->record().uses_secret(name))
+      holders.push_back(sandbox);
   }
-  AuditRecord record = actor.audit_record(AuditKind::secret, action, nullptr);
-  record.secrets = {name};
-  if (!action.empty()) co_await audit_.append(actor.project, logs, record);
-  co_await refresh_gateways(std::move(holders));
+  // The gateways come first, since a revocation must not wait for many suspended sandboxes to be read.
+  co_await finally(refresh_gateways(std::move(holders)), record_change(actor, name, action));
 }
 
 }  // namespace airlock::service

@@ -1,13 +1,13 @@
 // Changes secrets, renews those that have a source, and carries each change to the gateways that hold them.
 #pragma once
 
-#include "service/sandboxes/sandbox.h"
+#include "service/sandboxes/registry.h"
 
 namespace airlock::service {
 
 class SecretService {
  public:
-  SecretService(Secrets& secrets, AuditLogs& audit, const SandboxMap& sandboxes, Executor executor)
+  SecretService(Secrets& secrets, AuditLogs& audit, Registry& sandboxes, Executor executor)
       : secrets_(secrets), audit_(audit), sandboxes_(sandboxes), renewals_(std::move(executor)) {}
 
   Task<> start();
@@ -26,11 +26,12 @@ class SecretService {
   Task<> keep_fresh(SecretRecord secret);
   // Returns false once the secret has been removed or set anew.
   Task<bool> renew(SecretRecord& secret);
+  Task<> record_change(const Actor& actor, const std::string& name, const std::string& action);
   Task<> push_to_gateways(Actor actor, std::string name, std::string action);
 
   Secrets& secrets_;
   AuditLogs& audit_;
-  const SandboxMap& sandboxes_;
+  Registry& sandboxes_;
   AsyncMutex
       change_mutex_;  // A renewal must not overwrite a change that came while its source was being read.
   TaskGroup renewals_;

@@ -100,7 +100,7 @@ class BackupBuilder {
   }
 
   Task<> check_responsive(std::string id) {
-    const SandboxHandle sandbox = sources_.sandboxes.find_by_id(id);
+    const SandboxHandle sandbox = sources_.sandboxes.find_loaded(id);
     if (!sandbox || sandbox->record().is_temporary() || unresponsive_.contains(id)) co_return;
     if (const auto error = co_await attempt(sandbox->life().check_responsive(kAnswerTimeout)))
       unresponsive_.emplace(id, *error);
@@ -126,7 +126,7 @@ class BackupBuilder {
   }
 
   Task<> add(const SandboxRecord& listed) {
-    const SandboxHandle sandbox = sources_.sandboxes.find_by_id(listed.id);
+    const SandboxHandle sandbox = co_await sources_.sandboxes.find_by_id(listed.id);
     const Path folder = copy_.sandboxes() / listed.id;
     if (sandbox && !sandbox->record().is_temporary() && sandbox->record().state != State::removing) {
       const auto error = co_await attempt(capture(sandbox->life(), listed, folder / random_id("saved-")));

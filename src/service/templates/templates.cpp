@@ -31,9 +31,8 @@ Templates::Hold Templates::hold(TemplateRecord record) {
 
 Task<> Templates::recover() {
   for (const auto& record : co_await offload([&] { return catalog_.all_templates(); })) {
-    if (record.name != kBaseTemplate)
-      claims_.emplace(std::pair(record.project, record.name),
-                      quotas_.claim_existing(record.project, footprint_of(record)));
+    claims_.emplace(std::pair(record.project, record.name),
+                    quotas_.claim_existing(record.project, footprint_of(record)));
   }
 }
 

@@ -34,7 +34,8 @@ void DamageWatch::read_console(std::string_view piece) {
 Task<> DamageWatch::read_qmp_events(Fd socket) {
   FdStream stream(std::move(socket));
   // QEMU sends no event before this.
-  if (co_await attempt(stream.write(R"({"execute":"qmp_capabilities"})"))) co_return;
+  if (!co_await try_with_peer("ask QEMU for its events", stream.write(R"({"execute":"qmp_capabilities"})")))
+    co_return;
   std::string line;
   std::string buffer(1024, '\0');
   for (size_t count = 0; !co_await attempt(store_result(stream.read_some(buffer), count)) && count > 0;) {

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/os/files.h"
 #include "base/os/sockets.h"
 #include "base/units.h"
 #include "shim/spool.h"
@@ -99,6 +100,12 @@ Task<> GatewayProcess::serve_until_gone() {
   const auto error = co_await attempt(relays.run_with(tasks.run_with(serve_uplink(tasks, relays))));
   if (!stopping_) report(std::string("the gateway is gone: ") + error.value().what());
   jail_.reset();
+#ifdef AIRLOCK_SANITIZER_REPORTS
+  // A gateway can write no file, and its log goes with its sandbox.
+  const std::string log = read_file_if_present(folder_ / wire::kGatewayLogFile).value_or("");
+  if (contains(log, "Sanitizer"))
+    write_file(fmt::format(AIRLOCK_SANITIZER_REPORTS "/gateway.{}", ::getpid()), log);
+#endif
 }
 
 Task<> GatewayProcess::stop() {
@@ -219,7 +226,7 @@ Task<> GatewayProcess::ask(wire::Ask request, std::string approval) {
 Task<> GatewayProcess::reply(wire::UplinkReply message, std::optional<Error> error,
                              std::vector<Fd> attached) {
   if (error) message.failure = {error->code(), error->what()};
-  co_await attempt(uplink_->send(message, std::move(attached)));
+  co_await try_with_peer("answer the gateway", uplink_->send(message, std::move(attached)));
 }
 
 }  // namespace airlock::shim

@@ -19,8 +19,8 @@ http::Head addressed(http::Head head, const wire::Proxy& proxy, const std::strin
 Task<> pass_body(http::Connection& from, http::Connection& to) {
   bool accepted = true;
   for (auto piece = co_await from.read_body(); accepted && !piece.empty(); piece = co_await from.read_body())
-    accepted = !co_await attempt(to.write_body(piece));
-  if (accepted) co_await attempt(to.end_body());
+    accepted = co_await try_with_peer("pass on a body to the proxy", to.write_body(piece));
+  if (accepted) co_await try_with_peer("end a body for the proxy", to.end_body());
   co_await wait_forever();
 }
 
@@ -89,7 +89,9 @@ Task<Fd> open_tunnel(Fd socket, const wire::Proxy& proxy, policy::Destination de
 
 Task<> relay_request(Fd gateway, Fd socket, wire::Proxy proxy, policy::Destination destination) {
   // The gateway sees a failure as a connection that broke.
-  co_await attempt(relay(FdStream(std::move(gateway)), FdStream(std::move(socket)), proxy, destination));
+  co_await try_with_peer(
+      "relay a request to the proxy",
+      relay(FdStream(std::move(gateway)), FdStream(std::move(socket)), proxy, destination));
 }
 
 }  // namespace airlock::shim

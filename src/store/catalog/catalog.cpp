@@ -18,6 +18,25 @@ std::optional<Record> first_record(const std::vector<Database::Row>& rows) {
   return decode<Record>(rows[0].at(0));
 }
 
+// The row has the columns `record` and `revision`.
+template <class Record>
+Record decode_with_revision(const Database::Row& row) {
+  auto record = decode<Record>(row.at(0));
+  if constexpr (requires { record.revision; }) record.revision = parse_integer<int64_t>(row.at(1)).value();
+  return record;
+}
+
+std::vector<SandboxStatus> statuses_where(Database& database, const std::string& condition,
+                                          const Values& values) {
+  std::vector<SandboxStatus> statuses;
+  for (const auto& row :
+       database.query("SELECT project, id, state, seq FROM sandboxes WHERE " + condition, values))
+    statuses.push_back({row.at(0), row.at(1),
+                        from_json<SandboxState>(json::value(row.at(2)), UnknownFields::ignore),
+                        parse_integer<int64_t>(row.at(3)).value()});
+  return statuses;
+}
+
 template <class Record>
 Page<Record> page_of(Database& database, std::string_view table, std::string_view condition, Values values,
                      PageRequest request) {
@@ -41,10 +60,8 @@ template <class Record>
 std::vector<Record> all_of(Database& database, std::string_view table, std::string_view order = "rowid") {
   std::vector<Record> records;
   for (const auto& row :
-       database.query(fmt::format("SELECT record, revision FROM {} ORDER BY {}", table, order))) {
-    [[maybe_unused]] Record& record = records.emplace_back(decode<Record>(row.at(0)));
-    if constexpr (requires { record.revision; }) record.revision = parse_integer<int64_t>(row.at(1)).value();
-  }
+       database.query(fmt::format("SELECT record, revision FROM {} ORDER BY {}", table, order)))
+    records.push_back(decode_with_revision<Record>(row));
   return records;
 }
 
@@ -160,6 +177,18 @@ std::vector<EventRecord> Catalog::all_events() {
   return all_of<EventRecord>(database_, "events", "position");
 }
 
+void Catalog::recount_footprints() {
+  database_.transaction([&] {
+    database_.query("DELETE FROM footprints");
+    const auto count = [&](const auto& record, const std::string& owner) {
+      store_footprint(database_, record.project, owner, footprint_of(record), QuotaCheck::skip);
+    };
+    for (const auto& sandbox : all_sandboxes()) count(sandbox, sandbox.id);
+    for (const auto& snapshot : all_snapshots()) count(snapshot, snapshot.id);
+    for (const auto& record : all_templates()) count(record, "template " + record.name);
+  });
+}
+
 void Catalog::create_project(const ProjectRecord& project) {
   save_unique(database_, "project", project.name, "INSERT INTO projects (name, record) VALUES (?, ?)",
               {project.name, encode(project)});
@@ -199,19 +228,27 @@ void Catalog::create_sandbox(const SandboxRecord& sandbox, const std::optional<R
                 "INSERT INTO sandboxes (project, id, name, state, record) VALUES (?, ?, ?, ?, ?)",
                 {sandbox.project, sandbox.id, nullable(sandbox.name), std::string(name_of(sandbox.state)),
                  encode(sandbox)});
+    store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), QuotaCheck::enforce);
     if (request && claim_request(*request).result != sandbox.id)
       fail(Code::idempotency_conflict, "this idempotency key was used for another request");
   });
 }
 
-void Catalog::update(SandboxRecord& sandbox, const std::optional<EventRecord>& event) {
+void Catalog::update(SandboxRecord& sandbox, const std::optional<EventRecord>& event, QuotaCheck check) {
   change_with_event(event, [&] {
     save_unique(database_, "sandbox", sandbox.name,
                 "UPDATE sandboxes SET name = ?, state = ?, record = ?, revision = revision + 1 WHERE id = ?",
                 {nullable(sandbox.name), std::string(name_of(sandbox.state)),
                  encode_over_revision(database_, "sandboxes", "id", sandbox.id, sandbox), sandbox.id});
+    store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), check);
   });
   ++sandbox.revision;
+}
+
+std::optional<SandboxRecord> Catalog::find_sandbox(const std::string& id) {
+  const auto rows = database_.query("SELECT record, revision FROM sandboxes WHERE id = ?", {id});
+  if (rows.empty()) return std::nullopt;
+  return decode_with_revision<SandboxRecord>(rows[0]);
 }
 
 std::optional<std::string> Catalog::find_sandbox_id(const std::string& project,
@@ -222,14 +259,23 @@ std::optional<std::string> Catalog::find_sandbox_id(const std::string& project,
   return rows[0].at(0);
 }
 
-std::vector<SandboxPosition> Catalog::list_sandboxes(const std::string& project, int64_t after,
-                                                     size_t limit) {
-  std::vector<SandboxPosition> positions;
-  for (const auto& row :
-       database_.query("SELECT id, seq FROM sandboxes WHERE project = ? AND seq > ? ORDER BY seq LIMIT ?",
-                       {project, after, static_cast<int64_t>(limit)}))
-    positions.push_back({row.at(0), parse_integer<int64_t>(row.at(1)).value()});
-  return positions;
+std::vector<SandboxStatus> Catalog::list_sandboxes(const std::string& project, int64_t after, size_t limit) {
+  return statuses_where(database_, "project = ? AND seq > ? ORDER BY seq LIMIT ?",
+                        {project, after, static_cast<int64_t>(limit)});
+}
+
+std::vector<SandboxStatus> Catalog::all_sandbox_statuses() { return statuses_where(database_, "true", {}); }
+
+void Catalog::set_due_time(const std::string& id, std::optional<int64_t> time) {
+  database_.query("UPDATE sandboxes SET due_at = ?2 WHERE id = ?1 AND due_at IS NOT ?2",
+                  {id, time ? Database::Value(*time) : nullptr});
+}
+
+std::vector<std::string> Catalog::sandboxes_due_by(int64_t time) {
+  std::vector<std::string> ids;
+  for (const auto& row : database_.query("SELECT id FROM sandboxes WHERE due_at <= ?", {time}))
+    ids.push_back(row.at(0));
+  return ids;
 }
 
 std::vector<SandboxRecord> Catalog::all_sandboxes() { return all_of<SandboxRecord>(database_, "sandboxes"); }
@@ -239,6 +285,7 @@ void Catalog::remove_sandbox(const std::string& project, const std::string& id, 
   change_with_event(event, [&] {
     if (key == RequestKey::release) database_.query("DELETE FROM requests WHERE result = ?", {id});
     database_.query("DELETE FROM sandboxes WHERE project = ? AND id = ?", {project, id});
+    remove_footprint(database_, project, id);
   });
 }
 
@@ -251,6 +298,7 @@ void Catalog::save(const SnapshotRecord& snapshot, const std::optional<EventReco
                 "INSERT INTO snapshots (project, id, name, sandbox, record) VALUES (?, ?, ?, ?, ?)",
                 {snapshot.project, snapshot.id, nullable(snapshot.name), nullable(snapshot.sandbox),
                  encode(snapshot)});
+    store_footprint(database_, snapshot.project, snapshot.id, footprint_of(snapshot), QuotaCheck::enforce);
   });
 }
 
@@ -278,8 +326,10 @@ std::vector<SnapshotRecord> Catalog::all_snapshots() {
 
 void Catalog::remove_snapshot(const std::string& project, const std::string& id,
                               const std::optional<EventRecord>& event) {
-  change_with_event(
-      event, [&] { database_.query("DELETE FROM snapshots WHERE project = ? AND id = ?", {project, id}); });
+  change_with_event(event, [&] {
+    database_.query("DELETE FROM snapshots WHERE project = ? AND id = ?", {project, id});
+    remove_footprint(database_, project, id);
+  });
 }
 
 std::optional<RequestRecord> Catalog::find_request(const std::string& project, const std::string& key) {
@@ -305,6 +355,8 @@ void Catalog::save(const TemplateRecord& record, const std::optional<EventRecord
     if (!find_template(record.project, record.name) && find_snapshot(record.project, record.name))
       fail(Code::name_taken, "there is already a snapshot named {}: choose another name", quote(record.name));
     save_by_name(database_, "templates", record);
+    store_footprint(database_, record.project, "template " + record.name, footprint_of(record),
+                    QuotaCheck::enforce);
   });
 }
 
@@ -327,6 +379,7 @@ void Catalog::remove_template(const std::string& project, const std::string& nam
     if (!remove_by_name(database_, "templates", {project, name}))
       fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
            quote(name));
+    remove_footprint(database_, project, "template " + name);
   });
 }
 

@@ -5,17 +5,17 @@
 #pragma once
 
 #include "model/event.h"
-#include "model/project.h"
-#include "model/snapshot.h"
-#include "store/catalog/database.h"
+#include "store/catalog/footprints.h"
 #include "store/host_settings.h"
 
 namespace airlock::store {
 
-// A sandbox's place in the order in which its project's were made.
-struct SandboxPosition {
+// What can be told of a sandbox without reading its record, whose policy can be large.
+struct SandboxStatus {
+  std::string project;
   std::string id;
-  int64_t cursor = 0;
+  SandboxState state = SandboxState::creating;
+  int64_t cursor = 0;  // Its place in the order in which sandboxes were made.
 };
 
 class Catalog final : public HostSettings {
@@ -28,6 +28,10 @@ class Catalog final : public HostSettings {
   // Writes all that it holds at one moment to a new file.
   void copy_to(const Path& file);
 
+  // Works out anew what each project uses. A daemon of 0.1.0 kept no such account, and may have changed the
+  // catalog even after a newer program has migrated it.
+  void recount_footprints();
+
   // Throws name_taken.
   void create_project(const ProjectRecord& project);
   // Raises the record's revision. Throws wrong_state if the stored one is not the one that was read.
@@ -36,13 +40,19 @@ class Catalog final : public HostSettings {
   // Throws wrong_state, and says what is left, unless the project has nothing.
   void remove_project(const std::string& name);
 
-  // Takes the sandbox's name and its idempotency key, or neither. Throws name_taken or idempotency_conflict.
+  // Takes the sandbox's name, its idempotency key and its share of the quota, or none of them. Throws
+  // name_taken, idempotency_conflict, or what require_within_quota() does.
   void create_sandbox(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request = {});
   // As for a project. It also throws name_taken.
-  void update(SandboxRecord& sandbox, const std::optional<EventRecord>& event = {});
-  // Neither of these reads a record, whose policy can be large.
+  void update(SandboxRecord& sandbox, const std::optional<EventRecord>& event = {},
+              QuotaCheck check = QuotaCheck::skip);
+  std::optional<SandboxRecord> find_sandbox(const std::string& id);
   std::optional<std::string> find_sandbox_id(const std::string& project, const std::string& id_or_name);
-  std::vector<SandboxPosition> list_sandboxes(const std::string& project, int64_t after, size_t limit);
+  std::vector<SandboxStatus> list_sandboxes(const std::string& project, int64_t after, size_t limit);
+  std::vector<SandboxStatus> all_sandbox_statuses();
+  // For a suspended sandbox, which no daemon keeps in memory: when it is to be removed, if ever.
+  void set_due_time(const std::string& id, std::optional<int64_t> time);
+  std::vector<std::string> sandboxes_due_by(int64_t time);
 
   // Those of every project, for a daemon that is starting.
   std::vector<SandboxRecord> all_sandboxes();
@@ -51,7 +61,7 @@ class Catalog final : public HostSettings {
   void remove_sandbox(const std::string& project, const std::string& id, RequestKey key = RequestKey::keep,
                       const std::optional<EventRecord>& event = {});
 
-  // Snapshots and templates share their names, so saving either throws name_taken.
+  // Snapshots and templates share their names, so saving either throws name_taken. It also checks the quota.
   void save(const SnapshotRecord& snapshot, const std::optional<EventRecord>& event = {});
   std::optional<SnapshotRecord> find_snapshot(const std::string& project, const std::string& id_or_name);
   Page<SnapshotRecord> list_snapshots(const std::string& project, const SnapshotFilter& filter,

@@ -106,6 +106,22 @@ CREATE TABLE events (
   revision INTEGER NOT NULL DEFAULT 0,
   PRIMARY KEY (project, position)
 );
+)",
+    // `due_at` is when a suspended sandbox is to be removed. Catalog::recount_footprints() fills
+    // `footprints`.
+    R"(
+ALTER TABLE sandboxes ADD COLUMN due_at INTEGER;
+CREATE INDEX sandboxes_by_due_time ON sandboxes (due_at) WHERE due_at IS NOT NULL;
+
+CREATE TABLE footprints (
+  project TEXT NOT NULL,
+  owner TEXT NOT NULL,
+  sandboxes INTEGER NOT NULL,
+  cpus INTEGER NOT NULL,
+  memory_mib INTEGER NOT NULL,
+  disk_mib INTEGER NOT NULL,
+  PRIMARY KEY (project, owner)
+) WITHOUT ROWID;
 )"};
 
 }  // namespace

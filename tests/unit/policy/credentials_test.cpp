@@ -1,4 +1,4 @@
-#include "policy/credentials.h"
+#include "policy/credentials/credentials.h"
 
 #include "base/text.h"
 #include "support.h"

@@ -91,13 +91,13 @@ Task<> Daemon::expect_consistency() {
   backend.before_operation = [](std::string_view) {};
   co_await sleep_for(15s);
   std::set<std::string> ids;
-  service::Footprint used;
+  Footprint used;
   store::Catalog catalog(layout.catalog());
   for (const SandboxRecord& stored : catalog.all_sandboxes()) {
     SCOPED_TRACE(
         fmt::format("sandbox {}, which is {}", stored.name.value_or(stored.id), name_of(stored.state)));
     ids.insert(stored.id);
-    const SandboxHandle sandbox = service.sandboxes().find_by_id(stored.id);
+    const SandboxHandle sandbox = co_await service.sandboxes().find_by_id(stored.id);
     if (!sandbox) fail(Code::internal, "the catalog has {}, and the daemon does not", stored.id);
     EXPECT_EQ(encode(sandbox->record()), encode(stored));
     EXPECT_THAT(names_in(layout.sandboxes() / stored.id), ElementsAre(stored.folder));
@@ -115,6 +115,11 @@ Task<> Daemon::expect_consistency() {
   EXPECT_EQ(names_in(layout.sandboxes()), ids);
   EXPECT_EQ(service.usage_of(kDefaultProject).sandboxes, ids.size());
   EXPECT_EQ(service.usage_of(kDefaultProject).cpus, used.cpus);
+  store::Database database(layout.catalog());
+  for (const auto resource :
+       {&Footprint::sandboxes, &Footprint::cpus, &Footprint::memory_mib, &Footprint::disk_mib})
+    EXPECT_EQ(store::stored_usage(database, kDefaultProject).*resource,
+              service.usage_of(kDefaultProject).*resource);
   EXPECT_EQ(std::ranges::count_if(backend.guests(),
                                   [](const auto& guest) { return !guest->state.ends_with_daemon; }),
             used.cpus);

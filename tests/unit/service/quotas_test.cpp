@@ -5,10 +5,8 @@
 namespace airlock::test {
 namespace {
 
-using service::footprint_of_running;
-
 struct QuotasTest : testing::Test {
-  std::optional<Code> refusal_of(const std::string& project, const service::Footprint& wanted) {
+  std::optional<Code> refusal_of(const std::string& project, const Footprint& wanted) {
     try {
       quotas.claim(project, wanted);
       return std::nullopt;
@@ -22,7 +20,7 @@ struct QuotasTest : testing::Test {
   service::Projects projects{catalog};
   uint64_t free_mib = 100'000;
   service::Quotas quotas{projects, 8, [this] { return free_mib; }};
-  service::Footprint one = footprint_of_running({1, 1024, 1024});
+  Footprint one = footprint_of_running({1, 1024, 1024});
 };
 
 TEST_F(QuotasTest, WhatCouldNeverFitIsToldApartFromWhatDoesNotFitNow) {

@@ -87,6 +87,70 @@ TEST(Catalog, TakesANameAndAnIdempotencyKeyTogetherOrNotAtAll) {
   EXPECT_EQ(create("d", "two", "second"), "(no error)");
 }
 
+SandboxRecord sandbox_with_cpus(std::string id, uint32_t cpus) {
+  return {.project = "p", .id = id, .name = id, .cpus = cpus, .memory_mib = 100, .disk_mib = 1000};
+}
+
+TEST(Catalog, TwoWritersCannotTogetherPassAQuota) {
+  const auto folder = scratch_folder();
+  store::Catalog one(folder.path() / "db");
+  store::Catalog other(folder.path() / "db");
+  one.create_project({.name = "p", .quota = {.cpus = 3, .disk_mib = 3000}});
+  auto first = sandbox_with_cpus("a", 2);
+  one.create_sandbox(first);
+  const RequestRecord request{.project = "p", .key = "k", .result = "b", .created_at = now_ms()};
+  EXPECT_THAT(error_of([&] { other.create_sandbox(sandbox_with_cpus("b", 2), request); }),
+              HasSubstr("quota of CPUs"));
+  EXPECT_FALSE(one.find_sandbox_id("p", "b"));
+  EXPECT_FALSE(one.find_request("p", "k"));
+
+  first.state = SandboxState::suspended;
+  one.update(first);
+  other.create_sandbox(sandbox_with_cpus("b", 2), request);
+  first.state = SandboxState::running;
+  EXPECT_THAT(error_of([&] { one.update(first, EventRecord{.project = "p"}, store::QuotaCheck::enforce); }),
+              HasSubstr("quota of CPUs"));
+  EXPECT_EQ(other.find_sandbox("a").value().state, SandboxState::suspended);
+  EXPECT_TRUE(other.all_events().empty());
+
+  const TemplateRecord large{.project = "p", .name = "large", .image_bytes = uint64_t{801} << 20};
+  EXPECT_THAT(error_of([&] { one.save(large); }), HasSubstr("quota of disk"));
+  other.remove_sandbox("p", "b");
+  one.save(large);
+}
+
+TEST(Catalog, CountsWhatTheFirstReleaseStoredAgainstItsQuota) {
+  const auto folder = scratch_folder();
+  store::Database database(folder.path() / "db");
+  store::migrate(database, store::catalog_migrations().first(4));
+  Footprint expected;
+  for (const auto state :
+       {SandboxState::running, SandboxState::paused, SandboxState::suspended, SandboxState::dead}) {
+    auto sandbox = sandbox_with_cpus(std::string(name_of(state)), 2);
+    sandbox.project = "default";
+    sandbox.state = state;
+    sandbox.env = {{"NOT_TEXT", "\xff\x01"}};
+    database.query("INSERT INTO sandboxes (project, id, state, record) VALUES ('default', ?1, ?1, ?2)",
+                   {sandbox.id, encode(sandbox)});
+    recount(expected, {}, footprint_of(sandbox));
+  }
+  const SnapshotRecord snapshot{
+      .project = "default", .id = "s", .maker = {.memory_mib = 10, .disk_mib = 20}, .imported_bytes = 5};
+  database.query("INSERT INTO snapshots (project, id, record) VALUES ('default', 's', ?)",
+                 {encode(snapshot)});
+  recount(expected, {}, footprint_of(snapshot));
+  for (const std::string name : {"base", "own"}) {
+    const TemplateRecord record{.project = "default", .name = name, .image_bytes = 3'000'000};
+    database.query("INSERT INTO templates (project, name, record) VALUES ('default', ?, ?)",
+                   {name, encode(record)});
+    recount(expected, {}, footprint_of(record));
+  }
+  store::Catalog(folder.path() / "db").recount_footprints();
+  const Footprint found = store::stored_usage(database, "default");
+  EXPECT_EQ(std::tie(found.sandboxes, found.cpus, found.memory_mib, found.disk_mib),
+            std::tie(expected.sandboxes, expected.cpus, expected.memory_mib, expected.disk_mib));
+}
+
 TEST(Catalog, KeepsTheFieldsOfALaterRelease) {
   const auto folder = scratch_folder();
   store::Catalog catalog(folder.path() / "db");

@@ -39,8 +39,8 @@ json::object cpu_without_virtualisation() {
 
 class FirecrackerMachine final : public Machine {
  public:
-  FirecrackerMachine(Shim& shim, Path program, bool balloon_is_safe, MachineSize size, RateLimits limits)
-      : Machine(shim, size),
+  FirecrackerMachine(Shim& shim, Path program, bool balloon_is_safe, Hardware hardware, RateLimits limits)
+      : Machine(shim, std::move(hardware)),
         program_(std::move(program)),
         balloon_is_safe_(balloon_is_safe),
         limits_(limits),
@@ -56,8 +56,7 @@ class FirecrackerMachine final : public Machine {
     co_await api_.put("/boot-source", {{"kernel_image_path", jailed(file::kKernel)},
                                        {"initrd_path", jailed(file::kInitramfs)},
                                        {"boot_args", kernel_arguments(arch::kFirecrackerReboot)}});
-    for (const std::string name : {file::kImage, file::kModules, file::kDisk}) {
-      const bool writable = name == file::kDisk;
+    for (const auto& [name, writable] : hardware().drives) {
       // Only Writeback passes a guest's fsync on to the host's disk.
       co_await api_.put("/drives/" + name, {{"drive_id", name},
                                             {"path_on_host", jailed(name)},
@@ -108,9 +107,11 @@ class FirecrackerMachine final : public Machine {
 
   // Always, since a snapshot remembers the limits that it was made under. A size of 0 lifts one.
   Task<> limit_rates() {
-    co_await api_.patch(
-        fmt::format("/drives/{}", file::kDisk),
-        {{"drive_id", file::kDisk}, {"rate_limiter", rate_limiter(limits_.disk_mib_per_second)}});
+    for (const auto& [name, writable] : hardware().drives) {
+      if (writable)
+        co_await api_.patch("/drives/" + name, {{"drive_id", name},
+                                                {"rate_limiter", rate_limiter(limits_.disk_mib_per_second)}});
+    }
     const json::object network = rate_limiter(limits_.network_mib_per_second);
     co_await api_.patch(
         fmt::format("/network-interfaces/{}", wire::kEgressLink.tap),
@@ -172,8 +173,9 @@ class FirecrackerEngine final : public Engine {
   }
   bool uses_kvm() const override { return true; }
   bool limits_network() const override { return true; }
-  std::unique_ptr<Machine> machine(Shim& shim, MachineSize size) const override {
-    return std::make_unique<FirecrackerMachine>(shim, program_, !has_balloon_flaw(version_), size, limits_);
+  std::unique_ptr<Machine> machine(Shim& shim, Hardware hardware) const override {
+    return std::make_unique<FirecrackerMachine>(shim, program_, !has_balloon_flaw(version_),
+                                                std::move(hardware), limits_);
   }
 
  private:

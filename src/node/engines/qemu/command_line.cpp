@@ -10,8 +10,9 @@ void add(wire::StartVmm& command, std::initializer_list<std::string> words) {
   command.arguments.insert(command.arguments.end(), words);
 }
 
-wire::StartVmm common_command(const Setup& setup, MachineSize size) {
+wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
   const Installation& qemu = setup.qemu;
+  const MachineSize size = hardware.size;
   wire::StartVmm command{.program = qemu.program,
                          .read_only = {file::kMemory},
                          .host_data = {qemu.firmware.parent_path()},
@@ -38,12 +39,11 @@ wire::StartVmm common_command(const Setup& setup, MachineSize size) {
       {"-global", "migration.send-configuration=off", "-global", "migration.store-global-state=off"});
   add(command, {"-global", "virtio-mmio.force-legacy=false"});
 
-  for (const std::string name : {file::kImage, file::kModules, file::kDisk}) {
+  for (const auto& [name, writable] : hardware.drives) {
     const std::string access =
-        name == file::kDisk
-            ? fmt::format("cache=writeback,discard=unmap,werror=report,throttling.bps-total={}",
-                          setup.limits.disk_mib_per_second << 20)
-            : "readonly=on";
+        writable ? fmt::format("cache=writeback,discard=unmap,werror=report,throttling.bps-total={}",
+                               setup.limits.disk_mib_per_second << 20)
+                 : "readonly=on";
     add(command, {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,{}", name,
                                         jailed(name), access)});
     add(command, {"-device", "virtio-blk-device,drive=" + name});
@@ -58,8 +58,8 @@ wire::StartVmm common_command(const Setup& setup, MachineSize size) {
 
 }  // namespace
 
-wire::StartVmm boot_command(const Setup& setup, MachineSize size, uint64_t cycle_counter_khz) {
-  wire::StartVmm command = common_command(setup, size);
+wire::StartVmm boot_command(const Setup& setup, const Hardware& hardware, uint64_t cycle_counter_khz) {
+  wire::StartVmm command = common_command(setup, hardware);
   command.read_only.insert(command.read_only.end(), {file::kKernel, file::kInitramfs});
   std::string arguments = kernel_arguments(arch::kQemuReboot);
   // An emulated guest reads the host's counter, and calibrating that against emulated timers can hang.
@@ -69,8 +69,8 @@ wire::StartVmm boot_command(const Setup& setup, MachineSize size, uint64_t cycle
   return command;
 }
 
-wire::StartVmm restore_command(const Setup& setup, MachineSize size) {
-  wire::StartVmm command = common_command(setup, size);
+wire::StartVmm restore_command(const Setup& setup, const Hardware& hardware) {
+  wire::StartVmm command = common_command(setup, hardware);
   command.read_only.emplace_back(file::kState);
   add(command, {"-S", "-incoming", "defer"});
   return command;

@@ -43,7 +43,8 @@ Task<uint64_t> measure_cycle_counter_khz() {
 
 class QemuMachine final : public Machine {
  public:
-  QemuMachine(Shim& shim, Setup setup, MachineSize size) : Machine(shim, size), setup_(std::move(setup)) {}
+  QemuMachine(Shim& shim, Setup setup, Hardware hardware)
+      : Machine(shim, std::move(hardware)), setup_(std::move(setup)) {}
 
   Task<> boot() override {
     // A boot maps a file of zeros, so that its first capture works like any other.
@@ -51,11 +52,11 @@ class QemuMachine final : public Machine {
       make_sparse_file(folder() / file::kMemory, memory_bytes());
       fs::permissions(folder() / file::kMemory, fs::perms(0444));
     });
-    co_await start(boot_command(setup_, size(), co_await measure_cycle_counter_khz()));
+    co_await start(boot_command(setup_, hardware(), co_await measure_cycle_counter_khz()));
   }
 
   Task<> restore() override {
-    co_await start(restore_command(setup_, size()));
+    co_await start(restore_command(setup_, hardware()));
     co_await execute("migrate-set-capabilities",
                      R"({"capabilities":[{"capability":"events","state":true}]})");
     co_await execute("migrate-incoming", fmt::format(R"({{"uri":"file:{}"}})", jailed(file::kState)));
@@ -123,8 +124,8 @@ class QemuEngine final : public Engine {
   }
   bool uses_kvm() const override { return setup_.kvm; }
   bool limits_network() const override { return false; }
-  std::unique_ptr<Machine> machine(Shim& shim, MachineSize size) const override {
-    return std::make_unique<QemuMachine>(shim, setup_, size);
+  std::unique_ptr<Machine> machine(Shim& shim, Hardware hardware) const override {
+    return std::make_unique<QemuMachine>(shim, setup_, std::move(hardware));
   }
 
  private:

@@ -29,7 +29,7 @@ Method download_file, upload_files;
 
 // The sandbox whose token has signed the request's address. It is `id`, if that is given. Throws
 // `unauthorized`.
-Handle find_signer(Exchange& exchange, service::Service& service, const std::string& id);
+Task<Handle> find_signer(Exchange& exchange, service::Service& service, std::string id);
 
 // The attributes that hold a file's metadata start with this.
 inline constexpr std::string_view kMetadataPrefix = "user.e2b.";

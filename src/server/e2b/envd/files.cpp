@@ -48,7 +48,7 @@ Task<json::object> store_file(EnvdRequest& envd, std::string path, service::Asyn
 
 }  // namespace
 
-Handle find_signer(Exchange& exchange, service::Service& service, const std::string& id) {
+Task<Handle> find_signer(Exchange& exchange, service::Service& service, std::string id) {
   read_query(exchange, {"path", "username", "signature", "signature_expiration"});
   const auto signature = exchange.parameter("signature");
   if (!signature)
@@ -61,20 +61,27 @@ Handle find_signer(Exchange& exchange, service::Service& service, const std::str
     fail(Code::unauthorized, "the URL is too long to be signed");
   const std::string start = fmt::format("{}:{}:{}:", exchange.parameter("path").value_or(""),
                                         exchange.request().method == "GET" ? "read" : "write", user);
-  for (const auto& [each_id, sandbox] : service.sandboxes().all()) {
-    const auto& settings = sandbox->record().e2b;
-    // With a colon in the user's name, one text would have two readings.
-    if (!settings || !expires_at || (!id.empty() && id != each_id) || user.find(':') != std::string::npos ||
-        !digests_match(*signature,
-                       signature_of(start + settings->access_token + (expiry ? ":" + *expiry : ""))))
-      continue;
-    if (*expires_at < now_ms() / 1000) fail(Code::unauthorized, "signature is already expired");
-    // The signature does not cover this header.
-    if (exchange.request().headers.get("Authorization"))
-      fail(Code::unauthorized, "a signed URL names its own user, so leave out the Authorization header");
-    return sandbox;
+  const auto is_signed_with = [&](const std::string& token) {
+    return digests_match(*signature, signature_of(start + token + (expiry ? ":" + *expiry : "")));
+  };
+  const auto is_signer = [&](const Handle& sandbox) {
+    return sandbox && sandbox->record().e2b && is_signed_with(sandbox->record().e2b->access_token);
+  };
+  for (const auto& [each_id, sandbox] : service.sandboxes().loaded()) {
+    if (id.empty() && is_signer(sandbox)) id = each_id;
   }
-  fail(Code::unauthorized, "the signature is not valid, or its sandbox has gone");
+  for (const auto& [each_id, token] : service.sandboxes().wake_tokens()) {
+    if (id.empty() && is_signed_with(token)) id = each_id;
+  }
+  const Handle sandbox = co_await service.sandboxes().find_by_id(id);
+  // With a colon in the user's name, one text would have two readings.
+  if (!is_signer(sandbox) || !expires_at || contains(user, ":"))
+    fail(Code::unauthorized, "the signature is not valid, or its sandbox has gone");
+  if (*expires_at < now_ms() / 1000) fail(Code::unauthorized, "signature is already expired");
+  // The signature does not cover this header.
+  if (exchange.request().headers.get("Authorization"))
+    fail(Code::unauthorized, "a signed URL names its own user, so leave out the Authorization header");
+  co_return sandbox;
 }
 
 Task<> download_file(EnvdRequest& envd) {

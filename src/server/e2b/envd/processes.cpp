@@ -72,7 +72,7 @@ std::string note_for(StartRequest request) {
 }
 
 Task<service::CommandInfo> find_process(EnvdRequest& envd, Selector selector, bool only_running = true) {
-  const auto commands = co_await envd.sandbox.commands(only_running);
+  const auto commands = co_await envd.sandbox.commands({only_running});
   // The latest, since a PID is used again.
   const auto found = std::find_if(commands.rbegin(), commands.rend(), [&](const auto& command) {
     return selector.tag ? start_of(command).tag == selector.tag : command.pid == selector.pid;
@@ -144,16 +144,17 @@ Task<> start_process(EnvdRequest& envd) {
 // As with envd, what it has written so far is not sent again.
 Task<> connect_process(EnvdRequest& envd) {
   RpcStream stream(envd.exchange);
-  const auto command =
-      co_await find_process(envd, (co_await stream.receive_only<ProcessRequest>()).process, false);
-  const auto attachment = co_await envd.sandbox.read_output(command.id, command.output_bytes, true);
+  const auto command = co_await find_process(envd, (co_await stream.receive_only<ProcessRequest>()).process,
+                                             /*only_running=*/false);
+  const auto attachment =
+      co_await envd.sandbox.read_output({.id = command.id, .offset = command.output_bytes, .follow = true});
   co_await stream.run(send_events(stream, attachment), event("keepalive"));
 }
 
 Task<> list_processes(EnvdRequest& envd) {
   co_await read_unary<json::value>(envd);
   json::array processes;
-  for (const auto& command : co_await envd.sandbox.commands(true)) {
+  for (const auto& command : co_await envd.sandbox.commands({.only_running = true})) {
     const StartRequest start = start_of(command);
     processes.push_back(
         json::object{{"config", to_json(start.process)}, {"pid", command.pid}, {"tag", to_json(start.tag)}});
@@ -182,7 +183,7 @@ Task<> stream_input(EnvdRequest& envd) {
 
 Task<> close_stdin(EnvdRequest& envd) {
   const auto request = co_await read_unary<ProcessRequest>(envd);
-  co_await write_input(envd, (co_await find_process(envd, request.process)).id, {}, true);
+  co_await write_input(envd, (co_await find_process(envd, request.process)).id, {}, /*close=*/true);
   co_await reply_empty(envd);
 }
 
@@ -198,8 +199,8 @@ Task<> send_signal(EnvdRequest& envd) {
   const bool kills = request.signal == "SIGNAL_SIGKILL" || request.signal == SIGKILL;
   if (!kills && request.signal != "SIGNAL_SIGTERM" && request.signal != SIGTERM)
     unsupported("signals but SIGKILL and SIGTERM");
-  co_await envd.sandbox.signal((co_await find_process(envd, request.process)).id, kills ? SIGKILL : SIGTERM,
-                               false);
+  co_await envd.sandbox.signal(
+      {(co_await find_process(envd, request.process)).id, kills ? SIGKILL : SIGTERM, false});
   co_await reply_empty(envd);
 }
 

@@ -65,7 +65,7 @@ class Translator {
       if (!args[3].empty()) steps.back().options.emplace_back("chmod", args[3]);
     } else if (step.type == "ENV") {
       for (size_t i = 0; i < step.args.size(); i += 2)
-        add("ENV", as_word(args[i]) + "=" + as_word(args[i + 1], true));
+        add("ENV", as_word(args[i]) + "=" + as_word(args[i + 1], /*expands=*/true));
     } else if (step.type == "WORKDIR" || step.type == "USER") {
       add(step.type, as_word(args[0]));
       if (step.type == "USER") user_ = args[0];

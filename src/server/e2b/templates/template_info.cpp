@@ -84,8 +84,9 @@ Task<> list_templates(Adapter& adapter, Exchange& exchange) {
     all.push_back(items.back().second);
   }
   // The older route has no pages.
-  co_await (exchange.request().target.starts_with("/v2/") ? reply_with_page(exchange, std::move(items), false)
-                                                          : exchange.reply(200, all));
+  co_await (exchange.request().target.starts_with("/v2/")
+                ? reply_with_page(exchange, std::move(items), PageOrder::ascending)
+                : exchange.reply(200, all));
 }
 
 Task<> get_template(Adapter& adapter, Exchange& exchange) {
@@ -102,7 +103,7 @@ Task<> list_builds(Adapter& adapter, Exchange& exchange) {
     return !is_wanted(exchange, "statuses", json::array(1, "ready")) ||
            !is_wanted(exchange, "tags", build.second.at("tags").as_array());
   });
-  co_await reply_with_page(exchange, std::move(builds), true);
+  co_await reply_with_page(exchange, std::move(builds), PageOrder::descending);
 }
 
 }  // namespace airlock::server::e2b

@@ -74,7 +74,7 @@ Task<> locate_upload(Adapter& adapter, Exchange& exchange) {
   const http::Headers& headers = exchange.request().headers;
   const std::string url = fmt::format(
       "{}://{}/templates/uploads/{}",
-      headers.get("X-Forwarded-Proto").value_or(exchange.link().socket.uses_tls() ? "https" : "http"),
+      headers.get("X-Forwarded-Proto").value_or(exchange.connection().socket.uses_tls() ? "https" : "http"),
       headers.get("Host").value_or(""), adapter.builds.expect_upload(exchange.caller, hash));
   co_await exchange.reply(
       201, json::object{{"present", adapter.builds.find_upload(exchange.caller.project, hash).has_value()},

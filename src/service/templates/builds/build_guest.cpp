@@ -61,7 +61,7 @@ Task<> BuildGuest::close() {
 }
 
 Task<> BuildGuest::upload(const StageFiles& files) {
-  if (!sandbox_) co_await start({.image = files.base->image, .warm_up = files.base->warm_up}, false);
+  if (!sandbox_) co_await start({.image = files.base->image, .warm_up = files.base->warm_up}, /*cold=*/false);
   if (layers_held_ == files.stack.layers.size()) co_return;
   ++overlays_;
   co_await sandbox_->begin_layer({});
@@ -123,7 +123,7 @@ Task<> BuildGuest::catch_up(const StageFiles& files) {
   }
   co_await close();
   const Hold image = co_await flatten(templates_, imager_, files.stack, {});
-  co_await start(*image, true);
+  co_await start(*image, /*cold=*/true);
   layers_held_ = files.stack.layers.size();
 }
 
@@ -154,7 +154,7 @@ Task<> BuildGuest::execute(const RunStep& step) {
          sandbox_->record().id);
   }
   // As in Docker, nothing that a step has started outlives it.
-  co_await sandbox_->signal(attachment.command.id, SIGKILL, true);
+  co_await sandbox_->signal({.id = attachment.command.id, .signal = SIGKILL, .descendants = true});
 }
 
 Task<> BuildGuest::run(const StageFiles& files, const RunStep& step, std::string layer) {

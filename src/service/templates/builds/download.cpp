@@ -1,5 +1,7 @@
 #include "service/templates/builds/download.h"
 
+#include "net/url.h"
+
 namespace airlock::service {
 namespace {
 
@@ -34,8 +36,8 @@ RunStep step_of(const char* script, std::initializer_list<std::string> arguments
 
 // The last name of the URL's path. Docker has a stand-in for one that is missing.
 std::string file_name_of(std::string_view url) {
-  const std::string_view path = cut(cut(url.substr(url.find("://") + 3), '?').before, '/').after.value_or("");
-  const std::string name = Path(percent_decode(path).value_or(std::string(path))).filename();
+  const std::string path = Url::parse(url).value_or(Url()).path;
+  const std::string name = Path(percent_decode(path).value_or(path)).filename();
   return is_one_of(name, {"", ".", ".."}) || has_control(name) ? "__unnamed__" : name;
 }
 
@@ -46,14 +48,15 @@ Download plan_checkout(std::string_view address, std::string_view fragment, cons
   const auto [ref, folder] = cut(fragment, ':');
   StringMap wanted{
       {"ref", std::string(ref)}, {"subdir", std::string(folder.value_or(""))}, {"checksum", checksum}};
-  for (const auto field : split(query.value_or(""), '&')) {
-    const auto [key, raw] = cut(field, '=');
-    const std::string value = percent_decode(raw.value_or("")).value_or("");
+  // A "+" is common in the names of tags, and a space cannot be in one.
+  std::string fields(query.value_or(""));
+  replace_all(fields, "+", "%2B");
+  for (const auto& [key, value] : parse_query(fields)) {
     if (key == "tag" || key == "branch") {
       wanted["ref"] = (key == "tag" ? "refs/tags/" : "refs/heads/") + value;
-    } else if (key == "commit" || wanted.contains(std::string(key))) {
-      wanted[key == "commit" ? "checksum" : std::string(key)] = value;
-    } else if (!field.empty()) {
+    } else if (key == "commit" || wanted.contains(key)) {
+      wanted[key == "commit" ? "checksum" : key] = value;
+    } else {
       fail(Code::invalid_request, "{} is not supported in a repository's URL", quote(key));
     }
   }

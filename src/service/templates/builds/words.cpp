@@ -177,11 +177,11 @@ std::vector<std::string> Lexicon::split_words(std::string_view text) const {
 }
 
 std::string Lexicon::expand(std::string_view word, const StringMap& variables) const {
-  return Expander(word, escape, variables, true, *allowance).read();
+  return Expander(word, escape, variables, /*reads_quotes=*/true, *allowance).read();
 }
 
 std::string Lexicon::expand_document(std::string_view text, const StringMap& variables) const {
-  return Expander(text, '\\', variables, false, *allowance).read();
+  return Expander(text, '\\', variables, /*reads_quotes=*/false, *allowance).read();
 }
 
 }  // namespace airlock::service

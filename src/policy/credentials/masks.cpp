@@ -1,4 +1,4 @@
-#include "policy/masks.h"
+#include "policy/credentials/masks.h"
 
 #include <algorithm>
 #include <array>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/masks.h"
+#include "policy/credentials/masks.h"
 #include "policy/policy.h"
 
 namespace airlock::policy {
