@@ -1,12 +1,14 @@
 """E2B's published SDKs against the adapter."""
 
 import asyncio
+import contextlib
 import gzip
 import io
 import json
 import os
 import re
 import secrets
+import sqlite3
 import time
 from datetime import datetime
 
@@ -189,6 +191,28 @@ def test_a_timeout_kills_or_pauses_and_traffic_can_resume(e2b, make):
         mortal.get_info()
     assert sleeper.files.read("note") == "kept"
     assert sleeper.get_info().end_at.timestamp() > time.time() + 60
+
+
+@pytest.mark.slow
+def test_a_sandbox_that_the_daemon_has_unloaded_is_still_found_by_everything(airlock, make):
+    sleeper = make(lifecycle={"on_timeout": "pause", "auto_resume": True}, metadata={"kind": "unloaded"})
+    sleeper.files.write("note", "kept")
+    url = sleeper.download_url("note")
+    sleeper.pause()
+    airlock("update", sleeper.sandbox_id, "--ttl", "1h", "--on-deadline", "remove")
+
+    # The daemon stores when a sandbox is due just before it unloads it.
+    with contextlib.closing(sqlite3.connect(airlock.home / "catalog.db")) as catalog:
+        query = ("SELECT due_at FROM sandboxes WHERE id = ?", [sleeper.sandbox_id])
+        eventually(lambda: catalog.execute(*query).fetchall()[0][0], 200)
+    (listed,) = Sandbox.list(SandboxQuery(metadata={"kind": "unloaded"})).next_items()
+    assert (listed.sandbox_id, listed.state) == (sleeper.sandbox_id, "paused")
+    assert airlock("ls", "-q", "--label", "kind=unloaded").split() == [sleeper.sandbox_id]
+    assert sleeper.sandbox_id in airlock("stats")
+    assert sleeper.sandbox_id in airlock("audit", "--label", "kind=unloaded", "--json")
+    assert b'state="suspended"} 1' in airlock.request("GET", "/metrics")[1]
+    assert sleeper.sandbox_id not in url
+    assert httpx.get(url, timeout=120).text == "kept"
 
 
 def test_the_public_internet_is_open_until_it_is_narrowed(world, make):
