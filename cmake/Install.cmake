@@ -46,7 +46,7 @@ forked and rolled back. It runs Firecracker where KVM works, and QEMU elsewhere.
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "bubblewrap, ca-certificates, debian-archive-keyring, e2fsprogs, erofs-utils, \
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "bubblewrap, ca-certificates, curl, debian-archive-keyring, e2fsprogs, erofs-utils, \
 init-system-helpers, kmod, mmdebstrap, mount, qemu-system-x86 (>= 1:8.2), skopeo, uidmap, xfsprogs")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS git)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/debian/*)

@@ -12,7 +12,7 @@ import pytest
 
 from support import eventually, proc_field
 
-pytestmark = pytest.mark.host_only
+pytestmark = pytest.mark.fake_guests
 
 MIB = 1 << 20
 
