@@ -13,6 +13,15 @@ void (*report_sink)(std::string_view) = nullptr;
 
 }  // namespace
 
+void throw_error(Code code, fmt::string_view format, fmt::format_args args) {
+  throw Error(code, fmt::vformat(format, args));
+}
+
+void throw_errno(fmt::string_view action, fmt::format_args args) {
+  const int error = errno;
+  fail_system(error, fmt::vformat(action, args));
+}
+
 void fail_system(int error, std::string_view action) {
   const Code code = error == ENOSPC || error == EDQUOT ? Code::disk_full : Code::internal;
   throw Error(code, fmt::format("cannot {}: {}", action, std::generic_category().message(error)), error);

@@ -41,9 +41,13 @@ class Error : public std::runtime_error {
   int system_error_;
 };
 
+// What fail() and check() do, apart from them so that it is compiled once.
+[[noreturn]] void throw_error(Code code, fmt::string_view format, fmt::format_args args);
+[[noreturn]] void throw_errno(fmt::string_view action, fmt::format_args args);
+
 template <class... Args>
 [[noreturn]] void fail(Code code, fmt::format_string<Args...> format, Args&&... args) {
-  throw Error(code, fmt::format(format, std::forward<Args>(args)...));
+  throw_error(code, format, fmt::make_format_args(args...));
 }
 
 // Throws "cannot <action>: <strerror>".
@@ -52,9 +56,8 @@ template <class... Args>
 // Passes on the result of a system call, or throws if it is negative. `action` follows the word "cannot".
 template <class Result, class... Args>
 Result check(Result result, fmt::format_string<Args...> action, Args&&... args) {
-  if (result >= 0) return result;
-  const int error = errno;
-  fail_system(error, fmt::format(action, std::forward<Args>(args)...));
+  if (result < 0) throw_errno(action, fmt::make_format_args(args...));
+  return result;
 }
 
 // Any exception as an Error.

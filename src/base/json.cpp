@@ -52,9 +52,44 @@ void wrong_type(const std::string& where, std::string_view expected) {
                                       where.empty() ? "the JSON value" : "field " + quote(where), expected));
 }
 
-void unknown_field(const std::string& where, const std::vector<std::string>& known) {
-  throw FieldError(where,
-                   fmt::format("unknown field {}; the fields here are: {}", quote(where), join(known, ", ")));
+void wrong_number(const std::string& where, int64_t least, uint64_t most) {
+  wrong_type(where, fmt::format("a whole number from {} to {}", least, most));
+}
+
+json::value write_members(std::initializer_list<MemberToWrite> members) {
+  json::object fields(members.size());
+  for (const auto& member : members) member.write(fields, field_name(member.name), member.address);
+  return fields;
+}
+
+void read_members(std::initializer_list<MemberToRead> members, const json::value& value,
+                  UnknownFields unknown, const std::string& where) {
+  for (const auto& field : object_at(value, where)) {
+    const std::string path = member_path(where, field.key());
+    const auto* const member = std::ranges::find(
+        members, std::string_view(field.key()), [](const MemberToRead& one) { return field_name(one.name); });
+    if (member != members.end()) {
+      member->read(member->address, field.value(), unknown, path);
+    } else if (unknown == UnknownFields::refuse) {
+      std::vector<std::string> known;
+      for (const auto& one : members) known.emplace_back(field_name(one.name));
+      throw FieldError(
+          path, fmt::format("unknown field {}; the fields here are: {}", quote(path), join(known, ", ")));
+    }
+  }
+}
+
+size_t enumerator_at(const json::value& value, const std::string& where,
+                     std::initializer_list<std::string_view> enumerators) {
+  const auto* const found = std::ranges::find(enumerators, string_at(value, where), field_name);
+  if (found != enumerators.end()) return found - enumerators.begin();
+  std::vector<std::string> names;
+  for (const auto enumerator : enumerators) names.emplace_back(field_name(enumerator));
+  wrong_type(where, "one of " + join(names, ", "));
+}
+
+std::string item_path(const std::string& parent, size_t index) {
+  return fmt::format("{}[{}]", parent, index);
 }
 
 std::string member_path(const std::string& parent, std::string_view name) {
@@ -69,6 +104,14 @@ std::string member_path(const std::string& parent, std::string_view name) {
 std::string_view string_at(const json::value& value, const std::string& where) {
   if (!value.is_string()) wrong_type(where, "a string");
   return value.get_string();
+}
+
+const json::array& array_at(const json::value& value, const std::string& where) {
+  if (!value.is_array()) wrong_type(where, "an array");
+  // An item can take a hundred times the room of its text.
+  if (value.get_array().size() > kMaxJsonValues)
+    wrong_type(where, fmt::format("an array of at most {} items", kMaxJsonValues));
+  return value.get_array();
 }
 
 const json::object& object_at(const json::value& value, const std::string& where) {

@@ -72,11 +72,31 @@ constexpr std::string_view field_name(std::string_view member) {
   return member.substr(0, member.find_last_not_of('_') + 1);
 }
 
+// A struct is read and written through a list of its members with their types erased, so that the loops are
+// compiled once, and not for each struct.
+struct MemberToWrite {
+  std::string_view name;
+  const void* address;
+  void (*write)(json::object& fields, std::string_view name, const void* address);
+};
+struct MemberToRead {
+  std::string_view name;
+  void* address;
+  void (*read)(void* address, const json::value& value, UnknownFields unknown, const std::string& where);
+};
+json::value write_members(std::initializer_list<MemberToWrite> members);
+void read_members(std::initializer_list<MemberToRead> members, const json::value& value,
+                  UnknownFields unknown, const std::string& where);
+
 [[noreturn]] void wrong_type(const std::string& where, std::string_view expected);
-[[noreturn]] void unknown_field(const std::string& where, const std::vector<std::string>& known);
+[[noreturn]] void wrong_number(const std::string& where, int64_t least, uint64_t most);
 std::string member_path(const std::string& parent, std::string_view name);
+std::string item_path(const std::string& parent, size_t index);
 std::string_view string_at(const json::value& value, const std::string& where);
+const json::array& array_at(const json::value& value, const std::string& where);
 const json::object& object_at(const json::value& value, const std::string& where);
+size_t enumerator_at(const json::value& value, const std::string& where,
+                     std::initializer_list<std::string_view> enumerators);
 
 }  // namespace json_detail
 
@@ -94,11 +114,58 @@ void for_each_field(T& value, Visit visit) {
 
 template <class T>
 std::vector<std::string> field_names() {
-  std::vector<std::string> names;
-  boost::mp11::mp_for_each<json_detail::Members<T>>(
-      [&](auto member) { names.emplace_back(json_detail::field_name(member.name)); });
-  return names;
+  return []<template <class...> class List, class... Member>(List<Member...>) {
+    return std::vector<std::string>{std::string(json_detail::field_name(Member::name))...};
+  }(json_detail::Members<T>());
 }
+
+template <class T>
+json::value to_json(const T& value);
+
+// Throws a FieldError.
+template <class T>
+T from_json(const json::value& value, UnknownFields unknown, const std::string& where = {});
+
+namespace json_detail {
+
+template <class T>
+void write_member(json::object& fields, std::string_view name, const void* address) {
+  const T& member = *static_cast<const T*>(address);
+  if constexpr (!Omittable<T>) {
+    fields[name] = to_json(member);
+  } else if (member) {
+    fields[name] = to_json(*member);
+  }
+}
+
+template <class T>
+void read_member(void* address, const json::value& value, UnknownFields unknown, const std::string& where) {
+  *static_cast<T*>(address) = from_json<T>(value, unknown, where);
+}
+
+template <class T, template <class...> class List, class... Member>
+json::value write_struct(const T& value, List<Member...> /*members*/) {
+  return write_members({{Member::name, &(value.*Member::pointer),
+                         write_member<std::remove_cvref_t<decltype(value.*Member::pointer)>>}...});
+}
+
+template <class T, template <class...> class List, class... Member>
+T read_struct(const json::value& value, UnknownFields unknown, const std::string& where,
+              List<Member...> /*members*/) {
+  T result{};
+  read_members({{Member::name, &(result.*Member::pointer),
+                 read_member<std::remove_cvref_t<decltype(result.*Member::pointer)>>}...},
+               value, unknown, where);
+  return result;
+}
+
+template <class T, template <class...> class List, class... Enumerator>
+T read_enum(const json::value& value, const std::string& where, List<Enumerator...> /*enumerators*/) {
+  const T values[] = {Enumerator::value...};
+  return values[enumerator_at(value, where, {Enumerator::name...})];
+}
+
+}  // namespace json_detail
 
 template <class T>
 json::value to_json(const T& value) {
@@ -117,22 +184,12 @@ json::value to_json(const T& value) {
     json::array items;
     for (const auto& item : value) items.push_back(to_json(item));
     return items;
-  } else {
+  } else if constexpr (Map<T>) {
     json::object fields;
-    if constexpr (Map<T>) {
-      for (const auto& [key, item] : value) fields[key] = to_json(item);
-    } else {
-      fields.reserve(boost::mp11::mp_size<Members<T>>::value);
-      boost::mp11::mp_for_each<Members<T>>([&](auto member) {
-        const auto& field = value.*member.pointer;
-        if constexpr (!Omittable<std::remove_cvref_t<decltype(field)>>) {
-          fields[field_name(member.name)] = to_json(field);
-        } else if (field) {
-          fields[field_name(member.name)] = to_json(*field);
-        }
-      });
-    }
+    for (const auto& [key, item] : value) fields[key] = to_json(item);
     return fields;
+  } else {
+    return write_struct(value, Members<T>());
   }
 }
 
@@ -148,9 +205,8 @@ json::object changed_fields(const T& value) {
   return fields;
 }
 
-// Throws a FieldError.
 template <class T>
-T from_json(const json::value& value, UnknownFields unknown, const std::string& where = {}) {
+T from_json(const json::value& value, UnknownFields unknown, const std::string& where) {
   using namespace json_detail;
   if constexpr (std::same_as<T, json::value>) {
     return value;
@@ -160,20 +216,10 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
   } else if constexpr (std::is_integral_v<T>) {
     boost::system::error_code error;
     const auto number = value.to_number<T>(error);
-    if (error) {
-      wrong_type(where, fmt::format("a whole number from {} to {}", std::numeric_limits<T>::min(),
-                                    std::numeric_limits<T>::max()));
-    }
+    if (error) wrong_number(where, std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
     return number;
   } else if constexpr (std::is_enum_v<T>) {
-    std::vector<std::string> names;
-    std::optional<T> found;
-    boost::mp11::mp_for_each<boost::describe::describe_enumerators<T>>([&](auto enumerator) {
-      if (string_at(value, where) == names.emplace_back(field_name(enumerator.name)))
-        found = enumerator.value;
-    });
-    if (!found) wrong_type(where, "one of " + join(names, ", "));
-    return *found;
+    return read_enum<T>(value, where, boost::describe::describe_enumerators<T>());
   } else if constexpr (std::same_as<T, std::string>) {
     return std::string(string_at(value, where));
   } else if constexpr (Textual<T>) {
@@ -188,15 +234,9 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
     if (value.is_null()) return std::nullopt;
     return from_json<typename T::value_type>(value, unknown, where);
   } else if constexpr (List<T>) {
-    if (!value.is_array()) wrong_type(where, "an array");
-    // An item can take a hundred times the room of its text.
-    if (value.get_array().size() > kMaxJsonValues)
-      wrong_type(where, fmt::format("an array of at most {} items", kMaxJsonValues));
     T items;
-    for (const auto& item : value.get_array()) {
-      items.push_back(
-          from_json<typename T::value_type>(item, unknown, fmt::format("{}[{}]", where, items.size())));
-    }
+    for (const auto& item : array_at(value, where))
+      items.push_back(from_json<typename T::value_type>(item, unknown, item_path(where, items.size())));
     return items;
   } else if constexpr (Map<T>) {
     T items;
@@ -206,19 +246,7 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
     }
     return items;
   } else {
-    T result{};
-    for (const auto& field : object_at(value, where)) {
-      const std::string path = member_path(where, field.key());
-      bool known = false;
-      boost::mp11::mp_for_each<Members<T>>([&](auto member) {
-        if (field.key() != field_name(member.name)) return;
-        auto& target = result.*member.pointer;
-        target = from_json<std::remove_reference_t<decltype(target)>>(field.value(), unknown, path);
-        known = true;
-      });
-      if (!known && unknown == UnknownFields::refuse) unknown_field(path, field_names<T>());
-    }
-    return result;
+    return read_struct<T>(value, unknown, where, Members<T>());
   }
 }
 

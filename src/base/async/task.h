@@ -92,14 +92,19 @@ enum class ThreadPool : uint8_t { general, catalog, bulk };
 // Runs blocking work on another thread. It cannot be cancelled, so `work` may capture by reference. It must
 // not wait for other offloaded work, which may be queued behind it.
 Task<> offload_void(ThreadPool pool, std::function<void()> work);
+template <class T>
+Task<T> offload_function(ThreadPool pool, std::function<T()> work) {
+  std::optional<T> result;
+  co_await offload_void(pool, [&] { result.emplace(work()); });
+  co_return std::move(result).value();
+}
+// This is no coroutine itself, since one for each caller's lambda would be slow to compile.
 template <class Work, class T = std::invoke_result_t<Work>>
 Task<T> offload(Work work, ThreadPool pool = ThreadPool::general) {
   if constexpr (std::is_void_v<T>) {
-    co_await offload_void(pool, std::ref(work));
+    return offload_void(pool, std::move(work));
   } else {
-    std::optional<T> result;
-    co_await offload_void(pool, [&] { result.emplace(work()); });
-    co_return std::move(result).value();
+    return offload_function<T>(pool, std::move(work));
   }
 }
 // For work that does nothing but call the catalog.
