@@ -18,7 +18,9 @@ bool starts_with_zeros(std::string_view bytes) {
 }  // namespace
 
 SparseReader::SparseReader(int file)
-    : file_(file), size_(check(::lseek(file, 0, SEEK_END), "measure a file")), buffer_(kLongestRun) {}
+    : file_(file),
+      size_(check(::lseek(file, 0, SEEK_END), "measure a file")),
+      buffer_(std::min(kLongestRun, size_)) {}
 
 bool SparseReader::fill() {
   const off_t data = ::lseek(file_, static_cast<off_t>(offset_), SEEK_DATA);

@@ -23,9 +23,11 @@ size_t find(std::string_view text, std::string_view secret, size_t from) {
 
 // How many of the secret's first bytes `text` ends with, short of all of them.
 size_t overlap(std::string_view text, std::string_view secret) {
-  size_t count = std::min(text.size(), secret.size() - 1);
-  while (!secret.starts_with(text.substr(text.size() - count))) --count;
-  return count;
+  size_t start = text.size() - std::min(text.size(), secret.size() - 1);
+  for (; (start = text.find(secret.front(), start)) != std::string_view::npos; ++start) {
+    if (secret.starts_with(text.substr(start))) return text.size() - start;
+  }
+  return 0;
 }
 
 // The length of a secret's start that neither chance nor guessing produces: eight bytes after its public

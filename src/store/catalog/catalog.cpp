@@ -95,6 +95,9 @@ void add_labels(const LabelFilter& labels, std::string& condition, Values& value
   }
 }
 
+// The owner of a template's footprint. Sandboxes and snapshots go by their ids, which have no space.
+std::string template_owner(const std::string& name) { return "template " + name; }
+
 int64_t oldest_remembered_request() { return now_ms() - Duration(24h).count(); }
 
 template <class Record>
@@ -185,7 +188,7 @@ void Catalog::recount_footprints() {
     };
     for (const auto& sandbox : all_sandboxes()) count(sandbox, sandbox.id);
     for (const auto& snapshot : all_snapshots()) count(snapshot, snapshot.id);
-    for (const auto& record : all_templates()) count(record, "template " + record.name);
+    for (const auto& record : all_templates()) count(record, template_owner(record.name));
   });
 }
 
@@ -355,7 +358,7 @@ void Catalog::save(const TemplateRecord& record, const std::optional<EventRecord
     if (!find_template(record.project, record.name) && find_snapshot(record.project, record.name))
       fail(Code::name_taken, "there is already a snapshot named {}: choose another name", quote(record.name));
     save_by_name(database_, "templates", record);
-    store_footprint(database_, record.project, "template " + record.name, footprint_of(record),
+    store_footprint(database_, record.project, template_owner(record.name), footprint_of(record),
                     QuotaCheck::enforce);
   });
 }
@@ -379,7 +382,7 @@ void Catalog::remove_template(const std::string& project, const std::string& nam
     if (!remove_by_name(database_, "templates", {project, name}))
       fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
            quote(name));
-    remove_footprint(database_, project, "template " + name);
+    remove_footprint(database_, project, template_owner(name));
   });
 }
 
