@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,6 +16,15 @@ PROGRAM = Path(os.environ.get("AIRLOCK_BIN", ROOT / "build/bin")) / "airlock"
 DAEMON_WITH_FAKE_GUESTS = PROGRAM.with_name("airlock-with-fake-guests")
 # A state folder that has been set up, to take the kernel and the base image from.
 SEED = Path(os.environ.get("AIRLOCK_SEED_HOME", ROOT / "build/home"))
+
+
+def copy_state_folder(source: Path, target: Path) -> None:
+    """Of one with no daemon and no storage pool. Its large files never change, so they are only linked to."""
+
+    def link_or_copy(file: str, copy: str) -> None:
+        (os.link if Path(file).is_relative_to(source / "data") else shutil.copy2)(file, copy)
+
+    shutil.copytree(source, target, copy_function=link_or_copy)
 
 
 class UnixConnection(http.client.HTTPConnection):
@@ -49,6 +59,8 @@ class Airlock:
         self.env = {name: value for name, value in os.environ.items() if name.upper() not in unwanted}
         # Only the tests of the pool want processes that belong to no sandbox.
         self.env |= {"AIRLOCK_HOME": str(home), "AIRLOCK_POOL": "0", "AIRLOCK_CONFIG": "/dev/null"}
+        # For every sandbox that a test makes through its class Sandbox.
+        self.create_options: tuple[str, ...] = ()
         self.daemon: subprocess.Popen[bytes] | None = None
 
     def popen(self, *args: str | Path, **options: Any) -> "subprocess.Popen[Any]":

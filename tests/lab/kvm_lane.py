@@ -14,7 +14,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from lab.airlock import PROGRAM, ROOT, SEED, Airlock
+from lab.airlock import PROGRAM, ROOT, SEED, Airlock, copy_state_folder
 from lab.network import Network
 from lab.payload import place, place_libraries
 
@@ -31,29 +31,36 @@ CLIENT_PACKAGES = [
     "PIL",
     "pillow*",
 ]
+# It offers KVM. Under this older family's number, Linux leaves out Zen's workarounds, which are slow to emulate.
+OUTER_CPU = "EPYC,family=16"
+# A template is made on the host, in far less time than an emulated guest takes to receive the same files.
+DOCKERFILE = "FROM base\nCOPY . /\n"
 PREPARE = """
-cp -an /payload/. /; ldconfig
+cp -an /lent/. /; ldconfig
 modprobe -a kvm-amd tun veth loop xfs
-truncate -s 15G /xfs.img; mkfs.xfs -q /xfs.img; mount -o loop /xfs.img /mnt; mkdir -p /mnt/seed/data"""
+truncate -s 15G /xfs.img; mkfs.xfs -q /xfs.img; mount -o loop /xfs.img /mnt; cp -a /seed /mnt"""
 
 
 def gather_payload(payload: Path, firecracker: str | None) -> None:
     """All that the base template lacks for running the tests."""
-    programs = {Path(shutil.which(tool, path="/usr/bin:/usr/sbin:/sbin") or tool): "usr/bin" for tool in TOOLS}
+    programs = {Path(shutil.which(tool, path="/usr/bin:/usr/sbin:/sbin") or tool): "lent/usr/bin" for tool in TOOLS}
     ours = [program for program in PROGRAM.parent.iterdir() if program.is_file() and program.name != "unit-tests"]
     programs |= dict.fromkeys(ours, "airlock/build/bin")
     if firecracker:
         programs[Path(firecracker)] = "opt"
     for program, folder in programs.items():
         place(program, payload / folder / program.name)
-        place_libraries(program, payload)
+        place_libraries(program, payload / "lent")
     for name in ("usr/share/qemu/qboot.rom", "etc/mke2fs.conf"):
-        place(Path("/", name), payload / name)
+        place(Path("/", name), payload / "lent" / name)
     place(ROOT / "pyproject.toml", payload / "airlock/pyproject.toml")
     for name in ("src", "tests", "bench", "examples", "scripts"):
         shutil.copytree(ROOT / name, payload / "airlock" / name)
     large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools", "grpc", *CLIENT_PACKAGES)
     shutil.copytree(sysconfig.get_path("purelib"), payload / "airlock/packages", ignore=large)
+    place(SEED / "catalog.db", payload / "seed/catalog.db")
+    for name in ("data/kernels", "data/images"):
+        shutil.copytree(SEED / name, payload / "seed" / name, copy_function=os.link)
 
 
 def run_while_prodding(outer: Airlock, host: str, command: list[str]) -> int:
@@ -68,17 +75,18 @@ def run_while_prodding(outer: Airlock, host: str, command: list[str]) -> int:
 
 def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: list[str]) -> list[int]:
     Network()
+    # This leaves compiled modules behind, which the emulated CPU would otherwise have to make.
+    subprocess.run([sys.executable, "-m", "pytest", "--collect-only", *pytest_arguments], stdout=subprocess.DEVNULL)
     with tempfile.TemporaryDirectory(dir=ROOT / "build", prefix="kvm-") as folder:
         gather_payload(Path(folder) / "payload", firecracker)
+        copy_state_folder(SEED, Path(folder) / "home")
         outer = Airlock(Path(folder) / "home")
         outer.env.pop("AIRLOCK_FIRECRACKER", None)
-        outer.set_up()
-        outer.serve("--engine", "qemu-emulated", "--emulated-cpu", "EPYC")
+        outer.serve("--engine", "qemu-emulated", "--emulated-cpu", OUTER_CPU)
         try:
-            host = outer("create", "--cold", "--memory", "5G", "--copy", f"{folder}/payload:/payload").strip()
+            outer("template", "build", "-t", "host", "-f", "-", f"{folder}/payload", input=DOCKERFILE)
+            host = outer("create", "--template", "host", "--cold", "--memory", "5G").strip()
             outer("exec", host, "--", "sh", "-ec", PREPARE)
-            for name in ("catalog.db", "data/kernels", "data/images"):
-                outer("cp", SEED / name, f"{host}:/mnt/seed/{name}")
             statuses = []
             for engine in engines:
                 print(f"==> {engine}, inside an emulated host", flush=True)
@@ -93,6 +101,12 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
             outer.close()
 
 
+def modules_with_short_tests() -> list[str]:
+    """Collecting every module takes a minute on an emulated CPU."""
+    modules = sorted(ROOT.glob("tests/e2e/test_*.py"))
+    return [str(module.relative_to(ROOT)) for module in modules if "pytest.mark.short" in module.read_text()]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--short", action="store_true", help="only the tests marked short")
@@ -102,7 +116,7 @@ def main() -> int:
         "-m",
         "short" if options.short else "not host_only and not fake_guests",
         "--slow",
-        "--ignore=tests/e2e/clients",
+        *(modules_with_short_tests() if options.short else ["--ignore=tests/e2e/clients"]),
         *pytest_arguments,
     ]
 
