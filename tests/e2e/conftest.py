@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from lab import registries
-from lab.airlock import DAEMON_WITH_FAKE_GUESTS, PROGRAM, Airlock
+from lab.airlock import DAEMON_WITH_FAKE_GUESTS, PROGRAM, Airlock, copy_state_folder
 from lab.image_registry import ImageRegistry
 from lab.modern import WebServer
 from lab.network import Network
 from lab.world import World
-from support import Sandbox, e2b_variables
+from support import SMALL_TRUST_STORE, Sandbox, e2b_variables
 
 NETWORK = Network()
 # The host's own proxy cannot be reached from here.
@@ -115,12 +115,12 @@ def prepared_home(tmp_path_factory):
     shutil.rmtree(airlock.home)
 
 
-def copy_of(prepared_home, folder, *, fake_guests):
-    def link_or_copy(source, target):
-        return os.link(source, target) if "/data/" in source else shutil.copy2(source, target)
-
-    shutil.copytree(prepared_home, folder / "home", copy_function=link_or_copy)
-    airlock = Airlock(folder / "home", DAEMON_WITH_FAKE_GUESTS if fake_guests else PROGRAM)
+def copy_of(prepared_home, folder, node, *, fake_guests=False):
+    copy_state_folder(prepared_home, folder / "home")
+    is_fake = fake_guests or node.get_closest_marker("fake_guests")
+    airlock = Airlock(folder / "home", DAEMON_WITH_FAKE_GUESTS if is_fake else PROGRAM)
+    if node.get_closest_marker("small_trust_store"):
+        airlock.create_options = SMALL_TRUST_STORE
     yield airlock
     airlock.close()
     shutil.rmtree(airlock.home)
@@ -129,7 +129,7 @@ def copy_of(prepared_home, folder, *, fake_guests):
 @pytest.fixture
 def fresh(prepared_home, tmp_path, request):
     """Airlock with a state folder for this test alone, and no daemon yet."""
-    yield from copy_of(prepared_home, tmp_path, fake_guests=request.node.get_closest_marker("fake_guests"))
+    yield from copy_of(prepared_home, tmp_path, request.node)
 
 
 @pytest.fixture
@@ -148,8 +148,8 @@ def pooled(tmp_path):
 @pytest.fixture(scope="module")
 def airlock(prepared_home, lab, tmp_path_factory, request):
     """One daemon for all the tests of a module. The fixture's parameter, or else a marker, can give it fake guests."""
-    is_fake = getattr(request, "param", None) == "fake" or request.node.get_closest_marker("fake_guests")
-    for airlock in copy_of(prepared_home, tmp_path_factory.mktemp("daemon"), fake_guests=is_fake):
+    is_fake = getattr(request, "param", None) == "fake"
+    for airlock in copy_of(prepared_home, tmp_path_factory.mktemp("daemon"), request.node, fake_guests=is_fake):
         airlock.serve(*lab.serve_flags(), "--listen", "127.0.0.1:0")
         yield airlock
 

@@ -29,16 +29,20 @@ MARK = 10**9 + os.getpid()
 resource.setrlimit(resource.RLIMIT_RTTIME, (MARK, resource.getrlimit(resource.RLIMIT_RTTIME)[1]))
 
 
-# On an emulated CPU, curl takes over a second to read the guest's whole trust store. This reads only Airlock's part.
-CURL = "CURL_CA_BUNDLE=/usr/local/share/ca-certificates/airlock.crt curl"
+# On an emulated CPU, OpenSSL takes over a second to read the guest's whole trust store. These read only Airlock's part.
+OWN_ROOT = "/usr/local/share/ca-certificates/airlock.crt"
+CURL = f"CURL_CA_BUNDLE={OWN_ROOT} curl"
+SMALL_TRUST_STORE = ("--env", f"CURL_CA_BUNDLE={OWN_ROOT}", "--env", f"SSL_CERT_FILE={OWN_ROOT}")
 
 
 def eventually(condition, seconds=60):
     """Waits for something that happens in the background, and returns the condition's value."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, "the condition never held"
+        # Most conditions start a program, so a long wait asks less often.
+        time.sleep(min(0.05 + waited / 8, 0.5))
     return value
 
 
@@ -90,7 +94,7 @@ def proc_field(pid, file, name):
 class Sandbox:
     def __init__(self, airlock, *options, existing=None):
         self.airlock = airlock
-        self.id = existing or airlock("create", *options).strip()
+        self.id = existing or airlock("create", *airlock.create_options, *options).strip()
         self.path = f"/v1/sandboxes/{self.id}"
         self.folder = airlock.home / "data/sandboxes" / self.id
 

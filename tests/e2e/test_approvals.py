@@ -6,7 +6,7 @@ import pytest
 
 from support import CURL, Sandbox, eventually
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 POST = CURL + " -sS -w ' %{http_code}' -d 'amount=5' 'https://api.example.com/pay?to=shop'"
 

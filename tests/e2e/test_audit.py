@@ -8,7 +8,7 @@ import pytest
 from lab.airlock import Airlock
 from support import Sandbox, eventually, kill_all
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 
 def test_each_query_connection_and_request_has_a_record(airlock, create, world):

@@ -9,7 +9,7 @@ from lab.images import Image, entry, layer
 from routes import E2B, ENVD, REST
 from support import Sandbox, eventually
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 # These describe things, or keep a client's own place. They change nothing and give none of a guest's data.
 UNRECORDED = {

@@ -10,7 +10,7 @@ import pytest
 
 from support import CURL
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 URL = "https://api.example.com"
 JSON = {"Content-Type": "application/json"}

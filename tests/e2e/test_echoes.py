@@ -14,7 +14,7 @@ import zstandard
 
 from support import CURL, Sandbox
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 ENCODERS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstandard.compress}
 URL = "https://api.example.com"

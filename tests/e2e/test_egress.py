@@ -7,6 +7,8 @@ import pytest
 from lab.network import DNS, FORBIDDEN, HOST, PRIVATE, SHARED
 from support import Sandbox, eventually
 
+pytestmark = pytest.mark.small_trust_store
+
 RULES = [
     "api.example.com",
     "*.wild.example.com",
@@ -38,8 +40,10 @@ def statuses(reply):
     return [int(line.split()[1]) for line in reply.splitlines() if line.startswith("HTTP/1.1 ")]
 
 
-def test_an_allowed_host_works_for_ordinary_tools(box, world):
-    assert box.curl("https://api.example.com/") == (200, "hello from api.example.com\n")
+def test_an_allowed_host_works_for_ordinary_tools(airlock, world):
+    # With the whole trust store, as a user's sandbox has it.
+    box = Sandbox(airlock, existing=airlock("create", "--allow", "api.example.com").strip())
+    assert box.sh("curl -sSf https://api.example.com/") == "hello from api.example.com\n"
     assert box.curl("http://api.example.com/") == (200, "hello from api.example.com\n")
     strict = """
 import ssl, urllib.request
@@ -50,6 +54,7 @@ print(urllib.request.urlopen("https://api.example.com/", context=context).status
     assert box.sh("""node -e 'require("https").get("https://api.example.com/", r => r.pipe(process.stdout))'""")
     assert [request.tls for request in world.shared.requests] == [True, False, True, True]
     assert box.sh("getent ahostsv4 api.example.com").split()[0] == SHARED
+    airlock("rm", box.id)
 
 
 @pytest.mark.parametrize("url", ["https://evil.example.net/", "http://evil.example.net/"])

@@ -9,7 +9,7 @@ import pytest
 from lab.network import run_ip
 from support import CURL, Sandbox, eventually
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 URL = "https://api.example.com"
 SEND = """

@@ -8,7 +8,7 @@ import pytest
 from lab.network import PRIVATE
 from support import Sandbox, eventually
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 POLICY = """version = 1
 allow = [

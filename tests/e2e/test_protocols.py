@@ -14,7 +14,7 @@ from lab.airlock import ROOT
 from lab.network import FORBIDDEN, MODERN, PRIVATE, SHARED
 from support import CURL, Sandbox, eventually
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 TALK = """
 import socket, sys

@@ -8,7 +8,7 @@ import zstandard
 
 from support import proc_field
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
 # For each API: a request with a tool of the provider's, one with an image at URL, and the start of its errors.
 APIS = {

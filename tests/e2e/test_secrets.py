@@ -11,6 +11,8 @@ import pytest
 from lab.airlock import ROOT
 from support import CURL, Sandbox, Terminal, eventually, sandbox_processes
 
+pytestmark = pytest.mark.small_trust_store
+
 SEND = f'{CURL} -sS -H "Authorization: Bearer $TOKEN"'
 
 

@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 import pytest
 
-from support import McpLines, eventually, links_held_by, processes
+from support import CURL, McpLines, eventually, links_held_by, processes
 
 pytestmark = pytest.mark.host_only
 
@@ -82,7 +82,7 @@ class Client:
 
     def use_secret(self):
         word = next(self.words)
-        self.sh(f'curl -sSf -H "Authorization: Bearer $KEY" https://api.example.com/{word}')
+        self.sh(f'{CURL} -sSf -H "Authorization: Bearer $KEY" https://api.example.com/{word}')
         (request,) = [request for request in self.origin.requests if request.target == "/" + word]
         assert request.headers["Authorization"] == f"Bearer {self.secret}"
 

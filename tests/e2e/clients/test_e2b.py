@@ -32,7 +32,7 @@ from e2b import (
 
 from lab.network import FORBIDDEN
 from routes import E2B, ENVD
-from support import e2b_variables, eventually, run_example, run_javascript
+from support import CURL, e2b_variables, eventually, run_example, run_javascript
 
 pytestmark = pytest.mark.usefixtures("e2b")
 
@@ -55,7 +55,7 @@ def output(sandbox, script, **options):
 
 
 def fetch(sandbox, url):
-    return output(sandbox, f"curl -s -m 30 -o /dev/null -w '%{{http_code}}' {url} || true")
+    return output(sandbox, f"{CURL} -s -m 30 -o /dev/null -w '%{{http_code}}' {url} || true")
 
 
 def serve_files(sandbox, port=8000):
