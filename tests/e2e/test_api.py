@@ -23,6 +23,7 @@ def operation_ids(document):
     return {operation["operationId"] for item in document["paths"].values() for operation in item.values()}
 
 
+@pytest.mark.host_only
 def test_a_client_generator_skips_no_route(document, tmp_path):
     (tmp_path / "openapi.json").write_text(json.dumps(document))
     (tmp_path / "config.json").write_text('{"post_hooks": []}')
