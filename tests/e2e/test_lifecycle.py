@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lab.airlock import ROOT
 from support import Sandbox, eventually, links_held_by, proc_field, processes, sandbox_processes
 
 
@@ -36,7 +37,10 @@ class Footprint:
         # So does the mark that the CLI has told the user once about the emulated CPU.
         files.discard(f"{self.airlock.home}/emulation-announced")
         cgroups = {path for path in self.cgroups if os.path.exists(path)}
-        return files, cgroups, Path("/proc/self/mountinfo").read_text(), self.airlock("ls", "-q")
+        # The tests of other runs mount filesystems in their own folders meanwhile.
+        mounts = [Path(line.split()[4]) for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+        mounts = [path for path in mounts if path.is_relative_to(self.airlock.home) or not path.is_relative_to(ROOT)]
+        return files, cgroups, mounts, self.airlock("ls", "-q")
 
     def note_processes(self):
         family = sandbox_processes(self.airlock.home)
