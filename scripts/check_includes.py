@@ -10,7 +10,7 @@ HIDDEN_HEADERS = {
     "node": r"store/catalog/.*",
     "server": r"service/sandboxes/lifecycle\.h",
     # The CLI runs the operator's commands, and knows nothing of how they work.
-    "cli": r"admin/(?!(doctor|host_advice|serve|settings|setup/setup)\.h).*",
+    "cli": r"admin/(?!(cluster|doctor|host_advice|serve|settings|setup/setup)\.h).*",
 }
 
 

@@ -16,6 +16,7 @@
 #include "base/os/process.h"
 #include "base/os/swap.h"
 #include "server/server.h"
+#include "service/cluster/joining.h"
 #include "store/storage.h"
 
 namespace airlock::admin {
@@ -26,6 +27,7 @@ struct Inputs {
   Fd signals;
   Fd context;
   Fd metrics;
+  Fd peers;
   std::optional<server::TlsIdentity> tls;
   std::optional<std::string> supervisor;  // The socket on which systemd waits for us.
 };
@@ -37,6 +39,8 @@ Fd listen_tcp(const std::optional<SocketAddress>& address, std::vector<uint16_t>
   set_socket_option(listener.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
   set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
   set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  // A reply is often written in two small pieces, and the second must not wait for an acknowledgement.
+  set_socket_option(listener.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   ports.push_back(SocketAddress::local_of(listener.get()).port());
   return listener;
 }
@@ -63,6 +67,18 @@ bool is_host_shutting_down() {
       Process::spawn({.argv = {*systemctl, "is-system-running"}, .fds = {-1, output.write.get(), -1}});
   output.write.reset();
   return trim(read_all(output.read.get(), 4096)) == "stopping";
+}
+
+void use_cluster(store::SharedStorage& shared, Settings& settings) {
+  if (!settings.advertise || !settings.listen)
+    fail(Code::invalid_request,
+         "a host of a cluster needs the settings advertise, for the other hosts, and listen, for clients");
+  service::ClusterOptions& cluster = settings.service.cluster;
+  cluster.storage = &shared;
+  cluster.address = settings.advertise->str();
+  if (cluster.name.empty()) cluster.name = trim(read_file("/proc/sys/kernel/hostname"));
+  for (const auto& endpoint : shared.endpoints())
+    settings.service.node.cluster_endpoints.push_back(endpoint.str());
 }
 
 Task<> stop_serving(server::v1::Context& context, server::Server& server) {
@@ -93,6 +109,10 @@ Task<> serve_until_stopped(const Settings& settings, server::v1::Context& contex
       {"proxy", proxy ? fmt::format("{}:{}", proxy->host, proxy->port) : ""}};
   if (inputs.context) server.listen(std::move(inputs.context), server::Server::Access::by_key);
   if (inputs.metrics) server.listen(std::move(inputs.metrics), server::Server::Access::monitoring);
+  if (inputs.peers) {
+    server.listen(std::move(inputs.peers), server::Server::Access::peers);
+    co_await context.service.cluster()->announce_serving();
+  }
   server.listen(listen_unix(socket), server::Server::Access::operator_only);
   const ScopeExit remove_socket([&] { ::unlink(socket.c_str()); });
   server::log(server::Level::info, "listening", details);
@@ -159,6 +179,10 @@ void serve(Settings settings, const std::function<std::unique_ptr<node::Backend>
     inputs.tls.emplace(*settings.tls_cert, settings.tls_key.value_or(*settings.tls_cert));
 
   const store::Layout layout(settings.home);
+  // First, so that a mistake in these settings changes nothing.
+  std::optional<store::SharedStorage> shared;
+  if (const auto options = settings.shared_storage()) use_cluster(shared.emplace(*options), settings);
+  service::require_matching_cluster(layout, settings.service.cluster.storage);
   store::open_storage(layout);
   // Declared before the lock, so that those who wait for us to stop are let go only after it is free.
   std::vector<Fd> stop_waiters;
@@ -171,6 +195,10 @@ void serve(Settings settings, const std::function<std::unique_ptr<node::Backend>
   const server::OpenLog open_log(settings.log_level, settings.log_file);
   inputs.context = listen_tcp(settings.listen, settings.service.node.daemon_ports);
   inputs.metrics = listen_tcp(settings.metrics_listen, settings.service.node.daemon_ports);
+  if (shared) {
+    inputs.peers = listen_tcp(settings.advertise, settings.service.node.daemon_ports);
+    service::join_cluster(layout, *shared);
+  }
   const auto backend = make_backend();
   run_loop(run(settings, *backend, inputs, stop_waiters));
 }

@@ -7,6 +7,7 @@
 #include "base/os/files.h"
 #include "base/os/home.h"
 #include "base/units.h"
+#include "model/validation.h"
 #include "policy/document.h"
 
 namespace airlock::admin {
@@ -22,6 +23,20 @@ SocketAddress parse_endpoint(Text text, std::optional<uint16_t> default_port = {
   if (!parts || !port || parts->host.empty())
     fail(Code::invalid_request, "{} is not an IP address and a port", quote(text));
   return SocketAddress::from(parts->host == "localhost" ? "127.0.0.1" : parts->host, *port);
+}
+
+SocketAddress parse_own_endpoint(Text text) {
+  const SocketAddress address = parse_endpoint(text);
+  if (address.port() == 0 || address.str().starts_with("0.0.0.0:") || address.str().starts_with("[::]:"))
+    fail(Code::invalid_request, "{} is no address that another host could connect to", quote(text));
+  return address;
+}
+
+Duration parse_duration_within(Text text, Duration least, Duration most) {
+  const Duration duration = parse_duration(text);
+  if (duration < least || duration > most)
+    fail(Code::invalid_request, "{} is not from {} to {} seconds", quote(text), least / 1s, most / 1s);
+  return duration;
 }
 
 size_t parse_count(Text text, size_t least, size_t most) {
@@ -108,6 +123,24 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text value) { s.service.node.engine.trial_timeout = parse_duration(value); }},
     {"emulated_cpu", Setting::text, "MODEL", "QEMU's model of CPU, where one is emulated (Nehalem)",
      [](Settings& s, Text value) { s.service.node.engine.emulated_cpu = value; }},
+    {"database", Setting::text, "URL", "Be one host of the cluster that has this PostgreSQL database",
+     [](Settings& s, Text value) { s.database = value; }},
+    {"bucket", Setting::text, "s3://NAME[/PREFIX]", "The cluster's bucket, reached with the usual AWS_* variables",
+     [](Settings& s, Text value) { s.bucket = value; }},
+    {"key_file", Setting::path, "FILE", "The cluster's master key: a file of 32 random bytes",
+     [](Settings& s, Text value) { s.key_file = value; }},
+    {"advertise", Setting::text, "ADDR:PORT", "The address at which the cluster's other hosts reach this one",
+     [](Settings& s, Text value) { s.advertise = parse_own_endpoint(value); }},
+    {"host_name", Setting::text, "NAME", "What this host is called in its cluster (the machine's name)",
+     [](Settings& s, Text value) { validate_name("host", s.service.cluster.name = value); }},
+    {"host_lease", Setting::text, "DURATION", "How long this host's guests run on without the cluster's database (60s)",
+     [](Settings& s, Text value) { s.service.cluster.lease = parse_duration_within(value, 3s, 1h); }},
+    {"keep_unused", Setting::text, "DURATION", "How long the bucket keeps data that nothing uses any more (1d)",
+     [](Settings& s, Text value) { s.service.cluster.keep_unused = parse_duration_within(value, 1s, 24h * 3650); }},
+    {"cluster_range", Setting::texts, "CIDR", "Never let a sandbox reach this range, even if allow_private opens it",
+     [](Settings& s, Text value) { s.service.node.cluster_ranges.push_back(policy::Cidr::parse(value)); }},
+    {"shim_cgroup", Setting::path, "DIR", "Move each sandbox into this cgroup, so that it outlives the daemon's container",
+     [](Settings& s, Text value) { s.service.node.shim_cgroup = value; }},
 });
 // clang-format on
 
@@ -211,6 +244,17 @@ std::string Setting::flag() const {
 }
 
 std::string Setting::variable() const { return "AIRLOCK_" + to_upper(name); }
+
+std::optional<store::SharedStorageOptions> Settings::shared_storage() const {
+  if (!database && !bucket && !key_file) return std::nullopt;
+  if (!database || !bucket || !key_file)
+    fail(Code::invalid_request,
+         "a host of a cluster needs the settings database, bucket and key_file, and {} is missing",
+         !database ? "database"
+         : !bucket ? "bucket"
+                   : "key_file");
+  return store::SharedStorageOptions{*database, *bucket, *key_file};
+}
 
 std::span<const Setting> all_settings() { return kSettings; }
 

@@ -26,7 +26,15 @@ struct Settings {
   bool proxy_any_host = false;
   server::Level log_level = server::Level::info;
   std::optional<Path> log_file;
+  // For a host of a cluster.
+  std::optional<std::string> database;
+  std::optional<std::string> bucket;
+  std::optional<Path> key_file;
+  std::optional<SocketAddress> advertise;
   service::ServiceOptions service;
+
+  // Empty on a single host. Throws if only some of them are given.
+  std::optional<store::SharedStorageOptions> shared_storage() const;
 };
 
 struct Setting {

@@ -48,7 +48,7 @@ BOOST_DESCRIBE_STRUCT(Project, (), (name, created_at, quota, usage, ceiling))
 
 struct CreateKey {
   std::optional<std::string> name;
-  std::string role = "use";  // {"enum": ["read", "use", "admin"]}
+  std::string role = "use";  // {"enum": ["read", "use", "admin", "operator"]}
   bool can_approve = false;  // Let the key answer waiting requests, whatever its role.
   int64_t ttl_ms = 0;        // The key expires this long from now. 0 is never. {"minimum": 0}
 };
@@ -58,7 +58,7 @@ struct Key {
   std::string id;
   std::optional<std::string> name;
   std::string project;
-  Name<Role> role;  // {"enum": ["read", "use", "admin"]}
+  Name<Role> role;  // {"enum": ["read", "use", "admin", "operator"]}
   bool can_approve = false;
   Time created_at;
   std::optional<Time> expires_at;

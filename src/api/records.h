@@ -20,8 +20,8 @@ struct Event {
   // After a `gap`, some events are missing, so list things again. {"enum": ["gap", "sandbox.created",
   // "sandbox.paused", "sandbox.suspended", "sandbox.resumed", "sandbox.booted", "sandbox.rolled_back",
   // "sandbox.died", "sandbox.damaged", "sandbox.gateway_restarted", "sandbox.gateway_replaced",
-  // "sandbox.cut_off", "sandbox.guessed_at_token", "sandbox.abandoned", "sandbox.removed",
-  // "snapshot.created", "snapshot.removed", "template.saved", "template.removed"]}
+  // "sandbox.cut_off", "sandbox.guessed_at_token", "sandbox.abandoned", "sandbox.checkpoint_failed",
+  // "sandbox.removed", "snapshot.created", "snapshot.removed", "template.saved", "template.removed"]}
   std::string type;
   std::string cursor;  // Pass this as `after` for the events that follow.
   Time time;

@@ -3,6 +3,7 @@
 // In openapi.json, a comment's first sentence is the summary, and "201:" begins the description of a reply.
 #pragma once
 
+#include "api/cluster.h"
 #include "api/commands.h"
 #include "api/egress.h"
 #include "api/files.h"
@@ -242,6 +243,16 @@ inline constexpr Route<None, CreateKey, Reply<201, NewKey>> kCreateKey{"POST", "
 inline constexpr Route<None, None, Pages<Key>> kListKeys{"GET", "/v1/keys", Role::operator_};
 // Revoke an API key by its id or name, and cut its connections.
 inline constexpr Route<None, None, Reply<204>> kRemoveKey{"DELETE", "/v1/keys/{key}", Role::operator_};
+
+// List the hosts of the cluster, in the order in which they joined.
+inline constexpr Route<None, None, Reply<200, List<Host>>> kListHosts{"GET", "/v1/hosts", Role::operator_};
+// Move a host's sandboxes to the other hosts, and give it no new ones. The host is named by its id or its
+// name. 200: All that can be moved has been.
+inline constexpr Route<None, None, Reply<200, Drained>> kDrainHost{"POST", "/v1/hosts/{host}/drain",
+                                                                   Role::operator_};
+// Let a drained host take sandboxes again.
+inline constexpr Route<None, None, Reply<204>> kUndrainHost{"POST", "/v1/hosts/{host}/undrain",
+                                                            Role::operator_};
 
 // Show what takes up room.
 inline constexpr Route<None, None, Reply<200, Storage>> kDescribeStorage{"GET", "/v1/storage",

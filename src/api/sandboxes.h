@@ -117,14 +117,20 @@ struct Lifetime {
   int64_t ttl_ms = 0;
   Name<Expiry> on_deadline;
   std::optional<Time> deadline;
+  int64_t checkpoint_every_ms = 0;
 };
-BOOST_DESCRIBE_STRUCT(Lifetime, (), (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline, deadline))
+BOOST_DESCRIBE_STRUCT(Lifetime, (),
+                      (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline, deadline,
+                       checkpoint_every_ms))
 
 struct Death {
   std::string cause;
   Strings console;  // The last lines of the guest's console.
+  // If its host was lost: its latest snapshot, which it can be rolled back to. Null if it has none.
+  std::optional<std::string> last_checkpoint;
+  std::optional<Time> last_checkpoint_at;
 };
-BOOST_DESCRIBE_STRUCT(Death, (), (cause, console))
+BOOST_DESCRIBE_STRUCT(Death, (), (cause, console, last_checkpoint, last_checkpoint_at))
 
 struct ListedPort {
   uint16_t port = 0;
@@ -198,12 +204,18 @@ struct SandboxSummary {
   // Whether its ports are open to all who can reach the daemon, as E2B's are by default.
   bool public_ports = false;
   std::optional<Death> death;  // Null unless the sandbox is dead.
+  // In a cluster, the name of the host that has its guest or its files. Null on a single host, and if it is
+  // in the bucket.
+  std::optional<std::string> host;
+  // Whether it is suspended and stored for good: on a single host on the disk, and in a cluster in the
+  // bucket.
+  bool durable = false;
 };
 BOOST_DESCRIBE_STRUCT(SandboxSummary, (),
                       (id, name, project, state, pause_reason, damage, created_at, template_, template_digest,
                        snapshot, parent, image_digest, labels, env, workdir, user, command, lifetime, ports,
                        cpus, memory_mib, disk_mib, engine, engine_version, fallback_reason, isolation,
-                       started_by, remove_on_disconnect, lease_ms, public_ports, death))
+                       started_by, remove_on_disconnect, lease_ms, public_ports, death, host, durable))
 
 struct Sandbox : SandboxSummary, SandboxPolicy {};
 BOOST_DESCRIBE_STRUCT(Sandbox, (SandboxSummary, SandboxPolicy), ())

@@ -137,6 +137,29 @@ void Log::copy_to(const Log& other) const {
   }
 }
 
+void Log::move_out(const std::function<Path()>& next_path) const {
+  // Each append holds a shared lock, so none is half done.
+  const Fd latest = open_latest();
+  check(::flock(latest.get(), LOCK_EX), "lock the audit log");
+  if (!is_file_at(latest_file_, latest.get())) return;
+  if (fs::exists(folder())) {
+    const Fd compressing = open_file(folder(), O_RDONLY | O_DIRECTORY);
+    if (::flock(compressing.get(), LOCK_EX | LOCK_NB) != 0) return;
+    for (const auto& segment : segments()) {
+      if (segment.path.extension() == ".jsonl") {
+        fs::remove(segment.path.native() + ".zst");
+        fs::rename(segment.path, next_path());
+      } else {
+        replace_file(next_path(), read_segment(segment));
+        fs::remove(segment.path);
+      }
+    }
+    fs::remove(folder() / kStartLink);
+  }
+  status_of(latest.get()).st_size > 0 ? fs::rename(latest_file_, next_path())
+                                      : void(fs::remove(latest_file_));
+}
+
 void Log::remove() const {
   remove_tree(folder());
   remove_tree(latest_file_);

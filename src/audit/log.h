@@ -46,6 +46,9 @@ class Log {
   // Copies it as it is at one moment.
   void copy_to(const Log& other) const;
   void remove() const;
+  // Moves all its whole records out, oldest first, as files whose paths `next_path` gives. The next append
+  // starts it anew.
+  void move_out(const std::function<Path()>& next_path) const;
 
  private:
   bool rotate(int latest) const;

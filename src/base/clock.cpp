@@ -53,4 +53,10 @@ Duration elapsed_since(SteadyClock::time_point start) {
   return std::chrono::duration_cast<Duration>(SteadyClock::now() - start);
 }
 
+int64_t boot_clock_ms() {
+  timespec time{};
+  ::clock_gettime(CLOCK_BOOTTIME, &time);
+  return (time.tv_sec * 1000) + (time.tv_nsec / 1'000'000);
+}
+
 }  // namespace airlock

@@ -39,6 +39,9 @@ struct SteadyClock {
 // Wall-clock time, which is stored and sent as milliseconds since 1970.
 int64_t now_ms();
 int64_t now_ns();
+// Milliseconds since this machine started, which all its processes share. Unlike the steady clock, it goes on
+// while the machine sleeps.
+int64_t boot_clock_ms();
 
 // RFC 3339, in UTC, to the millisecond.
 std::string format_time(int64_t ms);

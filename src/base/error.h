@@ -25,7 +25,8 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(Code, uint8_t, internal, invalid_request, unauthor
                               port_not_found, port_closed, idempotency_conflict, policy_not_found,
                               approval_not_found, image_not_found, image_invalid, build_failed, file_exists,
                               registry_unreachable, project_not_found, quota_exceeded, host_full,
-                              too_many_requests, too_slow, not_ready)
+                              too_many_requests, too_slow, not_ready, unavailable, sandbox_moved,
+                              bucket_failed, host_not_found)
 
 class Error : public std::runtime_error {
  public:
@@ -41,7 +42,7 @@ class Error : public std::runtime_error {
   int system_error_;
 };
 
-// What fail() and check() do, apart from them so that it is compiled once.
+// The bodies of fail() and check(). They are no templates, so that they are compiled only once.
 [[noreturn]] void throw_error(Code code, fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_errno(fmt::string_view action, fmt::format_args args);
 

@@ -6,7 +6,10 @@ namespace {
 [[noreturn]] void throw_daemon_error(const json::value& body) {
   Code code = Code::internal;
   boost::describe::enum_from_string(body.at("code").as_string().c_str(), code);
-  throw Error(code, std::string(body.at("message").as_string()));
+  const std::string message(body.at("message").as_string());
+  // As for a daemon that restarts, the same call may work again in a moment.
+  if (code == Code::unavailable) throw ConnectionLost(message);
+  throw Error(code, message);
 }
 
 }  // namespace

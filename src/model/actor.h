@@ -17,11 +17,16 @@ struct Actor {
   Role role = Role::read;
   bool is_approver = false;  // It has been given that right, whatever its role.
 
-  // Whoever can open the Unix socket. Only the operator may touch the host itself.
+  bool is_forwarded = false;  // Another host of the cluster has passed the call on.
+
+  // Whoever can open a Unix socket, or has an operator's key.
   bool is_operator() const { return role == Role::operator_; }
+  // Whoever has opened this daemon's own Unix socket. Nobody else may touch this host's files and commands.
+  bool is_on_host() const { return name == kOperatorName && !is_forwarded; }
   bool can_approve() const { return is_approver || role >= Role::admin; }
   // Throws `forbidden`. `action` follows "may".
   void require(Role least, std::string_view action) const;
+  void require_on_host(std::string_view action) const;
   AuditRecord audit_record(AuditKind kind, std::string action, json::value detail) const;
 };
 

@@ -12,6 +12,8 @@ Lifetime changed(Lifetime lifetime, const LifetimeChange& change, int64_t now) {
   lifetime.activity = change.activity.value_or(lifetime.activity);
   lifetime.ttl_ms = change.ttl_ms.value_or(lifetime.ttl_ms);
   lifetime.on_deadline = change.on_deadline.value_or(lifetime.on_deadline);
+  lifetime.checkpoint_every_ms = change.checkpoint_every_ms.value_or(lifetime.checkpoint_every_ms);
+  validate_duration("checkpoint_every_ms", lifetime.checkpoint_every_ms);
   validate_duration("idle_timeout_ms", lifetime.idle_timeout_ms);
   validate_duration("ttl_ms", lifetime.ttl_ms);
   // A deadline that has had its effect must not turn into a removal unawares.
@@ -32,6 +34,17 @@ std::optional<Due> next_due(const SandboxRecord& sandbox, Duration idle_for, int
   return std::ranges::min(all, {}, [](const Due& due) {
     return std::pair(std::max(due.in, 0ms), due.action == Expiry::suspend);
   });
+}
+
+bool needs_timer(const SandboxRecord& sandbox) {
+  return sandbox.is_temporary() ||
+         (sandbox.lifetime.on_idle == Expiry::remove && sandbox.lifetime.idle_timeout_ms > 0);
+}
+
+std::optional<int64_t> due_time_of(const SandboxRecord& sandbox, int64_t now) {
+  if (needs_timer(sandbox)) return now;
+  const auto due = next_due(sandbox, 0ms, now);
+  return due ? std::optional(now + due->in.count()) : std::nullopt;
 }
 
 }  // namespace airlock

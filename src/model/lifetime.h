@@ -14,8 +14,12 @@ struct LifetimeChange {
   // Sets the deadline this long from now. 0 is no deadline, as a new sandbox has. {"minimum": 0}
   std::optional<int64_t> ttl_ms;
   std::optional<Expiry> on_deadline;  // A new sandbox has `suspend`.
+  // Takes a snapshot this often while the sandbox runs, and keeps the latest. 0 is never, as a new sandbox
+  // has. {"minimum": 0}
+  std::optional<int64_t> checkpoint_every_ms;
 };
-BOOST_DESCRIBE_STRUCT(LifetimeChange, (), (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline))
+BOOST_DESCRIBE_STRUCT(LifetimeChange, (),
+                      (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline, checkpoint_every_ms))
 
 // Throws invalid_request.
 Lifetime changed(Lifetime lifetime, const LifetimeChange& change, int64_t now);
@@ -29,5 +33,10 @@ struct Due {
 // The first thing that will happen to a sandbox that is left alone. A removal comes before a suspend if both
 // are overdue.
 std::optional<Due> next_due(const SandboxRecord& sandbox, Duration idle_for, int64_t now);
+
+// Whether a daemon has to keep a clock in memory for it even while it has no guest.
+bool needs_timer(const SandboxRecord& sandbox);
+// When a daemon next has to look at a sandbox that has no guest, if ever.
+std::optional<int64_t> due_time_of(const SandboxRecord& sandbox, int64_t now);
 
 }  // namespace airlock

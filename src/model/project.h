@@ -17,7 +17,7 @@ struct PolicyRecord {
 };
 BOOST_DESCRIBE_STRUCT(PolicyRecord, (), (project, name, spec, updated_at))
 
-// Each may do all that those before it may. No key has the last.
+// Each may do all that those before it may.
 BOOST_DEFINE_FIXED_ENUM_CLASS(Role, uint8_t, read, use, admin, operator_)
 
 struct KeyRecord {

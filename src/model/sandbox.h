@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "model/host.h"
 #include "model/secret.h"
 #include "model/template.h"
 
@@ -53,8 +54,11 @@ struct Lifetime {
   int64_t ttl_ms = 0;
   Expiry on_deadline = Expiry::suspend;
   std::optional<int64_t> deadline;
+  int64_t checkpoint_every_ms = 0;
 };
-BOOST_DESCRIBE_STRUCT(Lifetime, (), (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline, deadline))
+BOOST_DESCRIBE_STRUCT(Lifetime, (),
+                      (idle_timeout_ms, on_idle, activity, ttl_ms, on_deadline, deadline,
+                       checkpoint_every_ms))
 
 // A port that has a preview URL.
 struct Preview {
@@ -88,6 +92,13 @@ BOOST_DESCRIBE_STRUCT(E2bSettings, (),
                       (access_token, traffic_token, template_id, user, public_ports, auto_resume,
                        auto_pause_keeps_memory, paused_without_memory, request_host, internet, allow_out,
                        deny_out, told_keys, paused_retention_seconds, paused_at))
+
+// The snapshot that a sandbox could go back to.
+struct Checkpoint {
+  std::string snapshot;
+  int64_t taken_at = 0;
+};
+BOOST_DESCRIBE_STRUCT(Checkpoint, (), (snapshot, taken_at))
 
 struct SandboxRecord {
   std::string project;
@@ -141,6 +152,15 @@ struct SandboxRecord {
   bool commands_frozen = true;
   // If so, its gateways give it no new earned cookies or tokens, with which it could guess further.
   bool has_guessed_at_token = false;
+  std::optional<Checkpoint> last_checkpoint;  // Its latest snapshot when its host was lost.
+
+  // These are only for a cluster.
+  MachineClass machine;
+  std::string last_host;      // The host that has made `folder`.
+  bool is_in_bucket = false;  // It is suspended, and the bucket has `folder` under that name.
+  std::string diff_base;      // The snapshot in the bucket that its guest is most like.
+  // Its owner, which alone may change it. This is a column of its row.
+  std::optional<std::string> host;
   int64_t revision = 0;  // Of its row in the catalog, which refuses a change that is based on an older one.
 
   // Whether it goes with its client.
@@ -164,7 +184,8 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        remove_on_disconnect, policy, bindings, cause_of_death, last_console_lines, folder,
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
                        placeholders, template_digest, defaults, header_rules, e2b, lease_ms, lease_check,
-                       damage, commands_frozen, has_guessed_at_token))
+                       damage, commands_frozen, has_guessed_at_token, last_checkpoint, machine, last_host,
+                       is_in_bucket, diff_base))
 
 inline MachineSize size_of(const SandboxRecord& sandbox) {
   return {sandbox.cpus, sandbox.memory_mib, sandbox.disk_mib};

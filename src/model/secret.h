@@ -18,9 +18,10 @@ struct SecretSource {
   std::string id;  // New each time that the secret is set.
   std::optional<std::string> file;
   std::vector<std::string> command;
-  int64_t ttl_ms = 0;  // Of each value from the command.
+  int64_t ttl_ms = 0;               // Of each value from the command.
+  std::optional<std::string> host;  // In a cluster, the one host that has the file or runs the command.
 };
-BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, ttl_ms))
+BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, ttl_ms, host))
 
 struct SecretRecord {
   std::string project;

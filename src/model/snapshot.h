@@ -18,10 +18,11 @@ struct MachineSpec {
   uint64_t memory_mib = 0;
   uint64_t disk_mib = 0;
   std::vector<uint32_t> cpu_features;  // As arch::cpu_features() gives them. Empty if they are not known.
+  std::string cpu_identity;            // As arch::cpu_identity() gives it. Empty if it is not known.
 };
 BOOST_DESCRIBE_STRUCT(MachineSpec, (),
                       (architecture, engine, engine_version, cpu, kernel, layers, cpus, memory_mib, disk_mib,
-                       cpu_features))
+                       cpu_features, cpu_identity))
 
 inline MachineSize size_of(const MachineSpec& spec) { return {spec.cpus, spec.memory_mib, spec.disk_mib}; }
 
@@ -51,10 +52,11 @@ struct SnapshotRecord {
   MachineSpec maker;                   // As in its manifest, so that its disk can boot even without that.
   InheritedConfig heritage;
   uint64_t imported_bytes = 0;  // Of its image, kernel and so on, which an imported one shares with nothing.
+  bool is_checkpoint = false;   // It goes when its sandbox has a later one, or is removed.
 };
 BOOST_DESCRIBE_STRUCT(SnapshotRecord, (),
                       (project, id, name, labels, created_at, expires_at, sandbox, maker, heritage,
-                       imported_bytes))
+                       imported_bytes, is_checkpoint))
 
 struct SnapshotFilter {
   std::optional<std::string> sandbox;

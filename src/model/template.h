@@ -58,7 +58,8 @@ struct TemplateRecord {
   // If it was built: what stands for all its layers, and the keys of its steps in the build cache.
   std::string recipe;
   std::vector<std::string> steps;
-  std::string build_id;  // If a client of E2B's API has built it.
+  std::string build_id;        // If a client of E2B's API has built it.
+  std::string image_artifact;  // In a cluster, what its image is called in the bucket.
 
   // Release 0.1.0 noted only that an image had some.
   bool lacks_its_triggers() const { return has_triggers && triggers.empty(); }
@@ -66,7 +67,7 @@ struct TemplateRecord {
 BOOST_DESCRIBE_STRUCT(TemplateRecord, (),
                       (project, name, image, warm_up, created_at, registries, digest, image_bytes, source,
                        defaults, start, cpus, memory_mib, disk_mib, shell, has_triggers, triggers, recipe,
-                       steps, build_id))
+                       steps, build_id, image_artifact))
 
 // The size that a template's sandboxes have unless they ask for another.
 inline MachineSize size_of(const TemplateRecord& record) {

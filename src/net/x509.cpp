@@ -105,8 +105,10 @@ Certificate Certificate::issue(Role role, const std::string& name, const Private
     if (!is_word(name, "-._")) fail(Code::invalid_request, "{} cannot be put in a certificate", quote(name));
     add_extension(subject, signer, NID_basic_constraints, "critical,CA:FALSE");
     add_extension(subject, signer, NID_key_usage, "critical,digitalSignature");
-    add_extension(subject, signer, NID_ext_key_usage, "serverAuth");
-    add_extension(subject, signer, NID_subject_alt_name, (role == Role::server_name ? "DNS:" : "IP:") + name);
+    add_extension(subject, signer, NID_ext_key_usage,
+                  role == Role::peer ? "serverAuth,clientAuth" : "serverAuth");
+    add_extension(subject, signer, NID_subject_alt_name,
+                  (role == Role::server_address ? "IP:" : "DNS:") + name);
   }
   require(X509_sign(subject, issuer != nullptr ? issuer->key.get() : key.get(), EVP_sha256()) > 0,
           "sign a certificate");

@@ -31,7 +31,7 @@ struct Identity;
 // Certificates have every extension that strict verifiers, such as Python 3.13's, insist on.
 class Certificate {
  public:
-  enum class Role : uint8_t { root, intermediate, server_name, server_address };
+  enum class Role : uint8_t { root, intermediate, server_name, server_address, peer };
 
   // A root has no issuer, and signs itself.
   static Certificate issue(Role role, const std::string& name, const PrivateKey& key, const Identity* issuer,

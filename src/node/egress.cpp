@@ -32,8 +32,8 @@ wire::Egress prepare_egress(const store::Layout& layout, const NodeOptions& opti
   for (const auto& file : options.upstream_cas) roots += certificates_in(file);
   roots += read_file_if_present("/etc/ssl/certs/ca-certificates.crt").value_or("");
   replace_file(layout.upstream_roots(), roots, 0644);
-  return {options.dns_servers, options.allow_private, layout.upstream_roots(), options.daemon_ports,
-          options.proxy};
+  return {options.dns_servers, options.allow_private,  layout.upstream_roots(),  options.daemon_ports,
+          options.proxy,       options.cluster_ranges, options.cluster_endpoints};
 }
 
 }  // namespace airlock::node

@@ -6,8 +6,12 @@
 namespace airlock::node {
 
 std::optional<std::string> cpu_mismatch(const MachineSpec& saved, const std::string& model,
-                                        const std::vector<uint32_t>& features) {
-  if (saved.cpu != model)
+                                        const std::vector<uint32_t>& features, const std::string& identity) {
+  if (!saved.cpu_identity.empty() && saved.cpu_identity != identity)
+    return fmt::format("it was saved on the CPU {}, and this host has {}", quote(saved.cpu_identity),
+                       quote(identity));
+  // Release 0.1.0 noted only the CPU's name.
+  if (saved.cpu_identity.empty() && saved.cpu != model)
     return fmt::format("it was saved on the CPU {}, and this host has {}", quote(saved.cpu), quote(model));
   if (saved.cpu.empty() && saved.cpu_features.empty()) return "it does not say which CPU it was saved on";
   // Cloud hosts give one name to different CPUs.
@@ -19,9 +23,17 @@ std::optional<std::string> cpu_mismatch(const MachineSpec& saved, const std::str
 }
 
 MachineSpec LaunchSpec::machine_spec() const {
-  return {
-      std::string(arch::kName), engine->name(), engine->version(),   host_cpu(), kernel, {image}, size.cpus,
-      size.memory_mib,          size.disk_mib,  arch::cpu_features()};
+  return {std::string(arch::kName),
+          engine->name(),
+          engine->version(),
+          host_cpu(),
+          kernel,
+          {image},
+          size.cpus,
+          size.memory_mib,
+          size.disk_mib,
+          arch::cpu_features(),
+          arch::cpu_identity()};
 }
 
 LaunchSpec LaunchSpec::restoring(Path snapshot) const {
@@ -34,9 +46,9 @@ LaunchSpec LaunchSpec::restoring(Path snapshot) const {
 std::vector<std::string> own_files() { return {vm::file::kDisk, vm::file::kMemory, vm::file::kState}; }
 
 MachineSpec machine_spec_of(const SandboxRecord& sandbox) {
-  return {std::string(arch::kName), sandbox.engine,      sandbox.engine_version, host_cpu(),
-          sandbox.kernel,           {sandbox.image},     sandbox.cpus,           sandbox.memory_mib,
-          sandbox.disk_mib,         arch::cpu_features()};
+  return {std::string(arch::kName), sandbox.engine,       sandbox.engine_version, host_cpu(),
+          sandbox.kernel,           {sandbox.image},      sandbox.cpus,           sandbox.memory_mib,
+          sandbox.disk_mib,         arch::cpu_features(), arch::cpu_identity()};
 }
 
 }  // namespace airlock::node

@@ -1,6 +1,7 @@
 // What a guest starts from. Creating, forking, waking and rolling back differ only in this.
 #pragma once
 
+#include "base/os/arch.h"
 #include "model/snapshot.h"
 #include "node/vm/agent.h"
 #include "node/vm/machine.h"
@@ -19,6 +20,8 @@ struct LaunchSpec {
   std::string fallback_reason;
   // If the VMM refuses the snapshot, this is the likely reason.
   std::string version_mismatch_hint;
+  // In a cluster, the stored snapshot that it restores, or else one that it is much like.
+  std::string diff_base;
   // What else a boot must do before the guest counts as started.
   std::function<Task<>(vm::Agent&)> after_boot;
 
@@ -35,6 +38,7 @@ MachineSpec machine_spec_of(const SandboxRecord& sandbox);
 // Why memory that a KVM guest saved cannot run on a CPU, if it cannot. It would load, and the guest would
 // crash at the first instruction that the CPU lacks.
 std::optional<std::string> cpu_mismatch(const MachineSpec& saved, const std::string& model,
-                                        const std::vector<uint32_t>& features);
+                                        const std::vector<uint32_t>& features,
+                                        const std::string& identity = arch::cpu_identity());
 
 }  // namespace airlock::node

@@ -1,5 +1,7 @@
 #include "node/node.h"
 
+#include <thread>
+
 #include "base/digest.h"
 #include "base/os/arch.h"
 #include "base/os/files.h"
@@ -10,6 +12,19 @@ namespace airlock::node {
 namespace {
 
 constexpr size_t kReplacementsAtOnce = 8;
+
+// The middle of three samples, since this thread may lose its CPU between the two clocks.
+uint64_t measure_clock_mhz() {
+  std::array<uint64_t, 3> samples{};
+  for (uint64_t& sample : samples) {
+    const auto begun = std::chrono::steady_clock::now();
+    const uint64_t cycles = arch::cycle_counter();
+    std::this_thread::sleep_for(10ms);
+    sample = (arch::cycle_counter() - cycles) / ((std::chrono::steady_clock::now() - begun) / 1us);
+  }
+  std::ranges::sort(samples);
+  return samples[1];
+}
 
 Task<> create_then(const Path& folder, const std::function<Task<>(Path)>& work) {
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
@@ -42,7 +57,14 @@ Node::Node(store::Layout layout, Backend& backend, store::HostSettings& settings
       trial_image_(std::move(trial_image)),
       disk_(layout_),
       engines_(layout_, settings, backend, options.engine),
-      shims_(backend, disk_, prepare_egress(layout_, options)) {}
+      shims_(backend, disk_, prepare_egress(layout_, options), options.shim_cgroup),
+      clock_mhz_(artifacts.is_shared() ? measure_clock_mhz() : 0) {}
+
+MachineClass Node::machine_class(const vm::Engine& engine) const {
+  const std::string cpu = engine.uses_kvm() ? arch::cpu_identity() + encode(arch::cpu_features())
+                                            : engines_.options().emulated_cpu.value_or("");
+  return {engine.name(), engine.version(), sha256(cpu).substr(0, 16), engine.uses_kvm() ? 0 : clock_mhz_};
+}
 
 std::string Node::boot_fingerprint() const {
   return sha256(join({AIRLOCK_VERSION, host_cpu(), encode(arch::cpu_features()), host_kernel(),

@@ -15,6 +15,9 @@ struct NodeOptions {
   std::vector<Path> upstream_cas;
   std::vector<uint16_t> daemon_ports;
   std::optional<wire::Proxy> proxy;
+  std::vector<policy::Cidr> cluster_ranges;
+  std::vector<std::string> cluster_endpoints;
+  std::optional<Path> shim_cgroup;
   EngineOptions engine;
 };
 
@@ -53,6 +56,9 @@ class Node {
                                              std::optional<Path> audit_file);
   // Null if the guest has ended.
   Task<std::unique_ptr<Guest>> find_guest(Path folder, const SandboxRecord& sandbox);
+  // What the memory of a guest of this engine needs of another host.
+  MachineClass machine_class(const vm::Engine& engine) const;
+
   // The rate limit that a guest's shim has to set, since its VMM cannot.
   uint64_t network_mib_for(const LaunchSpec& launch_spec) const;
   // Waits until few enough guests are being moved to a new shim, since each move writes out a guest's memory.
@@ -77,6 +83,7 @@ class Node {
   Engines engines_;
   Shims shims_;
   InFlightCounter shim_replacements_;
+  uint64_t clock_mhz_;
 };
 
 }  // namespace airlock::node

@@ -12,7 +12,8 @@ Task<std::unique_ptr<vm::Shim>> Shims::start(Path folder, uint64_t network_mib,
                               .audit_file = audit_file,
                               .standby = !audit_file,
                               .data_folder = disk_.data_folder(),
-                              .pool_image = disk_.space().pool_image()};
+                              .pool_image = disk_.space().pool_image(),
+                              .cgroup = cgroup_};
   auto shim = co_await backend_.spawn_shim(folder);
   if (const auto error = co_await attempt(shim->prepare(request))) {
     co_await shim->stop();

@@ -8,8 +8,8 @@ namespace airlock::node {
 
 class Shims {
  public:
-  Shims(Backend& backend, const DiskSpace& disk, wire::Egress egress)
-      : backend_(backend), disk_(disk), egress_(std::move(egress)) {}
+  Shims(Backend& backend, const DiskSpace& disk, wire::Egress egress, std::optional<Path> cgroup)
+      : backend_(backend), disk_(disk), egress_(std::move(egress)), cgroup_(std::move(cgroup)) {}
 
   const wire::Egress& egress() const { return egress_; }
 
@@ -39,6 +39,7 @@ class Shims {
   Backend& backend_;
   const DiskSpace& disk_;
   wire::Egress egress_;
+  std::optional<Path> cgroup_;
   std::vector<std::unique_ptr<vm::Shim>> spares_;
   uint64_t spares_network_mib_ = 0;  // The rate limit that all spares have.
   std::optional<SteadyClock::time_point> last_demand_;

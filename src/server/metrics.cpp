@@ -36,6 +36,17 @@ struct Gauges {
     add("disk_bytes", used.disk_mib, project.quota.disk_mib, kMiB);
   }
 
+  void add_cluster(const service::Membership& membership) {
+    using api::HostState;
+    for (const auto state : {HostState::ready, HostState::draining, HostState::unreachable, HostState::lost})
+      set("cluster_hosts", "The cluster's hosts", {{"state", std::string(name_of(state))}},
+          std::ranges::count(membership.all(), state, api::state_of));
+    set("cluster_hosts_wanted", "How many hosts the running sandboxes need, for an autoscaler", {},
+        service::hosts_wanted(membership.all()));
+    set("host_sandboxes", "The sandboxes that run or are paused on this host", {},
+        membership.find(membership.own_id().value()).value_or(HostStatus()).guests);
+  }
+
   prometheus::Registry registry;
 };
 
@@ -93,15 +104,15 @@ Task<std::string> Metrics::render(std::optional<std::string> project) {
   gauges.set("max_running", "The most sandboxes that may run or be paused", {}, load.max_running);
   gauges.set("connections", "Open TCP connections", {}, clients_.count());
 
+  if (service::Cluster* cluster = service_.cluster()) gauges.add_cluster(cluster->membership());
   using State = SandboxState;
   std::map<std::pair<std::string, State>, uint64_t> counts;
   for (const auto& each : service_.projects().all()) {
-    gauges.add_project(each, service_.usage_of(each.name));
+    gauges.add_project(each, co_await service_.usage_of(each.name));
     for (const State state : {State::running, State::paused, State::suspended, State::dead})
       counts[{each.name, state}] = 0;
   }
-  for (const auto& status : co_await service_.sandboxes().statuses())
-    ++counts[{status.project, status.state}];
+  for (const auto& [key, count] : co_await service_.sandboxes().count()) counts[key] = count;
   for (const auto& [key, count] : counts)
     gauges.set("sandboxes", "Sandboxes",
                {{"project", key.first}, {"state", std::string(name_of(key.second))}}, count);

@@ -1,7 +1,10 @@
 #include "server/server.h"
 
 #include "base/os/sockets.h"
+#include "server/cluster/peer_routes.h"
+#include "server/cluster/routing.h"
 #include "server/log.h"
+#include "service/cluster/peer_calls.h"
 
 namespace airlock::server {
 namespace {
@@ -11,12 +14,17 @@ constexpr Duration kHandshakeTimeout = 20s;
 // For each later one.
 constexpr Duration kIdleTimeout = 2min;
 
+bool is_for_sandbox(const Exchange& exchange, const e2b::Adapter* e2b) {
+  return e2b != nullptr && e2b->destination_of(exchange.request()).sandbox;
+}
+
 }  // namespace
 
 Server::Server(Executor executor, v1::Context& context, e2b::Adapter* e2b, TlsIdentity* tls)
     : context_(context),
       routes_(v1::routes(context)),
       monitoring_routes_(v1::monitoring_routes(context)),
+      peer_routes_(peer_routes(context.service)),
       e2b_(e2b),
       tls_(tls),
       tasks_(std::move(executor)) {
@@ -37,16 +45,27 @@ Task<> Server::serve_client(Fd socket, Access access) {
 Task<> Server::serve_requests(ClientConnection& link, Access access) {
   if (access == Access::by_key && tls_ != nullptr)
     co_await with_timeout(kHandshakeTimeout, "a handshake", link.socket.handshake(tls_->for_client()));
+  if (access == Access::peers) {
+    co_await with_timeout(
+        kHandshakeTimeout, "a handshake",
+        link.socket.handshake(context_.service.cluster()->membership().peers().accepting()));
+    link.is_from_peer = true;
+  }
   for (Duration timeout = kHandshakeTimeout;; timeout = kIdleTimeout) {
     auto reading = link.http.read_head(http::Parser::Expect::request);
     // A connection that holds a sandbox is idle on purpose.
     std::erase_if(link.holds, [](const auto& hold) { return !hold.has_sandbox(); });
-    const bool patient = access == Access::operator_only || !link.holds.empty();
+    std::erase_if(link.holds_elsewhere, [](const auto& peer) { return !peer->socket.is_idle(); });
+    const bool patient =
+        access == Access::operator_only || !link.holds.empty() || !link.holds_elsewhere.empty();
+    // A peer's connection carries the calls of many clients, and is none's in between.
+    if (link.is_from_peer) link.slot.reset();
     std::optional<http::Head> head;
     auto error = co_await attempt(store_result(
         patient ? std::move(reading) : with_timeout(timeout, "a request", std::move(reading)), head));
     if (!head && (!error || error->code() == Code::timeout || error->code() == Code::unreachable)) co_return;
 
+    if (link.is_from_peer) link.slot.emplace(context_.clients, link.socket.io().fd());
     Exchange exchange(link, std::move(head).value_or(http::Head{.keep_alive = false}));
     const ScopeExit finish([&, begun = SteadyClock::now()] { record(exchange, begun); });
     if (!error) error = co_await attempt(handle(exchange, access));
@@ -57,6 +76,30 @@ Task<> Server::serve_requests(ClientConnection& link, Access access) {
 }
 
 Task<> Server::handle(Exchange& exchange, Access access) {
+  service::Cluster* cluster = context_.service.cluster();
+  if (cluster == nullptr || access == Access::monitoring) co_return co_await serve_here(exchange, access);
+  if (access == Access::peers) {
+    const auto caller = exchange.request().headers.get(service::peer::kCallerHeader);
+    access = caller == service::peer::kOperatorCaller ? Access::operator_only : Access::by_key;
+    if (caller != service::peer::kClientCaller) exchange.connection().slot.reset();
+    if (caller == service::peer::kHostCaller) co_return co_await dispatch(peer_routes_, exchange, [] {});
+  }
+  // Without a lease, this host may not have heard of a revocation.
+  const std::string& target = exchange.request().target;
+  const bool needs_lease = access == Access::operator_only ? !target.starts_with("/v1/daemon")
+                                                           : !is_one_of(target, {"/healthz", "/readyz"}) ||
+                                                                 is_for_sandbox(exchange, e2b_);
+  if (needs_lease && !cluster->membership().has_lease())
+    fail(exchange.connection().is_from_peer ? Code::not_ready : Code::unavailable,
+         "the host {} has no lease, since it cannot reach the cluster's database",
+         cluster->membership().options().name);
+  const Routing routing{*cluster, access == Access::by_key ? e2b_ : nullptr,
+                        [&] { authenticate(exchange, access); },
+                        [&] { return serve_here(exchange, access); }};
+  co_await route_in_cluster(exchange, routing);
+}
+
+Task<> Server::serve_here(Exchange& exchange, Access access) {
   if (access == Access::by_key) {
     if (e2b_ != nullptr && co_await e2b_->handle(exchange)) co_return;
     if (const auto target =
@@ -76,11 +119,14 @@ void Server::authenticate(Exchange& exchange, Access access) const {
   if (access == Access::operator_only) {
     const std::string name(project.value_or(kDefaultProject));
     exchange.caller = {context_.service.projects().get(name).name, kOperatorName, Role::operator_};
+    exchange.caller.is_forwarded = exchange.connection().is_from_peer;
   } else if (access == Access::by_key) {
     const Actor holder =
         context_.service.keys().find_holder(service::bearer_key(headers.get("Authorization")));
     exchange.admit(holder, {holder.name});
-    if (project && project != holder.project)
+    if (project && holder.is_operator())
+      exchange.caller.project = context_.service.projects().get(std::string(*project)).name;
+    if (project && project != exchange.caller.project)
       fail(Code::forbidden, "this key is for the project {}, and not for {}", quote(holder.project),
            quote(*project));
   }
@@ -90,8 +136,10 @@ void Server::authenticate(Exchange& exchange, Access access) const {
 void Server::record(Exchange& exchange, SteadyClock::time_point begun) const {
   context_.metrics.count_request(exchange.route, exchange.status(), SteadyClock::now() - begun);
   const auto& error = exchange.error();
-  const bool is_probe = std::ranges::any_of(
-      monitoring_routes_, [&](const Route& route) { return exchange.route == "GET " + route.pattern; });
+  const bool is_probe = (exchange.connection().is_from_peer && exchange.caller.name.empty()) ||
+                        std::ranges::any_of(monitoring_routes_, [&](const Route& route) {
+                          return exchange.route == "GET " + route.pattern;
+                        });
   const auto sandbox = exchange.path_parameters.find("id");
   const auto peer = SocketAddress::peer_of(exchange.connection().socket.io().fd());
   log(error && error->code() == Code::internal ? Level::error

@@ -11,8 +11,9 @@ namespace airlock::server {
 class Server {
  public:
   // A Unix socket's clients are the operator. Those of the API's port need a key, and those of the metrics'
-  // port can see only metrics and health.
-  enum class Access : uint8_t { operator_only, by_key, monitoring };
+  // port can see only metrics and health. Peers are the cluster's other daemons, which say for whom they
+  // call.
+  enum class Access : uint8_t { operator_only, by_key, monitoring, peers };
 
   // `e2b` is null without a port for the API, and `tls` is null unless that port has it.
   Server(Executor executor, v1::Context& context, e2b::Adapter* e2b, TlsIdentity* tls);
@@ -28,12 +29,14 @@ class Server {
   Task<> serve_client(Fd socket, Access access);
   Task<> serve_requests(ClientConnection& link, Access access);
   Task<> handle(Exchange& exchange, Access access);
+  Task<> serve_here(Exchange& exchange, Access access);
   void authenticate(Exchange& exchange, Access access) const;
   void record(Exchange& exchange, SteadyClock::time_point begun) const;
 
   v1::Context& context_;
   std::vector<Route> routes_;
   std::vector<Route> monitoring_routes_;
+  std::vector<Route> peer_routes_;
   e2b::Adapter* e2b_;
   TlsIdentity* tls_;
   TaskGroup tasks_;

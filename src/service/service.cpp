@@ -6,45 +6,92 @@ namespace {
 // Even an idle guest wakes now and then, and at about twice this many an emulator gets nothing else done.
 constexpr uint64_t kGuestsForEachCpu = 64;
 
+std::unique_ptr<Hosts> make_hosts(const store::Layout& layout, const ClusterOptions& cluster) {
+  if (cluster.storage == nullptr) return std::make_unique<Hosts>();
+  return std::make_unique<Membership>(cluster, store::read_identity(layout).value().host);
+}
+
+std::unique_ptr<store::ArtifactStore> make_artifact_store(const store::Layout& layout,
+                                                          store::SharedStorage* shared) {
+  if (shared == nullptr) return std::make_unique<store::LocalArtifacts>(layout);
+  return std::make_unique<store::BucketArtifacts>(layout, shared->catalog().database(), shared->bucket(),
+                                                  shared->vault());
+}
+
+std::unique_ptr<AuditLogs> make_audit_logs(const store::Layout& layout, const ServiceOptions& options,
+                                           store::ArtifactStore& artifacts, Hosts& hosts) {
+  store::SharedStorage* shared = options.cluster.storage;
+  if (shared == nullptr) return std::make_unique<AuditLogs>(layout.audit(), options.audit_retention);
+  return std::make_unique<SharedAuditLogs>(layout, options.audit_retention, shared->catalog().database(),
+                                           dynamic_cast<store::BucketArtifacts&>(artifacts), shared->vault(),
+                                           hosts);
+}
+
+// Any host may have removed a template.
+Task<> sweep_regularly(Storage& storage) {
+  for (;;) {
+    co_await sleep_for(10min);
+    co_await storage.sweep();
+  }
+}
+
 }  // namespace
 
 Service::Service(const store::Layout& layout, node::Backend& backend, const ServiceOptions& options,
                  const Executor& executor)
-    : catalog_(layout.catalog()),
-      vault_(layout.keys()),
-      artifacts_(layout),
+    : local_catalog_(layout.catalog()),
+      catalog_(options.cluster.storage != nullptr ? options.cluster.storage->catalog() : local_catalog_),
+      vault_(options.cluster.storage != nullptr ? options.cluster.storage->vault()
+                                                : store::Vault(layout.keys())),
+      hosts_(make_hosts(layout, options.cluster)),
+      artifacts_(make_artifact_store(layout, options.cluster.storage)),
       authority_(catalog_, vault_),
-      node_(layout, backend, catalog_, artifacts_, options.node, authority_.root(),
+      node_(layout, backend, local_catalog_, *artifacts_, options.node, authority_.root(),
             [this] { return find_template(catalog_, kDefaultProject, kBaseTemplate).image; }),
       pool_(node_, options.pool),
       events_(catalog_),
-      audit_(layout.audit(), options.audit_retention),
+      audit_(make_audit_logs(layout, options, *artifacts_, *hosts_)),
       projects_(catalog_),
       quotas_(projects_,
               options.max_running.value_or(kGuestsForEachCpu * node::Capacity::measure(layout).cpus),
               node::available_memory_mib),
-      keys_(catalog_, audit_),
+      keys_(catalog_, *audit_, *hosts_),
       secrets_(catalog_, vault_),
       header_rules_(catalog_, vault_, secrets_),
-      policies_(catalog_, projects_, secrets_, options.ceiling_file,
+      policies_(catalog_, local_catalog_, projects_, secrets_, options.ceiling_file,
                 /*any_host_is_unchecked=*/options.node.proxy && !options.node.proxy->any_host),
-      gateway_settings_(authority_, secrets_, header_rules_, policies_, options.audit_limit_bytes),
-      approvals_(policies_, audit_),
-      templates_(node_, catalog_, quotas_, events_, audit_),
+      gateway_settings_(authority_, secrets_, header_rules_, policies_, *audit_, options.audit_limit_bytes),
+      approvals_(policies_, *audit_),
+      templates_(node_, catalog_, quotas_, events_, *audit_),
       snapshots_(node_, catalog_, quotas_, events_),
-      sandbox_store_(catalog_, events_, audit_),
-      sandboxes_(node_, sandbox_store_, gateway_settings_, approvals_, quotas_, executor),
-      launcher_(sandboxes_, node_, pool_, templates_, snapshots_, policies_, quotas_),
-      storage_(node_, catalog_, templates_, pool_),
+      sandbox_store_(catalog_, events_, *audit_, *hosts_),
+      sandboxes_(node_, sandbox_store_, gateway_settings_, approvals_, snapshots_, quotas_, executor),
+      launcher_(sandboxes_, node_, pool_, templates_, snapshots_, policies_, quotas_, *hosts_),
+      storage_(node_, local_catalog_, templates_, pool_),
       images_(node_, templates_, launcher_, storage_, quotas_, policies_, options.images),
-      secret_service_(secrets_, audit_, sandboxes_, executor),
-      policy_service_(policies_, secrets_, header_rules_, audit_),
-      project_service_(projects_, policies_, audit_, sandboxes_.loaded()),
-      background_(executor) {}
+      secret_service_(secrets_, *audit_, sandboxes_, *hosts_, executor),
+      policy_service_(policies_, secrets_, header_rules_, *audit_),
+      project_service_(projects_, policies_, *audit_, sandboxes_.loaded(), *hosts_),
+      background_(executor) {
+  if (!hosts_->is_cluster()) return;
+  const Cluster::Parts parts{dynamic_cast<Membership&>(*hosts_),
+                             catalog_,
+                             local_catalog_,
+                             dynamic_cast<store::BucketArtifacts&>(*artifacts_),
+                             dynamic_cast<SharedAuditLogs&>(*audit_),
+                             node_,
+                             sandboxes_,
+                             approvals_,
+                             keys_,
+                             projects_,
+                             quotas_,
+                             events_};
+  cluster_ = std::make_unique<Cluster>(parts, options.audit_limit_bytes, executor);
+}
 
 Task<> Service::start() {
   co_await node_.recover();
-  co_await offload_query([&] { catalog_.recount_footprints(); });
+  co_await (cluster_ ? cluster_->join() : offload_query([&] { catalog_.rebuild_derived_rows(); }));
   co_await offload([&] { templates_.boot_snapshots().prune(); });
   co_await snapshots_.recover();
   co_await templates_.recover();
@@ -54,6 +101,14 @@ Task<> Service::start() {
   background_.spawn(pool_.run());
   co_await secret_service_.start();
   co_await storage_.sweep();
+  if (!cluster_) co_return;
+  background_.spawn(sweep_regularly(storage_));
+  co_await cluster_->start();
+}
+
+Task<Footprint> Service::usage_of(std::string project) {
+  co_return cluster_ ? co_await offload_query([&] { return catalog_.usage_of(project); })
+                     : quotas_.usage(project);
 }
 
 Task<> Service::shut_down() {
@@ -61,6 +116,7 @@ Task<> Service::shut_down() {
   co_await background_.stop();
   co_await keys_.store_last_uses();
   co_await sandboxes_.shut_down();
+  if (cluster_) co_await cluster_->shut_down();
   co_await try_to("empty the pool", pool_.drain());
 }
 
@@ -72,7 +128,10 @@ Task<> Service::remove_project(std::string name) {
 }
 
 Task<> Service::back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink) {
-  return write_backup({node_, catalog_, audit_, templates_, snapshots_, sandboxes_},
+  if (cluster_)
+    fail(Code::wrong_state,
+         "a cluster is backed up through its database and its bucket, as docs/cluster.md describes");
+  return write_backup({node_, catalog_, *audit_, templates_, snapshots_, sandboxes_},
                       std::move(without_memory), std::move(sink));
 }
 
@@ -82,6 +141,8 @@ Task<EngineInfo> Service::engine() {
 }
 
 Task<> Service::require_ready() {
+  if (cluster_ && !cluster_->membership().has_lease())
+    fail(Code::unavailable, "this host has no lease from the cluster's database");
   co_await node_.choose_engine();
   co_await templates_.get(kDefaultProject, kBaseTemplate);
   co_await offload([&] { node_.disk().promise(0); });

@@ -2,6 +2,7 @@
 // joins the parts, each of which takes the few others that it uses.
 #pragma once
 
+#include "service/cluster/cluster.h"
 #include "service/egress/policy_service.h"
 #include "service/events/audit_search.h"
 #include "service/secrets/secret_service.h"
@@ -22,6 +23,7 @@ struct ServiceOptions {
   uint64_t audit_limit_bytes = wire::kDefaultAuditLimit;
   node::NodeOptions node;
   ImageOptions images;
+  ClusterOptions cluster;
 };
 
 struct EngineInfo {
@@ -59,14 +61,16 @@ class Service {
   ProjectService& projects() { return project_service_; }
   Keys& keys() { return keys_; }
   Events& events() { return events_; }
-  AuditLogs& audit() { return audit_; }
+  AuditLogs& audit() { return *audit_; }
+  // Null on a single host.
+  Cluster* cluster() { return cluster_.get(); }
   // AuditSearch describes the arguments.
   AuditSearch search_audit(AuditQuery query, std::string_view after) {
     return {sandbox_store_, std::move(query), after};
   }
   Storage& storage() { return storage_; }
 
-  Footprint usage_of(const std::string& project) const { return quotas_.usage(project); }
+  Task<Footprint> usage_of(std::string project);
   Task<> remove_project(std::string name);
   // See backup.h.
   Task<> back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink);
@@ -78,14 +82,17 @@ class Service {
   Task<HostLoad> measure_load();
 
  private:
-  store::Catalog catalog_;
+  // In a cluster, this has only the host's own settings.
+  store::Catalog local_catalog_;
+  store::Catalog& catalog_;
   store::Vault vault_;
-  store::LocalArtifacts artifacts_;
+  std::unique_ptr<Hosts> hosts_;
+  std::unique_ptr<store::ArtifactStore> artifacts_;
   Authority authority_;
   node::Node node_;
   node::Pool pool_;
   Events events_;
-  AuditLogs audit_;
+  std::unique_ptr<AuditLogs> audit_;
   Projects projects_;
   Quotas quotas_;
   Keys keys_;
@@ -104,6 +111,7 @@ class Service {
   SecretService secret_service_;
   PolicyService policy_service_;
   ProjectService project_service_;
+  std::unique_ptr<Cluster> cluster_;
   TaskGroup background_;
 };
 

@@ -78,6 +78,16 @@ class Shim {
                vmm_->ran_out_of_memory() ? "was killed for want of memory" : status.describe());
   }
 
+  Task<> fence_without_lease() {
+    for (;;) {
+      co_await lease_.wait_for_end();
+      report("the host's lease has ended, so the guest is stopped");
+      gateway_.value().kill();
+      const auto stopped = stopper_.value().stop();
+      co_await lease_.wait_for_extension();
+    }
+  }
+
   Task<> accept_calls(Pollable listener) {
     for (;;) tasks_.spawn(serve(co_await accept_from(listener)));
   }
@@ -98,7 +108,11 @@ class Shim {
       prepare(call.as<wire::Prepare>());
       if (call.as<wire::Prepare>().standby) co_await stand_by(channel);
     } else if (call.is<wire::Configure>()) {
-      co_await gateway_.value().configure(call.as<wire::Configure>());
+      const auto settings = call.as<wire::Configure>();
+      co_await gateway_.value().configure(settings);
+      if (settings.lease_deadline) lease_.extend(*settings.lease_deadline);
+    } else if (call.is<wire::ExtendHostLease>()) {
+      lease_.extend(call.as<wire::ExtendHostLease>().deadline);
     } else if (call.is<wire::ListFeatures>()) {
       co_return co_await channel.send(gateway_.value().features());
     } else if (call.is<wire::StartVmm>()) {
@@ -144,13 +158,19 @@ class Shim {
 
   void prepare(const wire::Prepare& request) {
     if (network_) fail(Code::wrong_state, "the sandbox is already prepared");
+    // Before any child is started, so that the whole sandbox outlives the daemon's own cgroup.
+    if (request.cgroup) {
+      fs::create_directories(*request.cgroup);
+      write_file(Path(*request.cgroup) / "cgroup.procs", "0");
+    }
     const auto& network = network_.emplace(uids_.has_value());
     GatewayListeners listeners =
         build_network(network, uids_ ? uids_->first : ::geteuid(), request.network_mib);
     const auto uid = uids_ ? std::optional(uids_->second) : std::nullopt;
     agent_.emplace(network);
     space_.emplace(request.data_folder, request.pool_image);
-    tasks_.spawn(gateway_.emplace(request, folder_, network, std::move(listeners), uid, health_).run());
+    tasks_.spawn(
+        gateway_.emplace(request, folder_, network, std::move(listeners), uid, health_, lease_).run());
   }
 
   Task<> stand_by(wire::Channel& channel) {
@@ -197,10 +217,13 @@ class Shim {
     vmm_.emplace(spec, network_.value());
     tasks_.spawn(vmm_->wait_until_started());
 
-    tasks_.spawn(
-        guard_.emplace(std::move(disk), space_.value(), *vmm_, *agent_, health_, request.never_remap).run());
+    tasks_.spawn(guard_
+                     .emplace(std::move(disk), space_.value(), *vmm_, stopper_.emplace(*vmm_), *agent_,
+                              health_, request.never_remap)
+                     .run());
     tasks_.spawn(damage_.emplace(request.disk, health_).record_in(folder_));
     if (request.disk.reports_by_qmp) tasks_.spawn(damage_->read_qmp_events(std::move(events)));
+    tasks_.spawn(fence_without_lease());
     console_ = std::move(console.read);
     started_.set();
   }
@@ -227,8 +250,10 @@ class Shim {
   std::optional<GuestAgent> agent_;
   std::optional<disk::Space> space_;
   Health health_;
+  HostLease lease_;
   std::optional<GatewayProcess> gateway_;
   std::optional<jail::Jail> vmm_;
+  std::optional<VmmStopper> stopper_;
   std::optional<DiskGuard> guard_;
   std::optional<DamageWatch> damage_;
   bool expects_suspend_ = false;

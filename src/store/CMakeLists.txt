@@ -1,1 +1,1 @@
-airlock_library(store LINKS disk model sqlite3 sodium)
+airlock_library(store LINKS disk model pq sqlite3 sodium zstd)

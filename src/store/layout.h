@@ -23,6 +23,9 @@ class Layout {
   Path storage_pool() const { return home_ / "pool.xfs"; }
   Path upstream_roots() const { return home_ / "upstream-roots.pem"; }
 
+  // Only the state folder of a cluster's host has this.
+  Path membership() const { return home_ / "host.json"; }
+
   Path data() const { return home_ / "data"; }
   Path images() const { return data() / "images"; }
   Path image(const std::string& digest) const { return images() / (digest + ".erofs"); }
@@ -32,6 +35,7 @@ class Layout {
   Path firecracker(const std::string& name) const { return firecrackers() / name / "firecracker"; }
   Path boot_snapshots() const { return data() / "boot"; }
   Path snapshots() const { return data() / "snapshots"; }
+  Path bucket_cache() const { return data() / "cache"; }
   Path sandboxes() const { return data() / "sandboxes"; }
   // Work in progress. Each is emptied by the holder of its lock.
   Path daemon_scratch() const { return data() / "tmp"; }

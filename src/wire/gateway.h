@@ -28,7 +28,7 @@ struct Features {
   static Features of_this_program() {
     return {{"write-ahead-audit", "ceilings-ask", "masked-ranges-and-encodings", "sealed-earnings",
              "provider-guard", "never-remap", "no-fragments", "no-swap", "lasting-guard-on-guesses",
-             "unguessable-waits", "yaml-tokens"}};
+             "unguessable-waits", "yaml-tokens", "host-lease"}};
   }
   // Those of `required` that are not among these.
   std::vector<std::string> missing_from(std::vector<std::string> required) const {
@@ -63,10 +63,11 @@ struct Configure {
   uint64_t audit_limit_bytes = kDefaultAuditLimit;
   // An earlier gateway of this sandbox, or of one that it was copied from, has sent ReportGuessAtToken.
   bool has_guessed_at_token = false;
+  std::optional<int64_t> lease_deadline;  // In a cluster, as ExtendHostLease has it.
 };
 BOOST_DESCRIBE_STRUCT(Configure, (),
                       (rulebook, credentials, ca_certificate, ca_key, serial, required_features,
-                       audit_limit_bytes, has_guessed_at_token))
+                       audit_limit_bytes, has_guessed_at_token, lease_deadline))
 
 inline constexpr size_t kMaxFlows = 2048;
 

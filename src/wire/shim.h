@@ -40,8 +40,13 @@ struct Egress {
   std::string roots_file;
   std::vector<uint16_t> daemon_ports;  // Refused on this host's addresses, even if their range is open.
   std::optional<Proxy> proxy;
+  std::vector<policy::Cidr> cluster_ranges;  // Refused even if they are open.
+  std::vector<std::string>
+      cluster_endpoints;  // The same for addresses with a port, as SocketAddress writes them.
 };
-BOOST_DESCRIBE_STRUCT(Egress, (), (dns_servers, allow_private, roots_file, daemon_ports, proxy))
+BOOST_DESCRIBE_STRUCT(Egress, (),
+                      (dns_servers, allow_private, roots_file, daemon_ports, proxy, cluster_ranges,
+                       cluster_endpoints))
 
 struct JailStrength {
   bool own_uids = false;
@@ -70,9 +75,11 @@ struct Prepare {
   // Where guests' disks are, as a disk::Space takes it.
   std::string data_folder;
   std::optional<std::string> pool_image;
+  std::optional<std::string> cgroup;  // The folder of a cgroup that the shim moves into first.
 };
 BOOST_DESCRIBE_STRUCT(Prepare, (),
-                      (gateway_program, egress, network_mib, audit_file, standby, data_folder, pool_image))
+                      (gateway_program, egress, network_mib, audit_file, standby, data_folder, pool_image,
+                       cgroup))
 
 struct Claim {
   static constexpr std::string_view kOp = "claim";
@@ -261,6 +268,16 @@ struct ExpectSuspend {
   using Reply = Done;
 };
 BOOST_DESCRIBE_STRUCT(ExpectSuspend, (), ())
+
+// In a cluster, another host may take the sandbox over once this host's lease has ended. So from the
+// deadline, which is on the boot clock, the shim keeps its guest stopped and its gateway down, until it is
+// given a later one.
+struct ExtendHostLease {
+  static constexpr std::string_view kOp = "extend_host_lease";
+  using Reply = Done;
+  int64_t deadline = 0;
+};
+BOOST_DESCRIBE_STRUCT(ExtendHostLease, (), (deadline))
 
 // The reply brings the shim's pidfd. SIGINT ends a shim at once, with all that it owns; so does the end of
 // its VMM. SIGTERM and SIGHUP do so after the guest has written out its page cache.

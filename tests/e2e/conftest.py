@@ -12,11 +12,12 @@ import pytest
 
 from lab import registries
 from lab.airlock import DAEMON_WITH_FAKE_GUESTS, PROGRAM, Airlock, copy_state_folder
+from lab.cluster import Cluster, Minio, Postgres, missing_program
 from lab.image_registry import ImageRegistry
 from lab.modern import WebServer
 from lab.network import Network
 from lab.world import World
-from support import SMALL_TRUST_STORE, Sandbox, e2b_variables
+from support import SMALL_TRUST_STORE, Sandbox, e2b_variables, kill_all, sandbox_processes
 
 NETWORK = Network()
 # The host's own proxy cannot be reached from here.
@@ -36,15 +37,22 @@ def pytest_addoption(parser):
     parser.addoption("--soak-clients", type=int, default=4, help="how many clients make that load")
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--cluster", action="store_true", help="also run the tests marked cluster_lane")
+    parser.addoption("--moves", type=int, default=30, help="how often a sandbox wakes on another host of three")
+    parser.addoption(
+        "--through-cluster", action="store_true", help="a module's daemon is a cluster's host that owns no sandbox"
+    )
     parser.addoption("--sanitized", action="store_true", help="the programs are built under the sanitizers")
     parser.addoption("--last-release", type=Path, help="the folder that scripts/build-last-release has filled")
     parser.addoption("--share", type=Path, help="an empty folder through which several runs divide the modules")
 
 
 def pytest_runtest_setup(item):
-    for marker, option in [("large_client", "--large-clients"), ("slow", "--slow")]:
+    for marker, option in [("large_client", "--large-clients"), ("slow", "--slow"), ("cluster_lane", "--cluster")]:
         if item.get_closest_marker(marker) and not item.config.getoption(option):
             pytest.skip(f"scripts/test {option} runs this")
+    if (marker := item.get_closest_marker("single_host")) and item.config.getoption("--through-cluster"):
+        pytest.skip(f"not through a cluster: {marker.args[0]}")
     if (marker := item.get_closest_marker("not_sanitized")) and item.config.getoption("--sanitized"):
         pytest.skip(f"not under the sanitizers: {marker.args[0]}")
 
@@ -145,10 +153,64 @@ def pooled(tmp_path):
     shutil.rmtree(airlock.home)
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if missing := missing_program():
+        pytest.skip(f"a cluster needs {missing}")
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def minio(postgres, tmp_path_factory):
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    yield server
+    server.close()
+
+
+def cluster_maker(postgres, minio, tmp_path_factory):
+    made = []
+
+    def make(*flags, fake_guests=True):
+        made.append(Cluster(postgres, minio, tmp_path_factory.mktemp("cluster"), *flags, fake_guests=fake_guests))
+        return made[-1]
+
+    yield make
+    for cluster in made:
+        cluster.close()
+        kill_all(sandbox_processes(cluster.folder))
+        for data in cluster.folder.glob("*/data"):
+            shutil.rmtree(data)
+
+
+# Each gives a function that makes a cluster with no hosts yet. It takes flags for all their daemons.
+make_cluster = pytest.fixture(cluster_maker, name="make_cluster")
+make_module_cluster = pytest.fixture(cluster_maker, name="make_module_cluster", scope="module")
+
+
+def entry_of_cluster(request, flags, *, fake_guests):
+    """A drained host, which passes on to one other host every call that needs a sandbox."""
+    cluster = request.getfixturevalue("make_module_cluster")(*flags, fake_guests=fake_guests)
+    entry = cluster.add("entry")
+    cluster.add("owner", "--preview-url", entry.url.replace("127.0.0.1", "localhost"))
+    entry("host", "drain")
+    if request.node.get_closest_marker("small_trust_store"):
+        entry.create_options = SMALL_TRUST_STORE
+    return entry
+
+
 @pytest.fixture(scope="module")
 def airlock(prepared_home, lab, tmp_path_factory, request):
     """One daemon for all the tests of a module. The fixture's parameter, or else a marker, can give it fake guests."""
     is_fake = getattr(request, "param", None) == "fake"
+    if request.config.getoption("--through-cluster"):
+        entry = entry_of_cluster(
+            request, lab.serve_flags(), fake_guests=bool(is_fake or request.node.get_closest_marker("fake_guests"))
+        )
+        yield entry
+        assert not list((entry.data / "sandboxes").iterdir())
+        return
     for airlock in copy_of(prepared_home, tmp_path_factory.mktemp("daemon"), request.node, fake_guests=is_fake):
         airlock.serve(*lab.serve_flags(), "--listen", "127.0.0.1:0")
         yield airlock

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
@@ -183,6 +184,30 @@ class Sandbox:
 
     def vmm(self):
         return self.pid_of("qemu-system", "firecracker")
+
+
+def through(host, sandbox):
+    """The same sandbox, used through another host of its cluster."""
+    return Sandbox(host, existing=sandbox.id)
+
+
+def owner_of(cluster, sandbox):
+    return cluster.hosts[sandbox.inspect()["host"]]
+
+
+def fake_guest_of(host, sandbox):
+    """The state of the sandbox's fake guest, if this host has one."""
+    with contextlib.suppress(FileNotFoundError):
+        return next(
+            (json.loads(file.read_text()) for file in host.data.glob(f"sandboxes/{sandbox.id}/*/fake-guest.json")), None
+        )
+    return None
+
+
+def on_each(hosts, call):
+    """All at the same time."""
+    with ThreadPoolExecutor(len(hosts)) as threads:
+        return list(threads.map(call, hosts))
 
 
 def kill_all(pids):

@@ -88,7 +88,7 @@ Task<> answer_as_shim(FakeGuest& guest, wire::Channel& channel, wire::Call call)
   } else if (call.is<wire::GetNetworkStatus>()) {
     reply = to_json(NetworkStatus{.gateway_running = true});
   } else if (!call.is<wire::MeasureVmm>() && !call.is<wire::ReclaimSpace>() &&
-             !call.is<wire::ExpectSuspend>()) {
+             !call.is<wire::ExpectSuspend>() && !call.is<wire::ExtendHostLease>()) {
     call.unsupported();
   }
   if (call.is<wire::Prepare>() || call.is<wire::Claim>() || call.is<wire::Configure>() ||

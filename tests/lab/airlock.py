@@ -108,8 +108,11 @@ class Airlock:
 
     def with_key(self, *options: str) -> "Airlock":
         """A client of this daemon's TCP port, with a new API key. The options are those of `key create`."""
+        return self.client_with(self("key", "create", *options).strip())
+
+    def client_with(self, key: str) -> "Airlock":
         remote = Airlock(self.home / "elsewhere")
-        remote.env |= {"AIRLOCK_URL": self.url, "AIRLOCK_API_KEY": self("key", "create", *options).strip()}
+        remote.env |= {"AIRLOCK_URL": self.url, "AIRLOCK_API_KEY": key}
         remote.env["XDG_CACHE_HOME"] = str(self.home / "cache")
         return remote
 

@@ -57,6 +57,7 @@ class ThreadPools : public boost::asio::execution_context::service {
     pools_.emplace(ThreadPool::general, 32);
     pools_.emplace(ThreadPool::catalog, 4);
     pools_.emplace(ThreadPool::bulk, 32);
+    pools_.emplace(ThreadPool::lease, 1);
   }
   static ThreadPools& of(const Executor& executor) {
     return boost::asio::use_service<ThreadPools>(

@@ -222,6 +222,16 @@ Task<AsyncMutex::Guard> AsyncMutex::lock() {
   co_return Guard(this);
 }
 
+void KeyedMutex::Unlock::operator()(KeyedMutex* mutex) const {
+  mutex->locked_.erase(key);
+  mutex->released_.notify_all();
+}
+
+Task<KeyedMutex::Guard> KeyedMutex::lock(std::string key) {
+  while (!locked_.insert(key).second) co_await released_.wait();
+  co_return Guard(this, Unlock{std::move(key)});
+}
+
 void InFlightCounter::Leave::operator()(InFlightCounter* counter) const {
   --counter->count_;
   counter->last_left_ = SteadyClock::now();

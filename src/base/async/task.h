@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include <boost/asio/awaitable.hpp>
@@ -85,9 +86,9 @@ Task<T> with_timeout(Duration limit, std::string_view what, Task<T> task) {
   co_return std::move(result).value();
 }
 
-// Each event loop has three bounded pools of threads, so that long copies cannot hold up short work such as a
-// revocation, and neither can hold up the catalog.
-enum class ThreadPool : uint8_t { general, catalog, bulk };
+// Each event loop has bounded pools of threads, so that long copies cannot hold up short work such as a
+// revocation, neither can hold up the catalog, and nothing can hold up the renewal of a host's lease.
+enum class ThreadPool : uint8_t { general, catalog, bulk, lease };
 
 // Runs blocking work on another thread. It cannot be cancelled, so `work` may capture by reference. It must
 // not wait for other offloaded work, which may be queued behind it.
@@ -161,6 +162,23 @@ class AsyncMutex {
 
  private:
   bool locked_ = false;
+  Condition released_;
+};
+
+// A mutex for each key, which takes memory only while it is held.
+class KeyedMutex {
+  struct Unlock {
+    std::string key;
+    void operator()(KeyedMutex* mutex) const;
+  };
+
+ public:
+  using Guard = std::unique_ptr<KeyedMutex, Unlock>;
+
+  Task<Guard> lock(std::string key);
+
+ private:
+  std::set<std::string> locked_;
   Condition released_;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -83,6 +84,19 @@ inline std::vector<uint32_t> cpu_features() {
     features.push_back(registers.at(word.register_index) & word.mask);
   }
   return features;
+}
+
+// The CPU's vendor, family and model. Unlike its name, they do not depend on who sells or hosts it.
+inline std::string cpu_identity() {
+  std::array<uint32_t, 3> vendor{};
+  std::array<uint32_t, 4> registers{};
+  __get_cpuid(0, registers.data(), vendor.data(), &vendor[2], &vendor[1]);
+  __get_cpuid(1, registers.data(), &registers[1], &registers[2], &registers[3]);
+  const uint32_t signature = registers[0];
+  const uint32_t family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+  const uint32_t model = (signature >> 4 & 0xf) | (signature >> 12 & 0xf0);
+  return std::string(reinterpret_cast<const char*>(vendor.data()), sizeof vendor) + " family " +
+         std::to_string(family) + " model " + std::to_string(model);
 }
 
 inline unsigned long long cycle_counter() { return __builtin_ia32_rdtsc(); }

@@ -22,7 +22,7 @@ void CommandLine::add_project_commands() {
   auto& create = add(key, "create", "Create an API key and print it; the key is shown only once",
                      [this] { create_key(key_); });
   add_single(create, "NAME,--name", "TEXT", key_.name, "A name that says what the key is for");
-  add_single(create, "--role", "admin|use|read", key_.role, "The key's role (use)");
+  add_single(create, "--role", "operator|admin|use|read", key_.role, "The key's role (use)");
   create.add_flag("--can-approve", key_.can_approve,
                   "Also let the key approve and deny waiting requests, as an admin may");
   add_single(create, "--ttl", "DURATION|never", key_.ttl, "How long until the key expires (never)");

@@ -28,7 +28,8 @@ void group_commands_by_topic(CLI::App& program) {
       {"Network policy and secrets", {"audit", "policy", "approvals", "approve", "deny", "secret"}},
       {"Teams and other clients", {"ceiling", "project", "key", "mcp", "env"}},
       {"The host",
-       {"stats", "events", "df", "prune", "backup", "restore", "setup", "doctor", "serve", "stop"}}};
+       {"stats", "events", "df", "prune", "backup", "restore", "setup", "doctor", "serve", "stop"}},
+      {"Many hosts", {"host", "cluster"}}};
   for (const auto& [topic, names] : topics) {
     for (const auto& name : names) program.get_subcommand(name)->group(topic);
   }
@@ -55,6 +56,7 @@ CommandLine::CommandLine() {
   add_project_option(app_);
   add_storage_commands();
   add_host_commands();
+  add_cluster_commands();
   group_commands_by_topic(app_);
 }
 

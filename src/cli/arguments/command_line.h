@@ -72,6 +72,7 @@ class CommandLine {
   void add_monitoring_commands();
   void add_storage_commands();
   void add_host_commands();
+  void add_cluster_commands();
 
   CLI::App app_{"Airlock runs untrusted code in a microVM, with API keys and network rules outside it.",
                 "airlock"};

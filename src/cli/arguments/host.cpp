@@ -83,4 +83,28 @@ void CommandLine::add_host_commands() {
   }).add_flag("--suspend", suspend_, "Suspend the sandboxes first, as for a shutdown of the host");
 }
 
+void CommandLine::add_cluster_commands() {
+  CLI::App& host =
+      *app_.add_subcommand("host", "List and drain the hosts of a cluster")->require_subcommand(1);
+  with_format(add(host, "ls", "List the hosts", [this] { list_hosts(format_); }));
+  auto& drain = add(host, "drain", "Move a host's sandboxes to the others, and give it no new ones",
+                    [this] { return drain_host(value_, format_.json); });
+  drain.add_flag("--json", format_.json, "Print JSON");
+  auto& undrain =
+      add(host, "undrain", "Let a drained host take sandboxes again", [this] { undrain_host(value_); });
+  for (CLI::App* command : {&drain, &undrain})
+    command->add_option("HOST", value_, "The host's id or name (this host)");
+
+  CLI::App& cluster =
+      *app_.add_subcommand("cluster", "Make a cluster of a single host, and rotate its master key")
+           ->require_subcommand(1);
+  add(cluster, "import", "Move this state folder, with all that it has, into a new cluster",
+      [] { import_into_cluster(); });
+  add(cluster, "add-key", "Let another master key open the cluster too", [this] { add_master_key(name_); })
+      .add_option("FILE", name_, "The new key: a file of 32 random bytes")
+      ->required();
+  add(cluster, "retire-keys", "Let only the master key in key_file open the cluster",
+      [] { retire_master_keys(); });
+}
+
 }  // namespace airlock::cli

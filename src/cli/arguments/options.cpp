@@ -32,6 +32,8 @@ CLI::App& CommandLine::with_lifetime(CLI::App& command) {
              "A deadline, this long from now (never)");
   add_single(command, "--on-deadline", "suspend|remove", sandbox_options_.on_deadline,
              "What happens at the --ttl deadline (suspend)");
+  add_single(command, "--checkpoint-every", "DURATION|never", sandbox_options_.checkpoint_every,
+             "Take a snapshot this often while the sandbox runs, and keep the latest (never)");
   return command;
 }
 

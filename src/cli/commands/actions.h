@@ -28,6 +28,7 @@ struct SandboxOptions {
   OptionalString activity;
   OptionalString ttl;
   OptionalString on_deadline;
+  OptionalString checkpoint_every;
   OptionalString policy;
   Strings allow;
   Strings ask;
@@ -232,6 +233,15 @@ void print_e2b_environment(const std::string& role, bool json);
 namespace mcp {
 void serve(const CreateOptions& sandbox, const McpOptions& options);
 }
+
+// cluster.cpp
+void list_hosts(const ListOptions& format);
+// With no name, the host that answers.
+int drain_host(const OptionalString& host, bool json);
+void undrain_host(const OptionalString& host);
+void import_into_cluster();
+void add_master_key(const std::string& file);
+void retire_master_keys();
 
 // host.cpp
 void setup(const admin::SetupOptions& options);

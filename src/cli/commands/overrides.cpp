@@ -73,6 +73,8 @@ api::SandboxOverrides overrides_of(const SandboxOptions& options) {
                    .on_deadline = parse_option<std::optional<Expiry>>("--on-deadline", options.on_deadline)}};
   if (options.idle_timeout) overrides.lifetime.idle_timeout_ms = parse_lifetime(*options.idle_timeout);
   if (options.ttl) overrides.lifetime.ttl_ms = parse_lifetime(*options.ttl);
+  if (options.checkpoint_every)
+    overrides.lifetime.checkpoint_every_ms = parse_lifetime(*options.checkpoint_every);
   if (options.policy || options.no_network) {
     overrides.policy = policy_of(options);
     return overrides;

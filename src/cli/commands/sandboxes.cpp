@@ -94,8 +94,16 @@ void list_sandboxes(const ListOptions& format, const Strings& labels, const Opti
   const api::SandboxQuery query{parse_option<std::optional<SandboxState>>("--state", state), labels};
   json::array sandboxes = connect().list(api::kListSandboxes().with(query));
   if (tree) sandboxes = as_tree(sandboxes);
-  print_list<api::SandboxSummary>(
-      sandboxes, format, {"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED"}, sandbox_row);
+  Strings headings{"ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED"};
+  const bool has_hosts = std::ranges::any_of(sandboxes, [](const json::value& sandbox) {
+    return client::parse_reply<api::SandboxSummary>(sandbox).host.has_value();
+  });
+  if (has_hosts) headings.emplace_back("HOST");
+  print_list<api::SandboxSummary>(sandboxes, format, headings, [&](const api::SandboxSummary& sandbox) {
+    Strings row = sandbox_row(sandbox);
+    if (has_hosts) row.push_back(text_of(sandbox.host));
+    return row;
+  });
 }
 
 void update(const std::string& sandbox, const SandboxOptions& options, const Strings& unset_labels) {

@@ -26,6 +26,11 @@ constexpr auto kPassedVariables = std::to_array<const char*>(
 Path start_lock(const Path& home) { return home / "start.lock"; }
 
 void start_daemon(const Path& home) {
+  // It would lack the bucket's credentials, and be in the way of the daemon that has them.
+  if (admin::load_settings().database)
+    fail(Code::unreachable,
+         "the daemon is not running, and one of a cluster is not started on demand: start it with airlock "
+         "serve, or through its service");
   create_home(home);
   // Of several commands that begin at once, one starts the daemon and the others wait here.
   const Fd lock = lock_file(start_lock(home));

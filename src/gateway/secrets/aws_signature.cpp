@@ -5,11 +5,10 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "net/http/aws_signer.h"
 
 namespace airlock::gateway {
 namespace {
-
-constexpr std::string_view kAlgorithm = "AWS4-HMAC-SHA256";
 
 [[noreturn]] void cannot_sign(std::string_view reason) {
   fail(Code::forbidden, "it cannot be signed with the STS keys that its placeholders stand for, since {}",
@@ -17,44 +16,10 @@ constexpr std::string_view kAlgorithm = "AWS4-HMAC-SHA256";
 }
 
 std::string_view parameter_of(std::string_view authorization, std::string_view name) {
-  for (const auto part : split(authorization.substr(kAlgorithm.size()), ',')) {
+  for (const auto part : split(authorization.substr(http::kAwsAlgorithm.size()), ',')) {
     if (const auto [key, value] = cut(trim(part), '='); key == name && value) return *value;
   }
   cannot_sign(fmt::format("its Authorization header lacks {}", name));
-}
-
-// Every service but S3 signs a path that is encoded twice.
-std::string canonical_path(std::string_view path, std::string_view service) {
-  std::string text = percent_encode(path);
-  replace_all(text, "%2F", "/");
-  return service.starts_with("s3") ? std::string(path) : text;
-}
-
-std::string canonical_query(std::string_view query) {
-  const auto encoded = [](std::string_view text) {
-    return percent_encode(percent_decode(text).value_or(std::string(text)));
-  };
-  std::vector<std::pair<std::string, std::string>> pairs;
-  for (const auto parameter : split(query, '&')) {
-    const auto [name, value] = cut(parameter, '=');
-    if (!parameter.empty()) pairs.emplace_back(encoded(name), encoded(value.value_or("")));
-  }
-  std::ranges::sort(pairs);
-  std::vector<std::string> parameters;
-  parameters.reserve(pairs.size());
-  for (const auto& [name, value] : pairs) parameters.push_back(fmt::format("{}={}", name, value));
-  return join(parameters, "&");
-}
-
-std::string canonical_value(const http::Headers& headers, std::string_view name) {
-  std::vector<std::string> values;
-  for (const auto& header : headers) {
-    if (!equal_ignoring_case(header.name, name)) continue;
-    std::string& value = values.emplace_back(trim(header.value));
-    value.erase(std::ranges::unique(value, [](char a, char b) { return a == ' ' && b == ' '; }).begin(),
-                value.end());
-  }
-  return join(values, ",");
 }
 
 std::string payload_digest(const http::Head& request, std::optional<std::string_view> whole_body) {
@@ -69,7 +34,9 @@ std::string payload_digest(const http::Head& request, std::optional<std::string_
 
 bool has_aws_signature(const http::Head& request) {
   return request.headers.count("Authorization") == 1 &&
-         request.headers.get("Authorization").value_or("").starts_with(fmt::format("{} ", kAlgorithm));
+         request.headers.get("Authorization")
+             .value_or("")
+             .starts_with(fmt::format("{} ", http::kAwsAlgorithm));
 }
 
 void sign_again(http::Head& request, std::optional<std::string_view> whole_body,
@@ -83,25 +50,11 @@ void sign_again(http::Head& request, std::optional<std::string_view> whole_body,
 
   // Without those that the gateway has removed, such as Expect.
   std::vector<std::string> names;
-  std::string headers;
   for (const auto name : split(parameter_of(authorization, "SignedHeaders"), ';')) {
-    if (!request.headers.get(name) || std::ranges::count(names, to_lower(name)) > 0) continue;
-    headers +=
-        fmt::format("{}:{}\n", names.emplace_back(to_lower(name)), canonical_value(request.headers, name));
+    if (request.headers.get(name) && std::ranges::count(names, to_lower(name)) == 0)
+      names.push_back(to_lower(name));
   }
-  const auto [path, query] = cut(request.target, '?');
-  const std::string canonical_request =
-      join({request.method, canonical_path(path, scope_parts[2]), canonical_query(query.value_or("")),
-            headers, join(names, ";"), payload_digest(request, whole_body)},
-           "\n");
-
-  std::string key = fmt::format("AWS4{}", secret_key);
-  for (const auto part : scope_parts) key = from_hex(hmac_sha256(key, part)).value();
-  const std::string signature = hmac_sha256(
-      key, fmt::format("{}\n{}\n{}\n{}", kAlgorithm, request.headers.get("X-Amz-Date").value_or(""), scope,
-                       sha256(canonical_request)));
-  request.headers.set("Authorization", fmt::format("{} Credential={}, SignedHeaders={}, Signature={}",
-                                                   kAlgorithm, credential, join(names, ";"), signature));
+  http::sign_for_aws(request, {credential, secret_key, names, payload_digest(request, whole_body)});
 }
 
 }  // namespace airlock::gateway

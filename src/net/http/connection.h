@@ -29,6 +29,7 @@ class Connection {
   bool body_was_read() const { return parser_ && parser_->done(); }
   // The caller decides what becomes of them: whoever judged the head never saw them.
   const Headers& trailers() const { return parser_.value().trailers(); }
+  const std::string& chunk_extension() const { return parser_.value().chunk_extension(); }
   bool has_unread_input() const { return !input_.data().empty(); }
 
   // Sends the head, together with the body's start if there is one.

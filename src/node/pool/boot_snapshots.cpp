@@ -45,27 +45,75 @@ Task<LaunchSpec> BootSnapshots::get(LaunchSpec boot, TemplateRecord source) {
   Path folder = node_.layout().boot_snapshots() /
                 (prefix_for(source) + sha256(machine).substr(0, 16) + kernel_suffix(boot.kernel));
   const auto lock = co_await builds_[folder].lock();
-  const bool cached = co_await offload([&] {
+  Shared shared;
+  bool cached = co_await offload([&] {
     const std::scoped_lock lock(folders_mutex_);
+    shared = place_of(folder, source);
     std::error_code missing;
     fs::last_write_time(folder, fs::file_time_type::clock::now(), missing);
     return !missing;
   });
+  // Without the bucket, this host makes its own.
+  if (!cached && !shared.id.empty())
+    co_await try_to("download a boot snapshot",
+                    store_result(offload_bulk([&] { return download(shared, folder); }), cached));
   if (!cached)
     co_await node_.with_scratch_folder(
-        [&](Path draft) { return build(std::move(draft), boot, source, folder); });
+        [&](Path draft) { return build(std::move(draft), boot, source, folder, shared); });
+
+  // Storing it again only tells the artifact store that it is still in use.
+  const auto [last, is_first] = last_shared_.try_emplace(shared.id, SteadyClock::now());
+  if (!shared.id.empty() && cached && (is_first || elapsed_since(last->second) > 10min)) {
+    last->second = SteadyClock::now();
+    co_await try_to("share a boot snapshot", offload_bulk([&] {
+                      node_.artifacts().put_snapshot(shared.id, folder, shared.origin);
+                      node_.artifacts().prefetch_snapshot(shared.id);
+                    }));
+  }
+  boot.diff_base = shared.id;
   co_return boot.restoring(folder);
 }
 
+BootSnapshots::Shared BootSnapshots::place_of(const Path& folder, const TemplateRecord& source) {
+  // The guest of a build has no project, and its image may be private.
+  if (!node_.artifacts().is_shared() || source.project.empty() || distrusted_.contains(folder)) return {};
+  const std::string project = source.name == kBaseTemplate ? "" : source.project;
+  return {"boot-" + sha256(folder.filename().native() + project).substr(0, 32), {project}};
+}
+
+bool BootSnapshots::download(const Shared& shared, const Path& folder) {
+  const auto draft = OwnedFolder::temporary(node_.layout().daemon_scratch());
+  node_.artifacts().get_snapshot(shared.id, draft.path());
+  if (fs::is_empty(draft.path())) return false;
+  publish_folder(draft.path(), folder);
+  prune();
+  return true;
+}
+
 Task<> BootSnapshots::build(Path draft, const LaunchSpec& boot, const TemplateRecord& source,
-                            const Path& folder) {
+                            const Path& folder, const Shared& shared) {
   co_await node_.with_scratch_guest(boot,
                                     [&](Guest& guest) { return warm_and_capture(guest, source, draft); });
+  co_await offload_bulk([&] { store::seal_snapshot(draft, boot.machine_spec(), own_files()); });
+  // If another host has been quicker, its snapshot is the one that all use.
+  bool is_published = false;
+  if (!shared.id.empty()) {
+    co_await try_to("share a boot snapshot", offload_bulk([&] {
+                      node_.artifacts().put_snapshot(shared.id, draft, shared.origin);
+                      is_published = download(shared, folder);
+                    }));
+  }
+  if (is_published) co_return;
   co_await offload_bulk([&] {
-    store::seal_snapshot(draft, boot.machine_spec(), own_files());
     publish_folder(draft, folder);
     prune();
   });
+}
+
+void BootSnapshots::distrust(const Path& folder) {
+  const std::scoped_lock lock(folders_mutex_);
+  distrusted_.insert(folder);
+  discard(folder);
 }
 
 void BootSnapshots::prune() {

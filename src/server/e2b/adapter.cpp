@@ -130,36 +130,50 @@ Adapter::Adapter(service::Service& served, PreviewBase base, Executor executor)
       builds(served, std::move(executor)),
       routes_(make_routes(*this)) {}
 
-Task<bool> Adapter::handle(Exchange& exchange) {
-  const http::Head& request = exchange.request();
-  const auto [path, query] = cut(request.target, '?');
+Adapter::Destination Adapter::destination_of(const http::Head& request) const {
+  const std::string_view path = cut(request.target, '?').before;
   auto target = previews.target_of(request);
-  if (target) {
-    // A preview that its owner has opened keeps its own rules.
-    const Handle sandbox = co_await service.sandboxes().find_by_id(target->sandbox);
-    const bool is_ours = sandbox ? sandbox->record().e2b && !find_preview(sandbox->record(), target->port)
-                                 : target->port == kEnvdPort;
-    if (!is_ours) co_return false;
-  } else if (const auto id = request.headers.get("E2b-Sandbox-Id")) {
+  if (const auto id = request.headers.get("E2b-Sandbox-Id"); id && !target) {
     const auto port =
         parse_integer<uint16_t>(request.headers.get("E2b-Sandbox-Port").value_or("")).value_or(kEnvdPort);
     // Older SDKs send these headers to the control plane too.
     if (port != kEnvdPort || !is_control_path(path)) target = {std::string(*id), port};
   }
-  const bool for_sandbox = target || path == "/files";
-  if (!for_sandbox && !is_control_path(path) &&
-      (path.starts_with("/v1/") || !request.headers.get("X-API-Key")))
-    co_return false;
+  if (target || path == "/files") return {.sandbox = target, .is_signed_url = !target};
+  return {.is_control =
+              is_control_path(path) || (!path.starts_with("/v1/") && request.headers.get("X-API-Key"))};
+}
+
+void Adapter::authenticate(Exchange& exchange) const {
+  const auto key = exchange.request().headers.get("X-API-Key");
+  if (!key) fail(Code::unauthorized, "send an API key as X-API-KEY; airlock env e2b makes one");
+  const Actor holder = service.keys().find_holder(*key);
+  exchange.admit(holder, {holder.name});
+}
+
+Task<bool> Adapter::handle(Exchange& exchange) {
+  const http::Head& request = exchange.request();
+  const auto [target, is_signed_url, is_control] = destination_of(request);
+  if (previews.target_of(request)) {
+    // A preview that its owner has opened keeps its own rules.
+    const Handle sandbox = co_await service.sandboxes().find_by_id(target->sandbox);
+    const bool is_ours = sandbox ? sandbox->record().e2b && !find_preview(sandbox->record(), target->port)
+                                 : target->port == kEnvdPort;
+    if (!is_ours) co_return false;
+  }
+  const bool for_sandbox = target || is_signed_url;
+  if (!for_sandbox && !is_control) co_return false;
 
   const auto error =
       co_await attempt(for_sandbox ? serve_sandbox(exchange, target) : serve_control(exchange));
+  if (error && exchange.will_be_retried(*error)) throw Error(*error);
   if (error) exchange.note_error(*error);
   // A stream that breaks off is how the SDKs learn that a sandbox has gone.
   if (!error || exchange.status() != 0) co_return true;
   const Handle sandbox = target ? service.sandboxes().find_loaded(target->sandbox) : nullptr;
   const bool has_gone = !sandbox || sandbox->record().state != SandboxState::running;
-  if (for_sandbox && error->code() != Code::unauthorized && error->code() != Code::forbidden && target &&
-      (has_gone || error->code() == Code::port_closed)) {
+  if (for_sandbox && error->code() != Code::unauthorized && error->code() != Code::forbidden &&
+      http_status_of(error->code()) != 503 && target && (has_gone || error->code() == Code::port_closed)) {
     co_await reply_unavailable(exchange, target->sandbox, has_gone ? kGone : kClosed);
   } else if (for_sandbox && is_rpc(request)) {
     co_await reply_rpc_error(exchange, *error);
@@ -172,12 +186,7 @@ Task<bool> Adapter::handle(Exchange& exchange) {
 
 Task<> Adapter::serve_control(Exchange& exchange) {
   const http::Head& request = exchange.request();
-  const auto error = co_await attempt(dispatch(routes_, exchange, [&] {
-    const auto key = request.headers.get("X-API-Key");
-    if (!key) fail(Code::unauthorized, "send an API key as X-API-KEY; airlock env e2b makes one");
-    const Actor holder = service.keys().find_holder(*key);
-    exchange.admit(holder, {holder.name});
-  }));
+  const auto error = co_await attempt(dispatch(routes_, exchange, [&] { authenticate(exchange); }));
   if (!error) co_return;
   // To the SDKs, 404 would mean that a thing does not exist.
   if (error->code() == Code::route_not_found || error->code() == Code::method_not_allowed)

@@ -18,6 +18,16 @@ class Adapter {
 
   // Returns false, having done nothing, for a request that is not E2B's.
   Task<bool> handle(Exchange& exchange);
+  // Where a request would go, which a cluster needs to know first.
+  struct Destination {
+    std::optional<PreviewBase::Target> sandbox;
+    bool is_signed_url = false;  // It is for the sandbox plane, and names no sandbox.
+    bool is_control = false;
+  };
+  Destination destination_of(const http::Head& request) const;
+  // For the control plane. Throws `unauthorized`.
+  void authenticate(Exchange& exchange) const;
+
   Task<> stop() { return builds.stop(); }
 
   service::Service& service;

@@ -14,6 +14,8 @@ namespace airlock::server::e2b {
 namespace {
 
 constexpr size_t kMaxForks = 100;
+// So that no child is ended while the others are still being made.
+constexpr int64_t kShortestForkSeconds = 60;
 constexpr std::string_view kInterpreterTemplate = "code-interpreter-v1";
 
 struct AutoResume {
@@ -173,14 +175,19 @@ Task<> fork_sandbox(Adapter& adapter, Exchange& exchange) {
   const Handle parent = co_await find_running(adapter, exchange);
   const E2bSettings settings = parent->record().e2b.value_or(adopted_settings(parent->record()));
   std::vector<service::SandboxOverrides> overrides(body.count, {.lifetime = starting_lifetime()});
-  for (auto& each : overrides) each.e2b = with_new_tokens(settings, exchange.caller);
+  for (auto& each : overrides) {
+    each.e2b = with_new_tokens(settings, exchange.caller);
+    // A child that goes to another host keeps this, and the others get theirs once they run.
+    each.lifetime.ttl_ms = std::max(seconds, kShortestForkSeconds) * 1000;
+  }
   json::array results;
   json::array children;
   for (const auto& result : co_await adapter.service.launcher().fork(exchange.caller, parent, overrides)) {
     const auto* child = std::get_if<Handle>(&result);
     if (child != nullptr) children.emplace_back((*child)->record().id);
-    const auto error =
-        child != nullptr ? co_await attempt(start_timeout(**child, seconds)) : std::get<Error>(result);
+    const auto error = child == nullptr       ? std::get<Error>(result)
+                       : (*child)->is_owned() ? co_await attempt(start_timeout(**child, seconds))
+                                              : std::nullopt;
     results.push_back(
         error ? json::object{{"error", {{"code", http_status_of(error->code())}, {"message", error->what()}}}}
               : json::object{{"sandbox", connection_view(adapter, (*child)->record())}});

@@ -23,6 +23,7 @@ int http_status_of(Code code) {
     case Code::approval_not_found:
     case Code::image_not_found:
     case Code::project_not_found:
+    case Code::host_not_found:
       return 404;
     case Code::method_not_allowed:
       return 405;
@@ -55,6 +56,9 @@ int http_status_of(Code code) {
       return 502;
     case Code::host_full:
     case Code::not_ready:
+    case Code::unavailable:
+    case Code::sandbox_moved:
+    case Code::bucket_failed:
       return 503;
     case Code::timeout:
       return 504;
@@ -67,7 +71,7 @@ int http_status_of(Code code) {
 }
 
 std::optional<Duration> retry_hint_of(Code code) {
-  if (code == Code::too_many_requests) return 1s;
+  if (code == Code::too_many_requests || code == Code::unavailable) return 1s;
   if (code == Code::quota_exceeded || code == Code::host_full) return 5s;
   return code == Code::disk_full ? std::optional<Duration>(1min) : std::nullopt;
 }

@@ -40,6 +40,12 @@ json::value parse_request_json(std::string_view text) {
   return parse_json(text);
 }
 
+void remove_peer_headers(http::Headers& headers) {
+  for (const auto& header : http::Headers(headers)) {
+    if (to_lower(header.name).starts_with(kPeerHeaderPrefix)) headers.remove(header.name);
+  }
+}
+
 Exchange::Exchange(ClientConnection& connection, http::Head request)
     : connection_(connection), request_(std::move(request)) {
   const std::string_view given = request_.headers.get(kRequestIdHeader).value_or("");
@@ -55,12 +61,12 @@ void Exchange::release_buffers() {
 
 void Exchange::admit(Actor actor, std::vector<std::string> keys) {
   caller = std::move(actor);
-  connection_.slot.value().move_to(caller.project, std::move(keys));
+  connection_.slot.value().move_to(share_ = caller.project, std::move(keys));
 }
 
 void Exchange::admit_visitor(const std::string& project, std::vector<std::string> keys) {
   caller = {project, "visitor"};
-  connection_.slot.value().move_to(project + " (visitors)", std::move(keys));
+  connection_.slot.value().move_to(share_ = project + " (visitors)", std::move(keys));
 }
 
 std::optional<std::string> Exchange::parameter(const std::string& name) const {
@@ -86,13 +92,35 @@ uint64_t Exchange::number(const std::string& name, uint64_t otherwise, uint64_t 
   return *value;
 }
 
+Task<> Exchange::keep_body() {
+  if (!kept_body_) unread_body_ = kept_body_.emplace(co_await read_whole_body());
+}
+
+void Exchange::start_over() {
+  if (kept_body_) unread_body_ = *kept_body_;
+  reply_headers = {};
+  call_record = {};
+  error_.reset();
+}
+
+void Exchange::add_peer_headers(http::Headers& headers) const {
+  if (!connection_.is_from_peer) return;
+  remove_peer_headers(headers);
+  if (error_) headers.add(kPeerErrorHeader, name_of(error_->code()));
+  if (!share_.empty()) headers.add(kPeerShareHeader, share_);
+  if (!connection_.holds.empty()) headers.add(kPeerHoldsHeader, "true");
+}
+
 Task<std::string_view> Exchange::read_body() {
+  if (kept_body_) co_return std::exchange(unread_body_, {});
   if (!std::exchange(has_sent_continue_, true)) co_await connection_.http.send_100_continue(request_);
   co_return co_await connection_.http.read_body();
 }
 
 Task<std::string_view> Exchange::read_body_to_keep() {
+  if (kept_body_) co_return std::exchange(unread_body_, {});
   auto piece = connection_.http.read_buffered_body();
+  if (piece) has_sent_continue_ = true;
   if (!piece && !co_await race(store_result(read_body(), piece), sleep_for(kLongestStall)))
     fail(Code::too_slow, "nothing more of the body came for {} s", kLongestStall / 1s);
   if (!may_buffer(piece->size()))
@@ -135,6 +163,7 @@ http::Head Exchange::make_head(int status, std::string_view content_type, http::
   head.headers.add("X-Content-Type-Options", "nosniff");
   head.headers.add(kRequestIdHeader, id_);
   if (status == 401) head.headers.add("WWW-Authenticate", "Bearer");
+  add_peer_headers(head.headers);
   return head;
 }
 
@@ -168,6 +197,8 @@ Task<> Exchange::reply_error(const Error& error) {
   const api::ErrorBody body = error_view(error);
   if (status_ == 0) {
     co_await reply(http_status_of(error.code()), to_json(body));
+  } else if (error.code() == Code::unavailable) {
+    // A stream that just breaks off is one that its client can take up again.
   } else if (sending_lines_) {
     co_await write_line(to_json(api::ErrorEvent{body}));
   } else if (!relaying_) {
@@ -188,6 +219,7 @@ Task<> Exchange::begin_relay(http::Head head) {
   co_await record_call();
   status_ = head.status;
   relaying_ = true;
+  add_peer_headers(head.headers);
   head.keep_alive = keep_alive_ =
       request_.keep_alive && connection_.http.body_was_read() && head.upgrade.empty();
   co_await connection_.http.write_head(head);

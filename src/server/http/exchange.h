@@ -8,6 +8,7 @@
 #include "server/http/call_record.h"
 #include "server/http/clients.h"
 #include "server/http/errors.h"
+#include "service/cluster/peers.h"
 #include "service/sandboxes/lease.h"
 
 namespace airlock::server {
@@ -21,7 +22,19 @@ struct ClientConnection {
       slot;  // The operator needs none.
              // On the sandboxes with remove_on_disconnect that it has made.
   std::vector<service::Lease::Hold> holds;
+  // The same for those on other hosts, which last as long as these connections do.
+  std::vector<std::unique_ptr<service::PeerConnection>> holds_elsewhere;
+  bool is_from_peer = false;  // The other end is a daemon of the same cluster.
 };
+
+// All the headers between a cluster's daemons start with this, and no client or guest can send one.
+inline constexpr std::string_view kPeerHeaderPrefix = "airlock-peer-";
+// In a reply to a daemon: the code of the error, the caller's share of connections, and whether the
+// connection now holds a sandbox.
+inline constexpr std::string_view kPeerErrorHeader = "Airlock-Peer-Error";
+inline constexpr std::string_view kPeerShareHeader = "Airlock-Peer-Share";
+inline constexpr std::string_view kPeerHoldsHeader = "Airlock-Peer-Holds";
+void remove_peer_headers(http::Headers& headers);
 
 inline constexpr size_t kMaxJsonBytes = 16 * kMiB;
 // Throws too_large for one that would take far more memory than its text.
@@ -77,6 +90,16 @@ class Exchange {
   // Empty at the end of the body.
   Task<std::string_view> read_body();
 
+  // In a cluster, a request that one host refuses can be given to another. This reads the body, for all of
+  // them to read again.
+  Task<> keep_body();
+  const std::optional<std::string>& kept_body() const { return kept_body_; }
+  // Whether nothing has been answered, and nothing of the body has been lost.
+  bool can_start_over() const { return status_ == 0 && (kept_body_ || !has_sent_continue_); }
+  void start_over();
+  // A handler that answers errors itself must throw those for which this says yes.
+  std::function<bool(const Error&)> will_be_retried = [](const Error&) { return false; };
+
   Task<> reply(int status, std::string_view content_type, std::string_view body);
   Task<> reply(int status, const json::value& body);
   Task<> reply_no_content();
@@ -113,12 +136,16 @@ class Exchange {
  private:
   static constexpr std::string_view kJsonLines = "application/x-ndjson";
   Task<json::value> read_json_value();
+  void add_peer_headers(http::Headers& headers) const;
   http::Head make_head(int status, std::string_view content_type, http::Framing framing);
 
   ClientConnection& connection_;
   http::Head request_;
   std::string id_;
   std::optional<Error> error_;
+  std::string share_;
+  std::optional<std::string> kept_body_;
+  std::string_view unread_body_;
   bool has_sent_continue_ = false;
   int status_ = 0;
   bool sending_lines_ = false;

@@ -1,33 +1,14 @@
 #include "server/preview/port_proxy.h"
 
+#include "server/http/relay.h"
+
 namespace airlock::server {
 namespace {
-
-// It never returns, and fails if the client leaves.
-Task<> pass_request_body(Exchange& exchange, http::Connection& guest) {
-  // If the server stops reading, its reply will say why.
-  for (auto piece = co_await exchange.read_body(); !piece.empty(); piece = co_await exchange.read_body())
-    co_await try_with_peer("pass on a body to a port", guest.write_body(piece));
-  co_await try_with_peer("end a body for a port", guest.end_body());
-  co_await exchange.while_connected(wait_forever());
-}
 
 Task<> pass_reply(Exchange& exchange, http::Connection& guest, const http::Head& request, Event& answered) {
   http::Head reply = co_await guest.read_reply(request, "the sandbox's server");
   answered.set();
-  reply.headers.remove_hop_headers();
-  reply.framing = http::relayed_framing(request, reply);
-  if (reply.status == 101) reply.upgrade = request.upgrade;
-  co_await exchange.begin_relay(reply);
-  if (reply.status == 101) co_return;
-  // To an HTTP/1.0 client, a plain close would be the end of a reply that has broken off.
-  ScopeExit abort([&] {
-    if (reply.framing.kind == http::Framing::until_close) exchange.connection().socket.reset();
-  });
-  for (auto piece = co_await guest.read_body(); !piece.empty(); piece = co_await guest.read_body())
-    co_await exchange.write(piece);
-  co_await exchange.end_stream();
-  abort.dismiss();
+  co_await relay_reply(exchange, guest, std::move(reply), request.upgrade);
 }
 
 // After that only bytes count, so that a tab which has been left open does not keep a sandbox awake.
@@ -44,6 +25,7 @@ http::Head as_forwarded(const http::Head& original) {
   if (http::upgrades_to(original, "websocket")) request.upgrade = "websocket";
   request.headers.remove_hop_headers();
   request.headers.remove("Expect");
+  remove_peer_headers(request.headers);
   request.keep_alive = false;
   return request;
 }

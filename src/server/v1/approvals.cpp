@@ -39,11 +39,13 @@ api::Approval approval_view(const service::Waiting& waiting) {
           .body_complete = question.body_complete};
 }
 
-std::vector<service::Waiting> waiting_for(Context& context, const Exchange& exchange,
-                                          const std::string& sandbox) {
-  auto all = context.service.approvals().list(exchange.caller.project);
+Task<std::vector<service::Waiting>> waiting_for(Context& context, const Exchange& exchange,
+                                                const std::string& sandbox) {
+  service::Cluster* cluster = context.service.cluster();
+  auto all = cluster != nullptr ? co_await cluster->list_approvals(exchange.caller.project)
+                                : context.service.approvals().list(exchange.caller.project);
   std::erase_if(all, [&](const auto& waiting) { return !sandbox.empty() && waiting.sandbox != sandbox; });
-  return all;
+  co_return all;
 }
 
 Task<> follow_approvals(Context& context, Exchange& exchange, std::string sandbox) {
@@ -51,7 +53,7 @@ Task<> follow_approvals(Context& context, Exchange& exchange, std::string sandbo
   for (std::set<std::string> shown;;) {
     const uint64_t revision = context.service.approvals().revision();
     std::set<std::string> gone = std::exchange(shown, {});
-    for (const auto& waiting : waiting_for(context, exchange, sandbox)) {
+    for (const auto& waiting : co_await waiting_for(context, exchange, sandbox)) {
       shown.insert(waiting.approval.id);
       if (gone.erase(waiting.approval.id) == 0)
         co_await exchange.write_line(to_json(
@@ -60,7 +62,8 @@ Task<> follow_approvals(Context& context, Exchange& exchange, std::string sandbo
     for (const auto& id : gone)
       co_await exchange.write_line(
           to_json(api::ApprovalEvent{.type = api::ApprovalEventType::ended, .id = id}));
-    co_await context.service.approvals().wait_for_change(revision);
+    co_await (context.service.cluster() != nullptr ? sleep_for(500ms)
+                                                   : context.service.approvals().wait_for_change(revision));
   }
 }
 
@@ -80,7 +83,7 @@ Task<> list_approvals(Context& context, Exchange& exchange) {
         (co_await context.service.sandboxes().find(exchange.caller.project, *query.sandbox))->record().id;
   if (query.follow) co_return co_await exchange.while_connected(follow_approvals(context, exchange, sandbox));
 
-  const auto page = page_of(exchange, waiting_for(context, exchange, sandbox),
+  const auto page = page_of(exchange, co_await waiting_for(context, exchange, sandbox),
                             [](const auto& waiting) { return waiting.approval.asked_at; });
   co_await exchange.reply(200, page_view(page, approval_view));
 }

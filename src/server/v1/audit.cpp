@@ -46,8 +46,9 @@ Task<> send_records(Context& context, Exchange& exchange, const api::AuditSearch
                                    exchange.parameter("after").value_or(""));
   auto page = co_await search.read(page_size(exchange));
   if (query.follow)
-    co_return co_await exchange.while_connected(
-        follow_logs(search, exchange, std::move(page), log ? 100ms : 500ms, ended));
+    co_return co_await exchange.while_connected(follow_logs(
+        search, exchange, std::move(page),
+        std::max<Duration>(log ? 100ms : 500ms, context.service.audit().least_poll_interval()), ended));
   json::array items;
   for (auto& record : page.records) items.push_back(std::move(record));
   co_await exchange.reply(200, json::object{{"items", std::move(items)}, {"next", to_json(page.next)}});

@@ -81,8 +81,8 @@ Task<> serve_reader(Exchange& exchange, service::Sandbox& sandbox, const std::st
   const auto error = co_await attempt(exchange.while_connected(std::move(streaming)));
   if (!error) co_return;
   // A connection to the Unix socket does not break by accident, so its client will not be back.
-  if (!reader.empty() && exchange.caller.is_operator()) co_await sandbox.readers().release(reader);
-  if (!reader.empty() && !exchange.caller.is_operator()) sandbox.readers().note_absence();
+  if (!reader.empty() && exchange.caller.is_on_host()) co_await sandbox.readers().release(reader);
+  if (!reader.empty() && !exchange.caller.is_on_host()) sandbox.readers().note_absence();
   throw Error(*error);
 }
 

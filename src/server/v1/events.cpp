@@ -31,6 +31,7 @@ Task<> read_events(Context& context, Exchange& exchange) {
   service::Events& events = context.service.events();
   const std::string& project = exchange.caller.project;
   const auto request = page_request(exchange);
+  co_await events.catch_up(project);
   if (query_of(exchange, api::kReadEvents).follow) {
     co_return co_await exchange.while_connected(follow_events(
         events, exchange, exchange.parameter("after") ? request.after : events.latest(project)));

@@ -24,6 +24,7 @@ Handler parse_policy, save_saved_policy, list_saved_policies, get_saved_policy, 
 Handler list_approvals, approve_request, deny_request;
 Handler set_secret, list_secrets, remove_secret;
 Handler create_project, list_projects, get_project, update_project, remove_project;
+Handler list_hosts, drain_host, undrain_host;
 Handler create_key, list_keys, remove_key;
 Handler describe_daemon, stop_daemon, describe_api, get_metrics, get_all_metrics, check_health,
     check_readiness;

@@ -27,6 +27,7 @@ Task<> describe_daemon(Context& context, Exchange& exchange) {
 }
 
 Task<> stop_daemon(Context& context, Exchange& exchange) {
+  exchange.caller.require_on_host("stop a daemon");
   if ((co_await exchange.read_json<api::StopDaemon>()).suspend) {
     // Now, so that a failure reaches the caller, and again once no client can wake one.
     co_await shield(context.service.sandboxes().suspend_all(service::Registry::Leased::leave_running));

@@ -4,10 +4,10 @@ namespace airlock::server::v1 {
 namespace {
 
 Role parse_role(const std::string& text) {
-  for (const auto role : {kRead, kUse, kAdmin}) {
+  for (const auto role : {kRead, kUse, kAdmin, kOperator}) {
     if (name_of(role) == text) return role;
   }
-  fail(Code::invalid_request, "{} is not a role: choose admin, use or read", quote(text));
+  fail(Code::invalid_request, "{} is not a role: choose operator, admin, use or read", quote(text));
 }
 
 api::Key key_view(const service::Keys& keys, const KeyRecord& key) {

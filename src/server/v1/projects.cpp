@@ -3,13 +3,13 @@
 namespace airlock::server::v1 {
 namespace {
 
-api::Project project_view(const Context& context, const ProjectRecord& project) {
-  const Footprint used = context.service.usage_of(project.name);
-  return {project.name,
-          {project.created_at},
-          project.quota,
-          {used.sandboxes, used.cpus, used.memory_mib, used.disk_mib},
-          project.ceiling ? std::optional(project.ceiling->spec) : std::nullopt};
+Task<api::Project> project_view(const Context& context, ProjectRecord project) {
+  const Footprint used = co_await context.service.usage_of(project.name);
+  co_return api::Project{project.name,
+                         {project.created_at},
+                         project.quota,
+                         {used.sandboxes, used.cpus, used.memory_mib, used.disk_mib},
+                         project.ceiling ? std::optional(project.ceiling->spec) : std::nullopt};
 }
 
 bool may_see(const Actor& actor, const std::string& project) {
@@ -23,27 +23,29 @@ const std::string& project_in(const Exchange& exchange) { return exchange.path_p
 Task<> create_project(Context& context, Exchange& exchange) {
   const auto body = co_await exchange.read_json<api::CreateProject>();
   const auto project = co_await context.service.projects().create(exchange.caller, body.name, body.quota);
-  co_await exchange.reply(201, to_json(project_view(context, project)));
+  co_await exchange.reply(201, to_json(co_await project_view(context, project)));
 }
 
 Task<> update_project(Context& context, Exchange& exchange) {
   const auto body = co_await exchange.read_json<api::UpdateProject>();
   const auto project =
       co_await context.service.projects().change_quota(exchange.caller, project_in(exchange), body.quota);
-  co_await exchange.reply(200, to_json(project_view(context, project)));
+  co_await exchange.reply(200, to_json(co_await project_view(context, project)));
 }
 
 Task<> list_projects(Context& context, Exchange& exchange) {
   auto projects = context.service.projects().all();
   std::erase_if(projects, [&](const auto& project) { return !may_see(exchange.caller, project.name); });
-  co_await exchange.reply(200, page_view(page_of(exchange, projects, &ProjectRecord::created_at),
-                                         std::bind_front(project_view, std::cref(context))));
+  const auto page = page_of(exchange, projects, &ProjectRecord::created_at);
+  Page<api::Project> views{.next = page.next};
+  for (const auto& project : page.items) views.items.push_back(co_await project_view(context, project));
+  co_await exchange.reply(200, page_view(views, std::identity()));
 }
 
 Task<> get_project(Context& context, Exchange& exchange) {
   if (!may_see(exchange.caller, project_in(exchange))) service::no_such_project(project_in(exchange));
   co_await exchange.reply(
-      200, to_json(project_view(context, context.service.projects().get(project_in(exchange)))));
+      200, to_json(co_await project_view(context, context.service.projects().get(project_in(exchange)))));
 }
 
 Task<> remove_project(Context& context, Exchange& exchange) {

@@ -52,7 +52,7 @@ api::SandboxSummary summary_view(const Context& context, const service::Sandbox&
       .user = record.defaults.user,
       .command = record.defaults.command(),
       .lifetime = {lifetime.idle_timeout_ms, lifetime.on_idle, lifetime.activity, lifetime.ttl_ms,
-                   lifetime.on_deadline, api::Time::of(lifetime.deadline)},
+                   lifetime.on_deadline, api::Time::of(lifetime.deadline), lifetime.checkpoint_every_ms},
       .cpus = record.cpus,
       .memory_mib = record.memory_mib,
       .disk_mib = record.disk_mib,
@@ -66,6 +66,16 @@ api::SandboxSummary summary_view(const Context& context, const service::Sandbox&
       .public_ports = record.e2b && record.e2b->public_ports};
   if (sandbox.is_paused_for_space()) view.pause_reason = api::PauseReason::disk_full;
   if (record.state == SandboxState::dead) view.death = {record.cause_of_death, record.last_console_lines};
+  if (const auto& checkpoint = record.last_checkpoint; checkpoint && view.death) {
+    view.death->last_checkpoint = checkpoint->snapshot;
+    view.death->last_checkpoint_at = {checkpoint->taken_at};
+  }
+  service::Cluster* cluster = context.service.cluster();
+  view.durable = record.state == SandboxState::suspended && (cluster == nullptr || record.is_in_bucket);
+  if (cluster != nullptr && !record.is_in_bucket) {
+    const auto host = cluster->membership().find(record.last_host);
+    view.host = host ? host->name : record.last_host;
+  }
   for (const auto& preview : record.previews) {
     view.ports.push_back({preview.port, preview.public_});
     if (context.previews) view.ports.back().url = context.previews->link_to({record.id, preview.port}, {});

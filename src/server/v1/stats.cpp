@@ -3,8 +3,9 @@
 namespace airlock::server::v1 {
 namespace {
 
-Task<api::Stats> measure(const service::Sandbox& sandbox) {
-  const ResourceFigures figures = co_await sandbox.stats();
+Task<api::Stats> measure(Context& context, const service::Sandbox& sandbox) {
+  const ResourceFigures figures =
+      co_await (sandbox.is_owned() ? sandbox.stats() : context.service.cluster()->measure(sandbox.record()));
   const SandboxRecord& record = sandbox.record();
   co_return api::Stats{figures,    record.id,   record.name,       sandbox.visible_state(),
                        {now_ms()}, record.cpus, record.memory_mib, record.disk_mib};
@@ -14,7 +15,7 @@ Task<api::Stats> measure(const service::Sandbox& sandbox) {
 
 Task<> get_stats(Context& context, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(context, exchange);
-  co_await exchange.reply(200, to_json(co_await measure(*sandbox)));
+  co_await exchange.reply(200, to_json(co_await measure(context, *sandbox)));
 }
 
 Task<> list_stats(Context& context, Exchange& exchange) {
@@ -24,7 +25,7 @@ Task<> list_stats(Context& context, Exchange& exchange) {
   // Side by side, so that many which do not answer take no longer than one.
   TaskGroup measurements(co_await this_executor);
   for (size_t i = 0; i < listed.items.size(); ++i)
-    measurements.spawn(store_result(measure(*listed.items[i].sandbox), page.items[i]));
+    measurements.spawn(store_result(measure(context, *listed.items[i].sandbox), page.items[i]));
   co_await measurements.run_with(measurements.drain());
   if (std::ranges::any_of(page.items, &std::string::empty, &api::Stats::id))
     fail(Code::internal, "a sandbox could not be measured: the daemon's log says why");

@@ -4,12 +4,14 @@
 namespace airlock::server::v1 {
 
 Task<> describe_storage(Context& context, Exchange& exchange) {
+  exchange.caller.require_on_host("measure a state folder");
   const auto items = co_await context.service.storage().measure_usage();
   const uint64_t free_bytes = co_await context.service.storage().free_bytes();
   co_await exchange.reply(200, to_json(api::Storage{items, free_bytes}));
 }
 
 Task<> prune_storage(Context& context, Exchange& exchange) {
+  exchange.caller.require_on_host("prune a state folder");
   const auto body = co_await exchange.read_json<api::PruneStorage>();
   const auto removed = co_await context.service.storage().prune(body.all ? service::Pruning::all_caches
                                                                          : service::Pruning::unused);
@@ -17,6 +19,7 @@ Task<> prune_storage(Context& context, Exchange& exchange) {
 }
 
 Task<> back_up(Context& context, Exchange& exchange) {
+  exchange.caller.require_on_host("back up a state folder");
   co_await exchange.read_json<api::None>();
   size_t count = 0;
   std::vector<std::string> ids;

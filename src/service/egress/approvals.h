@@ -12,6 +12,7 @@ struct Waiting {
   std::string sandbox;
   Approval approval;
 };
+BOOST_DESCRIBE_STRUCT(Waiting, (), (sandbox, approval))
 
 struct Answer {
   bool approved = false;

@@ -5,34 +5,29 @@
 namespace airlock::service {
 namespace {
 
-constexpr const char* kAuthoritySetting = "authority";
-// Snapshots keep the root that they were made with, so it must not run out.
-constexpr std::chrono::days kAuthorityLifetime{50 * 365};
-
 struct StoredAuthority {
   std::string certificate;
   Sealed key;
 };
 BOOST_DESCRIBE_STRUCT(StoredAuthority, (), (certificate, key))
 
-Identity load_or_create(store::Catalog& catalog, const store::Vault& vault) {
-  if (const auto text = catalog.host_setting(kAuthoritySetting)) {
-    const auto stored = decode<StoredAuthority>(*text);
-    return {Certificate::from_pem(stored.certificate),
-            PrivateKey::from_pem(vault.open(stored.key, kAuthoritySetting))};
-  }
-  const PrivateKey key = PrivateKey::generate();
-  const auto root = Certificate::issue(Certificate::Role::root, "Airlock root " + random_text(8), key,
-                                       nullptr, kAuthorityLifetime);
-  catalog.set_host_setting(kAuthoritySetting,
-                           encode(StoredAuthority{root.pem(), vault.seal(key.pem(), kAuthoritySetting)}));
-  return {root, key};
-}
-
 }  // namespace
 
+Identity load_or_create_root(store::Catalog& catalog, const store::Vault& vault, const std::string& setting) {
+  auto text = catalog.host_setting(setting);
+  if (!text) {
+    const PrivateKey key = PrivateKey::generate();
+    const auto root = Certificate::issue(Certificate::Role::root, "Airlock root " + random_text(8), key,
+                                         nullptr, kAuthorityLifetime);
+    text = catalog.keep_first_setting(setting,
+                                      encode(StoredAuthority{root.pem(), vault.seal(key.pem(), setting)}));
+  }
+  const auto stored = decode<StoredAuthority>(*text);
+  return {Certificate::from_pem(stored.certificate), PrivateKey::from_pem(vault.open(stored.key, setting))};
+}
+
 Authority::Authority(store::Catalog& catalog, const store::Vault& vault)
-    : root_(load_or_create(catalog, vault)) {}
+    : root_(load_or_create_root(catalog, vault, kAuthoritySetting)) {}
 
 Identity Authority::issue_intermediate(const std::string& sandbox_id) const {
   const PrivateKey key = PrivateKey::generate();

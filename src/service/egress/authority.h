@@ -8,6 +8,12 @@
 
 namespace airlock::service {
 
+// The root that the catalog keeps under that name, which is made the first time. Blocks.
+Identity load_or_create_root(store::Catalog& catalog, const store::Vault& vault, const std::string& setting);
+inline constexpr const char* kAuthoritySetting = "authority";
+// Snapshots keep the root that they were made with, so it must not run out.
+inline constexpr std::chrono::days kAuthorityLifetime{50 * 365};
+
 class Authority {
  public:
   // Loads it, or makes it the first time. Blocks.

@@ -15,7 +15,8 @@ wire::Configure GatewaySettings::for_sandbox(const SandboxRecord& record) const 
           .ca_key = identity.key.pem(),
           .serial = SteadyClock::now().time_since_epoch().count(),
           .required_features = wire::Features::of_this_program().names,
-          .audit_limit_bytes = audit_limit_bytes_,
+          .audit_limit_bytes =
+              audit_.shipped_bytes(record.project, record.id) < audit_limit_bytes_ ? audit_limit_bytes_ : 0,
           .has_guessed_at_token = record.has_guessed_at_token};
 }
 

@@ -3,6 +3,7 @@
 
 #include "service/egress/authority.h"
 #include "service/egress/policies.h"
+#include "service/events/audit_logs.h"
 #include "wire/gateway.h"
 
 namespace airlock::service {
@@ -10,11 +11,12 @@ namespace airlock::service {
 class GatewaySettings {
  public:
   GatewaySettings(const Authority& authority, Secrets& secrets, const HeaderRules& header_rules,
-                  const Policies& policies, uint64_t audit_limit_bytes)
+                  const Policies& policies, const AuditLogs& audit, uint64_t audit_limit_bytes)
       : authority_(authority),
         secrets_(secrets),
         header_rules_(header_rules),
         policies_(policies),
+        audit_(audit),
         audit_limit_bytes_(audit_limit_bytes) {}
 
   // As the secrets and ceilings stand now. Blocks.
@@ -25,6 +27,7 @@ class GatewaySettings {
   Secrets& secrets_;
   const HeaderRules& header_rules_;
   const Policies& policies_;
+  const AuditLogs& audit_;
   uint64_t audit_limit_bytes_;
 };
 

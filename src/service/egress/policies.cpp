@@ -89,17 +89,18 @@ policy::Spec spec_of(const SandboxRecord& sandbox) {
   return spec;
 }
 
-Policies::Policies(store::Catalog& catalog, const Projects& projects, Secrets& secrets,
-                   const std::optional<std::string>& ceiling_file, bool any_host_is_unchecked)
+Policies::Policies(store::Catalog& catalog, store::HostSettings& settings, const Projects& projects,
+                   Secrets& secrets, const std::optional<std::string>& ceiling_file,
+                   bool any_host_is_unchecked)
     : catalog_(catalog),
       projects_(projects),
       secrets_(secrets),
       presets_(catalog),
       any_host_is_unchecked_(any_host_is_unchecked) {
   // A daemon that the CLI starts has no flags, and must not lift the ceiling by that.
-  const std::string file = ceiling_file.value_or(catalog.host_setting(kCeilingSetting).value_or(""));
+  const std::string file = ceiling_file.value_or(settings.host_setting(kCeilingSetting).value_or(""));
   if (!file.empty()) load_ceiling(file);
-  if (ceiling_file) catalog.set_host_setting(kCeilingSetting, file);
+  if (ceiling_file) settings.set_host_setting(kCeilingSetting, file);
 }
 
 void Policies::load_ceiling(const Path& file) {

@@ -31,7 +31,7 @@ class Policies {
  public:
   // `ceiling_file` is empty for none, and absent for the last one given.
   // `any_host_is_unchecked` is for a proxy whose operator has not consented to '*'.
-  Policies(store::Catalog& catalog, const Projects& projects, Secrets& secrets,
+  Policies(store::Catalog& catalog, store::HostSettings& settings, const Projects& projects, Secrets& secrets,
            const std::optional<std::string>& ceiling_file, bool any_host_is_unchecked);
 
   // Throws if it names what is not there, or has a rule that could never take effect on this host.

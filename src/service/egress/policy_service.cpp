@@ -15,7 +15,8 @@ Task<api::Explanation> PolicyService::explain(SandboxRecord sandbox, std::string
 }
 
 Task<api::SuggestedPolicy> PolicyService::suggest(std::string project, std::string sandbox_id) {
-  return service::suggest(audit_, secrets_, std::move(project), std::move(sandbox_id));
+  co_await audit_.gather(project);
+  co_return co_await service::suggest(audit_, secrets_, std::move(project), std::move(sandbox_id));
 }
 
 Task<PolicyRecord> PolicyService::save(Actor actor, std::string name, policy::Spec spec) {

@@ -73,6 +73,10 @@ audit::Reader AuditLogs::open(const std::string& project, const std::string& id,
   return {log(project, id), offset, filter};
 }
 
+audit::Reader AuditLogs::open_recent(const std::string& project, const std::string& id) const {
+  return open(project, id, log(project, id).latest_start());
+}
+
 std::vector<std::string> AuditLogs::ids_in(const std::string& project, std::optional<int64_t> since) const {
   std::vector<std::string> ids;
   for (const Path& path : entries_of(folder_ / project)) {

@@ -23,6 +23,7 @@ class AuditLogs {
  public:
   // `retention` is how long the log of a removed sandbox is kept; 0 is for ever.
   AuditLogs(Path folder, Duration retention) : folder_(std::move(folder)), retention_(retention) {}
+  virtual ~AuditLogs() = default;
 
   // An empty id is the project's own log, here and below.
   audit::Log log(const std::string& project, const std::string& id) const;
@@ -34,21 +35,39 @@ class AuditLogs {
   // call within the last minute. It is for the event loop alone.
   bool is_first_lately(const std::string& call);
 
-  audit::Reader open(const std::string& project, const std::string& id, int64_t offset,
-                     audit::Filter filter = {}) const;
+  virtual audit::Reader open(const std::string& project, const std::string& id, int64_t offset,
+                             audit::Filter filter = {}) const;
+  // From a few megabytes before its end.
+  virtual audit::Reader open_recent(const std::string& project, const std::string& id) const;
   // In order. With `since`, it leaves out those that have not been written to since then.
-  std::vector<std::string> ids_in(const std::string& project, std::optional<int64_t> since) const;
+  virtual std::vector<std::string> ids_in(const std::string& project, std::optional<int64_t> since) const;
 
   // From now on it can be found by its name, until another sandbox of the name is removed.
-  void note_removal(const std::string& project, const std::string& id, const LogOwner& owner) const;
-  LogOwner removed_owner(const std::string& project, const std::string& id) const;
+  virtual void note_removal(const std::string& project, const std::string& id, const LogOwner& owner) const;
+  virtual LogOwner removed_owner(const std::string& project, const std::string& id) const;
   // Returns its id.
-  std::optional<std::string> find_removed(const std::string& project, const std::string& id_or_name) const;
+  virtual std::optional<std::string> find_removed(const std::string& project,
+                                                  const std::string& id_or_name) const;
 
   // A later project of the same name must not read them.
-  void set_aside(const std::string& project) const;
+  virtual void set_aside(const std::string& project) const;
   void prune(const std::set<std::string>& living_ids) const;
   void copy_to(const Path& folder) const;
+
+  // These are for a cluster. The first makes this host's latest records readable, and the second those of all
+  // hosts.
+  virtual Task<> ship(std::string /*project*/) { return yield(); }
+  virtual Task<> gather(std::string /*project*/) { return yield(); }
+  // What a log takes up beside the files that its shim sees.
+  virtual uint64_t shipped_bytes(const std::string& /*project*/, const std::string& /*id*/) const {
+    return 0;
+  }
+  // How often a reader that follows logs should look again.
+  virtual Duration least_poll_interval() const { return 0ms; }
+
+ protected:
+  const Path& folder() const { return folder_; }
+  Duration retention() const { return retention_; }
 
  private:
   Path folder_;

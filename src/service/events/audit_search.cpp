@@ -22,6 +22,7 @@ AuditSearch::AuditSearch(SandboxStore& sandboxes, AuditQuery query, std::string_
 }
 
 Task<> AuditSearch::begin_round() {
+  co_await sandboxes_.audit().gather(query_.project);
   const auto since = std::max(std::exchange(round_began_at_, now_ms()), query_.filter.since);
   const auto ids = query_.log ? std::vector{*query_.log}
                               : co_await offload([&] { return logs_.ids_in(query_.project, since); });

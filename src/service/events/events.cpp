@@ -5,25 +5,34 @@
 namespace airlock::service {
 
 Events::Events(store::Catalog& catalog) : catalog_(catalog) {
-  for (const auto& event : catalog.all_events()) publish(event);
+  if (catalog.is_shared()) return;
+  for (const auto& event : catalog.all_events()) remember(event);
 }
 
-void Events::publish(const EventRecord& event) {
+void Events::remember(const EventRecord& event) {
   auto& history = histories_[event.project];
   history.push_back(event);
   if (std::ssize(history) > store::Catalog::kKeptEvents) history.pop_front();
-  if (observer_) observer_(event);
   added_.notify_all();
 }
 
 Task<> Events::commit(EventRecord event, std::function<void(const EventRecord&)> transaction) {
-  const auto lock = co_await order_mutex_.lock();
+  // A cluster's catalog puts the events in order itself.
+  const bool numbers_here = !catalog_.is_shared();
+  const auto lock = numbers_here ? co_await order_mutex_.lock() : nullptr;
   event.at = now_ms();
-  event.previous_cursor = latest(event.project);
-  // Cursors follow the time, so that none is given out again after a backup has been restored.
-  event.cursor = std::max(event.previous_cursor + 1, event.at * 1000);
+  event.follow(latest(event.project));
   co_await offload_query([&] { transaction(event); });
-  publish(event);
+  if (observer_) observer_(event);
+  if (numbers_here) remember(event);
+}
+
+Task<> Events::catch_up(std::string project) {
+  if (!catalog_.is_shared()) co_return;
+  const int64_t known = latest(project);
+  for (const auto& event : co_await offload_query([&] { return catalog_.events_after(project, known); })) {
+    if (event.cursor > latest(project)) remember(event);
+  }
 }
 
 Task<> Events::add(EventRecord event) {
@@ -57,7 +66,10 @@ std::vector<EventRecord> Events::after(const std::string& project, int64_t curso
 }
 
 Task<> Events::wait_for_more(std::string project, int64_t cursor) {
-  while (latest(project) == cursor) co_await added_.wait();
+  while (latest(project) == cursor) {
+    co_await (catalog_.is_shared() ? sleep_for(250ms) : added_.wait());
+    co_await catch_up(project);
+  }
 }
 
 }  // namespace airlock::service

@@ -25,6 +25,8 @@ class Events {
   Task<> add(EventRecord event);
   void forget(const std::string& project) { histories_.erase(project); }
 
+  // In a cluster, reads what any host has added. Call it before the functions below.
+  Task<> catch_up(std::string project);
   // A reader who starts from this cursor gets all that is yet to come.
   int64_t latest(const std::string& project) const;
   // The next events after a cursor, where 0 is before the oldest. If some are missing, it returns only one of
@@ -33,7 +35,7 @@ class Events {
   Task<> wait_for_more(std::string project, int64_t cursor);
 
  private:
-  void publish(const EventRecord& event);
+  void remember(const EventRecord& event);
 
   store::Catalog& catalog_;
   std::map<std::string, std::deque<EventRecord>> histories_;

@@ -45,10 +45,11 @@ Task<> CommandExits::record(std::string command, wire::CommandExit exit) {
                                guest.audit_record(AuditKind::command, "exit", detail)));
 }
 
-// Only the latest file, since that has the commands that a guest is likely to know still.
+// Only the end of the log, since that has the commands that a guest is likely to know still.
 Task<> CommandExits::read_log() {
+  co_await logs_.ship(life_.record().project);
   const auto open = co_await offload([&, project = life_.record().project, id = life_.record().id] {
-    return commands_without_exit(logs_.open(project, id, logs_.log(project, id).latest_start()));
+    return commands_without_exit(logs_.open_recent(project, id));
   });
   for (const auto& command : open) expect(command);
   must_read_log_ = false;

@@ -1,6 +1,8 @@
 #include "service/sandboxes/launcher.h"
 
+#include "base/random.h"
 #include "node/pool/warming.h"
+#include "store/artifacts/manifest.h"
 
 namespace airlock::service {
 namespace {
@@ -15,6 +17,7 @@ Task<node::LaunchSpec> launch_spec_for(node::Node& node, const SnapshotRecord& s
   const auto saved_by = snapshot.sandbox ? node::SavedBy::this_host : node::SavedBy::another_host;
   node::LaunchSpec launch_spec;
   const auto error = co_await attempt(store_result(node.restore_of_sealed(folder, saved_by), launch_spec));
+  if (node.artifacts().is_shared()) launch_spec.diff_base = snapshot.id;
   if (!error) co_return launch_spec;
   if (error->code() != Code::snapshot_damaged && error->code() != Code::snapshot_incompatible)
     throw Error(*error);
@@ -45,14 +48,15 @@ Task<> Launcher::check_overrides(Actor actor, SandboxOverrides overrides) {
 Task<SandboxHandle> Launcher::create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency) {
   if (!idempotency) co_return co_await create_new(actor, spec, idempotency);
   // A retry waits for the first try, and then gets its sandbox.
-  const std::pair key(actor.project, idempotency->key);
-  while (!keys_in_use_.insert(key).second) co_await key_released_.wait();
-  const ScopeExit release([&] {
-    keys_in_use_.erase(key);
-    key_released_.notify_all();
-  });
-  if (auto earlier = co_await sandboxes_.find_created_under(actor.project, *idempotency)) co_return earlier;
-  co_return co_await create_new(actor, spec, idempotency);
+  const auto lock = co_await idempotency_keys_.lock(actor.project + " " + idempotency->key);
+  SandboxHandle sandbox = co_await sandboxes_.find_created_under(actor.project, *idempotency);
+  if (sandbox && sandbox->is_owned()) co_return sandbox;
+  if (!sandbox) {
+    const auto error = co_await attempt(store_result(create_new(actor, spec, idempotency), sandbox));
+    if (!error) co_return sandbox;
+    if (error->code() != Code::idempotency_conflict || !hosts_.is_cluster()) throw Error(*error);
+  }
+  fail(Code::sandbox_moved, "another host has had a create with this idempotency key");
 }
 
 Task<SandboxHandle> Launcher::create_new(const Actor& actor, const CreateSpec& spec,
@@ -85,7 +89,7 @@ Task<> Launcher::create_from_template(PendingCreate& pending, const CreateSpec& 
   const auto error = co_await attempt(launch(pending, launch_spec, std::move(pooled)));
   if (!error) co_return;
   if (error->code() == Code::bad_peer && launch_spec.folder)
-    co_await offload([&] { templates_.boot_snapshots().discard(*launch_spec.folder); });
+    co_await offload([&] { templates_.boot_snapshots().distrust(*launch_spec.folder); });
   throw Error(*error);
 }
 
@@ -112,38 +116,72 @@ Task<std::vector<Launcher::ForkResult>> Launcher::fork(Actor actor, SandboxHandl
     const Grant grant = co_await look_up_policy(actor, overrides);
     plan_fork(actor, parent->record(), overrides, grant);
   }
-  auto room = quotas_.claim(actor.project, footprint_of_running(size_of(parent->record()), children.size()));
+  // A child that goes with its connection has to stay on the host that has that.
+  const bool may_spread = hosts_.is_cluster() && !children.at(0).remove_on_disconnect;
+  const size_t count_here =
+      may_spread ? std::min(children.size(), quotas_.room_for_guests()) : children.size();
+  auto room = quotas_.claim(actor.project, footprint_of_running(size_of(parent->record()), count_here));
   std::vector<ForkResult> results(children.size());
   const auto activity = parent->keep_awake();
-  co_await shield(node_.with_scratch_folder(
-      [&](Path folder) { return fork_from(std::move(folder), actor, *parent, children, room, results); }));
+  co_await shield(node_.with_scratch_folder([&](Path folder) {
+    return fork_from(std::move(folder), actor, *parent, children, count_here, room, results);
+  }));
   co_return results;
 }
 
 Task<> Launcher::fork_from(Path folder, const Actor& actor, Sandbox& parent,
-                           const std::vector<SandboxOverrides>& children, Quotas::Claim& room,
-                           std::vector<ForkResult>& results) {
+                           const std::vector<SandboxOverrides>& children, size_t count_here,
+                           Quotas::Claim& room, std::vector<ForkResult>& results) {
   // The capture is not flushed or sealed: it is of no use after a crash, and each child flushes its own disk.
   const auto taken = co_await parent.life().capture(folder);
-  const node::LaunchSpec launch_spec =
+  node::LaunchSpec launch_spec =
       co_await (taken.sealed ? node_.restore_of_sealed(folder, node::SavedBy::this_host)
                              : node_.restore_of(node::machine_spec_of(taken.sandbox), folder,
                                                 node::SavedBy::this_host));
+  launch_spec.diff_base = taken.sandbox.diff_base;
   // A rollback may have changed its size since.
-  room.resize(footprint_of_running(launch_spec.size, children.size()));
+  room.resize(footprint_of_running(launch_spec.size, count_here));
   std::vector<SandboxRecord> records;
   records.reserve(children.size());
   for (const auto& overrides : children)
     records.push_back(plan_fork(actor, taken.sandbox, overrides, co_await look_up_policy(actor, overrides)));
   TaskGroup starts(co_await this_executor);
-  for (size_t i = 0; i < records.size(); ++i) {
+  if (count_here < records.size())
+    starts.spawn(fork_elsewhere(folder, actor, taken, std::span(records).subspan(count_here),
+                                std::span(results).subspan(count_here)));
+  for (size_t i = 0; i < count_here; ++i) {
     co_await starts.drain(kChildrenAtOnce - 1);
     // Each takes over its part of the room that was claimed for all.
-    room.set(footprint_of_running(launch_spec.size, records.size() - i - 1));
+    room.set(footprint_of_running(launch_spec.size, count_here - i - 1));
     auto claim = quotas_.claim_existing(actor.project, footprint_of_running(launch_spec.size));
     starts.spawn(launch_child({actor, records[i], std::move(claim)}, launch_spec, results[i]));
   }
   co_await starts.drain();
+}
+
+Task<> Launcher::fork_elsewhere(const Path& folder, const Actor& actor, const Lifecycle::Capture& taken,
+                                std::span<SandboxRecord> records, std::span<ForkResult> results) {
+  const std::string id = random_id("saved-");
+  const auto error = co_await attempt(offload_bulk([&] {
+    if (!taken.sealed) store::seal_snapshot(folder, node::machine_spec_of(taken.sandbox), node::own_files());
+    node_.artifacts().put_snapshot(id, folder, {actor.project, taken.sandbox.diff_base});
+  }));
+  if (error) {
+    std::ranges::fill(results, ForkResult(*error));
+    co_return;
+  }
+  TaskGroup starts(co_await this_executor);
+  for (size_t i = 0; i < records.size(); ++i) {
+    co_await starts.drain(kChildrenAtOnce - 1);
+    starts.spawn(launch_child_elsewhere(actor, as_suspended_copy(records[i], taken.sandbox, id), results[i]));
+  }
+  co_await starts.drain();
+}
+
+Task<> Launcher::launch_child_elsewhere(const Actor& actor, SandboxRecord record, ForkResult& result) {
+  if (const auto error =
+          co_await attempt(store_result(sandboxes_.add_elsewhere(actor, std::move(record)), result)))
+    result = *error;
 }
 
 Task<> Launcher::launch_child(PendingCreate pending, const node::LaunchSpec& launch_spec,

@@ -21,20 +21,22 @@ class Launcher {
   using ForkResult = std::variant<SandboxHandle, Error>;
 
   Launcher(Registry& sandboxes, node::Node& node, node::Pool& pool, Templates& templates,
-           Snapshots& snapshots, Policies& policies, Quotas& quotas)
+           Snapshots& snapshots, Policies& policies, Quotas& quotas, Hosts& hosts)
       : sandboxes_(sandboxes),
         node_(node),
         pool_(pool),
         templates_(templates),
         snapshots_(snapshots),
         policies_(policies),
-        quotas_(quotas) {}
+        quotas_(quotas),
+        hosts_(hosts) {}
 
   // Returns once a command can run. If it throws, nothing is left.
   Task<SandboxHandle> create(Actor actor, CreateSpec spec, std::optional<Idempotency> idempotency = {});
   // Throws what a create with these overrides would.
   Task<> check_overrides(Actor actor, SandboxOverrides overrides);
   // Makes each child from one capture. It throws if none could be tried, and otherwise has a result for each.
+  // In a cluster, the children that this host has no room for go to others.
   Task<std::vector<ForkResult>> fork(Actor actor, SandboxHandle parent,
                                      std::vector<SandboxOverrides> children);
   Task<> roll_back(Actor actor, SandboxHandle sandbox, std::string snapshot, SnapshotUse use);
@@ -55,8 +57,12 @@ class Launcher {
   Task<> create_from_snapshot(PendingCreate& pending, const CreateSpec& spec, const SnapshotRecord& snapshot,
                               const Path& folder);
   Task<> fork_from(Path folder, const Actor& actor, Sandbox& parent,
-                   const std::vector<SandboxOverrides>& children, Quotas::Claim& room,
+                   const std::vector<SandboxOverrides>& children, size_t count_here, Quotas::Claim& room,
                    std::vector<ForkResult>& results);
+  // For the children that this host has no room for. `results` has a place for each of `records`.
+  Task<> fork_elsewhere(const Path& folder, const Actor& actor, const Lifecycle::Capture& taken,
+                        std::span<SandboxRecord> records, std::span<ForkResult> results);
+  Task<> launch_child_elsewhere(const Actor& actor, SandboxRecord record, ForkResult& result);
   Task<> launch_child(PendingCreate pending, const node::LaunchSpec& launch_spec, ForkResult& result);
   Task<> launch(PendingCreate& pending, node::LaunchSpec launch_spec,
                 std::unique_ptr<node::Guest> pooled = {});
@@ -68,8 +74,8 @@ class Launcher {
   Snapshots& snapshots_;
   Policies& policies_;
   Quotas& quotas_;
-  std::set<std::pair<std::string, std::string>> keys_in_use_;  // Idempotency keys, by project.
-  Condition key_released_;
+  Hosts& hosts_;
+  KeyedMutex idempotency_keys_;
 };
 
 }  // namespace airlock::service

@@ -24,6 +24,9 @@ void describe_guest(SandboxRecord& record, const node::LaunchSpec& launch_spec) 
   record.kvm = launch_spec.engine->uses_kvm();
   record.fallback_reason =
       launch_spec.fallback_reason.empty() ? std::nullopt : std::optional(launch_spec.fallback_reason);
+  record.diff_base = launch_spec.diff_base;
+  record.is_in_bucket = false;
+  record.last_checkpoint.reset();
   record.cause_of_death.clear();
   record.last_console_lines.clear();
 }
@@ -61,6 +64,7 @@ Lifecycle::Lifecycle(node::Node& node, SandboxStore& store, const GatewaySetting
 Task<> Lifecycle::with_lock(Task<> change) {
   const auto lock = co_await change_mutex_.lock();
   if (removed_) fail(Code::sandbox_not_found, "sandbox {} has been removed", record_.id);
+  require_owned();
   const ScopeExit alert([this] {
     if (!is_reconciled()) note_change();
   });
@@ -68,7 +72,9 @@ Task<> Lifecycle::with_lock(Task<> change) {
 }
 
 Task<> Lifecycle::recover() { return with_lock(run_recover()); }
-Task<> Lifecycle::wait_for_pending_changes() { return with_lock(yield()); }
+Task<> Lifecycle::wait_for_pending_changes() {
+  return is_owned() || has_left_ ? with_lock(yield()) : yield();
+}
 Task<> Lifecycle::pause(Cause cause) { return with_lock(run_pause(std::move(cause))); }
 Task<> Lifecycle::suspend(Cause cause) { return with_lock(run_suspend(std::move(cause))); }
 Task<> Lifecycle::resume(Cause cause) { return with_lock(run_resume(std::move(cause))); }
@@ -100,6 +106,7 @@ Task<Lifecycle::Capture> Lifecycle::capture(Path into, Purpose purpose) {
 Task<> Lifecycle::remove(Cause cause, std::function<bool()> is_wanted) {
   AsyncMutex::Guard lock;
   co_await race(store_result(change_mutex_.lock(), lock), force_remove_after_timeout(is_wanted));
+  if (!removed_) require_owned();
   if (!removed_ && (removal_forced_.is_set() || !is_wanted || !is_wanted()))
     co_await shield(run_remove(cause));
 }
@@ -117,7 +124,7 @@ Task<> Lifecycle::force_remove_after_timeout(const std::function<bool()>& is_wan
 Task<Lifecycle::GuestAccess> Lifecycle::ensure_running() {
   if (is_paused_for_space() && !co_await race(wait_for_space(), sleep_for(2s)))
     fail(Code::disk_full, "{}", node::kPausedForSpace);
-  if (change_mutex_.is_locked() || record_.state != State::running || !is_reconciled())
+  if (change_mutex_.is_locked() || record_.state != State::running || !guest_ || !is_reconciled())
     co_await resume({CauseKind::use});
   co_return GuestAccess{guest_, starting_calls_.enter()};
 }
@@ -132,7 +139,7 @@ Task<> Lifecycle::commit(SandboxRecord next, std::optional<SandboxEvent> event, 
   copy_access(record_, next);
   next.revision = record_.revision;
   if (finish) finish(next);
-  co_await store_.update(next, event, check);
+  co_await save(next, event, check);
   has_been_announced_ = has_been_announced_ || event;
   record_ = std::move(next);
   note_change();
@@ -150,7 +157,7 @@ Task<> Lifecycle::commit_access(const Edit& edit) {
     fail(Code::sandbox_not_found, "sandbox {} has been removed", record_.id);
   SandboxRecord next = record_;
   edit(next);
-  co_await store_.update(next);
+  co_await save(next);
   record_.revision = next.revision;
   // The rest of the record may have changed meanwhile.
   copy_access(next, record_);
@@ -164,7 +171,7 @@ Task<> Lifecycle::commit_state(State state, std::optional<SandboxEvent> event) {
 }
 
 void Lifecycle::note_change() {
-  claim_.set(removed_ ? Footprint() : larger_of(footprint_of(record_), reserved_));
+  claim_.set(removed_ || has_left_ ? Footprint() : larger_of(footprint_of(record_), reserved_));
   ++revision_;
   changed_.notify_all();
 }
@@ -214,6 +221,9 @@ Task<> Lifecycle::adopt(std::unique_ptr<node::Guest> pooled, const SandboxEvent&
 Task<> Lifecycle::run_create(const node::LaunchSpec& launch_spec, const std::optional<RequestRecord>& request,
                              std::unique_ptr<node::Guest> pooled, const Cause& cause) {
   describe_guest(record_, launch_spec);
+  if (record_.host)
+    std::tie(record_.last_host, record_.machine) =
+        std::pair(*record_.host, node_.machine_class(*launch_spec.engine));
   const SandboxEvent created{"created", cause};
   // Side by side, since both mostly wait. The guest has no network until the sandbox is in the catalog.
   std::optional<Error> error;
@@ -230,6 +240,8 @@ Task<> Lifecycle::run_create(const node::LaunchSpec& launch_spec, const std::opt
 // Replaces whatever the sandbox has with a new guest. If it throws before the commit, nothing has changed.
 Task<> Lifecycle::launch(node::LaunchSpec launch_spec, SandboxRecord next, SandboxEvent event, Edit finish) {
   describe_guest(next, launch_spec);
+  if (next.host)
+    std::tie(next.last_host, next.machine) = std::pair(*next.host, node_.machine_class(*launch_spec.engine));
   next.state = State::running;
   // The old guest stays until the new one runs.
   claim_.resize(larger_of(footprint_of(record_), footprint_of(next)));
@@ -261,13 +273,17 @@ Task<> Lifecycle::launch(node::LaunchSpec launch_spec, SandboxRecord next, Sandb
 Task<> Lifecycle::start_and_commit(const node::LaunchSpec& launch_spec, SandboxRecord next,
                                    SandboxEvent event, Edit finish, std::unique_ptr<node::Guest>& guest) {
   const Path folder = folder_ / next.folder;
-  co_await offload([&] { OwnedFolder::create(folder).keep(); });
+  co_await offload([&] {
+    // A sandbox that has come from another host has no folder here yet.
+    if (fs::create_directory(folder_)) sync_path(folder_.parent_path());
+    OwnedFolder::create(folder).keep();
+  });
   guest = co_await node_.prepare_guest(folder, launch_spec, record_.id, audit_file());
   if (!co_await race(guest->start(launch_spec), removal_forced_.wait()))
     fail(Code::unreachable, "the sandbox was removed");
-  // A guest that was suspended only to get a new shim has kept its room.
-  const auto check =
-      event.cause.kind == CauseKind::upgrade ? store::QuotaCheck::skip : store::QuotaCheck::enforce;
+  // A guest that was suspended only to get a new shim or a new host is not refused for its quota.
+  const bool has_kept_room = event.cause.kind == CauseKind::upgrade || event.cause.kind == CauseKind::drain;
+  const auto check = has_kept_room ? store::QuotaCheck::skip : store::QuotaCheck::enforce;
   co_await commit(std::move(next), std::move(event), std::move(finish), check);
 }
 
@@ -333,17 +349,21 @@ Task<> Lifecycle::save_to_disk(Cause cause) {
   const auto guest = std::exchange(guest_, nullptr);
   note_change();
   co_await guest->stop(
-      Error(Code::wrong_state, "the sandbox was suspended; its commands go on when it resumes"));
+      cause.kind == CauseKind::drain
+          ? Error(Code::unavailable, "the sandbox is moving to another host, where its commands go on")
+          : Error(Code::wrong_state, "the sandbox was suspended; its commands go on when it resumes"));
 }
 
 Task<> Lifecycle::run_resume(Cause cause) {
   if (record_.state == State::suspended) {
+    co_await fetch_files();
     node::LaunchSpec launch_spec;
     auto error = co_await attempt(
         store_result(node_.restore_of_sealed(current_folder(), node::SavedBy::this_host), launch_spec));
+    launch_spec.diff_base = record_.is_in_bucket ? record_.folder : record_.diff_base;
     if (!error) error = co_await attempt(launch(launch_spec, record_, {"resumed", cause}));
     if (!error) co_return;
-    if (is_want_of_room(error->code()) || record_.state != State::suspended) throw Error(*error);
+    if (is_want_of_room(error->code()) || has_left_ || record_.state != State::suspended) throw Error(*error);
     fail(error->code(),
          "cannot resume {}: {}\nIt stays suspended; airlock resume --cold boots its disk alone", record_.id,
          error->what());
@@ -356,6 +376,7 @@ Task<> Lifecycle::run_resume(Cause cause) {
 
 Task<> Lifecycle::run_boot_from_disk(Cause cause) {
   if (record_.state != State::suspended && record_.state != State::dead) refuse("boot");
+  co_await fetch_files();
   // Nothing may still be writing to the disk.
   if (const auto shim = co_await node_.shims().find(current_folder())) co_await shim->stop();
   SandboxRecord next = record_;
@@ -395,7 +416,9 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
          "them with the same randomness as the original: resume it first",
          record_.id, name_of(record_.state));
   }
+  if (record_.state == State::suspended) co_await fetch_files();
   result = {record_, record_.state == State::suspended};
+  if (record_.is_in_bucket) result.sandbox.diff_base = record_.folder;
   if (result.sealed) co_return co_await offload([&] { share_files(folder_ / result.sandbox.folder, into); });
   if (!record_.has_guest()) refuse("capture");
   co_await wait_for_starting_calls();
@@ -412,6 +435,7 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
 Task<> Lifecycle::run_remove(Cause cause) {
   // If the disk is too full to note this, removing is what will make room.
   co_await try_to("note the removal of " + record_.id, commit_state(State::removing));
+  require_owned();
   record_.state = State::removing;
   co_await tear_down(std::move(cause));
 }
@@ -474,7 +498,7 @@ Task<> Lifecycle::lock_and_reconcile() {
 }
 
 Task<> Lifecycle::reconcile_in_background() {
-  if (is_reconciled() || is_paused_for_space()) co_return co_await wait_for_change(revision_);
+  if (is_reconciled() || is_paused_for_space() || has_left_) co_return co_await wait_for_change(revision_);
   const auto error = co_await attempt(lock_and_reconcile());
   if (!error || !guest_) co_return;
 
@@ -484,7 +508,7 @@ Task<> Lifecycle::reconcile_in_background() {
 }
 
 Task<> Lifecycle::watch() {
-  while (!removed_) {
+  while (!removed_ && !has_left_) {
     const auto guest = guest_;
     if (!guest) {
       co_await wait_for_change(revision_);
@@ -492,8 +516,15 @@ Task<> Lifecycle::watch() {
     }
     if (!co_await race(guest->shim().exited(), reconcile_in_background())) continue;
     const auto lock = co_await change_mutex_.lock();
-    if (guest == guest_) co_await shield(mark_dead(guest));
+    if (guest == guest_ && !has_left_) co_await shield(mark_dead(guest));
   }
+  if (!has_left_) co_return;
+  co_await surrender();
+  // A change that is under way still uses the guest. A later object for the same sandbox must not meet it
+  // either.
+  const auto lock = co_await change_mutex_.lock();
+  guest_.reset();
+  note_change();
 }
 
 Task<> Lifecycle::mark_dead(std::shared_ptr<node::Guest> guest) {

@@ -100,13 +100,39 @@ class Lifecycle {
   // Follows what each guest's shim notices. It never returns.
   Task<> watch_health();
 
-  // Keeps the guest in line with the record, and notices each death, until the sandbox is removed.
+  // Keeps the guest in line with the record, and notices each death, until the sandbox is removed or has
+  // left.
   Task<> watch();
+  // The rest is for a cluster.
+
+  // If not, this is a copy of another host's sandbox or of nobody's, and every change throws sandbox_moved.
+  bool is_owned() const { return record_.host == store_.hosts().own_id() && !has_left_; }
+  // It was this host's, and no longer is.
+  bool has_left() const { return has_left_; }
+  // It has no guest, and no files that only this host has.
+  bool can_leave() const;
+  // Returns once a suspended sandbox is in the bucket.
+  Task<> make_durable();
+  // Does that after each suspend. It never returns.
+  Task<> keep_durable();
+  // Leaves it to any host, if it can leave and `is_wanted` says no once the changes before this one are done.
+  Task<> release(std::function<bool()> is_wanted);
+  // Suspends it, uploads it and releases it, with no other change in between. If that fails, it runs on.
+  Task<> evacuate(Cause cause);
+  // For one that another host has taken. It ends its guest.
+  Task<> surrender();
+  Task<> extend_host_lease();
+  // The bucket has a snapshot of it, as it was in `captured`, which the next upload can be a difference from.
+  void note_stored_copy(const std::string& id, const SandboxRecord& captured);
+
   // Call it before dropping the object of a sandbox that goes on as a row, and so still counts in its quota.
   void detach_claim() { claim_.detach(); }
 
  private:
+  void require_owned() const;
   Task<> with_lock(Task<> change);
+  Task<> save(SandboxRecord& next, std::optional<SandboxEvent> event = {},
+              store::QuotaCheck check = store::QuotaCheck::skip);
   // The record keeps its access, which may have changed since `next` was made. `finish` comes after that.
   Task<> commit(SandboxRecord next, std::optional<SandboxEvent> event = {}, Edit finish = nullptr,
                 store::QuotaCheck check = store::QuotaCheck::skip);
@@ -159,6 +185,12 @@ class Lifecycle {
   Task<> tear_down(Cause cause);
   Task<> record_change(std::vector<std::string> logs, std::string action, const Cause& cause);
   Task<> remove_stale_folders();
+  bool needs_upload() const;
+  // Makes sure that this host has the current folder of a sandbox that has no guest.
+  Task<> fetch_files();
+  Task<> upload_from(Path scratch, bool has_lock);
+  Task<> run_evacuate(Cause cause);
+  Task<> run_release();
   Task<> force_remove_after_timeout(const std::function<bool()>& is_wanted);
 
   node::Node& node_;
@@ -172,6 +204,7 @@ class Lifecycle {
   AsyncMutex change_mutex_;
   AsyncMutex record_mutex_;  // Held for each write to the catalog.
   AsyncMutex gateway_mutex_;
+  AsyncMutex upload_mutex_;
   uint64_t gateway_changes_ = 0;
   InFlightCounter starting_calls_;
   uint64_t revision_ = 0;
@@ -182,6 +215,7 @@ class Lifecycle {
   Event removal_forced_;
   bool has_been_announced_ = record_.state != SandboxState::creating;  // Its "created" event is stored.
   bool removed_ = false;
+  bool has_left_ = false;
 };
 
 }  // namespace airlock::service

@@ -45,8 +45,11 @@ Task<> Lifecycle::send_gateway_settings(std::shared_ptr<node::Guest>& guest) {
   guest = guest_;
   if (!guest) co_return;
   const uint64_t changes = gateway_changes_;
-  const auto settings =
-      co_await offload([&, record = record_] { return gateway_settings_.for_sandbox(record); });
+  // First, since only what was stored before a deadline was granted is sure to be in the settings.
+  const auto deadline = store_.hosts().lease_deadline();
+  auto settings = co_await offload([&, record = record_] { return gateway_settings_.for_sandbox(record); });
+  settings.lease_deadline = deadline;
+  require_owned();
   if (!co_await removal_forced_.unless_set(deliver_settings(*guest, settings)))
     fail(Code::unreachable, "the sandbox was removed");
   // A later change may have given up waiting for this one, and is not in these settings.

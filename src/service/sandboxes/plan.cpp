@@ -113,4 +113,18 @@ MachineSize plan_from_snapshot(SandboxRecord& record, const CreateSpec& spec, co
   return size;
 }
 
+SandboxRecord as_suspended_copy(SandboxRecord child, const SandboxRecord& parent,
+                                const std::string& artifact) {
+  const auto guest_of = [](auto& record) {
+    return std::tie(record.image, record.kernel, record.cpus, record.memory_mib, record.disk_mib,
+                    record.engine, record.engine_version, record.kvm, record.machine);
+  };
+  guest_of(child) = guest_of(parent);
+  child.state = SandboxState::suspended;
+  child.folder = artifact;
+  child.is_in_bucket = true;
+  if (child.e2b) child.e2b->paused_at = child.created_at;
+  return child;
+}
+
 }  // namespace airlock::service

@@ -52,4 +52,9 @@ SandboxRecord plan_fork(const Actor& actor, const SandboxRecord& parent, const S
 MachineSize plan_from_template(SandboxRecord& record, const CreateSpec& spec, const TemplateRecord& source);
 MachineSize plan_from_snapshot(SandboxRecord& record, const CreateSpec& spec, const SnapshotRecord& source);
 
+// Completes the result of plan_fork(), for a child that starts as its parent's capture `artifact` in a
+// cluster's bucket.
+SandboxRecord as_suspended_copy(SandboxRecord child, const SandboxRecord& parent,
+                                const std::string& artifact);
+
 }  // namespace airlock::service

@@ -6,10 +6,6 @@ namespace {
 constexpr size_t kRecoveriesAtOnce = 256;
 constexpr size_t kSuspendsAtOnce = 8;
 constexpr Duration kUnloadDelay = 1min;
-// A sandbox that is due for removal within this time is kept loaded, so that its own timer is exact.
-constexpr Duration kLoadAhead = 3min;
-// The registry's map and the sandbox's supervisor.
-constexpr long kOwnHandles = 2;
 
 bool matches(const Sandbox& sandbox, const SandboxFilter& filter) {
   return (!filter.state || sandbox.visible_state() == filter.state) &&
@@ -25,6 +21,7 @@ Task<> announce_suspend(std::shared_ptr<node::Guest> guest) {
 Task<> suspend_or_flush(SandboxHandle sandbox, std::vector<std::string>& failures) {
   const auto error =
       co_await attempt(sandbox->life().suspend({CauseKind::shutdown, "the daemon is stopping"}));
+  if (!error) co_await try_to("upload " + sandbox->record().id, sandbox->life().make_durable());
   if (!error || !sandbox->record().has_guest()) co_return;
   failures.push_back(fmt::format("{} ({})", sandbox->record().id, error->what()));
   // Its disk, at least, is then whole.
@@ -43,13 +40,18 @@ SandboxHandle Registry::insert(const SandboxRecord& record, Quotas::Claim claim)
 Task<SandboxHandle> Registry::add(Actor actor, SandboxRecord record, Quotas::Claim claim,
                                   std::optional<RequestRecord> request, node::LaunchSpec launch_spec,
                                   std::unique_ptr<node::Guest> pooled) {
+  record.host = store_.hosts().own_id();
   // Listed before its gateway is configured, so that a secret which changes meanwhile reaches it too.
   const SandboxHandle sandbox = insert(record, std::move(claim));
   // Also after a failure, so that what could not be cleared away can be removed later.
   const ScopeExit hand_over([&] { supervisors_.spawn(supervise(sandbox)); });
   const auto activity = sandbox->keep_awake();
   co_await sandbox->life().create(launch_spec, request, std::move(pooled), Cause::request_of(actor));
+  co_await record_create(actor, record);
+  co_return sandbox;
+}
 
+Task<> Registry::record_create(const Actor& actor, const SandboxRecord& record) {
   const json::object detail{{"id", record.id},
                             {"name", to_json(record.name)},
                             {"parent", to_json(record.parent)},
@@ -60,7 +62,6 @@ Task<SandboxHandle> Registry::add(Actor actor, SandboxRecord record, Quotas::Cla
       store_.audit().append(record.project, {""}, actor.audit_record(AuditKind::sandbox, "create", detail)),
       store_.audit().append(record.project, {record.id},
                             actor.audit_record(AuditKind::policy, "create", to_json(spec_of(record)))));
-  co_return sandbox;
 }
 
 Task<> Registry::supervise(SandboxHandle sandbox) {
@@ -75,12 +76,17 @@ Task<> Registry::supervise(SandboxHandle sandbox) {
   keep("record the exits in", [&] { return sandbox->exits().record_the_unwatched(); });
   keep("release the absent readers of", [&] { return sandbox->readers().release_the_absent(); });
   keep("release the departed readers of", [&] { return sandbox->readers().release_the_gone(); });
+  keep("take the checkpoints of", [&] { return snapshots_.keep_checkpoints_of(life); });
+  if (life.record().host) keep("upload", [&] { return life.keep_durable(); });
   if (life.record().is_temporary())
     keep("end the lease of", [&] { return sandbox->lease().enforce(*sandbox); });
   const bool was_removed =
       co_await race(duties.run_with(keep_running("watch " + life.record().id, [&] { return life.watch(); })),
-                    unload_when_unused(sandbox));
-  if (was_removed) sandboxes_.erase(sandbox->record().id);
+                    life.record().host ? release_when_unused(sandbox) : unload_when_unused(sandbox));
+  if (!was_removed) co_return;
+  sandboxes_.erase(sandbox->record().id);
+  one_unloaded_.notify_all();
+  if (life.is_removed() && life.record().lifetime.checkpoint_every_ms > 0) snapshots_.wake_expiry_loop();
 }
 
 Task<> Registry::unload_when_unused(const SandboxHandle& sandbox) {
@@ -110,9 +116,10 @@ Task<> Registry::unload_when_unused(const SandboxHandle& sandbox) {
 Task<> Registry::load_those_due() {
   for (;;) {
     co_await sleep_for(kUnloadDelay);
+    if (!store_.hosts().is_caretaker()) continue;
     for (const auto& id :
          co_await store_.query(&store::Catalog::sandboxes_due_by, now_ms() + kLoadAhead.count()))
-      co_await find_by_id(id);
+      co_await (store_.hosts().is_cluster() ? claim(id) : find_by_id(id));
   }
 }
 
@@ -130,22 +137,39 @@ Task<SandboxHandle> Registry::find_created_under(std::string project, Idempotenc
 
 SandboxHandle Registry::find_loaded(const std::string& id) const {
   const auto found = sandboxes_.find(id);
-  return found != sandboxes_.end() && !found->second->life().is_removed() ? found->second : nullptr;
+  return found != sandboxes_.end() && !found->second->is_removed() && found->second->is_owned()
+             ? found->second
+             : nullptr;
+}
+
+SandboxHandle Registry::copy_of(SandboxRecord record) {
+  return std::make_shared<Sandbox>(node_, store_, gateway_settings_, std::move(record), Quotas::Claim());
+}
+
+SandboxHandle Registry::load(const SandboxRecord& record) {
+  // A single host goes on counting the sandboxes that it has unloaded.
+  const Footprint footprint = footprint_of(record);
+  SandboxHandle sandbox = insert(record, record.host ? quotas_.claim_existing(record.project, footprint)
+                                                     : quotas_.reattach(record.project, footprint));
+  wake_tokens_.erase(record.id);
+  sandbox->exits().note_restart();
+  sandbox->readers().note_absence();
+  sandbox->lease().renew();
+  supervisors_.spawn(supervise(sandbox));
+  return sandbox;
 }
 
 Task<SandboxHandle> Registry::find_by_id(std::string id) {
-  if (sandboxes_.contains(id)) co_return find_loaded(id);
+  if (auto sandbox = find_loaded(id)) co_return sandbox;
   // Only a loaded sandbox is ever changed, so under this lock the row cannot go stale while it is read.
-  const auto lock = co_await load_mutex_.lock();
+  const auto lock = co_await load_mutexes_.lock(id);
+  co_await wait_until_unloaded(id);
   if (sandboxes_.contains(id)) co_return find_loaded(id);
-  const auto record = co_await store_.query(&store::Catalog::find_sandbox, id);
-  if (!record || record->state != SandboxState::suspended) co_return find_loaded(id);
-  const SandboxHandle sandbox = insert(*record, quotas_.reattach(record->project, footprint_of(*record)));
-  wake_tokens_.erase(id);
-  sandbox->exits().note_restart();
-  sandbox->readers().note_absence();
-  supervisors_.spawn(supervise(sandbox));
-  co_return sandbox;
+  auto record = co_await store_.query(&store::Catalog::find_sandbox, id);
+  if (record && record->host != store_.hosts().own_id()) co_return copy_of(std::move(*record));
+  const bool is_at_rest = record && (record->state == SandboxState::suspended ||
+                                     (record->host && record->state == SandboxState::dead));
+  co_return is_at_rest && !sandboxes_.contains(id) ? load(*record) : find_loaded(id);
 }
 
 Task<SandboxHandle> Registry::find(std::string project, std::string id_or_name) {
@@ -163,12 +187,12 @@ Task<SandboxHandle> Registry::find(std::string project, std::string id_or_name) 
 // Null if the sandbox has been removed, or if its state alone shows that it does not match.
 Task<SandboxView> Registry::view_of(const store::SandboxStatus& status, const SandboxFilter& filter) {
   if (filter.skip_suspended && status.state == SandboxState::suspended) co_return nullptr;
-  if (sandboxes_.contains(status.id)) co_return find_loaded(status.id);
+  if (sandboxes_.contains(status.id) && status.host == store_.hosts().own_id())
+    co_return find_loaded(status.id);
   if (filter.state && filter.state != status.state) co_return nullptr;
   auto record = co_await store_.query(&store::Catalog::find_sandbox, status.id);
   if (!record) co_return nullptr;
-  co_return std::make_shared<const Sandbox>(node_, store_, gateway_settings_, std::move(*record),
-                                            Quotas::Claim());
+  co_return copy_of(std::move(*record));
 }
 
 Task<Page<Registry::Listed>> Registry::list(std::string project, SandboxFilter filter, PageRequest page) {
@@ -200,6 +224,17 @@ Task<std::vector<store::SandboxStatus>> Registry::statuses() {
   co_return all;
 }
 
+Task<std::map<std::pair<std::string, SandboxState>, uint64_t>> Registry::count() {
+  auto counts = co_await store_.query(&store::Catalog::count_sandboxes);
+  for (const auto& [id, sandbox] : sandboxes_) {
+    uint64_t& running = counts[{sandbox->record().project, SandboxState::running}];
+    if (!sandbox->is_paused_for_space() || running == 0) continue;
+    --running;
+    ++counts[{sandbox->record().project, SandboxState::paused}];
+  }
+  co_return counts;
+}
+
 // A guest that may be alive must not be taken for dead, so a failure to find it fails the daemon's start.
 Task<> Registry::recover_one(SandboxHandle sandbox, std::optional<Error>& failure) {
   std::optional<Error> error;
@@ -218,7 +253,9 @@ Task<> Registry::recover_one(SandboxHandle sandbox, std::optional<Error>& failur
 Task<> Registry::recover() {
   std::optional<Error> failure;
   TaskGroup recoveries(co_await this_executor);
-  for (auto& record : co_await store_.query(&store::Catalog::all_sandboxes)) {
+  const auto host = store_.hosts().own_id();
+  for (auto& record : co_await (host ? store_.query(&store::Catalog::sandboxes_of, *host)
+                                     : store_.query(&store::Catalog::all_sandboxes))) {
     const SandboxHandle sandbox =
         insert(record, quotas_.claim_existing(record.project, footprint_of(record)));
     co_await recoveries.drain(kRecoveriesAtOnce - 1);
@@ -227,7 +264,7 @@ Task<> Registry::recover() {
   co_await recoveries.run_with(recoveries.drain());
   if (failure) throw Error(*failure);
   for (const auto& [id, sandbox] : std::map(sandboxes_)) supervisors_.spawn(supervise(sandbox));
-  supervisors_.spawn(keep_running("prune the audit logs", [this] { return prune_audit_logs(); }));
+  if (!host) supervisors_.spawn(keep_running("prune the audit logs", [this] { return prune_audit_logs(); }));
   supervisors_.spawn(keep_running("expire suspended sandboxes", [this] { return load_those_due(); }));
 }
 

@@ -144,6 +144,16 @@ Task<> Sandbox::update(Update change) {
   });
 }
 
+Task<> Sandbox::wait_for_change() {
+  if (!life_.has_left()) co_await life_.wait_for_change(life_.revision());
+  if (life_.has_left()) fail(Code::unavailable, "sandbox {} has moved to another host", record().id);
+}
+
+Task<> Sandbox::suspend(const Actor& actor) {
+  co_await while_active(life_.suspend(Cause::request_of(actor)));
+  co_await life_.make_durable();
+}
+
 Task<> Sandbox::while_active(Task<> change) {
   const auto activity = keep_awake();
   co_await std::move(change);
@@ -408,10 +418,7 @@ Task<> Sandbox::ask_about_commands() {
 
 bool Sandbox::can_be_unloaded() const {
   // The idle clock is in memory, and so are leases and the readers that are still to be released.
-  const bool is_removed_when_idle =
-      record().lifetime.on_idle == Expiry::remove && record().lifetime.idle_timeout_ms > 0;
-  return record().state == SandboxState::suspended && !is_removed_when_idle && !record().is_temporary() &&
-         !readers_.has_delayed_releases();
+  return !needs_timer(record()) && !readers_.has_delayed_releases();
 }
 
 Task<> Sandbox::run_expiry_loop() {

@@ -81,13 +81,16 @@ class Sandbox {
   SandboxState visible_state() const { return life_.visible_state(); }
   bool is_paused_for_space() const { return life_.is_paused_for_space(); }
   bool is_removed() const { return life_.is_removed(); }
-  Task<> wait_for_change() { return life_.wait_for_change(life_.revision()); }
+  bool is_owned() const { return life_.is_owned(); }
+  // Throws `unavailable` once the sandbox has left this host.
+  Task<> wait_for_change();
   Task<> wait_for_pending_changes() { return life_.wait_for_pending_changes(); }
   // Since its guest's CPU last began to run. It is 0 without a guest.
   Duration running_for() const { return life_.guest() ? life_.guest()->running_for() : 0ms; }
 
   Task<> pause(const Actor& actor) { return while_active(life_.pause(Cause::request_of(actor))); }
-  Task<> suspend(const Actor& actor) { return while_active(life_.suspend(Cause::request_of(actor))); }
+  // In a cluster, it returns once the sandbox is in the bucket.
+  Task<> suspend(const Actor& actor);
   Task<> resume(const Actor& actor) {
     return while_active(life_.resume_on_request(Cause::request_of(actor)));
   }
@@ -158,7 +161,7 @@ class Sandbox {
   // As the host sees it, so this wakes nothing.
   Task<ResourceFigures> stats() const;
 
-  // Whether its row in the catalog says all that there is to know of it.
+  // Of one that has no guest: whether its row in the catalog says all that there is to know of it.
   bool can_be_unloaded() const;
 
   // Suspends or removes it when its lifetime says so. It never returns.

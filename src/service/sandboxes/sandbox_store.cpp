@@ -1,13 +1,10 @@
 #include "service/sandboxes/sandbox_store.h"
 
 namespace airlock::service {
-namespace {
 
 EventRecord event_of(const SandboxRecord& sandbox, const SandboxEvent& event) {
   return {sandbox.project, "sandbox." + event.change, sandbox.id, sandbox.name, sandbox.labels, event.cause};
 }
-
-}  // namespace
 
 Task<> SandboxStore::commit(const SandboxRecord& sandbox, std::optional<SandboxEvent> event,
                             std::function<void(const std::optional<EventRecord>&)> transaction) {
@@ -26,9 +23,8 @@ Task<> SandboxStore::update(SandboxRecord& sandbox, std::optional<SandboxEvent> 
 
 Task<> SandboxStore::remove(const SandboxRecord& sandbox, store::Catalog::RequestKey key,
                             std::optional<SandboxEvent> event) {
-  co_await commit(sandbox, event, [&](const auto& numbered) {
-    catalog_.remove_sandbox(sandbox.project, sandbox.id, key, numbered);
-  });
+  co_await commit(sandbox, event,
+                  [&](const auto& numbered) { catalog_.remove_sandbox(sandbox, key, numbered); });
 }
 
 Task<> SandboxStore::announce(const SandboxRecord& sandbox, SandboxEvent event) {

@@ -2,6 +2,7 @@
 // logs.
 #pragma once
 
+#include "service/cluster/hosts.h"
 #include "service/events/audit_logs.h"
 #include "service/events/events.h"
 
@@ -13,13 +14,16 @@ struct SandboxEvent {
   Cause cause;
 };
 
+EventRecord event_of(const SandboxRecord& sandbox, const SandboxEvent& event);
+
 // The records that it is given must not change until its calls have returned.
 class SandboxStore {
  public:
-  SandboxStore(store::Catalog& catalog, Events& events, AuditLogs& audit)
-      : catalog_(catalog), events_(events), audit_(audit) {}
+  SandboxStore(store::Catalog& catalog, Events& events, AuditLogs& audit, Hosts& hosts)
+      : catalog_(catalog), events_(events), audit_(audit), hosts_(hosts) {}
 
   AuditLogs& audit() { return audit_; }
+  Hosts& hosts() { return hosts_; }
 
   // Throws name_taken, idempotency_conflict or quota_exceeded, having stored nothing.
   Task<> create(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request);
@@ -46,6 +50,7 @@ class SandboxStore {
   store::Catalog& catalog_;
   Events& events_;
   AuditLogs& audit_;
+  Hosts& hosts_;
 };
 
 }  // namespace airlock::service

@@ -23,13 +23,14 @@ Duration until_due(const SecretRecord& secret) {
 
 Task<> SecretService::start() {
   for (auto& secret : co_await offload([&] { return secrets_.all(); })) {
-    if (secret.source) renewals_.spawn(keep_fresh(std::move(secret)));
+    if (secret.source && secret.source->host == hosts_.own_id())
+      renewals_.spawn(keep_fresh(std::move(secret)));
   }
 }
 
 Task<SecretRecord> SecretService::set(Actor actor, std::string name, SecretSpec spec) {
   if (spec.file || !spec.command.empty())
-    actor.require(Role::operator_, "have a secret read from a file or a command");
+    actor.require_on_host("have a secret read from a file or a command");
   SecretRecord secret = co_await offload([&] { return secrets_.draft(actor.project, name, spec); });
   std::string value = spec.value;
   if (secret.source) {
@@ -48,6 +49,7 @@ Task<> SecretService::store_new(const Actor& actor, SecretRecord& secret, const 
     // Drafted again under the lock, since what it keeps may have changed.
     SecretRecord latest = secrets_.draft(secret.project, secret.name, spec);
     latest.expires_at = secret.expires_at;
+    if (latest.source) latest.source->host = hosts_.own_id();
     return secrets_.save(std::move(latest), value);
   });
   lock.reset();
@@ -107,11 +109,9 @@ Task<bool> SecretService::renew(SecretRecord& secret) {
   if (next.expires_at == secret.expires_at && secrets_.has_value(secret, value)) co_return true;
 
   auto lock = co_await change_mutex_.lock();
-  if (!co_await offload(is_current)) co_return false;
-  co_await offload([&] {
-    if (error) return secrets_.save_without_value(next);
-    next = secrets_.save(next, value);
-  });
+  if (!co_await offload(
+          [&] { return secrets_.save_renewed(next, error ? std::nullopt : std::optional(value)); }))
+    co_return false;
   secret = next;
   lock.reset();
   co_await shield(push_to_gateways({secret.project, "source"}, secret.name, error ? "expire" : "renew"));
@@ -141,7 +141,8 @@ Task<> SecretService::push_to_gateways(Actor actor, std::string name, std::strin
       holders.push_back(sandbox);
   }
   // The gateways come first, since a revocation must not wait for many suspended sandboxes to be read.
-  co_await finally(refresh_gateways(std::move(holders)), record_change(actor, name, action));
+  co_await finally(finally(refresh_gateways(std::move(holders)), hosts_.wait_until_applied()),
+                   record_change(actor, name, action));
 }
 
 }  // namespace airlock::service

@@ -7,8 +7,12 @@ namespace airlock::service {
 
 class SecretService {
  public:
-  SecretService(Secrets& secrets, AuditLogs& audit, Registry& sandboxes, Executor executor)
-      : secrets_(secrets), audit_(audit), sandboxes_(sandboxes), renewals_(std::move(executor)) {}
+  SecretService(Secrets& secrets, AuditLogs& audit, Registry& sandboxes, Hosts& hosts, Executor executor)
+      : secrets_(secrets),
+        audit_(audit),
+        sandboxes_(sandboxes),
+        hosts_(hosts),
+        renewals_(std::move(executor)) {}
 
   Task<> start();
   Task<> stop() { return renewals_.stop(); }
@@ -32,6 +36,7 @@ class SecretService {
   Secrets& secrets_;
   AuditLogs& audit_;
   Registry& sandboxes_;
+  Hosts& hosts_;
   AsyncMutex
       change_mutex_;  // A renewal must not overwrite a change that came while its source was being read.
   TaskGroup renewals_;

@@ -98,15 +98,24 @@ SecretRecord Secrets::draft(const std::string& project, const std::string& name,
   return secret;
 }
 
-SecretRecord Secrets::save(SecretRecord secret, std::string_view value) {
+void Secrets::set_value(SecretRecord& secret, std::string_view value) const {
   validate_secret_value(value);
   secret.updated_at = now_ms();
   const auto old = catalog_.find_secret(secret.project, secret.name);
   secret.created_at = old ? old->created_at : secret.updated_at;
   secret.version = old ? old->version + 1 : 1;
   secret.value = vault_.seal(value, purpose_of(secret));
+}
+
+SecretRecord Secrets::save(SecretRecord secret, std::string_view value) {
+  set_value(secret, value);
   catalog_.save(secret);
   return secret;
+}
+
+bool Secrets::save_renewed(SecretRecord& secret, const std::optional<std::string>& value) {
+  if (value) set_value(secret, *value);
+  return catalog_.save_renewed(secret);
 }
 
 void Secrets::remove(const std::string& project, const std::string& name) {

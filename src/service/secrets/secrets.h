@@ -62,12 +62,14 @@ class Secrets {
     return catalog_.list_secrets(project, page);
   }
   std::vector<SecretRecord> all() const { return catalog_.all_secrets(); }
-  // Stores the record with the value that it had.
-  void save_without_value(const SecretRecord& secret) { catalog_.save(secret); }
+  // With no value, it keeps the one that it had. Returns false if the secret has since been removed or set
+  // anew.
+  bool save_renewed(SecretRecord& secret, const std::optional<std::string>& value);
 
  private:
   friend class HeaderRules;
   std::string value_of(const SecretRecord& secret) const;
+  void set_value(SecretRecord& secret, std::string_view value) const;
 
   store::Catalog& catalog_;
   const store::Vault& vault_;

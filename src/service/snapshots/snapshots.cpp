@@ -86,6 +86,7 @@ EventRecord event_of(const SnapshotRecord& snapshot, const std::string& change, 
 }  // namespace
 
 Task<> Snapshots::recover() {
+  if (catalog_.is_shared()) co_return;
   for (const auto& record : co_await offload([&] { return catalog_.all_snapshots(); }))
     claims_.emplace(record.id, quotas_.claim_existing(record.project, footprint_of(record)));
   co_await offload([&] {
@@ -99,15 +100,15 @@ Task<> Snapshots::run_expiry_loop() {
   for (;;) {
     const uint64_t seen = published_;
     Duration pause = 1min;
-    for (const auto& record : co_await offload([&] { return catalog_.all_snapshots(); })) {
-      if (record.expires_at > now_ms()) {
-        pause = std::min(pause, Duration(*record.expires_at - now_ms()));
-      } else if (record.expires_at) {
-        const auto error =
-            co_await attempt(remove(record.project, record.id, {CauseKind::deadline, "its time was up"}));
-        if (error && error->code() != Code::snapshot_not_found)
-          report(fmt::format("cannot remove {}, whose time is up: {}", record.id, error->what()));
+    for (const auto& [project, id, due_at] :
+         co_await offload_query([&] { return catalog_.snapshots_due_by(now_ms() + pause.count()); })) {
+      if (due_at > now_ms()) {
+        pause = std::min(pause, Duration(due_at - now_ms()));
+        continue;
       }
+      const auto error = co_await attempt(remove(project, id, {CauseKind::deadline, "its time was up"}));
+      if (error && error->code() != Code::snapshot_not_found)
+        report(fmt::format("cannot remove {}, whose time is up: {}", id, error->what()));
     }
     if (seen == published_) co_await race(one_published_.wait(), sleep_for(pause));
   }
@@ -174,13 +175,15 @@ Task<> Snapshots::capture(Path draft, Lifecycle& sandbox, SnapshotRecord& record
     if (!taken.sealed) return store::seal_snapshot(draft, record.maker, node::own_files());
     record.maker = store::verify_snapshot(draft, store::VerifyLevel::quick).maker;
   });
-  co_await publish(draft, record, std::move(claim), cause);
+  co_await publish(draft, record, std::move(claim), cause, taken.sandbox.diff_base);
+  sandbox.note_stored_copy(record.id, taken.sandbox);
 }
 
 Task<> Snapshots::publish(const Path& draft, const SnapshotRecord& record, Quotas::Claim claim,
-                          const Cause& cause) {
+                          const Cause& cause, std::string diff_base) {
   claim.resize(footprint_of(record));
-  auto error = co_await attempt(offload([&] { node_.artifacts().put_snapshot(record.id, draft); }));
+  auto error = co_await attempt(
+      offload_bulk([&] { node_.artifacts().put_snapshot(record.id, draft, {record.project, diff_base}); }));
   if (!error) {
     error = co_await attempt(events_.commit(event_of(record, "created", cause),
                                             [&](const EventRecord& event) { catalog_.save(record, event); }));
@@ -190,8 +193,12 @@ Task<> Snapshots::publish(const Path& draft, const SnapshotRecord& record, Quota
                     offload([&] { node_.artifacts().remove_snapshot(record.id); }));
     throw Error(*error);
   }
-  claims_.emplace(record.id, std::move(claim));
-  if (!record.expires_at) co_return;
+  // Any host of a cluster may remove the snapshot, so only the catalog counts it there.
+  if (!catalog_.is_shared()) claims_.emplace(record.id, std::move(claim));
+  if (record.expires_at) wake_expiry_loop();
+}
+
+void Snapshots::wake_expiry_loop() {
   ++published_;
   one_published_.notify_all();
 }
@@ -248,6 +255,9 @@ Task<> Snapshots::with_files(std::string project, std::string id_or_name, Work w
 
 Task<> Snapshots::link_then(Path folder, const std::string& project, const std::string& id_or_name,
                             const Work& work) {
+  // First, since a download must not hold the lock.
+  if (catalog_.is_shared())
+    co_await offload_bulk([&] { node_.artifacts().prefetch_snapshot(look_up(project, id_or_name).id); });
   const auto record = co_await offload([&] {
     const std::scoped_lock lock(links_mutex_);
     auto found = look_up(project, id_or_name);
@@ -268,8 +278,6 @@ Task<> Snapshots::erase(const std::string& project, const std::string& id_or_nam
   const SnapshotRecord record = co_await find(project, id_or_name);
   const auto remove_row = [&] {
     return events_.commit(event_of(record, "removed", cause), [&](const EventRecord& event) {
-      // Another call may have removed it meanwhile.
-      look_up(project, record.id);
       catalog_.remove_snapshot(project, record.id, event);
     });
   };

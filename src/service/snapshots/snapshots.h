@@ -20,12 +20,17 @@ class Snapshots {
 
   // Removes the folders that the catalog does not name.
   Task<> recover();
+  // Has the next loop look again, for checkpoints whose sandbox has been removed.
+  void wake_expiry_loop();
   // Removes each when its time is up. It never returns.
   Task<> run_expiry_loop();
 
   // Both return once it is on the disk.
   Task<SnapshotRecord> create(Actor actor, Sandbox& sandbox, api::CreateSnapshot spec);
   Task<SnapshotRecord> import_from(Actor actor, api::CreateSnapshot spec, vm::AsyncSource source);
+
+  // Takes the checkpoints that the sandbox's lifetime asks for. It never returns.
+  Task<> keep_checkpoints_of(Lifecycle& sandbox);
 
   Task<SnapshotRecord> find(std::string project, std::string id_or_name);
   Task<std::optional<SnapshotRecord>> find_if_present(std::string project, std::string id_or_name);
@@ -41,8 +46,10 @@ class Snapshots {
   SnapshotRecord look_up(const std::string& project, const std::string& id_or_name);
   Task<SnapshotRecord> plan(std::string project, api::CreateSnapshot spec);
   Task<> capture(Path draft, Lifecycle& sandbox, SnapshotRecord& record, const Cause& cause);
+  Task<> take_checkpoint(Lifecycle& sandbox);
   Task<> receive(Path draft, const vm::AsyncSource& source, SnapshotRecord& record, const Cause& cause);
-  Task<> publish(const Path& draft, const SnapshotRecord& record, Quotas::Claim claim, const Cause& cause);
+  Task<> publish(const Path& draft, const SnapshotRecord& record, Quotas::Claim claim, const Cause& cause,
+                 std::string diff_base = {});
   Task<> erase(const std::string& project, const std::string& id_or_name, const Cause& cause);
   Task<> link_then(Path folder, const std::string& project, const std::string& id_or_name, const Work& work);
 

@@ -136,7 +136,7 @@ class BackupBuilder {
     }
     co_await offload([&] {
       remove_tree(folder);
-      catalog_->remove_sandbox(listed.project, listed.id);
+      catalog_->remove_sandbox(listed);
     });
   }
 

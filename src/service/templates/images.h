@@ -104,8 +104,7 @@ class Images {
   Quotas& quotas_;
   const Policies& policies_;
   ImageOptions options_;
-  std::set<std::pair<std::string, std::string>> importing_;  // By project and name.
-  Condition import_ended_;
+  KeyedMutex importing_;  // By project and name.
 };
 
 // Writes a stream to a new file that a tool can read. Throws too_large past the limit.

@@ -71,12 +71,7 @@ Task<Hold> Images::import_image(Actor actor, ImportSpec spec, ProgressSink progr
   const bool tags_by_digest = spec.pull == api::Pull::missing && !source.reference && !spec.result.name;
   spec.result.name = template_name(spec.result.name.value_or(source.default_name()));
   // Those who ask for the same at once wait for one pull.
-  const std::pair key(actor.project, *spec.result.name);
-  while (!importing_.insert(key).second) co_await import_ended_.wait();
-  const ScopeExit release([&] {
-    importing_.erase(key);
-    import_ended_.notify_all();
-  });
+  const auto lock = co_await importing_.lock(actor.project + " " + *spec.result.name);
   if (spec.pull == api::Pull::missing && source.reference) {
     if (Hold earlier = co_await templates_.find(actor.project, *spec.result.name)) co_return earlier;
   }

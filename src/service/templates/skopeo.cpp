@@ -65,7 +65,7 @@ Skopeo::Skopeo(node::Node& node, const Policies& policies, Path folder, Source s
       login_(std::move(login)),
       options_(std::move(options)),
       readable_(source_.path) {
-  if (!source_.reference) actor_.require(Role::operator_, "import from a path of the host");
+  if (!source_.reference) actor_.require_on_host("import from a path of the host");
 }
 
 void Skopeo::prepare() {
@@ -240,7 +240,7 @@ void Skopeo::explain(const ToolResult& result) const {
     throw Error(Code::image_not_found, message);
   if (mentions({"unauthorized", "denied", "authentication required", "invalid username"})) {
     fail(Code::forbidden, "{}\nIf the image's name is right, give a login for the registry with --username{}",
-         message, actor_.is_operator() ? ", or store a login with skopeo login" : "");
+         message, actor_.is_on_host() ? ", or store a login with skopeo login" : "");
   }
   throw Error(Code::registry_unreachable, message);
 }

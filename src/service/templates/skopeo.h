@@ -31,7 +31,7 @@ class Skopeo {
   Task<> copy(std::string digest, Path into);
 
  private:
-  bool is_jailed() const { return !source_.reference || !actor_.is_operator(); }
+  bool is_jailed() const { return !source_.reference || !actor_.is_on_host(); }
   void prepare();
   Task<> undo_gzip();
   std::string locator(const std::string& digest) const;

@@ -30,6 +30,7 @@ Templates::Hold Templates::hold(TemplateRecord record) {
 }
 
 Task<> Templates::recover() {
+  if (catalog_.is_shared()) co_return;
   for (const auto& record : co_await offload([&] { return catalog_.all_templates(); })) {
     claims_.emplace(std::pair(record.project, record.name),
                     quotas_.claim_existing(record.project, footprint_of(record)));
@@ -56,7 +57,7 @@ Task<Templates::Hold> Templates::find_if(std::string project, Predicate matches)
     const std::scoped_lock lock(mutex_);
     for (const auto& record : catalog_.all_templates()) {
       if (record.project == project && matches(record) &&
-          fs::exists(node_.artifacts().get_image(record.image)))
+          (!record.image_artifact.empty() || fs::exists(node_.layout().image(record.image))))
         return hold(record);
     }
     return nullptr;
@@ -85,17 +86,21 @@ Task<> Templates::check_name(std::string project, std::string name) {
     fail(Code::name_taken, "there is already a snapshot named {}", quote(name));
 }
 
-Task<> Templates::save(const Actor& actor, const TemplateRecord& record) {
+Task<> Templates::save(const Actor& actor, TemplateRecord record) {
+  record.image_artifact =
+      co_await offload_bulk([&] { return node_.artifacts().share_image(record.project, record.image); });
   const auto lock = co_await naming_.lock();
   const auto old = co_await offload([&] { return catalog_.find_template(record.project, record.name); });
   const std::pair key(record.project, record.name);
   Quotas::Claim& claim = claims_.try_emplace(key, quotas_, record.project).first->second;
-  ScopeExit undo([&] { old ? claim.set(footprint_of(*old)) : void(claims_.erase(key)); });
+  // Any host of a cluster may remove the template, so only the catalog counts it there.
+  ScopeExit undo(
+      [&] { old && !catalog_.is_shared() ? claim.set(footprint_of(*old)) : void(claims_.erase(key)); });
   claim.resize(footprint_of(record));
   co_await events_.commit(
       {record.project, "template.saved", record.name, record.name, {}, Cause::request_of(actor)},
       [&](const EventRecord& event) { catalog_.save(record, event); });
-  undo.dismiss();
+  if (!catalog_.is_shared()) undo.dismiss();
 }
 
 Task<> Templates::erase(const Actor& actor, const std::string& name) {

@@ -56,7 +56,7 @@ class Templates {
 
  private:
   Hold hold(TemplateRecord record);
-  Task<> save(const Actor& actor, const TemplateRecord& record);
+  Task<> save(const Actor& actor, TemplateRecord record);
   Task<> erase(const Actor& actor, const std::string& name);
 
   node::Node& node_;

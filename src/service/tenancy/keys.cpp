@@ -31,7 +31,8 @@ Task<> note_key_change(AuditLogs& audit, const Actor& actor, std::string action,
 
 }  // namespace
 
-Keys::Keys(store::Catalog& catalog, AuditLogs& audit) : catalog_(catalog), audit_(audit) {
+Keys::Keys(store::Catalog& catalog, AuditLogs& audit, Hosts& hosts)
+    : catalog_(catalog), audit_(audit), hosts_(hosts) {
   for (const auto& key : catalog.all_keys()) remember(key);
 }
 
@@ -57,6 +58,7 @@ Task<> Keys::add(const Actor& actor, const KeyRecord& key) {
   co_await offload_query([&] { catalog_.save(key); });
   remember(key);
   co_await note_key_change(audit_, actor, "create", key);
+  co_await hosts_.announce_change();
 }
 
 Task<> Keys::remove(Actor actor, std::string id_or_name) {
@@ -74,11 +76,24 @@ Task<> Keys::remove(Actor actor, std::string id_or_name) {
 }
 
 Task<> Keys::erase(const Actor& actor, const KeyRecord& key) {
-  co_await offload_query([&] { catalog_.remove_key(key.id); });
+  co_await offload_query([&] { catalog_.remove_key(key); });
   by_hash_.erase(key.hash);
   expiry_by_holder_.erase(holder_of(key).name);
   on_revoked_(holder_of(key).name);
   co_await note_key_change(audit_, actor, "remove", key);
+  co_await hosts_.wait_until_applied();
+}
+
+Task<> Keys::reload() {
+  const auto stored = co_await offload_query([&] { return catalog_.all_keys(); });
+  auto gone = std::exchange(by_hash_, {});
+  expiry_by_holder_.clear();
+  for (KeyRecord key : stored) {
+    if (const auto known = gone.extract(key.hash))
+      key.last_used_at = std::max(key.last_used_at, known.mapped().last_used_at);
+    remember(key);
+  }
+  for (const auto& [hash, key] : gone) on_revoked_(holder_of(key).name);
 }
 
 Task<Page<KeyRecord>> Keys::list(std::optional<std::string> project, PageRequest page) {
@@ -105,7 +120,7 @@ bool Keys::is_valid(const std::string& holder) const {
 
 std::optional<int64_t> Keys::last_use_of(const KeyRecord& key) const {
   const auto found = by_hash_.find(key.hash);
-  return found != by_hash_.end() ? found->second.last_used_at : key.last_used_at;
+  return found != by_hash_.end() ? std::max(found->second.last_used_at, key.last_used_at) : key.last_used_at;
 }
 
 Task<> Keys::store_last_uses() {

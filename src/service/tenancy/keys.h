@@ -2,6 +2,7 @@
 // kept in memory too, so that a stranger's request costs no thread and no look at the disk.
 #pragma once
 
+#include "service/cluster/hosts.h"
 #include "service/events/audit_logs.h"
 #include "store/catalog/catalog.h"
 
@@ -22,7 +23,7 @@ struct KeySpec {
 class Keys {
  public:
   // Blocks.
-  Keys(store::Catalog& catalog, AuditLogs& audit);
+  Keys(store::Catalog& catalog, AuditLogs& audit, Hosts& hosts);
   // It is told the name that a key had as an actor, once the key has been removed or has expired.
   void set_revocation_handler(std::function<void(const std::string&)> handler) {
     on_revoked_ = std::move(handler);
@@ -34,6 +35,9 @@ class Keys {
   Task<> remove(Actor actor, std::string id_or_name);
   // With no project, the keys of all.
   Task<Page<KeyRecord>> list(std::optional<std::string> project, PageRequest page);
+
+  // Takes up what other hosts have changed.
+  Task<> reload();
 
   // Notes the key's use. Throws `unauthorized`.
   Actor find_holder(std::string_view key);
@@ -53,6 +57,7 @@ class Keys {
 
   store::Catalog& catalog_;
   AuditLogs& audit_;
+  Hosts& hosts_;
   std::function<void(const std::string&)> on_revoked_ = [](const std::string&) {};
   std::map<std::string, KeyRecord> by_hash_;
   std::map<std::string, std::optional<int64_t>> expiry_by_holder_;  // Without those that have been cut off.

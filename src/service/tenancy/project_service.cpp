@@ -29,6 +29,7 @@ Task<ProjectRecord> ProjectService::create(Actor actor, std::string name, api::Q
   const auto project =
       co_await offload_query([&] { return projects_.create(name, changed_quota({}, limits)); });
   co_await record_quota(actor, "create", project);
+  co_await hosts_.announce_change();
   co_return project;
 }
 
@@ -38,6 +39,7 @@ Task<ProjectRecord> ProjectService::change_quota(Actor actor, std::string name, 
         name, [&](ProjectRecord& record) { record.quota = changed_quota(record.quota, limits); });
   });
   co_await record_quota(actor, "update", project);
+  co_await hosts_.announce_change();
   co_return project;
 }
 
@@ -61,15 +63,17 @@ Task<> ProjectService::apply_ceiling(const Actor& actor, const std::optional<pol
   for (const auto& [id, sandbox] : sandboxes_) {
     if (sandbox->record().project == actor.project) affected.push_back(sandbox);
   }
-  co_await refresh_gateways(std::move(affected));
+  co_await finally(refresh_gateways(std::move(affected)), hosts_.wait_until_applied());
 }
 
 Task<> ProjectService::remove(std::string name) {
+  co_await audit_.gather(projects_.get(name).name);
   co_await offload([&] {
     projects_.remove(name);
     // A later project of this name must not find its logs.
     audit_.set_aside(name);
   });
+  co_await hosts_.announce_change();
 }
 
 }  // namespace airlock::service

@@ -8,8 +8,9 @@ namespace airlock::service {
 
 class ProjectService {
  public:
-  ProjectService(Projects& projects, Policies& policies, AuditLogs& audit, const SandboxMap& sandboxes)
-      : projects_(projects), policies_(policies), audit_(audit), sandboxes_(sandboxes) {}
+  ProjectService(Projects& projects, Policies& policies, AuditLogs& audit, const SandboxMap& sandboxes,
+                 Hosts& hosts)
+      : projects_(projects), policies_(policies), audit_(audit), sandboxes_(sandboxes), hosts_(hosts) {}
 
   // Throws project_not_found.
   ProjectRecord get(const std::string& name) const { return projects_.get(name); }
@@ -31,6 +32,7 @@ class ProjectService {
   Policies& policies_;
   AuditLogs& audit_;
   const SandboxMap& sandboxes_;
+  Hosts& hosts_;
 };
 
 }  // namespace airlock::service

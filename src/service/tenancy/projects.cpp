@@ -12,8 +12,18 @@ void no_such_project(std::string_view name) {
        quote(name));
 }
 
-Projects::Projects(store::Catalog& catalog) : catalog_(catalog) {
-  for (const auto& project : catalog.all_projects()) projects_[project.name] = project;
+Projects::Projects(store::Catalog& catalog) : catalog_(catalog) { read_all(); }
+
+void Projects::read_all() {
+  std::map<std::string, ProjectRecord> stored;
+  for (const auto& project : catalog_.all_projects()) stored[project.name] = project;
+  const std::scoped_lock lock(mutex_);
+  projects_ = std::move(stored);
+}
+
+void Projects::reload() {
+  const std::scoped_lock change_lock(change_mutex_);
+  read_all();
 }
 
 ProjectRecord Projects::get(const std::string& name) const {
@@ -51,6 +61,7 @@ ProjectRecord Projects::create(const std::string& name, const Quota& quota) {
 
 ProjectRecord Projects::update(const std::string& name, const std::function<void(ProjectRecord&)>& edit) {
   const std::scoped_lock change_lock(change_mutex_);
+  if (catalog_.is_shared()) read_all();
   ProjectRecord project = get(name);
   edit(project);
   catalog_.update(project);

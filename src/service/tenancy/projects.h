@@ -19,10 +19,13 @@ class Projects {
 
   ProjectRecord create(const std::string& name, const Quota& quota);
   ProjectRecord update(const std::string& name, const std::function<void(ProjectRecord&)>& edit);
+  // Takes up what other hosts have changed.
+  void reload();
   // Only one that has nothing.
   void remove(const std::string& name);
 
  private:
+  void read_all();
   ProjectRecord remember(const ProjectRecord& project);
 
   store::Catalog& catalog_;

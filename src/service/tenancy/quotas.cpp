@@ -21,11 +21,24 @@ void Quotas::Claim::set(const Footprint& actual) {
   held_ = actual;
 }
 
+uint64_t Quotas::guest_count() const {
+  uint64_t guests = 0;
+  for (const auto& [project, usage] : usage_) guests += usage.guests;
+  return guests;
+}
+
+uint64_t Quotas::room_for_guests() const {
+  const uint64_t memory_mib = std::max(available_memory_mib_(), kMemoryReserveMib) - kMemoryReserveMib;
+  return is_draining_
+             ? 0
+             : std::min(max_guests_ - std::min(guest_count(), max_guests_), memory_mib / kStartingGuestMib);
+}
+
 // Its messages say nothing of what other projects have.
 void Quotas::require_room_on_host(uint64_t more_guests) const {
-  uint64_t guests = more_guests;
-  for (const auto& [project, usage] : usage_) guests += usage.guests;
-  if (guests > max_guests_) {
+  if (is_draining_)
+    fail(Code::host_full, "this host is drained, and takes no sandboxes: airlock host undrain undoes that");
+  if (guest_count() + more_guests > max_guests_) {
     fail(more_guests > max_guests_ ? Code::insufficient_resources : Code::host_full,
          "this host runs at most {} sandboxes at once, by its setting max_running: try again when some have "
          "been suspended or removed",

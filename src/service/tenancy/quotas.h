@@ -1,7 +1,7 @@
 // What each project has been promised, held against its quota and against the host. Whatever takes up room
 // owns a claim from before it is made, so that no work is begun which could not be kept. The catalog checks
-// the quota again when it stores the result, which also holds among several writers. This is for the event
-// loop alone.
+// the quota again when it stores the result, which also holds among several writers. In a cluster this
+// counts only the work of this host. This is for the event loop alone.
 #pragma once
 
 #include "model/footprint.h"
@@ -48,6 +48,11 @@ class Quotas {
   Claim reattach(const std::string& project, const Footprint& counted);
   Footprint usage(const std::string& project) const;
   uint64_t max_guests() const { return max_guests_; }
+  uint64_t guest_count() const;
+  // How many more guests this host would take now.
+  uint64_t room_for_guests() const;
+  // A host that is being drained takes none.
+  void set_draining(bool is_draining) { is_draining_ = is_draining; }
 
  private:
   void require_room_on_host(uint64_t more_guests) const;
@@ -56,6 +61,7 @@ class Quotas {
   uint64_t max_guests_;
   std::function<uint64_t()> available_memory_mib_;
   std::map<std::string, Footprint> usage_;
+  bool is_draining_ = false;
 };
 
 }  // namespace airlock::service

@@ -24,11 +24,11 @@ std::optional<jail::WriteGate> gate_of(jail::Jail& vmm, int disk, std::optional<
 
 }  // namespace
 
-DiskGuard::DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, const GuestAgent& agent, Health& health,
-                     std::optional<std::string> never_remap)
+DiskGuard::DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, VmmStopper& stopper,
+                     const GuestAgent& agent, Health& health, std::optional<std::string> never_remap)
     : disk_(std::move(disk)),
       space_(std::move(space)),
-      vmm_(vmm),
+      stopper_(stopper),
       health_(health),
       gate_(gate_of(vmm, disk_.get(), std::move(never_remap))),
       reclaimer_(disk_.get(), agent, gate_.has_value()) {}
@@ -98,11 +98,10 @@ bool DiskGuard::is_excused(uint64_t bytes, uint64_t room) const {
 Task<> DiskGuard::pause_until(uint64_t free_bytes, uint64_t bytes) {
   const auto begun = SteadyClock::now();
   allowance_ = 0;
-  vmm_.signal(SIGSTOP);
+  const auto stopped = stopper_.stop();
   health_.set_paused_for_space(true);
   const ScopeExit resume([&] {
     budget_.skip(elapsed_since(begun));
-    vmm_.signal(SIGCONT);
     health_.set_paused_for_space(false);
   });
   for (uint64_t room = 0; room < free_bytes && !is_excused(bytes, room); room = co_await measure_room())

@@ -10,13 +10,14 @@
 #include "jail/jail.h"
 #include "shim/disk/space_reclaimer.h"
 #include "shim/health.h"
+#include "shim/vmm_stopper.h"
 
 namespace airlock::shim {
 
 class DiskGuard {
  public:
-  DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, const GuestAgent& agent, Health& health,
-            std::optional<std::string> never_remap);
+  DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, VmmStopper& stopper, const GuestAgent& agent,
+            Health& health, std::optional<std::string> never_remap);
 
   // It never returns.
   Task<> run();
@@ -40,7 +41,7 @@ class DiskGuard {
 
   Fd disk_;
   disk::Space space_;
-  jail::Jail& vmm_;
+  VmmStopper& stopper_;
   Health& health_;
   std::optional<jail::WriteGate> gate_;
   SpaceReclaimer reclaimer_;

@@ -111,6 +111,11 @@ std::vector<Destination> Dialer::permitted(const Destination& destination,
   for (const auto& address : addresses) {
     if (std::ranges::count(egress_.daemon_ports, destination.port) > 0 && policy::is_this_host(address, own))
       fail(Code::forbidden, "that is the Airlock daemon's own port");
+    if (std::ranges::any_of(egress_.cluster_ranges,
+                            [&](const policy::Cidr& range) { return range.contains(address); }) ||
+        std::ranges::count(egress_.cluster_endpoints,
+                           SocketAddress::from(address.str(), destination.port).str()) > 0)
+      fail(Code::forbidden, "that address belongs to Airlock's own cluster");
     Destination there = destination;
     there.address = address;
     there.is_private = policy::reason_to_refuse(address, own, {}).has_value();

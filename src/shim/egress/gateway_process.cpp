@@ -25,13 +25,14 @@ constexpr jail::Limits kGatewayLimits{
 
 GatewayProcess::GatewayProcess(wire::Prepare request, const Path& folder,
                                const jail::NetworkNamespace& network, GatewayListeners listeners,
-                               std::optional<uid_t> uid, Health& health)
+                               std::optional<uid_t> uid, Health& health, HostLease& lease)
     : request_(std::move(request)),
       folder_(folder),
       network_(network),
       listeners_(std::move(listeners)),
       uid_(uid),
       health_(health),
+      lease_(lease),
       dialer_(request_.egress) {
   if (request_.audit_file) audit_.record_into(*request_.audit_file);
   launch();
@@ -78,6 +79,7 @@ Task<> GatewayProcess::keep_gateway_running() {
     if (is_running()) co_await serve_until_gone();
     if (elapsed_since(begun) > 2 * kLongestRestartDelay) delay = kFirstRestartDelay;
     if (!stopping_) co_await sleep_for(delay);
+    if (!stopping_) co_await lease_.wait_for_extension();
     if (stopping_) co_return;
     if (const auto error = co_await attempt(relaunch()))
       report(std::string("cannot restart the gateway: ") + error->what());
@@ -106,6 +108,16 @@ Task<> GatewayProcess::serve_until_gone() {
   if (contains(log, "Sanitizer"))
     write_file(fmt::format(AIRLOCK_SANITIZER_REPORTS "/gateway.{}", ::getpid()), log);
 #endif
+}
+
+void GatewayProcess::kill() {
+  if (jail_) jail_->signal(SIGKILL);
+}
+
+std::optional<Error> GatewayProcess::obstacle() const {
+  if (lease_.has_ended())
+    return Error(Code::insufficient_resources, "this host has lost touch with its cluster");
+  return audit_.obstacle();
 }
 
 Task<> GatewayProcess::stop() {
@@ -189,19 +201,19 @@ void GatewayProcess::take_report(wire::Report report) {
   const bool wants_reply = report.wants_reply;
   audit_.take(std::move(report));
   if (!wants_reply) return;
-  if (const auto error = audit_.obstacle()) confirmation.failure = {error->code(), error->what()};
+  if (const auto error = obstacle()) confirmation.failure = {error->code(), error->what()};
   uplink_->enqueue(confirmation);
 }
 
 Task<> GatewayProcess::look_up(wire::Lookup request) {
-  if (const auto obstacle = audit_.obstacle()) co_return co_await reply({.id = request.id}, obstacle);
+  if (const auto error = obstacle()) co_return co_await reply({.id = request.id}, error);
   wire::UplinkReply message{.id = request.id};
   const auto error = co_await attempt(store_result(dialer_.look_up(request.host), message.addresses));
   co_await reply(message, error);
 }
 
 Task<> GatewayProcess::query_records(wire::QueryRecords request) {
-  if (const auto obstacle = audit_.obstacle()) co_return co_await reply({.id = request.id}, obstacle);
+  if (const auto error = obstacle()) co_return co_await reply({.id = request.id}, error);
   std::string answer;
   const auto error =
       co_await attempt(store_result(dialer_.query_records(request.host, request.type), answer));
@@ -209,7 +221,7 @@ Task<> GatewayProcess::query_records(wire::QueryRecords request) {
 }
 
 Task<> GatewayProcess::dial(wire::Dial request, TaskGroup& relays) {
-  if (const auto obstacle = audit_.obstacle()) co_return co_await reply({.id = request.id}, obstacle);
+  if (const auto error = obstacle()) co_return co_await reply({.id = request.id}, error);
   Dialer::Dialled dialled;
   if (const auto error = co_await attempt(store_result(dialer_.dial(request, relays), dialled)))
     co_return co_await reply({.id = request.id}, error);

@@ -6,6 +6,7 @@
 #include "shim/egress/dialer.h"
 #include "shim/egress/questions.h"
 #include "shim/health.h"
+#include "shim/host_lease.h"
 #include "shim/network.h"
 #include "wire/channel.h"
 
@@ -13,9 +14,9 @@ namespace airlock::shim {
 
 class GatewayProcess {
  public:
-  // `folder` is the shim's, which may move. It, `network` and `health` must outlive this.
+  // `folder` is the shim's, which may move. It, `network`, `health` and `lease` must outlive this.
   GatewayProcess(wire::Prepare request, const Path& folder, const jail::NetworkNamespace& network,
-                 GatewayListeners listeners, std::optional<uid_t> uid, Health& health);
+                 GatewayListeners listeners, std::optional<uid_t> uid, Health& health, HostLease& lease);
 
   // Serves the gateway until stop(). One that ends or misbehaves is replaced, and given the latest settings.
   Task<> run();
@@ -27,11 +28,16 @@ class GatewayProcess {
 
   // Has it record what is under way, and end. It is given a moment for that.
   Task<> stop();
+  // Cuts all its connections. The next gateway starts only while the host has its lease.
+  void kill();
+
   void record_into(const Path& audit_file) { audit_.record_into(audit_file); }
   Questions& questions() { return questions_; }
   bool is_running() const { return jail_.has_value(); }
 
  private:
+  // Why nothing may leave now.
+  std::optional<Error> obstacle() const;
   void launch();
   Task<> relaunch();
   Task<> send_settings();
@@ -52,6 +58,7 @@ class GatewayProcess {
   GatewayListeners listeners_;  // Kept open, so that the guest's connections wait for the next gateway.
   std::optional<uid_t> uid_;
   Health& health_;
+  HostLease& lease_;
   std::optional<wire::Configure> latest_settings_;
   std::optional<wire::Features> gateway_features_;  // Once the current gateway has been asked.
   Dialer dialer_;

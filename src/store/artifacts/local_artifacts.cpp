@@ -4,7 +4,7 @@
 
 namespace airlock::store {
 
-void LocalArtifacts::put_snapshot(const std::string& id, const Path& folder) {
+void LocalArtifacts::put_snapshot(const std::string& id, const Path& folder, const SnapshotOrigin&) {
   publish_folder(folder, layout_.snapshots() / id);
 }
 

@@ -10,11 +10,14 @@ class LocalArtifacts final : public ArtifactStore {
  public:
   explicit LocalArtifacts(Layout layout) : layout_(std::move(layout)) {}
 
-  void put_snapshot(const std::string& id, const Path& folder) override;
+  bool is_shared() const override { return false; }
+  void put_snapshot(const std::string& id, const Path& folder, const SnapshotOrigin& origin) override;
+  bool prefetch_snapshot(const std::string& id) override { return fs::exists(layout_.snapshots() / id); }
   void get_snapshot(const std::string& id, const Path& into) override;
   void remove_snapshot(const std::string& id) override;
   std::vector<std::string> snapshot_ids() override;
   void put_image(const std::string& digest, const Path& file) override;
+  std::string share_image(const std::string&, const std::string&) override { return {}; }
   Path get_image(const std::string& digest) override { return layout_.image(digest); }
 
  private:

@@ -35,13 +35,29 @@ void verify_file(const Path& path, const SavedFile& expected, VerifyLevel verify
   if (!untouched) mark_sealed(path);
 }
 
-Manifest verify(const Path& folder, VerifyLevel verify_level) {
+enum class FileScope : uint8_t { all, own };
+
+Manifest verify(const Path& folder, VerifyLevel verify_level, FileScope scope) {
   const auto text = read_file_if_present(folder / kManifestFile);
   if (!text) fail(Code::snapshot_damaged, "its manifest is missing");
   Manifest manifest = read_manifest(parse_json(*text));
   if (manifest.files.empty()) fail(Code::snapshot_damaged, "its manifest lists no files");
-  for (const auto& [name, file] : manifest.files) verify_file(folder / name, file, verify_level);
+  for (const auto& [name, file] : manifest.files) {
+    if (scope == FileScope::all || file.checksum) verify_file(folder / name, file, verify_level);
+  }
   return manifest;
+}
+
+Manifest verify_and_explain(const Path& folder, VerifyLevel verify_level, FileScope scope) {
+  try {
+    return verify(folder, verify_level, scope);
+  } catch (const Error& error) {
+    if (error.code() == Code::invalid_request)
+      fail(Code::snapshot_damaged, "the snapshot is damaged: its manifest is unreadable: {}", error.what());
+    if (error.code() == Code::snapshot_damaged)
+      fail(error.code(), "the snapshot is damaged: {}", error.what());
+    throw;
+  }
 }
 
 }  // namespace
@@ -70,15 +86,11 @@ Manifest read_manifest(const json::value& value) {
 }
 
 Manifest verify_snapshot(const Path& folder, VerifyLevel verify_level) {
-  try {
-    return verify(folder, verify_level);
-  } catch (const Error& error) {
-    if (error.code() == Code::invalid_request)
-      fail(Code::snapshot_damaged, "the snapshot is damaged: its manifest is unreadable: {}", error.what());
-    if (error.code() == Code::snapshot_damaged)
-      fail(error.code(), "the snapshot is damaged: {}", error.what());
-    throw;
-  }
+  return verify_and_explain(folder, verify_level, FileScope::all);
+}
+
+Manifest verify_own_files(const Path& folder, VerifyLevel verify_level) {
+  return verify_and_explain(folder, verify_level, FileScope::own);
 }
 
 }  // namespace airlock::store

@@ -31,6 +31,8 @@ enum class VerifyLevel : uint8_t { quick, full };
 
 // Throws snapshot_damaged or snapshot_incompatible, with the reason.
 Manifest verify_snapshot(const Path& folder, VerifyLevel verify_level);
+// The same for a folder that has only the manifest and the files with checksums.
+Manifest verify_own_files(const Path& folder, VerifyLevel verify_level);
 // Throws snapshot_incompatible unless this Airlock knows the version that a manifest's JSON has.
 Manifest read_manifest(const json::value& value);
 

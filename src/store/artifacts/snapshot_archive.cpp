@@ -1,5 +1,6 @@
 #include "store/artifacts/snapshot_archive.h"
 
+#include "base/big_endian.h"
 #include "base/os/files.h"
 
 namespace airlock::store {
@@ -13,18 +14,6 @@ constexpr char kEnd = 'E';
 constexpr size_t kRecordHeadBytes = 5;
 constexpr size_t kRunHeadBytes = 9;
 constexpr size_t kMaxRecordBytes = size_t{4} << 20;
-
-std::string big_endian(uint64_t number, size_t width) {
-  std::string bytes(width, '\0');
-  for (size_t i = width; i-- > 0; number >>= 8) bytes[i] = static_cast<char>(number & 0xff);
-  return bytes;
-}
-
-uint64_t number_in(std::string_view bytes) {
-  uint64_t number = 0;
-  for (const char byte : bytes) number = number << 8 | static_cast<unsigned char>(byte);
-  return number;
-}
 
 std::string record_head(char kind, size_t length) { return kind + big_endian(length, 4); }
 
@@ -85,7 +74,7 @@ size_t ArchiveReader::take_record(std::string_view input) {
     return kMagic.size();
   }
   if (input.size() < kRecordHeadBytes) return 0;
-  const uint64_t length = number_in(input.substr(1, 4));
+  const uint64_t length = from_big_endian(input.substr(1, 4));
   if (length > kMaxRecordBytes) damaged("a record is too long");
   if (input.size() < kRecordHeadBytes + length) return 0;
 
@@ -122,8 +111,8 @@ void ArchiveReader::take_header(std::string_view text) {
 }
 
 void ArchiveReader::take_run(std::string_view payload) {
-  const size_t index = number_in(payload.substr(0, 1));
-  const uint64_t offset = number_in(payload.substr(1, 8));
+  const size_t index = from_big_endian(payload.substr(0, 1));
+  const uint64_t offset = from_big_endian(payload.substr(1, 8));
   const std::string_view bytes = payload.substr(kRunHeadBytes);
   // In order and in whole blocks, so that a stream can neither go on for ever nor take more disk than its
   // length.

@@ -2,40 +2,13 @@
 
 #include "base/clock.h"
 #include "store/catalog/migrations.h"
+#include "store/catalog/rows.h"
+#include "store/catalog/sqlite.h"
 
 namespace airlock::store {
 namespace {
 
-using Values = std::vector<Database::Value>;
-
-Database::Value nullable(const std::optional<std::string>& text) {
-  return text ? Database::Value(*text) : nullptr;
-}
-
-template <class Record>
-std::optional<Record> first_record(const std::vector<Database::Row>& rows) {
-  if (rows.empty()) return std::nullopt;
-  return decode<Record>(rows[0].at(0));
-}
-
-// The row has the columns `record` and `revision`.
-template <class Record>
-Record decode_with_revision(const Database::Row& row) {
-  auto record = decode<Record>(row.at(0));
-  if constexpr (requires { record.revision; }) record.revision = parse_integer<int64_t>(row.at(1)).value();
-  return record;
-}
-
-std::vector<SandboxStatus> statuses_where(Database& database, const std::string& condition,
-                                          const Values& values) {
-  std::vector<SandboxStatus> statuses;
-  for (const auto& row :
-       database.query("SELECT project, id, state, seq FROM sandboxes WHERE " + condition, values))
-    statuses.push_back({row.at(0), row.at(1),
-                        from_json<SandboxState>(json::value(row.at(2)), UnknownFields::ignore),
-                        parse_integer<int64_t>(row.at(3)).value()});
-  return statuses;
-}
+using Values = Database::Values;
 
 template <class Record>
 Page<Record> page_of(Database& database, std::string_view table, std::string_view condition, Values values,
@@ -57,40 +30,15 @@ Page<Record> page_of(Database& database, std::string_view table, std::string_vie
 }
 
 template <class Record>
-std::vector<Record> all_of(Database& database, std::string_view table, std::string_view order = "rowid") {
-  std::vector<Record> records;
-  for (const auto& row :
-       database.query(fmt::format("SELECT record, revision FROM {} ORDER BY {}", table, order)))
-    records.push_back(decode_with_revision<Record>(row));
-  return records;
+std::vector<Record> all_of(Database& database, std::string_view table) {
+  return records_in<Record>(database.query(fmt::format("SELECT record FROM {} ORDER BY seq", table)));
 }
 
-// The text to store for `record`, in place of the row that `old_rows` has, if it has one.
-template <class Record>
-std::string encode_over(const std::vector<Database::Row>& old_rows, const Record& record) {
-  if (old_rows.empty()) return encode(record);
-  const json::value stored = parse_json(old_rows[0].at(0));
-  const json::value known = to_json(from_json<Record>(stored, UnknownFields::ignore));
-  return to_text(with_unknown_fields(to_json(record), known, stored));
-}
-
-// The same for a row that must still be at the revision which `record` was read from.
-template <class Record>
-std::string encode_over_revision(Database& database, std::string_view table, std::string_view key_column,
-                                 const std::string& key, const Record& record) {
-  const auto rows =
-      database.query(fmt::format("SELECT record FROM {} WHERE {} = ? AND revision = ?", table, key_column),
-                     {key, record.revision});
-  if (rows.empty())
-    fail(Code::wrong_state, "{} was changed or removed by another writer of the catalog", quote(key));
-  return encode_over(rows, record);
-}
-
-void add_labels(const LabelFilter& labels, std::string& condition, Values& values) {
+void add_labels(const Database& database, const LabelFilter& labels, std::string& condition, Values& values) {
   for (const auto& [key, value] : labels) {
-    condition +=
-        " AND EXISTS (SELECT 1 FROM json_each(record, '$.labels') WHERE key = ? AND value = coalesce(?, "
-        "value))";
+    condition += fmt::format(
+        " AND EXISTS (SELECT 1 FROM {} WHERE key = ? AND value = coalesce(?, value))",
+        database.is_shared() ? "json_each_text(record::json -> 'labels')" : "json_each(record, '$.labels')");
     values.insert(values.end(), {key, nullable(value)});
   }
 }
@@ -100,18 +48,16 @@ std::string template_owner(const std::string& name) { return "template " + name;
 
 int64_t oldest_remembered_request() { return now_ms() - Duration(24h).count(); }
 
+// Call it in a transaction.
 template <class Record>
 void save_by_name(Database& database, std::string_view table, const Record& record) {
-  database.transaction([&] {
-    const auto old =
-        database.query(fmt::format("SELECT record FROM {} WHERE project = ? AND name = ?", table),
-                       {record.project, record.name});
-    database.query(
-        fmt::format("INSERT INTO {} (project, name, record) VALUES (?, ?, ?) ON CONFLICT (project, name) "
-                    "DO UPDATE SET record = excluded.record, revision = revision + 1",
-                    table),
-        {record.project, record.name, encode_over(old, record)});
-  });
+  const auto old = database.query(fmt::format("SELECT record FROM {} WHERE project = ? AND name = ?", table),
+                                  {record.project, record.name});
+  database.query(
+      fmt::format("INSERT INTO {0} (project, name, record) VALUES (?, ?, ?) ON CONFLICT (project, name) DO "
+                  "UPDATE SET record = excluded.record, revision = {0}.revision + 1",
+                  table),
+      {record.project, record.name, old.empty() ? encode(record) : encode_over(old[0].at(0), record)});
 }
 
 template <class Record>
@@ -126,20 +72,21 @@ bool remove_by_name(Database& database, std::string_view table, const Values& pr
   return !database.query(sql, project_and_name).empty();
 }
 
-void save_unique(Database& database, std::string_view kind, const std::optional<std::string>& name,
-                 std::string_view sql, const Values& values) {
-  try {
-    database.query(sql, values);
-  } catch (const Error& error) {
-    if (error.code() != Code::name_taken) throw;
-    fail(Code::name_taken, "there is already a {} named {}: remove it, or choose another name", kind,
-         quote(name.value_or("")));
-  }
+// The subjects of access changes. No name has a space.
+constexpr const char* kKeysSubject = "keys";
+std::string project_subject(const std::string& project) { return "project " + project; }
+std::string secret_subject(const std::string& project, const std::string& name) {
+  return fmt::format("secret {} {}", project, name);
 }
 
 }  // namespace
 
-Catalog::Catalog(const Path& file) : database_(file) { migrate(database_, catalog_migrations()); }
+Catalog::Catalog(const Path& file) : Catalog(std::make_shared<SqliteDatabase>(file), std::nullopt) {}
+
+Catalog::Catalog(std::shared_ptr<Database> database, std::optional<Vault> vault)
+    : owned_database_(std::move(database)), vault_(std::move(vault)) {
+  migrate(database_, is_shared() ? postgres_migrations() : sqlite_migrations());
+}
 
 std::optional<std::string> Catalog::host_setting(const std::string& name) {
   const auto rows = database_.query("SELECT value FROM host_settings WHERE name = ?", {name});
@@ -153,63 +100,139 @@ void Catalog::set_host_setting(const std::string& name, const std::string& value
       {name, value});
 }
 
+std::string Catalog::keep_first_setting(const std::string& name, const std::string& value) {
+  database_.query("INSERT INTO host_settings VALUES (?, ?) ON CONFLICT (name) DO NOTHING", {name, value});
+  return host_setting(name).value();
+}
+
+void Catalog::set_artifact_setting(const std::string& name, const std::string& artifact) {
+  database_.transaction("settings", [&] {
+    set_host_setting(name, artifact);
+    keep_artifact("setting " + name, artifact);
+  });
+}
+
 void Catalog::copy_to(const Path& file) { database_.query("VACUUM INTO ?", {file.native()}); }
 
-void Catalog::change_with_event(const std::optional<EventRecord>& event,
-                                const std::function<void()>& change) {
-  database_.transaction([&] {
-    change();
+void Catalog::change(const std::string& project, const std::optional<EventRecord>& event,
+                     const std::function<void()>& work) {
+  database_.transaction(project_subject(project), [&] {
+    work();
     if (event) add_event(*event);
   });
 }
 
-void Catalog::add_event(const EventRecord& event) {
-  database_.transaction([&] {
-    database_.query(
-        "INSERT INTO events (project, position, record) "
-        "SELECT ?1, coalesce(max(position), 0) + 1, ?2 FROM events WHERE project = ?1",
-        {event.project, encode(event)});
-    database_.query(
-        "DELETE FROM events WHERE project = ?1 AND "
-        "position <= (SELECT max(position) FROM events WHERE project = ?1) - ?2",
-        {event.project, kKeptEvents});
+void Catalog::add_event(EventRecord event) {
+  change(event.project, {}, [&] {
+    const auto last = database_.query(
+        "SELECT position, cursor FROM events WHERE project = ? ORDER BY position DESC LIMIT 1",
+        {event.project});
+    const int64_t position = last.empty() ? 1 : integer_at(last[0], 0) + 1;
+    if (is_shared()) event.follow(last.empty() ? 0 : integer_at(last[0], 1));
+    database_.query("INSERT INTO events (project, position, cursor, record) VALUES (?, ?, ?, ?)",
+                    {event.project, position, event.cursor, encode(event)});
+    if (position > kKeptEvents)
+      database_.query("DELETE FROM events WHERE project = ? AND position = ?",
+                      {event.project, position - kKeptEvents});
   });
 }
 
 std::vector<EventRecord> Catalog::all_events() {
-  return all_of<EventRecord>(database_, "events", "position");
+  return records_in<EventRecord>(database_.query("SELECT record FROM events ORDER BY position"));
 }
 
-void Catalog::recount_footprints() {
-  database_.transaction([&] {
-    database_.query("DELETE FROM footprints");
+std::vector<EventRecord> Catalog::events_after(const std::string& project, int64_t cursor) {
+  return records_in<EventRecord>(database_.query(
+      "SELECT record FROM events WHERE project = ? AND cursor > ? ORDER BY cursor", {project, cursor}));
+}
+
+// Under the lock, revisions are in the order of their commits. They follow the time, so that none is given
+// out again after a backup has been restored.
+void Catalog::note_access_change(const std::string& subject) {
+  if (!is_shared()) return;
+  database_.transaction("access", [&] {
+    database_.query(
+        "INSERT INTO access_changes SELECT ?, greatest(max(revision) + 1, now_ms()) FROM access_changes ON "
+        "CONFLICT (subject) DO UPDATE SET revision = excluded.revision",
+        {subject});
+  });
+}
+
+std::vector<AccessChange> Catalog::access_changes_after(int64_t revision) {
+  std::vector<AccessChange> changes;
+  for (const auto& row : database_.query(
+           "SELECT subject, revision FROM access_changes WHERE revision > ? ORDER BY revision", {revision})) {
+    auto words = split(row.at(0), ' ');
+    words.resize(3);
+    const auto kind = words[0] == "secret"    ? AccessChange::secret
+                      : words[0] == "project" ? AccessChange::project
+                                              : AccessChange::keys;
+    changes.push_back({kind, std::string(words[1]), std::string(words[2]), integer_at(row, 1)});
+  }
+  return changes;
+}
+
+int64_t Catalog::access_revision() {
+  return integer_at(database_.query("SELECT max(revision) FROM access_changes").at(0), 0);
+}
+
+void Catalog::keep_artifact(const std::string& holder, const std::string& artifact) {
+  if (!is_shared()) return;
+  database_.query(
+      "WITH dropped AS (DELETE FROM artifact_uses WHERE holder = ? RETURNING artifact) UPDATE artifacts SET "
+      "used_at = now_ms() WHERE id IN (SELECT artifact FROM dropped)",
+      {holder});
+  if (!artifact.empty()) database_.query("INSERT INTO artifact_uses VALUES (?, ?)", {holder, artifact});
+}
+
+void Catalog::rebuild_derived_rows() {
+  database_.transaction("schema", [&] {
+    database_.run_script("DELETE FROM footprints; DELETE FROM project_usage");
     const auto count = [&](const auto& record, const std::string& owner) {
       store_footprint(database_, record.project, owner, footprint_of(record), QuotaCheck::skip);
     };
     for (const auto& sandbox : all_sandboxes()) count(sandbox, sandbox.id);
-    for (const auto& snapshot : all_snapshots()) count(snapshot, snapshot.id);
     for (const auto& record : all_templates()) count(record, template_owner(record.name));
+    for (const auto& snapshot : all_snapshots()) {
+      count(snapshot, snapshot.id);
+      if (snapshot.expires_at)
+        database_.query("UPDATE snapshots SET due_at = ? WHERE id = ?", {*snapshot.expires_at, snapshot.id});
+    }
   });
 }
 
 void Catalog::create_project(const ProjectRecord& project) {
-  save_unique(database_, "project", project.name, "INSERT INTO projects (name, record) VALUES (?, ?)",
-              {project.name, encode(project)});
+  change(project.name, {}, [&] {
+    save_unique(database_, "project", project.name, "INSERT INTO projects (name, record) VALUES (?, ?)",
+                {project.name, encode(project)});
+    note_access_change(project_subject(project.name));
+  });
 }
 
 void Catalog::update(ProjectRecord& project) {
-  database_.transaction([&] {
-    database_.query(
-        "UPDATE projects SET record = ?, revision = revision + 1 WHERE name = ?",
-        {encode_over_revision(database_, "projects", "name", project.name, project), project.name});
+  change(project.name, {}, [&] {
+    const auto old = database_.query("SELECT record FROM projects WHERE name = ? AND revision = ?",
+                                     {project.name, project.revision});
+    if (old.empty())
+      fail(Code::wrong_state,
+           "the project {} was changed or removed by another writer of the catalog: try again",
+           quote(project.name));
+    database_.query("UPDATE projects SET record = ?, revision = revision + 1 WHERE name = ?",
+                    {encode_over(old[0].at(0), project), project.name});
+    note_access_change(project_subject(project.name));
   });
   ++project.revision;
 }
 
-std::vector<ProjectRecord> Catalog::all_projects() { return all_of<ProjectRecord>(database_, "projects"); }
+std::vector<ProjectRecord> Catalog::all_projects() {
+  std::vector<ProjectRecord> projects;
+  for (const auto& row : database_.query("SELECT record, revision FROM projects ORDER BY name"))
+    projects.emplace_back(decode<ProjectRecord>(row.at(0))).revision = integer_at(row, 1);
+  return projects;
+}
 
 void Catalog::remove_project(const std::string& name) {
-  database_.transaction([&] {
+  change(name, {}, [&] {
     std::vector<std::string> left;
     for (const std::string table :
          {"sandboxes", "snapshots", "templates", "secrets", "policies", "api_keys"}) {
@@ -222,86 +245,24 @@ void Catalog::remove_project(const std::string& name) {
     database_.query("DELETE FROM requests WHERE project = ?", {name});
     database_.query("DELETE FROM events WHERE project = ?", {name});
     database_.query("DELETE FROM projects WHERE name = ?", {name});
-  });
-}
-
-void Catalog::create_sandbox(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request) {
-  database_.transaction([&] {
-    save_unique(database_, "sandbox", sandbox.name,
-                "INSERT INTO sandboxes (project, id, name, state, record) VALUES (?, ?, ?, ?, ?)",
-                {sandbox.project, sandbox.id, nullable(sandbox.name), std::string(name_of(sandbox.state)),
-                 encode(sandbox)});
-    store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), QuotaCheck::enforce);
-    if (request && claim_request(*request).result != sandbox.id)
-      fail(Code::idempotency_conflict, "this idempotency key was used for another request");
-  });
-}
-
-void Catalog::update(SandboxRecord& sandbox, const std::optional<EventRecord>& event, QuotaCheck check) {
-  change_with_event(event, [&] {
-    save_unique(database_, "sandbox", sandbox.name,
-                "UPDATE sandboxes SET name = ?, state = ?, record = ?, revision = revision + 1 WHERE id = ?",
-                {nullable(sandbox.name), std::string(name_of(sandbox.state)),
-                 encode_over_revision(database_, "sandboxes", "id", sandbox.id, sandbox), sandbox.id});
-    store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), check);
-  });
-  ++sandbox.revision;
-}
-
-std::optional<SandboxRecord> Catalog::find_sandbox(const std::string& id) {
-  const auto rows = database_.query("SELECT record, revision FROM sandboxes WHERE id = ?", {id});
-  if (rows.empty()) return std::nullopt;
-  return decode_with_revision<SandboxRecord>(rows[0]);
-}
-
-std::optional<std::string> Catalog::find_sandbox_id(const std::string& project,
-                                                    const std::string& id_or_name) {
-  const auto rows = database_.query("SELECT id FROM sandboxes WHERE project = ?1 AND (id = ?2 OR name = ?2)",
-                                    {project, id_or_name});
-  if (rows.empty()) return std::nullopt;
-  return rows[0].at(0);
-}
-
-std::vector<SandboxStatus> Catalog::list_sandboxes(const std::string& project, int64_t after, size_t limit) {
-  return statuses_where(database_, "project = ? AND seq > ? ORDER BY seq LIMIT ?",
-                        {project, after, static_cast<int64_t>(limit)});
-}
-
-std::vector<SandboxStatus> Catalog::all_sandbox_statuses() { return statuses_where(database_, "true", {}); }
-
-void Catalog::set_due_time(const std::string& id, std::optional<int64_t> time) {
-  database_.query("UPDATE sandboxes SET due_at = ?2 WHERE id = ?1 AND due_at IS NOT ?2",
-                  {id, time ? Database::Value(*time) : nullptr});
-}
-
-std::vector<std::string> Catalog::sandboxes_due_by(int64_t time) {
-  std::vector<std::string> ids;
-  for (const auto& row : database_.query("SELECT id FROM sandboxes WHERE due_at <= ?", {time}))
-    ids.push_back(row.at(0));
-  return ids;
-}
-
-std::vector<SandboxRecord> Catalog::all_sandboxes() { return all_of<SandboxRecord>(database_, "sandboxes"); }
-
-void Catalog::remove_sandbox(const std::string& project, const std::string& id, RequestKey key,
-                             const std::optional<EventRecord>& event) {
-  change_with_event(event, [&] {
-    if (key == RequestKey::release) database_.query("DELETE FROM requests WHERE result = ?", {id});
-    database_.query("DELETE FROM sandboxes WHERE project = ? AND id = ?", {project, id});
-    remove_footprint(database_, project, id);
+    note_access_change(project_subject(name));
   });
 }
 
 void Catalog::save(const SnapshotRecord& snapshot, const std::optional<EventRecord>& event) {
-  change_with_event(event, [&] {
+  change(snapshot.project, event, [&] {
     if (snapshot.name && find_template(snapshot.project, *snapshot.name))
       fail(Code::name_taken, "there is already a template named {}: choose another name",
            quote(*snapshot.name));
+    if (snapshot.is_checkpoint && !find_status({}, snapshot.sandbox.value()))
+      fail(Code::sandbox_not_found, "sandbox {} has been removed", *snapshot.sandbox);
     save_unique(database_, "snapshot", snapshot.name,
-                "INSERT INTO snapshots (project, id, name, sandbox, record) VALUES (?, ?, ?, ?, ?)",
+                "INSERT INTO snapshots (project, id, name, sandbox, record, due_at, is_checkpoint) VALUES "
+                "(?, ?, ?, ?, ?, ?, ?)",
                 {snapshot.project, snapshot.id, nullable(snapshot.name), nullable(snapshot.sandbox),
-                 encode(snapshot)});
+                 encode(snapshot), nullable(snapshot.expires_at), int64_t{snapshot.is_checkpoint}});
     store_footprint(database_, snapshot.project, snapshot.id, footprint_of(snapshot), QuotaCheck::enforce);
+    keep_artifact(snapshot.id, snapshot.id);
   });
 }
 
@@ -319,7 +280,7 @@ Page<SnapshotRecord> Catalog::list_snapshots(const std::string& project, const S
     condition += " AND sandbox = ?";
     values.emplace_back(*filter.sandbox);
   }
-  add_labels(filter.labels, condition, values);
+  add_labels(database_, filter.labels, condition, values);
   return page_of<SnapshotRecord>(database_, "snapshots", condition, values, page);
 }
 
@@ -327,11 +288,27 @@ std::vector<SnapshotRecord> Catalog::all_snapshots() {
   return all_of<SnapshotRecord>(database_, "snapshots");
 }
 
+std::vector<DueSnapshot> Catalog::snapshots_due_by(int64_t time) {
+  std::vector<DueSnapshot> due;
+  for (const auto& row :
+       database_.query("SELECT project, id, due_at FROM snapshots WHERE due_at <= ?", {time}))
+    due.push_back({row.at(0), row.at(1), integer_at(row, 2)});
+  return due;
+}
+
+std::optional<SnapshotRecord> Catalog::latest_snapshot_of(const std::string& sandbox) {
+  return first_record<SnapshotRecord>(
+      database_.query("SELECT record FROM snapshots WHERE sandbox = ? ORDER BY seq DESC LIMIT 1", {sandbox}));
+}
+
 void Catalog::remove_snapshot(const std::string& project, const std::string& id,
                               const std::optional<EventRecord>& event) {
-  change_with_event(event, [&] {
-    database_.query("DELETE FROM snapshots WHERE project = ? AND id = ?", {project, id});
+  change(project, event, [&] {
+    if (database_.query("DELETE FROM snapshots WHERE project = ? AND id = ? RETURNING seq", {project, id})
+            .empty())
+      fail(Code::snapshot_not_found, "the snapshot {} has been removed", id);
     remove_footprint(database_, project, id);
+    keep_artifact(id, "");
   });
 }
 
@@ -343,10 +320,11 @@ std::optional<RequestRecord> Catalog::find_request(const std::string& project, c
 
 RequestRecord Catalog::claim_request(const RequestRecord& request) {
   std::optional<RequestRecord> earlier;
-  database_.transaction([&] {
+  change(request.project, {}, [&] {
     earlier = find_request(request.project, request.key);
     if (earlier) return;
-    database_.query("DELETE FROM requests WHERE created_at < ?", {oldest_remembered_request()});
+    database_.query("DELETE FROM requests WHERE project = ? AND created_at < ?",
+                    {request.project, oldest_remembered_request()});
     database_.query("INSERT INTO requests VALUES (?, ?, ?, ?, ?)",
                     {request.project, request.key, request.result, request.created_at, encode(request)});
   });
@@ -354,10 +332,11 @@ RequestRecord Catalog::claim_request(const RequestRecord& request) {
 }
 
 void Catalog::save(const TemplateRecord& record, const std::optional<EventRecord>& event) {
-  change_with_event(event, [&] {
+  change(record.project, event, [&] {
     if (!find_template(record.project, record.name) && find_snapshot(record.project, record.name))
       fail(Code::name_taken, "there is already a snapshot named {}: choose another name", quote(record.name));
     save_by_name(database_, "templates", record);
+    keep_artifact(record.project + " " + template_owner(record.name), record.image_artifact);
     store_footprint(database_, record.project, template_owner(record.name), footprint_of(record),
                     QuotaCheck::enforce);
   });
@@ -378,15 +357,31 @@ std::vector<TemplateRecord> Catalog::all_templates() {
 }
 
 void Catalog::remove_template(const std::string& project, const std::string& name, const EventRecord& event) {
-  change_with_event(event, [&] {
+  change(project, event, [&] {
     if (!remove_by_name(database_, "templates", {project, name}))
       fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
            quote(name));
     remove_footprint(database_, project, template_owner(name));
+    keep_artifact(project + " " + template_owner(name), "");
   });
 }
 
-void Catalog::save(const SecretRecord& secret) { save_by_name(database_, "secrets", secret); }
+void Catalog::save(const SecretRecord& secret) {
+  change(secret.project, {}, [&] {
+    save_by_name(database_, "secrets", secret);
+    note_access_change(secret_subject(secret.project, secret.name));
+  });
+}
+
+bool Catalog::save_renewed(const SecretRecord& secret) {
+  bool is_current = false;
+  change(secret.project, {}, [&] {
+    const auto stored = find_secret(secret.project, secret.name);
+    is_current = stored && stored->source && stored->source->id == secret.source.value().id;
+    if (is_current) save(secret);
+  });
+  return is_current;
+}
 
 std::optional<SecretRecord> Catalog::find_secret(const std::string& project, const std::string& name) {
   return find_by_name<SecretRecord>(database_, "secrets", {project, name});
@@ -397,12 +392,19 @@ Page<SecretRecord> Catalog::list_secrets(const std::string& project, PageRequest
 }
 
 bool Catalog::remove_secret(const std::string& project, const std::string& name) {
-  return remove_by_name(database_, "secrets", {project, name});
+  bool was_there = false;
+  change(project, {}, [&] {
+    was_there = remove_by_name(database_, "secrets", {project, name});
+    if (was_there) note_access_change(secret_subject(project, name));
+  });
+  return was_there;
 }
 
 std::vector<SecretRecord> Catalog::all_secrets() { return all_of<SecretRecord>(database_, "secrets"); }
 
-void Catalog::save(const PolicyRecord& policy) { save_by_name(database_, "policies", policy); }
+void Catalog::save(const PolicyRecord& policy) {
+  change(policy.project, {}, [&] { save_by_name(database_, "policies", policy); });
+}
 
 std::optional<PolicyRecord> Catalog::find_policy(const std::string& project, const std::string& name) {
   return find_by_name<PolicyRecord>(database_, "policies", {project, name});
@@ -413,20 +415,26 @@ Page<PolicyRecord> Catalog::list_policies(const std::string& project, PageReques
 }
 
 bool Catalog::remove_policy(const std::string& project, const std::string& name) {
-  return remove_by_name(database_, "policies", {project, name});
+  bool was_there = false;
+  change(project, {}, [&] { was_there = remove_by_name(database_, "policies", {project, name}); });
+  return was_there;
 }
 
 void Catalog::save(const KeyRecord& key) {
-  save_unique(database_, "key", key.name,
-              "INSERT INTO api_keys (project, id, name, hash, record) VALUES (?, ?, ?, ?, ?)",
-              {key.project, key.id, nullable(key.name), key.hash, encode(key)});
+  change(key.project, {}, [&] {
+    save_unique(database_, "key", key.name,
+                "INSERT INTO api_keys (project, id, name, hash, record) VALUES (?, ?, ?, ?, ?)",
+                {key.project, key.id, nullable(key.name), key.hash, encode(key)});
+    note_access_change(kKeysSubject);
+  });
 }
 
 void Catalog::update(const KeyRecord& key) {
-  database_.transaction([&] {
+  change(key.project, {}, [&] {
     const auto old = database_.query("SELECT record FROM api_keys WHERE id = ?", {key.id});
+    if (old.empty() || decode<KeyRecord>(old[0].at(0)).last_used_at > key.last_used_at) return;
     database_.query("UPDATE api_keys SET record = ?, revision = revision + 1 WHERE id = ?",
-                    {encode_over(old, key), key.id});
+                    {encode_over(old[0].at(0), key), key.id});
   });
 }
 
@@ -437,8 +445,11 @@ Page<KeyRecord> Catalog::list_keys(const std::optional<std::string>& project, Pa
                             page);
 }
 
-void Catalog::remove_key(const std::string& id) {
-  database_.query("DELETE FROM api_keys WHERE id = ?", {id});
+void Catalog::remove_key(const KeyRecord& key) {
+  change(key.project, {}, [&] {
+    database_.query("DELETE FROM api_keys WHERE id = ?", {key.id});
+    note_access_change(kKeysSubject);
+  });
 }
 
 }  // namespace airlock::store

@@ -1,4 +1,4 @@
-// All of Airlock's SQL is behind this class. Its calls block, and may come from any thread.
+// Airlock's records, in SQLite or in PostgreSQL. Its calls block, and may come from any thread.
 //
 // Each call is one transaction, which stores a change together with its event. A record that is saved keeps
 // the fields that a later release has written and this one does not know.
@@ -7,6 +7,7 @@
 #include "model/event.h"
 #include "store/catalog/footprints.h"
 #include "store/host_settings.h"
+#include "store/vault.h"
 
 namespace airlock::store {
 
@@ -16,21 +17,46 @@ struct SandboxStatus {
   std::string id;
   SandboxState state = SandboxState::creating;
   int64_t cursor = 0;  // Its place in the order in which sandboxes were made.
+  std::optional<std::string> host;
+};
+
+struct DueSnapshot {
+  std::string project;
+  std::string id;
+  int64_t due_at = 0;
+};
+
+// A change that every host of a cluster has to apply to what it keeps in memory, or has given to gateways.
+struct AccessChange {
+  enum Kind : uint8_t { keys, project, secret };
+  Kind kind = keys;
+  std::string project_name;
+  std::string secret_name;
+  int64_t revision = 0;
 };
 
 class Catalog final : public HostSettings {
  public:
   explicit Catalog(const Path& file);
+  // With a vault, sandboxes' records are sealed, since they hold tokens and variables.
+  Catalog(std::shared_ptr<Database> database, std::optional<Vault> vault);
+
+  bool is_shared() const { return database_.is_shared(); }
+  Database& database() { return database_; }
 
   std::optional<std::string> host_setting(const std::string& name) override;
   void set_host_setting(const std::string& name, const std::string& value) override;
 
+  // Stores the value unless the setting has one, and returns the one that it then has.
+  std::string keep_first_setting(const std::string& name, const std::string& value);
+  // In a cluster, a setting can name an artifact, which the bucket then keeps.
+  void set_artifact_setting(const std::string& name, const std::string& artifact);
   // Writes all that it holds at one moment to a new file.
   void copy_to(const Path& file);
 
-  // Works out anew what each project uses. A daemon of 0.1.0 kept no such account, and may have changed the
-  // catalog even after a newer program has migrated it.
-  void recount_footprints();
+  // Works out anew what each project uses and when snapshots expire. A daemon of 0.1.0 kept no such account,
+  // and may have changed the catalog even after a newer program has migrated it.
+  void rebuild_derived_rows();
 
   // Throws name_taken.
   void create_project(const ProjectRecord& project);
@@ -39,26 +65,41 @@ class Catalog final : public HostSettings {
   std::vector<ProjectRecord> all_projects();
   // Throws wrong_state, and says what is left, unless the project has nothing.
   void remove_project(const std::string& name);
+  Footprint usage_of(const std::string& project) { return stored_usage(database_, project); }
 
   // Takes the sandbox's name, its idempotency key and its share of the quota, or none of them. Throws
   // name_taken, idempotency_conflict, or what require_within_quota() does.
   void create_sandbox(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request = {});
-  // As for a project. It also throws name_taken.
+  // Raises the record's revision, and gives the row the record's host. Throws sandbox_moved if the stored
+  // revision
+  // is not the one that was read, and name_taken.
   void update(SandboxRecord& sandbox, const std::optional<EventRecord>& event = {},
               QuotaCheck check = QuotaCheck::skip);
   std::optional<SandboxRecord> find_sandbox(const std::string& id);
   std::optional<std::string> find_sandbox_id(const std::string& project, const std::string& id_or_name);
+  // With no project, only an id is found.
+  std::optional<SandboxStatus> find_status(const std::optional<std::string>& project,
+                                           const std::string& id_or_name);
   std::vector<SandboxStatus> list_sandboxes(const std::string& project, int64_t after, size_t limit);
   std::vector<SandboxStatus> all_sandbox_statuses();
+  // By project and state.
+  std::map<std::pair<std::string, SandboxState>, uint64_t> count_sandboxes();
+  // Gives the sandbox to this host if it has none, and returns it either way.
+  std::optional<SandboxRecord> claim_sandbox(const std::string& id, const std::string& host);
+  // Takes it from its host, unless its row has changed since it was read.
+  void release_sandbox(const SandboxRecord& sandbox);
+  std::vector<SandboxRecord> sandboxes_of(const std::string& host);
+  std::vector<std::string> sandbox_ids_of(const std::string& host);
   // For a suspended sandbox, which no daemon keeps in memory: when it is to be removed, if ever.
   void set_due_time(const std::string& id, std::optional<int64_t> time);
   std::vector<std::string> sandboxes_due_by(int64_t time);
 
-  // Those of every project, for a daemon that is starting.
+  // Those of every project.
   std::vector<SandboxRecord> all_sandboxes();
   // The idempotency key of a sandbox that its client never got to keep may be used again.
   enum class RequestKey : uint8_t { keep, release };
-  void remove_sandbox(const std::string& project, const std::string& id, RequestKey key = RequestKey::keep,
+  // Its checkpoints become due. Throws sandbox_moved if it has another host than the record says.
+  void remove_sandbox(const SandboxRecord& sandbox, RequestKey key = RequestKey::keep,
                       const std::optional<EventRecord>& event = {});
 
   // Snapshots and templates share their names, so saving either throws name_taken. It also checks the quota.
@@ -67,6 +108,9 @@ class Catalog final : public HostSettings {
   Page<SnapshotRecord> list_snapshots(const std::string& project, const SnapshotFilter& filter,
                                       PageRequest page);
   std::vector<SnapshotRecord> all_snapshots();
+  std::vector<DueSnapshot> snapshots_due_by(int64_t time);
+  std::optional<SnapshotRecord> latest_snapshot_of(const std::string& sandbox);
+  // Throws snapshot_not_found.
   void remove_snapshot(const std::string& project, const std::string& id,
                        const std::optional<EventRecord>& event = {});
 
@@ -84,6 +128,9 @@ class Catalog final : public HostSettings {
   void remove_template(const std::string& project, const std::string& name, const EventRecord& event);
 
   void save(const SecretRecord& secret);
+  // Saves a new value from the secret's source. Returns false, having done nothing, if the secret has since
+  // been removed or set anew.
+  bool save_renewed(const SecretRecord& secret);
   std::optional<SecretRecord> find_secret(const std::string& project, const std::string& name);
   Page<SecretRecord> list_secrets(const std::string& project, PageRequest page);
   std::vector<SecretRecord> all_secrets();
@@ -96,23 +143,39 @@ class Catalog final : public HostSettings {
 
   // Throws name_taken.
   void save(const KeyRecord& key);
-  // Does nothing if the key has been removed.
+  // Does nothing if the key has been removed, or if a later use of it has been stored.
   void update(const KeyRecord& key);
   std::vector<KeyRecord> all_keys();
   // With no project, those of all.
   Page<KeyRecord> list_keys(const std::optional<std::string>& project, PageRequest page);
-  void remove_key(const std::string& id);
+  void remove_key(const KeyRecord& key);
 
   // Each project keeps its latest kKeptEvents.
   static constexpr int64_t kKeptEvents = 4096;
-  void add_event(const EventRecord& event);
+  // In a cluster, this gives the event its cursor.
+  void add_event(EventRecord event);
   // Oldest first.
   std::vector<EventRecord> all_events();
+  std::vector<EventRecord> events_after(const std::string& project, int64_t cursor);
+
+  // Only a cluster has these. A later change to the same thing replaces an earlier one.
+  std::vector<AccessChange> access_changes_after(int64_t revision);
+  int64_t access_revision();
 
  private:
-  void change_with_event(const std::optional<EventRecord>& event, const std::function<void()>& change);
+  // The changes to one project run one after another.
+  void change(const std::string& project, const std::optional<EventRecord>& event,
+              const std::function<void()>& work);
+  void note_access_change(const std::string& subject);
+  // Keeps an artifact in a cluster's bucket for `holder`, in place of any other. An empty one is none.
+  void keep_artifact(const std::string& holder, const std::string& artifact);
+  std::string to_stored(const std::string& id, std::string record) const;
+  std::string from_stored(const std::string& id, std::string stored) const;
+  std::vector<SandboxRecord> sandboxes_where(const std::string& condition, const Database::Values& values);
 
-  Database database_;
+  std::shared_ptr<Database> owned_database_;
+  Database& database_ = *owned_database_;
+  std::optional<Vault> vault_;
 };
 
 }  // namespace airlock::store

@@ -1,43 +1,51 @@
-// A thin layer over SQLite. Every call blocks.
+// What the catalog needs of SQLite or PostgreSQL. Every call blocks, and may come from any thread.
 #pragma once
 
+#include <cstdint>
 #include <functional>
-#include <memory>
-#include <mutex>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "base/os/fd.h"
-
-struct sqlite3;
+#include "base/text.h"
 
 namespace airlock::store {
 
-// Safe to use from many threads. A change is on the disk when its call returns.
+// A change is on the disk when its call returns. Statements are written in the SQL that both have, with "?"
+// or
+// "?1" for parameters.
 class Database {
  public:
   using Value = std::variant<std::nullptr_t, int64_t, std::string>;
-  using Row = std::vector<std::string>;
+  using Values = std::vector<Value>;
+  using Row = std::vector<std::string>;  // A null is empty.
 
-  explicit Database(const Path& file);
+  virtual ~Database() = default;
 
-  // Runs one statement. A broken UNIQUE constraint is thrown as name_taken.
-  // It stops early once it has two rows and more than `enough_bytes`.
-  std::vector<Row> query(std::string_view sql, const std::vector<Value>& parameters = {},
-                         size_t enough_bytes = SIZE_MAX);
-  void run_script(const std::string& sql);
-  // Commits if `body` returns, and rolls back if it throws. Inside another transaction, it is a part of that
-  // one.
-  void transaction(const std::function<void()>& body);
+  // Runs one statement. A broken UNIQUE constraint is thrown as name_taken. It stops early once it has two
+  // rows and more than `enough_bytes`. Outside a transaction, the statement must be safe to repeat.
+  virtual std::vector<Row> query(std::string_view sql, const Values& parameters = {},
+                                 size_t enough_bytes = SIZE_MAX) = 0;
+  virtual void run_script(const std::string& sql) = 0;
+  // Commits if `body` returns. If this throws, nothing has been committed. Transactions that name the same
+  // `lock` run one after another. Inside another transaction, it is a part of that one.
+  virtual void transaction(std::string_view lock, const std::function<void()>& body) = 0;
 
- private:
-  void verify(int result) const;
-
-  Path file_;
-  std::recursive_mutex mutex_;
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
+  // Whether it is a cluster's.
+  virtual bool is_shared() const = 0;
+  // How many migrations it has had.
+  virtual size_t version() = 0;
+  virtual void set_version(size_t version) = 0;
 };
+
+inline Database::Value nullable(const std::optional<std::string>& text) {
+  return text ? Database::Value(*text) : nullptr;
+}
+inline Database::Value nullable(std::optional<int64_t> number) {
+  return number ? Database::Value(*number) : nullptr;
+}
+inline int64_t integer_at(const Database::Row& row, size_t column) {
+  return parse_integer<int64_t>(row.at(column)).value_or(0);
+}
 
 }  // namespace airlock::store

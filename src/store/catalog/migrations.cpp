@@ -107,7 +107,7 @@ CREATE TABLE events (
   PRIMARY KEY (project, position)
 );
 )",
-    // `due_at` is when a suspended sandbox is to be removed. Catalog::recount_footprints() fills
+    // `due_at` is when a suspended sandbox is to be removed. Catalog::rebuild_derived_rows() fills
     // `footprints`.
     R"(
 ALTER TABLE sandboxes ADD COLUMN due_at INTEGER;
@@ -122,15 +122,32 @@ CREATE TABLE footprints (
   disk_mib INTEGER NOT NULL,
   PRIMARY KEY (project, owner)
 ) WITHOUT ROWID;
+)",
+    // `host` is for a cluster. A snapshot's `due_at` is when it is to be removed, and `project_usage` has the
+    // sums of `footprints`. Catalog::rebuild_derived_rows() fills both.
+    R"(
+ALTER TABLE sandboxes ADD COLUMN host TEXT;
+ALTER TABLE snapshots ADD COLUMN due_at INTEGER;
+ALTER TABLE snapshots ADD COLUMN is_checkpoint INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX snapshots_by_due_time ON snapshots (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox);
+ALTER TABLE events ADD COLUMN cursor INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE project_usage (
+  project TEXT PRIMARY KEY,
+  sandboxes INTEGER NOT NULL,
+  cpus INTEGER NOT NULL,
+  memory_mib INTEGER NOT NULL,
+  disk_mib INTEGER NOT NULL
+);
 )"};
 
 }  // namespace
 
-std::span<const char* const> catalog_migrations() { return kMigrations; }
+std::span<const char* const> sqlite_migrations() { return kMigrations; }
 
 void migrate(Database& database, std::span<const char* const> migrations) {
-  database.transaction([&] {
-    const size_t version = parse_integer<size_t>(database.query("PRAGMA user_version").at(0).at(0)).value();
+  database.transaction("schema", [&] {
+    const size_t version = database.version();
     if (version > migrations.size()) {
       fail(Code::wrong_state,
            "the catalog has version {}, and this Airlock knows only up to {}: upgrade Airlock", version,
@@ -138,7 +155,7 @@ void migrate(Database& database, std::span<const char* const> migrations) {
     }
     if (version == migrations.size()) return;
     for (const char* script : migrations.subspan(version)) database.run_script(script);
-    database.run_script(fmt::format("PRAGMA user_version = {}", migrations.size()));
+    database.set_version(migrations.size());
   });
 }
 

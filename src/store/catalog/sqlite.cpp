@@ -1,4 +1,4 @@
-#include "store/catalog/database.h"
+#include "store/catalog/sqlite.h"
 
 #include <sqlite3.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 
 namespace airlock::store {
 
-Database::Database(const Path& file) : file_(file), connection_(nullptr, sqlite3_close) {
+SqliteDatabase::SqliteDatabase(const Path& file) : file_(file), connection_(nullptr, sqlite3_close) {
   // SQLite would make it readable by all, and gives its side files the same mode.
   if (::access(file.c_str(), F_OK) != 0) open_file(file, O_RDWR | O_CREAT);
   sqlite3* connection = nullptr;
@@ -22,15 +22,15 @@ Database::Database(const Path& file) : file_(file), connection_(nullptr, sqlite3
       "= ON;");
 }
 
-void Database::verify(int result) const {
+void SqliteDatabase::verify(int result) const {
   if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE) return;
   Code code = result == SQLITE_FULL ? Code::disk_full : Code::internal;
   if (result == SQLITE_CONSTRAINT_UNIQUE || result == SQLITE_CONSTRAINT_PRIMARYKEY) code = Code::name_taken;
   fail(code, "the catalog {} failed: {}", file_.native(), sqlite3_errmsg(connection_.get()));
 }
 
-std::vector<Database::Row> Database::query(std::string_view sql, const std::vector<Value>& parameters,
-                                           size_t enough_bytes) {
+std::vector<Database::Row> SqliteDatabase::query(std::string_view sql, const std::vector<Value>& parameters,
+                                                 size_t enough_bytes) {
   const std::scoped_lock lock(mutex_);
   sqlite3_stmt* statement = nullptr;
   verify(sqlite3_prepare_v2(connection_.get(), std::to_address(sql.begin()), static_cast<int>(sql.size()),
@@ -60,12 +60,12 @@ std::vector<Database::Row> Database::query(std::string_view sql, const std::vect
   return rows;
 }
 
-void Database::run_script(const std::string& sql) {
+void SqliteDatabase::run_script(const std::string& sql) {
   const std::scoped_lock lock(mutex_);
   verify(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-void Database::transaction(const std::function<void()>& body) {
+void SqliteDatabase::transaction(std::string_view, const std::function<void()>& body) {
   const std::scoped_lock lock(mutex_);
   if (sqlite3_get_autocommit(connection_.get()) == 0) return body();
   run_script("BEGIN IMMEDIATE");
@@ -73,6 +73,12 @@ void Database::transaction(const std::function<void()>& body) {
   body();
   run_script("COMMIT");
   roll_back.dismiss();
+}
+
+size_t SqliteDatabase::version() { return integer_at(query("PRAGMA user_version").at(0), 0); }
+
+void SqliteDatabase::set_version(size_t version) {
+  run_script(fmt::format("PRAGMA user_version = {}", version));
 }
 
 }  // namespace airlock::store

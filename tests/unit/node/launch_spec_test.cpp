@@ -15,6 +15,8 @@ TEST(CpuMismatch, NeedsTheSameModelAndEveryInstruction) {
   EXPECT_TRUE(cpu_mismatch({.cpu = "Xeon", .cpu_features = {1, 2}}, "Xeon", {1, 1}));
   EXPECT_TRUE(cpu_mismatch({.cpu = "Xeon", .cpu_features = {1, 2}}, "Xeon", {1}));
   EXPECT_TRUE(cpu_mismatch({.cpu = "Xeon"}, "EPYC", {1}));
+  EXPECT_FALSE(cpu_mismatch({.cpu = "Xeon", .cpu_identity = "6/85"}, "Xeon (renamed)", {1}, "6/85"));
+  EXPECT_TRUE(cpu_mismatch({.cpu = "Xeon", .cpu_identity = "6/85"}, "Xeon", {1}, "6/106"));
 }
 
 TEST(CpuMismatch, AManifestWithoutFeaturesGoesByTheModelIfItHasOne) {

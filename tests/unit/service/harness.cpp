@@ -1,6 +1,7 @@
 #include "harness.h"
 
 #include "base/digest.h"
+#include "store/catalog/sqlite.h"
 #include "store/storage.h"
 #include "virtual_time.h"
 
@@ -113,13 +114,13 @@ Task<> Daemon::expect_consistency() {
     used.cpus += stored.has_guest() ? stored.cpus : 0;
   }
   EXPECT_EQ(names_in(layout.sandboxes()), ids);
-  EXPECT_EQ(service.usage_of(kDefaultProject).sandboxes, ids.size());
-  EXPECT_EQ(service.usage_of(kDefaultProject).cpus, used.cpus);
-  store::Database database(layout.catalog());
+  EXPECT_EQ((co_await service.usage_of(kDefaultProject)).sandboxes, ids.size());
+  EXPECT_EQ((co_await service.usage_of(kDefaultProject)).cpus, used.cpus);
+  store::SqliteDatabase database(layout.catalog());
   for (const auto resource :
        {&Footprint::sandboxes, &Footprint::cpus, &Footprint::memory_mib, &Footprint::disk_mib})
     EXPECT_EQ(store::stored_usage(database, kDefaultProject).*resource,
-              service.usage_of(kDefaultProject).*resource);
+              (co_await service.usage_of(kDefaultProject)).*resource);
   EXPECT_EQ(std::ranges::count_if(backend.guests(),
                                   [](const auto& guest) { return !guest->state.ends_with_daemon; }),
             used.cpus);

@@ -25,7 +25,7 @@ SERVICE_TEST(Unloading, ASuspendedSandboxIsListedAndCountedWithoutBeingLoaded) {
   EXPECT_EQ((co_await sandboxes.statuses()).at(0).id, id);
   auto search = daemon.service.search_audit({.project = kDefaultProject, .labels = {{"team", "a"}}}, "");
   EXPECT_EQ((co_await search.read(1)).records.at(0).at("sandbox_name"), "box");
-  EXPECT_EQ(daemon.service.usage_of(kDefaultProject).sandboxes, 1U);
+  EXPECT_EQ((co_await daemon.service.usage_of(kDefaultProject)).sandboxes, 1U);
   EXPECT_TRUE(sandboxes.loaded().empty());
 }
 

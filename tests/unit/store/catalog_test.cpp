@@ -1,7 +1,13 @@
 #include "store/catalog/catalog.h"
 
+#include <thread>
+
 #include "base/clock.h"
+#include "base/os/process.h"
+#include "store/catalog/artifact_table.h"
 #include "store/catalog/migrations.h"
+#include "store/catalog/postgres.h"
+#include "store/catalog/sqlite.h"
 #include "support.h"
 
 namespace airlock::test {
@@ -9,7 +15,7 @@ namespace {
 
 TEST(Migrations, ApplyInOrderAndAllOrNone) {
   const auto folder = scratch_folder();
-  store::Database database(folder.path() / "db");
+  store::SqliteDatabase database(folder.path() / "db");
   const std::vector<const char*> steps{"CREATE TABLE t (a); INSERT INTO t VALUES ('kept')",
                                        "ALTER TABLE t ADD b", "nonsense"};
   store::migrate(database, std::span(steps).first(1));
@@ -24,8 +30,8 @@ TEST(Migrations, ApplyInOrderAndAllOrNone) {
 TEST(Catalog, OpensOneOfTheFirstVersion) {
   const auto folder = scratch_folder();
   {
-    store::Database database(folder.path() / "db");
-    store::migrate(database, store::catalog_migrations().first(1));
+    store::SqliteDatabase database(folder.path() / "db");
+    store::migrate(database, store::sqlite_migrations().first(1));
     database.run_script(R"(INSERT INTO sandboxes (project, id, state, record)
                            VALUES ('default', 'a', 'running', '{"policy": {"allow": ["a.test"]}}'))");
   }
@@ -34,95 +40,14 @@ TEST(Catalog, OpensOneOfTheFirstVersion) {
   EXPECT_FALSE(catalog.find_policy("default", "absent"));
 }
 
-TEST(Catalog, KeepsSandboxesByProjectWithUniqueNames) {
-  const auto folder = scratch_folder();
-  store::Catalog(folder.path() / "db")
-      .create_sandbox(
-          SandboxRecord{.project = "default", .id = "a", .name = "one", .labels = {{"k.x", "v"}}});
-  store::Catalog catalog(folder.path() / "db");
-  catalog.create_sandbox(SandboxRecord{.project = "default", .id = "b"});
-  catalog.create_sandbox(SandboxRecord{.project = "default", .id = "c"});
-  EXPECT_THAT(error_of([&] {
-                catalog.create_sandbox(SandboxRecord{.project = "default", .id = "d", .name = "one"});
-              }),
-              HasSubstr("already a sandbox named 'one'"));
-  EXPECT_EQ(catalog.find_sandbox_id("default", "one"), "a");
-  EXPECT_FALSE(catalog.find_sandbox_id("another", "a"));
-
-  const auto first = catalog.list_sandboxes("default", 0, 2);
-  catalog.remove_sandbox("default", "b");
-  const auto second = catalog.list_sandboxes("default", first.at(1).cursor, 2);
-  ASSERT_EQ(second.size(), 1U);
-  EXPECT_EQ(second[0].id, "c");
-}
-
-TEST(Catalog, RefusesAChangeThatIsBasedOnAnOlderRevision) {
-  const auto folder = scratch_folder();
-  store::Catalog ours(folder.path() / "db");
-  store::Catalog theirs(folder.path() / "db");
-  ours.create_sandbox({.project = "default", .id = "a"});
-  SandboxRecord stale = ours.all_sandboxes().at(0);
-  SandboxRecord fresh = theirs.all_sandboxes().at(0);
-  theirs.update(fresh);
-  theirs.update(fresh);
-  EXPECT_THAT(error_of([&] { ours.update(stale, EventRecord{.project = "default"}); }),
-              HasSubstr("another writer"));
-  EXPECT_TRUE(ours.all_events().empty());
-  ours.remove_sandbox("default", "a");
-  EXPECT_THAT(error_of([&] { theirs.update(fresh); }), HasSubstr("another writer"));
-  EXPECT_TRUE(ours.all_sandboxes().empty());
-}
-
-TEST(Catalog, TakesANameAndAnIdempotencyKeyTogetherOrNotAtAll) {
-  const auto folder = scratch_folder();
-  store::Catalog catalog(folder.path() / "db");
-  const auto create = [&](const std::string& id, const char* name, const char* key) {
-    return error_of([&] {
-      catalog.create_sandbox({"default", id, name}, RequestRecord{"default", key, "", id, 0, now_ms()});
-    });
-  };
-  EXPECT_EQ(create("a", "one", "first"), "(no error)");
-  EXPECT_THAT(create("b", "two", "first"), HasSubstr("idempotency key"));
-  EXPECT_THAT(create("c", "one", "second"), HasSubstr("already a sandbox"));
-  EXPECT_EQ(create("d", "two", "second"), "(no error)");
-}
-
 SandboxRecord sandbox_with_cpus(std::string id, uint32_t cpus) {
   return {.project = "p", .id = id, .name = id, .cpus = cpus, .memory_mib = 100, .disk_mib = 1000};
 }
 
-TEST(Catalog, TwoWritersCannotTogetherPassAQuota) {
-  const auto folder = scratch_folder();
-  store::Catalog one(folder.path() / "db");
-  store::Catalog other(folder.path() / "db");
-  one.create_project({.name = "p", .quota = {.cpus = 3, .disk_mib = 3000}});
-  auto first = sandbox_with_cpus("a", 2);
-  one.create_sandbox(first);
-  const RequestRecord request{.project = "p", .key = "k", .result = "b", .created_at = now_ms()};
-  EXPECT_THAT(error_of([&] { other.create_sandbox(sandbox_with_cpus("b", 2), request); }),
-              HasSubstr("quota of CPUs"));
-  EXPECT_FALSE(one.find_sandbox_id("p", "b"));
-  EXPECT_FALSE(one.find_request("p", "k"));
-
-  first.state = SandboxState::suspended;
-  one.update(first);
-  other.create_sandbox(sandbox_with_cpus("b", 2), request);
-  first.state = SandboxState::running;
-  EXPECT_THAT(error_of([&] { one.update(first, EventRecord{.project = "p"}, store::QuotaCheck::enforce); }),
-              HasSubstr("quota of CPUs"));
-  EXPECT_EQ(other.find_sandbox("a").value().state, SandboxState::suspended);
-  EXPECT_TRUE(other.all_events().empty());
-
-  const TemplateRecord large{.project = "p", .name = "large", .image_bytes = uint64_t{801} << 20};
-  EXPECT_THAT(error_of([&] { one.save(large); }), HasSubstr("quota of disk"));
-  other.remove_sandbox("p", "b");
-  one.save(large);
-}
-
 TEST(Catalog, CountsWhatTheFirstReleaseStoredAgainstItsQuota) {
   const auto folder = scratch_folder();
-  store::Database database(folder.path() / "db");
-  store::migrate(database, store::catalog_migrations().first(4));
+  store::SqliteDatabase database(folder.path() / "db");
+  store::migrate(database, store::sqlite_migrations().first(4));
   Footprint expected;
   for (const auto state :
        {SandboxState::running, SandboxState::paused, SandboxState::suspended, SandboxState::dead}) {
@@ -145,16 +70,119 @@ TEST(Catalog, CountsWhatTheFirstReleaseStoredAgainstItsQuota) {
                    {name, encode(record)});
     recount(expected, {}, footprint_of(record));
   }
-  store::Catalog(folder.path() / "db").recount_footprints();
+  store::Catalog(folder.path() / "db").rebuild_derived_rows();
   const Footprint found = store::stored_usage(database, "default");
   EXPECT_EQ(std::tie(found.sandboxes, found.cpus, found.memory_mib, found.disk_mib),
             std::tie(expected.sandboxes, expected.cpus, expected.memory_mib, expected.disk_mib));
 }
 
-TEST(Catalog, KeepsTheFieldsOfALaterRelease) {
-  const auto folder = scratch_folder();
-  store::Catalog catalog(folder.path() / "db");
-  store::Database database(folder.path() / "db");
+// Each of these tests runs on both databases. For PostgreSQL, AIRLOCK_TEST_DATABASE names one that may be
+// emptied.
+class AnyCatalog : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "sqlite") return;
+    url_ = environment_variable("AIRLOCK_TEST_DATABASE");
+    if (!url_) GTEST_SKIP() << "tests/e2e/cluster/test_operating.py runs this, with a server";
+    store::PostgresDatabase(*url_, 1).run_script("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+  }
+
+  store::Catalog open() const {
+    if (!url_) return store::Catalog(folder_.path() / "db");
+    return {std::make_shared<store::PostgresDatabase>(*url_, 4), std::nullopt};
+  }
+
+  // A cluster's catalog takes only a snapshot whose files are in the bucket.
+  static void store_artifact(store::Catalog& catalog, const std::string& id) {
+    if (catalog.is_shared()) store::ArtifactTable(catalog.database()).add({id});
+  }
+
+ private:
+  OwnedFolder folder_ = scratch_folder();
+  std::optional<std::string> url_;
+};
+INSTANTIATE_TEST_SUITE_P(On, AnyCatalog, testing::Values("sqlite", "postgresql"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(AnyCatalog, KeepsSandboxesByProjectWithUniqueNames) {
+  open().create_sandbox(
+      SandboxRecord{.project = "default", .id = "a", .name = "one", .labels = {{"k.x", "v"}}});
+  store::Catalog catalog = open();
+  catalog.create_sandbox(SandboxRecord{.project = "default", .id = "b"});
+  catalog.create_sandbox(SandboxRecord{.project = "default", .id = "c"});
+  EXPECT_THAT(error_of([&] {
+                catalog.create_sandbox(SandboxRecord{.project = "default", .id = "d", .name = "one"});
+              }),
+              HasSubstr("already a sandbox named 'one'"));
+  EXPECT_EQ(catalog.find_sandbox_id("default", "one"), "a");
+  EXPECT_FALSE(catalog.find_sandbox_id("another", "a"));
+
+  const auto first = catalog.list_sandboxes("default", 0, 2);
+  catalog.remove_sandbox({"default", "b"});
+  const auto second = catalog.list_sandboxes("default", first.at(1).cursor, 2);
+  ASSERT_EQ(second.size(), 1U);
+  EXPECT_EQ(second[0].id, "c");
+}
+
+TEST_P(AnyCatalog, RefusesAChangeThatIsBasedOnAnOlderRevision) {
+  store::Catalog ours = open();
+  store::Catalog theirs = open();
+  ours.create_sandbox({.project = "default", .id = "a"});
+  SandboxRecord stale = ours.all_sandboxes().at(0);
+  SandboxRecord fresh = theirs.all_sandboxes().at(0);
+  theirs.update(fresh);
+  theirs.update(fresh);
+  EXPECT_THAT(error_of([&] { ours.update(stale, EventRecord{.project = "default"}); }),
+              HasSubstr("another writer"));
+  EXPECT_TRUE(ours.all_events().empty());
+  ours.remove_sandbox({"default", "a"});
+  EXPECT_THAT(error_of([&] { theirs.update(fresh); }), HasSubstr("another writer"));
+  EXPECT_TRUE(ours.all_sandboxes().empty());
+}
+
+TEST_P(AnyCatalog, TakesANameAndAnIdempotencyKeyTogetherOrNotAtAll) {
+  store::Catalog catalog = open();
+  const auto create = [&](const std::string& id, const char* name, const char* key) {
+    return error_of([&] {
+      catalog.create_sandbox({"default", id, name}, RequestRecord{"default", key, "", id, 0, now_ms()});
+    });
+  };
+  EXPECT_EQ(create("a", "one", "first"), "(no error)");
+  EXPECT_THAT(create("b", "two", "first"), HasSubstr("idempotency key"));
+  EXPECT_THAT(create("c", "one", "second"), HasSubstr("already a sandbox"));
+  EXPECT_EQ(create("d", "two", "second"), "(no error)");
+}
+
+TEST_P(AnyCatalog, TwoWritersCannotTogetherPassAQuota) {
+  store::Catalog one = open();
+  store::Catalog other = open();
+  one.create_project({.name = "p", .quota = {.cpus = 3, .disk_mib = 3000}});
+  auto first = sandbox_with_cpus("a", 2);
+  one.create_sandbox(first);
+  const RequestRecord request{.project = "p", .key = "k", .result = "b", .created_at = now_ms()};
+  EXPECT_THAT(error_of([&] { other.create_sandbox(sandbox_with_cpus("b", 2), request); }),
+              HasSubstr("quota of CPUs"));
+  EXPECT_FALSE(one.find_sandbox_id("p", "b"));
+  EXPECT_FALSE(one.find_request("p", "k"));
+
+  first.state = SandboxState::suspended;
+  one.update(first);
+  other.create_sandbox(sandbox_with_cpus("b", 2), request);
+  first.state = SandboxState::running;
+  EXPECT_THAT(error_of([&] { one.update(first, EventRecord{.project = "p"}, store::QuotaCheck::enforce); }),
+              HasSubstr("quota of CPUs"));
+  EXPECT_EQ(other.find_sandbox("a").value().state, SandboxState::suspended);
+  EXPECT_TRUE(other.all_events().empty());
+
+  const TemplateRecord large{.project = "p", .name = "large", .image_bytes = uint64_t{801} << 20};
+  EXPECT_THAT(error_of([&] { one.save(large); }), HasSubstr("quota of disk"));
+  other.remove_sandbox({"p", "b"});
+  one.save(large);
+}
+
+TEST_P(AnyCatalog, KeepsTheFieldsOfALaterRelease) {
+  store::Catalog catalog = open();
+  store::Database& database = catalog.database();
   database.run_script(
       R"(INSERT INTO sandboxes (project, id, state, record) VALUES ('default', 'a', 'running', '{
       "id": "a", "host": "h1", "labels": {"old": ""}, "lifetime": {"ttl_ms": 1, "grace_ms": 2},
@@ -171,15 +199,90 @@ TEST(Catalog, KeepsTheFieldsOfALaterRelease) {
   EXPECT_EQ(to_text(picked), R"(["h1",{},3,2,[{"port":2,"domain":"kept"}]])");
 }
 
-TEST(Catalog, ATemplateAndASnapshotCannotShareAName) {
-  const auto folder = scratch_folder();
-  store::Catalog catalog(folder.path() / "db");
+TEST_P(AnyCatalog, ATemplateAndASnapshotCannotShareAName) {
+  store::Catalog catalog = open();
   catalog.save(TemplateRecord{.project = "default", .name = "one"});
+  store_artifact(catalog, "a");
   catalog.save(SnapshotRecord{.project = "default", .id = "a", .name = "two"});
   EXPECT_THAT(error_of([&] { catalog.save(SnapshotRecord{.project = "default", .id = "b", .name = "one"}); }),
               HasSubstr("already a template"));
   EXPECT_THAT(error_of([&] { catalog.save(TemplateRecord{.project = "default", .name = "two"}); }),
               HasSubstr("already a snapshot"));
+}
+
+TEST_P(AnyCatalog, WritersThatRaceNeverPassAQuotaAndTheirEventsAreAllKept) {
+  open().create_project({.name = "p", .quota = {.sandboxes = 10}});
+  std::vector<std::jthread> writers;
+  writers.reserve(4);
+  for (int writer = 0; writer < 4; ++writer) {
+    writers.emplace_back([this, writer] {
+      store::Catalog catalog = open();
+      for (int index = 0; index < 8; ++index) {
+        error_of([&] { catalog.create_sandbox(sandbox_with_cpus(fmt::format("{}-{}", writer, index), 1)); });
+        catalog.add_event({.project = "p"});
+      }
+    });
+  }
+  writers.clear();
+  store::Catalog catalog = open();
+  EXPECT_EQ(catalog.all_sandboxes().size(), 10U);
+  EXPECT_EQ(catalog.usage_of("p").cpus, 10U);
+  EXPECT_EQ(catalog.all_events().size(), 32U);
+}
+
+TEST_P(AnyCatalog, KeepsAnyBytesAndTakesNoNameForAnother) {
+  store::Catalog catalog = open();
+  const StringMap env{{"A", std::string("\xff\xc3\xa9'?$1\0\\", 9)}};
+  catalog.create_sandbox({.project = "default", .id = "a", .name = "one", .env = env});
+  EXPECT_EQ(catalog.find_sandbox("a").value().env, env);
+  for (const std::string& name :
+       {std::string("one\0two", 7), std::string("\xff"), std::string("' OR '' = '")})
+    EXPECT_FALSE(catalog.find_sandbox_id("default", name));
+}
+
+TEST_P(AnyCatalog, ListsSnapshotsByLabelAndMakesARemovedSandboxsCheckpointsDue) {
+  store::Catalog catalog = open();
+  catalog.create_sandbox({.project = "default", .id = "box"});
+  for (const char* id : {"a", "b", "c"}) store_artifact(catalog, id);
+  catalog.save(SnapshotRecord{
+      .project = "default", .id = "a", .labels = {{"k", "é"}}, .expires_at = 50, .sandbox = "box"});
+  catalog.save(SnapshotRecord{
+      .project = "default", .id = "b", .labels = {{"k", "e"}}, .sandbox = "box", .is_checkpoint = true});
+  EXPECT_EQ(catalog.list_snapshots("default", {.labels = {{"k", std::nullopt}}}, {}).items.size(), 2U);
+  const auto found = catalog.list_snapshots("default", {.labels = {{"k", "é"}}}, {}).items;
+  EXPECT_EQ(std::pair(found.size(), found.at(0).id), std::pair(size_t{1}, std::string("a")));
+  EXPECT_TRUE(catalog.snapshots_due_by(49).empty());
+  catalog.remove_sandbox({"default", "box"});
+  EXPECT_EQ(catalog.snapshots_due_by(49).at(0).id, "b");
+  EXPECT_EQ(catalog.snapshots_due_by(50).size(), 2U);
+  EXPECT_THAT(error_of([&] {
+                catalog.save(
+                    SnapshotRecord{.project = "default", .id = "c", .sandbox = "box", .is_checkpoint = true});
+              }),
+              HasSubstr("has been removed"));
+}
+
+TEST_P(AnyCatalog, ASandboxHasOneOwnerAndAFormerOneCanChangeNothing) {
+  store::Catalog catalog = open();
+  catalog.create_sandbox({.project = "default", .id = "box", .state = SandboxState::suspended});
+  SandboxRecord first = catalog.claim_sandbox("box", "a").value();
+  EXPECT_EQ(catalog.claim_sandbox("box", "b").value().host, "a");
+  catalog.release_sandbox(first);
+  EXPECT_EQ(catalog.claim_sandbox("box", "b").value().host, "b");
+  catalog.release_sandbox(first);
+  EXPECT_THAT(error_of([&] { catalog.update(first); }), HasSubstr("another writer"));
+  EXPECT_THAT(error_of([&] { catalog.remove_sandbox(first); }), HasSubstr("another writer"));
+  EXPECT_THAT(catalog.sandbox_ids_of("b"), ElementsAre("box"));
+}
+
+TEST_P(AnyCatalog, ARenewalCannotBringARemovedSecretBack) {
+  store::Catalog catalog = open();
+  const SecretRecord secret{.project = "default", .name = "KEY", .source = SecretSource{"first"}};
+  catalog.save(secret);
+  EXPECT_TRUE(catalog.save_renewed(secret));
+  catalog.remove_secret("default", "KEY");
+  EXPECT_FALSE(catalog.save_renewed(secret));
+  EXPECT_TRUE(catalog.all_secrets().empty());
 }
 
 }  // namespace

@@ -37,6 +37,8 @@ RpcCode rpc_code_of(Code code) {
     case Code::timeout:
     case Code::too_slow:
       return {"deadline_exceeded", 504};
+    case Code::unavailable:
+      return {"unavailable", 503};
     case Code::route_not_found:
       return {"unimplemented", 501};
     default:
@@ -192,8 +194,8 @@ Task<> RpcStream::run(Task<> work, json::object keepalive) {
   const auto error = co_await attempt(
       exchange_.while_connected(discard_result(race(std::move(work), keep_alive(keepalive)))));
   // The sandbox has gone or is paused. The stream just breaks off then, and the SDK asks why.
-  if (error &&
-      (error->code() == Code::unreachable || error->code() == Code::wrong_state || exchange_.status() == 0))
+  if (error && (error->code() == Code::unreachable || error->code() == Code::unavailable ||
+                error->code() == Code::wrong_state || exchange_.status() == 0))
     throw Error(*error);
   co_await end(error);
 }
