@@ -208,7 +208,7 @@ struct SandboxSummary {
   // in the bucket.
   std::optional<std::string> host;
   // Whether it is suspended and stored for good: on a single host on the disk, and in a cluster in the
-  // bucket.
+  // bucket. A cluster stores a dead sandbox's disk too.
   bool durable = false;
 };
 BOOST_DESCRIBE_STRUCT(SandboxSummary, (),

@@ -157,7 +157,7 @@ struct SandboxRecord {
   // These are only for a cluster.
   MachineClass machine;
   std::string last_host;      // The host that has made `folder`.
-  bool is_in_bucket = false;  // It is suspended, and the bucket has `folder` under that name.
+  bool is_in_bucket = false;  // It has no guest, and the bucket has `folder` under that name.
   std::string diff_base;      // The snapshot in the bucket that its guest is most like.
   // Its owner, which alone may change it. This is a column of its row.
   std::optional<std::string> host;

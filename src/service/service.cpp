@@ -123,7 +123,7 @@ Task<> Service::shut_down() {
 Task<> Service::remove_project(std::string name) {
   co_await project_service_.remove(name);
   events_.forget(name);
-  // A later project of this name must not find its cached build steps.
+  // This frees its cached build steps.
   co_await storage_.prune(Pruning::unused);
 }
 

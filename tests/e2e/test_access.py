@@ -49,6 +49,7 @@ def owner(airlock, tmp_path_factory):
         "key": "its-key",
         "project": "owner",
         "port": "80",
+        "host": "absent",
         "hash": "abc",
         "token": "guess",
     }
@@ -121,7 +122,7 @@ def test_the_roles_are_those_that_were_meant():
     assert set(needing("admin")) == {
         route
         for route in REST | E2B
-        if re.search(r"/(keys|storage|daemon/stop)|^(?!GET).*/(secrets|approvals|ceiling|projects)", route)
+        if re.search(r"/(keys|storage|hosts|daemon/stop)|^(?!GET).*/(secrets|approvals|ceiling|projects)", route)
     }
     assert {route for route in REST | E2B if not route.startswith("GET")} - set(needing("use")) == {
         "POST /v1/policy-files",

@@ -152,6 +152,10 @@ def test_replies_match_the_document(airlock, document):
         ("POST", "/v1/snapshots"),
         ("GET", "/v1/snapshots/{snapshot}/export"),
         ("GET", sandbox + "/ports/{port}/tunnel"),
+        # Only a cluster has these, and cluster/test_calls.py checks their replies.
+        ("GET", "/v1/hosts"),
+        ("POST", "/v1/hosts/{host}/drain"),
+        ("POST", "/v1/hosts/{host}/undrain"),
     }
 
 
@@ -179,11 +183,15 @@ def test_replies_match_the_document(airlock, document):
     ],
 )
 def test_a_bad_create_names_the_cause_and_changes_nothing(airlock, body, status, code, cause):
-    before = airlock("ls", "--json"), sorted(airlock.home.rglob("*"))
+    def everything():
+        # In a cluster, audit records leave the host's folder a few seconds after they are written.
+        return airlock("ls", "--json"), sorted(path for path in airlock.home.rglob("*") if "audit" not in path.parts)
+
+    before = everything()
     actual_status, error = airlock.request("POST", "/v1/sandboxes", body)
     assert (actual_status, error["code"]) == (status, code)
     assert cause in error["message"]
-    assert (airlock("ls", "--json"), sorted(airlock.home.rglob("*"))) == before
+    assert everything() == before
 
 
 @pytest.mark.parametrize(

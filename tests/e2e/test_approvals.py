@@ -31,12 +31,13 @@ def test_an_approval_covers_exactly_the_request_shown(airlock, box, token, world
             assert (token in airlock("approvals"), world.shared.connections) == (False, 0)
             with box.start(POST) as twin:
                 other = waiting(airlock, 2)[1]
+                assert json.loads(follower.stdout.readline()) == {"type": "waiting", "approval": other}
                 airlock("approve", shown["id"])
                 assert first.stdout.read().endswith(" 200")
                 assert "no request" in airlock.attempt("approve", shown["id"]).stderr
                 airlock("deny", other["id"])
                 assert twin.stdout.read().endswith("which was refused\n 403")
-        assert [json.loads(follower.stdout.readline())["type"] for _ in range(3)] == ["waiting", "ended", "ended"]
+        assert [json.loads(follower.stdout.readline())["type"] for _ in range(2)] == ["ended", "ended"]
         follower.kill()
     assert [(request.body, request.headers["Authorization"]) for request in world.shared.requests] == [
         (b"amount=5", token)

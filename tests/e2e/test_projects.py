@@ -147,7 +147,7 @@ def test_a_project_goes_only_when_it_is_empty_and_leaves_its_namesake_nothing(ai
         ("project create x --memory 512", "with a unit"),
         ("project rm default", "cannot be removed"),
         ("project update absent --cpus 1", "no project 'absent'"),
-        ("key create --role operator", "not a role"),
+        ("key create --role owner", "not a role"),
         ("create --on-idle explode", ": --on-idle must be one of suspend, remove"),
         ("ceiling show", "no ceiling"),
     ],

@@ -16,8 +16,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import botocore.session
-
 from lab.airlock import DAEMON_WITH_FAKE_GUESTS, PROGRAM, ROOT, SEED, Airlock, copy_state_folder
 from lab.network import run_ip
 
@@ -118,6 +116,9 @@ class Minio:
     BUCKET = "airlock"
 
     def __init__(self, folder: Path) -> None:
+        # Here, since most runs have no cluster, and the KVM lane's emulated host is slow to load it.
+        import botocore.session
+
         self.folder, self.port = folder, free_port()
         self.variables = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",

@@ -26,13 +26,13 @@ bool has_image(const store::Layout& layout, store::Catalog& catalog) {
 
 // The daemon frees the old image, once no template has it.
 void publish_base(const store::Layout& layout, store::Catalog& catalog, const Path& draft,
-                  const std::string& digest, const std::string& registries) {
+                  const std::string& digest, const std::string& registries, int64_t created_at) {
   store::LocalArtifacts(layout).put_image(digest, draft);
   catalog.save(TemplateRecord{.project = kDefaultProject,
                               .name = kBaseTemplate,
                               .image = digest,
                               .warm_up = {"bash", "-lc", "ls; python3 -c 'import json'"},
-                              .created_at = now_ms(),
+                              .created_at = created_at,
                               .registries = registries,
                               .digest = "sha256:" + digest,
                               .image_bytes = fs::file_size(layout.image(digest))});
@@ -46,7 +46,8 @@ void copy_base(const store::Layout& from, const store::Layout& layout, store::Ca
   node::copy_kernel(layout, catalog, from.kernels() / node::current_kernel(theirs).value());
   const auto base = theirs.find_template(kDefaultProject, kBaseTemplate).value();
   share_file(from.image(base.image), draft);
-  publish_base(layout, catalog, draft, base.image, base.registries);
+  // A cluster takes the newest base that one of its hosts has, so a copy must not look new.
+  publish_base(layout, catalog, draft, base.image, base.registries, base.created_at);
   if (const auto firecracker = node::installed_firecracker(theirs))
     node::install_firecracker(layout, catalog, from.firecracker(*firecracker));
   // They count only if they were reached on this same host.
@@ -82,7 +83,7 @@ void provide_base_template(const store::Layout& layout, const BaseOptions& optio
   if (options.rebuild || !has_image(layout, catalog)) {
     progress("Building the base image from Debian; this takes a few minutes");
     const std::string registries = build_base_image(bootstrap, scratch.path(), draft);
-    publish_base(layout, catalog, draft, sha256_of_file(draft), registries);
+    publish_base(layout, catalog, draft, sha256_of_file(draft), registries, now_ms());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -20,7 +21,10 @@ bool starts_with_zeros(std::string_view bytes) {
 SparseReader::SparseReader(int file)
     : file_(file),
       size_(check(::lseek(file, 0, SEEK_END), "measure a file")),
-      buffer_(std::min(kLongestRun, size_)) {}
+      buffer_(std::min(kLongestRun, size_)) {
+  // Reading ahead would fill the page cache with the zeros of holes.
+  ::posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM);
+}
 
 bool SparseReader::fill() {
   const off_t data = ::lseek(file_, static_cast<off_t>(offset_), SEEK_DATA);

@@ -121,7 +121,8 @@ Task<> pause_sandbox(Adapter& adapter, Exchange& exchange) {
   };
   co_await mark(std::nullopt, body.memory == false);
   if (const auto error = co_await attempt(sandbox->suspend(exchange.caller))) {
-    co_await mark(deadline, false);
+    // In a cluster it may be suspended already, and only its upload has failed.
+    if (sandbox->record().has_guest()) co_await mark(deadline, false);
     throw Error(*error);
   }
   co_await exchange.reply_no_content();

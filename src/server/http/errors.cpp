@@ -71,7 +71,8 @@ int http_status_of(Code code) {
 }
 
 std::optional<Duration> retry_hint_of(Code code) {
-  if (code == Code::too_many_requests || code == Code::unavailable) return 1s;
+  // `unavailable` has none, since such a call may have been carried out.
+  if (code == Code::too_many_requests) return 1s;
   if (code == Code::quota_exceeded || code == Code::host_full) return 5s;
   return code == Code::disk_full ? std::optional<Duration>(1min) : std::nullopt;
 }

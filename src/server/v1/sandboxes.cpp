@@ -71,7 +71,7 @@ api::SandboxSummary summary_view(const Context& context, const service::Sandbox&
     view.death->last_checkpoint_at = {checkpoint->taken_at};
   }
   service::Cluster* cluster = context.service.cluster();
-  view.durable = record.state == SandboxState::suspended && (cluster == nullptr || record.is_in_bucket);
+  view.durable = cluster != nullptr ? record.is_in_bucket : record.state == SandboxState::suspended;
   if (cluster != nullptr && !record.is_in_bucket) {
     const auto host = cluster->membership().find(record.last_host);
     view.host = host ? host->name : record.last_host;

@@ -119,6 +119,7 @@ Task<std::vector<SandboxHandle>> Cluster::reload_for(const std::vector<store::Ac
       };
       if (std::ranges::none_of(after, is_same)) parts_.events.forget(old.name);
     }
+    co_await offload([&] { parts_.audit.set_aside_all_but(after); }, ThreadPool::lease);
   }
   std::vector<SandboxHandle> concerned;
   for (const auto& [id, sandbox] : parts_.sandboxes.loaded()) {
@@ -136,12 +137,18 @@ Task<std::vector<SandboxHandle>> Cluster::reload_for(const std::vector<store::Ac
 // came before it.
 Task<> Cluster::renew_and_apply(std::optional<Error>& gateway_failure) {
   describe_this_host();
+  const bool was_interrupted = std::exchange(is_renewal_unfinished_, true);
+  // Clients could not use their sandboxes either.
+  if (was_interrupted || !membership().has_lease()) parts_.sandboxes.restart_timers();
   const int64_t deadline = co_await membership().renew(applied_revision_);
   parts_.quotas.set_draining(membership().is_draining());
-  if (!membership().has_lease()) {
+  // A host can be declared lost within its own lease, if its clock has stood still or the database's has
+  // jumped.
+  if (was_interrupted || membership().was_lost() || !membership().has_lease()) {
     for (const auto& [id, sandbox] : SandboxMap(parts_.sandboxes.loaded()))
       co_await parts_.sandboxes.drop_if_taken(id);
   }
+  is_renewal_unfinished_ = false;
   const auto changes = co_await membership().access_changes_after(applied_revision_);
   gateway_failure = co_await attempt(refresh_gateways(co_await reload_for(changes)));
   if (!gateway_failure && !changes.empty()) applied_revision_ = changes.back().revision;

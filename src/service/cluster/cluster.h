@@ -99,6 +99,7 @@ class Cluster {
   std::map<std::string, SteadyClock::time_point> warm_sources_;
   std::set<std::pair<std::string, int64_t>> recovered_hosts_;  // With the time of their last renewal.
   bool has_joined_ = false;
+  bool is_renewal_unfinished_ = false;
   TaskGroup tasks_;
 };
 

@@ -61,6 +61,8 @@ Task<> Cluster::move_away(SandboxHandle sandbox, Cause cause, api::Drained& resu
 Task<api::Drained> Cluster::evacuate(std::string actor) {
   const auto lock = co_await evacuation_mutex_.lock();
   co_await try_to("renew this host's lease", heartbeat());
+  // Unlike the renewal, this must not fail unnoticed: it tells this host that it is being drained.
+  co_await membership().refresh();
   const Cause cause{CauseKind::drain, "its host was drained", actor};
   api::Drained result;
   std::set<std::string> tried;
@@ -79,6 +81,8 @@ Task<api::Drained> Cluster::evacuate(std::string actor) {
     if (parts_.quotas.guest_count() <= guests_left || elapsed_since(begun) > kLongestStart) break;
     co_await sleep_for(100ms);
   }
+  if (!membership().is_draining())
+    fail(Code::wrong_state, "the host was undrained before its drain had finished");
   co_await try_to("store the audit logs", parts_.audit.ship_all());
   co_await try_to("renew this host's lease", heartbeat());
   co_return result;

@@ -19,6 +19,7 @@ class Hosts {
   // Whether it is this host's turn to do what only one host has to do.
   virtual bool is_caretaker() const { return true; }
   virtual bool is_draining() const { return false; }
+  virtual bool is_live(const std::string& /*id*/) const { return false; }
 
   // Both follow a stored change of a key, a project or a secret. The first waits only briefly. The second
   // returns once every host has applied the change or has lost its lease.

@@ -43,10 +43,11 @@ Membership::Membership(const ClusterOptions& options, std::string own_id)
 Task<int64_t> Membership::renew(int64_t applied_revision) {
   // Before it is sent, so that the lease ends here no later than it does in the database.
   const int64_t sent_at = boot_clock_ms();
-  hosts_ = co_await offload(
+  std::tie(was_lost_, hosts_) = co_await offload(
       [&, record = own_] {
-        lease_table_.renew(record, {options_.lease, loss_delay(options_.lease), applied_revision});
-        return lease_table_.all();
+        const bool was_lost =
+            lease_table_.renew(record, {options_.lease, loss_delay(options_.lease), applied_revision});
+        return std::pair(was_lost, lease_table_.all());
       },
       ThreadPool::lease);
   refreshed_.notify_all();
@@ -167,8 +168,7 @@ Task<> Membership::wait_until_applied() {
 Task<bool> Membership::take_from_owner(std::string id) {
   return offload_query([this, id] {
     const auto record = catalog_.find_sandbox(id);
-    const bool is_free = record && record->state == SandboxState::suspended && record->is_in_bucket &&
-                         !record->remove_on_disconnect;
+    const bool is_free = record && record->is_in_bucket && !record->remove_on_disconnect;
     if (is_free && record->host) catalog_.release_sandbox(*record);
     return is_free;
   });

@@ -30,6 +30,7 @@ class Membership final : public Hosts {
   std::optional<int64_t> lease_deadline() const override { return deadline_.load(); }
   bool is_caretaker() const override;
   bool is_draining() const override;
+  bool is_live(const std::string& id) const override { return find(id).value_or(HostStatus()).is_live(); }
   Task<> announce_change() override;
   Task<> wait_until_applied() override;
   Task<> gather_audit_records(std::string project) override;
@@ -42,6 +43,8 @@ class Membership final : public Hosts {
   // Returns the deadline that guests may be given, once the changes that were stored before it have been
   // applied.
   Task<int64_t> renew(int64_t applied_revision);
+  // Whether the last renewal found that another host had declared this one lost.
+  bool was_lost() const { return was_lost_; }
   Task<std::vector<store::AccessChange>> access_changes_after(int64_t revision);
   void grant(int64_t deadline) { deadline_ = deadline; }
   bool has_lease() const { return boot_clock_ms() < deadline_; }
@@ -80,6 +83,7 @@ class Membership final : public Hosts {
   HostRecord own_;
   Peers peers_;
   std::atomic<int64_t> deadline_ = 0;
+  bool was_lost_ = false;
   int64_t last_renewed_ = 0;
   int64_t connected_since_ = 0;
   std::vector<HostStatus> hosts_;

@@ -13,6 +13,8 @@ namespace {
 
 // In a project's folder: what has been taken from its logs and is not yet stored, as TIME-RANDOM.LOG.
 constexpr const char* kOutbox = "outbox";
+// Beside the projects' folders: when each project that this host has heard of was created.
+constexpr const char* kKnownProjectsFile = "+projects.json";
 constexpr const char* kChunkFile = "records";
 // Compressed. A longer chunk goes to the bucket.
 constexpr size_t kLongestChunkInCatalog = 32 * kKiB;
@@ -118,6 +120,9 @@ std::map<std::string, int64_t> SharedAuditLogs::ship_now(const std::string& proj
 
 Task<> SharedAuditLogs::ship(std::string project) {
   const auto lock = co_await shipping_[project].lock();
+  // Until it has its lease again, this host may not know that the project has been removed.
+  if (boot_clock_ms() >= hosts_.lease_deadline())
+    fail(Code::unavailable, "this host has no lease from the cluster's database");
   for (const auto& [id, bytes] : co_await offload([&] { return ship_now(project); })) {
     if (observer_) observer_(id, bytes);
   }
@@ -125,8 +130,20 @@ Task<> SharedAuditLogs::ship(std::string project) {
 
 Task<> SharedAuditLogs::ship_all() {
   for (const Path& project : co_await offload([&] { return sorted_entries(folder()); })) {
-    if (!project.filename().native().starts_with('.')) co_await ship(project.filename());
+    if (!project.filename().native().starts_with(kKnownProjectsFile)) co_await ship(project.filename());
   }
+}
+
+void SharedAuditLogs::set_aside_all_but(const std::vector<ProjectRecord>& projects) const {
+  using CreationTimes = std::map<std::string, int64_t>;
+  CreationTimes current;
+  for (const auto& project : projects) current[project.name] = project.created_at;
+  const Path file = folder() / kKnownProjectsFile;
+  const auto known = fs::exists(file) ? decode<CreationTimes>(read_file(file, SIZE_MAX)) : CreationTimes();
+  for (const auto& [name, created_at] : known) {
+    if (!current.contains(name) || current.at(name) != created_at) AuditLogs::set_aside(name);
+  }
+  if (known != current) replace_file(file, encode(current), 0600);
 }
 
 audit::Reader SharedAuditLogs::open(const std::string& project, const std::string& id, int64_t offset,

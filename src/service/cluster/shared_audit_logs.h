@@ -39,7 +39,10 @@ class SharedAuditLogs final : public AuditLogs {
 
   void set_observer(Observer observer) { observer_ = std::move(observer); }
   Task<> ship_all();
-  // These three block.
+  // These four block.
+  // Sets aside this host's unshipped records of the projects that are not among these, even under the same
+  // name.
+  void set_aside_all_but(const std::vector<ProjectRecord>& projects) const;
   std::map<std::string, int64_t> ship_now(const std::string& project);
   void remove_expired() const;
   void drop_unused_copies() const;

@@ -433,9 +433,14 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
 }
 
 Task<> Lifecycle::run_remove(Cause cause) {
-  // If the disk is too full to note this, removing is what will make room.
-  co_await try_to("note the removal of " + record_.id, commit_state(State::removing));
-  require_owned();
+  // A create that has failed may have no row.
+  if (record_.host && record_.state != State::removing) {
+    // Without the database, a client may have tried in vain to keep the sandbox.
+    co_await commit_state(State::removing);
+  } else {
+    // If the disk is too full to note this, removing is what will make room.
+    co_await try_to("note the removal of " + record_.id, commit_state(State::removing));
+  }
   record_.state = State::removing;
   co_await tear_down(std::move(cause));
 }
@@ -450,7 +455,7 @@ Task<> Lifecycle::record_change(std::vector<std::string> logs, std::string actio
 }
 
 Task<> Lifecycle::tear_down(Cause cause) {
-  const bool never_ran = record_.state == State::creating;
+  const bool never_ran = record_.state == State::creating || !has_been_announced_;
   const bool was_never_kept = never_ran || record_.is_temporary();
   record_.state = State::removing;
   record_.folder.clear();
@@ -543,7 +548,8 @@ Task<> Lifecycle::mark_dead(std::shared_ptr<node::Guest> guest) {
   record_.last_console_lines = std::move(postmortem.console);
   note_change();
   const SandboxEvent died{"died", {CauseKind::incident, postmortem.cause}};
-  // If this is not stored, the next daemon finds it dead for itself.
+  // If this is not stored, the next daemon finds it dead for itself. In a cluster the disk's upload stores it
+  // too.
   if (!co_await try_to("store that " + record_.id + " has died", commit(record_, died)))
     co_await store_.announce(record_, died);
 }

@@ -111,9 +111,9 @@ class Lifecycle {
   bool has_left() const { return has_left_; }
   // It has no guest, and no files that only this host has.
   bool can_leave() const;
-  // Returns once a suspended sandbox is in the bucket.
+  // Returns once a suspended sandbox, or a dead one's disk, is in the bucket.
   Task<> make_durable();
-  // Does that after each suspend. It never returns.
+  // Does that after each suspend or death. It never returns.
   Task<> keep_durable();
   // Leaves it to any host, if it can leave and `is_wanted` says no once the changes before this one are done.
   Task<> release(std::function<bool()> is_wanted);

@@ -1,8 +1,16 @@
 // The part of Lifecycle that concerns a cluster: which host owns the sandbox, and how its files get to
 // another.
 #include "service/sandboxes/lifecycle.h"
+#include "store/artifacts/manifest.h"
 
 namespace airlock::service {
+namespace {
+
+bool is_at_rest(const SandboxRecord& sandbox) {
+  return sandbox.state == SandboxState::suspended || sandbox.state == SandboxState::dead;
+}
+
+}  // namespace
 
 void Lifecycle::require_owned() const {
   if (!is_owned()) fail(Code::sandbox_moved, "sandbox {} is no longer on this host", record_.id);
@@ -20,12 +28,12 @@ Task<> Lifecycle::save(SandboxRecord& next, std::optional<SandboxEvent> event, s
 }
 
 bool Lifecycle::can_leave() const {
-  const bool is_at_rest = record_.state == SandboxState::suspended || record_.state == SandboxState::dead;
-  return record_.host && is_at_rest && !guest_ && (record_.is_in_bucket || record_.last_host != record_.host);
+  return record_.host && is_at_rest(record_) && !guest_ &&
+         (record_.is_in_bucket || record_.last_host != record_.host);
 }
 
 bool Lifecycle::needs_upload() const {
-  return record_.host && is_owned() && record_.state == SandboxState::suspended && !can_leave();
+  return record_.host && is_owned() && is_at_rest(record_) && !can_leave();
 }
 
 void Lifecycle::note_stored_copy(const std::string& id, const SandboxRecord& captured) {
@@ -56,11 +64,19 @@ Task<> Lifecycle::upload_from(Path scratch, bool has_lock) {
   AsyncMutex::Guard lock = has_lock ? nullptr : co_await change_mutex_.lock();
   if (!needs_upload()) co_return;
   const SandboxRecord saved = record_;
-  co_await offload([&] { share_files(folder_ / saved.folder, scratch); });
+  const bool is_dead = saved.state == SandboxState::dead;
+  co_await offload([&] {
+    if (!is_dead) return share_files(folder_ / saved.folder, scratch);
+    for (const char* name : {vm::file::kImage, vm::file::kDisk})
+      share_file(folder_ / saved.folder / name, scratch / name);
+  });
   lock.reset();
 
-  co_await offload_bulk(
-      [&] { node_.artifacts().put_snapshot(saved.folder, scratch, {saved.project, saved.diff_base}); });
+  co_await offload_bulk([&] {
+    // A snapshot with no memory, which only a cold boot reads.
+    if (is_dead) store::seal_snapshot(scratch, node::machine_spec_of(saved), {vm::file::kDisk});
+    node_.artifacts().put_snapshot(saved.folder, scratch, {saved.project, saved.diff_base});
+  });
   co_await try_to("store the audit log of " + saved.id, store_.audit().ship(saved.project));
 
   if (!has_lock) lock = co_await change_mutex_.lock();
@@ -77,8 +93,8 @@ Task<> Lifecycle::make_durable() {
         [this](Path scratch) { return upload_from(std::move(scratch), /*has_lock=*/false); })));
     if (error && needs_upload())
       fail(error->code(),
-           "sandbox {} is suspended, but so far only its host has it, and the upload will be tried again: {}",
-           record_.id, error->what());
+           "sandbox {} is {}, but so far only its host has it, and the upload will be tried again: {}",
+           record_.id, name_of(record_.state), error->what());
   }
 }
 
@@ -118,8 +134,7 @@ Task<> Lifecycle::run_evacuate(Cause cause) {
       [this](Path scratch) { return upload_from(std::move(scratch), /*has_lock=*/true); }));
   if (error && was_running) co_await run_resume(cause);
   if (error) throw Error(*error);
-  if (!can_leave())
-    fail(Code::wrong_state, "it is {}, and only this host has its disk", name_of(record_.state));
+  if (!can_leave()) fail(Code::wrong_state, "it is in the state {}", name_of(record_.state));
   co_await record_change({record_.id}, "move", cause);
   co_await try_to("store the audit log of " + record_.id, store_.audit().ship(record_.project));
   co_await run_release();

@@ -119,16 +119,26 @@ Task<> Registry::load_those_due() {
     if (!store_.hosts().is_caretaker()) continue;
     for (const auto& id :
          co_await store_.query(&store::Catalog::sandboxes_due_by, now_ms() + kLoadAhead.count()))
-      co_await (store_.hosts().is_cluster() ? claim(id) : find_by_id(id));
+      co_await (store_.hosts().is_cluster() ? claim_when_due(id) : discard_result(find_by_id(id)));
   }
+}
+
+// For a removal that has failed halfway, as when the catalog could not be written.
+Task<> Registry::finish_removal(std::string id) {
+  const SandboxHandle sandbox = find_loaded(id);
+  if (sandbox && sandbox->record().state == SandboxState::removing)
+    co_await sandbox->life().remove({CauseKind::recovery, "an earlier removal was left unfinished"});
 }
 
 Task<SandboxHandle> Registry::find_created_under(std::string project, Idempotency idempotency) {
   const auto earlier = co_await store_.query(&store::Catalog::find_request, project, idempotency.key);
   if (!earlier) co_return nullptr;
   idempotency.require_retry_of(*earlier);
+  co_await finish_removal(earlier->result);
   SandboxHandle sandbox = co_await find_by_id(earlier->result);
   if (!sandbox) {
+    // A sandbox that never ran gives its key back when it goes.
+    if (!co_await store_.query(&store::Catalog::find_request, project, idempotency.key)) co_return nullptr;
     fail(Code::sandbox_not_found, "sandbox {} was created under this idempotency key, and has been removed",
          earlier->result);
   }

@@ -75,6 +75,8 @@ class Registry {
   Task<> recover();
   // Starts the leases of those sandboxes anew. Call it once their clients can reach the daemon again.
   void renew_leases();
+  // Starts their idle times anew as well, for a time in which the cluster's database kept their clients away.
+  void restart_timers();
   // Keeps every lease from running out from now on. Call it before clients are cut off.
   void hold_leases();
   // For a host that is about to shut down: has shims wait for suspend_all(), even if they get a SIGTERM.
@@ -105,6 +107,9 @@ class Registry {
   Task<SandboxView> view_of(const store::SandboxStatus& status, const SandboxFilter& filter);
   Task<> unload_when_unused(const SandboxHandle& sandbox);
   Task<> release_when_unused(const SandboxHandle& sandbox);
+  bool waits_for_its_host(const SandboxRecord& sandbox) const;
+  Task<> claim_when_due(std::string id);
+  Task<> finish_removal(std::string id);
   // These need the lock on loading.
   SandboxHandle load(const SandboxRecord& record);
   Task<> wait_until_unloaded(const std::string& id);

@@ -22,13 +22,29 @@ Task<SandboxHandle> Registry::add_elsewhere(Actor actor, SandboxRecord record) {
   co_return co_await find(record.project, record.id);
 }
 
+// Its only copy is on another host, which has come back and will claim it.
+bool Registry::waits_for_its_host(const SandboxRecord& sandbox) const {
+  const Hosts& hosts = store_.hosts();
+  return !sandbox.is_in_bucket && sandbox.last_host != hosts.own_id() && hosts.is_live(sandbox.last_host);
+}
+
+Task<> Registry::claim_when_due(std::string id) {
+  const auto record = co_await store_.query(&store::Catalog::find_sandbox, id);
+  if (record && !waits_for_its_host(*record)) co_await claim(id);
+}
+
+void Registry::restart_timers() {
+  renew_leases();
+  for (const auto& [id, sandbox] : sandboxes_) sandbox->keep_awake();
+}
+
 // It never returns: the sandbox's supervisor ends when the sandbox has left.
 Task<> Registry::release_when_unused(const SandboxHandle& sandbox) {
   Lifecycle& life = sandbox->life();
   const auto is_wanted = [&] {
     const auto due = next_due(life.record(), 0ms, now_ms());
     const bool has_timer = !sandbox->can_be_unloaded() || (due && due->in < kLoadAhead);
-    return has_timer || sandbox.use_count() > kOwnHandles;
+    return (has_timer && !waits_for_its_host(life.record())) || sandbox.use_count() > kOwnHandles;
   };
   for (;;) {
     while (!life.can_leave()) co_await life.wait_for_change(life.revision());
@@ -87,7 +103,7 @@ Task<bool> Registry::tidy_up_folder(const std::string& id) {
   if (!is_only_copy) co_await offload_bulk([&] { remove_tree(folder); });
   if (const auto shim = is_only_copy ? co_await node_.shims().find(folder / record->folder) : nullptr)
     co_await shim->stop();
-  co_return is_only_copy && record->state == SandboxState::suspended;
+  co_return is_only_copy;
 }
 
 Task<> Registry::tidy_up() {
@@ -97,6 +113,7 @@ Task<> Registry::tidy_up() {
     ids.push_back(folder.filename());
   for (const auto& id : ids) {
     if (!sandboxes_.contains(id) && co_await tidy_up_folder(id)) co_await claim(id);
+    co_await try_to("finish removing " + id, finish_removal(id));
   }
 }
 

@@ -11,7 +11,7 @@ Task<> Snapshots::take_checkpoint(Lifecycle& sandbox) {
   co_await node_.with_scratch_folder(
       [&](Path draft) { return capture(std::move(draft), sandbox, record, cause); });
   for (const auto& older : (co_await list(record.project, {record.sandbox}, {.limit = INT32_MAX})).items) {
-    if (older.is_checkpoint && older.id != record.id)
+    if (older.is_checkpoint && older.created_at < record.created_at)
       co_await try_to(
           "remove the checkpoint " + older.id,
           remove(older.project, older.id, {CauseKind::checkpoint, "there is a later checkpoint"}));
@@ -19,17 +19,23 @@ Task<> Snapshots::take_checkpoint(Lifecycle& sandbox) {
 }
 
 Task<> Snapshots::keep_checkpoints_of(Lifecycle& sandbox) {
+  while (sandbox.record().lifetime.checkpoint_every_ms == 0)
+    co_await sandbox.wait_for_change(sandbox.revision());
+  // Not from now: a sandbox that is suspended or moved more often than its interval would never get one.
+  const auto latest =
+      co_await offload_query([&, id = sandbox.record().id] { return catalog_.latest_snapshot_of(id); });
   bool has_failed = false;
-  for (auto last = SteadyClock::now();;) {
+  for (int64_t last = latest ? latest->created_at : sandbox.record().created_at;;) {
     const Duration every(sandbox.record().lifetime.checkpoint_every_ms);
+    const Duration age(now_ms() - last);
     if (every == 0ms || sandbox.visible_state() != SandboxState::running) {
       co_await sandbox.wait_for_change(sandbox.revision());
-    } else if (elapsed_since(last) < every) {
-      co_await race(sandbox.wait_for_change(sandbox.revision()), sleep_for(every - elapsed_since(last)));
+    } else if (age < every) {
+      co_await race(sandbox.wait_for_change(sandbox.revision()), sleep_for(every - age));
     } else {
       const auto error = co_await attempt(shield(take_checkpoint(sandbox)));
       // From the end of the last one, so that a slow checkpoint leaves the guest time to run.
-      last = SteadyClock::now();
+      last = now_ms();
       if (error && !has_failed && sandbox.guest())
         co_await sandbox.report_incident("checkpoint_failed", error->what(), CauseKind::checkpoint);
       has_failed = error.has_value();

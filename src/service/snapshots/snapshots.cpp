@@ -175,18 +175,20 @@ Task<> Snapshots::capture(Path draft, Lifecycle& sandbox, SnapshotRecord& record
     if (!taken.sealed) return store::seal_snapshot(draft, record.maker, node::own_files());
     record.maker = store::verify_snapshot(draft, store::VerifyLevel::quick).maker;
   });
-  co_await publish(draft, record, std::move(claim), cause, taken.sandbox.diff_base);
+  co_await publish(draft, record, std::move(claim), cause, taken.sandbox.diff_base, taken.sandbox.host);
   sandbox.note_stored_copy(record.id, taken.sandbox);
 }
 
 Task<> Snapshots::publish(const Path& draft, const SnapshotRecord& record, Quotas::Claim claim,
-                          const Cause& cause, std::string diff_base) {
+                          const Cause& cause, std::string diff_base, std::optional<std::string> host) {
   claim.resize(footprint_of(record));
   auto error = co_await attempt(
       offload_bulk([&] { node_.artifacts().put_snapshot(record.id, draft, {record.project, diff_base}); }));
   if (!error) {
-    error = co_await attempt(events_.commit(event_of(record, "created", cause),
-                                            [&](const EventRecord& event) { catalog_.save(record, event); }));
+    error =
+        co_await attempt(events_.commit(event_of(record, "created", cause), [&](const EventRecord& event) {
+          catalog_.save(record, event, host);
+        }));
   }
   if (error) {
     co_await try_to("remove the files of " + record.id,

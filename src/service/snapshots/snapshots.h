@@ -49,7 +49,7 @@ class Snapshots {
   Task<> take_checkpoint(Lifecycle& sandbox);
   Task<> receive(Path draft, const vm::AsyncSource& source, SnapshotRecord& record, const Cause& cause);
   Task<> publish(const Path& draft, const SnapshotRecord& record, Quotas::Claim claim, const Cause& cause,
-                 std::string diff_base = {});
+                 std::string diff_base = {}, std::optional<std::string> host = {});
   Task<> erase(const std::string& project, const std::string& id_or_name, const Cause& cause);
   Task<> link_then(Path folder, const std::string& project, const std::string& id_or_name, const Work& work);
 

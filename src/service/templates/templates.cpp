@@ -79,6 +79,13 @@ Task<Templates::Hold> Templates::draft(TemplateRecord record, std::optional<Path
   });
 }
 
+Task<std::string> Templates::cache_scope(std::string project) {
+  for (const auto& record : co_await offload_query([&] { return catalog_.all_projects(); })) {
+    if (record.name == project) co_return fmt::format("{} {}", project, record.created_at);
+  }
+  fail(Code::project_not_found, "the project {} has been removed", quote(project));
+}
+
 Task<> Templates::check_name(std::string project, std::string name) {
   validate_template_name(name);
   refuse_base(name);

@@ -46,6 +46,10 @@ class Templates {
   Task<> copy(Actor actor, Hold original, std::string name);
   Task<> remove(Actor actor, std::string name);
 
+  // What stands for a project in the keys of cached build steps. A later project of the same name gets
+  // another.
+  Task<std::string> cache_scope(std::string project);
+
   node::BootSnapshots& boot_snapshots() { return boot_snapshots_; }
   struct InUse {
     std::vector<TemplateRecord> named;

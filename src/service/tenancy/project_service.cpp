@@ -73,7 +73,9 @@ Task<> ProjectService::remove(std::string name) {
     // A later project of this name must not find its logs.
     audit_.set_aside(name);
   });
-  co_await hosts_.announce_change();
+  co_await hosts_.wait_until_applied();
+  // Other hosts may have stored more of them meanwhile.
+  if (hosts_.is_cluster()) co_await offload([&] { audit_.set_aside(name); });
 }
 
 }  // namespace airlock::service

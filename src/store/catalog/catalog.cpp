@@ -11,8 +11,8 @@ namespace {
 using Values = Database::Values;
 
 template <class Record>
-Page<Record> page_of(Database& database, std::string_view table, std::string_view condition, Values values,
-                     PageRequest request) {
+Page<Record> page_of(Database& database, const std::optional<Vault>& vault, std::string_view table,
+                     std::string_view condition, Values values, PageRequest request) {
   // One more than asked for, to learn whether there is a next page.
   values.insert(values.end(), {request.after, static_cast<int64_t>(request.limit + 1)});
   auto rows = database.query(
@@ -25,13 +25,13 @@ Page<Record> page_of(Database& database, std::string_view table, std::string_vie
     rows.pop_back();
     page.next = parse_integer<int64_t>(rows.back().at(1));
   }
-  for (const auto& row : rows) page.items.push_back(decode<Record>(row.at(0)));
+  for (const auto& row : rows) page.items.push_back(decode<Record>(open_row<Record>(vault, row.at(0))));
   return page;
 }
 
 template <class Record>
-std::vector<Record> all_of(Database& database, std::string_view table) {
-  return records_in<Record>(database.query(fmt::format("SELECT record FROM {} ORDER BY seq", table)));
+std::vector<Record> all_of(Database& database, const std::optional<Vault>& vault, std::string_view table) {
+  return records_in<Record>(database.query(fmt::format("SELECT record FROM {} ORDER BY seq", table)), vault);
 }
 
 void add_labels(const Database& database, const LabelFilter& labels, std::string& condition, Values& values) {
@@ -50,21 +50,26 @@ int64_t oldest_remembered_request() { return now_ms() - Duration(24h).count(); }
 
 // Call it in a transaction.
 template <class Record>
-void save_by_name(Database& database, std::string_view table, const Record& record) {
+void save_by_name(Database& database, const std::optional<Vault>& vault, std::string_view table,
+                  const Record& record) {
   const auto old = database.query(fmt::format("SELECT record FROM {} WHERE project = ? AND name = ?", table),
                                   {record.project, record.name});
   database.query(
       fmt::format("INSERT INTO {0} (project, name, record) VALUES (?, ?, ?) ON CONFLICT (project, name) DO "
                   "UPDATE SET record = excluded.record, revision = {0}.revision + 1",
                   table),
-      {record.project, record.name, old.empty() ? encode(record) : encode_over(old[0].at(0), record)});
+      {record.project, record.name,
+       seal_row<Record>(vault, old.empty() ? encode(record)
+                                           : encode_over(open_row<Record>(vault, old[0].at(0)), record))});
 }
 
 template <class Record>
-std::optional<Record> find_by_name(Database& database, std::string_view table,
-                                   const Values& project_and_name) {
-  return first_record<Record>(database.query(
-      fmt::format("SELECT record FROM {} WHERE project = ? AND name = ?", table), project_and_name));
+std::optional<Record> find_by_name(Database& database, const std::optional<Vault>& vault,
+                                   std::string_view table, const Values& project_and_name) {
+  return first_record<Record>(
+      database.query(fmt::format("SELECT record FROM {} WHERE project = ? AND name = ?", table),
+                     project_and_name),
+      vault);
 }
 
 bool remove_by_name(Database& database, std::string_view table, const Values& project_and_name) {
@@ -249,18 +254,24 @@ void Catalog::remove_project(const std::string& name) {
   });
 }
 
-void Catalog::save(const SnapshotRecord& snapshot, const std::optional<EventRecord>& event) {
+void Catalog::save(const SnapshotRecord& snapshot, const std::optional<EventRecord>& event,
+                   const std::optional<std::string>& host) {
   change(snapshot.project, event, [&] {
     if (snapshot.name && find_template(snapshot.project, *snapshot.name))
       fail(Code::name_taken, "there is already a template named {}: choose another name",
            quote(*snapshot.name));
-    if (snapshot.is_checkpoint && !find_status({}, snapshot.sandbox.value()))
-      fail(Code::sandbox_not_found, "sandbox {} has been removed", *snapshot.sandbox);
+    if (snapshot.is_checkpoint) {
+      const auto status = find_status({}, snapshot.sandbox.value());
+      if (!status || status->host != host)
+        fail(Code::sandbox_not_found, "sandbox {} has been removed, or has left this host",
+             *snapshot.sandbox);
+    }
     save_unique(database_, "snapshot", snapshot.name,
                 "INSERT INTO snapshots (project, id, name, sandbox, record, due_at, is_checkpoint) VALUES "
                 "(?, ?, ?, ?, ?, ?, ?)",
                 {snapshot.project, snapshot.id, nullable(snapshot.name), nullable(snapshot.sandbox),
-                 encode(snapshot), nullable(snapshot.expires_at), int64_t{snapshot.is_checkpoint}});
+                 seal_row<SnapshotRecord>(vault_, encode(snapshot)), nullable(snapshot.expires_at),
+                 int64_t{snapshot.is_checkpoint}});
     store_footprint(database_, snapshot.project, snapshot.id, footprint_of(snapshot), QuotaCheck::enforce);
     keep_artifact(snapshot.id, snapshot.id);
   });
@@ -268,8 +279,10 @@ void Catalog::save(const SnapshotRecord& snapshot, const std::optional<EventReco
 
 std::optional<SnapshotRecord> Catalog::find_snapshot(const std::string& project,
                                                      const std::string& id_or_name) {
-  return first_record<SnapshotRecord>(database_.query(
-      "SELECT record FROM snapshots WHERE project = ?1 AND (id = ?2 OR name = ?2)", {project, id_or_name}));
+  return first_record<SnapshotRecord>(
+      database_.query("SELECT record FROM snapshots WHERE project = ?1 AND (id = ?2 OR name = ?2)",
+                      {project, id_or_name}),
+      vault_);
 }
 
 Page<SnapshotRecord> Catalog::list_snapshots(const std::string& project, const SnapshotFilter& filter,
@@ -281,11 +294,11 @@ Page<SnapshotRecord> Catalog::list_snapshots(const std::string& project, const S
     values.emplace_back(*filter.sandbox);
   }
   add_labels(database_, filter.labels, condition, values);
-  return page_of<SnapshotRecord>(database_, "snapshots", condition, values, page);
+  return page_of<SnapshotRecord>(database_, vault_, "snapshots", condition, values, page);
 }
 
 std::vector<SnapshotRecord> Catalog::all_snapshots() {
-  return all_of<SnapshotRecord>(database_, "snapshots");
+  return all_of<SnapshotRecord>(database_, vault_, "snapshots");
 }
 
 std::vector<DueSnapshot> Catalog::snapshots_due_by(int64_t time) {
@@ -298,7 +311,8 @@ std::vector<DueSnapshot> Catalog::snapshots_due_by(int64_t time) {
 
 std::optional<SnapshotRecord> Catalog::latest_snapshot_of(const std::string& sandbox) {
   return first_record<SnapshotRecord>(
-      database_.query("SELECT record FROM snapshots WHERE sandbox = ? ORDER BY seq DESC LIMIT 1", {sandbox}));
+      database_.query("SELECT record FROM snapshots WHERE sandbox = ? ORDER BY seq DESC LIMIT 1", {sandbox}),
+      vault_);
 }
 
 void Catalog::remove_snapshot(const std::string& project, const std::string& id,
@@ -335,7 +349,7 @@ void Catalog::save(const TemplateRecord& record, const std::optional<EventRecord
   change(record.project, event, [&] {
     if (!find_template(record.project, record.name) && find_snapshot(record.project, record.name))
       fail(Code::name_taken, "there is already a snapshot named {}: choose another name", quote(record.name));
-    save_by_name(database_, "templates", record);
+    save_by_name(database_, vault_, "templates", record);
     keep_artifact(record.project + " " + template_owner(record.name), record.image_artifact);
     store_footprint(database_, record.project, template_owner(record.name), footprint_of(record),
                     QuotaCheck::enforce);
@@ -343,17 +357,17 @@ void Catalog::save(const TemplateRecord& record, const std::optional<EventRecord
 }
 
 std::optional<TemplateRecord> Catalog::find_template(const std::string& project, const std::string& name) {
-  return find_by_name<TemplateRecord>(database_, "templates",
+  return find_by_name<TemplateRecord>(database_, vault_, "templates",
                                       {name == kBaseTemplate ? kDefaultProject : project, name});
 }
 
 Page<TemplateRecord> Catalog::list_templates(const std::string& project, PageRequest page) {
-  return page_of<TemplateRecord>(database_, "templates", "(project = ? OR name = ?)",
+  return page_of<TemplateRecord>(database_, vault_, "templates", "(project = ? OR name = ?)",
                                  {project, kBaseTemplate}, page);
 }
 
 std::vector<TemplateRecord> Catalog::all_templates() {
-  return all_of<TemplateRecord>(database_, "templates");
+  return all_of<TemplateRecord>(database_, vault_, "templates");
 }
 
 void Catalog::remove_template(const std::string& project, const std::string& name, const EventRecord& event) {
@@ -368,7 +382,7 @@ void Catalog::remove_template(const std::string& project, const std::string& nam
 
 void Catalog::save(const SecretRecord& secret) {
   change(secret.project, {}, [&] {
-    save_by_name(database_, "secrets", secret);
+    save_by_name(database_, vault_, "secrets", secret);
     note_access_change(secret_subject(secret.project, secret.name));
   });
 }
@@ -384,11 +398,11 @@ bool Catalog::save_renewed(const SecretRecord& secret) {
 }
 
 std::optional<SecretRecord> Catalog::find_secret(const std::string& project, const std::string& name) {
-  return find_by_name<SecretRecord>(database_, "secrets", {project, name});
+  return find_by_name<SecretRecord>(database_, vault_, "secrets", {project, name});
 }
 
 Page<SecretRecord> Catalog::list_secrets(const std::string& project, PageRequest page) {
-  return page_of<SecretRecord>(database_, "secrets", "project = ?", {project}, page);
+  return page_of<SecretRecord>(database_, vault_, "secrets", "project = ?", {project}, page);
 }
 
 bool Catalog::remove_secret(const std::string& project, const std::string& name) {
@@ -400,18 +414,20 @@ bool Catalog::remove_secret(const std::string& project, const std::string& name)
   return was_there;
 }
 
-std::vector<SecretRecord> Catalog::all_secrets() { return all_of<SecretRecord>(database_, "secrets"); }
+std::vector<SecretRecord> Catalog::all_secrets() {
+  return all_of<SecretRecord>(database_, vault_, "secrets");
+}
 
 void Catalog::save(const PolicyRecord& policy) {
-  change(policy.project, {}, [&] { save_by_name(database_, "policies", policy); });
+  change(policy.project, {}, [&] { save_by_name(database_, vault_, "policies", policy); });
 }
 
 std::optional<PolicyRecord> Catalog::find_policy(const std::string& project, const std::string& name) {
-  return find_by_name<PolicyRecord>(database_, "policies", {project, name});
+  return find_by_name<PolicyRecord>(database_, vault_, "policies", {project, name});
 }
 
 Page<PolicyRecord> Catalog::list_policies(const std::string& project, PageRequest page) {
-  return page_of<PolicyRecord>(database_, "policies", "project = ?", {project}, page);
+  return page_of<PolicyRecord>(database_, vault_, "policies", "project = ?", {project}, page);
 }
 
 bool Catalog::remove_policy(const std::string& project, const std::string& name) {
@@ -438,11 +454,11 @@ void Catalog::update(const KeyRecord& key) {
   });
 }
 
-std::vector<KeyRecord> Catalog::all_keys() { return all_of<KeyRecord>(database_, "api_keys"); }
+std::vector<KeyRecord> Catalog::all_keys() { return all_of<KeyRecord>(database_, vault_, "api_keys"); }
 
 Page<KeyRecord> Catalog::list_keys(const std::optional<std::string>& project, PageRequest page) {
-  return page_of<KeyRecord>(database_, "api_keys", "project = coalesce(?, project)", {nullable(project)},
-                            page);
+  return page_of<KeyRecord>(database_, vault_, "api_keys", "project = coalesce(?, project)",
+                            {nullable(project)}, page);
 }
 
 void Catalog::remove_key(const KeyRecord& key) {

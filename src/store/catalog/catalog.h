@@ -38,7 +38,8 @@ struct AccessChange {
 class Catalog final : public HostSettings {
  public:
   explicit Catalog(const Path& file);
-  // With a vault, sandboxes' records are sealed, since they hold tokens and variables.
+  // With a vault, the records of sandboxes, snapshots and templates are sealed, since they hold tokens and
+  // variables.
   Catalog(std::shared_ptr<Database> database, std::optional<Vault> vault);
 
   bool is_shared() const { return database_.is_shared(); }
@@ -103,7 +104,9 @@ class Catalog final : public HostSettings {
                       const std::optional<EventRecord>& event = {});
 
   // Snapshots and templates share their names, so saving either throws name_taken. It also checks the quota.
-  void save(const SnapshotRecord& snapshot, const std::optional<EventRecord>& event = {});
+  // A checkpoint is refused unless its sandbox still belongs to `host`.
+  void save(const SnapshotRecord& snapshot, const std::optional<EventRecord>& event = {},
+            const std::optional<std::string>& host = {});
   std::optional<SnapshotRecord> find_snapshot(const std::string& project, const std::string& id_or_name);
   Page<SnapshotRecord> list_snapshots(const std::string& project, const SnapshotFilter& filter,
                                       PageRequest page);

@@ -7,8 +7,10 @@ std::string lock_of_host(const std::string& id) { return "host " + id; }
 
 }  // namespace
 
-void HostTable::renew(const HostRecord& host, const Renewal& renewal) {
+bool HostTable::renew(const HostRecord& host, const Renewal& renewal) {
+  bool was_lost = false;
   database_.transaction(lock_of_host(host.id), [&] {
+    was_lost = !database_.query("SELECT 1 FROM hosts WHERE id = ? AND is_lost", {host.id}).empty();
     database_.query(
         "INSERT INTO hosts AS old VALUES (?1, ?2, now_ms(), now_ms(), now_ms() + ?3, now_ms() + ?4, ?5) ON "
         "CONFLICT (id) DO UPDATE SET record = ?2, renewed_at = excluded.renewed_at, lease_ends_at = "
@@ -16,6 +18,7 @@ void HostTable::renew(const HostRecord& host, const Renewal& renewal) {
         "greatest(old.applied_revision, ?5), is_lost = false",
         {host.id, encode(host), renewal.lease.count(), renewal.lost_after.count(), renewal.applied_revision});
   });
+  return was_lost;
 }
 
 std::vector<HostStatus> HostTable::all() {

@@ -16,8 +16,8 @@ class HostTable {
     Duration lost_after{};
     int64_t applied_revision = 0;  // It never goes back.
   };
-  // Adds the host if it is new, and takes it back if it was lost.
-  void renew(const HostRecord& host, const Renewal& renewal);
+  // Adds the host if it is new, and takes it back if it was lost. Returns whether it was.
+  bool renew(const HostRecord& host, const Renewal& renewal);
   // In the order in which they joined.
   std::vector<HostStatus> all();
   void set_draining(const std::string& id, bool is_draining);

@@ -3,7 +3,10 @@
 
 #include "base/json.h"
 #include "model/page.h"
+#include "model/snapshot.h"
+#include "model/template.h"
 #include "store/catalog/database.h"
+#include "store/vault.h"
 
 namespace airlock::store {
 
@@ -15,19 +18,41 @@ std::string encode_over(std::string_view old_text, const Record& record) {
   return to_text(with_unknown_fields(to_json(record), known, stored));
 }
 
+// These have variables, which may be tokens. Sandboxes are sealed too, each under its own id.
+template <class Record>
+constexpr bool kIsSealed = std::is_same_v<Record, SnapshotRecord> || std::is_same_v<Record, TemplateRecord>;
+inline constexpr std::string_view kRowPurpose = "catalog row";
+
+// The labels stay readable, since queries filter by them.
+template <class Record>
+std::string seal_row(const std::optional<Vault>& vault, std::string text) {
+  if (!kIsSealed<Record> || !vault) return text;
+  json::object row = to_json(vault->seal(text, kRowPurpose)).as_object();
+  const json::value record = parse_json(text);
+  if (const auto* labels = record.as_object().if_contains("labels")) row["labels"] = *labels;
+  return to_text(row);
+}
+
+template <class Record>
+std::string open_row(const std::optional<Vault>& vault, const std::string& stored) {
+  return kIsSealed<Record> && vault ? vault->open(decode<Sealed>(stored), kRowPurpose) : stored;
+}
+
 // Of rows whose first column is `record`.
 template <class Record>
-std::vector<Record> records_in(const std::vector<Database::Row>& rows) {
+std::vector<Record> records_in(const std::vector<Database::Row>& rows,
+                               const std::optional<Vault>& vault = {}) {
   std::vector<Record> records;
   records.reserve(rows.size());
-  for (const auto& row : rows) records.push_back(decode<Record>(row.at(0)));
+  for (const auto& row : rows) records.push_back(decode<Record>(open_row<Record>(vault, row.at(0))));
   return records;
 }
 
 template <class Record>
-std::optional<Record> first_record(const std::vector<Database::Row>& rows) {
+std::optional<Record> first_record(const std::vector<Database::Row>& rows,
+                                   const std::optional<Vault>& vault = {}) {
   if (rows.empty()) return std::nullopt;
-  return decode<Record>(rows[0].at(0));
+  return decode<Record>(open_row<Record>(vault, rows[0].at(0)));
 }
 
 // Runs a statement that stores a name.

@@ -7,6 +7,7 @@ import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import jsonschema
 import pytest
 
 from support import Sandbox, eventually, fake_guest_of, on_each, owner_of, stopped, through
@@ -212,3 +213,12 @@ def test_metrics_say_how_many_hosts_are_wanted(hosts):
     for _ in range(11):
         Sandbox(hosts[0])
     eventually(lambda: wanted() == "4")
+
+
+def test_replies_about_hosts_match_the_document(hosts):
+    document = hosts[0].request("GET", "/openapi.json")[1]
+    for method, route in [("GET", "/v1/hosts"), ("POST", "/v1/hosts/{host}/drain")]:
+        status, reply = hosts[0].request(method, route.format(host=hosts[1].name))
+        schema = document["paths"][route][method.lower()]["responses"][str(status)]["content"]["application/json"]
+        jsonschema.validate(reply, {**schema["schema"], "components": document["components"]})
+    assert hosts[0].request("POST", f"/v1/hosts/{hosts[1].name}/undrain")[0] == 204

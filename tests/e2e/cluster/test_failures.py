@@ -104,6 +104,9 @@ def test_without_the_bucket_the_error_says_so_and_nothing_is_lost(make_cluster, 
     for sandbox in (stored, running, idle):
         sandbox.write("/dev/shm/thought", "kept")
     a("suspend", stored.id)
+    key = a("key", "create").strip()
+    client = a.client_with(key)
+    timed = Sandbox(a, existing=client.request("POST", "/sandboxes", {"timeout": 600}, X_API_Key=key)[1]["sandboxID"])
     b = cluster.add("b")
     minio.stop()
     try:
@@ -112,8 +115,11 @@ def test_without_the_bucket_the_error_says_so_and_nothing_is_lost(make_cluster, 
         assert "so far only its host has it" in refusal
         assert "cannot reach the bucket" in refusal
         assert (idle.state, idle.inspect()["durable"], idle.inspect()["host"]) == ("suspended", False, "a")
+        # E2B's pause must not leave it with the deadline at which it would be removed.
+        assert client.request("POST", f"/sandboxes/{timed.id}/pause", X_API_Key=key)[0] >= 500
+        assert (timed.state, timed.inspect()["lifetime"]["deadline"]) == ("suspended", None)
         drain = a.attempt("host", "drain")
-        assert (drain.returncode, drain.stderr.count("cannot reach the bucket"), running.state) == (1, 2, "running")
+        assert (drain.returncode, drain.stderr.count("cannot reach the bucket"), running.state) == (1, 3, "running")
         assert "cannot reach the bucket" in stored.attempt("true").stderr
     finally:
         minio.start()
@@ -164,3 +170,73 @@ def test_a_long_chain_starts_anew_and_the_bucket_is_empty_after_the_last_removal
     b("snapshot", "rm", snapshot)
     b("rm", copy.id)
     eventually(lambda: not cluster.packs())
+
+
+def test_a_dead_sandboxs_disk_leaves_a_drained_host(make_cluster):
+    cluster = make_cluster()
+    a = cluster.add("a")
+    sandbox = Sandbox(a)
+    sandbox.write("/root/file", "on the disk")
+    a.crash()
+    next(a.data.glob(f"sandboxes/{sandbox.id}/*/fake-guest.json")).unlink()
+    a.serve()
+    b = cluster.add("b")
+    assert json.loads(a("host", "drain", "--json"))["left"] == []
+    a.stop()
+    shutil.rmtree(a.home)
+    sandbox = through(b, sandbox)
+    assert (sandbox.state, sandbox.inspect()["durable"]) == ("dead", True)
+    b("resume", "--cold", sandbox.id)
+    assert sandbox.sh("cat file") == "on the disk"
+
+
+def test_an_outage_of_the_database_ends_no_lease_and_passes_for_no_drain(make_cluster):
+    cluster = make_cluster("--host-lease", "6s")
+    a = cluster.add("a")
+    b = cluster.add("b")
+    b("host", "drain")
+    leased = a.request("POST", "/v1/sandboxes", {"lease_ms": 3000})[1]["id"]
+    # New connections are refused at once, while b keeps the ones that it has.
+    cluster.postgres.sql("postgres", f"ALTER DATABASE {cluster.database} ALLOW_CONNECTIONS false")
+    cluster.postgres.sql(
+        "postgres", f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE client_addr = '{a.address}'"
+    )
+    assert "cannot connect to the cluster's database" in b.attempt("host", "drain", "a").stderr
+    time.sleep(4)
+    cluster.postgres.sql("postgres", f"ALTER DATABASE {cluster.database} ALLOW_CONNECTIONS true")
+    eventually(lambda: a.request("POST", f"/v1/sandboxes/{leased}/lease")[0] != 503)
+    assert Sandbox(a, existing=leased).state == "running"
+
+
+def test_a_host_that_is_declared_lost_within_its_lease_gives_up_its_guests(make_cluster):
+    cluster = make_cluster("--host-lease", "12s")
+    a = cluster.add("a")
+    sandbox = Sandbox(a)
+    # What another host would do after a jump of the database's clock.
+    cluster.sql("UPDATE sandboxes SET host = 'another', revision = revision + 1; UPDATE hosts SET is_lost = true")
+    eventually(lambda: not fake_guest_of(a, sandbox), 10)
+
+
+def test_checkpoints_are_taken_of_a_sandbox_that_is_never_awake_for_a_whole_interval(make_cluster):
+    a = make_cluster().add("a")
+    sandbox = Sandbox(a, "--checkpoint-every", "4s")
+    a("suspend", sandbox.id)
+    time.sleep(4)
+    a("resume", sandbox.id)
+    eventually(lambda: a("snapshot", "ls", "-q"), 3)
+
+
+def test_a_project_gets_no_audit_record_of_an_earlier_one_with_its_name(make_cluster):
+    cluster = make_cluster("--host-lease", "3s")
+    a, b = cluster.add("a"), cluster.add("b")
+    a("project", "create", "team")
+    b.crash()
+    # What a crash leaves of the last five seconds.
+    (b.home / "audit/team").mkdir(exist_ok=True)
+    (b.home / "audit/team/project.jsonl").write_text('{"time": "2026-01-01T00:00:00.000Z", "kind": "secret"}\n')
+    a("project", "rm", "team")
+    a("project", "create", "team")
+    b.serve()
+    stored = "SELECT project FROM audit_logs WHERE project LIKE '%team%' ORDER BY seq DESC LIMIT 1"
+    eventually(lambda: cluster.sql(stored).startswith(".team-") and not list(b.home.glob("audit/*team*/*.jsonl")))
+    assert "2026-01-01" not in b("audit", "--project", "team", "--json")

@@ -10,6 +10,8 @@ import pytest
 from lab.tripwire import Tripwire
 from support import Sandbox, eventually, fake_guest_of, through
 
+pytestmark = pytest.mark.cluster_lane
+
 
 def behind(tripwire, cluster, host):
     host.env["AIRLOCK_DATABASE"] = cluster.postgres.url(

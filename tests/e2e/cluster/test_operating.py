@@ -21,11 +21,10 @@ def refusal_of(host, **variables):
     return result.stderr
 
 
+@pytest.mark.cluster_lane
 def test_one_catalog_suite_passes_on_postgresql_too(postgres):
     env = os.environ | {"AIRLOCK_TEST_DATABASE": postgres.url(postgres.new_database())}
-    program = max(PROGRAM.parents[1].glob("**/bin/unit-tests"), key=os.path.getmtime, default=None)
-    if program is None:
-        pytest.skip("the unit tests have not been built yet: scripts/test --cluster builds them")
+    program = PROGRAM.with_name("unit-tests")
     done = subprocess.run([program, "--gtest_filter=*/postgresql"], env=env, capture_output=True, text=True)
     assert (done.returncode, "SKIPPED" in done.stdout, "[       OK ]" in done.stdout) == (0, False, True), done.stdout
 
@@ -120,6 +119,8 @@ def test_a_dump_of_the_database_and_a_copy_of_the_bucket_restore_a_cluster(make_
     sandbox = Sandbox(a, "--secret", "TOKEN", "--env", "PRIVATE=in-a-variable")
     token = a.request("PUT", sandbox.path + "/ports/80")[1]["token"]
     sandbox.write("/dev/shm/thought", "in the backup")
+    sandbox.snapshot("--label", "kind=early")
+    assert [len(a("snapshot", "ls", "-q", "--label", f"kind={kind}").split()) for kind in ("early", "late")] == [1, 0]
     a("suspend", sandbox.id)
     postgres.run("pg_dump", "--format=custom", "--file", tmp_path / "dump", postgres.url(cluster.database))
     text = postgres.run("pg_dump", postgres.url(cluster.database))

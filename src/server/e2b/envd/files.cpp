@@ -59,6 +59,11 @@ Task<Handle> find_signer(Exchange& exchange, service::Service& service, std::str
   // All of that is hashed once for each sandbox, for anyone who asks.
   if (exchange.parameter("path").value_or("").size() + user.size() + expiry.value_or("").size() > 4096)
     fail(Code::unauthorized, "the URL is too long to be signed");
+  // These come before the search for the signer, so that every host of a cluster gives the same answer.
+  if (expires_at && *expires_at < now_ms() / 1000) fail(Code::unauthorized, "signature is already expired");
+  // The signature does not cover this header.
+  if (exchange.request().headers.get("Authorization"))
+    fail(Code::unauthorized, "a signed URL names its own user, so leave out the Authorization header");
   const std::string start = fmt::format("{}:{}:{}:", exchange.parameter("path").value_or(""),
                                         exchange.request().method == "GET" ? "read" : "write", user);
   const auto is_signed_with = [&](const std::string& token) {
@@ -77,10 +82,6 @@ Task<Handle> find_signer(Exchange& exchange, service::Service& service, std::str
   // With a colon in the user's name, one text would have two readings.
   if (!is_signer(sandbox) || !expires_at || contains(user, ":"))
     fail(Code::unauthorized, "the signature is not valid, or its sandbox has gone");
-  if (*expires_at < now_ms() / 1000) fail(Code::unauthorized, "signature is already expired");
-  // The signature does not cover this header.
-  if (exchange.request().headers.get("Authorization"))
-    fail(Code::unauthorized, "a signed URL names its own user, so leave out the Authorization header");
   co_return sandbox;
 }
 

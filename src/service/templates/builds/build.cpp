@@ -38,6 +38,7 @@ Build::Build(Images& images, const Imager& imager, const Actor& actor, const Bui
 
 Task<Hold> Build::run() {
   const size_t target = spec_.dockerfile.find_target(spec_.target);
+  cache_scope_ = co_await images_.templates_.cache_scope(actor_.project);
   co_await build_stage(target);
   co_await progress_({.text = fmt::format("{} of {} layers came from the cache", cache_hits_, keys_.size())});
   const StageFiles& files = built_.at(target).files;
@@ -221,7 +222,7 @@ Task<> Build::copy(size_t index, const Instruction& instruction, State& state) {
 Task<> Build::download(const Instruction& instruction, const Scope& scope, wire::CopyFiles& job) {
   const std::string checksum = scope.expand(instruction.option("checksum").value_or(""));
   const Download plan = Download::plan(job.sources.at(0), checksum, instruction.flag("keep-git-dir"));
-  const std::string key = sha256(to_text(json::array{actor_.project, encode(plan.step), checksum}));
+  const std::string key = sha256(to_text(json::array{cache_scope_, encode(plan.step), checksum}));
   const store::Layout& layout = images_.node_.layout();
   std::optional<std::string> layer;
   if (!checksum.empty()) keys_.push_back(key);
@@ -271,7 +272,7 @@ Task<> Build::copy_files(const Instruction& instruction, wire::CopyFiles job, St
 Task<> Build::add_layer(const Instruction& instruction, std::string work, StageFiles& files,
                         std::function<Task<std::string>()> make) {
   const store::Layout& layout = images_.node_.layout();
-  const std::string key = sha256(to_text(json::array{actor_.project, files.recipe, work}));
+  const std::string key = sha256(to_text(json::array{cache_scope_, files.recipe, work}));
   keys_.push_back(key);
   std::optional<std::string> layer;
   if (!spec_.no_cache)

@@ -1,5 +1,8 @@
 #include "store/artifacts/s3/pack.h"
 
+#include <deque>
+#include <future>
+
 #include <fcntl.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -18,6 +21,8 @@ constexpr std::string_view kPackMagic = "airlock pack 1\n";
 constexpr size_t kPage = SparseReader::kBlock;
 constexpr size_t kFrameBytes = kMiB;
 constexpr size_t kPartBytes = 8 * kMiB;
+// One connection to S3 is far slower than a host can unpack.
+constexpr size_t kPartsAhead = 4;
 
 // A page is given as it is, as its XOR with the parent's, or as all zeros. The last two compress to almost
 // nothing.
@@ -33,7 +38,7 @@ std::string purpose_of_frame(const PackKey& key, size_t index) {
 }
 
 void xor_into(std::span<char> target, std::string_view other) {
-  for (size_t i = 0; i < other.size(); ++i) target[i] ^= other[i];
+  std::transform(other.begin(), other.end(), target.begin(), target.begin(), std::bit_xor<char>());
 }
 
 // Goes through the pages of a file that are not all zeros.
@@ -88,11 +93,13 @@ class PackWriter {
       const std::string_view page = own.page_at(at);
       const std::string_view old = parent.page_at(at).substr(0, length);
       if (page == old) continue;
+      if (page.empty() || old.empty()) {
+        add_page(page.empty() ? PageKind::zeros : PageKind::plain, index, {at, length}, page);
+        continue;
+      }
       std::string difference(page);
-      if (!page.empty()) xor_into(difference, old);
-      if (page.empty()) {
-        add_page(PageKind::zeros, index, {at, length}, {});
-      } else if (std::ranges::count(difference, '\0') > std::ranges::count(page, '\0')) {
+      xor_into(difference, old);
+      if (std::ranges::count(difference, '\0') > std::ranges::count(page, '\0')) {
         add_page(PageKind::difference, index, {at, length}, difference);
       } else {
         add_page(PageKind::plain, index, {at, length}, page);
@@ -156,17 +163,22 @@ class PackReader {
 
  private:
   void load_part() {
-    auto part = source_(parts_);
+    auto part = ahead_.empty() ? source_(parts_) : ahead_.front().get();
+    if (!ahead_.empty()) ahead_.pop_front();
     if (!part) pack_damaged(key_, fmt::format("its part {} is missing", parts_));
     unread_ = part_ = std::move(*part);
     if (parts_++ == 0 && take_up_to(unread_, kPackMagic.size()) != kPackMagic)
       pack_damaged(key_, "it does not start as a pack of this version does");
+    // Only the last part is short. A request for a part after that one just finds nothing.
+    while (part_.size() >= kPartBytes && ahead_.size() < kPartsAhead)
+      ahead_.push_back(std::async(std::launch::async, std::cref(source_), parts_ + ahead_.size()));
   }
 
   const PackKey& key_;
   const PartSource& source_;
   std::string part_;
   std::string_view unread_;
+  std::deque<std::future<std::optional<std::string>>> ahead_;
   std::string plain_ = std::string(kFrameBytes + (2 * kPage), '\0');
   size_t frames_ = 0;
   size_t parts_ = 0;
@@ -202,6 +214,8 @@ void apply_pack(const PackKey& key, const PartSource& source, const Path& folder
     if (!is_word(name, "-_.") || name.starts_with('.'))
       pack_damaged(key, "it names a file outside its folder");
     files.emplace_back(open_file(folder / name, O_RDWR | O_CREAT), size);
+    // Reading ahead would fill the page cache with the zeros of holes.
+    ::posix_fadvise(files.back().first.get(), 0, 0, POSIX_FADV_RANDOM);
     check(::ftruncate(files.back().first.get(), static_cast<off_t>(size)), "size {}", name);
   }
   for (auto entries = reader.next_frame(); !entries.empty(); entries = reader.next_frame()) {

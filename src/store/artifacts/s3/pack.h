@@ -20,7 +20,7 @@ struct PackedFile {
 
 // A pack is stored in parts of a few megabytes, which are numbered from 0.
 using PartSink = std::function<void(size_t index, std::string_view part)>;
-// Empty if the part is missing.
+// Empty if the part is missing. Several threads call it at once.
 using PartSource = std::function<std::optional<std::string>(size_t index)>;
 
 void write_pack(const PackKey& key, const std::map<std::string, PackedFile>& files, const PartSink& sink);
