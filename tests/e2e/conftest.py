@@ -20,6 +20,8 @@ from lab.world import World
 from support import SMALL_TRUST_STORE, Sandbox, e2b_variables, kill_all, sandbox_processes
 
 NETWORK = Network()
+# The markers of tests that run only on request, and the option that asks for each.
+LANES = {"large_client": "--large-clients", "slow": "--slow", "cluster_lane": "--cluster", "kubernetes": "--kubernetes"}
 # The host's own proxy cannot be reached from here.
 for variable in [name for name in os.environ if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")]:
     del os.environ[variable]
@@ -38,6 +40,7 @@ def pytest_addoption(parser):
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--cluster", action="store_true", help="also run the tests marked cluster_lane")
+    parser.addoption("--kubernetes", action="store_true", help="also run the tests marked kubernetes")
     parser.addoption("--moves", type=int, default=30, help="how often a sandbox wakes on another host of three")
     parser.addoption(
         "--through-cluster", action="store_true", help="a module's daemon is a cluster's host that owns no sandbox"
@@ -48,7 +51,7 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
-    for marker, option in [("large_client", "--large-clients"), ("slow", "--slow"), ("cluster_lane", "--cluster")]:
+    for marker, option in LANES.items():
         if item.get_closest_marker(marker) and not item.config.getoption(option):
             pytest.skip(f"scripts/test {option} runs this")
     if (marker := item.get_closest_marker("single_host")) and item.config.getoption("--through-cluster"):
