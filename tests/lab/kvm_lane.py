@@ -63,6 +63,15 @@ def gather_payload(payload: Path, firecracker: str | None) -> None:
         shutil.copytree(SEED / name, payload / "seed" / name, copy_function=os.link)
 
 
+def add_cluster_servers(payload: Path) -> None:
+    for folder in ("usr/lib/postgresql", "usr/share/postgresql"):
+        shutil.copytree(Path("/", folder), payload / "lent" / folder, ignore=shutil.ignore_patterns("bitcode", "man"))
+    for program in Path("/usr/lib/postgresql").glob("*/bin/*"):
+        place_libraries(program, payload / "lent")
+    place(ROOT / "build/minio/bin/minio", payload / "airlock/build/minio/bin/minio")
+    shutil.copytree(Path(sysconfig.get_path("purelib"), "botocore"), payload / "airlock/packages/botocore")
+
+
 def run_while_prodding(outer: Airlock, host: str, command: list[str]) -> int:
     """An emulated CPU that runs guests of its own can lose a timer interrupt, and then sleeps until a packet comes."""
     with outer.popen("exec", "-w", "/airlock", host, "--", *command, stdout=None, stderr=None) as run:
@@ -79,6 +88,8 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
     subprocess.run([sys.executable, "-m", "pytest", "--collect-only", *pytest_arguments], stdout=subprocess.DEVNULL)
     with tempfile.TemporaryDirectory(dir=ROOT / "build", prefix="kvm-") as folder:
         gather_payload(Path(folder) / "payload", firecracker)
+        if "--cluster" in pytest_arguments:
+            add_cluster_servers(Path(folder) / "payload")
         copy_state_folder(SEED, Path(folder) / "home")
         outer = Airlock(Path(folder) / "home")
         outer.env.pop("AIRLOCK_FIRECRACKER", None)
@@ -110,15 +121,22 @@ def modules_with_short_tests() -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--short", action="store_true", help="only the tests marked short")
+    parser.add_argument("--cluster", action="store_true", help="only one move of a sandbox to another host")
     parser.add_argument("--engine", choices=["qemu-kvm", "firecracker"], help="only this engine")
+    parser.add_argument("--no-nesting", action="store_true", help="skip the tests if this host has no working KVM")
     options, pytest_arguments = parser.parse_known_args()
-    pytest_arguments = [
-        "-m",
-        "short" if options.short else "not host_only and not fake_guests",
-        "--slow",
-        *(modules_with_short_tests() if options.short else ["--ignore=tests/e2e/clients"]),
-        *pytest_arguments,
-    ]
+    if options.cluster:
+        selection = ["--cluster", "--moves=1", "-k", "round_three_hosts", "tests/e2e/cluster/test_real_guests.py"]
+    elif options.short:
+        selection = ["-m", "short", *modules_with_short_tests()]
+    else:
+        selection = [
+            "-m",
+            "not host_only and not fake_guests",
+            "--ignore=tests/e2e/clients",
+            "--ignore=tests/e2e/cluster",
+        ]
+    pytest_arguments = ["--slow", *selection, *pytest_arguments]
 
     firecracker = os.environ.get("AIRLOCK_FIRECRACKER")
     engines = [options.engine] if options.engine else ["qemu-kvm", "firecracker"]
@@ -130,6 +148,9 @@ def main() -> int:
     seed.env.pop("AIRLOCK_FIRECRACKER", None)
     doctor = {finding["topic"]: finding for finding in json.loads(seed("doctor", "--json"))}
     if doctor.get("isolation", {}).get("health") != "ok":
+        if options.no_nesting:
+            print("SKIPPED: the KVM engines, since KVM does not work here. scripts/test --kvm runs them nested.")
+            return 0
         return 1 if any(run_nested(engines, firecracker, pytest_arguments)) else 0
     command = [sys.executable, "-m", "pytest", *pytest_arguments]
     statuses = [subprocess.call(command, env={**os.environ, "AIRLOCK_ENGINE": engine}) for engine in engines]

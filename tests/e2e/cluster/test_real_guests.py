@@ -62,7 +62,10 @@ def only_on(host, hosts):
         other("host", "undrain")
 
 
-def test_a_sandbox_goes_ten_times_round_three_hosts_that_each_lose_their_folder(cluster, hosts, world, request):
+def test_a_sandbox_goes_ten_times_round_three_hosts_that_each_lose_their_folder(make_cluster, world, request):
+    # With the default lease, since the KVM lane's emulated host would miss a short one.
+    cluster = make_cluster(*world.serve_flags(), fake_guests=False)
+    hosts = [cluster.add(name) for name in "abc"]
     hosts[0]("secret", "set", "TOKEN", "--for", "api.example.com", input="a-value-that-is-long-enough")
     sandbox = Sandbox(hosts[0], "--secret", "TOKEN", *SMALL_TRUST_STORE)
     mind, heard = Mind(sandbox), []
