@@ -433,9 +433,8 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
 }
 
 Task<> Lifecycle::run_remove(Cause cause) {
-  // A create that has failed may have no row.
   if (record_.host && record_.state != State::removing) {
-    // Without the database, a client may have tried in vain to keep the sandbox.
+    // No removal begins while the cluster's database is away, since no client can then renew its lease.
     co_await commit_state(State::removing);
   } else {
     // If the disk is too full to note this, removing is what will make room.

@@ -16,6 +16,7 @@ from support import (
     Sandbox,
     eventually,
     is_stopped,
+    kill_all,
     owner_of,
     sandbox_processes,
     stopped,
@@ -85,6 +86,18 @@ def test_a_sandbox_goes_ten_times_round_three_hosts_that_each_lose_their_folder(
         cluster.hosts = {host.name: host for host in hosts}
         owner.serve()
     assert mind.tell(sandbox, "last")["heard"] == [*heard, "last"]
+
+
+def test_a_dead_sandboxs_disk_boots_on_another_host(cluster, hosts):
+    sandbox = Sandbox(hosts[0])
+    owner = owner_of(cluster, sandbox)
+    sandbox.sh("echo kept > file; sync")
+    kill_all([through(owner, sandbox).vmm()])
+    eventually(lambda: sandbox.state == "dead" and sandbox.inspect()["durable"])
+    owner("host", "drain")
+    hosts[0]("resume", "--cold", sandbox.id)
+    assert (sandbox.sh("cat file"), owner_of(cluster, sandbox) is owner) == ("kept\n", False)
+    owner("host", "undrain")
 
 
 def test_a_fork_spreads_over_three_hosts(hosts):
