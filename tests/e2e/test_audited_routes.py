@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 UNRECORDED = {
     *(f"GET /v1/{name}" for name in ("sandboxes", "policies", "approvals", "audit", "events", "stats", "ceiling")),
     *(f"GET /v1/{name}" for name in ("snapshots", "templates", "storage", "secrets", "projects", "keys", "daemon")),
-    "GET /v1/policies/{name}",
+    *("GET /v1/policies/{name}", "GET /v1/hosts"),
     *(f"GET /v1/{name}s/{{{name}}}" for name in ("snapshot", "template", "project")),
     *(f"GET /v1/sandboxes/{{id}}{rest}" for rest in ("", "/stat", "/stats", "/audit", "/policy", "/policy/suggestion")),
     *("GET /v1/sandboxes/{id}/commands", "GET /v1/sandboxes/{id}/commands/{command}"),
@@ -30,6 +30,8 @@ UNRECORDED = {
     *("GET /envs", "POST /process.Process/List", "POST /filesystem.Filesystem/Stat"),
     *("POST /filesystem.Filesystem/GetWatcherEvents", "POST /filesystem.Filesystem/RemoveWatcher"),
 }
+# Only a cluster has these, and cluster/test_failures.py checks their records.
+OF_A_CLUSTER = {"POST /v1/hosts/{host}/drain", "POST /v1/hosts/{host}/undrain"}
 
 
 class Walk:
@@ -231,7 +233,7 @@ def test_the_walk(fresh, world, tmp_path):
         part(walk)
     fresh.stop()
     assert "stop" in [json.loads(line)["action"] for line in fresh("audit", "--json").splitlines()]
-    assert walk.recorded | {"POST /v1/daemon/stop"} == {*REST, *E2B, *ENVD} - UNRECORDED
+    assert walk.recorded | {"POST /v1/daemon/stop"} == {*REST, *E2B, *ENVD} - UNRECORDED - OF_A_CLUSTER
 
 
 def test_an_upload_is_recorded_before_it_ends(airlock, box):

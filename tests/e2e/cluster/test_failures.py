@@ -86,8 +86,6 @@ def test_a_drain_moves_what_runs_and_attached_clients_carry_on(make_cluster):
     paused.sh("true")
     assert [owner_of(cluster, sandbox) for sandbox in (running, paused, Sandbox(a))] == [b] * 3
     assert not list((a.data / "sandboxes").iterdir())
-    records = map(json.loads, b("audit", "--json").splitlines())
-    assert [record["action"] for record in records if record["kind"] == "host"] == ["drain"]
 
     # With nowhere to go, they wait in the bucket.
     assert len(json.loads(b("host", "drain", "--json"))["suspended"]) == 3
@@ -95,6 +93,8 @@ def test_a_drain_moves_what_runs_and_attached_clients_carry_on(make_cluster):
     b("host", "undrain", "a")
     running.sh("true")
     assert "there is no host 'nowhere'" in a.attempt("host", "drain", "nowhere").stderr
+    records = map(json.loads, b("audit", "--json").splitlines())
+    assert [record["action"] for record in records if record["kind"] == "host"] == ["drain", "drain", "undrain"]
 
 
 def test_without_the_bucket_the_error_says_so_and_nothing_is_lost(make_cluster, minio):
