@@ -336,7 +336,6 @@ def test_a_repository_with_no_commit_goes_in_and_its_work_comes_back(airlock, tm
     ]
 
 
-@pytest.mark.slow
 def test_submodules_arrive_as_they_are_checked_out_and_their_work_comes_back(airlock, create, tmp_path):
     sh(
         tmp_path,

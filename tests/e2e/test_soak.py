@@ -13,7 +13,7 @@ import pytest
 
 from support import CURL, McpLines, eventually, links_held_by, processes
 
-pytestmark = [pytest.mark.host_only, pytest.mark.slow]
+pytestmark = pytest.mark.host_only
 
 SIZE = {"memory_mib": 256, "disk_mib": 256}
 SIZE_OPTIONS = ["--memory", "256M", "--disk", "256M"]

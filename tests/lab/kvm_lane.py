@@ -123,7 +123,6 @@ def main() -> int:
     parser.add_argument("--short", action="store_true", help="only the tests marked short")
     parser.add_argument("--cluster", action="store_true", help="only one move of a sandbox to another host")
     parser.add_argument("--engine", choices=["qemu-kvm", "firecracker"], help="only this engine")
-    parser.add_argument("--no-nesting", action="store_true", help="skip the tests if this host has no working KVM")
     options, pytest_arguments = parser.parse_known_args()
     if options.cluster:
         selection = ["--cluster", "--moves=1", "-k", "round_three_hosts", "tests/e2e/cluster/test_real_guests.py"]
@@ -148,9 +147,6 @@ def main() -> int:
     seed.env.pop("AIRLOCK_FIRECRACKER", None)
     doctor = {finding["topic"]: finding for finding in json.loads(seed("doctor", "--json"))}
     if doctor.get("isolation", {}).get("health") != "ok":
-        if options.no_nesting:
-            print("SKIPPED: the KVM engines, since KVM does not work here. scripts/test --kvm runs them nested.")
-            return 0
         return 1 if any(run_nested(engines, firecracker, pytest_arguments)) else 0
     command = [sys.executable, "-m", "pytest", *pytest_arguments]
     statuses = [subprocess.call(command, env={**os.environ, "AIRLOCK_ENGINE": engine}) for engine in engines]
