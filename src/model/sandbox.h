@@ -10,6 +10,11 @@
 namespace airlock {
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(SandboxState, uint8_t, creating, running, paused, suspended, dead, removing)
+
+// A sandbox in such a state is only its files and its record.
+constexpr bool is_at_rest(SandboxState state) {
+  return state == SandboxState::suspended || state == SandboxState::dead;
+}
 BOOST_DEFINE_FIXED_ENUM_CLASS(StartedBy, uint8_t, restore, boot, pool)
 
 // A sandbox's permission to use a secret.

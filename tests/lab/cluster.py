@@ -188,6 +188,10 @@ def set_up_for_fake_guests(home: Path) -> None:
         catalog.commit()
 
 
+def host_states(client: Airlock) -> dict[str, str]:
+    return {item["name"]: item["state"] for item in json.loads(client("host", "ls", "--json"))}
+
+
 class Host(Airlock):
     """Each has an address of its own, from which and at which it reaches the database."""
 
@@ -244,8 +248,7 @@ class Cluster:
         return host
 
     def states(self) -> dict[str, str]:
-        host = next(host for host in self.hosts.values() if host.is_running())
-        return {item["name"]: item["state"] for item in json.loads(host("host", "ls", "--json"))}
+        return host_states(next(host for host in self.hosts.values() if host.is_running()))
 
     def sql(self, statement: str) -> str:
         return self.postgres.sql(self.database, statement)

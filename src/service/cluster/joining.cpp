@@ -197,7 +197,7 @@ Imported import_into_cluster(const store::Layout& layout, store::SharedStorage& 
     fail(Code::wrong_state, "{} belongs to a cluster already", layout.home().native());
   store::Catalog local(layout.catalog());
   for (const auto& sandbox : local.all_sandbox_statuses()) {
-    if (sandbox.state != SandboxState::suspended && sandbox.state != SandboxState::dead)
+    if (!is_at_rest(sandbox.state))
       fail(Code::wrong_state,
            "sandbox {} is {}: run airlock stop --suspend first, without the cluster's settings", sandbox.id,
            name_of(sandbox.state));

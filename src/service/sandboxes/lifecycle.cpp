@@ -375,7 +375,7 @@ Task<> Lifecycle::run_resume(Cause cause) {
 }
 
 Task<> Lifecycle::run_boot_from_disk(Cause cause) {
-  if (record_.state != State::suspended && record_.state != State::dead) refuse("boot");
+  if (!is_at_rest(record_.state)) refuse("boot");
   co_await fetch_files();
   // Nothing may still be writing to the disk.
   if (const auto shim = co_await node_.shims().find(current_folder())) co_await shim->stop();

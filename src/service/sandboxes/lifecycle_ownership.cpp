@@ -4,13 +4,6 @@
 #include "store/artifacts/manifest.h"
 
 namespace airlock::service {
-namespace {
-
-bool is_at_rest(const SandboxRecord& sandbox) {
-  return sandbox.state == SandboxState::suspended || sandbox.state == SandboxState::dead;
-}
-
-}  // namespace
 
 void Lifecycle::require_owned() const {
   if (!is_owned()) fail(Code::sandbox_moved, "sandbox {} is no longer on this host", record_.id);
@@ -28,12 +21,12 @@ Task<> Lifecycle::save(SandboxRecord& next, std::optional<SandboxEvent> event, s
 }
 
 bool Lifecycle::can_leave() const {
-  return record_.host && is_at_rest(record_) && !guest_ &&
+  return record_.host && is_at_rest(record_.state) && !guest_ &&
          (record_.is_in_bucket || record_.last_host != record_.host);
 }
 
 bool Lifecycle::needs_upload() const {
-  return record_.host && is_owned() && is_at_rest(record_) && !can_leave();
+  return record_.host && is_owned() && is_at_rest(record_.state) && !can_leave();
 }
 
 void Lifecycle::note_stored_copy(const std::string& id, const SandboxRecord& captured) {

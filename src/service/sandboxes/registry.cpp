@@ -177,9 +177,9 @@ Task<SandboxHandle> Registry::find_by_id(std::string id) {
   if (sandboxes_.contains(id)) co_return find_loaded(id);
   auto record = co_await store_.query(&store::Catalog::find_sandbox, id);
   if (record && record->host != store_.hosts().own_id()) co_return copy_of(std::move(*record));
-  const bool is_at_rest = record && (record->state == SandboxState::suspended ||
-                                     (record->host && record->state == SandboxState::dead));
-  co_return is_at_rest && !sandboxes_.contains(id) ? load(*record) : find_loaded(id);
+  const bool can_load = record && (record->state == SandboxState::suspended ||
+                                   (record->host && record->state == SandboxState::dead));
+  co_return can_load && !sandboxes_.contains(id) ? load(*record) : find_loaded(id);
 }
 
 Task<SandboxHandle> Registry::find(std::string project, std::string id_or_name) {

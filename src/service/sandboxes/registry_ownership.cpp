@@ -83,8 +83,7 @@ Task<SandboxHandle> Registry::claim(std::string id) {
   if (!record || record->host != host) co_return nullptr;
   const SandboxHandle sandbox = load(*record);
   // As when a removal has failed halfway, while the database was away.
-  if (record->state != SandboxState::suspended && record->state != SandboxState::dead)
-    co_await sandbox->life().recover();
+  if (!is_at_rest(record->state)) co_await sandbox->life().recover();
   co_return sandbox;
 }
 

@@ -81,8 +81,7 @@ void Catalog::update(SandboxRecord& sandbox, const std::optional<EventRecord>& e
                 {nullable(sandbox.name), std::string(name_of(sandbox.state)), stored, nullable(sandbox.host),
                  sandbox.id});
     store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), check);
-    const SandboxState was = state_named(old[0].at(1));
-    if (sandbox.is_in_bucket || was == SandboxState::suspended || was == SandboxState::dead)
+    if (sandbox.is_in_bucket || is_at_rest(state_named(old[0].at(1))))
       keep_artifact(sandbox.id, artifact_of(sandbox));
   });
   ++sandbox.revision;

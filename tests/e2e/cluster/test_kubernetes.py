@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from lab.airlock import ROOT, Airlock
+from lab.cluster import host_states
 from lab.kubernetes import CONTROL_PLANE, NODE_RANGE, POD_RANGE, SERVICE_RANGE, Kubernetes, add_file_to_image
 from lab.manual import commands_for
 from lab.network import DNS
@@ -65,10 +66,6 @@ def hosts(kubernetes, lab, postgres, minio, tmp_path_factory):
     return clients
 
 
-def states(host):
-    return {item["name"]: item["state"] for item in json.loads(host("host", "ls", "--json"))}
-
-
 def sandbox_on(name, hosts):
     others = set(hosts) - {name}
     for other in others:
@@ -103,7 +100,7 @@ def pods(kubernetes, component):
 
 
 def test_an_install_gives_two_hosts_behind_the_service(kubernetes, hosts):
-    assert states(hosts["node1"]) == {"node1": "ready", "node2": "ready"}
+    assert host_states(hosts["node1"]) == {"node1": "ready", "node2": "ready"}
     address = kubernetes.kubectl("get", "service/airlock", "-ojsonpath={.spec.clusterIP}")
     call = ["wget", "-qO-", f"http://{address}:7700/readyz"]
     assert json.loads(kubernetes.kubectl("exec", "deployment/airlock-holder", "--", *call)) == {"status": "ok"}
@@ -145,14 +142,14 @@ def test_kubectl_drain_moves_every_sandbox(kubernetes, hosts, world):
     assert len(pids_on("node1", "qemu")) == 2
     kubernetes.kubectl("drain", "node1", "--ignore-daemonsets", "--timeout=600s")
 
-    assert (pids_on("node1", "qemu"), states(hosts["node2"])["node1"]) == (set(), "draining")
+    assert (pids_on("node1", "qemu"), host_states(hosts["node2"])["node1"]) == (set(), "draining")
     for sandbox in sandboxes:
         assert (sandbox.state, sandbox.inspect()["host"]) == ("running", "node2")
         assert mind.tell(sandbox, "after")["heard"] == ["before", "after"]
         assert reaches_the_origin(sandbox, world)
         hosts["node2"]("rm", sandbox.id)
     kubernetes.kubectl("uncordon", "node1")
-    eventually(lambda: states(hosts["node2"])["node1"] == "ready")
+    eventually(lambda: host_states(hosts["node2"])["node1"] == "ready")
 
 
 def test_a_killed_nodes_suspended_sandboxes_wake_on_the_other(kubernetes, hosts, world):
@@ -167,4 +164,4 @@ def test_a_killed_nodes_suspended_sandboxes_wake_on_the_other(kubernetes, hosts,
     assert mind.tell(suspended, "after")["heard"] == ["before", "after"]
     assert (suspended.inspect()["host"], reaches_the_origin(suspended, world)) == ("node2", True)
     eventually(lambda: running.state == "dead", 120)
-    assert states(hosts["node2"]) == {"node1": "lost", "node2": "ready"}
+    assert host_states(hosts["node2"]) == {"node1": "lost", "node2": "ready"}
