@@ -1,6 +1,7 @@
 """A Python loop in a guest, in turns with the same loop on the host. It has no target."""
 
 import subprocess
+from pathlib import Path
 
 from calls import create, require, run
 from figures import Report, Samples
@@ -19,12 +20,15 @@ print(total, (time.perf_counter() - start) * 1000)
 
 def measure(airlock: Airlock, rounds: int) -> Report:
     sandbox, samples = create(airlock, "restore"), Samples()
-    # The base image is of the host's own release of Debian, so these are the same program.
-    argv = ["/usr/bin/python3", "-c", LOOP]
+    # The guest gets the host's own interpreter, so that both run the same program.
+    python = Path("/usr/bin/python3").resolve()
+    run(airlock, sandbox, "mkdir", "-p", "/opt/host/bin", "/opt/host/lib")
+    airlock("cp", python, f"{sandbox}:/opt/host/bin/python3")
+    airlock("cp", f"/usr/lib/{python.name}", f"{sandbox}:/opt/host/lib")
     for _ in range(rounds):
         for place, output in [
-            ("host", subprocess.check_output(argv, text=True)),
-            ("guest", run(airlock, sandbox, *argv)),
+            ("host", subprocess.check_output([python, "-c", LOOP], text=True)),
+            ("guest", run(airlock, sandbox, "/opt/host/bin/python3", "-c", LOOP)),
         ]:
             total, milliseconds = output.split()
             require(int(total) == (ROUNDS - 1) * ROUNDS * (2 * ROUNDS - 1) // 6, output)

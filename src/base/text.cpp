@@ -167,6 +167,13 @@ std::string quote(std::string_view bytes) {
   return fmt::format("'{}{}'", printable(bytes.substr(0, kLongest)), bytes.size() > kLongest ? "..." : "");
 }
 
+std::string shell_quote(std::string_view text) {
+  std::string word(text);
+  if (!word.empty() && is_word(word, "-_./:@,+")) return word;
+  replace_all(word, "'", R"('\'')");
+  return "'" + word + "'";
+}
+
 std::string to_hex(std::string_view bytes) {
   std::string text;
   for (const char c : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(c));

@@ -61,6 +61,9 @@ std::string shorten(std::string text, size_t limit);
 // Someone else's text, fit for an error message: printable, shortened and in quotes.
 std::string quote(std::string_view bytes);
 
+// One word for a POSIX shell. It is in single quotes unless it needs none.
+std::string shell_quote(std::string_view text);
+
 std::string to_hex(std::string_view bytes);
 std::optional<std::string> from_hex(std::string_view text);
 std::string to_base64(std::string_view bytes);

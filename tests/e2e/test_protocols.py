@@ -2,11 +2,8 @@
 
 import hashlib
 import json
-import shutil
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
 
@@ -37,16 +34,9 @@ def value(airlock):
 
 
 @pytest.fixture(scope="module")
-def client(airlock, tmp_path_factory):
+def client(airlock):
     """A guest that has the libraries of this test run."""
-    payload = tmp_path_factory.mktemp("payload")
-    packages = payload / "usr/lib/python3/dist-packages"
-    for name in ("grpc", "websockets", "h2", "hpack", "hyperframe"):
-        shutil.copytree(Path(sysconfig.get_path("purelib"), name), packages / name)
-    shutil.copy(Path(sysconfig.get_path("purelib"), "typing_extensions.py"), packages)
-    sandbox = Sandbox(airlock)
-    sandbox.lend(payload)
-    return sandbox
+    return Sandbox(airlock, "--copy", f"{ROOT}/build/guest-clients:/usr/lib/python3/dist-packages")
 
 
 @pytest.fixture(scope="module")

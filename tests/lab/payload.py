@@ -1,4 +1,4 @@
-"""Lends this host's programs to a guest, which has the same release of Debian and no way to install them."""
+"""Lends this host's programs to a guest, which has this or a later release of Debian, and no way to install them."""
 
 import re
 import shutil

@@ -13,7 +13,9 @@ namespace {
 
 constexpr const char* kPackages =
     "bash,coreutils,python3,python3-pip,python3-venv,python-is-python3,nodejs,npm,git,curl,ca-certificates,"
-    "iproute2,procps,sudo,kmod,netbase,less";
+    "iproute2,procps,sudo,kmod,netbase,less,gcc,g++,make,libc6-dev,pkgconf,patch,ripgrep,jq,file,tree,nano,"
+    "wget,"
+    "zip,unzip,xz-utils,bzip2,zstd,rsync,openssh-client,openssh-sftp-server";
 
 // Runs inside the new root. The machine is disposable, so pip may install into the system's Python. Every
 // project reads these files, so a mirror's password is taken out of them.
@@ -25,6 +27,32 @@ printf "[global]\nbreak-system-packages = true\nroot-user-action = ignore\n" > /
 sed -i -E "s#://[^/@ ]*@#://#" /etc/apt/sources.list
 rm -f /etc/hostname /etc/resolv.conf')";
 
+// Debian has no package of uv, so this takes its makers' wheel, with the host's index and certificate
+// authorities. A host may have only a mirror of Debian, and the base is of use without uv.
+constexpr const char* kInstallUv = R"sh(chroot "$1" sh -ec '
+echo "Installing uv" >&2
+unset PIP_FIND_LINKS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
+cd /tmp
+echo "uv==0.14.0 --hash=sha256:db600d1278ae358b79cad74f956e1e147a9d234303dbf67c2749bb9f0446bb66" > uv.txt
+PIP_CONFIG_FILE=pip.conf pip install --no-cache-dir --break-system-packages --root-user-action ignore \
+  --cert authorities --retries 1 --timeout 20 --requirement uv.txt > pip.log 2>&1 ||
+  echo "Going on without uv: $(tail -n 1 pip.log)" >&2
+rm pip.log uv.txt pip.conf authorities')sh";
+
+// In files, since the index's URL may have a password.
+std::vector<std::string> hooks_for_uv(const Path& scratch) {
+  constexpr std::string_view kIndex = "pip index ";
+  std::string settings = "[global]\n";
+  const std::string sources = service::probe_host("pip");
+  for (const auto line : split(sources, '\n')) {
+    if (line.starts_with(kIndex)) settings += fmt::format("index-url = {}\n", line.substr(kIndex.size()));
+  }
+  write_file(scratch / "pip.conf", settings);
+  return {"--customize-hook=upload " + shell_quote((scratch / "pip.conf").native()) + " /tmp/pip.conf",
+          "--customize-hook=upload /etc/ssl/certs/ca-certificates.crt /tmp/authorities",
+          std::string("--customize-hook=") + kInstallUv};
+}
+
 // It is left out of the image.
 constexpr const char* kRegistriesFile = "/registries";
 
@@ -34,8 +62,9 @@ std::string build_base_image(const Bootstrap& bootstrap, const Path& scratch, co
   const service::Imager imager(scratch, scratch / "base", 32 * kGiB);
   service::create_tool_folder(imager.folder());
   const Path tar = imager.folder() / "root.tar";
-  std::vector<std::string> options{"--variant=minbase", std::string("--include=") + kPackages,
-                                   std::string("--customize-hook=") + kCustomize};
+  std::vector<std::string> options{"--variant=minbase", std::string("--include=") + kPackages};
+  std::ranges::move(hooks_for_uv(scratch), std::back_inserter(options));
+  options.push_back(std::string("--customize-hook=") + kCustomize);
   // With a bare environment, since this is about the image's own settings.
   options.push_back(
       fmt::format("--customize-hook=chroot \"$1\" env -i PATH=/usr/bin sh -c 'echo {} | base64 -d | sh -s "
@@ -43,6 +72,8 @@ std::string build_base_image(const Bootstrap& bootstrap, const Path& scratch, co
                   to_base64(service::registry_probe()), kRegistriesFile));
   for (const std::string unwanted : {"doc", "man", "info", "locale"})
     options.push_back("--dpkgopt=path-exclude=/usr/share/" + unwanted + "/*");
+  // This tool for debugging the compiler itself is as large as the compiler.
+  options.emplace_back("--dpkgopt=path-exclude=/usr/bin/*lto-dump*");
   options.insert(options.end(), {"--dpkgopt=path-include=/usr/share/doc/*/copyright",
                                  "--dpkgopt=path-include=/usr/share/man/man[0-9]"});
   bootstrap.run(std::move(options), tar);
@@ -56,8 +87,7 @@ std::string build_base_image(const Bootstrap& bootstrap, const Path& scratch, co
 
 Path fetch_kernel_package(const Bootstrap& bootstrap, const Path& scratch) {
   const Path tar = scratch / "kernel.tar";
-  const std::string package = fmt::format(
-      "linux-image-{}cloud-{}", bootstrap.source.suite == "bookworm" ? "6.12-" : "", arch::kDebianName);
+  const std::string package = fmt::format("linux-image-cloud-{}", arch::kDebianName);
   bootstrap.run({"--variant=extract", "--include=" + package}, tar);
   Path folder = scratch / "kernel";
   fs::create_directory(folder);

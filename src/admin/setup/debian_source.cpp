@@ -27,15 +27,19 @@ std::vector<std::string> hosts_apt_options() {
   return options;
 }
 
-// By suite, such as "bookworm-security".
-StringMap hosts_mirrors() {
-  StringMap mirrors;
+// The mirrors of the host's own release of Debian, which have the other releases too.
+Mirrors hosts_mirrors() {
+  Mirrors mirrors;
   const std::string targets = run_tool({"apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)",
                                         "Origin: Debian", "Component: main", "Created-By: Packages",
                                         fmt::format("Architecture: {}", arch::kDebianName)});
   for (const auto line : split(targets, '\n')) {
     const auto [suite, uri] = cut(line, ' ');
-    for (const auto& url : service::web_mirrors_of(uri.value_or(""))) mirrors.emplace(suite, url);
+    auto& mirror = suite.ends_with("-security") ? mirrors.security : mirrors.main;
+    for (auto url : service::web_mirrors_of(uri.value_or(""))) {
+      if (url.ends_with('/')) url.pop_back();
+      if (!mirror) mirror = url;
+    }
   }
   return mirrors;
 }
@@ -55,50 +59,39 @@ std::optional<std::string> probe(const std::string& mirror, const std::string& s
 }
 
 // Mirrors keep the security updates in a folder beside the others, or else in the same.
-StringMap suites_at(const std::string& mirror, const std::string& suite, const Path& scratch) {
-  if (const auto problem = probe(mirror, suite, scratch))
-    fail(Code::unreachable, "cannot get Debian {} from that mirror; --mirror chooses another. {}", suite,
-         *problem);
-  StringMap mirrors{{suite, mirror}};
-  for (const auto& [addition, url] :
-       {std::pair("-updates", mirror), {"-security", mirror + "-security"}, {"-security", mirror}}) {
-    if (!mirrors.contains(suite + addition) && !probe(url, suite + addition, scratch))
-      mirrors[suite + addition] = url;
+std::string find_security_mirror(const std::string& main, const Mirrors& given, const Mirrors& hosts,
+                                 const Path& scratch) {
+  if (given.security) return valid_mirror(*given.security);
+  std::vector<std::string> candidates{main + "-security", main};
+  if (hosts.security) candidates.insert(given.main ? candidates.end() : candidates.begin(), *hosts.security);
+  for (const auto& url : candidates) {
+    if (!probe(url, kSuite + std::string("-security"), scratch)) return url;
   }
-  return mirrors;
+  fail(Code::unreachable,
+       "the mirror lacks {}-security, which has the guests' kernel and their security updates: name one that "
+       "has it "
+       "with --security-mirror",
+       kSuite);
 }
 
 }  // namespace
 
 DebianSource DebianSource::choose(const Mirrors& given, const Path& scratch) {
-  const std::string release = read_file_if_present("/etc/os-release").value_or("");
-  DebianSource source{.suite = contains(release, "VERSION_CODENAME=trixie") ? "trixie" : "bookworm",
-                      .apt_options = hosts_apt_options()};
-  const std::string security = source.suite + "-security";
-  StringMap mirrors = given.main ? suites_at(valid_mirror(*given.main), source.suite, scratch) : StringMap();
-  if (given.security) mirrors[security] = valid_mirror(*given.security);
-  for (const auto& [suite, url] : hosts_mirrors()) {
-    if (!given.main || suite == security) mirrors.emplace(suite, url);
-  }
-  if (!mirrors.contains(source.suite)) {
+  DebianSource source{.apt_options = hosts_apt_options()};
+  const Mirrors hosts = hosts_mirrors();
+  if (!given.main && !hosts.main) {
     if (given.security) fail(Code::invalid_request, "on this host, --security-mirror needs --mirror too");
     return source;
   }
-  if (!mirrors.contains(security) && !given.main) {
-    std::string main = mirrors.at(source.suite);
-    if (main.ends_with('/')) main.pop_back();
-    mirrors.merge(suites_at(main, source.suite, scratch));
-  }
-  if (!mirrors.contains(security)) {
-    fail(Code::unreachable,
-         "the mirror lacks {}, which has the guests' kernel and their security updates: name one that has it "
-         "with --security-mirror",
-         security);
-  }
-  for (const auto& suite : {source.suite, source.suite + "-updates", security}) {
-    if (mirrors.contains(suite))
-      source.lines.push_back(fmt::format("deb {} {} main", mirrors.at(suite), suite));
-  }
+  const std::string main = given.main ? valid_mirror(*given.main) : *hosts.main;
+  if (const auto problem = probe(main, kSuite, scratch))
+    fail(Code::unreachable, "cannot get Debian {} from that mirror; --mirror chooses another. {}", kSuite,
+         *problem);
+  source.lines = {fmt::format("deb {} {} main", main, kSuite)};
+  if (!probe(main, kSuite + std::string("-updates"), scratch))
+    source.lines.push_back(fmt::format("deb {} {}-updates main", main, kSuite));
+  source.lines.push_back(
+      fmt::format("deb {} {}-security main", find_security_mirror(main, given, hosts, scratch), kSuite));
   return source;
 }
 

@@ -9,6 +9,9 @@
 
 namespace airlock::admin {
 
+// Debian 13, whatever the host runs.
+inline constexpr const char* kSuite = "trixie";
+
 struct Mirrors {
   std::optional<std::string> main;
   std::optional<std::string> security;
@@ -19,7 +22,6 @@ struct DebianSource {
   // company mirror works. `scratch` is a folder.
   static DebianSource choose(const Mirrors& given, const Path& scratch);
 
-  std::string suite;
   std::vector<std::string> lines;  // Of sources.list. Empty for mmdebstrap's own.
   std::vector<std::string> apt_options;
 };

@@ -24,6 +24,7 @@ constexpr auto kStages = std::to_array<std::pair<std::string_view, std::string_v
      {"I: extracting archives", "Unpacking"},
      {"I: installing essential", "Installing the essential packages"},
      {"I: installing remaining", "Downloading and installing the other packages"},
+     {"Installing uv", "Installing uv with pip"},
      {"I: creating tarball", "Packing"}});
 
 // Without gpg, mmdebstrap cannot find out by itself that apt lacks them.
@@ -49,6 +50,7 @@ class LogReader {
     for (const auto& [start, stage] : kStages) {
       if (line.starts_with(start)) progress_(stage);
     }
+    if (line.starts_with("Going on without")) progress_(printable(line));
     if (line.starts_with("Unpacking ") && ++unpacked_ % kPackagesPerReport == 0)
       progress_(fmt::format("{} packages so far", unpacked_));
     if (line.starts_with("I: ") || trim(line).empty()) return;
@@ -77,7 +79,7 @@ void Bootstrap::run(std::vector<std::string> options, const Path& tar) const {
   }
   std::ranges::move(options, std::back_inserter(argv));
   for (const auto& option : source.apt_options) argv.push_back("--aptopt=" + option);
-  argv.insert(argv.end(), {source.suite, "-"});
+  argv.insert(argv.end(), {kSuite, "-"});
   argv.insert(argv.end(), source.lines.begin(), source.lines.end());
 
   const Fd output = service::create_tool_file(tar);

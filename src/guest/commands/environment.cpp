@@ -46,19 +46,14 @@ bool is_shareable(const std::string& name) {
          !is_one_of(name, {"HOME", "USER", "LOGNAME", "SHELL", "MAIL", "PATH"});
 }
 
-std::string in_single_quotes(std::string text) {
-  replace_all(text, "'", R"('\'')");
-  return "'" + text + "'";
-}
-
 // A variable that is set already stays, since the command may have had a value of its own.
 std::string profile_for(const StringMap& variables) {
   std::string script;
   for (const auto& [name, value] : variables) {
     if (is_shareable(name))
-      script += fmt::format("[ -n \"${{{0}+set}}\" ] || export {0}={1}\n", name, in_single_quotes(value));
+      script += fmt::format("[ -n \"${{{0}+set}}\" ] || export {0}={1}\n", name, shell_quote(value));
   }
-  if (variables.contains("PATH")) script += "export PATH=" + in_single_quotes(variables.at("PATH")) + "\n";
+  if (variables.contains("PATH")) script += "export PATH=" + shell_quote(variables.at("PATH")) + "\n";
   return script + fmt::format("[ -z \"${{{0}-}}\" ] || export PATH=\"${0}\"\n", kOwnPath);
 }
 

@@ -43,6 +43,10 @@ void add_setting(StringMap& env, std::string_view tool, std::string_view role, c
   }
 }
 
+}  // namespace
+
+std::string_view registry_probe() { return kProbe; }
+
 std::string probe_host(const std::string& tool) {
   constexpr std::string_view kAptSource = "apt source ";
   std::string lines = run_tool({"timeout", "60", "sh", "-c", std::string(kProbe), "sh", tool});
@@ -55,10 +59,6 @@ std::string probe_host(const std::string& tool) {
   }
   return expanded;
 }
-
-}  // namespace
-
-std::string_view registry_probe() { return kProbe; }
 
 Preset preset_from(std::string_view name, std::string_view lines) {
   Preset preset{std::string(name)};

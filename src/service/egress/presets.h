@@ -12,6 +12,9 @@ namespace airlock::service {
 // "TOOL ROLE URL" for each place that they use.
 std::string_view registry_probe();
 
+// Such lines for one of the host's own package managers. Blocks.
+std::string probe_host(const std::string& tool);
+
 // From such lines. It is empty if none is of this tool.
 Preset preset_from(std::string_view name, std::string_view lines);
 
