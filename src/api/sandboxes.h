@@ -34,9 +34,14 @@ struct SandboxOverrides {
   // Lets a model's provider search, fetch URLs, run code and dial MCP servers for the sandbox. A child
   // inherits this unless it is given `allow` or `policy`.
   bool allow_provider_tools = false;
+  // Ports of the host's loopback, which the guest reaches at `host.airlock.internal`. Only the operator may
+  // give these, through the Unix socket. A child inherits its parent's unless it is given `allow` or
+  // `policy`.
+  std::vector<uint16_t> host_ports;
 };
 BOOST_DESCRIBE_STRUCT(SandboxOverrides, (),
-                      (name, labels, lifetime, policy, allow, secrets, ask, deny, allow_provider_tools))
+                      (name, labels, lifetime, policy, allow, secrets, ask, deny, allow_provider_tools,
+                       host_ports))
 
 struct CreateSandbox : SandboxOverrides {
   std::optional<std::string> template_;  // A template's name, or a snapshot's id or name. `base` by default.
@@ -45,6 +50,9 @@ struct CreateSandbox : SandboxOverrides {
   StringMap env;  // Every command gets these variables.
   // Where commands start and relative paths lead. By default the image's, or else the user's home.
   std::optional<std::string> workdir;
+  // Who commands run as, and who owns what is copied in: `USER[:GROUP]`. By default the image's, or else
+  // root.
+  std::optional<std::string> user;
   Cpus cpus;
   MemoryMib memory_mib;
   DiskMib disk_mib;
@@ -53,8 +61,8 @@ struct CreateSandbox : SandboxOverrides {
   LeaseMs lease_ms = 0;
 };
 BOOST_DESCRIBE_STRUCT(CreateSandbox, (SandboxOverrides),
-                      (template_, image, env, workdir, cpus, memory_mib, disk_mib, cold, remove_on_disconnect,
-                       lease_ms))
+                      (template_, image, env, workdir, user, cpus, memory_mib, disk_mib, cold,
+                       remove_on_disconnect, lease_ms))
 
 // What is absent stays as it is.
 struct UpdateSandbox {
@@ -161,11 +169,12 @@ struct SandboxPolicy {
   RuleNames held;  // Ask rules that still hold, since the key that dropped them cannot approve.
   // Whether a model's provider may search, fetch URLs, run code and dial MCP servers for the sandbox.
   bool allow_provider_tools = false;
+  std::vector<uint16_t> host_ports;  // The ports of the host's loopback that the sandbox can reach.
   std::vector<BoundSecret> secrets;
   std::vector<HeaderRule> header_rules;  // The headers that the gateway sets, as asked for through E2B's API.
 };
 BOOST_DESCRIBE_STRUCT(SandboxPolicy, (),
-                      (allow, ask, deny, held, allow_provider_tools, secrets, header_rules))
+                      (allow, ask, deny, held, allow_provider_tools, host_ports, secrets, header_rules))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(PauseReason, uint8_t, disk_full)
 
@@ -221,7 +230,8 @@ struct Sandbox : SandboxSummary, SandboxPolicy {};
 BOOST_DESCRIBE_STRUCT(Sandbox, (SandboxSummary, SandboxPolicy), ())
 
 // A sandbox in a list.
-// {"optional": ["allow", "ask", "deny", "held", "allow_provider_tools", "secrets", "header_rules"]}
+// {"optional": ["allow", "ask", "deny", "held", "allow_provider_tools", "host_ports", "secrets",
+// "header_rules"]}
 struct ListedSandbox : Sandbox {
   // True if the policy has more than 100 rules, and its fields are left out. Get the sandbox to see them.
   bool policy_omitted = false;

@@ -89,6 +89,10 @@ class Session {
   Error note_other_protocol(std::string_view sign) {
     record_->protocol = name_of(Protocol::tcp);
     record_->host = likely_host_;
+    if (likely_host_ == policy::kHostAlias)
+      return {
+          Code::forbidden,
+          rulebook().judge({Protocol::tcp, policy::HostName::parse(likely_host_), {}, record_->port}).reason};
     return {Code::forbidden, fmt::format("{}, and no rule allows raw TCP; to allow it, use --allow {}{}:{}",
                                          sign, policy::Address::try_parse(likely_host_) ? "" : "tcp://",
                                          printable(likely_host_), record_->port)};

@@ -24,10 +24,12 @@ struct SecretBinding {
   std::string placeholder;
   policy::Rules rules;  // Empty for all of the secret's own.
   policy::Slots slots;  // Beside the secret's own.
+  // The URLs under which git is given the placeholder as a password. See service/secrets/git_settings.h.
+  std::vector<std::string> git_urls;
 
   bool operator==(const SecretBinding&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(SecretBinding, (), (secret, env, placeholder, rules, slots))
+BOOST_DESCRIBE_STRUCT(SecretBinding, (), (secret, env, placeholder, rules, slots, git_urls))
 
 // A header that the gateway sets on requests.
 struct HeaderRule {

@@ -10,6 +10,9 @@
 
 namespace airlock::policy {
 
+// What a guest calls its host's loopback.
+inline constexpr std::string_view kHostAlias = "host.airlock.internal";
+
 // `http` is ended by the gateway, and judged request by request. The others are tunnels.
 BOOST_DEFINE_FIXED_ENUM_CLASS(Protocol, uint8_t, http, tls, tcp)
 
@@ -24,6 +27,7 @@ struct Destination {
   // A proxy resolves it, and the operator has not consented to '*' there.
   bool is_unchecked = false;
 
+  bool is_host_loopback() const { return host && host->str() == kHostAlias; }
   std::string host_text() const { return host ? host->str() : address.value_or(Address()).str(); }
 };
 BOOST_DESCRIBE_STRUCT(Destination, (), (protocol, host, address, port, is_private, is_unchecked))

@@ -11,6 +11,15 @@ class Document {
   Document(std::string name, std::string_view text);
 
   const json::value& value() const { return value_; }
+  // Refuses an unknown field or a wrong type, with its line.
+  template <class T>
+  T as() const {
+    try {
+      return from_json<T>(value_, UnknownFields::refuse);
+    } catch (const FieldError& error) {
+      refuse(error.where, error.what());
+    }
+  }
   // Throws invalid_request, as "NAME:LINE: MESSAGE". `where` is as in a FieldError.
   [[noreturn]] void refuse(const std::string& where, std::string_view message) const;
 

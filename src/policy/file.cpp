@@ -21,11 +21,7 @@ Spec read_fields(const Document& document) {
   // First, since a later version's fields would be the wrong thing to print_notice of.
   if (fields.at("version") != kPolicyVersion)
     document.refuse("version", fmt::format("this Airlock knows only version {} of policies", kPolicyVersion));
-  try {
-    return from_json<Spec>(fields, UnknownFields::refuse);
-  } catch (const FieldError& error) {
-    document.refuse(error.where, error.what());
-  }
+  return document.as<Spec>();
 }
 
 void validate_at(const Document& document, const std::string& where, const Spec& part) {
@@ -73,8 +69,10 @@ std::string table_text(const json::value& table, const Remarks& remarks) {
   for (const auto& [key, value] : table.as_object()) {
     if (key == "secrets" || value.is_null() || value == false || value == json::array()) continue;
     const bool grants = key == "allow" || key == "ask" || key == "approved";
-    text += fmt::format("{} = {}\n", std::string_view(key),
-                        value.is_array() ? list_text(value.get_array(), remarks, grants) : toml_text(value));
+    text +=
+        fmt::format("{} = {}\n", std::string_view(key),
+                    value.is_array() && key != "host_ports" ? list_text(value.get_array(), remarks, grants)
+                                                            : toml_text(value));
   }
   return text;
 }
@@ -89,13 +87,14 @@ Spec read_policy(const std::string& name, std::string_view text) {
   validate_each(document, spec, "approved", &Spec::approved);
   validate_each(document, spec, "secrets", &Spec::secrets);
   validate_at(document, "ask_timeout_ms", {.ask_timeout_ms = spec.ask_timeout_ms});
+  validate_at(document, "host_ports", {.host_ports = spec.host_ports});
   validate_at(document, "allow", spec);
   return spec;
 }
 
 Spec read_ceiling(const std::string& name, std::string_view text) {
   const Document document = open_document(name, text);
-  for (const char* field : {"extends", "approved", "ask_timeout_ms", "secrets"}) {
+  for (const char* field : {"extends", "approved", "ask_timeout_ms", "secrets", "host_ports"}) {
     if (document.value().as_object().contains(field))
       document.refuse(field, fmt::format("a ceiling has only {}", kCeilingFields));
   }

@@ -43,6 +43,9 @@ bool is_within(const Ceiling& ceiling, Destination destination, const Request* r
 }
 
 Verdict refusal(const Rulebook& rulebook, const Destination& destination, const Request* request) {
+  if (destination.is_host_loopback())
+    return {.reason = fmt::format("that port of the host is not open; to allow it, use --host-port {}",
+                                  destination.port)};
   if (destination.is_unchecked)
     return {.reason = "behind this host's proxy, only a rule that names the destination can allow it"};
   if (destination.is_private)
@@ -65,7 +68,14 @@ Address synthetic_address(const HostName& name) {
   return Address::parse(fmt::format("198.19.{}.{}", number % 256, 1 + (number / 256) % 254));
 }
 
+Rule rule_for_host_port(uint16_t port) {
+  return Rule::for_all_of({.protocol = Protocol::tcp, .host = HostName::parse(kHostAlias), .port = port});
+}
+
 void Policy::validate() const {
+  if (host_ports.size() > 64 || std::ranges::count(host_ports, 0) > 0)
+    fail(Code::invalid_request,
+         "a policy can open at most 64 ports of the host, each a number from 1 to 65535");
   if (ask_timeout_ms < 1000 || ask_timeout_ms > int64_t{24} * 3600 * 1000)
     fail(Code::invalid_request, "'ask_timeout_ms' must be between a second and a day");
   require_few_rules(allow.size() + ask.size() + deny.size() + approved.size());

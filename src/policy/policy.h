@@ -20,11 +20,15 @@ struct Policy {
   // Those of `approved` that came from an answer to a request. Only these hold where a ceiling asks.
   Rules answered;
 
+  // Ports of the host's loopback. A rule alone never leads there, since only the operator may open them.
+  std::vector<uint16_t> host_ports;
+
   // Throws invalid_request for rules that cannot work, alone or together.
   void validate() const;
 };
 BOOST_DESCRIBE_STRUCT(Policy, (),
-                      (allow, ask, deny, approved, ask_timeout_ms, allow_provider_tools, held, answered))
+                      (allow, ask, deny, approved, ask_timeout_ms, allow_provider_tools, held, answered,
+                       host_ports))
 
 // The most that any sandbox's policy can come to.
 struct Ceiling {
@@ -74,6 +78,9 @@ struct Rulebook {
   bool has_named_rule(const std::optional<HostName>& name, uint16_t port) const;
 };
 BOOST_DESCRIBE_STRUCT(Rulebook, (), (policy, secret_rules, ceilings))
+
+// The rule that judges the connections to one of a policy's `host_ports`.
+Rule rule_for_host_port(uint16_t port);
 
 // Raw TCP names no host, so the address that it was sent to must. This depends on the name alone, and so
 // holds across forks, restores and hosts.

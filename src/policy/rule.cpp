@@ -31,6 +31,15 @@ std::string Rule::str() const {
   return any_suffix_ ? text + "/**" : text;
 }
 
+std::string Rule::literal_path() const {
+  std::string text;
+  for (const auto& segment : path_) {
+    if (segment == "*") break;
+    text += "/" + percent_encode(segment);
+  }
+  return text;
+}
+
 bool Rule::matches_name(const HostName& name) const {
   if (!host_) return is_any_host();
   return subdomains_ ? name.is_below(*host_) : name == *host_;
@@ -119,9 +128,7 @@ void Rule::require_outside_guest() const {
   if (!is_for_loopback()) return;
   fail(Code::invalid_request,
        "the rule '{}' would have no effect: in a sandbox, localhost is the sandbox itself, which needs no "
-       "rule. To reach a "
-       "server on the host, allow its name or its address on the network, and open that with airlock serve "
-       "--allow-private",
+       "rule. To reach a server on the host, use --host-port PORT",
        str());
 }
 

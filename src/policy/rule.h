@@ -46,6 +46,8 @@ class Rule {
   void require_outside_guest() const;
   // Its host, unless it has a wildcard or a range.
   std::optional<HostName> exact_host() const { return subdomains_ ? std::nullopt : host_; }
+  // Its path up to the first wildcard, such as "/acme/app.git". Empty if it is for a whole host.
+  std::string literal_path() const;
   // Empty unless it names one.
   std::optional<uint16_t> port() const { return port_; }
 

@@ -20,12 +20,17 @@ void Spec::add(const Spec& more) {
   add_rules(ask, more.ask);
   add_rules(deny, more.deny);
   add_rules(approved, more.approved);
+  host_ports.insert(host_ports.end(), more.host_ports.begin(), more.host_ports.end());
   if (more.ask_timeout_ms) ask_timeout_ms = more.ask_timeout_ms;
   secrets.insert(secrets.end(), more.secrets.begin(), more.secrets.end());
 }
 
 Policy Spec::own_rules() const {
-  Policy policy{.ask = ask, .deny = deny, .approved = approved, .allow_provider_tools = allow_provider_tools};
+  Policy policy{.ask = ask,
+                .deny = deny,
+                .approved = approved,
+                .allow_provider_tools = allow_provider_tools,
+                .host_ports = host_ports};
   for (const Entry& entry : allow) {
     if (entry.rule) policy.allow.push_back(*entry.rule);
   }

@@ -46,6 +46,9 @@ struct Spec {
   std::vector<BindingSpec> secrets;
   // Lets a model's provider search, fetch URLs, run code and dial MCP servers for the sandbox.
   bool allow_provider_tools = false;
+  // Ports of the host's loopback, which the guest reaches at `host.airlock.internal`. Only the operator may
+  // give these, through the Unix socket.
+  std::vector<uint16_t> host_ports;
 
   void add(const Spec& more);
   // Without what its presets, its secrets and the policy that it extends bring.
@@ -55,6 +58,6 @@ struct Spec {
 };
 BOOST_DESCRIBE_STRUCT(Spec, (),
                       (version, extends, any_public_host, allow, ask, deny, approved, ask_timeout_ms, secrets,
-                       allow_provider_tools))
+                       allow_provider_tools, host_ports))
 
 }  // namespace airlock::policy

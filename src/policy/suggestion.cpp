@@ -69,7 +69,9 @@ Rules rules_for(const Traffic& traffic, Remarks& remarks) {
 void Suggestion::add(const Request& request, bool refused, const std::vector<std::string>& secrets) {
   reached_.insert(request.host.str());
   const auto is_denied = [&](const Rule& rule) { return rule.restricts(request.destination(), &request); };
-  if (!is_word(request.method, "-") || std::ranges::any_of(current_.deny, is_denied)) return;
+  if (!is_word(request.method, "-") || request.destination().is_host_loopback() ||
+      std::ranges::any_of(current_.deny, is_denied))
+    return;
   const auto add_to = [&](Traffic& traffic) {
     insert(traffic[fmt::format("{}:{}", request.host.str(), request.port)][request.method],
            request.path.segments(), 0, refused);
@@ -80,7 +82,8 @@ void Suggestion::add(const Request& request, bool refused, const std::vector<std
 
 void Suggestion::add_tunnel(const Destination& destination, bool refused) {
   reached_.insert(destination.host_text());
-  if (std::ranges::any_of(current_.deny, [&](const Rule& rule) { return rule.restricts(destination); }))
+  if (destination.is_host_loopback() ||
+      std::ranges::any_of(current_.deny, [&](const Rule& rule) { return rule.restricts(destination); }))
     return;
   tunnels_[Rule::for_all_of(destination).str()] |= refused;
 }
@@ -91,7 +94,8 @@ Spec Suggestion::spec(const std::map<std::string, Rules>& scopes, Remarks& remar
   Spec spec{.ask = current_.ask,
             .deny = current_.deny,
             .approved = current_.approved,
-            .ask_timeout_ms = current_.ask_timeout_ms};
+            .ask_timeout_ms = current_.ask_timeout_ms,
+            .host_ports = current_.host_ports};
   // A preset also points the guest's tools at their mirrors.
   std::ranges::copy_if(current_.allow, std::back_inserter(spec.allow),
                        [](const Entry& entry) { return !entry.rule; });

@@ -28,7 +28,7 @@ struct Features {
   static Features of_this_program() {
     return {{"write-ahead-audit", "ceilings-ask", "masked-ranges-and-encodings", "sealed-earnings",
              "provider-guard", "never-remap", "no-fragments", "no-swap", "lasting-guard-on-guesses",
-             "unguessable-waits", "yaml-tokens", "host-lease"}};
+             "unguessable-waits", "yaml-tokens", "host-lease", "host-ports"}};
   }
   // Those of `required` that are not among these.
   std::vector<std::string> missing_from(std::vector<std::string> required) const {

@@ -20,7 +20,8 @@ api::SandboxPolicy policy_view(const SandboxRecord& record) {
   api::SandboxPolicy view{.ask = api::names_of(record.policy.ask),
                           .deny = api::names_of(record.policy.deny),
                           .held = api::names_of(record.policy.held),
-                          .allow_provider_tools = record.policy.allow_provider_tools};
+                          .allow_provider_tools = record.policy.allow_provider_tools,
+                          .host_ports = record.policy.host_ports};
   for (const auto& rule : record.policy.allow) view.allow.emplace_back(policy::Entry{.rule = rule});
   for (const auto& preset : record.presets) view.allow.emplace_back(policy::Entry{.preset = preset.name});
   for (const auto& binding : record.bindings)
@@ -116,9 +117,10 @@ api::Sandbox sandbox_view(const Context& context, const service::Sandbox& sandbo
 }
 
 service::SandboxOverrides overrides_of(const api::SandboxOverrides& given) {
-  return {given.name,   given.labels, given.lifetime,
-          given.policy, given.allow,  given.secrets,
-          given.ask,    given.deny,   given.allow_provider_tools};
+  return {given.name,      given.labels, given.lifetime,
+          given.policy,    given.allow,  given.secrets,
+          given.ask,       given.deny,   given.allow_provider_tools,
+          given.host_ports};
 }
 
 Task<> create_sandbox(Context& context, Exchange& exchange) {
@@ -135,6 +137,7 @@ Task<> create_sandbox(Context& context, Exchange& exchange) {
                            .overrides = overrides_of(body),
                            .env = body.env,
                            .workdir = body.workdir,
+                           .user = body.user,
                            .cpus = body.cpus,
                            .memory_mib = body.memory_mib,
                            .disk_mib = body.disk_mib,

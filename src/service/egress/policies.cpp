@@ -41,6 +41,9 @@ void Grant::add_to(SandboxRecord& sandbox) const {
     policy::add_rules(sandbox.policy.*list, more.*list);
   if (spec.ask_timeout_ms) sandbox.policy.ask_timeout_ms = *spec.ask_timeout_ms;
   if (spec.allow_provider_tools) sandbox.policy.allow_provider_tools = true;
+  for (const uint16_t port : spec.host_ports) {
+    if (std::ranges::count(sandbox.policy.host_ports, port) == 0) sandbox.policy.host_ports.push_back(port);
+  }
   sandbox.policy.validate();
   for (const auto& preset : presets) {
     std::erase_if(sandbox.presets, [&](const Preset& old) { return old.name == preset.name; });
@@ -78,11 +81,12 @@ policy::Spec spec_of(const SandboxRecord& sandbox) {
   policy::Spec spec{.ask = policy.ask,
                     .deny = policy.deny,
                     .approved = policy.approved,
-                    .allow_provider_tools = policy.allow_provider_tools};
+                    .allow_provider_tools = policy.allow_provider_tools,
+                    .host_ports = policy.host_ports};
   if (policy.ask_timeout_ms != policy::Policy().ask_timeout_ms) spec.ask_timeout_ms = policy.ask_timeout_ms;
   for (const auto& rule : policy.allow) spec.allow.push_back({rule});
   for (const auto& preset : sandbox.presets) spec.allow.push_back({.preset = preset.name});
-  for (const auto& [secret, env, placeholder, rules, slots] : sandbox.bindings) {
+  for (const auto& [secret, env, placeholder, rules, slots, git_urls] : sandbox.bindings) {
     spec.secrets.push_back({secret, env == secret ? std::nullopt : std::optional(env), rules, slots.headers,
                             slots.query, slots.inject, slots.allow_other_credentials});
   }
@@ -91,12 +95,13 @@ policy::Spec spec_of(const SandboxRecord& sandbox) {
 
 Policies::Policies(store::Catalog& catalog, store::HostSettings& settings, const Projects& projects,
                    Secrets& secrets, const std::optional<std::string>& ceiling_file,
-                   bool any_host_is_unchecked)
+                   bool any_host_is_unchecked, std::vector<uint16_t> daemon_ports)
     : catalog_(catalog),
       projects_(projects),
       secrets_(secrets),
       presets_(catalog),
-      any_host_is_unchecked_(any_host_is_unchecked) {
+      any_host_is_unchecked_(any_host_is_unchecked),
+      daemon_ports_(std::move(daemon_ports)) {
   // A daemon that the CLI starts has no flags, and must not lift the ceiling by that.
   const std::string file = ceiling_file.value_or(settings.host_setting(kCeilingSetting).value_or(""));
   if (!file.empty()) load_ceiling(file);
@@ -115,7 +120,7 @@ void Policies::load_ceiling(const Path& file) {
 
 policy::Ceiling Policies::ceiling_of(const policy::Spec& spec, std::string owner) {
   if (spec.version != policy::kPolicyVersion || spec.extends || !spec.approved.empty() ||
-      spec.ask_timeout_ms || !spec.secrets.empty())
+      spec.ask_timeout_ms || !spec.secrets.empty() || !spec.host_ports.empty())
     fail(Code::invalid_request, "a ceiling must have version {}, and may contain only {}",
          policy::kPolicyVersion, policy::kCeilingFields);
   policy::Ceiling ceiling{spec.own_rules().allow, spec.deny, std::move(owner), spec.ask,
@@ -140,6 +145,12 @@ policy::Spec Policies::flatten(const std::string& project, policy::Spec spec) {
   const policy::Policy own = spec.own_rules();
   for (const auto* rules : {&own.allow, &own.ask, &own.approved}) {
     for (const auto& rule : *rules) rule.require_outside_guest();
+  }
+  for (const auto& rule : own.allow) {
+    if (rule.exact_host() == policy::HostName::parse(policy::kHostAlias))
+      fail(Code::invalid_request,
+           "the rule '{}' would have no effect: to reach a port of the host, use --host-port PORT",
+           rule.str());
   }
   if (!spec.extends) return spec;
   policy::Spec whole = find(project, *spec.extends).spec;
@@ -174,6 +185,14 @@ bool Policies::is_possible(const std::string& project, const policy::Rule& rule)
   }
 }
 
+void Policies::require_may_open(const Actor& actor, uint16_t host_port) const {
+  // In a cluster, the host whose socket the operator has opened may have passed the call on.
+  if (actor.name != kOperatorName) actor.require_on_host("open a port of the host to a sandbox");
+  if (std::ranges::count(daemon_ports_, host_port) > 0)
+    fail(Code::forbidden, "port {} is the Airlock daemon's own, which no sandbox may reach", host_port);
+  require_possible(ceilings(actor.project), policy::rule_for_host_port(host_port));
+}
+
 Grant Policies::resolve(const Actor& actor, policy::Spec spec) {
   Grant grant{flatten(actor.project, std::move(spec))};
   const auto limits = ceilings(actor.project);
@@ -181,6 +200,7 @@ Grant Policies::resolve(const Actor& actor, policy::Spec spec) {
   for (const auto* rules : {&own.allow, &own.approved}) {
     for (const auto& rule : *rules) require_possible(limits, rule);
   }
+  for (const uint16_t port : own.host_ports) require_may_open(actor, port);
   if (own.allow_provider_tools) {
     if (const auto obstacle = policy::Rulebook{.policy = own, .ceilings = limits}.provider_tools_obstacle())
       fail(Code::forbidden, "a ceiling does not allow provider tools: {}", *obstacle);
@@ -196,12 +216,22 @@ policy::Rulebook Policies::rulebook(const SandboxRecord& sandbox,
                                     const std::vector<policy::Credential>& credentials) const {
   policy::Rulebook rulebook{.policy = sandbox.policy, .ceilings = ceilings(sandbox.project)};
   for (const auto& preset : sandbox.presets) policy::add_rules(rulebook.policy.allow, preset.rules);
+  // The daemon may have taken one of them since, and a shim knows only the ports of the daemon that started
+  // it.
+  std::erase_if(rulebook.policy.host_ports,
+                [&](uint16_t port) { return std::ranges::count(daemon_ports_, port) > 0; });
+  for (const uint16_t port : rulebook.policy.host_ports)
+    policy::add_rules(rulebook.policy.allow, {policy::rule_for_host_port(port)});
   for (const auto& credential : credentials) policy::add_rules(rulebook.secret_rules, credential.rules);
   return rulebook;
 }
 
 PolicyRecord Policies::save(const std::string& project, const std::string& name, policy::Spec spec) {
   validate_name("policy", name);
+  // Anyone who can save a policy could otherwise have the operator open a port unawares.
+  if (!spec.host_ports.empty())
+    fail(Code::invalid_request,
+         "a saved policy cannot open ports of the host: give --host-port for each sandbox");
   PolicyRecord record{project, name, flatten(project, std::move(spec)), now_ms()};
   if (encode(record.spec).size() > kMaxPolicyBytes)
     fail(Code::invalid_request, "a policy can have at most 256 KiB of rules");

@@ -32,7 +32,8 @@ class Policies {
   // `ceiling_file` is empty for none, and absent for the last one given.
   // `any_host_is_unchecked` is for a proxy whose operator has not consented to '*'.
   Policies(store::Catalog& catalog, store::HostSettings& settings, const Projects& projects, Secrets& secrets,
-           const std::optional<std::string>& ceiling_file, bool any_host_is_unchecked);
+           const std::optional<std::string>& ceiling_file, bool any_host_is_unchecked,
+           std::vector<uint16_t> daemon_ports);
 
   // Throws if it names what is not there, or has a rule that could never take effect on this host.
   Grant resolve(const Actor& actor, policy::Spec spec);
@@ -59,12 +60,15 @@ class Policies {
 
   void require_possible(const std::vector<policy::Ceiling>& limits, const policy::Rule& rule) const;
 
+  void require_may_open(const Actor& actor, uint16_t host_port) const;
+
   store::Catalog& catalog_;
   const Projects& projects_;
   Secrets& secrets_;
   Presets presets_;
   std::optional<policy::Ceiling> operators_ceiling_;
   bool any_host_is_unchecked_;
+  std::vector<uint16_t> daemon_ports_;
 };
 
 }  // namespace airlock::service

@@ -46,6 +46,7 @@ SandboxRecord with_overrides(const Actor& actor, SandboxRecord record, const San
   if (overrides.allow) {
     record.policy.allow = record.policy.approved = {};
     record.policy.allow_provider_tools = false;
+    record.policy.host_ports.clear();
     record.presets.clear();
   }
   if (overrides.secrets) {
@@ -69,13 +70,17 @@ policy::Spec policy_in(const SandboxOverrides& overrides) {
             .ask = overrides.ask,
             .deny = overrides.deny,
             .secrets = overrides.secrets.value_or(std::vector<BindingSpec>()),
-            .allow_provider_tools = overrides.allow_provider_tools});
+            .allow_provider_tools = overrides.allow_provider_tools,
+            .host_ports = overrides.host_ports});
   return spec;
 }
 
 SandboxRecord plan_create(const Actor& actor, const CreateSpec& spec, const Grant& grant) {
   validate_env(spec.env);
   validate_workdir(spec.workdir.value_or(""));
+  validate_c_string("the user", spec.user.value_or(""));
+  if (spec.user.value_or("").size() > 256)
+    fail(Code::invalid_request, "the user's name is longer than 256 bytes");
   SandboxRecord record = new_record(actor.project);
   record.env = spec.env;
   return with_overrides(actor, std::move(record), spec.overrides, grant);
@@ -92,6 +97,7 @@ MachineSize plan_from_template(SandboxRecord& record, const CreateSpec& spec, co
            .template_digest = source.digest,
            .defaults = source.defaults},
           record);
+  record.defaults.user = spec.user.value_or(record.defaults.user);
   return size_in(spec, size_of(source));
 }
 
@@ -100,6 +106,7 @@ MachineSize plan_from_snapshot(SandboxRecord& record, const CreateSpec& spec, co
   record.parent = source.sandbox;
   inherit(source.heritage, record);
   record.workdir = spec.workdir.value_or(record.workdir);
+  record.defaults.user = spec.user.value_or(record.defaults.user);
   record.env.insert(source.heritage.env.begin(), source.heritage.env.end());
   const MachineSize saved = size_of(source.maker);
   const MachineSize size = size_in(spec, saved);

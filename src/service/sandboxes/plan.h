@@ -14,12 +14,13 @@ struct SandboxOverrides {
   StringMap labels;  // Over the inherited ones.
   LifetimeChange lifetime;
   std::optional<policy::Spec> policy;  // In place of the inherited one. The rest then adds to it.
-  // `allow` and `secrets` replace the inherited ones. The three fields after them add to what is inherited.
+  // `allow` and `secrets` replace the inherited ones. The four fields after them add to what is inherited.
   std::optional<std::vector<policy::Entry>> allow;
   std::optional<std::vector<BindingSpec>> secrets;
   policy::Rules ask;
   policy::Rules deny;
   bool allow_provider_tools = false;
+  std::vector<uint16_t> host_ports;
 
   bool remove_on_disconnect = false;
   int64_t lease_ms = 0;
@@ -32,6 +33,7 @@ struct CreateSpec {
   SandboxOverrides overrides;
   StringMap env;
   std::optional<std::string> workdir;
+  std::optional<std::string> user;
   std::optional<uint32_t> cpus;
   std::optional<uint64_t> memory_mib;
   std::optional<uint64_t> disk_mib;

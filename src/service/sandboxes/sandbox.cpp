@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "model/previews.h"
 #include "model/validation.h"
+#include "service/secrets/git_settings.h"
 
 namespace airlock::service {
 namespace {
@@ -209,6 +210,7 @@ StringMap Sandbox::environment() const {
   env.insert(record().env.begin(), record().env.end());
   env.insert(record().defaults.env.begin(), record().defaults.env.end());
   for (const auto& preset : record().presets) env.insert(preset.env.begin(), preset.env.end());
+  env.merge(git_environment(record()));
   return env;
 }
 

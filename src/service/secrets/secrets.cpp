@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "model/validation.h"
+#include "service/secrets/git_settings.h"
 
 namespace airlock::service {
 namespace {
@@ -148,6 +149,7 @@ std::vector<SecretBinding> Secrets::bind(const Actor& actor, const std::vector<B
            rule.str(), spec.name, policy::describe(secret.rules));
     }
     SecretBinding binding{spec.name, spec.env.value_or(spec.name), {}, spec.rules, spec.slots()};
+    binding.git_urls = git_urls_of(spec.rules.empty() ? secret.rules : spec.rules);
     binding.slots.validate();
     require_known_slots(actor, secret, binding.slots);
     validate_env({{binding.env, ""}});

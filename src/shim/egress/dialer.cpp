@@ -101,6 +101,34 @@ Task<std::vector<Address>> Dialer::resolve_if_able(policy::HostName name) {
   co_return addresses;
 }
 
+void Dialer::refuse_own_services(const Address& address, uint16_t port, std::span<const Address> own) const {
+  if (std::ranges::count(egress_.daemon_ports, port) > 0 && policy::is_this_host(address, own))
+    fail(Code::forbidden, "that is the Airlock daemon's own port");
+  if (std::ranges::any_of(egress_.cluster_ranges,
+                          [&](const policy::Cidr& range) { return range.contains(address); }) ||
+      std::ranges::count(egress_.cluster_endpoints, SocketAddress::from(address.str(), port).str()) > 0)
+    fail(Code::forbidden, "that address belongs to Airlock's own cluster");
+}
+
+Task<Dialer::Dialled> Dialer::dial_host_port(Destination destination, bool approved) const {
+  const auto recheck = [&](const Destination& there) {
+    if (there.protocol != policy::Protocol::tcp ||
+        std::ranges::count(rulebook_.policy.host_ports, there.port) == 0)
+      fail(Code::forbidden, "that port of the host is not open; to allow it, use --host-port {}", there.port);
+    require_allowed(there, approved);
+  };
+  std::vector<Destination> candidates;
+  // A server that was told to listen on "localhost" may have taken either.
+  for (const char* loopback : {"127.0.0.1", "::1"}) {
+    destination.address = Address::parse(loopback);
+    refuse_own_services(*destination.address, destination.port, {});
+    candidates.push_back(destination);
+  }
+  Fd socket = co_await connect_to_any(candidates, recheck);
+  recheck(candidates.front());
+  co_return Dialled{std::move(socket), candidates.front()};
+}
+
 std::vector<Destination> Dialer::permitted(const Destination& destination,
                                            const std::vector<Address>& addresses) const {
   const auto own = own_addresses();
@@ -109,13 +137,7 @@ std::vector<Destination> Dialer::permitted(const Destination& destination,
   size_t ipv4_count = 0;
   size_t ipv6_count = 0;
   for (const auto& address : addresses) {
-    if (std::ranges::count(egress_.daemon_ports, destination.port) > 0 && policy::is_this_host(address, own))
-      fail(Code::forbidden, "that is the Airlock daemon's own port");
-    if (std::ranges::any_of(egress_.cluster_ranges,
-                            [&](const policy::Cidr& range) { return range.contains(address); }) ||
-        std::ranges::count(egress_.cluster_endpoints,
-                           SocketAddress::from(address.str(), destination.port).str()) > 0)
-      fail(Code::forbidden, "that address belongs to Airlock's own cluster");
+    refuse_own_services(address, destination.port, own);
     Destination there = destination;
     there.address = address;
     there.is_private = policy::reason_to_refuse(address, own, {}).has_value();
@@ -175,6 +197,7 @@ Task<Dialer::Dialled> Dialer::dial(wire::Dial request, TaskGroup& relays) {
   const bool approved = take_ticket(destination);
   const auto recheck = [&](const Destination& there) { require_allowed(there, approved); };
   recheck(destination);
+  if (destination.is_host_loopback()) co_return co_await dial_host_port(destination, approved);
 
   const bool proxied = uses_proxy(destination);
   std::vector<Address> addresses;

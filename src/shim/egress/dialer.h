@@ -42,6 +42,9 @@ class Dialer {
   void require_allowed(const policy::Destination& destination, bool approved) const;
   bool uses_proxy(const policy::Destination& destination) const;
   Task<std::vector<policy::Address>> resolve_if_able(policy::HostName name);
+  void refuse_own_services(const policy::Address& address, uint16_t port,
+                           std::span<const policy::Address> own) const;
+  Task<Dialled> dial_host_port(policy::Destination destination, bool approved) const;
   // The destination at each address that may be dialled. Throws if there is none.
   std::vector<policy::Destination> permitted(const policy::Destination& destination,
                                              const std::vector<policy::Address>& addresses) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/os/arch.h"
+#include "base/os/fd.h"
 #include "base/os/file_mode.h"
 #include "model/validation.h"
 #include "service/templates/builds/download.h"
