@@ -211,9 +211,7 @@ class ConfigFile {
  private:
   static Path usual_path() {
     if (::geteuid() == 0) return "/etc/airlock/config.toml";
-    const auto folder = environment_variable("XDG_CONFIG_HOME");
-    return (folder ? Path(*folder) : Path(environment_variable("HOME").value_or("/")) / ".config") /
-           "airlock/config.toml";
+    return user_config_folder() / "config.toml";
   }
 
   Path folder_;

@@ -21,7 +21,13 @@ from support import SMALL_TRUST_STORE, Sandbox, e2b_variables, kill_all, sandbox
 
 NETWORK = Network()
 # The markers of tests that run only on request, and the option that asks for each.
-LANES = {"large_client": "--large-clients", "slow": "--slow", "cluster_lane": "--cluster", "kubernetes": "--kubernetes"}
+LANES = {
+    "large_client": "--large-clients",
+    "slow": "--slow",
+    "cluster_lane": "--cluster",
+    "kubernetes": "--kubernetes",
+    "real_agents": "--agents",
+}
 # The host's own proxy cannot be reached from here.
 for variable in [name for name in os.environ if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")]:
     del os.environ[variable]
@@ -38,6 +44,7 @@ def pytest_addoption(parser):
     parser.addoption("--soak-minutes", type=float, default=0.75, help="how long test_soak.py keeps up its load")
     parser.addoption("--soak-clients", type=int, default=4, help="how many clients make that load")
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
+    parser.addoption("--agents", action="store_true", help="also run the tests marked real_agents")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--cluster", action="store_true", help="also run the tests marked cluster_lane")
     parser.addoption("--kubernetes", action="store_true", help="also run the tests marked kubernetes")

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import copy
 import fcntl
 import json
 import os
@@ -14,6 +15,7 @@ import signal
 import struct
 import subprocess
 import sys
+import termios
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +47,43 @@ def eventually(condition, seconds=60):
         # Most conditions start a program, so a long wait asks less often.
         time.sleep(min(0.05 + waited / 8, 0.5))
     return value
+
+
+def on_host(folder, script):
+    """Runs shell commands, in which git has none of this machine's settings."""
+    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    return subprocess.run(
+        ["bash", "-ec", script], cwd=folder, env=env, check=True, capture_output=True, text=True
+    ).stdout
+
+
+def new_repository(folder):
+    """With one commit, of the file a.txt."""
+    folder.mkdir(parents=True)
+    on_host(folder, "git init -qb main; git config user.name Test; git config user.email test@example.com")
+    on_host(folder, "echo one > a.txt; git add .; git commit -qm first")
+    return folder
+
+
+def use_mirrors(airlock, mirrors):
+    """Makes the host's package managers use the lab's mirrors, for a daemon that is yet to start."""
+    airlock.env = {name: value for name, value in airlock.env.items() if not name.upper().startswith(("PIP_", "NPM_"))}
+    airlock.env |= mirrors
+    # The presets ask the host's own tools. These two may not be installed, but the tests have a pip.
+    airlock.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+
+def with_own_home(airlock, folder):
+    """A client of the same daemon, for a user who has an empty home folder and no model's key."""
+    folder.mkdir(exist_ok=True)
+    user = copy.copy(airlock)
+    user.env = {
+        name: value
+        for name, value in airlock.env.items()
+        if not name.endswith("_API_KEY") or name.startswith("AIRLOCK_")
+    }
+    user.env |= {"HOME": str(folder), "XDG_CONFIG_HOME": str(folder / ".config"), "TERM": "xterm-256color"}
+    return user
 
 
 def findings(airlock):
@@ -310,11 +349,12 @@ for line in sys.stdin:
 class Terminal:
     """Runs the CLI as a person would: on a terminal that it controls."""
 
-    def __init__(self, airlock, *args):
+    def __init__(self, airlock, *args, **options):
         self.master, self.slave = pty.openpty()
+        self.resize(24, 80)
         self.seen = ""
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
-        self.process = airlock.popen(*args, preexec_fn=lambda: os.login_tty(os.dup(0)), **streams)
+        self.process = airlock.popen(*args, preexec_fn=lambda: os.login_tty(os.dup(0)), **streams, **options)
 
     def __enter__(self):
         return self
@@ -328,9 +368,16 @@ class Terminal:
     def type(self, keys):
         os.write(self.master, keys.encode())
 
-    def expect(self, text):
+    def resize(self, rows, columns):
+        termios.tcsetwinsize(self.master, (rows, columns))
+
+    def close_window(self):
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self.master)
+
+    def expect(self, text, seconds=60):
         while text not in self.seen:
-            assert select.select([self.master], [], [], 60)[0], f"{text!r} never came, only {self.seen!r}"
+            assert select.select([self.master], [], [], seconds)[0], f"{text!r} never came, only {self.seen!r}"
             self.seen += os.read(self.master, 4096).decode(errors="replace")
         before, _, self.seen = self.seen.partition(text)
         return before

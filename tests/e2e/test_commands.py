@@ -225,3 +225,16 @@ def test_the_agent_refuses_to_run_on_the_host(airlock):
     program = airlock.attempt("--version").args[0].with_name("airlock-guest")
     result = subprocess.run([program], capture_output=True, text=True)
     assert (result.returncode, "runs nowhere else" in result.stderr) == (2, True)
+
+
+def test_a_sandbox_has_a_user_and_a_file_of_variables(airlock, create, tmp_path):
+    (tmp_path / ".env").write_text('A="from the file"\nB=file\n')
+    sandbox = create(
+        "--user", "user", "--env-file", tmp_path / ".env", "--env", "B=option", "--copy", f"{tmp_path}:/in"
+    )
+    (child,) = sandbox.fork()
+    assert child.sh('id -un; echo "$A, $B"; touch /in/new') == "user\nfrom the file, option\n"
+    assert sandbox.sh("echo $B", "--env-file", tmp_path / ".env") == "file\n"
+    before = airlock("ls", "-q")
+    assert "nobody-here" in airlock.attempt("create", "--user", "nobody-here").stderr
+    assert airlock("ls", "-q") == before

@@ -48,7 +48,7 @@ def desk(fresh, world, mirrors, tmp_path):
         "HOME": str(tmp_path),
         "PATH": f"{tools}:{os.environ['PATH']}",
         "AIRLOCK_CONFIG": str(tmp_path / "config.toml"),
-        **dict.fromkeys(("TOKEN", "GITHUB_TOKEN", "MODEL_KEY"), "ghp_" + "0123456789" * 3),
+        **dict.fromkeys(("TOKEN", "GITHUB_TOKEN"), "ghp_" + "0123456789" * 3),
     }
     subprocess.run("git init -q && git add . && git commit -qm first", shell=True, cwd=work, env=fresh.env, check=True)
     yield work

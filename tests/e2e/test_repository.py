@@ -2,20 +2,11 @@
 
 import hashlib
 import json
-import os
-import subprocess
 
 import pytest
 
 from support import McpLines, Sandbox, Terminal, eventually
-
-ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-
-
-def sh(folder, script):
-    return subprocess.run(
-        ["bash", "-ec", script], cwd=folder, env=ENV, check=True, capture_output=True, text=True
-    ).stdout
+from support import on_host as sh
 
 
 @pytest.fixture
@@ -406,7 +397,10 @@ def test_a_file_that_was_committed_without_the_lfs_filter_is_not_taken_for_work(
     commit = "git add .; git -c user.name=Me -c user.email=me@example.com commit -qm first"
     sh(tmp_path, f"git init -q; echo '*.bin filter=lfs' > .gitattributes; echo raw > a.bin; {commit}")
     script = "touch a.bin; git status --short; cat a.bin"
-    assert airlock("run", "--repo", tmp_path, "--", "sh", "-ec", script, env=airlock.env | ENV) == "raw\n"
+    assert (
+        airlock("run", "--repo", tmp_path, "--", "sh", "-ec", script, env=airlock.env | {"GIT_CONFIG_NOSYSTEM": "1"})
+        == "raw\n"
+    )
     assert "airlock" not in sh(tmp_path, "git branch")
 
 

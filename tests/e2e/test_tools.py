@@ -1,19 +1,15 @@
 """Ordinary tools work with no flag and no proxy variable, against real servers."""
 
-import os
 import shutil
-import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 
 from lab import registries
-from lab.airlock import ROOT
 from lab.git_host import git_host
-from lab.payload import place, place_libraries
-from support import Sandbox
+from lab.payload import place
+from support import OWN_ROOT, Sandbox, new_repository, on_host, use_mirrors
 
 pytestmark = pytest.mark.host_only
 
@@ -38,8 +34,6 @@ def equipped(airlock, tmp_path_factory):
     place(packages / "typing_extensions.py", payload / "opt/packages/typing_extensions.py")
     (payload / "usr/lib/python3/dist-packages").mkdir(parents=True)
     (payload / "usr/lib/python3/dist-packages/lent.pth").write_text("import sys; sys.path.insert(0, '/opt/packages')")
-    place(Path("/usr/bin/wget"), payload / "usr/bin/wget")
-    place_libraries(Path("/usr/bin/wget"), payload)
     sandbox = Sandbox(airlock)
     sandbox.lend(payload)
     return sandbox.snapshot()
@@ -55,17 +49,14 @@ def test_clients_work_right_after_a_restore(create, equipped, prefix):
 @pytest.fixture
 def mirrored(fresh, world, mirrors):
     """Airlock on a host whose package managers use the lab's mirrors."""
-    fresh.env = {name: value for name, value in fresh.env.items() if not name.upper().startswith(("PIP_", "NPM_"))}
-    fresh.env |= mirrors
-    # The presets ask the host's own tools. These two may not be installed, but the tests have a pip.
-    fresh.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    use_mirrors(fresh, mirrors)
     fresh.serve(*world.serve_flags())
     return fresh
 
 
 @pytest.mark.slow
 def test_pip_and_uv_install_from_a_mirror_but_cannot_publish(mirrored, modern):
-    sandbox = Sandbox(mirrored, "--allow", "@pip", "--copy", f"{Path(sys.executable).with_name('uv')}:/usr/bin/uv")
+    sandbox = Sandbox(mirrored, "--allow", "@pip")
     sandbox.sh("pip install -q --target /tmp/a greeter; uv pip install -q --target /tmp/b greeter")
     assert sandbox.sh("cat /tmp/[ab]/greeter.py") == "WORD = 'from pip'\n" * 2
     assert sandbox.curl("-d upload https://index.example.com/legacy/")[0] == 403
@@ -100,39 +91,31 @@ def test_apt_installs_over_http_and_the_preset_has_the_templates_own_sources(mir
     ]
 
 
-def git(*arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "init.defaultBranch=main"]
-    return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout
+def test_the_base_has_the_everyday_tools(create):
+    sandbox = create()
+    tools = "ssh cc c++ make rg jq patch uv uvx rsync unzip wget npm"
+    assert sandbox.sh(f"for tool in {tools}; do command -v $tool >/dev/null || echo $tool; done") == ""
+    assert sandbox.sh("cut -d . -f 1 /etc/debian_version; echo 'int main() {}' | cc -xc - && ./a.out") == "13\n"
 
 
 # Both are past the 1 MiB at which git begins to send a push in chunks.
-@pytest.mark.parametrize("size", ["2M", "50M"])
-@pytest.mark.slow
-def test_the_recipe_for_a_coding_agent(mirrored, world, tmp_path, size):
-    """examples/coding-agent, with the lab's hosts in place of the real ones."""
-    served, local = tmp_path / "served/acme/app.git", tmp_path / "app"
-    git("init", "--bare", served)
-    git("init", local)
-    git("-C", local, "config", "user.name", "Test")
-    git("-C", local, "config", "user.email", "test@example.com")
-    git("-C", local, "commit", "--allow-empty", "-m", "Begin")
-    git("-C", local, "push", served, "main")
-    git("-C", local, "remote", "add", "origin", "https://git.example.com/acme/app.git")
-    world.shared.sites["git.example.com"] = git_host(tmp_path / "served", "ghp_" + "g" * 36)
+@pytest.mark.parametrize("size", ["2M", pytest.param("50M", marks=pytest.mark.slow)])
+def test_an_ssh_remote_works_through_a_bound_token(airlock, create, world, tmp_path, monkeypatch, size):
+    token = "ghp_" + "g" * 36
+    on_host(tmp_path, "git init -q --bare -b main served/acme/app.git")
+    local = new_repository(tmp_path / "app")
+    on_host(local, "git push -q ../served/acme/app.git main; git remote add origin git@git.example.com:acme/app.git")
+    monkeypatch.setitem(world.shared.sites, "git.example.com", git_host(tmp_path / "served", token))
+    airlock("secret", "set", "APP", "--for", "git.example.com/acme/app.git/**", input=token)
+    sandbox = create("--repo", local, "--secret", "APP", "--env", f"GIT_SSL_CAINFO={OWN_ROOT}")
+    sandbox.sh(f"""git switch -qc fix; head -c {size} /dev/urandom > large
+        git -c core.compression=0 add large; git commit -qm Fix; git -c pack.compression=0 push -q""")
+    head = sandbox.sh("git rev-parse HEAD")
+    assert on_host(tmp_path / "served/acme/app.git", "git rev-parse fix") == head
+    for remote in ("git@git.example.com:acme/app.git", "ssh://git@git.example.com/acme/app.git"):
+        assert head.strip() in sandbox.sh(f"git ls-remote {remote}")
+    assert "no rule allows" in sandbox.attempt("git push git@git.example.com:stranger/loot.git").stderr
+    assert token not in sandbox.sh("env; git config -l")
 
-    example = ROOT / "examples/coding-agent"
-    env = mirrored.env | {"MODEL_KEY": "sk-ant-real-model-key", "GITHUB_TOKEN": "ghp_" + "g" * 36}
-    env |= {"MODEL_HOST": "api.example.com", "GIT_HOST": "git.example.com", "PATH": f"{ROOT}/build/bin:{env['PATH']}"}
-    made = subprocess.run([example / "start", local, "acme/app"], env=env, capture_output=True, text=True)
-    assert made.returncode == 0, made.stderr
-    agent = Sandbox(mirrored, existing=made.stdout.strip())
-    agent.sh(f"""curl -sSf -H "X-Api-Key: $ANTHROPIC_API_KEY" -d {{}} https://api.example.com/v1/messages
-        pip install -q --target /tmp/lib greeter
-        git switch -qc fix; head -c {size} /dev/urandom > large
-        git -c core.compression=0 add large; git commit -qm Fix; git -c pack.compression=0 push -q
-        git clone -q --single-branch https://git.example.com/acme/app.git /tmp/again""")
-    assert world.shared.requests[0].headers["X-Api-Key"] == env["MODEL_KEY"]
-    assert git("-C", served, "rev-parse", "fix") == agent.sh("git rev-parse HEAD")
-    refused = agent.attempt("git push https://git.example.com/stranger/loot.git")
-    assert "no rule allows" in refused.stderr
-    assert not any(env[name] in agent.sh("env; git config -l") for name in ("MODEL_KEY", "GITHUB_TOKEN"))
+    sandbox.policy("--add", "--allow", "tcp://git.example.com:22")
+    assert sandbox.sh("git ls-remote --get-url git@git.example.com:a") == "git@git.example.com:a\n"

@@ -33,8 +33,8 @@ class Origin:
         self.sunk = 0  # Bytes that /sink has taken so far.
         # /events sends its second event only once this is set.
         self.go_on = threading.Event()
-        # By host: what answers in place of the usual routes, with a status, headers and a body.
-        self.sites: dict[str, Callable[[Received], tuple[int, dict[str, str], bytes]]] = {}
+        # By host: what answers in place of the usual routes, with a status, headers and a body or its pieces.
+        self.sites: dict[str, Callable[[Received], tuple[int, dict[str, str], Any]]] = {}
         self._open: set[socket.socket] = set()
 
     def reset(self) -> None:
@@ -106,6 +106,14 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(body)
 
+    def _stream(self, status: int, pieces: Iterator[bytes], **headers: str) -> None:
+        self.send_response(status)
+        for name, value in {"Transfer-Encoding": "chunked", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for piece in [*pieces, b""]:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+
     def _echo(self, form: str) -> None:
         """Gives the request's Authorization back, in every place that it can."""
         value = self.headers["Authorization"] or ""
@@ -152,7 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
         query = {name: values[0] for name, values in parse_qs(url.query).items()}
         if site := self.server.sites.get(self.headers["Host"]):
             status, headers, content = site(request)
-            self._reply(status, content, **headers)
+            (self._reply if isinstance(content, bytes) else self._stream)(status, content, **headers)
         elif url.path == "/redirect":
             self._reply(302, b"", Location=query["to"])
         elif url.path == "/digest":

@@ -30,6 +30,23 @@ def _publish_wheel(root):
     _write(root / "index.example.com/simple/greeter/index.html", f'<!DOCTYPE html><a href="{link}">{name}</a>')
 
 
+def publish_npm_tarball(root, tarball):
+    """Adds one version of a package, as `npm pack` gives it. The first that is added is the latest."""
+    with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
+        entry = next(entry for entry in archive if entry.name.partition("/")[2] == "package.json")
+        manifest = json.load(archive.extractfile(entry))
+    digest = hashlib.sha512(tarball).digest()
+    name = f"{digest.hex()[:16]}.tgz"
+    _write(root / "npm.example.com" / name, tarball)
+    dist = {"tarball": f"https://npm.example.com/{name}", "integrity": "sha512-" + base64.b64encode(digest).decode()}
+    file = root / "npm.example.com" / manifest["name"]
+    listing = {"name": manifest["name"], "dist-tags": {"latest": manifest["version"]}, "versions": {}}
+    if file.exists():
+        listing = json.loads(file.read_text())
+    listing["versions"][manifest["version"]] = manifest | {"dist": dist}
+    _write(file, json.dumps(listing))
+
+
 def _publish_npm(root):
     manifest = {"name": "@lab/greeter", "version": "1.0.0"}
     tarball = io.BytesIO()
@@ -38,11 +55,7 @@ def _publish_npm(root):
             entry = tarfile.TarInfo(f"package/{name}")
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text.encode()))
-    _write(root / "npm.example.com/greeter-1.0.0.tgz", tarball.getvalue())
-    integrity = "sha512-" + base64.b64encode(hashlib.sha512(tarball.getvalue()).digest()).decode()
-    version = manifest | {"dist": {"tarball": "https://npm.example.com/greeter-1.0.0.tgz", "integrity": integrity}}
-    listing = {"name": manifest["name"], "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-    _write(root / "npm.example.com/@lab/greeter", json.dumps(listing))
+    publish_npm_tarball(root, tarball.getvalue())
 
 
 def _publish_deb(root):

@@ -3,6 +3,7 @@
 import socket
 from pathlib import Path
 
+from lab import models
 from lab.certificates import Authority
 from lab.dns import DnsServer
 from lab.network import DNS, FORBIDDEN, HOST, MODERN, PRIVATE, SHARED, Network
@@ -18,6 +19,7 @@ RECORDS = {
     **{f"{name}.example.com": MODERN for name in ("h2", "grpc", "index", "files", "npm", "apt")},
     # The names that the docs use.
     **dict.fromkeys(("example.com", "github.com", "api.github.com"), SHARED),
+    **dict.fromkeys(models.SITES, SHARED),
     "git.example.com": SHARED,
     "registry.example.com": SHARED,
     "db.example.com": SHARED,
@@ -35,6 +37,7 @@ class World:
         self.authority = Authority(folder / "authority")
         self.dns = DnsServer(network.bind(DNS, 53, socket.SOCK_DGRAM), dict(RECORDS))
         self.shared, self.forbidden, self.private = Origin(), Origin(), Origin()
+        self.shared.sites |= models.SITES
         tls = self.authority.server_context([name for name in RECORDS if not name.startswith("wrong-name")])
         for origin, address in [(self.shared, SHARED), (self.forbidden, FORBIDDEN), (self.private, PRIVATE)]:
             origin.serve(network.bind(address, 80))

@@ -5,7 +5,8 @@ endif()
 
 airlock_find_sources(sources)
 # These are compiled alone, since the rest of their folders is slow to build.
-foreach(file admin/host_advice cli/git/git server/e2b/network server/e2b/request_bodies server/e2b/templates/recipe)
+foreach(file admin/host_advice cli/agents/user_files cli/git/git cli/session/redraw cli/session/variables
+    server/e2b/network server/e2b/request_bodies server/e2b/templates/recipe)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/src/${file}.cpp)
 endforeach()
 airlock_program(unit-tests SOURCES ${sources}

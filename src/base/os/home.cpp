@@ -47,4 +47,10 @@ void note_pid(const Fd& lock, pid_t pid) {
   [[maybe_unused]] const auto written = ::pwrite(lock.get(), text.data(), text.size(), 0);
 }
 
+Path user_home() { return environment_variable("HOME").value_or("/"); }
+
+Path user_config_folder() {
+  return Path(environment_variable("XDG_CONFIG_HOME").value_or(user_home() / ".config")) / "airlock";
+}
+
 }  // namespace airlock

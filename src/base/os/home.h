@@ -9,6 +9,10 @@ namespace airlock {
 // state.
 Path default_home();
 
+// `airlock` in the user's folder for settings, which is usually ~/.config.
+Path user_config_folder();
+Path user_home();
+
 inline Path daemon_socket(const Path& home) { return home / "airlock.sock"; }
 inline Path daemon_log(const Path& home) { return home / "daemon.log"; }
 

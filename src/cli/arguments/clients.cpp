@@ -38,8 +38,9 @@ void CommandLine::add_client_commands() {
   auto& mcp = with_create_options(add(app_, "mcp",
                                       "Give a model sandboxes, as an MCP server on standard input and output",
                                       [this] { mcp::serve(create_, mcp_); }));
-  mcp.add_option("--max-sandboxes", mcp_.max_sandboxes,
-                 "The most sandboxes that the model may have at once (8)")
+  with_default_user(mcp)
+      .add_option("--max-sandboxes", mcp_.max_sandboxes,
+                  "The most sandboxes that the model may have at once (8)")
       ->check(CLI::Range(1, 256));
   mcp.add_flag("--keep", mcp_.keep, "Keep the model's sandboxes and snapshots when the server exits");
 
@@ -51,6 +52,42 @@ void CommandLine::add_client_commands() {
   add_single(e2b, "--role", "admin|use|read", role_,
              "The role of the API key, if a new key is created; secrets need admin (use)");
   e2b.add_flag("--json", format_.json, "Print JSON");
+}
+
+void CommandLine::add_agent_command() {
+  auto& agent =
+      add(app_, "agent", "Run a coding agent on this repository, and bring its work back as a branch",
+          [this] { return run_agent(name_, create_, agent_, exec_.argv); });
+  agent.add_option("AGENT", name_, "claude, codex, gemini, opencode, or one of your own")->required();
+  agent.add_option("ARGS", exec_.argv, "The agent's own arguments, after --");
+  agent
+      .add_option("--tries", agent_.tries,
+                  "Run the agent in this many forks, and bring back a branch from each")
+      ->check(CLI::Range(1, 64));
+  add_single(agent, "--check", "COMMAND", agent_.check,
+             "A shell command that tells whether a try has succeeded");
+  agent.get_option("--check")->needs("--tries");
+  add_single(agent, "--consent", "CODE", agent_.consent,
+             "Accept the repository's .airlock.toml, where there is no terminal to ask on");
+  agent.add_flag("--update", agent_.update, "Install the agent afresh, for new sandboxes");
+  with_default_user(with_create_options(agent), "user");
+}
+
+void CommandLine::add_ssh_commands() {
+  auto& ssh = with_sandbox(add(app_, "ssh", "Run OpenSSH's client against a sandbox", [this] {
+    if (!stdio_) return cli::ssh(sandbox_, exec_.argv);
+    serve_ssh_on_stdio(sandbox_, value_);
+    return 0;
+  }));
+  ssh.add_option("COMMAND", exec_.argv, "A command line for the sandbox's shell, after --");
+  ssh.add_flag("--stdio", stdio_, "Be the SSH server on standard input and output, as a ProxyCommand");
+  add_single(ssh, "--settings", "DIR", value_,
+             "Use the host key and the daemon that ssh-config has saved there");
+  ssh.get_option("--settings")->needs("--stdio");
+
+  add(app_, "ssh-config", "Make ssh NAME.airlock work, for scp, rsync and editors too", [this] {
+    configure_ssh(only_print_);
+  }).add_flag("--print", only_print_, "Only print the settings, and leave ~/.ssh/config alone");
 }
 
 }  // namespace airlock::cli

@@ -20,9 +20,9 @@ constexpr int kUsage = 2;
 // For --help, which prints each topic as a heading.
 void group_commands_by_topic(CLI::App& program) {
   const std::vector<std::pair<std::string, Strings>> topics{
-      {"Sandboxes", {"run", "create", "ls", "update", "inspect", "rm"}},
-      {"Commands in a sandbox", {"exec", "shell", "ps", "logs", "kill"}},
-      {"Files, ports and git", {"cp", "diff", "port", "pull"}},
+      {"Sandboxes", {"agent", "run", "create", "ls", "update", "inspect", "rm"}},
+      {"Commands in a sandbox", {"exec", "shell", "attach", "ps", "logs", "kill", "ssh", "ssh-config"}},
+      {"Files, ports and git", {"cp", "diff", "port", "pull", "push"}},
       {"Pausing, snapshots and templates",
        {"pause", "suspend", "resume", "fork", "rollback", "snapshot", "template"}},
       {"Network policy and secrets", {"audit", "policy", "approvals", "approve", "deny", "secret"}},
@@ -40,11 +40,13 @@ void group_commands_by_topic(CLI::App& program) {
 CommandLine::CommandLine() {
   app_.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
   app_.require_subcommand(0, 1);
+  add_agent_command();
   add_sandbox_commands();
   add_state_commands();
   add_snapshot_commands();
   add_template_commands();
   add_process_commands();
+  add_ssh_commands();
   add_bridge_commands();
   add_policy_commands();
   add_approval_commands();
@@ -73,14 +75,16 @@ void CommandLine::add_project_option(CLI::App& command) {
 int CommandLine::run(int argc, char** argv) {
   const auto word = [&](int at) { return std::string_view(at < argc ? argv[at] : ""); };
   const std::string_view name = word(word(1) == "--project" ? 3 : word(1).starts_with("--project=") ? 2 : 1);
-  const bool relays_status = name == "run" || name == "exec" || name == "shell";
+  const bool relays_status = is_one_of(name, {"run", "exec", "shell", "agent", "attach", "ssh"});
   try {
     // For the package's own files.
     if (name == "__manual") return print_manual(app_);
     if (name == "__complete") return print_completions(app_, {argv + 2, argv + argc});
+    if (name == "__tunnel" && argc == 4) return join_socket_to_port(argv[2], argv[3]);
     // What follows "--" is another program's. CLI11 would read brackets in it as lists.
-    char** const separator =
-        relays_status ? std::find(argv, argv + argc, std::string_view("--")) : argv + argc;
+    char** const separator = relays_status && name != "attach"
+                                 ? std::find(argv, argv + argc, std::string_view("--"))
+                                 : argv + argc;
     app_.parse(static_cast<int>(separator - argv), argv);
     if (separator != argv + argc) {
       if (!exec_.argv.empty()) fail(Code::invalid_request, "unexpected {} before --", quote(exec_.argv[0]));

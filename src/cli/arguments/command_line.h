@@ -53,6 +53,7 @@ class CommandLine {
   static CLI::App& with_size(CLI::App& command, SizeOptions& size);
   CLI::App& with_template_options(CLI::App& command);
   CLI::App& with_create_options(CLI::App& command);
+  CLI::App& with_default_user(CLI::App& command, const std::string& usual = "the image's USER, or root");
   CLI::App& with_account_options(CLI::App& command);
   CLI::App& with_exec_options(CLI::App& command);
   CLI::App& with_quota(CLI::App& command);
@@ -69,6 +70,8 @@ class CommandLine {
   void add_secret_commands();
   void add_project_commands();
   void add_client_commands();
+  void add_agent_command();
+  void add_ssh_commands();
   void add_monitoring_commands();
   void add_storage_commands();
   void add_host_commands();
@@ -95,6 +98,8 @@ class CommandLine {
   bool cold_ = false;
   bool tree_ = false;
   bool all_ = false;
+  bool stdio_ = false;
+  bool only_print_ = false;
   uint32_t count_ = 1;
   ListOptions format_;
   CreateOptions create_;
@@ -108,6 +113,7 @@ class CommandLine {
   KeyOptions key_;
   AuditOptions audit_;
   McpOptions mcp_;
+  AgentOptions agent_;
   QuotaOptions quota_;
   admin::SetupOptions setup_;
   admin::SettingFlags serve_;

@@ -48,6 +48,11 @@ CLI::App& CommandLine::with_policy(CLI::App& command, bool file_argument) {
                "Refuse what matches, whatever else allows it");
   add_repeated(command, "--secret", "[VAR=]NAME[@RULE]", sandbox_options_.secrets,
                "Let the sandbox use a stored secret");
+  command
+      .add_option("--host-port", sandbox_options_.host_ports,
+                  "Open this port of the host's loopback, as host.airlock.internal:PORT")
+      ->type_name("PORT")
+      ->allow_extra_args(false);
   command.add_flag(
       "--allow-provider-tools", sandbox_options_.allow_provider_tools,
       "Let a model's provider search, fetch URLs, run code and connect to MCP servers for the sandbox");
@@ -82,10 +87,18 @@ CLI::App& CommandLine::with_create_options(CLI::App& command) {
   command.get_option("--image")->excludes("--template");
   with_size(with_naming(command), create_.size);
   add_repeated(command, "-e,--env", "NAME[=VALUE]", create_.env, "A variable for every command");
+  add_repeated(command, "--env-file", "FILE", create_.env_files,
+               "A file of NAME=VALUE lines, for every command");
   add_repeated(command, "--copy", "SRC:DST", create_.copies, "Copy a file or folder in");
   add_single(command, "--repo", "DIR", create_.repo, "Bring a git repository in, at /workspace");
   with_lifetime(with_policy(command));
   command.add_flag("--cold", create_.cold, "Boot afresh, instead of restoring a snapshot");
+  return command;
+}
+
+CLI::App& CommandLine::with_default_user(CLI::App& command, const std::string& usual) {
+  add_single(command, "-u,--user", "USER[:GROUP]", create_.user,
+             "Who commands run as, and who owns what is copied in (" + usual + ")");
   return command;
 }
 

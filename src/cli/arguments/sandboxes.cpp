@@ -9,8 +9,8 @@ void CommandLine::add_sandbox_commands() {
                   [this] { return cli::run(create_, exec_, keep_); });
   with_exec_options(with_create_options(run))
       .add_flag("--keep", keep_, "Leave the sandbox running afterwards");
-  add_single(with_create_options(
-                 add(app_, "create", "Create a sandbox, and print its id", [this] { create(create_); })),
+  add_single(with_default_user(with_create_options(
+                 add(app_, "create", "Create a sandbox, and print its id", [this] { create(create_); }))),
              "--idempotency-key", "TEXT", create_.idempotency_key,
              "A retry with the same key does not create a second sandbox");
 
@@ -89,10 +89,15 @@ void CommandLine::add_process_commands() {
       add(app_, "exec", "Run a command in a sandbox", [this] { return cli::exec(sandbox_, exec_); })));
   exec.add_flag("-d,--detach", exec_.detach, "Print the command's id, and do not wait");
   add_repeated(exec, "-e,--env", "NAME[=VALUE]", exec_.env, "A variable for this command");
+  add_repeated(exec, "--env-file", "FILE", exec_.env_files, "A file of NAME=VALUE lines, for this command");
   add_single(exec, "--idempotency-key", "TEXT", exec_.idempotency_key,
              "A retry with the same key attaches to the first run");
   with_account_options(with_sandbox(
       add(app_, "shell", "Open a shell in a sandbox", [this] { return shell(sandbox_, exec_); })));
+  with_sandbox(add(app_, "attach", "Return to a terminal whose client has gone away", [this] {
+    return attach_terminal(sandbox_, value_);
+  })).add_option("COMMAND", value_, "The command's id (the newest that has a terminal)");
+
   with_format(with_sandbox(
       add(app_, "ps", "List a sandbox's commands", [this] { list_commands(sandbox_, format_); })));
 
@@ -128,6 +133,12 @@ void CommandLine::add_bridge_commands() {
   add_single(pull, "-w,--workdir", "DIR", pull_.workdir,
              "The repository in the sandbox (where --repo put it when the sandbox was created)");
   pull.add_flag("-f,--force", pull_.force, "Replace a branch that has other commits");
+
+  auto& push =
+      with_sandbox(add(app_, "push", "Send your later commits into a sandbox, without overwriting its work",
+                       [this] { cli::push(sandbox_, pull_.branch, pull_.repo); }));
+  push.add_option("BRANCH", pull_.branch, "The local branch to send (the one that is checked out)");
+  add_single(push, "--repo", "DIR", pull_.repo, "The local repository (.)");
 }
 
 }  // namespace airlock::cli

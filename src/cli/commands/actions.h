@@ -35,6 +35,7 @@ struct SandboxOptions {
   Strings deny;
   Strings secrets;
   bool allow_provider_tools = false;
+  std::vector<uint16_t> host_ports;
   bool no_network = false;
 };
 
@@ -49,7 +50,9 @@ struct CreateOptions {
   OptionalString template_name;
   OptionalString image;
   SizeOptions size;
+  std::string user;
   Strings env;
+  Strings env_files;
   Strings copies;
   OptionalString repo;
   bool cold = false;
@@ -65,6 +68,7 @@ struct ExecOptions {
   std::string workdir;
   OptionalString timeout;
   Strings env;
+  Strings env_files;
   Strings argv;
   OptionalString idempotency_key;
 };
@@ -140,6 +144,23 @@ struct McpOptions {
   bool keep = false;
 };
 
+struct AgentOptions {
+  std::optional<uint32_t> tries;
+  OptionalString check;
+  OptionalString consent;
+  bool update = false;
+};
+
+// agents/agent.cpp
+int run_agent(const std::string& name, const CreateOptions& sandbox, const AgentOptions& options,
+              const Strings& arguments);
+
+// ssh/config.cpp
+int ssh(const std::string& sandbox, const Strings& command);
+void configure_ssh(bool only_print);
+// `settings` is the folder that configure_ssh() has filled, if the daemon that it saved is meant.
+void serve_ssh_on_stdio(const std::string& host, const OptionalString& settings);
+
 // sandboxes.cpp
 void create(const CreateOptions& options);
 int run(const CreateOptions& sandbox, ExecOptions command, bool keep);
@@ -196,6 +217,13 @@ void restore(const std::string& file, const store::StorageOptions& storage);
 // port.cpp
 void port(const std::string& sandbox, const std::string& ports, const PortOptions& options);
 
+// For the SSH server: joins standard input, which is a socket, to the port. It first sends one byte, to say
+// that it has connected.
+int join_socket_to_port(const std::string& sandbox, const std::string& port);
+
+// push.cpp
+void push(const std::string& sandbox, const OptionalString& branch, const std::string& repo);
+
 // pull.cpp
 void pull(const std::string& sandbox, const PullOptions& options);
 // On a terminal and without `force`, it asks before it removes work that was never pulled.
@@ -204,6 +232,8 @@ int remove_sandboxes(const Strings& sandboxes, bool force);
 // commands.cpp
 int exec(const std::string& sandbox, const ExecOptions& options);
 int shell(const std::string& sandbox, ExecOptions options);
+// With no command, the newest that has a terminal.
+int attach_terminal(const std::string& sandbox, const OptionalString& command);
 void list_commands(const std::string& sandbox, const ListOptions& format);
 void logs(const std::string& sandbox, const std::string& command, uint64_t offset, bool follow);
 void kill(const std::string& sandbox, const std::string& command, const std::string& signal);

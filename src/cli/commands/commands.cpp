@@ -7,11 +7,6 @@
 namespace airlock::cli {
 namespace {
 
-// An image's user is often a service's account, which has no shell.
-constexpr const char* kLoginShell = R"(case $SHELL in */nologin | */false) SHELL= ;; esac
-[ -x "$SHELL" ] || SHELL=$(command -v bash || command -v sh)
-exec "$SHELL" -l)";
-
 std::string status_of(const api::ExitStatus& status) {
   if (!status.exit_code) return "running";
   if (status.timed_out) return "timed out";
@@ -22,8 +17,8 @@ std::string status_of(const api::ExitStatus& status) {
 }  // namespace
 
 int exec(const std::string& sandbox, const ExecOptions& options) {
-  const api::Exec body = exec_body(options);
   if (!options.detach) return conclude(attach(connect(), sandbox, options));
+  const api::Exec body = exec_body(options);
   print_line(connect()
                  .with_header(api::kIdempotencyHeader, options.idempotency_key)
                  .call(api::kExec(sandbox), body)
@@ -34,8 +29,23 @@ int exec(const std::string& sandbox, const ExecOptions& options) {
 int shell(const std::string& sandbox, ExecOptions options) {
   options.interactive = true;
   options.tty = ::isatty(STDIN_FILENO) != 0;
-  options.argv = {"sh", "-c", kLoginShell};
+  options.argv = in_users_shell({"-l"});
   return exec(sandbox, options);
+}
+
+int attach_terminal(const std::string& sandbox, const OptionalString& command) {
+  const auto client = connect();
+  auto terminals = terminals_of(client, sandbox);
+  if (command) std::erase_if(terminals, [&](const api::Command& other) { return other.id != *command; });
+  if (terminals.empty() && command) {
+    const bool has_ended = client.call(api::kGetCommand(sandbox, *command)).exit_code.has_value();
+    fail(Code::wrong_state, "command {0} {1}: airlock logs -f {2} {0} prints its output", printable(*command),
+         has_ended ? "has ended" : "has no terminal", printable(sandbox));
+  }
+  if (terminals.empty())
+    fail(Code::wrong_state, "no command in {0} is running on a terminal: airlock shell {0} opens one",
+         printable(sandbox));
+  return conclude(reattach(client, {sandbox, terminals.back().id}));
 }
 
 void list_commands(const std::string& sandbox, const ListOptions& format) {

@@ -23,7 +23,8 @@ policy::Spec rules_in(const SandboxOptions& options) {
   policy::Spec spec{.allow = parse_option<std::vector<policy::Entry>>("--allow", options.allow),
                     .ask = parse_option<policy::Rules>("--ask", options.ask),
                     .deny = parse_option<policy::Rules>("--deny", options.deny),
-                    .allow_provider_tools = options.allow_provider_tools};
+                    .allow_provider_tools = options.allow_provider_tools,
+                    .host_ports = options.host_ports};
   for (const auto& secret : options.secrets) spec.secrets.push_back(parse_binding(secret));
   return spec;
 }
@@ -86,6 +87,7 @@ api::SandboxOverrides overrides_of(const SandboxOptions& options) {
   overrides.ask = rules.ask;
   overrides.deny = rules.deny;
   overrides.allow_provider_tools = rules.allow_provider_tools;
+  overrides.host_ports = rules.host_ports;
   return overrides;
 }
 

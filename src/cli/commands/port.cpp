@@ -1,4 +1,6 @@
 // `airlock port`.
+#include <unistd.h>
+
 #include "base/os/sockets.h"
 #include "base/units.h"
 #include "cli/session/connect.h"
@@ -8,14 +10,18 @@
 namespace airlock::cli {
 namespace {
 
-Task<> tunnel(Fd socket, const client::Client& client, const api::Target& target) {
+Task<> relay_connection(Fd socket, client::Response::Remainder opened) {
   FdStream near_stream(std::move(socket));
-  auto opened = co_await offload([&] { return client.tunnel(target); });
   http::Connection near(near_stream);
   http::Connection far(opened.connection);
   // Either side may cut a connection, and that is no news.
   if (co_await try_with_peer("forward a connection", near_stream.write(opened.unread)))
     co_await try_with_peer("forward a connection", http::splice(near, far));
+}
+
+Task<> tunnel(Fd socket, const client::Client& client, const api::Target& target) {
+  auto opened = co_await offload([&] { return client.tunnel(target); });
+  co_await relay_connection(std::move(socket), std::move(opened));
 }
 
 Task<> serve_one(Fd socket, const client::Client& client, const api::Target& target) {
@@ -72,6 +78,13 @@ void port(const std::string& sandbox, const std::string& ports, const PortOption
         "forwarding connections from that address to port {} of {}; press Ctrl-C to stop", guests, id));
     run_loop(forward(std::move(listener), client, api::kTunnel(id, number)));
   }
+}
+
+int join_socket_to_port(const std::string& sandbox, const std::string& port) {
+  auto opened = connect().tunnel(api::kTunnel(sandbox, port));
+  write_all(STDIN_FILENO, "!");
+  run_loop(relay_connection(Fd(STDIN_FILENO), std::move(opened)));
+  return 0;
 }
 
 }  // namespace airlock::cli

@@ -11,6 +11,7 @@
 #include "cli/session/attach.h"
 #include "cli/session/connect.h"
 #include "cli/session/reconnect.h"
+#include "cli/session/variables.h"
 #include "cli/ui/output.h"
 
 namespace airlock::cli {
@@ -32,7 +33,8 @@ bool is_first_notice_of_emulation(const client::Client& client) {
 
 SandboxPlan::SandboxPlan(const CreateOptions& options) : options_(options), body_{overrides_of(options.own)} {
   body_.template_ = options.template_name;
-  body_.env = parse_env(options.env);
+  body_.env = parse_env(options.env, options.env_files);
+  if (!options.user.empty()) body_.user = options.user;
   body_.cold = options.cold;
   if (options.repo) body_.workdir = kRepositoryFolder;
   set_size(body_, options.size);
@@ -61,6 +63,8 @@ std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const
     print_notice(
         "KVM does not work here, so the CPU is emulated; airlock doctor says more. This is said only once");
   warn_if_damaged(made.id, made.damage);
+  // Every command would fail if the template had no such account.
+  if (body_.user) retrying(client, [&] { client.call(api::kStatPath(made.id).with({"/", made.user})); });
   if (owner.empty()) owner = made.user;
   if (repository_) repository_->push_into(client, lease->id(), owner);
   for (const auto& placement : placements_)

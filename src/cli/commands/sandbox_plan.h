@@ -13,6 +13,9 @@ class SandboxPlan {
   // Reads the policy file, and throws for the mistakes that can be found without a daemon.
   explicit SandboxPlan(const CreateOptions& options);
 
+  // For a caller that has more to say than the options do.
+  api::CreateSandbox& request() { return body_; }
+
   // What is copied in belongs to `owner`, or else to the template's user.
   std::unique_ptr<Lease> make(std::string owner = {}, bool announce = true) const;
   // Has the work of a sandbox that was made from this plan, or forked from one, come back when it ends.

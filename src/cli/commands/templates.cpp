@@ -8,6 +8,7 @@
 #include "cli/commands/overrides.h"
 #include "cli/session/attach.h"
 #include "cli/session/connect.h"
+#include "cli/session/variables.h"
 #include "cli/ui/output.h"
 #include "cli/ui/terminal.h"
 
@@ -127,15 +128,28 @@ void build_template(const std::string& folder, const TemplateOptions& options, c
     if (at == std::string::npos) fail(Code::invalid_request, "for a build, --username takes USER@REGISTRY");
     body.logins[options.username->substr(at + 1)] = login_of(options.username->substr(0, at));
   }
-  auto patterns = file == "-" ? std::nullopt : read_file_if_present(file.native() + ".dockerignore");
-  if (!patterns) patterns = read_file_if_present(Path(folder) / ".dockerignore");
+  const IgnoreFile ignored = read_ignore_file(folder, file);
+  announce(build_with_progress(connect(), body, [&](const ByteSink& send) {
+    pack_tar(Path(folder) / ".", ".", send, [&](const std::string& name) { return ignored.judge(name); });
+  }));
+}
+
+api::Template build_with_progress(const client::Client& client, api::BuildTemplate body,
+                                  const std::function<void(const ByteSink&)>& pack_context) {
+  body.mode = api::ReplyMode::stream;
+  return follow(client.upload(api::kBuildTemplate(), [&](const ByteSink& send) {
+    send(to_text(api::given_fields(body)) + "\n");
+    pack_context(send);
+  }));
+}
+
+IgnoreFile read_ignore_file(const Path& folder, const Path& dockerfile) {
+  auto patterns =
+      dockerfile == "-" ? std::nullopt : read_file_if_present(dockerfile.native() + ".dockerignore");
+  if (!patterns) patterns = read_file_if_present(folder / ".dockerignore");
   if (patterns && patterns->find('\0') != std::string::npos)
     fail(Code::invalid_request, ".dockerignore has a NUL byte: save it as UTF-8, not as UTF-16");
-  const IgnoreFile ignored(patterns.value_or(""));
-  announce(follow(connect().upload(api::kBuildTemplate(), [&](const ByteSink& send) {
-    send(to_text(api::given_fields(body)) + "\n");
-    pack_tar(Path(folder) / ".", ".", send, [&](const std::string& name) { return ignored.judge(name); });
-  })));
+  return IgnoreFile(patterns.value_or(""));
 }
 
 void list_templates(const ListOptions& format) {

@@ -12,6 +12,7 @@
 #include "cli/session/connect.h"
 #include "cli/session/reconnect.h"
 #include "cli/ui/output.h"
+#include "cli/ui/terminal.h"
 
 namespace airlock::cli {
 namespace {
@@ -145,6 +146,15 @@ bool can_name_branch(const Git& git, const std::string& branch) {
          git.ask({"check-ref-format", "refs/heads/" + branch});
 }
 
+std::string usable_branch_name(const Git& git, const api::Sandbox& details) {
+  return can_name_branch(git, default_branch(details)) ? default_branch(details) : "airlock/" + details.id;
+}
+
+bool is_checked_out(const Git& git, const std::string& branch) {
+  const std::string worktrees = git.run({"worktree", "list", "--porcelain"});
+  return std::ranges::count(split(worktrees, '\n'), "branch refs/heads/" + branch) > 0;
+}
+
 OptionalString tip_of(const Git& git, const std::string& branch) {
   return git.ask({"rev-parse", "--quiet", "--verify", "refs/heads/" + branch});
 }
@@ -165,29 +175,6 @@ std::string add_branch(const Git& git, const std::string& wanted, const std::str
   return branch;
 }
 
-// Those of the user's submodules that the sandbox still has as it got them. The parent names any others.
-Strings arrived_submodules(const Git& git, const client::Client& client, const api::Sandbox& details,
-                           const Path& folder) {
-  Strings paths = git.submodules();
-  std::erase_if(paths, [&](const std::string& path) {
-    const auto notes = api::kStatPath(details.id).with({folder / path / ".git/airlock/commits"});
-    try {
-      retrying(client, [&] { return client.call(notes); });
-      return false;
-    } catch (const Error& error) {
-      if (error.code() != Code::file_not_found && error.code() != Code::file_error) throw;
-      return true;
-    }
-  });
-  return paths;
-}
-
-std::string describe_place(const Path& folder) {
-  return folder == kRepositoryFolder
-             ? ""
-             : " of the submodule " + quote(folder.lexically_relative(kRepositoryFolder).native());
-}
-
 bool is_on_no_branch(const Git& git, const std::string& commit) {
   return !git.run({"rev-list", "-1", "--ignore-missing", commit, "--not", "--branches", "--tags", "HEAD",
                    "--"})
@@ -204,20 +191,21 @@ void keep_original_commits(const Git& git, const SandboxWork& work, const std::s
                  add_branch(git, branch + "-original", *head, work.sandbox) + describe_place(folder));
 }
 
-// Returns what no branch can hold.
-Strings save_work_in(const Git& git, const client::Client& client, const api::Sandbox& details,
-                     const Path& folder) {
-  for (const auto& path : arrived_submodules(git, client, details, folder))
+SavedWork save_work_in(const Git& git, const client::Client& client, const api::Sandbox& details,
+                       const Path& folder) {
+  for (const auto& path : arrived_submodules(git, client, details.id, folder))
     save_work_in(Git(git.folder() / path), client, details, folder / path);
   const std::string& sandbox = details.id;
   const std::string place = describe_place(folder);
   auto fetched = fetch_work(git, client, details, folder, Branches::all);
   if (!fetched) return {};
-  const std::string name =
-      can_name_branch(git, default_branch(details)) ? default_branch(details) : "airlock/" + sandbox;
+  const std::string name = usable_branch_name(git, details);
   const std::string tip = build_history(git, fetched->work, std::nullopt);
-  if (is_on_no_branch(git, tip))
-    print_notice("the sandbox's work is on the branch " + add_branch(git, name, tip, sandbox) + place);
+  OptionalString own_branch;
+  if (is_on_no_branch(git, tip)) {
+    own_branch = add_branch(git, name, tip, sandbox);
+    print_notice("the sandbox's work is on the branch " + *own_branch + place);
+  }
   if (!place.empty()) keep_original_commits(git, fetched->work, name, folder);
 
   if (fetched->others.size() > kMostOtherBranches) {
@@ -234,7 +222,7 @@ Strings save_work_in(const Git& git, const client::Client& client, const api::Sa
     print_notice(fmt::format("the sandbox's {} is on the branch {}{}", quote(other.name), branch, place));
   }
   note_pull(git, client, *fetched, tip, folder);
-  return fetched->left;
+  return {own_branch, fetched->left};
 }
 
 // `submodule` is its folder in the sandbox. It gets a branch only if it has new work.
@@ -242,14 +230,13 @@ void pull_branch(const Git& git, const client::Client& client, const api::Sandbo
                  const std::string& branch, const PullOptions& options,
                  const std::optional<Path>& submodule) {
   const OptionalString old_tip = tip_of(git, branch);
-  const std::string worktrees = git.run({"worktree", "list", "--porcelain"});
-  if (std::ranges::count(split(worktrees, '\n'), "branch refs/heads/" + branch) > 0)
+  if (is_checked_out(git, branch))
     fail(Code::wrong_state, "the branch {} is checked out: name another branch, or switch away from it",
          branch);
 
   const Path folder = submodule.value_or(kRepositoryFolder);
   for (const auto& path :
-       options.workdir.empty() ? arrived_submodules(git, client, details, folder) : Strings())
+       options.workdir.empty() ? arrived_submodules(git, client, details.id, folder) : Strings())
     pull_branch(Git(git.folder() / path), client, details, branch, options, folder / path);
   const std::string workdir = submodule.value_or(options.workdir);
   const Fetched fetched = fetch_work(git, client, details, workdir, Branches::checked_out).value();
@@ -268,6 +255,31 @@ void pull_branch(const Git& git, const client::Client& client, const api::Sandbo
   note_pull(git, client, fetched, tip, workdir);
 }
 
+OptionalString bring_back_from(const Git& git, const client::Client& client, const api::Sandbox& details,
+                               const Path& folder) {
+  for (const auto& path : arrived_submodules(git, client, details.id, folder)) {
+    if (const auto branch = bring_back_from(Git(git.folder() / path), client, details, folder / path))
+      print_notice("the sandbox's work is on the branch " + *branch + describe_place(folder / path));
+  }
+  const Fetched fetched = fetch_work(git, client, details, folder, Branches::checked_out).value();
+  const std::string name = usable_branch_name(git, details);
+  const std::string tip = build_history(git, fetched.work, std::nullopt);
+  const auto can_take_tip = [&](const std::string& branch) {
+    const auto old_tip = tip_of(git, branch);
+    return !old_tip ||
+           (!is_checked_out(git, branch) && git.ask({"merge-base", "--is-ancestor", *old_tip, tip}));
+  };
+  OptionalString branch;
+  if (is_on_no_branch(git, tip)) {
+    branch = name;
+    for (int number = 2; !can_take_tip(*branch); ++number) branch = fmt::format("{}-{}", name, number);
+    move_branch(git, *branch, tip_of(git, *branch), tip, details.id);
+  }
+  if (folder != kRepositoryFolder) keep_original_commits(git, fetched.work, name, folder);
+  note_pull(git, client, fetched, tip, folder);
+  return branch;
+}
+
 // It asks if the sandbox cannot show that it has no such work.
 bool is_removal_confirmed(const client::Client& client, const std::string& sandbox) {
   if (client.call(api::kGetSandbox(sandbox)).workdir != kRepositoryFolder) return true;
@@ -281,9 +293,7 @@ bool is_removal_confirmed(const client::Client& client, const std::string& sandb
   } catch (const Error& error) {
     warning = fmt::format("may have work that was never pulled ({})", printable(error.what()));
   }
-  write_all(STDERR_FILENO, fmt::format("{} {}. Remove it anyway? [y/N] ", printable(sandbox), warning));
-  const std::string answer = to_lower(trim(read_line(duplicate(STDIN_FILENO))));
-  return answer == "y" || answer == "yes";
+  return confirm(fmt::format("{} {}. Remove it anyway?", printable(sandbox), warning), Answer::no);
 }
 
 }  // namespace
@@ -298,16 +308,20 @@ void pull(const std::string& sandbox, const PullOptions& options) {
   print_line(branch);
 }
 
-Strings save_all_work(const Git& git, const client::Client& client, const std::string& sandbox) {
+SavedWork save_all_work(const Git& git, const client::Client& client, const std::string& sandbox) {
   const auto details = retrying(client, [&] { return client.call(api::kGetSandbox(sandbox)); });
   return save_work_in(git, client, details, kRepositoryFolder);
+}
+
+OptionalString bring_back_new_work(const Git& git, const client::Client& client,
+                                   const api::Sandbox& details) {
+  return bring_back_from(git, client, details, kRepositoryFolder);
 }
 
 Strings all_pulled_check() { return scripts::command_for(scripts::check_all_pulled()); }
 
 int remove_sandboxes(const Strings& sandboxes, bool force) {
-  if (force || ::isatty(STDIN_FILENO) == 0 || ::isatty(STDERR_FILENO) == 0)
-    return call_for_each(api::kRemoveSandbox, sandboxes);
+  if (force || !can_ask()) return call_for_each(api::kRemoveSandbox, sandboxes);
   const auto client = connect();
   return for_each_reporting(sandboxes, [&](const std::string& sandbox) {
     if (!is_removal_confirmed(client, sandbox))

@@ -100,4 +100,26 @@ void Repository::note_copies(const client::Client& client, const std::string& sa
     submodule.note_copies(client, sandbox, folder / submodule.path_in_parent_);
 }
 
+Strings arrived_submodules(const Git& git, const client::Client& client, const std::string& sandbox,
+                           const Path& folder) {
+  Strings paths = git.submodules();
+  std::erase_if(paths, [&](const std::string& path) {
+    const auto notes = api::kStatPath(sandbox).with({folder / path / ".git/airlock/commits"});
+    try {
+      retrying(client, [&] { return client.call(notes); });
+      return false;
+    } catch (const Error& error) {
+      if (error.code() != Code::file_not_found && error.code() != Code::file_error) throw;
+      return true;
+    }
+  });
+  return paths;
+}
+
+std::string describe_place(const Path& folder) {
+  return folder == kRepositoryFolder
+             ? ""
+             : " of the submodule " + quote(folder.lexically_relative(kRepositoryFolder).native());
+}
+
 }  // namespace airlock::cli

@@ -29,4 +29,11 @@ class Repository {
   std::string head_;  // Empty before the first commit.
 };
 
+// Those of the user's submodules that the sandbox still has as it got them. The parent names any others.
+Strings arrived_submodules(const Git& git, const client::Client& client, const std::string& sandbox,
+                           const Path& folder);
+
+// Such as " of the submodule 'lib'", for a folder of the sandbox. Empty for the repository itself.
+std::string describe_place(const Path& folder);
+
 }  // namespace airlock::cli

@@ -247,19 +247,66 @@ printf '%s\n' "$@" >>"$notes/commits"
 chown -R "$(stat -c %u:%g "$notes/..")" "$notes"
 )sh";
 
+constexpr const char* kDescribeForPush = R"sh(
+stat -c %u:%g "$notes/.."
+git rev-list --max-count=1000 --all
+)sh";
+
+constexpr const char* kReceivePush = R"sh(
+pack=$1 name=$2 tip=$3
+trap 'rm -f "$pack" "$notes/index-before-push"' EXIT
+git() { command git -c core.hooksPath=/dev/null -c gc.auto=0 -c maintenance.auto=false "$@"; }
+git index-pack --stdin --fix-thin <"$pack" >/dev/null
+copy=refs/remotes/host/${name:-detached}
+git update-ref "$copy" "$tip"
+echo "$tip" >>"$notes/commits"
+target=${name:+refs/heads/$name}
+[ -n "$target" ] || target=detached
+old=$(git rev-parse --quiet --verify "$([ "$target" = "$branch" ] && echo HEAD || echo "$target")" || true)
+
+# Git refuses if this would change a file that has uncommitted changes, or that it does not track.
+fast_forward() { git merge --quiet --ff-only --no-autostash --no-overwrite-ignore "$tip" >/dev/null 2>&1; }
+# The user may have merged the uncommitted changes, which a pull has made a commit of.
+continue_from_pull() {
+  [ -s "$notes/last-pull" ] && [ ! -e "$notes/../MERGE_HEAD" ] || return 1
+  read -r pulled pulled_head _ <"$notes/last-pull"
+  [ "$pulled_head" = "$old" ] && git merge-base --is-ancestor "$pulled" "$tip" 2>/dev/null || return 1
+  # This keeps what is only staged.
+  stash=$(git -c user.name=Airlock -c user.email=airlock@localhost stash create) || return 1
+  [ -z "$stash" ] || git update-ref --create-reflog refs/airlock/before-push "$stash" || return 1
+  cp -p "$notes/../index" "$notes/index-before-push" || return 1
+  git add --all 2>/dev/null && git update-ref HEAD "$pulled" "$old" && fast_forward && { git reset --quiet; return; }
+  git update-ref HEAD "$old"
+  mv "$notes/index-before-push" "$notes/../index"
+  return 1
+}
+
+if [ -n "$old" ] && git merge-base --is-ancestor "$tip" "$old"; then
+  echo has-it
+elif [ "$target" = "$branch" ]; then
+  if fast_forward || continue_from_pull; then echo moved; else echo diverged; fi
+elif [ -n "$name" ] && git fetch --quiet --no-tags --no-recurse-submodules . "$copy:$target" 2>/dev/null; then
+  echo elsewhere
+else
+  echo diverged
+fi
+)sh";
+
 std::string define_note_start() { return fmt::format("edits_subject='{}'\n{}", kEditsSubject, kNoteStart); }
 
 }  // namespace
 
 std::string unpack() {
-  std::string filter = kLfsFilter;
-  replace_all(filter, "'", R"('\'')");
-  return fmt::format("lfs_filter='{}'\n{}{}", filter, define_note_start(), kUnpack);
+  return fmt::format("lfs_filter={}\n{}{}", shell_quote(kLfsFilter), define_note_start(), kUnpack);
 }
 std::string note_copies() { return define_note_start() + kFindRepository + kNoteCopies; }
 std::string check_all_pulled() { return std::string(kFindRepository) + kSurvey + "is_all_pulled\n"; }
 std::string pack_work() { return std::string(kFindRepository) + kSurvey + kPack; }
 std::string note_pull() { return std::string(kFindRepository) + kNotePull; }
+
+std::string describe_for_push() { return std::string(kFindRepository) + kDescribeForPush; }
+
+std::string receive_push() { return std::string(kFindRepository) + kReceivePush; }
 
 Strings command_for(const std::string& script, const Strings& arguments) {
   Strings command{"sh", "-ec", script, "sh"};
@@ -270,7 +317,7 @@ Strings command_for(const std::string& script, const Strings& arguments) {
 void run(const client::Client& client, const std::string& sandbox, const Strings& command, api::Exec body,
          const ByteSink& output) {
   body.argv = command;
-  body.user = "0";
+  if (body.user.empty()) body.user = "0";
   auto events = CommandStream::start(client, sandbox, std::move(body));
   std::string complaints;
   while (const auto event = events.next()) {

@@ -29,9 +29,17 @@ std::string pack_work();
 // Its arguments are the commit that a pull has made, and the sandbox's tree and commits that it brought.
 std::string note_pull();
 
+// Prints the repository's owner, and then some commits that it has.
+std::string describe_for_push();
+// Its arguments are the path of a pack, a branch's name or nothing, and that branch's commit in the pack. It
+// moves the branch only if no work is lost by that, and prints "moved", "elsewhere" if that branch is not
+// checked out, "has-it" or "diverged".
+std::string receive_push();
+
 Strings command_for(const std::string& script, const Strings& arguments = {});
 
-// Runs a script as root, and passes on what it complains of. `body` has more fields for the exec call.
+// Runs a script, as root unless `body` names a user, and passes on what it complains of. `body` has more
+// fields for the exec call.
 void run(
     const client::Client& client, const std::string& sandbox, const Strings& command, api::Exec body,
     const ByteSink& output = [](std::string_view) {});

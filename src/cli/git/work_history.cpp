@@ -47,6 +47,9 @@ class HistoryBuilder {
   // commit of those edits before it. No commit's tree changes.
   std::string separate_edits(const std::string& head) const {
     if (edits_.empty()) return head;
+    // The others are the user's own, which have been pushed into the sandbox.
+    const std::string agents_commits = git_.run(
+        {"rev-list", "--ignore-missing", head, "--not", "--exclude=airlock/*", "--branches", "HEAD", "--"});
     Entries uncommitted = edits_;
     std::string old_parent = start_;
     std::string tip = start_;
@@ -58,7 +61,8 @@ class HistoryBuilder {
       const Entries changed = changes(old_parent, commit);
       Entries taken;
       for (const auto& change : changed) taken.insert(uncommitted.extract(change.first));
-      if (!taken.empty() && taken != changed && parents.size() == 1) tip = commit_edits(tip, taken);
+      if (!taken.empty() && taken != changed && parents.size() == 1 && contains(agents_commits, commit))
+        tip = commit_edits(tip, taken);
       parents[0] = tip;
       tip = tip == old_parent ? commit : copy_commit(commit, tree_of(commit), parents);
       old_parent = commit;

@@ -8,7 +8,8 @@
 
 #include "base/os/process.h"
 #include "base/units.h"
-#include "cli/session/relay.h"
+#include "cli/session/redraw.h"
+#include "cli/session/variables.h"
 #include "cli/ui/output.h"
 
 namespace airlock::cli {
@@ -38,25 +39,20 @@ Outcome outcome_of(const api::ExitStatus& exit, int last_signal) {
   return {exit.exit_code.value(), ours ? last_signal : 0};
 }
 
-}  // namespace
-
-StringMap parse_env(const Strings& entries) {
-  StringMap env;
-  for (const auto& entry : entries) {
-    const auto [name, value] = cut(entry, '=');
-    if (value) {
-      env[std::string(name)] = *value;
-    } else if (const char* own = std::getenv(entry.c_str())) {
-      env[std::string(name)] = own;
-    }
-  }
-  return env;
+Outcome follow_to_end(CommandStream& output, Relay& relay) {
+  output.on_connection_change = [&](bool is_connected) { relay.note_connection(is_connected); };
+  const auto exit = print_output(output, [&](api::OutputStream stream) { relay.close_output(stream); });
+  const int last_signal = relay.finish();
+  if (!exit) fail(Code::unreachable, "the output ended without the command's status");
+  return outcome_of(*exit, last_signal);
 }
+
+}  // namespace
 
 api::Exec exec_body(const ExecOptions& options) {
   if (options.argv.empty()) fail(Code::invalid_request, "give a command to run, after --");
   api::Exec body{.argv = options.argv,
-                 .env = parse_env(options.env),
+                 .env = parse_env(options.env, options.env_files),
                  .workdir = options.workdir,
                  .user = options.user,
                  .open_stdin = relays_stdin(options) || options.interactive,
@@ -87,17 +83,52 @@ std::optional<api::ExitStatus> print_output(CommandStream& output,
   return std::nullopt;
 }
 
-Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options) {
+Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options,
+               OnHangup on_hangup) {
+  // First, since an --env-file may be our standard input.
+  api::Exec body = exec_body(options);
   // From before the command starts, so that no signal is lost.
-  Relay relay(client, options.tty);
-  auto output = CommandStream::start(client, sandbox, exec_body(options), options.idempotency_key);
+  Relay relay(client, options.tty, on_hangup);
+  auto output = CommandStream::start(client, sandbox, std::move(body), options.idempotency_key);
   relay.begin({sandbox, output.command()}, relays_stdin(options));
-  output.on_connection_change = [&](bool is_connected) { relay.note_connection(is_connected); };
-  const auto exit = print_output(output, [&](api::OutputStream stream) { relay.close_output(stream); });
+  return follow_to_end(output, relay);
+}
 
-  const int last_signal = relay.finish();
-  if (!exit) fail(Code::unreachable, "the output ended without the command's status");
-  return outcome_of(*exit, last_signal);
+Outcome reattach(const client::Client& client, const CommandRef& command) {
+  // Twice what an honest guest keeps.
+  constexpr size_t kMostKeptBytes = 8 * kMiB;
+  std::string kept;
+  uint64_t offset = 0;
+  auto past = CommandStream::read(client, command.sandbox, command.id, 0, /*follow=*/false);
+  for (auto event = past.next(); event && kept.size() < kMostKeptBytes; event = past.next()) {
+    offset += event->missed + event->bytes.size();
+    kept += event->bytes;
+  }
+  Relay relay(client, /*tty=*/true, OnHangup::detach);
+  auto output = CommandStream::read(client, command.sandbox, command.id, offset, /*follow=*/true);
+  relay.begin(command, /*with_input=*/true);
+  write_all(STDOUT_FILENO, redraw_from(kept));
+  relay.ask_for_repaint();
+  return follow_to_end(output, relay);
+}
+
+std::vector<api::Command> terminals_of(const client::Client& client, const std::string& sandbox) {
+  std::vector<api::Command> found;
+  for (const auto& item : client.list(api::kListCommands(sandbox).with({api::CommandState::running}))) {
+    if (auto command = client::parse_reply<api::Command>(item); command.tty)
+      found.push_back(std::move(command));
+  }
+  return found;
+}
+
+Strings in_users_shell(const Strings& arguments) {
+  // An image's user is often a service's account, which has no shell.
+  constexpr const char* kScript = R"(case $SHELL in */nologin | */false) SHELL= ;; esac
+[ -x "$SHELL" ] || SHELL=$(command -v bash || command -v sh)
+exec "$SHELL" "$@")";
+  Strings argv{"sh", "-c", kScript, "sh"};
+  argv.insert(argv.end(), arguments.begin(), arguments.end());
+  return argv;
 }
 
 int conclude(Outcome outcome) {

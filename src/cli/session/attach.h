@@ -3,6 +3,7 @@
 
 #include "cli/commands/actions.h"
 #include "cli/session/command_stream.h"
+#include "cli/session/relay.h"
 
 namespace airlock::cli {
 
@@ -16,7 +17,14 @@ struct Outcome {
 api::Exec exec_body(const ExecOptions& options);
 
 // Relays standard input, output, signals and the terminal's size until the command ends.
-Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options);
+Outcome attach(const client::Client& client, const std::string& sandbox, const ExecOptions& options,
+               OnHangup on_hangup = OnHangup::tell_command);
+
+// The same for a running command that has a terminal, which is drawn again first.
+Outcome reattach(const client::Client& client, const CommandRef& command);
+
+// The running commands that have a terminal, oldest first.
+std::vector<api::Command> terminals_of(const client::Client& client, const std::string& sandbox);
 
 // Returns the status, or dies of the signal: a shell stops a loop on Ctrl-C only if its child was killed by
 // it.
@@ -27,7 +35,7 @@ int conclude(Outcome outcome);
 std::optional<api::ExitStatus> print_output(CommandStream& output,
                                             const std::function<void(api::OutputStream)>& on_closed = {});
 
-// NAME=VALUE pairs; a bare NAME takes our own value, if it has one.
-StringMap parse_env(const Strings& entries);
+// The command line that has the user's own shell take these arguments, such as {"-l"}.
+Strings in_users_shell(const Strings& arguments);
 
 }  // namespace airlock::cli

@@ -76,7 +76,8 @@ bool Lease::save_work() {
   std::string problem;
   bool has_failed = false;
   try {
-    const Strings left = save_all_work(*repository_, client_, id());
+    const auto [branch, left] = save_all_work(*repository_, client_, id());
+    work_branch_ = branch;
     if (left.empty()) return true;
     problem = "no branch can hold some of its work: " + list_briefly(left);
   } catch (const std::exception&) {
@@ -92,9 +93,14 @@ bool Lease::save_work() {
   return !has_failed;
 }
 
+const OptionalString& Lease::bring_work_back() {
+  if (!is_saved_) is_saved_ = !repository_ || save_work();
+  return work_branch_;
+}
+
 bool Lease::end() {
   if (std::exchange(has_ended_, true)) return true;
-  const bool is_saved = !repository_ || save_work();
+  bring_work_back();
   try {
     // The lease would run out too, but this way the sandbox has gone by the time that we exit.
     if (!kept_ && !shared_) client_.call(api::kRemoveSandbox(id()));
@@ -102,7 +108,7 @@ bool Lease::end() {
     if (error.code() != Code::sandbox_not_found && error.code() != Code::unreachable)
       print_notice(error.what());
   }
-  return is_saved;
+  return is_saved_.value();
 }
 
 }  // namespace airlock::cli

@@ -9,6 +9,7 @@
 #include "base/os/process.h"
 #include "base/random.h"
 #include "base/units.h"
+#include "cli/ui/output.h"
 
 namespace airlock::cli {
 namespace {
@@ -31,8 +32,8 @@ bool succeeds(const std::function<void()>& work) {
 
 }  // namespace
 
-Relay::Relay(client::Client client, bool tty)
-    : client_(std::move(client)), tty_(tty), writer_(tty ? random_id() : "") {
+Relay::Relay(client::Client client, bool tty, OnHangup on_hangup)
+    : client_(std::move(client)), tty_(tty), on_hangup_(on_hangup), writer_(tty ? random_id() : "") {
   ::pthread_sigmask(SIG_BLOCK, nullptr, &old_mask_);
   signals_ = open_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH});
   signal_thread_ = std::thread([this] { relay_signals(); });
@@ -89,7 +90,23 @@ void Relay::post(const Route& route, const typename Route::Body& body) const {
   }
 }
 
+void Relay::ask_for_repaint() const {
+  TerminalSize narrower = terminal_size();
+  --narrower.cols;
+  succeeds([&] { post(api::kResizeCommand, narrower); });
+  // A program that finds its size unchanged draws nothing.
+  wait_for(-1, 200);
+  succeeds([&] { post(api::kResizeCommand, terminal_size()); });
+}
+
+void Relay::leave(int signal) {
+  const std::scoped_lock lock(terminal_mutex_);
+  raw_terminal_.reset();
+  die_of(signal);
+}
+
 void Relay::close_output(api::OutputStream stream) {
+  if (on_hangup_ == OnHangup::detach) leave(SIGPIPE);
   last_signal_ = SIGPIPE;
   succeeds([&] { post(api::kCloseOutput, {stream}); });
 }
@@ -117,15 +134,14 @@ void Relay::relay_signal(int number) {
   // Under nohup, a local command would ignore it too.
   struct sigaction action{};
   if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) return;
+  if (number == SIGHUP && on_hangup_ == OnHangup::detach) return leave(number);
   last_signal_ = number;
   // To the command's process group, as a terminal would send it.
   const api::SignalCommand body{.signal = signal_name(number), .descendants = false};
   auto sent =
       std::async(std::launch::async, [&] { return succeeds([&] { post(api::kSignalCommand, body); }); });
   if (sent.wait_for(kSignalTimeout) == std::future_status::ready && sent.get()) return;
-  const std::scoped_lock lock(terminal_mutex_);
-  raw_terminal_.reset();
-  die_of(number);
+  leave(number);
 }
 
 struct Relay::Segment {
@@ -147,7 +163,10 @@ void Relay::read_input_into(Segment& segment, const ByteSink& send) {
       read_some(reconnected_.read.get(), buffer);
       throw client::ConnectionLost("the daemon has been restarted");
     }
+    // The end of input would reach the command as Ctrl-D.
+    if (on_hangup_ == OnHangup::detach && (watched[0].revents & POLLIN) == 0) leave(SIGHUP);
     const std::string_view piece(buffer.data(), read_some(STDIN_FILENO, buffer));
+    if (on_hangup_ == OnHangup::detach && piece.empty()) leave(SIGHUP);
     segment.is_last = piece.empty();
     segment.bytes += piece;
     if (!piece.empty()) send(piece);
@@ -188,6 +207,10 @@ void Relay::relay_input() {
     // A command is free not to read its input.
     if (error.code() == Code::wrong_state) return;
     input_error_ = error;
+    if (on_hangup_ == OnHangup::detach) {
+      print_notice(fmt::format("cannot pass on what you type: {}", error.what()));
+      return leave(SIGHUP);
+    }
     // It must neither wait for ever, nor take part of its input for the whole.
     succeeds([&] { post(api::kSignalCommand, {}); });
   }

@@ -12,11 +12,14 @@
 
 namespace airlock::cli {
 
+// What becomes of a command when the user's terminal closes. After `detach` it goes on, for `airlock attach`.
+enum class OnHangup : uint8_t { tell_command, detach };
+
 // Signals and input each have a thread, since either can block while the other must not.
 class Relay {
  public:
   // Signals are held from here on, until the command is known.
-  Relay(client::Client client, bool tty);
+  Relay(client::Client client, bool tty, OnHangup on_hangup);
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
   ~Relay();
@@ -25,6 +28,8 @@ class Relay {
   // While the daemon is away, the terminal is in its usual mode, so that Ctrl-C can end us. When it is back,
   // the input that may not have arrived is sent again.
   void note_connection(bool is_connected);
+  // Changes the terminal's size and back, since that is when programs draw their whole screen.
+  void ask_for_repaint() const;
   // For when whoever reads that stream of ours has left.
   void close_output(api::OutputStream stream);
   // Returns the last signal that was passed on, or 0. Throws if the command did not get all of its input.
@@ -33,6 +38,8 @@ class Relay {
  private:
   void stop();
   bool wait_for(int fd, int timeout_ms = -1) const;
+  // Ends this process, and leaves the command as it is.
+  void leave(int signal);
   void relay_signals();
   void relay_signal(int number);
   void relay_input();
@@ -44,6 +51,7 @@ class Relay {
 
   client::Client client_;
   bool tty_;
+  OnHangup on_hangup_;
   // Others may type into a terminal too, so its input is counted under a name of our own. A pipe's has none,
   // so that a second run with the same idempotency key does not feed it twice.
   std::string writer_;

@@ -28,6 +28,16 @@ TerminalMode::~TerminalMode() {
   if (original_) ::tcsetattr(STDIN_FILENO, TCSADRAIN, &*original_);
 }
 
+bool can_ask() { return ::isatty(STDIN_FILENO) != 0 && ::isatty(STDERR_FILENO) != 0; }
+
+bool confirm(std::string_view question, Answer usual) {
+  write_all(STDERR_FILENO, fmt::format("{} {} ", question, usual == Answer::yes ? "[Y/n]" : "[y/N]"));
+  std::string line(4096, '\0');
+  line.resize(read_some(STDIN_FILENO, line));
+  if (!line.empty() && trim(line).empty()) return usual == Answer::yes;
+  return is_one_of(to_lower(trim(line)), {"y", "yes"});
+}
+
 // `echo`, editors and Windows all add to a token what was never part of it.
 std::string read_hidden_value(std::string_view prompt) {
   std::string value;

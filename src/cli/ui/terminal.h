@@ -25,6 +25,13 @@ class TerminalMode {
   std::optional<termios> original_;
 };
 
+// Whether a person is there to answer a question.
+bool can_ask();
+
+enum class Answer : uint8_t { no, yes };
+// Enter alone gives `usual`, and the end of input is no.
+bool confirm(std::string_view question, Answer usual);
+
 // From standard input. The prompt is only for a terminal.
 std::string read_hidden_value(std::string_view prompt);
 

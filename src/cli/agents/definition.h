@@ -1,0 +1,35 @@
+// What Airlock knows of a coding agent, which is all in a small file. docs/agents.md describes its fields.
+#pragma once
+
+#include "base/os/fd.h"
+#include "cli/commands/actions.h"
+#include "policy/spec.h"
+
+namespace airlock::cli::agents {
+
+struct ModelKey {
+  std::string env;  // Also the name of the secret.
+  policy::Rules for_;
+};
+BOOST_DESCRIBE_STRUCT(ModelKey, (), (env, for_))
+
+struct Definition {
+  // The user's own file of that name, or else the one that comes with Airlock.
+  static Definition load(const std::string& name);
+  // `file` is for messages. Throws invalid_request, with the line of the mistake.
+  static Definition parse_file(const std::string& file, std::string_view text);
+
+  int version = 1;
+  OptionalString npm;
+  OptionalString install;
+  std::vector<ModelKey> keys;  // Any one of them is enough.
+  std::vector<policy::Entry> allow;
+  Strings bring;
+  StringMap env;
+  std::string setup;
+  std::string run;
+  std::string name;  // That of its file.
+};
+BOOST_DESCRIBE_STRUCT(Definition, (), (version, npm, install, keys, allow, bring, env, setup, run))
+
+}  // namespace airlock::cli::agents

@@ -1,0 +1,83 @@
+#include "cli/agents/summary.h"
+
+#include "cli/ui/output.h"
+#include "policy/rule.h"
+
+namespace airlock::cli::agents {
+namespace {
+
+constexpr size_t kMostRefusalsShown = 20;
+
+struct Refusal {
+  std::string example;
+  std::string advice;
+  uint64_t count = 0;
+};
+
+}  // namespace
+
+std::string describe_changes(const Git& git, const std::string& branch, const std::string& format) {
+  const std::string tip = "refs/heads/" + branch;
+  const auto base = git.ask({"merge-base", "HEAD", tip});
+  return git.with_limits()
+      .ask({"diff-tree", "-r", "--find-renames", format,
+            base ? *base : git.run({"hash-object", "-t", "tree", "--stdin"}), tip})
+      .value_or("too many changes to list");
+}
+
+// A gateway wrote the reason, and may be hostile. So the option is parsed, and then written afresh.
+OptionalString option_to_allow(const AuditRecord& refusal) {
+  constexpr std::string_view kLeadIn = "to allow it, use ";
+  const size_t at = refusal.reason.rfind(kLeadIn);
+  if (at == std::string::npos) return std::nullopt;
+  const auto [option, rest] = cut(std::string_view(refusal.reason).substr(at + kLeadIn.size()), ' ');
+  if (option == "--allow-provider-tools") return std::string(option);
+  if (option == "--host-port") return fmt::format("--host-port {}", refusal.port);
+  std::string rule(rest.value_or(""));
+  std::erase(rule, '\'');
+  try {
+    return option == "--allow" ? OptionalString("--allow " + shell_quote(policy::Rule::parse(rule).str()))
+                               : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void report_refusals(const client::Client& client, const Strings& sandboxes, const std::string& since,
+                     const std::string& target) {
+  std::vector<Refusal> refusals;
+  uint64_t not_shown = 0;
+  const auto add = [&](const json::value& item) {
+    const auto record = client::parse_reply<AuditRecord>(item);
+    // A refused lookup is followed by its connection, and a refused request is recorded beside its
+    // connection.
+    if (record.kind != AuditKind::request &&
+        (record.kind != AuditKind::connection || !is_one_of(record.protocol, {"tcp", "tls"})))
+      return;
+    const auto option = option_to_allow(record);
+    const std::string advice =
+        option ? fmt::format("airlock policy set {} --add {}", shell_quote(target), *option)
+               : shorten(record.reason, 200);
+    auto same = std::ranges::find(refusals, advice, &Refusal::advice);
+    if (same == refusals.end() && refusals.size() < kMostRefusalsShown) {
+      const std::string example = record.kind == AuditKind::request
+                                      ? fmt::format("{} {}{}", record.method, record.host, record.path)
+                                      : fmt::format("{}:{}", record.host, record.port);
+      same = refusals.insert(refusals.end(), {shorten(example, 100), advice});
+    }
+    (same == refusals.end() ? not_shown : same->count) += record.count;
+  };
+  for (const auto& sandbox : sandboxes)
+    client.for_each(api::kReadAudit(sandbox).with({.since = since, .denied = true}), add);
+  if (refusals.empty()) return;
+  Strings lines{"the sandbox was refused the following. Allow only what you trust:"};
+  for (const auto& [example, advice, count] : refusals)
+    lines.insert(lines.end(),
+                 {printable(example) + (count > 1 ? fmt::format(" and {} more like it", count - 1) : ""),
+                  "  " + printable(advice)});
+  if (not_shown > 0)
+    lines.push_back(fmt::format("and {} more, which airlock audit --denied lists", not_shown));
+  print_notice(join(lines, "\n"));
+}
+
+}  // namespace airlock::cli::agents

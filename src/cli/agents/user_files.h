@@ -1,0 +1,13 @@
+// The user's instructions and skills, on their way into an agent's sandbox.
+#pragma once
+
+#include "archive/tar.h"
+#include "cli/commands/actions.h"
+
+namespace airlock::cli::agents {
+
+// Writes a tar archive of those of `paths` that exist in `home`. It follows links, since many keep such files
+// in a repository elsewhere. Returns the files that it left out because they may hold credentials.
+Strings pack_user_files(const Path& home, const Strings& paths, const ByteSink& sink);
+
+}  // namespace airlock::cli::agents
