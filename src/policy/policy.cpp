@@ -43,9 +43,6 @@ bool is_within(const Ceiling& ceiling, Destination destination, const Request* r
 }
 
 Verdict refusal(const Rulebook& rulebook, const Destination& destination, const Request* request) {
-  if (destination.is_host_loopback())
-    return {.reason = fmt::format("that port of the host is not open; to allow it, use --host-port {}",
-                                  destination.port)};
   if (destination.is_unchecked)
     return {.reason = "behind this host's proxy, only a rule that names the destination can allow it"};
   if (destination.is_private)
@@ -112,6 +109,10 @@ Verdict Rulebook::judge(const Destination& destination, const Request* request) 
   };
   if (const Rule* rule = restricting(policy.deny))
     return {.rule = rule->str(), .reason = fmt::format("the rule '{}' denies it", rule->str())};
+  if (destination.is_host_loopback() &&
+      (destination.protocol != Protocol::tcp || std::ranges::count(policy.host_ports, destination.port) == 0))
+    return {.reason = fmt::format("that port of the host is not open; to allow it, use --host-port {}",
+                                  destination.port)};
   for (const Ceiling& ceiling : ceilings) {
     if (restricting(ceiling.deny) != nullptr || !is_within(ceiling, destination, request))
       return {.reason = fmt::format("the {}'s ceiling does not allow it", ceiling.owner)};

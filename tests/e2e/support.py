@@ -1,6 +1,7 @@
 """What the end-to-end tests share."""
 
 import base64
+import codecs
 import contextlib
 import copy
 import fcntl
@@ -353,6 +354,7 @@ class Terminal:
         self.master, self.slave = pty.openpty()
         self.resize(24, 80)
         self.seen = ""
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
         self.process = airlock.popen(*args, preexec_fn=lambda: os.login_tty(os.dup(0)), **streams, **options)
 
@@ -375,10 +377,13 @@ class Terminal:
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), self.master)
 
+    def read(self, seconds):
+        assert select.select([self.master], [], [], seconds)[0], f"nothing more came after {self.seen!r}"
+        self.seen += self._decoder.decode(os.read(self.master, 4096))
+
     def expect(self, text, seconds=60):
         while text not in self.seen:
-            assert select.select([self.master], [], [], seconds)[0], f"{text!r} never came, only {self.seen!r}"
-            self.seen += os.read(self.master, 4096).decode(errors="replace")
+            self.read(seconds)
         before, _, self.seen = self.seen.partition(text)
         return before
 

@@ -43,8 +43,7 @@ def test_each_mistake_gets_a_message_that_says_what_to_do(user, repo, tmp_path):
         assert (done.returncode, done.stdout) == (125, "")
         return done.stderr
 
-    user.env["GIT_CEILING_DIRECTORIES"] = str(tmp_path)
-    assert "run git init" in complaint("claude", cwd=tmp_path / "home")
+    assert "run git init" in complaint("claude", cwd="/")
     assert "claude, codex, gemini, opencode, stand-in" in complaint("clod")
     assert "airlock secret set ANTHROPIC_API_KEY --for api.anthropic.com" in complaint("claude")
     assert "prompt after --" in complaint("claude", "--tries", "2")
@@ -63,7 +62,7 @@ def test_the_work_comes_back_and_a_second_run_goes_on(user, repo, world, tmp_pat
     skills.mkdir(parents=True)
     (tmp_path / "dotfile").write_text("Be brief\n")
     (skills / "brief.md").symlink_to(tmp_path / "dotfile")
-    (skills.parent / ".credentials.json").write_text("LEAK")
+    (skills / ".credentials.json").write_text("LEAK")
 
     work = "echo two >> a.txt; id -un; sudo id -un; cat ~/.stand-in/skills/*; curl -so /dev/null https://example.com/a"
     first = prompt(user, repo, work + "; exit 3")
@@ -79,7 +78,7 @@ def test_the_work_comes_back_and_a_second_run_goes_on(user, repo, world, tmp_pat
     assert not re.search(f"{KEY}|LEAK", sandbox.sh("env; grep -rh '' ~"))
 
     user.run_script(advice, repo)
-    on_host(repo, f"git merge -q {branch}; echo mine > b.txt; git add .; git commit -qm mine")
+    on_host(repo, f"git switch -qc feature; git merge -q {branch}; echo mine > b.txt; git add .; git commit -qm mine")
     del user.env["STAND_IN_API_KEY"]
     second = prompt(user, repo, "wc -l < ~/conversation; curl -s https://example.com/ >> b.txt")
     assert (second.stdout, "installing" in second.stderr, "refused" in second.stderr) == ("2\n", False, False)
@@ -98,6 +97,8 @@ def test_a_terminal_outlives_its_client(user, repo):
         terminal.resize(30, 100)
         terminal.expect("drawn for 30 100")
     sandbox = only_sandbox(user)
+    assert "still running" in prompt(user, repo, "true").stderr
+    assert "needs a terminal" in user.attempt("attach", sandbox.id).stderr
     with Terminal(user, "attach", sandbox.id) as terminal:
         redrawn = terminal.expect("turn 1 is over")
         assert ("\x1b[?2004h" in redrawn, "\x1b[c" in redrawn) == (True, False)

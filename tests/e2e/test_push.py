@@ -35,9 +35,10 @@ def test_no_kind_of_work_is_overwritten(airlock, create, repo):
     start = on_host(repo, "git rev-parse HEAD")
     on_host(repo, "echo users > a.txt; git add a.txt")
     tip = commit(repo, "b.txt", "users")
-    state = "git rev-parse HEAD; git status --short; cat ?.txt"
+    state = "git rev-parse HEAD; git status --short; cat ?.txt || true"
     for work in (
         "echo agents > a.txt",
+        "rm a.txt",
         "echo agents > b.txt",
         "echo agents > b.txt; echo b.txt > .gitignore",
         "echo agents > c.txt; git add c.txt; git commit -qm own",
@@ -64,6 +65,37 @@ def test_a_round_trip_keeps_the_users_commits_and_the_agents_later_work(airlock,
     assert sandbox.sh("git rev-parse HEAD; git status --short; cat new") == tip + "?? later\nusers\n"
     airlock("pull", sandbox.id, cwd=repo)
     assert on_host(repo, f"git rev-parse {branch}^; git diff --name-only HEAD {branch}") == tip + "later\n"
+
+
+def test_the_sandbox_follows_history_that_the_user_rewrites(airlock, create, repo):
+    on_host(repo, "echo edited > a.txt")
+    sandbox = create("--repo", repo)
+
+    def push_after(script):
+        tip = on_host(repo, f"{{ {script}; }} >&2; git rev-parse HEAD")
+        airlock("push", sandbox.id, cwd=repo)
+        assert sandbox.sh("git rev-parse HEAD; git status --short") == tip
+
+    push_after("echo further > a.txt; git commit -qam second")
+    push_after("git commit -q --amend -m amended")
+    sandbox.sh("echo own > own; git add own; git commit -qm own")
+    branch = airlock("pull", sandbox.id, cwd=repo).strip()
+    assert "unchanged" in (commit(repo, "b.txt", "unmerged") and airlock.attempt("push", sandbox.id, cwd=repo).stderr)
+    push_after(f"git reset --hard HEAD^; git merge --squash {branch}; git commit -qm squashed")
+
+    for name in ("fix", "fix/login"):
+        on_host(repo, f"git branch {name}")
+        airlock("push", sandbox.id, name, cwd=repo)
+        on_host(repo, f"git branch -qD {name}")
+
+
+def test_a_shallow_clone_whose_boundary_has_moved(airlock, create, repo, tmp_path):
+    on_host(tmp_path, f"git clone -q --depth 1 file://{repo} shallow")
+    sandbox = create("--repo", tmp_path / "shallow")
+    tip = commit(repo, "b.txt", "second") and commit(repo, "b.txt", "third")
+    on_host(tmp_path / "shallow", "git fetch -q --depth 1; git reset -q --hard origin/main")
+    airlock("push", sandbox.id, cwd=tmp_path / "shallow")
+    assert sandbox.sh("git log --all >/dev/null; git rev-parse HEAD") == tip
 
 
 def test_a_submodules_commits_go_in_too(airlock, create, repo, tmp_path):

@@ -41,6 +41,8 @@ def host(airlock, lab, mirrors, web_server):
 def user(host, tmp_path):
     yield with_own_home(host, tmp_path / "home")
     host.remove_sandboxes()
+    for secret in host("secret", "ls", "-q").split():
+        host("secret", "rm", secret)
 
 
 @pytest.fixture
@@ -68,9 +70,9 @@ def test_an_agent_edits_the_repository_and_remembers_its_conversation(user, repo
 
 def wait_for(terminal, words):
     """Claude Code moves the cursor between words, and colours them."""
-    plain = ""
-    while words.replace(" ", "") not in plain:
-        plain += re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|\s", "", terminal.expect("\x1b[?2026l", seconds=600))
+    while words.replace(" ", "") not in re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|\s", "", terminal.seen):
+        terminal.read(seconds=900)
+    terminal.seen = ""
 
 
 def ask(terminal, command):

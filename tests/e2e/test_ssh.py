@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import Sandbox, Terminal, eventually, processes, with_own_home
+from support import Sandbox, Terminal, eventually, new_repository, processes, with_own_home
 
 ECHO_SERVER = """exec perl -MIO::Socket::INET -e '
 $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:7000", Listen => 5);
@@ -37,8 +37,18 @@ class Client:
 
 
 @pytest.fixture(scope="module")
-def box(airlock):
-    return Sandbox(airlock, "--name", "Box", "--user", "user", "--env", "GREETING=hello there")
+def box(airlock, tmp_path_factory):
+    return Sandbox(
+        airlock,
+        "--name",
+        "Box",
+        "--user",
+        "user",
+        "--repo",
+        new_repository(tmp_path_factory.mktemp("ssh") / "app"),
+        "--env",
+        "GREETING=hello there",
+    )
 
 
 @pytest.fixture
@@ -75,9 +85,9 @@ def test_sftp_scp_and_rsync(client, box):
     (client.home / "tree/inner").mkdir(parents=True)
     data = os.urandom(3 << 20)
     (client.home / "tree/inner/a file").write_bytes(data)
-    client("scp", "-r", "tree", "Box.airlock:copied")
-    client("rsync", "-a", "Box.airlock:copied/", "synced")
-    client("rsync", "-a", "synced/", "Box.airlock:again")
+    client("scp", "-r", "tree", "Box.airlock:~/copied")
+    client("rsync", "-a", "Box.airlock:~/copied/", "synced")
+    client("rsync", "-a", "synced/", "Box.airlock:~/again")
     client("sftp", "-b", "-", "Box.airlock", input="rename again moved\nget 'moved/inner/a file' back\n")
     assert (client.home / "back").read_bytes() == data
     assert box.sh("stat -c %U ~/copied ~/moved") == "user\nuser\n"
@@ -108,7 +118,7 @@ def test_ports_are_forwarded_only_to_the_sandboxs_loopback_and_nothing_listens(c
     os.close(folder)
     box.airlock("kill", box.id, server)
     assert "own localhost" in client.attempt("ssh", "-W", "example.com:80", "Box.airlock").stderr
-    assert "open failed" in client.attempt("ssh", "-W", "localhost:7001", "Box.airlock").stderr
+    assert "7001" in client.attempt("ssh", "-W", "localhost:7001", "Box.airlock").stderr
     assert (
         client.attempt(
             "ssh", "-o", "ExitOnForwardFailure=yes", "-R", "7002:localhost:1", "Box.airlock", "true"
@@ -135,3 +145,4 @@ def test_a_remote_daemon_and_a_pinned_key(airlock, box, tmp_path):
         ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", tmp_path / ".config/airlock/ssh/host_key"], check=True
     )
     assert "Host key verification failed" in client.attempt("ssh", "Box.airlock", "true").stderr
+    eventually(lambda: not [argv for _, argv in processes().values() if "--stdio" in argv])

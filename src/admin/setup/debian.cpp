@@ -31,7 +31,7 @@ rm -f /etc/hostname /etc/resolv.conf')";
 // authorities. A host may have only a mirror of Debian, and the base is of use without uv.
 constexpr const char* kInstallUv = R"sh(chroot "$1" sh -ec '
 echo "Installing uv" >&2
-unset PIP_FIND_LINKS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
+unset PIP_FIND_LINKS PIP_USER PIP_TARGET PIP_PREFIX PIP_REQUIRE_VIRTUALENV REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
 cd /tmp
 echo "uv==0.14.0 --hash=sha256:db600d1278ae358b79cad74f956e1e147a9d234303dbf67c2749bb9f0446bb66" > uv.txt
 PIP_CONFIG_FILE=pip.conf pip install --no-cache-dir --break-system-packages --root-user-action ignore \
@@ -43,7 +43,13 @@ rm pip.log uv.txt pip.conf authorities')sh";
 std::vector<std::string> hooks_for_uv(const Path& scratch) {
   constexpr std::string_view kIndex = "pip index ";
   std::string settings = "[global]\n";
-  const std::string sources = service::probe_host("pip");
+  std::string sources;
+  try {
+    sources = service::probe_host("pip");
+  } catch (const Error& error) {
+    report(fmt::format("taking uv from pip's usual index, since the host's own settings cannot be read: {}",
+                       error.what()));
+  }
   for (const auto line : split(sources, '\n')) {
     if (line.starts_with(kIndex)) settings += fmt::format("index-url = {}\n", line.substr(kIndex.size()));
   }

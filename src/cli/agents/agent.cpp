@@ -1,6 +1,10 @@
-// `airlock agent`.
+#include "cli/agents/agent.h"
+
+#include <poll.h>
 #include <unistd.h>
 
+#include "base/os/files.h"
+#include "base/units.h"
 #include "cli/agents/agent_sandbox.h"
 #include "cli/agents/summary.h"
 #include "cli/agents/tries.h"
@@ -16,19 +20,23 @@ namespace {
 
 // With the script in a variable, `airlock ps` and the audit log show the agent's name and arguments.
 constexpr const char* kScriptVariable = "AIRLOCK_AGENT";
+constexpr size_t kWordsBeforeArguments = 4;
 constexpr const char* kRunScript = "eval \"$AIRLOCK_AGENT\"";
 
-Git open_repository(const Path& folder) {
-  try {
-    Git git(folder);
-    if (git.run({"rev-parse", "--is-inside-work-tree"}) == "true") return git;
-  } catch (const Error& error) {
-    if (!contains(error.what(), "not a git repository")) throw;
+bool is_in_repository(const Path& folder) {
+  return fs::exists(folder / ".git") ||
+         (folder.has_relative_path() && is_in_repository(folder.parent_path()));
+}
+
+Git open_repository(const Path& given) {
+  const Path folder = fs::weakly_canonical(fs::absolute(given));
+  if (!is_in_repository(folder)) {
+    fail(Code::invalid_request,
+         "{} is not in a git repository, and an agent's work comes back as a branch: go to your project's "
+         "folder, or run git init and git add here",
+         quote(folder.native()));
   }
-  fail(Code::invalid_request,
-       "{} is not in a git repository, and an agent's work comes back as a branch: go to your project's "
-       "folder, or run git init and git add here",
-       quote(fs::weakly_canonical(fs::absolute(folder)).native()));
+  return Git(folder);
 }
 
 ExecOptions command_for(const agents::Definition& agent, const StringMap& env, const Strings& arguments) {
@@ -44,18 +52,35 @@ ExecOptions command_for(const agents::Definition& agent, const StringMap& env, c
   return command;
 }
 
-std::optional<api::Command> find_agents_terminal(const client::Client& client, const std::string& sandbox) {
-  std::optional<api::Command> newest;
-  for (const auto& command : terminals_of(client, sandbox)) {
-    if (command.argv.size() > 2 && command.argv[2] == kRunScript) newest = command;
-  }
-  return newest;
+// Each try gets all of our input. A pipe that stays silent is taken for none, since a script may never close
+// it.
+api::Exec with_whole_input(api::Exec command) {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  if (std::exchange(command.open_stdin, false) && ::poll(&input, 1, 3000) > 0)
+    command.stdin_base64 = to_base64(read_all(STDIN_FILENO, 512 * kKiB));
+  return command;
+}
+
+// Throws if an agent is running that this command cannot return to, since two would overwrite each other's
+// work.
+std::optional<api::Command> find_agent_to_return_to(const client::Client& client, const api::Sandbox& sandbox,
+                                                    const ExecOptions& command) {
+  const auto commands = running_commands(client, sandbox.id);
+  const auto running = std::ranges::find_if(commands, agents::is_agent);
+  if (running == commands.end()) return std::nullopt;
+  const bool has_no_arguments = command.argv.size() == kWordsBeforeArguments;
+  if (running->tty && command.tty && (has_no_arguments || running->argv == command.argv)) return *running;
+  fail(Code::wrong_state,
+       "the agent is still running in its sandbox: {0} {1} {2} returns to it, airlock kill {1} {2} ends it, "
+       "and --name gives another agent a sandbox of its own",
+       running->tty ? "airlock attach" : "airlock logs -f", sandbox.name.value_or(sandbox.id),
+       printable(running->id));
 }
 
 // The agent can do without the user's commits, and may be needed to mend the repository.
 void try_to_push(const Git& git, const client::Client& client, const std::string& sandbox) {
   try {
-    push_commits(git, client, sandbox, std::nullopt);
+    catch_up_with_host(git, client, sandbox);
   } catch (const Error& error) {
     print_notice(fmt::format("cannot send your new commits in: {}", error.what()));
   }
@@ -63,72 +88,73 @@ void try_to_push(const Git& git, const client::Client& client, const std::string
 
 void report_work(const Git& git, const client::Client& client, const api::Sandbox& sandbox) {
   const std::string name = sandbox.name.value_or(sandbox.id);
-  OptionalString branch;
+  SavedWork work;
   try {
-    branch = bring_back_new_work(git, client, sandbox);
+    work = bring_back_new_work(git, client, sandbox);
   } catch (const Error& error) {
     fail(error.code(), "the agent's work is only in its sandbox: {}\nairlock pull {} tries again",
          error.what(), name);
   }
-  if (!branch)
-    return print_notice(fmt::format("the agent has made no new changes; its sandbox {} is kept", name));
-  print_notice(fmt::format(
-      "the agent's work is on the branch {0}, and its sandbox {1} is kept\n{2}\nto read it: git diff ...{0}",
-      *branch, name, agents::describe_changes(git, *branch, "--stat=100,70,20")));
+  if (const auto& branch = work.branch) {
+    const bool has_common_commit = git.ask({"merge-base", "HEAD", "refs/heads/" + *branch}).has_value();
+    print_notice(fmt::format(
+        "the agent's work is on the branch {0}, and its sandbox {1} is kept\n{2}\nto read it: git {3}{0}",
+        *branch, name, agents::describe_changes(git, *branch, "--stat=100,70,20"),
+        has_common_commit ? "diff ..." : "log -p "));
+  } else if (work.left.empty()) {
+    print_notice(fmt::format("the agent has made no new changes; its sandbox {} is kept", name));
+  }
+  if (!work.left.empty())
+    print_notice(fmt::format("some work is only in the sandbox, where airlock shell {} finds it: {}", name,
+                             list_briefly(work.left)));
 }
 
 }  // namespace
 
-int run_agent(const std::string& name, const CreateOptions& sandbox, const AgentOptions& options,
+bool agents::is_agent(const api::Command& command) {
+  return command.argv.size() >= kWordsBeforeArguments && command.argv[2] == kRunScript;
+}
+
+int run_agent(const std::string& name, const CreateOptions& sandbox_options, const AgentOptions& options,
               const Strings& arguments) {
   const auto agent = agents::Definition::load(name);
   if (options.tries && arguments.empty())
     fail(Code::invalid_request,
          "tries run with no terminal, so give the agent its prompt after --, such as -- -p 'fix the tests'");
-  const Git git = open_repository(sandbox.repo.value_or("."));
-  ExecOptions command = command_for(agent, parse_env(sandbox.env, sandbox.env_files), arguments);
+  const Git git = open_repository(sandbox_options.repo.value_or("."));
+  ExecOptions command =
+      command_for(agent, parse_env(sandbox_options.env, sandbox_options.env_files), arguments);
   command.tty = command.interactive =
       !options.tries && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
   const auto settings = agents::accept_repository_settings(git.folder(), options.consent);
 
   const auto client = connect();
-  const agents::AgentSandbox own(client, git, agent, settings, sandbox);
-  auto existing = own.find();
+  const agents::AgentSandbox agent_sandbox(client, git, agent, settings, sandbox_options);
+  const auto existing = agent_sandbox.find();
   std::optional<api::Command> running;
   if (existing) {
-    if (options.update) {
-      own.provide_template(/*reinstall=*/true);
-      print_notice(
-          fmt::format("the sandbox keeps the version that it has: for the new one, first run airlock rm {}",
-                      existing->name.value_or("")));
-    }
+    // Before a wake, so that the agent never runs under rules that have been taken away.
+    agent_sandbox.update(*existing, options.update);
     if (existing->state == SandboxState::dead) {
       print_notice("the sandbox had died, so it is booted from its disk");
       client.call(api::kResumeSandbox(existing->id), {.cold = true});
     }
-    own.update(*existing);
-    running = find_agents_terminal(client, existing->id);
-    if (running && options.tries)
-      fail(Code::wrong_state,
-           "{0} is running in its sandbox, and would run in each fork too: return to it with airlock agent "
-           "{0}, and end it first",
-           name);
+    running = find_agent_to_return_to(client, *existing, command);
     if (!running) try_to_push(git, client, existing->id);
   }
-  const api::Sandbox details = existing ? *existing : own.create(options.update);
-  if (options.tries) return agents::run_tries(client, git, details, exec_body(command), options);
+  const api::Sandbox sandbox = existing ? *existing : agent_sandbox.create(options.update);
+  if (options.tries)
+    return agents::run_tries(client, git, sandbox, with_whole_input(exec_body(command)), options);
 
   const auto started = SteadyClock::now();
-  const bool returns_to_terminal = running && command.tty && arguments.empty();
   const Outcome outcome =
-      returns_to_terminal
-          ? reattach(client, {details.id, running->id})
-          : attach(client, details.id, command, command.tty ? OnHangup::detach : OnHangup::tell_command);
-  report_work(git, client, details);
+      running ? reattach(client, {sandbox.id, running->id})
+              : attach(client, sandbox.id, command, command.tty ? OnHangup::detach : OnHangup::tell_command);
+  report_work(git, client, sandbox);
   // As a duration, since a remote daemon's clock may differ from ours.
-  const std::string since = returns_to_terminal ? running->started_at.str()
-                                                : fmt::format("{}ms", elapsed_since(started).count() + 100);
-  agents::report_refusals(client, {details.id}, since, details.name.value_or(details.id));
+  const std::string since =
+      running ? running->started_at.str() : fmt::format("{}ms", elapsed_since(started).count() + 100);
+  agents::report_refusals(client, {sandbox.id}, since, sandbox.name.value_or(sandbox.id));
   return conclude(outcome);
 }
 

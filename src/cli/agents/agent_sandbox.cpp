@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/os/files.h"
 #include "base/os/home.h"
+#include "base/os/process.h"
 #include "base/random.h"
 #include "cli/agents/agent_template.h"
 #include "cli/agents/model_keys.h"
@@ -17,7 +18,7 @@ namespace {
 
 constexpr const char* kAgentLabel = "airlock.agent";
 constexpr const char* kRepositoryLabel = "airlock.repository";
-// The code of the repository's settings that the sandbox has.
+// The digest of the repository's settings that the sandbox has.
 constexpr const char* kSettingsLabel = "airlock.settings";
 // Agents and the builds that they run need more than the usual gigabyte. It is allocated only as it is used.
 constexpr const char* kUsualMemory = "4G";
@@ -106,11 +107,18 @@ void AgentSandbox::bring_user_files(const std::string& sandbox) const {
   const auto exists = [](const std::string& path) { return fs::exists(user_home() / path); };
   if (std::ranges::none_of(agent_.bring, exists)) return;
   const std::string home(trim(client_.call(api::kExec(sandbox), {.argv = {"printenv", "HOME"}}).stdout_));
+  Strings keys;
+  for (const ModelKey& key : agent_.keys) {
+    if (const auto value = environment_variable(key.env.c_str())) keys.emplace_back(trim(*value));
+  }
   Strings left_out;
-  client_.upload(api::kWriteArchive(sandbox).with({home}),
-                 [&](const ByteSink& send) { left_out = pack_user_files(user_home(), agent_.bring, send); });
+  client_.upload(api::kWriteArchive(sandbox).with({home}), [&](const ByteSink& send) {
+    left_out = pack_user_files(user_home(), agent_.bring, keys, send);
+  });
   if (!left_out.empty())
-    print_notice("these stay behind, since they may hold credentials: " + list_briefly(left_out));
+    print_notice(
+        "these stay behind, since they may hold credentials, are links to elsewhere, or are too large: " +
+        list_briefly(left_out));
 }
 
 void AgentSandbox::run_setup(const std::string& sandbox) const {
@@ -136,7 +144,7 @@ api::Sandbox AgentSandbox::create(bool reinstall) const {
   api::CreateSandbox& request = plan.request();
   static_cast<api::SandboxOverrides&>(request) = {request.name, request.labels, request.lifetime, policy};
   request.labels.insert(
-      {{kAgentLabel, agent_.name}, {kRepositoryLabel, repository_id_}, {kSettingsLabel, settings_.code()}});
+      {{kAgentLabel, agent_.name}, {kRepositoryLabel, repository_id_}, {kSettingsLabel, settings_.digest()}});
   request.env.insert(agent_.env.begin(), agent_.env.end());
   request.template_ = provide_template(reinstall);
 
@@ -148,16 +156,21 @@ api::Sandbox AgentSandbox::create(bool reinstall) const {
   return lease->sandbox();
 }
 
-void AgentSandbox::update(const api::Sandbox& sandbox) const {
+void AgentSandbox::update(const api::Sandbox& sandbox, bool reinstall) const {
+  if (reinstall) {
+    provide_template(reinstall);
+    print_notice(fmt::format(
+        "the sandbox keeps the version that it has: for the new one, first run airlock rm {}", name_));
+  }
   const auto current =
       from_json<policy::Spec>(client_.open(api::kGetPolicy(sandbox.id)).read_json(), UnknownFields::refuse);
-  const std::string old_code = label_of(sandbox, kSettingsLabel);
-  if (old_code != settings_.code()) {
-    const auto old = RepositorySettings::accepted_as(old_code).value_or(RepositorySettings());
+  const std::string old_digest = label_of(sandbox, kSettingsLabel);
+  if (old_digest != settings_.digest()) {
+    const auto old = RepositorySettings::accepted_as(old_digest).value_or(RepositorySettings());
     policy::Spec next = policy_without_keys();
-    next.add(without(current, old.policy));
+    next.add(without_part(current, old.policy));
     client_.call(api::kSetPolicy(sandbox.id), next);
-    client_.call(api::kUpdateSandbox(sandbox.id), {.labels = {{kSettingsLabel, settings_.code()}}});
+    client_.call(api::kUpdateSandbox(sandbox.id), {.labels = {{kSettingsLabel, settings_.digest()}}});
     if (old.dockerfile != settings_.dockerfile)
       print_notice(fmt::format(
           "the sandbox keeps the image that it has: for the new Dockerfile, first run airlock rm {}", name_));

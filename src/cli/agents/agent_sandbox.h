@@ -18,10 +18,10 @@ class AgentSandbox {
   // With `reinstall`, the agent's template is built again first.
   api::Sandbox create(bool reinstall) const;
   // Gives one that exists the rules of this run's options, and those of a changed .airlock.toml.
-  void update(const api::Sandbox& sandbox) const;
-  std::string provide_template(bool reinstall) const;
+  void update(const api::Sandbox& sandbox, bool reinstall) const;
 
  private:
+  std::string provide_template(bool reinstall) const;
   policy::Spec policy_without_keys() const;
   void bring_user_files(const std::string& sandbox) const;
   void run_setup(const std::string& sandbox) const;

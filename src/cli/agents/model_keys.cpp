@@ -1,6 +1,6 @@
 #include "cli/agents/model_keys.h"
 
-#include <set>
+#include <map>
 
 #include "base/os/process.h"
 #include "cli/ui/output.h"
@@ -61,21 +61,44 @@ const ModelKey& store_one(const client::Client& client, const Definition& agent)
        join(commands, "\nor "));
 }
 
+// The secret may have been stored for more hosts than this agent needs, or for fewer paths.
+policy::BindingSpec bind_stored(const ModelKey& key, const policy::Rules& stored_for) {
+  policy::BindingSpec binding{key.env};
+  for (const auto& [narrow, wide] : {std::tie(key.for_, stored_for), std::tie(stored_for, key.for_)}) {
+    for (const auto& rule : narrow) {
+      if (policy::any_covers(wide, rule)) policy::add_rules(binding.rules, {rule});
+    }
+  }
+  if (binding.rules.empty())
+    fail(Code::invalid_request, "the stored secret {} is not for {}: store it again with\n{}", key.env,
+         hosts_of(key), command_to_store(key));
+  if (environment_variable(key.env.c_str()))
+    print_notice(fmt::format(
+        "using the stored secret {0}, and not your variable; airlock secret set {0} replaces its value",
+        key.env));
+  return binding;
+}
+
 }  // namespace
 
 std::vector<policy::BindingSpec> provide_model_keys(const client::Client& client, const Definition& agent,
                                                     const std::vector<policy::BindingSpec>& bound) {
-  std::set<std::string> stored;
-  for (const auto& secret : client.list(api::kListSecrets())) stored.insert(text_of(secret, "name"));
+  std::map<std::string, policy::Rules> stored;
+  for (const auto& secret : client.list(api::kListSecrets()))
+    stored[text_of(secret, "name")] = client::parse_reply<policy::Rules>(secret.at("rules"));
+  for (const auto& binding : bound) {
+    if (stored.contains(binding.name) &&
+        std::ranges::count(agent.keys, binding.env.value_or(binding.name), &ModelKey::env) > 0)
+      return {};
+  }
   std::vector<policy::BindingSpec> bindings;
   for (const ModelKey& key : agent.keys) {
-    const auto provides_key = [&](const auto& binding) {
-      return binding.env.value_or(binding.name) == key.env && stored.contains(binding.name);
-    };
-    if (std::ranges::any_of(bound, provides_key)) return {};
-    if (stored.contains(key.env)) bindings.push_back({key.env});
+    if (stored.contains(key.env)) bindings.push_back(bind_stored(key, stored.at(key.env)));
   }
-  if (bindings.empty() && !agent.keys.empty()) bindings.push_back({store_one(client, agent).env});
+  if (bindings.empty() && !agent.keys.empty()) {
+    const ModelKey& key = store_one(client, agent);
+    bindings.push_back({.name = key.env, .rules = key.for_});
+  }
   return bindings;
 }
 

@@ -50,6 +50,8 @@ RepositorySettings RepositorySettings::read(const Path& repository) {
   if (file.extends)
     document.refuse("extends",
                     "a repository cannot extend a saved policy, which could change without your consent");
+  if (!file.host_ports.empty())
+    document.refuse("host_ports", "a repository cannot open ports of the host: give --host-port instead");
   try {
     file.validate();
   } catch (const Error& error) {
@@ -64,15 +66,15 @@ RepositorySettings RepositorySettings::read(const Path& repository) {
   return settings;
 }
 
-std::optional<RepositorySettings> RepositorySettings::accepted_as(const std::string& code) {
-  const auto text = !code.empty() && from_hex(code)
-                        ? read_file_if_present(consent_folder() / (code + ".json"))
+std::optional<RepositorySettings> RepositorySettings::accepted_as(const std::string& digest) {
+  const auto text = !digest.empty() && from_hex(digest)
+                        ? read_file_if_present(consent_folder() / (digest + ".json"))
                         : std::nullopt;
   return text ? std::optional(decode<RepositorySettings>(*text)) : std::nullopt;
 }
 
-std::string RepositorySettings::code() const {
-  // Only what is given, so that a field which a later release adds does not change the code.
+std::string RepositorySettings::digest() const {
+  // Only what is given, so that a field which a later release adds does not change the digest.
   return sha256(to_text(json::array{api::given_fields(policy), dockerfile_path, dockerfile})).substr(0, 32);
 }
 
@@ -87,10 +89,15 @@ Strings RepositorySettings::widenings(const RepositorySettings& before) const {
     if (!new_lines.contains(line) && (line.starts_with("deny ") || line.starts_with("ask ")))
       found.push_back("no longer " + line);
   }
-  // It can pull images with the host's logins.
+  // The widest come last, where a long list cannot push them off the screen.
+  const auto is_wide = [](const std::string& line) {
+    return !line.starts_with("allow ") || contains(line, "*");
+  };
+  std::ranges::sort(found, {}, [&](const std::string& line) { return std::pair(is_wide(line), line); });
   if (!dockerfile.empty() && dockerfile != before.dockerfile)
-    found.push_back(fmt::format("build {}, which {}", quote(dockerfile_path),
-                                before.dockerfile.empty() ? "is new" : "has changed"));
+    found.push_back(
+        fmt::format("build {}, which {}: read it first, since it can pull images with this host's logins",
+                    quote(dockerfile_path), before.dockerfile.empty() ? "is new" : "has changed"));
   return found;
 }
 
@@ -99,23 +106,24 @@ RepositorySettings accept_repository_settings(const Path& repository, const Opti
   const Path latest = consent_folder() / ("repository-" + sha256(repository.native()));
   const auto before = RepositorySettings::accepted_as(read_file_if_present(latest).value_or(""))
                           .value_or(RepositorySettings());
-  if (settings.code() == before.code()) return settings;
+  if (settings.digest() == before.digest()) return settings;
   if (const Strings widenings = settings.widenings(before);
-      !widenings.empty() && consent != settings.code()) {
+      !widenings.empty() && consent != settings.digest()) {
     print_notice(fmt::format("this repository's {} would give the agent more access:\n{}", kFileName,
                              join(widenings, "\n")));
     if (!can_ask())
-      fail(Code::forbidden, "to accept that, run this on a terminal, or add --consent {}", settings.code());
-    if (!confirm("Accept that?", Answer::no))
+      fail(Code::forbidden, "to accept that, run this on a terminal, or add --consent {}", settings.digest());
+    if (!confirm(widenings.size() == 1 ? "Accept that?" : fmt::format("Accept all {}?", widenings.size()),
+                 Answer::no))
       fail(Code::forbidden, "nothing was started: change {}, or accept it", kFileName);
   }
   fs::create_directories(consent_folder());
-  replace_file(consent_folder() / (settings.code() + ".json"), encode(settings));
-  replace_file(latest, settings.code());
+  replace_file(consent_folder() / (settings.digest() + ".json"), encode(settings));
+  replace_file(latest, settings.digest());
   return settings;
 }
 
-policy::Spec without(const policy::Spec& policy, const policy::Spec& part) {
+policy::Spec without_part(const policy::Spec& policy, const policy::Spec& part) {
   json::object fields = api::given_fields(policy);
   policy::Spec as_stored = part;
   // A sandbox's policy shows these two in another form.

@@ -8,13 +8,13 @@
 namespace airlock::cli::agents {
 
 struct RepositorySettings {
-  // Empty settings if there is no file. It accepts nothing.
+  // As the file is now, whether or not the user has accepted it. Empty settings if there is no file.
   static RepositorySettings read(const Path& repository);
-  // Those with that code, if this user has ever accepted them.
-  static std::optional<RepositorySettings> accepted_as(const std::string& code);
+  // Those with that digest, if this user has ever accepted them.
+  static std::optional<RepositorySettings> accepted_as(const std::string& digest);
 
   // Stands for all of this.
-  std::string code() const;
+  std::string digest() const;
   // A line for each way in which these give a sandbox more than `before` did.
   Strings widenings(const RepositorySettings& before) const;
 
@@ -29,6 +29,6 @@ BOOST_DESCRIBE_STRUCT(RepositorySettings, (), (policy, dockerfile_path, dockerfi
 RepositorySettings accept_repository_settings(const Path& repository, const OptionalString& consent);
 
 // `policy`, without the rules, secrets and permissions that `part` has.
-policy::Spec without(const policy::Spec& policy, const policy::Spec& part);
+policy::Spec without_part(const policy::Spec& policy, const policy::Spec& part);
 
 }  // namespace airlock::cli::agents

@@ -25,19 +25,24 @@ std::string describe_changes(const Git& git, const std::string& branch, const st
       .value_or("too many changes to list");
 }
 
-// A gateway wrote the reason, and may be hostile. So the option is parsed, and then written afresh.
+// A reason can quote the guest, and its gateway may be hostile. So a rule is parsed, and must be for the
+// refused host.
 OptionalString option_to_allow(const AuditRecord& refusal) {
-  constexpr std::string_view kLeadIn = "to allow it, use ";
+  if (refusal.reason.ends_with("to allow it, use --allow-provider-tools")) return "--allow-provider-tools";
+  if (refusal.host == policy::kHostAlias && contains(refusal.reason, "use --host-port"))
+    return fmt::format("--host-port {}", refusal.port);
+  constexpr std::string_view kLeadIn = "to allow it, use --allow ";
   const size_t at = refusal.reason.rfind(kLeadIn);
   if (at == std::string::npos) return std::nullopt;
-  const auto [option, rest] = cut(std::string_view(refusal.reason).substr(at + kLeadIn.size()), ' ');
-  if (option == "--allow-provider-tools") return std::string(option);
-  if (option == "--host-port") return fmt::format("--host-port {}", refusal.port);
-  std::string rule(rest.value_or(""));
-  std::erase(rule, '\'');
+  std::string text = refusal.reason.substr(at + kLeadIn.size());
+  std::erase(text, '\'');
   try {
-    return option == "--allow" ? OptionalString("--allow " + shell_quote(policy::Rule::parse(rule).str()))
-                               : std::nullopt;
+    const auto rule = policy::Rule::parse(text);
+    const bool is_for_that_host =
+        rule.exact_host() ? rule.exact_host() == policy::HostName::parse(refusal.host)
+                          : rule == policy::Rule::parse(fmt::format("{}:{}", refusal.host, refusal.port)) &&
+                                rule.is_range();
+    return is_for_that_host ? OptionalString("--allow " + shell_quote(rule.str())) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -7,7 +7,8 @@
 namespace airlock::cli::agents {
 
 // Writes a tar archive of those of `paths` that exist in `home`. It follows links, since many keep such files
-// in a repository elsewhere. Returns the files that it left out because they may hold credentials.
-Strings pack_user_files(const Path& home, const Strings& paths, const ByteSink& sink);
+// in a repository elsewhere. Returns what it left out: files that may hold a credential or one of `secrets`,
+// links that a stranger may have made, and all that is past its limits.
+Strings pack_user_files(const Path& home, const Strings& paths, const Strings& secrets, const ByteSink& sink);
 
 }  // namespace airlock::cli::agents

@@ -87,7 +87,7 @@ void CommandLine::add_ssh_commands() {
 
   add(app_, "ssh-config", "Make ssh NAME.airlock work, for scp, rsync and editors too", [this] {
     configure_ssh(only_print_);
-  }).add_flag("--print", only_print_, "Only print the settings, and leave ~/.ssh/config alone");
+  }).add_flag("--print", only_print_, "Save and print the settings, but leave ~/.ssh/config alone");
 }
 
 }  // namespace airlock::cli

@@ -217,8 +217,7 @@ void restore(const std::string& file, const store::StorageOptions& storage);
 // port.cpp
 void port(const std::string& sandbox, const std::string& ports, const PortOptions& options);
 
-// For the SSH server: joins standard input, which is a socket, to the port. It first sends one byte, to say
-// that it has connected.
+// For the SSH server: joins standard input, which is a socket, to the port.
 int join_socket_to_port(const std::string& sandbox, const std::string& port);
 
 // push.cpp

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "cli/agents/agent.h"
 #include "cli/session/attach.h"
 #include "cli/session/connect.h"
 #include "cli/ui/output.h"
@@ -35,8 +36,9 @@ int shell(const std::string& sandbox, ExecOptions options) {
 
 int attach_terminal(const std::string& sandbox, const OptionalString& command) {
   const auto client = connect();
-  auto terminals = terminals_of(client, sandbox);
-  if (command) std::erase_if(terminals, [&](const api::Command& other) { return other.id != *command; });
+  auto terminals = running_commands(client, sandbox);
+  std::erase_if(terminals,
+                [&](const api::Command& each) { return !each.tty || each.id != command.value_or(each.id); });
   if (terminals.empty() && command) {
     const bool has_ended = client.call(api::kGetCommand(sandbox, *command)).exit_code.has_value();
     fail(Code::wrong_state, "command {0} {1}: airlock logs -f {2} {0} prints its output", printable(*command),
@@ -45,7 +47,14 @@ int attach_terminal(const std::string& sandbox, const OptionalString& command) {
   if (terminals.empty())
     fail(Code::wrong_state, "no command in {0} is running on a terminal: airlock shell {0} opens one",
          printable(sandbox));
-  return conclude(reattach(client, {sandbox, terminals.back().id}));
+  if (::isatty(STDIN_FILENO) == 0)
+    fail(Code::invalid_request, "this needs a terminal: airlock logs -f {} {} only prints the output",
+         printable(sandbox), printable(terminals.back().id));
+  const Outcome outcome = reattach(client, {sandbox, terminals.back().id});
+  if (agents::is_agent(terminals.back()))
+    print_notice(
+        fmt::format("to bring the agent's work back as a branch, run airlock pull {}", printable(sandbox)));
+  return conclude(outcome);
 }
 
 void list_commands(const std::string& sandbox, const ListOptions& format) {

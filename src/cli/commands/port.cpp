@@ -10,18 +10,14 @@
 namespace airlock::cli {
 namespace {
 
-Task<> relay_connection(Fd socket, client::Response::Remainder opened) {
+Task<> tunnel(Fd socket, const client::Client& client, const api::Target& target) {
   FdStream near_stream(std::move(socket));
+  auto opened = co_await offload([&] { return client.tunnel(target); });
   http::Connection near(near_stream);
   http::Connection far(opened.connection);
   // Either side may cut a connection, and that is no news.
   if (co_await try_with_peer("forward a connection", near_stream.write(opened.unread)))
     co_await try_with_peer("forward a connection", http::splice(near, far));
-}
-
-Task<> tunnel(Fd socket, const client::Client& client, const api::Target& target) {
-  auto opened = co_await offload([&] { return client.tunnel(target); });
-  co_await relay_connection(std::move(socket), std::move(opened));
 }
 
 Task<> serve_one(Fd socket, const client::Client& client, const api::Target& target) {
@@ -81,9 +77,8 @@ void port(const std::string& sandbox, const std::string& ports, const PortOption
 }
 
 int join_socket_to_port(const std::string& sandbox, const std::string& port) {
-  auto opened = connect().tunnel(api::kTunnel(sandbox, port));
-  write_all(STDIN_FILENO, "!");
-  run_loop(relay_connection(Fd(STDIN_FILENO), std::move(opened)));
+  const auto client = connect();
+  run_loop(serve_one(Fd(STDIN_FILENO), client, api::kTunnel(sandbox, port)));
   return 0;
 }
 

@@ -255,13 +255,13 @@ void pull_branch(const Git& git, const client::Client& client, const api::Sandbo
   note_pull(git, client, fetched, tip, workdir);
 }
 
-OptionalString bring_back_from(const Git& git, const client::Client& client, const api::Sandbox& details,
-                               const Path& folder) {
+SavedWork bring_back_from(const Git& git, const client::Client& client, const api::Sandbox& details,
+                          const Path& folder) {
   for (const auto& path : arrived_submodules(git, client, details.id, folder)) {
-    if (const auto branch = bring_back_from(Git(git.folder() / path), client, details, folder / path))
+    if (const auto branch = bring_back_from(Git(git.folder() / path), client, details, folder / path).branch)
       print_notice("the sandbox's work is on the branch " + *branch + describe_place(folder / path));
   }
-  const Fetched fetched = fetch_work(git, client, details, folder, Branches::checked_out).value();
+  Fetched fetched = fetch_work(git, client, details, folder, Branches::checked_out).value();
   const std::string name = usable_branch_name(git, details);
   const std::string tip = build_history(git, fetched.work, std::nullopt);
   const auto can_take_tip = [&](const std::string& branch) {
@@ -277,7 +277,8 @@ OptionalString bring_back_from(const Git& git, const client::Client& client, con
   }
   if (folder != kRepositoryFolder) keep_original_commits(git, fetched.work, name, folder);
   note_pull(git, client, fetched, tip, folder);
-  return branch;
+  if (fetched.work.has_other_work) fetched.left.emplace_back("other branches or stashes");
+  return {branch, fetched.left};
 }
 
 // It asks if the sandbox cannot show that it has no such work.
@@ -313,8 +314,7 @@ SavedWork save_all_work(const Git& git, const client::Client& client, const std:
   return save_work_in(git, client, details, kRepositoryFolder);
 }
 
-OptionalString bring_back_new_work(const Git& git, const client::Client& client,
-                                   const api::Sandbox& details) {
+SavedWork bring_back_new_work(const Git& git, const client::Client& client, const api::Sandbox& details) {
   return bring_back_from(git, client, details, kRepositoryFolder);
 }
 

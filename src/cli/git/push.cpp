@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/os/files.h"
 #include "base/random.h"
 #include "base/units.h"
 #include "cli/git/lfs.h"
@@ -18,6 +19,7 @@ struct Receiver {
   const client::Client& client;
   std::string sandbox;
   Path folder;
+  bool may_switch_branch = false;
   std::string user;
 
   std::string run(const std::string& script, const Strings& arguments = {}) const {
@@ -72,20 +74,26 @@ bool push_one(const Git& git, Receiver receiver, const std::string& branch, cons
   receiver.user = description[0];
   const Path pack =
       send_objects(git, receiver, tip + "\n" + exclusions(git, std::span(description).subspan(1)));
-  const std::string outcome(trim(receiver.run(scripts::receive_push(), {pack, branch, tip})));
+  const auto shallow =
+      read_file_if_present(git.run({"rev-parse", "--path-format=absolute", "--git-path", "shallow"}));
+  const std::string outcome(
+      trim(receiver.run(scripts::receive_push(),
+                        {pack, branch, tip, shallow.value_or(""), receiver.may_switch_branch ? "yes" : ""})));
+  const std::string copy = "host/" + (branch.empty() ? "detached" : branch);
   const std::string what = (branch.empty() ? "HEAD" : branch) + describe_place(receiver.folder);
   if (outcome == "has-it") return false;
   if (outcome == "moved") {
     print_notice(fmt::format("the sandbox's {} now has your commits", what));
   } else if (outcome == "elsewhere") {
     print_notice(
-        fmt::format("the sandbox's {} now has your commits, but another branch is checked out there", what));
+        fmt::format("your commits are on {} in the sandbox, but another branch is checked out there\nto use "
+                    "them there, run git merge {}",
+                    what, shell_quote(copy)));
   } else {
-    const std::string copy = "host/" + (branch.empty() ? "detached" : branch);
-    print_notice(
-        fmt::format("the sandbox's {} has work of its own, so it is unchanged\nyour commits are on {} there: "
-                    "have the agent run git merge {}",
-                    what, copy, shell_quote(copy)));
+    print_notice(fmt::format(
+        "the sandbox's {} is unchanged, since it has changes that yours lacks\nyour commits are on {} there: "
+        "have the agent run git merge {}",
+        what, copy, shell_quote(copy)));
   }
   return true;
 }
@@ -95,12 +103,11 @@ bool push_checked_out(const Git& git, const Receiver& receiver) {
   if (const auto tip = git.ask({"rev-parse", "--quiet", "--verify", "HEAD^{commit}"}))
     has_sent = push_one(git, receiver, git.run({"branch", "--show-current"}), *tip);
   for (const auto& path : arrived_submodules(git, receiver.client, receiver.sandbox, receiver.folder))
-    has_sent |= push_checked_out(Git(git.folder() / path),
-                                 {receiver.client, receiver.sandbox, receiver.folder / path});
+    has_sent |= push_checked_out(
+        Git(git.folder() / path),
+        {receiver.client, receiver.sandbox, receiver.folder / path, receiver.may_switch_branch});
   return has_sent;
 }
-
-}  // namespace
 
 bool push_commits(const Git& git, const client::Client& client, const std::string& sandbox,
                   const OptionalString& branch) {
@@ -109,6 +116,12 @@ bool push_commits(const Git& git, const client::Client& client, const std::strin
   const auto line = git.ask({"show-ref", "--verify", "refs/heads/" + *branch});
   if (!line) fail(Code::invalid_request, "this repository has no branch {}", quote(*branch));
   return push_one(git, receiver, *branch, std::string(cut(*line, ' ').before));
+}
+
+}  // namespace
+
+void catch_up_with_host(const Git& git, const client::Client& client, const std::string& sandbox) {
+  push_checked_out(git, {client, sandbox, kRepositoryFolder, /*may_switch_branch=*/true});
 }
 
 void push(const std::string& sandbox, const OptionalString& branch, const std::string& repo) {

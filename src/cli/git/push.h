@@ -6,9 +6,8 @@
 
 namespace airlock::cli {
 
-// With no branch, sends what is checked out, in submodules too. It says on standard error what became of new
-// commits, and returns whether there were any.
-bool push_commits(const Git& git, const client::Client& client, const std::string& sandbox,
-                  const OptionalString& branch);
+// Sends what is checked out, in submodules too, and has the sandbox switch to that branch if that loses no
+// work. It says on standard error what became of new commits.
+void catch_up_with_host(const Git& git, const client::Client& client, const std::string& sandbox);
 
 }  // namespace airlock::cli

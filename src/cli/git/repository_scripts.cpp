@@ -97,6 +97,7 @@ git config push.autoSetupRemote true
 [ -z "$email" ] || git config user.email "$email"
 git config --system --add safe.directory "$folder"
 { echo "$head"; cut -d ' ' -f 3 "$from/refs"; } >.git/airlock/commits
+cp .git/airlock/commits .git/airlock/from-host
 : >.git/airlock/last-pull
 note_start
 cat /proc/sys/kernel/hostname >.git/airlock/sandbox
@@ -253,42 +254,89 @@ git rev-list --max-count=1000 --all
 )sh";
 
 constexpr const char* kReceivePush = R"sh(
-pack=$1 name=$2 tip=$3
-trap 'rm -f "$pack" "$notes/index-before-push"' EXIT
-git() { command git -c core.hooksPath=/dev/null -c gc.auto=0 -c maintenance.auto=false "$@"; }
+pack=$1 name=$2 tip=$3 shallow=$4 may_switch=$5
+trap 'rm -f "$pack" "$notes/index-before-push" "$notes/index"' EXIT
+export GIT_REFLOG_ACTION='airlock push'
+git() {
+  command git -c core.hooksPath=/dev/null -c gc.auto=0 -c maintenance.auto=false -c submodule.recurse=false \
+    -c user.name=Airlock -c user.email=airlock@localhost "$@"
+}
+is_ancestor() { git merge-base --is-ancestor "$1" "$2" 2>/dev/null; }
+tree_of() { git rev-parse --quiet --verify "$1^{tree}"; }
+
 git index-pack --stdin --fix-thin <"$pack" >/dev/null
+for id in $shallow; do
+  if git cat-file -e "$id" 2>/dev/null && ! git rev-list -2 "$id" >/dev/null 2>&1; then echo "$id" >>.git/shallow; fi
+done
+git rev-list --quiet "$tip" --not --all
 copy=refs/remotes/host/${name:-detached}
+# One ref cannot be the folder of another.
+git for-each-ref --format='%(refname)' refs/remotes/host | while read -r ref; do
+  case $ref in "$copy"/*) git update-ref -d "$ref" ;; esac
+  case $copy in "$ref"/*) git update-ref -d "$ref" ;; esac
+done
 git update-ref "$copy" "$tip"
-echo "$tip" >>"$notes/commits"
+echo "$tip" | tee -a "$notes/from-host" >>"$notes/commits"
 target=${name:+refs/heads/$name}
 [ -n "$target" ] || target=detached
-old=$(git rev-parse --quiet --verify "$([ "$target" = "$branch" ] && echo HEAD || echo "$target")" || true)
+head=$(git rev-parse --quiet --verify HEAD || true)
 
-# Git refuses if this would change a file that has uncommitted changes, or that it does not track.
-fast_forward() { git merge --quiet --ff-only --no-autostash --no-overwrite-ignore "$tip" >/dev/null 2>&1; }
-# The user may have merged the uncommitted changes, which a pull has made a commit of.
-continue_from_pull() {
-  [ -s "$notes/last-pull" ] && [ ! -e "$notes/../MERGE_HEAD" ] || return 1
-  read -r pulled pulled_head _ <"$notes/last-pull"
-  [ "$pulled_head" = "$old" ] && git merge-base --is-ancestor "$pulled" "$tip" 2>/dev/null || return 1
-  # This keeps what is only staged.
-  stash=$(git -c user.name=Airlock -c user.email=airlock@localhost stash create) || return 1
-  [ -z "$stash" ] || git update-ref --create-reflog refs/airlock/before-push "$stash" || return 1
-  cp -p "$notes/../index" "$notes/index-before-push" || return 1
-  git add --all 2>/dev/null && git update-ref HEAD "$pulled" "$old" && fast_forward && { git reset --quiet; return; }
-  git update-ref HEAD "$old"
-  mv "$notes/index-before-push" "$notes/../index"
+# It carries uncommitted changes over, and fails if the tip changes their files or would replace an ignored file.
+check_out_tip() { git checkout --quiet --no-overwrite-ignore ${name:+-B "$name"} "$tip" >/dev/null 2>&1; }
+fast_forward() {
+  [ -n "$head" ] || { check_out_tip; return; }
+  is_ancestor "$head" "$tip" || return 1
+  # Git would bring back a file that has been deleted.
+  [ -z "$({ git ls-files --deleted | uniq; git diff --name-only --no-renames "$head" "$tip"; } | sort | uniq -d)" ] &&
+    check_out_tip
+}
+# Carries over only what differs from the commit $1. The reflog of refs/airlock/before-push keeps the state before.
+move_from() {
+  stash=$(git stash create) && git update-ref --create-reflog refs/airlock/before-push "${stash:-$head}" &&
+    cp -p .git/index "$notes/index-before-push" || return 1
+  if git add --all 2>/dev/null && git update-ref --no-deref HEAD "$1" && check_out_tip; then
+    git reset --quiet
+    return
+  fi
+  if [ "$branch" = detached ]; then git update-ref --no-deref HEAD "$head"; else git symbolic-ref HEAD "$branch"; fi
+  mv "$notes/index-before-push" .git/index
   return 1
 }
+# The user may have merged the uncommitted changes, which a pull has made a commit of.
+move_past_merged_pull() {
+  [ -s "$notes/last-pull" ] && read -r pulled pulled_head _ <"$notes/last-pull" &&
+    [ "$pulled_head" = "$head" ] && is_ancestor "$pulled" "$tip" && move_from "$pulled"
+}
+# The user may have amended or rebased what they sent, or squashed the sandbox's work into one commit.
+move_unless_work_is_lost() {
+  grep -qx "$head" "$notes/commits" && cp -p .git/index "$notes/index" || return 1
+  tree=$(export GIT_INDEX_FILE="$notes/index" && git add --all 2>/dev/null && git write-tree) || return 1
+  edits=$(tree_of "$(cat "$notes/edits" 2>/dev/null)" 2>/dev/null || true)
+  if grep -qx "$head" "$notes/from-host" && { [ "$tree" = "$(tree_of HEAD)" ] || [ "$tree" = "$edits" ]; }; then
+    :
+  else
+    grep -qx "$tree" "$notes/trees" && git rev-list --format=%T -1000 "$head..$tip" | grep -qx "$tree" || return 1
+  fi
+  move_from "$(git commit-tree -m 'Before a push' "$tree")" && rm -f "$notes/edits" && : >"$notes/last-pull"
+}
+move_head() {
+  for state in MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD BISECT_LOG rebase-merge rebase-apply; do
+    [ ! -e ".git/$state" ] || return 1
+  done
+  fast_forward || move_past_merged_pull || move_unless_work_is_lost
+}
+move_other_branch() { git fetch --quiet --no-tags --no-recurse-submodules . "$copy:$target" 2>/dev/null; }
 
-if [ -n "$old" ] && git merge-base --is-ancestor "$tip" "$old"; then
+if [ "$target" = "$branch" ]; then
+  if is_ancestor "$tip" HEAD; then echo has-it; elif move_head; then echo moved; else echo diverged; fi
+elif [ -n "$may_switch" ] && is_ancestor "$tip" HEAD; then
   echo has-it
-elif [ "$target" = "$branch" ]; then
-  if fast_forward || continue_from_pull; then echo moved; else echo diverged; fi
-elif [ -n "$name" ] && git fetch --quiet --no-tags --no-recurse-submodules . "$copy:$target" 2>/dev/null; then
-  echo elsewhere
-else
+elif [ -n "$name" ] && ! is_ancestor "$tip" "$target" && ! move_other_branch; then
   echo diverged
+elif [ -n "$may_switch" ] && { [ -z "$name" ] || is_ancestor "$target" "$tip"; } && move_head; then
+  echo moved
+else
+  echo elsewhere
 fi
 )sh";
 

@@ -2,6 +2,7 @@
 //
 // They keep notes in .git/airlock/:
 //   commits, trees   what the host has, one id a line
+//   from-host        those of the commits that the host has sent
 //   edits            a commit of the user's uncommitted changes, as the sandbox got them
 //   last-pull        the commit that the last pull made, with the sandbox's HEAD and branch at that time
 //   arrival          the files as the sandbox got them, which `airlock diff` compares with
@@ -31,9 +32,10 @@ std::string note_pull();
 
 // Prints the repository's owner, and then some commits that it has.
 std::string describe_for_push();
-// Its arguments are the path of a pack, a branch's name or nothing, and that branch's commit in the pack. It
-// moves the branch only if no work is lost by that, and prints "moved", "elsewhere" if that branch is not
-// checked out, "has-it" or "diverged".
+// Its arguments are the path of a pack, a branch's name or nothing, that branch's commit in the pack, the
+// host's shallow commits, and any word if it may check that branch out. It moves the branch only if no work
+// is lost by that. It prints "moved", "has-it", "diverged", or "elsewhere" if the branch has the commit but
+// is not checked out.
 std::string receive_push();
 
 Strings command_for(const std::string& script, const Strings& arguments = {});

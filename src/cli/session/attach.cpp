@@ -112,13 +112,9 @@ Outcome reattach(const client::Client& client, const CommandRef& command) {
   return follow_to_end(output, relay);
 }
 
-std::vector<api::Command> terminals_of(const client::Client& client, const std::string& sandbox) {
-  std::vector<api::Command> found;
-  for (const auto& item : client.list(api::kListCommands(sandbox).with({api::CommandState::running}))) {
-    if (auto command = client::parse_reply<api::Command>(item); command.tty)
-      found.push_back(std::move(command));
-  }
-  return found;
+std::vector<api::Command> running_commands(const client::Client& client, const std::string& sandbox) {
+  return client::parse_reply<std::vector<api::Command>>(
+      client.list(api::kListCommands(sandbox).with({api::CommandState::running})));
 }
 
 Strings in_users_shell(const Strings& arguments) {

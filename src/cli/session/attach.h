@@ -23,8 +23,8 @@ Outcome attach(const client::Client& client, const std::string& sandbox, const E
 // The same for a running command that has a terminal, which is drawn again first.
 Outcome reattach(const client::Client& client, const CommandRef& command);
 
-// The running commands that have a terminal, oldest first.
-std::vector<api::Command> terminals_of(const client::Client& client, const std::string& sandbox);
+// Oldest first.
+std::vector<api::Command> running_commands(const client::Client& client, const std::string& sandbox);
 
 // Returns the status, or dies of the signal: a shell stops a loop on Ctrl-C only if its child was killed by
 // it.

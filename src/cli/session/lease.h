@@ -29,7 +29,8 @@ class Lease {
   // From now on the sandbox is not removed before its work is in this repository, even if we are killed.
   void return_work_to(const Git& repository);
 
-  // Does that now, and not again at the end. Returns the branch of what was checked out, if that had changed.
+  // Brings the work back now, so that end() does not. Returns the branch of what was checked out, if that had
+  // changed.
   const OptionalString& bring_work_back();
   // Brings its work back, and removes it unless it is kept. If some work does not come back, it is kept, with
   // a message. Returns false if that was for a failure.

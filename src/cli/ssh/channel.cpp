@@ -16,8 +16,12 @@
 namespace airlock::cli::ssh_server {
 namespace {
 
-constexpr const char* kSftpServer =
-    R"(for server in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec; do
+// How long a tunnel may take to pass on its last bytes, if the server in the guest does not close.
+constexpr Duration kTunnelGrace = 10s;
+
+// scp drops a leading "~/", since it counts on the server starting in the home folder.
+constexpr const char* kSftpServer = R"(cd 2>/dev/null
+for server in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec; do
   [ ! -x $server/sftp-server ] || exec $server/sftp-server
 done
 echo "airlock: sftp and scp need the package openssh-sftp-server in the sandbox; airlock cp needs nothing" >&2
@@ -40,16 +44,6 @@ Fd nonblocking(Fd fd) {
 }
 
 }  // namespace
-
-std::optional<Tunnel> Tunnel::open(const std::string& sandbox, int port) {
-  auto [ours, theirs] = make_socket_pair();
-  for (const Fd* end : {&ours, &theirs}) set_nonblocking(end->get(), false);
-  Process process = Process::spawn({.argv = {own_executable(), "__tunnel", sandbox, std::to_string(port)},
-                                    .fds = {theirs.get(), -1, STDERR_FILENO}});
-  theirs.reset();
-  if (char connected = 0; read_some(ours.get(), {&connected, 1}) == 0) return std::nullopt;
-  return Tunnel{std::move(process), std::move(ours)};
-}
 
 // Requests that have no callback here are refused: variables, X11 and the forwarding of an ssh-agent.
 Channel::Channel(ssh_channel channel, Login login)
@@ -83,11 +77,13 @@ Channel::Channel(ssh_channel channel, Login login)
   ssh_set_channel_callbacks(channel, &callbacks_);
 }
 
-Channel::Channel(ssh_channel channel, Tunnel tunnel) : Channel(channel, Login()) {
+Channel::Channel(ssh_channel channel, const std::string& sandbox, int port) : Channel(channel, Login()) {
   is_tunnel_ = true;
-  child_.emplace(std::move(tunnel.process));
-  input_ = nonblocking(duplicate(tunnel.socket.get()));
-  output_ = std::move(tunnel.socket);
+  auto [ours, theirs] = make_socket_pair();
+  child_.emplace(Process::spawn({.argv = {own_executable(), "__tunnel", sandbox, std::to_string(port)},
+                                 .fds = {theirs.get(), -1, STDERR_FILENO}}));
+  input_ = nonblocking(duplicate(ours.get()));
+  output_ = std::move(ours);
 }
 
 // As under sshd, a terminal is hung up, and any other command only sees its pipes close.
@@ -142,8 +138,8 @@ void Channel::start(const Strings& argv) {
 }
 
 bool Channel::pump_input() {
-  // libssh lets the client send more after every read, however much it still holds. So take all, and only
-  // when idle.
+  // Each read lets the client send another window, however much libssh still holds. To keep that bounded,
+  // read all of it, and only once the last read has been passed on.
   if (const int waiting = unwritten_.empty() ? ssh_channel_poll(channel_.get(), 0) : 0; waiting > 0) {
     unwritten_.resize(waiting);
     unwritten_.resize(
@@ -181,6 +177,8 @@ void Channel::finish_if_ended() {
     if (is_closed_by_client_ && terminal_) child_->signal(SIGHUP);
     if (!is_closed_by_client_) ssh_channel_send_eof(channel_.get());
   }
+  if (is_tunnel_ && is_closed_by_client_ && !input_ && !abandoned_at_) abandoned_at_ = SteadyClock::now();
+  if (abandoned_at_ && elapsed_since(*abandoned_at_) > kTunnelGrace) child_->signal(SIGKILL);
   if (pollfd ended{.fd = child_->pidfd(), .events = POLLIN}; ::poll(&ended, 1, 0) <= 0) return;
   const int status = child_->wait().code;
   if (!is_closed_by_client_ && !is_tunnel_) ssh_channel_request_send_exit_status(channel_.get(), status);

@@ -15,20 +15,13 @@ struct Login {
   std::string user;  // Empty for the sandbox's own.
 };
 
-// A child that forwards one TCP connection, and our end of the socket to it.
-struct Tunnel {
-  // Empty if the port cannot be reached, in which case the child has said why on standard error.
-  static std::optional<Tunnel> open(const std::string& sandbox, int port);
-
-  Process process;
-  Fd socket;
-};
-
 class Channel {
  public:
   // A session, whose client then asks for a shell, a command or sftp.
   Channel(ssh_channel channel, Login login);
-  Channel(ssh_channel channel, Tunnel tunnel);
+  // A connection to a port of the sandbox. If that cannot be reached, the child says so, and the channel
+  // closes.
+  Channel(ssh_channel channel, const std::string& sandbox, int port);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
@@ -37,6 +30,8 @@ class Channel {
   bool pump();
   // Adds what pump() is waiting for, beside the connection itself.
   void add_waits(std::vector<pollfd>& waits) const;
+  // Whether pump() also waits for time to pass.
+  bool has_deadline() const { return abandoned_at_.has_value(); }
   bool is_done() const { return is_done_; }
 
  private:
@@ -59,6 +54,8 @@ class Channel {
   Fd output_;
   Fd errors_;
   std::string unwritten_;
+  std::optional<SteadyClock::time_point>
+      abandoned_at_;  // When the client had closed a tunnel, and all its bytes were passed on.
   bool is_tunnel_ = false;
   bool is_closed_by_client_ = false;
   bool has_sent_eof_ = false;

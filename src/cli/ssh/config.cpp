@@ -18,8 +18,9 @@ constexpr const char* kHostKeyFile = "host_key";
 // An editor that is started from the desktop lacks the shell's variables. This file has those that choose the
 // daemon.
 constexpr const char* kDaemonFile = "daemon.json";
-constexpr auto kDaemonVariables = std::to_array<const char*>(
-    {"AIRLOCK_URL", "AIRLOCK_API_KEY", "AIRLOCK_PROJECT", "AIRLOCK_CA", "AIRLOCK_HOME", "AIRLOCK_CONFIG"});
+constexpr auto kDaemonVariables =
+    std::to_array<const char*>({"AIRLOCK_URL", "AIRLOCK_API_KEY", "AIRLOCK_PROJECT", "AIRLOCK_CA",
+                                "AIRLOCK_HOME", "AIRLOCK_CONFIG", "XDG_STATE_HOME", "XDG_CONFIG_HOME"});
 
 Path provide_settings_folder() {
   Path folder = fs::absolute(user_config_folder()) / "ssh";
@@ -78,10 +79,15 @@ void include_in_users_settings(const Path& file) {
   if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
   // Many keep it in a repository of their own, behind a link.
   const Path settings = fs::weakly_canonical(folder / "config");
-  const std::string line = "Include " + in_double_quotes(file) + "\n";
+  // The path is a pattern, in which OpenSSH 9.9 and later also expand '%'.
+  std::string pattern = file;
+  std::ranges::replace_if(pattern, [](char each) { return each == '%' || each == '[' || each == '*'; }, '?');
+  const std::string line = "Include " + in_double_quotes(pattern) + "\n";
   const auto old = read_file_if_present(settings);
-  if (old && contains(*old, line)) return;
-  replace_file(settings, line + old.value_or(""),
+  if (old && old->starts_with(line)) return;
+  std::string rest = "\n" + old.value_or("");
+  replace_all(rest, "\n" + line, "\n");
+  replace_file(settings, line + rest.substr(1),
                old ? static_cast<mode_t>(fs::status(settings).permissions()) : 0600);
   print_notice(fmt::format("added one line to {}, so that ssh NAME.airlock reaches the sandbox NAME",
                            settings.native()));
@@ -108,8 +114,9 @@ int ssh(const std::string& sandbox, const Strings& command) {
 void configure_ssh(bool only_print) {
   const Path folder = provide_settings_folder();
   save_daemon(folder);
+  // The name goes to a shell in single quotes, and may come from a submodule's URL that a guest wrote.
   const std::string block =
-      fmt::format("Host *{}\n  {}", kDomain,
+      fmt::format("Host *{} \"!*'*\"\n  {}", kDomain,
                   join(client_settings(folder, " --settings " + shell_quote(folder.native())), "\n  "));
   replace_file(folder / "config", block + "\n");
   if (!only_print) include_in_users_settings(folder / "config");

@@ -1,8 +1,11 @@
 #include "cli/ssh/server.h"
 
+#include <csignal>
 #include <list>
+#include <thread>
 
 #include <libssh/server.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/os/files.h"
@@ -43,20 +46,24 @@ class Connection {
         this);
   }
 
-  // Returns once the client has said goodbye, or the descriptor `hangup` is readable.
-  void run(int hangup) {
+  void run() {
     if (ssh_handle_key_exchange(session_.get()) != SSH_OK)
       fail(Code::bad_peer, "the SSH handshake failed: {}", ssh_get_error(session_.get()));
     const std::unique_ptr<ssh_event_struct, decltype(&ssh_event_free)> events(ssh_event_new(),
                                                                               ssh_event_free);
     ssh_event_add_session(events.get(), session_.get());
-    while (ssh_is_connected(session_.get()) != 0 && ssh_event_dopoll(events.get(), 0) != SSH_ERROR) {
-      if (!pump_channels() && !wait_for_more(hangup)) break;
+    while (is_open() && ssh_event_dopoll(events.get(), 0) != SSH_ERROR) {
+      if (!pump_channels() && is_open()) wait_for_more();
     }
     ssh_event_remove_session(events.get(), session_.get());
   }
 
  private:
+  bool is_open() const {
+    return (ssh_get_status(session_.get()) & (SSH_CLOSED | SSH_CLOSED_ERROR)) == 0 &&
+           ssh_get_fd(session_.get()) >= 0;
+  }
+
   bool pump_channels() {
     // Any call of libssh may receive something for a channel that has had its turn.
     const uint64_t received = traffic_.in_bytes;
@@ -66,14 +73,12 @@ class Connection {
     return has_moved || traffic_.in_bytes != received;
   }
 
-  bool wait_for_more(int hangup) const {
+  void wait_for_more() const {
     const bool has_unsent = (ssh_get_poll_flags(session_.get()) & SSH_WRITE_PENDING) != 0;
     std::vector<pollfd> waits{{.fd = ssh_get_fd(session_.get()),
-                               .events = static_cast<short>(has_unsent ? POLLIN | POLLOUT : POLLIN)},
-                              {.fd = hangup, .events = POLLIN}};
+                               .events = static_cast<short>(has_unsent ? POLLIN | POLLOUT : POLLIN)}};
     for (const Channel& channel : channels_) channel.add_waits(waits);
-    ::poll(waits.data(), waits.size(), -1);
-    return waits[0].revents != 0 || waits[1].revents == 0;
+    ::poll(waits.data(), waits.size(), std::ranges::any_of(channels_, &Channel::has_deadline) ? 1000 : -1);
   }
 
   // libssh refuses what is not granted here, such as a listener for -R.
@@ -98,14 +103,13 @@ class Connection {
     const std::string host = ssh_message_channel_request_open_destination(message);
     if (!is_one_of(host, {"localhost", "127.0.0.1", "::1", "0.0.0.0"}))
       fail(Code::forbidden, "SSH forwards only to the sandbox's own localhost, and not to {}", quote(host));
-    auto tunnel = Tunnel::open(login_.sandbox, ssh_message_channel_request_open_destination_port(message));
-    return tunnel && accept(message, std::move(*tunnel));
+    return accept(message, login_.sandbox, ssh_message_channel_request_open_destination_port(message));
   }
 
-  template <class Purpose>
-  bool accept(ssh_message message, Purpose purpose) {
+  template <class... Purpose>
+  bool accept(ssh_message message, const Purpose&... purpose) {
     ssh_channel channel = ssh_message_channel_request_open_reply_accept(message);
-    if (channel != nullptr) channels_.emplace_back(channel, std::move(purpose));
+    if (channel != nullptr) channels_.emplace_back(channel, purpose...);
     return channel != nullptr;
   }
 
@@ -143,10 +147,14 @@ void serve(const std::string& sandbox, const Path& host_key) {
   // libssh needs a socket, and an SSH client gives its ProxyCommand two pipes.
   auto [ours, theirs] = make_socket_pair();
   set_nonblocking(theirs.get(), false);
-  const Process inward = Process::spawn({.argv = {"cat"}, .fds = {STDIN_FILENO, theirs.get(), -1}});
+  Process inward = Process::spawn({.argv = {"cat"}, .fds = {STDIN_FILENO, theirs.get(), -1}});
   const Process outward = Process::spawn({.argv = {"cat"}, .fds = {theirs.get(), STDOUT_FILENO, -1}});
-  theirs.reset();
-  Connection(sandbox, host_key, std::move(ours)).run(inward.pidfd());
+  const std::jthread end_of_input([&, socket = theirs.get()] {
+    inward.wait();
+    ::shutdown(socket, SHUT_RDWR);
+  });
+  const ScopeExit stop_reading([&] { inward.signal(SIGKILL); });
+  Connection(sandbox, host_key, std::move(ours)).run();
 }
 
 }  // namespace airlock::cli::ssh_server

@@ -25,7 +25,8 @@ void add_binding(SandboxRecord& sandbox, SecretBinding binding) {
     fail(Code::invalid_request, "the variable {} is given both a value and a secret", quote(binding.env));
   // Running processes have the one that this variable had before.
   binding.placeholder = sandbox.placeholders.emplace(binding.env, binding.placeholder).first->second;
-  std::erase_if(sandbox.bindings, [&](const SecretBinding& old) {
+  std::erase_if(sandbox.bindings, [&](SecretBinding old) {
+    old.git_urls = binding.git_urls;
     return old == binding || (old.env == binding.env && old.secret != binding.secret);
   });
   sandbox.bindings.push_back(std::move(binding));
@@ -187,7 +188,9 @@ bool Policies::is_possible(const std::string& project, const policy::Rule& rule)
 
 void Policies::require_may_open(const Actor& actor, uint16_t host_port) const {
   // In a cluster, the host whose socket the operator has opened may have passed the call on.
-  if (actor.name != kOperatorName) actor.require_on_host("open a port of the host to a sandbox");
+  if (actor.name != kOperatorName)
+    fail(Code::forbidden,
+         "only the operator may open a port of the host to a sandbox, through the daemon's Unix socket");
   if (std::ranges::count(daemon_ports_, host_port) > 0)
     fail(Code::forbidden, "port {} is the Airlock daemon's own, which no sandbox may reach", host_port);
   require_possible(ceilings(actor.project), policy::rule_for_host_port(host_port));

@@ -23,9 +23,14 @@ std::vector<std::string> git_urls_of(const policy::Rules& rules) {
   std::vector<std::string> urls;
   for (const auto& rule : rules) {
     const auto host = rule.exact_host();
-    if (!host || urls.size() == kMostUrlsOfSecret) continue;
+    if (!host || rule.port() == 80 || urls.size() == kMostUrlsOfSecret) continue;
     const std::string port = rule.matches_port(443) ? "" : fmt::format(":{}", rule.port().value_or(443));
-    const std::string url = "https://" + host->str() + port + rule.literal_path();
+    // Git matches the repository's URL, and not that of each request.
+    const std::string path = rule.literal_path();
+    const size_t end = std::min(path.find("/info/refs"), path.find("/git-"));
+    const std::string url =
+        "https://" + host->str() + port +
+        path.substr(0, path.ends_with("-pack") || path.ends_with("/refs") ? end : path.size());
     if (url.size() <= 256 && std::ranges::count(urls, url) == 0) urls.push_back(url);
   }
   return urls;

@@ -111,12 +111,7 @@ void Dialer::refuse_own_services(const Address& address, uint16_t port, std::spa
 }
 
 Task<Dialer::Dialled> Dialer::dial_host_port(Destination destination, bool approved) const {
-  const auto recheck = [&](const Destination& there) {
-    if (there.protocol != policy::Protocol::tcp ||
-        std::ranges::count(rulebook_.policy.host_ports, there.port) == 0)
-      fail(Code::forbidden, "that port of the host is not open; to allow it, use --host-port {}", there.port);
-    require_allowed(there, approved);
-  };
+  const auto recheck = [&](const Destination& there) { require_allowed(there, approved); };
   std::vector<Destination> candidates;
   // A server that was told to listen on "localhost" may have taken either.
   for (const char* loopback : {"127.0.0.1", "::1"}) {
