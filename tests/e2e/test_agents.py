@@ -126,27 +126,38 @@ def test_tries_come_back_as_branches_and_are_checked(user, repo):
     assert (done.returncode, done.stdout.splitlines()[1].split()) == (1, ["1", "-", "done", "failed", "(4)", "none"])
 
 
-@pytest.mark.host_only
-def test_a_repositorys_settings_need_consent_after_each_widening(user, repo):
-    def consent_for(widening):
-        refused = prompt(user, repo, "true")
-        assert (refused.returncode, widening in refused.stderr) == (125, True), refused.stderr
-        return re.search(r"--consent \w+", refused.stderr)[0].split()
+def consent_for(user, repo, widening):
+    refused = prompt(user, repo, "true")
+    assert (refused.returncode, widening in refused.stderr) == (125, True), refused.stderr
+    return re.search(r"--consent \w+", refused.stderr)[0].split()
 
-    (repo / ".airlock.toml").write_text('dockerfile = "Dockerfile"\nallow = ["example.com"]\ndeny = ["github.com"]\n')
-    (repo / "Dockerfile").write_text("FROM base\nCOPY . /context\n")
-    (repo / "untracked").write_text("LEAK")
-    first_consent = consent_for("allow example.com")
+
+@pytest.mark.host_only
+def test_a_repositorys_rules_need_consent_after_each_widening(user, repo):
+    settings = repo / ".airlock.toml"
+    settings.write_text('allow = ["example.com"]\ndeny = ["github.com"]\n')
+    first_consent = consent_for(user, repo, "allow example.com")
     assert user("ls", "-q") == ""
-    assert prompt(user, repo, "ls -A /context", *first_consent).stdout == "a.txt\n"
+    assert "hello" in prompt(user, repo, "curl -s https://example.com/", *first_consent).stdout
     sandbox = only_sandbox(user)
     sandbox.policy("--add", "--deny", "wild.example.com")
 
-    (repo / ".airlock.toml").write_text('dockerfile = "Dockerfile"\ndeny = ["github.com"]\n')
+    settings.write_text('deny = ["github.com"]\n')
     assert "no rule allows" in prompt(user, repo, "curl -s https://example.com/").stdout
-    (repo / "Dockerfile").write_text("FROM base\n")
-    consent_for("has changed")
-    (repo / ".airlock.toml").unlink()
+    settings.write_text("host_ports = [22]\n")
+    assert ".airlock.toml:1: a repository cannot open" in prompt(user, repo, "true").stderr
+    settings.unlink()
     assert prompt(user, repo, "true", *first_consent).returncode == 125
-    assert prompt(user, repo, "true", *consent_for("no longer deny github.com")).returncode == 0
+    assert prompt(user, repo, "true", *consent_for(user, repo, "no longer deny github.com")).returncode == 0
     assert sandbox.inspect()["deny"] == ["wild.example.com"]
+
+
+@pytest.mark.slow
+@pytest.mark.host_only
+def test_a_repositorys_dockerfile_needs_consent_and_sees_only_tracked_files(user, repo):
+    (repo / ".airlock.toml").write_text('dockerfile = "Dockerfile"\n')
+    (repo / "Dockerfile").write_text("FROM base\nCOPY . /context\n")
+    (repo / "untracked").write_text("LEAK")
+    assert prompt(user, repo, "ls -A /context", *consent_for(user, repo, "is new")).stdout == "a.txt\n"
+    (repo / "Dockerfile").write_text("FROM base\n")
+    consent_for(user, repo, "has changed")

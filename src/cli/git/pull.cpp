@@ -59,6 +59,7 @@ Fetched read_description(const Fd& file, const std::string& sandbox) {
     const auto [commit, name] = cut(value, ' ');
     if (key == "edits") fetched.work.edits = as_commit_id(value);
     if (key == "pulled") fetched.work.last_pull = as_commit_id(value);
+    if (key == "pushed") fetched.work.pushed.push_back(as_commit_id(value));
     if (key == "other") fetched.others.push_back({as_commit_id(commit), std::string(name.value_or(""))});
     if (key == "switched") fetched.has_switched_branch = true;
     if (key == "other-work") fetched.work.has_other_work = true;

@@ -207,6 +207,7 @@ if [ -n "$edits" ] && git rev-list --quiet --objects "$edits^!" -- 2>/dev/null; 
   echo "edits $edits"
   echo "$edits" >>"$scratch/wanted"
 fi
+[ ! -e "$notes/from-host" ] || tail -n 100 "$notes/from-host" | sed -n 's/^./pushed &/p'
 if [ -s "$notes/last-pull" ]; then
   read -r pulled pulled_head pulled_branch <"$notes/last-pull"
   if [ "$pulled_branch" = "$branch" ] || git merge-base --is-ancestor "$pulled_head" HEAD 2>/dev/null; then

@@ -47,9 +47,10 @@ class HistoryBuilder {
   // commit of those edits before it. No commit's tree changes.
   std::string separate_edits(const std::string& head) const {
     if (edits_.empty()) return head;
-    // The others are the user's own, which have been pushed into the sandbox.
-    const std::string agents_commits = git_.run(
-        {"rev-list", "--ignore-missing", head, "--not", "--exclude=airlock/*", "--branches", "HEAD", "--"});
+    Strings arguments{"rev-list", "--ignore-missing", head, "--not"};
+    arguments.insert(arguments.end(), work_.pushed.begin(), work_.pushed.end());
+    // The others are the user's own, which must keep their ids.
+    const std::string agents_commits = git_.run(arguments);
     Entries uncommitted = edits_;
     std::string old_parent = start_;
     std::string tip = start_;

@@ -15,6 +15,7 @@ struct SandboxWork {
   std::string working_tree;  // On the sandbox's HEAD, and on what that is merging.
   OptionalString edits;      // The user's uncommitted changes, on the commit that they were made to.
   OptionalString last_pull;
+  Strings pushed;               // The latest commits that the user has sent in.
   bool has_other_work = false;  // On a branch or a stash that is not checked out.
 };
 
