@@ -13,9 +13,9 @@ namespace {
 
 constexpr const char* kPackages =
     "bash,coreutils,python3,python3-pip,python3-venv,python-is-python3,nodejs,npm,git,curl,ca-certificates,"
-    "iproute2,procps,sudo,kmod,netbase,less,gcc,g++,make,libc6-dev,pkgconf,patch,ripgrep,jq,file,tree,nano,"
-    "wget,"
-    "zip,unzip,xz-utils,bzip2,zstd,rsync,openssh-client,openssh-sftp-server,e2fsprogs,python3-setuptools";
+    "iproute2,procps,sudo,kmod,netbase,less,e2fsprogs,python3-setuptools,gcc,g++,make,libc6-dev,pkgconf,"
+    "patch,ripgrep,jq,file,tree,nano,wget,zip,unzip,xz-utils,bzip2,zstd,rsync,openssh-client,"
+    "openssh-sftp-server";
 
 // Runs inside the new root. The machine is disposable, so pip may install into the system's Python. Every
 // project reads these files, so a mirror's password is taken out of them.
