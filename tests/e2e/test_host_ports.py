@@ -43,6 +43,7 @@ def test_one_port_opens_and_is_audited_and_closes_again(airlock, create):
 
 
 @pytest.mark.host_only
+@pytest.mark.single_host("it names the port of the daemon that runs the sandbox")
 def test_only_the_operator_can_open_one_and_never_the_daemons(airlock, create):
     sandbox, admin = create(), airlock.with_key("--role", "admin")
     for attempt in (["create"], ["fork", sandbox.id], ["policy", "set", sandbox.id, "--add"]):

@@ -19,6 +19,8 @@ from lab.network import Network
 from lab.payload import place, place_libraries
 
 TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap", "skopeo"]
+# The tests' packages and compiled modules are for this one, and the base template may have another.
+PYTHON = Path("/usr/bin/python3").resolve()
 CLIENT_PACKAGES = [
     "botocore*",
     "e2b*",
@@ -54,7 +56,10 @@ def gather_payload(payload: Path, firecracker: str | None) -> None:
     for name in ("usr/share/qemu/qboot.rom", "etc/mke2fs.conf"):
         place(Path("/", name), payload / "lent" / name)
     place(ROOT / "pyproject.toml", payload / "airlock/pyproject.toml")
-    for name in ("src", "tests", "bench", "examples", "scripts"):
+    place(PYTHON, payload / "usr/bin" / PYTHON.name)
+    unused = shutil.ignore_patterns("test", "config-*", "idlelib", "lib2to3", "pydoc_data", "sitecustomize.py")
+    shutil.copytree(f"/usr/lib/{PYTHON.name}", payload / "usr/lib" / PYTHON.name, ignore=unused)
+    for name in ("src", "tests", "bench", "examples", "scripts", "agents", "build/guest-clients"):
         shutil.copytree(ROOT / name, payload / "airlock" / name)
     large = shutil.ignore_patterns("*mypy*", "ruff*", "pip", "setuptools", "grpc", *CLIENT_PACKAGES)
     shutil.copytree(sysconfig.get_path("purelib"), payload / "airlock/packages", ignore=large)
@@ -105,7 +110,7 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
                 # A nested boot on a busy host can take two minutes.
                 env += ["AIRLOCK_TRIAL_TIMEOUT=300s"]
                 env += [f"AIRLOCK_FIRECRACKER=/opt/{Path(firecracker).name}"] if firecracker else []
-                command = ["env", *env, "python3", "-m", "pytest", "--basetemp=/mnt/pytest", *pytest_arguments]
+                command = ["env", *env, PYTHON.name, "-m", "pytest", "--basetemp=/mnt/pytest", *pytest_arguments]
                 statuses.append(run_while_prodding(outer, host, command))
             return statuses
         finally:

@@ -2,8 +2,6 @@
 
 import asyncio
 import base64
-import subprocess
-import sys
 
 import httpx
 import pytest
@@ -20,10 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("template")]
 @pytest.fixture(scope="module")
 def template(airlock, e2b):
     """Its own Dockerfile, with packages that the host has installed."""
-    # Unchecked, since an image keeps times only to the second.
-    compile_all = ["-m", "compileall", "-q", "-j", "0", "--invalidation-mode", "unchecked-hash"]
-    subprocess.run([sys.executable, *compile_all, ROOT / "build/interpreter"], check=True)
-    packages = f"/usr/local/lib/python3.{sys.version_info.minor}/dist-packages"
+    packages = "/usr/local/lib/python3.13/dist-packages"
     airlock(
         "template",
         "build",
