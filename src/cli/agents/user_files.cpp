@@ -31,9 +31,18 @@ bool starts_with_random_word(std::string_view text) {
          std::ranges::any_of(word, is_digit);
 }
 
-// Whether it has a private key, or a long word with the prefix of a well-known token.
+bool has_password_in_url(std::string_view content) {
+  for (size_t at = content.find("://"); at != std::string_view::npos; at = content.find("://", at + 1)) {
+    const std::string_view rest = content.substr(at + 3, 512);
+    const auto [login, host] = cut(rest.substr(0, rest.find_first_of("/ \t\r\n")), '@');
+    if (host && contains(login, ":")) return true;
+  }
+  return false;
+}
+
+// Whether it has a private key, a URL with a password, or a long word with the prefix of a well-known token.
 bool holds_credential(std::string_view content) {
-  if (contains(content, "PRIVATE KEY-----")) return true;
+  if (contains(content, "PRIVATE KEY-----") || has_password_in_url(content)) return true;
   for (const std::string_view prefix :
        {"sk-", "sk-ant-", "sk-or-v1-", "sk-proj-", "sk_live_", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_",
         "glpat-", "xoxb-", "xoxp-", "AIza", "AKIA", "ASIA", "hf_", "npm_", "pypi-"}) {

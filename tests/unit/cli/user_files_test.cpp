@@ -11,7 +11,9 @@ TEST(UserFiles, NoCredentialGoesInByNameByLinkOrByContent) {
   const Path skills = home.path() / ".tool/skills";
   fs::create_directories(skills);
   fs::create_directories(home.path() / ".ssh");
-  write_file(skills / "auth-flow.md", "KEPT: a task-manager-for-the-whole-team uses sk-ant-... as its key");
+  write_file(
+      skills / "auth-flow.md",
+      "KEPT: a task-manager-for-the-whole-team uses sk-ant-... as its key, at https://example.com:8443/@me");
   for (const char* name :
        {"../auth.json", ".credentials.json", ".env.local", "server.pem", "../../.ssh/work"})
     write_file(skills / name, "LEAK");
@@ -19,6 +21,7 @@ TEST(UserFiles, NoCredentialGoesInByNameByLinkOrByContent) {
   fs::create_symlink(home.path() / ".ssh/work", skills / "harmless.md");
   fs::create_directory_symlink(".", skills / "loop");
   write_file(skills / "router.md", "LEAK sk-or-v1-0123456789abcdef0123456789abcdef");
+  write_file(skills / "database.md", "postgres://me:LEAK@db.example.com/app");
   write_file(skills / "plain.md", "LEAK my own key");
   for (const char* folder : {".tool/skills/one", "dotfiles/skills/one"})
     fs::create_directories(home.path() / folder);
@@ -34,7 +37,7 @@ TEST(UserFiles, NoCredentialGoesInByNameByLinkOrByContent) {
   EXPECT_TRUE(contains(archive, "KEPT"));
   EXPECT_TRUE(contains(archive, "LINKED"));
   EXPECT_FALSE(contains(archive, "LEAK"));
-  EXPECT_EQ(left_out.size(), 9U);
+  EXPECT_EQ(left_out.size(), 10U);
 }
 
 }  // namespace
