@@ -12,6 +12,7 @@
 #include "cli/commands/sandbox_plan.h"
 #include "cli/commands/templates.h"
 #include "cli/ui/output.h"
+#include "model/template.h"
 
 namespace airlock::cli::agents {
 namespace {
@@ -45,6 +46,12 @@ policy::Spec package_registries() {
 SizeOptions size_for_agent(SizeOptions size) {
   if (!size.memory) size.memory = kUsualMemory;
   return size;
+}
+
+// The constructor has read that file, which may be a pipe and can then be read only once.
+SandboxOptions without_policy_file(SandboxOptions options) {
+  options.policy.reset();
+  return options;
 }
 
 std::string label_of(const api::Sandbox& sandbox, const std::string& key) {
@@ -92,7 +99,7 @@ std::string AgentSandbox::provide_template(bool reinstall) const {
   api::BuildTemplate build;
   set_size(build, size_for_agent(options_.size));
   build.policy = policy_without_keys();
-  std::string base = options_.template_name.value_or("base");
+  std::string base = options_.template_name.value_or(kBaseTemplate);
   if (options_.image) base = provide_image(client_, *options_.image);
   if (!options_.image && !options_.template_name && !settings_.dockerfile.empty())
     base = build_repository_template(client_, git_, settings_, build);
@@ -135,6 +142,7 @@ api::Sandbox AgentSandbox::create(bool reinstall) const {
   policy.add({.secrets = provide_model_keys(client_, agent_, policy.secrets)});
 
   CreateOptions options = options_;
+  options.own = without_policy_file(options.own);
   options.own.name = name_;
   options.repo = git_.folder();
   options.size = size_for_agent(options.size);
@@ -181,7 +189,7 @@ void AgentSandbox::update(const api::Sandbox& sandbox, bool reinstall) const {
   more.add({.secrets = provide_model_keys(client_, agent_, bound)});
   if (!api::given_fields(more).empty()) client_.call(api::kAddToPolicy(sandbox.id), more);
 
-  const api::SandboxOverrides given = overrides_of(options_.own);
+  const api::SandboxOverrides given = overrides_of(without_policy_file(options_.own));
   const api::UpdateSandbox change{.labels = {given.labels.begin(), given.labels.end()},
                                   .lifetime = given.lifetime};
   if (!api::given_fields(change).empty()) client_.call(api::kUpdateSandbox(sandbox.id), change);

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "cli/commands/templates.h"
 #include "cli/ui/output.h"
+#include "model/template.h"
 
 namespace airlock::cli::agents {
 namespace {
@@ -80,7 +81,7 @@ std::string provide_agent_template(const client::Client& client, const Definitio
                                    const std::string& base, api::BuildTemplate build) {
   const api::Template source = client.call(api::kGetTemplate(base));
   std::string name =
-      "agent/" + agent.name + (source.name == "base" ? "" : ":" + sha256(source.name).substr(0, 12));
+      "agent/" + agent.name + (source.name == kBaseTemplate ? "" : ":" + sha256(source.name).substr(0, 12));
   build.name = name;
   build.dockerfile = dockerfile_for(agent, source.name);
   const std::string recipe = sha256(source.digest + build.dockerfile).substr(0, 16);

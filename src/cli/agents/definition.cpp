@@ -47,19 +47,14 @@ void validate(const Definition& agent, const policy::Document& document) {
 
 }  // namespace
 
-Definition Definition::parse_file(const std::string& file, std::string_view text) {
-  const policy::Document document(file, text);
-  auto agent = document.as<Definition>();
-  validate(agent, document);
-  return agent;
-}
-
 Definition Definition::load(const std::string& name) {
   if (!is_word(name, "-_") || name.size() > 64) no_such_agent(name);
   for (const Path& folder : folders()) {
     const Path file = folder / (name + ".toml");
     if (!fs::exists(file)) continue;
-    Definition agent = parse_file(file, read_file(file, kMiB));
+    const policy::Document document(file, read_file(file, kMiB));
+    auto agent = document.as<Definition>();
+    validate(agent, document);
     agent.name = name;
     return agent;
   }

@@ -14,10 +14,9 @@ struct ModelKey {
 BOOST_DESCRIBE_STRUCT(ModelKey, (), (env, for_))
 
 struct Definition {
-  // The user's own file of that name, or else the one that comes with Airlock.
+  // The user's own file of that name, or else the one that comes with Airlock. Throws invalid_request, with
+  // the line of a mistake.
   static Definition load(const std::string& name);
-  // `file` is for messages. Throws invalid_request, with the line of the mistake.
-  static Definition parse_file(const std::string& file, std::string_view text);
 
   int version = 1;
   OptionalString npm;

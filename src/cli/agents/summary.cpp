@@ -1,6 +1,7 @@
 #include "cli/agents/summary.h"
 
 #include "cli/ui/output.h"
+#include "model/audit_record.h"
 #include "policy/rule.h"
 
 namespace airlock::cli::agents {
@@ -14,17 +15,7 @@ struct Refusal {
   uint64_t count = 0;
 };
 
-}  // namespace
-
-std::string describe_changes(const Git& git, const std::string& branch, const std::string& format) {
-  const std::string tip = "refs/heads/" + branch;
-  const auto base = git.ask({"merge-base", "HEAD", tip});
-  return git.with_limits()
-      .ask({"diff-tree", "-r", "--find-renames", format,
-            base ? *base : git.run({"hash-object", "-t", "tree", "--stdin"}), tip})
-      .value_or("too many changes to list");
-}
-
+// The option that would allow a refused request or connection, quoted for a shell. Empty if none would.
 // A reason can quote the guest, and its gateway may be hostile. So a rule is parsed, and must be for the
 // refused host.
 OptionalString option_to_allow(const AuditRecord& refusal) {
@@ -46,6 +37,17 @@ OptionalString option_to_allow(const AuditRecord& refusal) {
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+}  // namespace
+
+std::string describe_changes(const Git& git, const std::string& branch, const std::string& format) {
+  const std::string tip = "refs/heads/" + branch;
+  const auto base = git.ask({"merge-base", "HEAD", tip});
+  return git.with_limits()
+      .ask({"diff-tree", "-r", "--find-renames", format,
+            base ? *base : git.run({"hash-object", "-t", "tree", "--stdin"}), tip})
+      .value_or("too many changes to list");
 }
 
 void report_refusals(const client::Client& client, const Strings& sandboxes, const std::string& since,

@@ -3,15 +3,11 @@
 
 #include "cli/git/git.h"
 #include "client/client.h"
-#include "model/audit_record.h"
 
 namespace airlock::cli::agents {
 
 // git's output for the changes that a branch would bring to the user's own. `format` is such as --stat.
 std::string describe_changes(const Git& git, const std::string& branch, const std::string& format);
-
-// The option that would allow a refused request or connection, quoted for a shell. Empty if none would.
-OptionalString option_to_allow(const AuditRecord& refusal);
 
 // Prints what these sandboxes were refused since that time, each with the command that would allow it in
 // `target`.

@@ -16,11 +16,10 @@ constexpr size_t kLongestLine = 8192;
 
 struct Result {
   int agent_status = 0;
-  OptionalString branch;
   std::optional<int> check_status;
-  OptionalString failure;  // Of Airlock's own.
+  bool has_error = false;  // Airlock could not run the try, or could not bring its work back.
 
-  bool has_succeeded() const { return !failure && check_status.value_or(agent_status) == 0; }
+  bool has_succeeded() const { return !has_error && check_status.value_or(agent_status) == 0; }
 };
 
 // Shows the output on standard error, each line after `label`, and returns the exit status.
@@ -46,12 +45,12 @@ Result run_one(Lease& sandbox, const api::Exec& command, const OptionalString& c
   try {
     result.agent_status = run_labelled(sandbox, command, label);
     // Before the check, whose own files are no part of the work.
-    result.branch = sandbox.bring_work_back();
+    sandbox.bring_work_back();
     if (check)
       result.check_status = run_labelled(
           sandbox, {.argv = in_users_shell({"-c", *check}), .env = command.env}, label + " check");
   } catch (const Error& error) {
-    result.failure = error.what();
+    result.has_error = true;
     print_notice(label + ": " + error.what());
   }
   return result;
@@ -113,10 +112,10 @@ int run_tries(const client::Client& client, const Git& git, const api::Sandbox& 
   for (size_t i = 0; i < children.size(); ++i) {
     Result result = running[i].get();
     const OptionalString branch = children[i]->bring_work_back();
-    if (!children[i]->end()) result.failure = "its work is only in its sandbox";
+    if (!children[i]->end()) result.has_error = true;
     has_any_succeeded |= result.has_succeeded();
     rows.push_back({std::to_string(i + 1), branch.value_or("-"),
-                    result.failure ? "error" : status_text(result.agent_status, "done"),
+                    result.has_error ? "error" : status_text(result.agent_status, "done"),
                     status_text(result.check_status, "passed"),
                     branch ? std::string(trim(describe_changes(git, *branch, "--shortstat"))) : "none"});
   }

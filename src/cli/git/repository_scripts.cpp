@@ -308,16 +308,18 @@ move_past_merged_pull() {
   [ -s "$notes/last-pull" ] && read -r pulled pulled_head _ <"$notes/last-pull" &&
     [ "$pulled_head" = "$head" ] && is_ancestor "$pulled" "$tip" && move_from "$pulled"
 }
+is_all_from_host() {
+  grep -qx "$head" "$notes/from-host" && { [ "$tree" = "$(tree_of HEAD)" ] || [ "$tree" = "$edits" ]; }
+}
+is_squashed_into_tip() {
+  grep -qx "$tree" "$notes/trees" && git rev-list --format=%T -1000 "$head..$tip" | grep -qx "$tree"
+}
 # The user may have amended or rebased what they sent, or squashed the sandbox's work into one commit.
 move_unless_work_is_lost() {
   grep -qx "$head" "$notes/commits" && cp -p .git/index "$notes/index" || return 1
   tree=$(export GIT_INDEX_FILE="$notes/index" && git add --all 2>/dev/null && git write-tree) || return 1
   edits=$(tree_of "$(cat "$notes/edits" 2>/dev/null)" 2>/dev/null || true)
-  if grep -qx "$head" "$notes/from-host" && { [ "$tree" = "$(tree_of HEAD)" ] || [ "$tree" = "$edits" ]; }; then
-    :
-  else
-    grep -qx "$tree" "$notes/trees" && git rev-list --format=%T -1000 "$head..$tip" | grep -qx "$tree" || return 1
-  fi
+  is_all_from_host || is_squashed_into_tip || return 1
   move_from "$(git commit-tree -m 'Before a push' "$tree")" && rm -f "$notes/edits" && : >"$notes/last-pull"
 }
 move_head() {

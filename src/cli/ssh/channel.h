@@ -54,8 +54,8 @@ class Channel {
   Fd output_;
   Fd errors_;
   std::string unwritten_;
-  std::optional<SteadyClock::time_point>
-      abandoned_at_;  // When the client had closed a tunnel, and all its bytes were passed on.
+  // When the client had closed a tunnel, and all its bytes were passed on.
+  std::optional<SteadyClock::time_point> abandoned_at_;
   bool is_tunnel_ = false;
   bool is_closed_by_client_ = false;
   bool has_sent_eof_ = false;

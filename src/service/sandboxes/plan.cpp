@@ -78,9 +78,7 @@ policy::Spec policy_in(const SandboxOverrides& overrides) {
 SandboxRecord plan_create(const Actor& actor, const CreateSpec& spec, const Grant& grant) {
   validate_env(spec.env);
   validate_workdir(spec.workdir.value_or(""));
-  validate_c_string("the user", spec.user.value_or(""));
-  if (spec.user.value_or("").size() > 256)
-    fail(Code::invalid_request, "the user's name is longer than 256 bytes");
+  validate_defaults({.user = spec.user.value_or("")});
   SandboxRecord record = new_record(actor.project);
   record.env = spec.env;
   return with_overrides(actor, std::move(record), spec.overrides, grant);
