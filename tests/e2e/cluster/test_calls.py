@@ -111,7 +111,12 @@ def test_racing_creates_never_pass_a_quota_and_a_key_makes_one_sandbox(hosts):
     hosts[0]("project", "create", "small", "--sandboxes", "5")
 
     def create(host, **headers):
-        return host.request("POST", "/v1/sandboxes", {}, Airlock_Project="small", **headers)
+        def answer():
+            status, reply = host.request("POST", "/v1/sandboxes", {}, Airlock_Project="small", **headers)
+            # Creates that the quota is about to refuse hold room on their hosts for a moment.
+            return reply.get("code") != "host_full" and (status, reply)
+
+        return eventually(answer)
 
     replies = on_each(hosts * 3, lambda host: create(host, Idempotency_Key="once"))
     assert {(status, reply["id"]) for status, reply in replies} == {(201, replies[0][1]["id"])}
