@@ -320,6 +320,7 @@ def test_secret_mounts_and_steps_without_a_network(airlock, busybox, token, worl
     assert airlock("run", "--template", "mounted", "--", "sh", "-ec", look) == "token\n1000 440\n1\n"
 
 
+@pytest.mark.slow
 def test_add_fetches_files_and_repositories_under_the_builds_policy(airlock, busybox, world, tmp_path, monkeypatch):
     archive = layer(entry("packed", b"from a tar\n"))
     files = {"/dist/a%20b.txt?v=1": b"plain\n", "/x.tar": archive}

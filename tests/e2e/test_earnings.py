@@ -97,6 +97,7 @@ def test_minted_tokens_work_only_for_their_sandbox_and_while_it_has_the_secret(a
     assert child.curl(uses[0])[0] == 401
 
 
+@pytest.mark.slow
 def test_a_right_guess_at_an_earned_token_is_the_last_also_after_a_wake_and_in_copies(
     airlock, create, token, world, monkeypatch
 ):

@@ -135,6 +135,7 @@ def test_guests_fill_the_storage_at_full_speed_and_no_file_is_damaged(host, what
     assert (found, len(found) > 3) == (expected | {"copied": md5(seed[:MIB])}, True)
 
 
+@pytest.mark.slow
 def test_a_user_can_get_into_a_sandbox_that_has_filled_the_disk_and_free_it(pooled):
     sandbox = Sandbox(pooled)
     release = fill(pooled.data, 700)
@@ -151,6 +152,7 @@ def test_a_user_can_get_into_a_sandbox_that_has_filled_the_disk_and_free_it(pool
     release()
 
 
+@pytest.mark.slow
 def test_freed_space_comes_back_with_no_daemon_and_what_is_written_meanwhile_stays(fresh):
     fresh.serve()
     sandbox = Sandbox(fresh, "--disk", "512M")
@@ -178,6 +180,7 @@ def test_freed_space_comes_back_with_no_daemon_and_what_is_written_meanwhile_sta
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("host", ["64G"], indirect=True)
+@pytest.mark.slow
 def test_a_pool_takes_room_from_its_filesystem_as_it_needs_it_and_gives_it_back(host):
     image, file = host.home / "pool.xfs", host.data / "large"
     idle = allocated_mib(image)
@@ -247,6 +250,7 @@ def limit_file_size(pid, size):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_the_mark_outlasts_the_daemon_and_goes_with_every_copy_until_a_rollback(fresh, tmp_path):
     fresh.serve()
     sandbox = Sandbox(fresh)

@@ -99,6 +99,7 @@ def test_the_quickstarts_demonstration():
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the whole suite is running without root")
+@pytest.mark.slow
 def test_the_demonstration_needs_no_root():
     with tempfile.TemporaryDirectory() as folder:
         for name in ("tests/lab", "examples"):

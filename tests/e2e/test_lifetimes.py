@@ -48,6 +48,7 @@ def test_a_deadline_suspends_a_busy_sandbox_and_starts_again_when_it_wakes(airlo
     eventually(lambda: sandbox.state == "suspended")
 
 
+@pytest.mark.slow
 def test_a_busy_sandbox_is_not_idle_from_before_it_was_suspended(airlock, create):
     sandbox = create()
     sandbox.detach("sleep 600")

@@ -26,6 +26,7 @@ def app(airlock, token, tmp_path_factory):
     return Sandbox(airlock, "--template", "app", "--secret", "TOKEN", "--env", "OWN=two\nlines")
 
 
+@pytest.mark.slow
 def test_the_environment_is_the_same_in_commands_login_shells_and_sudo(airlock, app):
     expected = app.sh(SHOW)
     assert expected.startswith('it\'s "$(odd)"|/opt/env/lib|two\nlines|ghp_')
@@ -77,6 +78,7 @@ def test_devices_limits_and_kernel_filesystems_are_those_of_a_server(box):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_modules_load_by_themselves_in_an_image_that_has_no_modprobe(airlock, tmp_path):
     image = Image(tmp_path / "busybox", busybox_layer())
     script = "rm -f /sbin/modprobe; true <> /dev/net/tun; true <> /dev/mapper/control; mount -t xfs /dev/null /tmp"

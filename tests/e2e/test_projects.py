@@ -70,6 +70,7 @@ def test_a_suspended_sandbox_frees_its_cpu_and_memory_and_needs_them_to_wake(air
     assert usage(team) == {"sandboxes": 1, "cpus": 1, "memory_mib": 1024, "disk_mib": 9216}
 
 
+@pytest.mark.slow
 def test_snapshots_and_templates_count_as_disk_also_after_a_crash(fresh, tmp_path):
     fresh.serve()
     fresh.project = "default"

@@ -48,6 +48,7 @@ def test_no_kind_of_work_is_overwritten(airlock, create, repo):
         assert sandbox.sh(f"{state}; git rev-parse host/main") == before + tip
 
 
+@pytest.mark.slow
 def test_a_round_trip_keeps_the_users_commits_and_the_agents_later_work(airlock, create, repo):
     on_host(repo, "echo edited > a.txt")
     sandbox = create("--repo", repo)
@@ -67,6 +68,7 @@ def test_a_round_trip_keeps_the_users_commits_and_the_agents_later_work(airlock,
     assert on_host(repo, f"git rev-parse {branch}^; git diff --name-only HEAD {branch}") == tip + "later\n"
 
 
+@pytest.mark.slow
 def test_the_sandbox_follows_history_that_the_user_rewrites(airlock, create, repo):
     on_host(repo, "echo edited > a.txt")
     sandbox = create("--repo", repo)
@@ -89,6 +91,7 @@ def test_the_sandbox_follows_history_that_the_user_rewrites(airlock, create, rep
         on_host(repo, f"git branch -qD {name}")
 
 
+@pytest.mark.slow
 def test_a_shallow_clone_whose_boundary_has_moved(airlock, create, repo, tmp_path):
     on_host(tmp_path, f"git clone -q --depth 1 file://{repo} shallow")
     sandbox = create("--repo", tmp_path / "shallow")
@@ -98,6 +101,7 @@ def test_a_shallow_clone_whose_boundary_has_moved(airlock, create, repo, tmp_pat
     assert sandbox.sh("git log --all >/dev/null; git rev-parse HEAD") == tip
 
 
+@pytest.mark.slow
 def test_a_submodules_commits_go_in_too(airlock, create, repo, tmp_path):
     new_repository(tmp_path / "lib")
     on_host(repo, "git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib")

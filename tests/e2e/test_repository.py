@@ -155,6 +155,7 @@ def commits_of(repo, revisions):
     return [(" ".join(entry.split("\n")[0].split()[:2]), entry.split("\n", 1)[1].split()) for entry in entries]
 
 
+@pytest.mark.slow
 def test_pulls_stack_whatever_the_agent_does_between_them(airlock, create, repo):
     sh(repo, "git reset -q --hard; rm .git/hooks/*")
     sandbox = create("--repo", repo, "--name", "stack")
@@ -243,6 +244,7 @@ def new_branches(repo):
     return sh(repo, "git branch --list 'airlock/*' --format='%(refname:short)'").split()
 
 
+@pytest.mark.slow
 def test_run_brings_every_change_back_or_keeps_the_sandbox(airlock, repo):
     def run(script):
         return airlock.attempt("run", "--name", "job", "--repo", repo, "--", "sh", "-ec", script)
@@ -314,6 +316,7 @@ def test_on_a_terminal_rm_asks_before_it_removes_work_that_was_never_pulled(airl
             assert terminal.process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_repository_with_no_commit_goes_in_and_its_work_comes_back(airlock, tmp_path):
     sh(tmp_path, "git init -qb trunk")
     assert airlock("run", "--repo", tmp_path, "--", "git", "branch", "--show-current") == "trunk\n"
@@ -327,6 +330,7 @@ def test_a_repository_with_no_commit_goes_in_and_its_work_comes_back(airlock, tm
     ]
 
 
+@pytest.mark.slow
 def test_submodules_arrive_as_they_are_checked_out_and_their_work_comes_back(airlock, create, tmp_path):
     sh(
         tmp_path,

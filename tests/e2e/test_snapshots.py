@@ -88,6 +88,7 @@ def test_names_are_unique_and_snapshots_expire(airlock, box):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_a_snapshot_moves_to_another_host(airlock, create, token, world, tmp_path):
     source = create("--secret", "TOKEN")
     mind = Mind(source)

@@ -60,6 +60,7 @@ def test_on_a_full_disk_work_is_refused_and_the_sandbox_runs_on(pooled):
     assert sandbox.sh("echo x > /root/file; sync; cat /dev/shm/note") == "alive"
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_during_a_suspend(pooled):
     sandbox = Sandbox(pooled)
     sandbox.sh("fallocate -l 300M /dev/shm/big; echo alive > /dev/shm/note")

@@ -60,6 +60,7 @@ def test_what_the_last_release_left_running_paused_or_suspended_goes_on(world, t
         shutil.rmtree(airlock.home)
 
 
+@pytest.mark.slow
 def test_an_upgraded_daemon_replaces_an_older_gateway_or_cuts_it_off(fresh, world, tmp_path):
     fresh.serve(
         *world.serve_flags(), executable=older_release(tmp_path / "bin", "airlock", "airlock-shim", "airlock-gateway")

@@ -152,6 +152,7 @@ def test_a_damaged_pack_is_named_and_no_older_state_is_used(make_cluster, minio,
     assert through(b, sandbox).sh("cat /dev/shm/thought") == "newer"
 
 
+@pytest.mark.slow
 def test_a_long_chain_starts_anew_and_the_bucket_is_empty_after_the_last_removal(make_cluster):
     cluster = make_cluster("--keep-unused", "2s")
     a = cluster.add("a")
