@@ -10,8 +10,8 @@ set(AIRLOCK_SANITIZE "" CACHE STRING "The sanitizers to build with, as -fsanitiz
 
 include(cmake/Targets.cmake)
 
-foreach(folder base net archive disk policy model api wire audit jail guest gateway shim imager store node service server admin
-               client cli)
+foreach(folder base net archive disk policy model api wire audit outbound jail guest gateway shim imager store node service
+               server admin client cli)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/Install.cmake)
@@ -19,7 +19,7 @@ add_subdirectory(tests/fakes EXCLUDE_FROM_ALL)
 add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 add_subdirectory(tests/programs EXCLUDE_FROM_ALL)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
-foreach(target disk model api audit jail shim store node service server admin client cli airlock fakes unit-tests)
+foreach(target disk model api audit outbound jail shim store node service server admin client cli airlock fakes unit-tests)
   if(TARGET ${target})
     airlock_inline_less(${target})
   endif()

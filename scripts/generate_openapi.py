@@ -29,7 +29,9 @@ BUILT_IN: Json = {
 RULES: Json = {
     "policy::Rule": {
         "name": "Rule",
-        "description": "`[METHODS ]HOST[:PORT][/PATH]`, `tls://HOST[:PORT]`, `tcp://HOST:PORT` or `CIDR[:PORT]`",
+        "description": "`[METHODS ]HOST[:PORT][/PATH]`, `GIT-FETCH HOST/REPOSITORY`, "
+        "`GIT-PUSH HOST/REPOSITORY[#REFS]`, `GIT-DELETE HOST/REPOSITORY[#REFS]`, `tls://HOST[:PORT]`, "
+        "`tcp://HOST:PORT` or `CIDR[:PORT]`",
         "examples": ["api.github.com", "GET,HEAD *.example.com/repos/**"],
     },
     "policy::Entry": {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/common.h"
+#include "policy/protocols/git_pack.h"
 #include "policy/spec.h"
 
 namespace airlock::api {
@@ -27,6 +28,7 @@ BOOST_DESCRIBE_STRUCT(SavedPolicy, (), (name, updated_at, policy))
 
 // {"required": ["url"]}
 struct ExplainPolicy {
+  // It can also be `GIT-FETCH`, `GIT-PUSH` or `GIT-DELETE`. The URL is then a repository's, with `#REF`.
   std::string method = "GET";
   std::string url;  // Its scheme can also be `wss`, `tls` or `tcp`.
 };
@@ -49,7 +51,8 @@ struct SuggestedPolicy {
 BOOST_DESCRIBE_STRUCT(SuggestedPolicy, (), (policy, toml))
 
 struct SetSecret {
-  std::string value;  // {"minLength": 1, "writeOnly": true}
+  // For every kind but `token`, this is the text of a JSON object. {"minLength": 1, "writeOnly": true}
+  std::string value;
   // Where the secret may go, which a new secret needs. With `rules`, the call replaces all of the secret's
   // settings. Without, what is absent stays as it is. {"minItems": 1}
   std::optional<policy::Rules> rules;
@@ -62,10 +65,15 @@ struct SetSecret {
   std::optional<std::string> file;
   // In place of `value`, and only for the operator: a program and its arguments, which prints the value.
   Strings command;
-  std::optional<int64_t> ttl_ms;  // How long each value from `command` is good for. {"minimum": 1000}
+  // How long each value from `command` is good for. AWS keys can state that themselves. {"minimum": 1000}
+  std::optional<int64_t> ttl_ms;
+  // A new secret is a `token` by default, and one that exists keeps its kind.
+  // {"enum": ["token", "aws", "oauth", "github-app", "gcp", "postgres", null]}
+  std::optional<std::string> kind;
 };
 BOOST_DESCRIBE_STRUCT(SetSecret, (),
-                      (value, rules, headers, query, inject, allow_other_credentials, file, command, ttl_ms))
+                      (value, rules, headers, query, inject, allow_other_credentials, file, command, ttl_ms,
+                       kind))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(SecretSourceKind, uint8_t, value, file, command)
 
@@ -75,8 +83,10 @@ struct Secret : policy::Slots {
   Name<SecretSourceKind> source;
   Time updated_at;
   std::optional<Time> expires_at;
+  std::string kind;                    // {"enum": ["token", "aws", "oauth", "github-app", "gcp", "postgres"]}
+  std::optional<std::string> problem;  // Why its token could not be renewed, and what to do about that.
 };
-BOOST_DESCRIBE_STRUCT(Secret, (policy::Slots), (name, rules, source, updated_at, expires_at))
+BOOST_DESCRIBE_STRUCT(Secret, (policy::Slots), (name, rules, source, updated_at, expires_at, kind, problem))
 
 struct ApprovalQuery {
   std::optional<std::string> sandbox;  // List only the requests of the sandbox with this id or name.
@@ -96,10 +106,14 @@ struct Approval {
   Strings secrets;             // The names of the secrets that would be added.
   std::string body;            // Up to 16 KiB, with what is not printable escaped.
   bool body_complete = false;  // False if more follows than is shown.
+  // For a git push, in place of its body: every ref that it would change.
+  std::vector<policy::RefUpdate> refs;
+  // Up to 20 of the commits that the push brings, starting with the refs' new ids.
+  std::vector<policy::PushedCommit> commits;
 };
 BOOST_DESCRIBE_STRUCT(Approval, (),
                       (id, sandbox, asked_at, expires_at, rule, method, url, headers, secrets, body,
-                       body_complete))
+                       body_complete, refs, commits))
 
 BOOST_DEFINE_FIXED_ENUM_CLASS(ApprovalEventType, uint8_t, waiting, ended)
 
@@ -111,7 +125,7 @@ struct ApprovalEvent {
 BOOST_DESCRIBE_STRUCT(ApprovalEvent, (), (type, approval, id))
 
 struct ApproveRequest {
-  bool always = false;  // Also allow the same method and path from now on.
+  bool always = false;  // Also allow the same method and path, or the same refs, from now on.
   // With `always`: a rule to allow in place of the method and path. It must match the request.
   std::optional<policy::Rule> rule;
 };

@@ -21,11 +21,12 @@ struct Event {
   // "sandbox.paused", "sandbox.suspended", "sandbox.resumed", "sandbox.booted", "sandbox.rolled_back",
   // "sandbox.died", "sandbox.damaged", "sandbox.gateway_restarted", "sandbox.gateway_replaced",
   // "sandbox.cut_off", "sandbox.guessed_at_token", "sandbox.abandoned", "sandbox.checkpoint_failed",
+  // "sandbox.budget_spent", "secret.renewal_failed",
   // "sandbox.removed", "snapshot.created", "snapshot.removed", "template.saved", "template.removed"]}
   std::string type;
   std::string cursor;  // Pass this as `after` for the events that follow.
   Time time;
-  std::string id;  // A template's id is its name. Empty for a gap.
+  std::string id;  // A template's or a secret's id is its name. Empty for a gap.
   std::optional<std::string> name;
   StringMap labels;
   std::optional<std::string> actor;  // As in the audit log. Null for a gap.

@@ -38,10 +38,13 @@ struct SandboxOverrides {
   // give these, through the Unix socket. A child inherits its parent's unless it is given `allow` or
   // `policy`.
   std::vector<uint16_t> host_ports;
+  // How many tokens of models the sandbox and its forks may use in all. A child stays under its parent's
+  // budget too. {"minimum": 0}
+  std::optional<uint64_t> token_budget;
 };
 BOOST_DESCRIBE_STRUCT(SandboxOverrides, (),
                       (name, labels, lifetime, policy, allow, secrets, ask, deny, allow_provider_tools,
-                       host_ports))
+                       host_ports, token_budget))
 
 struct CreateSandbox : SandboxOverrides {
   std::optional<std::string> template_;  // A template's name, or a snapshot's id or name. `base` by default.
@@ -77,9 +80,12 @@ struct UpdateSandbox {
   // A command that is run as root when the lease runs out. Unless it exits with 0, the sandbox is suspended
   // and kept.
   std::optional<Strings> lease_check;
+  // A new limit for the sandbox's budget, which holds for all who share that. A sandbox that has none gets
+  // one, which counts from now. {"minimum": 0}
+  std::optional<uint64_t> token_budget;
 };
 BOOST_DESCRIBE_STRUCT(UpdateSandbox, (),
-                      (name, labels, lifetime, remove_on_disconnect, lease_ms, lease_check))
+                      (name, labels, lifetime, remove_on_disconnect, lease_ms, lease_check, token_budget))
 
 struct ResumeSandbox {
   bool cold = false;  // Boot a suspended or dead sandbox from its disk, without its memory.
@@ -240,8 +246,9 @@ BOOST_DESCRIBE_STRUCT(ListedSandbox, (Sandbox), (policy_omitted))
 
 struct SandboxDetail : Sandbox {
   std::optional<NetworkStatus> network;  // Null unless the sandbox is running.
+  TokenUsage tokens;
 };
-BOOST_DESCRIBE_STRUCT(SandboxDetail, (Sandbox), (network))
+BOOST_DESCRIBE_STRUCT(SandboxDetail, (Sandbox), (network, tokens))
 
 struct ForkResult {
   std::optional<Sandbox> sandbox;
@@ -277,7 +284,8 @@ struct Stats : ResourceFigures {
   uint32_t cpus = 0;
   uint64_t memory_mib = 0;
   uint64_t disk_mib = 0;
+  TokenUsage tokens;
 };
-BOOST_DESCRIBE_STRUCT(Stats, (ResourceFigures), (id, name, state, time, cpus, memory_mib, disk_mib))
+BOOST_DESCRIBE_STRUCT(Stats, (ResourceFigures), (id, name, state, time, cpus, memory_mib, disk_mib, tokens))
 
 }  // namespace airlock::api

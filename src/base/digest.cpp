@@ -11,6 +11,26 @@
 #include "base/text.h"
 
 namespace airlock {
+namespace {
+
+std::string digest_of(const EVP_MD* algorithm, std::string_view bytes) {
+  std::string digest(EVP_MD_get_size(algorithm), '\0');
+  if (EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr,
+                 algorithm, nullptr) != 1)
+    fail(Code::internal, "cannot compute a digest");
+  return to_hex(digest);
+}
+
+std::string hmac(const EVP_MD* algorithm, std::string_view key, std::string_view message) {
+  std::string digest(EVP_MD_get_size(algorithm), '\0');
+  if (HMAC(algorithm, key.data(), static_cast<int>(key.size()),
+           reinterpret_cast<const unsigned char*>(message.data()), message.size(),
+           reinterpret_cast<unsigned char*>(digest.data()), nullptr) == nullptr)
+    fail(Code::internal, "cannot compute an HMAC");
+  return to_hex(digest);
+}
+
+}  // namespace
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   if (!context_ || EVP_DigestInit(context_.get(), EVP_sha256()) != 1)
@@ -38,14 +58,24 @@ std::string sha256_of_file(const Path& path) {
   return digest.hex();
 }
 
+std::string md5(std::string_view bytes) { return digest_of(EVP_md5(), bytes); }
+std::string sha1(std::string_view bytes) { return digest_of(EVP_sha1(), bytes); }
+
+std::string hmac_sha1(std::string_view key, std::string_view message) {
+  return hmac(EVP_sha1(), key, message);
+}
 std::string hmac_sha256(std::string_view key, std::string_view message) {
-  std::string digest(32, '\0');
-  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
-           reinterpret_cast<const unsigned char*>(message.data()), message.size(),
-           reinterpret_cast<unsigned char*>(digest.data()), nullptr) == nullptr) {
-    fail(Code::internal, "cannot compute an HMAC");
-  }
-  return to_hex(digest);
+  return hmac(EVP_sha256(), key, message);
+}
+
+std::string pbkdf2_sha256(std::string_view password, std::string_view salt, int iterations) {
+  std::string key(32, '\0');
+  if (PKCS5_PBKDF2_HMAC(std::to_address(password.begin()), static_cast<int>(password.size()),
+                        reinterpret_cast<const unsigned char*>(salt.data()), static_cast<int>(salt.size()),
+                        iterations, EVP_sha256(), static_cast<int>(key.size()),
+                        reinterpret_cast<unsigned char*>(key.data())) != 1)
+    fail(Code::internal, "cannot derive a key from a password");
+  return to_hex(key);
 }
 
 bool digests_match(std::string_view a, std::string_view b) {

@@ -25,6 +25,11 @@ class Sha256 {
 std::string sha256(std::string_view bytes);
 std::string sha256_of_file(const Path& path);
 std::string hmac_sha256(std::string_view key, std::string_view message);
+// Only for protocols that prescribe them.
+std::string md5(std::string_view bytes);
+std::string sha1(std::string_view bytes);
+std::string hmac_sha1(std::string_view key, std::string_view message);
+std::string pbkdf2_sha256(std::string_view password, std::string_view salt, int iterations);
 // Takes the same time wherever they differ.
 bool digests_match(std::string_view a, std::string_view b);
 

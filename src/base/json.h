@@ -1,11 +1,13 @@
 // JSON to and from plain structs. A struct lists its members once, with BOOST_DESCRIBE_STRUCT; a member that
-// the input leaves out keeps its default. A type with `parse` and `str` travels as a string.
+// the input leaves out keeps its default. A type with `parse` and `str` travels as a string, and a
+// variant as an object whose one field has the `kName` of its alternative.
 #pragma once
 
 #include <concepts>
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include <boost/describe.hpp>
@@ -45,6 +47,10 @@ class FieldError : public Error {
 template <class T>
 struct IfPresent : std::optional<T> {
   using std::optional<T>::optional;
+
+  friend bool operator==(const IfPresent& one, const IfPresent& other) {
+    return one.has_value() == other.has_value() && (!one || *one == *other);
+  }
 };
 
 namespace json_detail {
@@ -63,6 +69,8 @@ concept List = std::same_as<T, std::vector<typename T::value_type>>;
 template <class T>
 concept Map = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
 
+template <class T>
+concept Variant = requires { std::variant_size<T>::value; };
 template <class T>
 using Members =
     boost::describe::describe_members<T, boost::describe::mod_public | boost::describe::mod_inherited>;
@@ -165,6 +173,20 @@ T read_enum(const json::value& value, const std::string& where, List<Enumerator.
   return values[enumerator_at(value, where, {Enumerator::name...})];
 }
 
+template <class... Choice>
+std::variant<Choice...> read_variant(const json::value& value, UnknownFields unknown,
+                                     const std::string& where,
+                                     std::type_identity<std::variant<Choice...>> /*type*/) {
+  const json::object& fields = object_at(value, where);
+  std::variant<Choice...> result;
+  if (!((fields.contains(Choice::kName) &&
+         (result = from_json<Choice>(fields.at(Choice::kName), unknown, member_path(where, Choice::kName)),
+          true)) ||
+        ...))
+    wrong_type(where, "of a known kind");
+  return result;
+}
+
 }  // namespace json_detail
 
 template <class T>
@@ -178,8 +200,11 @@ json::value to_json(const T& value) {
     return json::value(value);
   } else if constexpr (Textual<T>) {
     return json::string(value.str());
-  } else if constexpr (Optional<T>) {
+  } else if constexpr (Optional<T> || Omittable<T>) {
     return value ? to_json(*value) : json::value();
+  } else if constexpr (Variant<T>) {
+    return std::visit([](const auto& chosen) { return json::object{{chosen.kName, to_json(chosen)}}; },
+                      value);
   } else if constexpr (List<T>) {
     json::array items;
     for (const auto& item : value) items.push_back(to_json(item));
@@ -233,6 +258,8 @@ T from_json(const json::value& value, UnknownFields unknown, const std::string& 
   } else if constexpr (Optional<T>) {
     if (value.is_null()) return std::nullopt;
     return from_json<typename T::value_type>(value, unknown, where);
+  } else if constexpr (Variant<T>) {
+    return read_variant(value, unknown, where, std::type_identity<T>());
   } else if constexpr (List<T>) {
     T items;
     for (const auto& item : array_at(value, where))

@@ -46,6 +46,12 @@ std::string format_bytes(uint64_t bytes) {
   return bytes < kMiB ? fmt::format("{}K", (bytes + kKiB - 1) / kKiB) : format_mib(bytes / kMiB);
 }
 
+uint64_t parse_count(std::string_view text) {
+  const auto count = text == "0" ? 0 : parse_quantity(text, {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"b", 1e9}});
+  if (!count) fail(Code::invalid_request, "{} is not a count: write it like 50000, 500k or 2M", quote(text));
+  return *count;
+}
+
 Duration parse_duration(std::string_view text) {
   const auto ms =
       parse_quantity(text, {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 6e4}, {"h", 3.6e6}, {"d", 8.64e7}});

@@ -18,6 +18,9 @@ uint64_t parse_size_mib(std::string_view text);
 std::string format_mib(uint64_t mib);
 std::string format_bytes(uint64_t bytes);
 
+// "5000", "500k", "1.5M", "1B": powers of 1000.
+uint64_t parse_count(std::string_view text);
+
 // "30" (seconds), "500ms", "1.5m", "2h", "1d".
 Duration parse_duration(std::string_view text);
 

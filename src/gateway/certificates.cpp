@@ -19,10 +19,14 @@ constexpr auto kProtocols = std::to_array<unsigned char>(
 constexpr auto kOriginProtocols = std::span(kProtocols).first<12>();
 constexpr auto kOnlyHttp1 = kOriginProtocols.subspan<3>();
 
+constexpr auto kPostgresProtocol =
+    std::to_array<unsigned char>({10, 'p', 'o', 's', 't', 'g', 'r', 'e', 's', 'q', 'l'});
+
+template <const auto& Supported>
 int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* length, const unsigned char* offered,
                     unsigned offered_length, void*) {
-  const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length, kProtocols.data(),
-                                           kProtocols.size(), offered, offered_length);
+  const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length, Supported.data(),
+                                           Supported.size(), offered, offered_length);
   return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
@@ -32,17 +36,22 @@ int note_name(SSL* tls, int*, void*) {
   return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-void load_roots(SSL_CTX* context, int file) {
-  const std::unique_ptr<BIO, decltype(&BIO_free)> pem(BIO_new_fd(file, BIO_NOCLOSE), BIO_free);
-  const std::unique_ptr<BIO, decltype(&BIO_free)> buffer(BIO_new(BIO_f_buffer()), BIO_free);
-  require_tls(pem && buffer);
-  BIO_push(buffer.get(), pem.get());
-  while (X509* root = PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr)) {
-    X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
+using OwnedBio = std::unique_ptr<BIO, decltype(&BIO_free)>;
+
+void load_roots(X509_STORE* store, BIO* pem) {
+  while (X509* root = PEM_read_bio_X509(pem, nullptr, nullptr, nullptr)) {
+    X509_STORE_add_cert(store, root);
     X509_free(root);
   }
   // The loop always ends on an error: the end of the file.
   ERR_clear_error();
+}
+
+void load_root_file(X509_STORE* store, int file) {
+  const OwnedBio pem(BIO_new_fd(file, BIO_NOCLOSE), BIO_free);
+  const OwnedBio buffer(BIO_new(BIO_f_buffer()), BIO_free);
+  require_tls(pem && buffer);
+  load_roots(store, BIO_push(buffer.get(), pem.get()));
 }
 
 }  // namespace
@@ -54,13 +63,17 @@ void Certificates::set_authority(std::string certificate_pem, std::string key_pe
   minted_.clear();
 }
 
-Tls Certificates::for_guest(const std::string& address) {
-  if (!guest_side_) {
-    guest_side_ = make_tls_context(TLS_server_method());
-    SSL_CTX_set_cert_cb(guest_side_.get(), on_hello, this);
-    SSL_CTX_set_alpn_select_cb(guest_side_.get(), choose_protocol, nullptr);
+Tls Certificates::for_guest(const std::string& address, Application application) {
+  if (!guest_sides_.contains(application)) {
+    SSL_CTX* context =
+        guest_sides_.emplace(application, make_tls_context(TLS_server_method())).first->second.get();
+    SSL_CTX_set_cert_cb(context, on_hello, this);
+    SSL_CTX_set_alpn_select_cb(
+        context,
+        application == Application::http ? choose_protocol<kProtocols> : choose_protocol<kPostgresProtocol>,
+        nullptr);
   }
-  Tls tls = make_tls(guest_side_.get());
+  Tls tls = make_tls(guest_sides_.at(application).get());
   require_tls(tls && SSL_set_app_data(tls.get(), &address) == 1);
   SSL_set_accept_state(tls.get());
   return tls;
@@ -105,17 +118,25 @@ void Certificates::present(SSL* tls) {
 Tls Certificates::for_origin(const policy::HostName& name, bool offer_http2) {
   if (!origin_side_) {
     origin_side_ = make_tls_context(TLS_client_method());
-    SSL_CTX_set_verify(origin_side_.get(), SSL_VERIFY_PEER, nullptr);
     SSL_CTX_set_alpn_protos(origin_side_.get(), kOriginProtocols.data(), kOriginProtocols.size());
-    load_roots(origin_side_.get(), roots_.get());
+    load_root_file(SSL_CTX_get_cert_store(origin_side_.get()), roots_.get());
     roots_.reset();
   }
   Tls tls = make_tls(origin_side_.get());
-  require_tls(tls && SSL_set_tlsext_host_name(tls.get(), name.str().c_str()) == 1 &&
-              SSL_set1_host(tls.get(), name.str().c_str()) == 1);
-  SSL_set_hostflags(tls.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  connect_to_name(tls.get(), name.str());
   if (!offer_http2) require_tls(SSL_set_alpn_protos(tls.get(), kOnlyHttp1.data(), kOnlyHttp1.size()) == 0);
-  SSL_set_connect_state(tls.get());
+  return tls;
+}
+
+Tls Certificates::for_database(const policy::HostName& name, std::string_view own_roots) {
+  Tls tls = for_origin(name, /*offer_http2=*/false);
+  require_tls(SSL_set_alpn_protos(tls.get(), kPostgresProtocol.data(), kPostgresProtocol.size()) == 0);
+  if (own_roots.empty()) return tls;
+  const std::unique_ptr<X509_STORE, decltype(&X509_STORE_free)> store(X509_STORE_new(), X509_STORE_free);
+  const OwnedBio pem(BIO_new_mem_buf(own_roots.data(), static_cast<int>(own_roots.size())), BIO_free);
+  require_tls(store && pem);
+  load_roots(store.get(), pem.get());
+  require_tls(SSL_set1_verify_cert_store(tls.get(), store.get()) == 1);
   return tls;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include <netinet/in.h>
 
@@ -32,7 +33,12 @@ struct Context {
   Origins origins;
   policy::Rulebook rulebook;
   Keyring keyring;
+  bool has_token_budget = false;
   RecentNames recent_names;
+  // The cancel keys of the PostgreSQL sessions that are open. A guest can cancel no other session's query.
+  std::multiset<std::string> cancel_keys;
+  // Of all the requests' bodies that are held back, to be signed or judged.
+  uint64_t held_body_bytes = 0;
   Condition reconfigured;
   std::list<Flow*> flows;
   Condition flow_ended;

@@ -64,7 +64,10 @@ void Flow::review() {
     if (also_require_) also_require_();
     for (const auto& name : record_->secrets) {
       const auto still_applies = [&](const policy::Credential& credential) {
-        return credential.name == name && policy::applies_to(credential, *request_);
+        const auto grants = [&](const policy::Rule& rule) { return rule.grants(destination_); };
+        return credential.name == name &&
+               (request_ != nullptr ? policy::applies_to(credential, *request_)
+                                    : std::ranges::any_of(credential.rules, grants));
       };
       if (std::ranges::none_of(context_.keyring.credentials(), still_applies))
         fail(Code::forbidden, "the secret {} was withdrawn", name);

@@ -70,6 +70,7 @@ Task<> apply_settings(Context& context, wire::Configure settings) {
   context.certificates.set_authority(settings.ca_certificate, settings.ca_key);
   context.rulebook = std::move(settings.rulebook);
   context.keyring.replace(std::move(settings.credentials));
+  context.has_token_budget = settings.has_token_budget;
   if (settings.has_guessed_at_token) context.keyring.suspicion.has_seen_overlap = true;
   const bool had_traffic = !context.flows.empty();
   co_await Flow::review_all(context);

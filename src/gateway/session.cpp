@@ -3,6 +3,7 @@
 #include "base/os/sockets.h"
 #include "gateway/exchange.h"
 #include "gateway/http/http2_leg.h"
+#include "gateway/postgres.h"
 #include "gateway/tunnel.h"
 
 namespace airlock::gateway {
@@ -11,7 +12,6 @@ namespace {
 using policy::Destination;
 using policy::Protocol;
 
-constexpr char kTlsHandshakeByte = 0x16;
 constexpr std::string_view kHttp2Preface = "PRI * HTTP/2.0";
 constexpr size_t kMaxPeekBytes = 32768;
 // A stream that the guest has reset no longer counts for HTTP/2, while its exchange may still be dialling.
@@ -56,7 +56,9 @@ class Session {
     record_->port = ntohs(target.sin_port);
     likely_host_ = context_.recent_names.name_of(address).value_or(address.str());
     if (const auto tunnel = co_await find_tunnel(address, record_->port))
-      co_return co_await serve_tunnel(context_, *guest_, *tunnel, record_);
+      co_return co_await (has_postgres_secret(context_.keyring, *tunnel)
+                              ? serve_postgres(context_, *guest_, *tunnel, record_)
+                              : serve_tunnel(context_, *guest_, *tunnel, record_));
     co_await serve_http();
   }
 

@@ -11,4 +11,7 @@ namespace airlock::gateway {
 Task<> serve_tunnel(Context& context, MaybeTlsStream& guest, policy::Destination destination,
                     Recording& record);
 
+// Returns once the connection is allowed, which may take an approval. Throws `forbidden`.
+Task<> authorize_connection(Flow& flow, MaybeTlsStream& guest);
+
 }  // namespace airlock::gateway

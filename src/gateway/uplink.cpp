@@ -95,4 +95,16 @@ Task<> Uplink::ask(wire::Question question, std::string& approval) {
   co_await call(wire::Ask{.question = std::move(question)}, pending);
 }
 
+Task<> Uplink::check_budget() {
+  Pending pending;
+  co_await call(wire::CheckBudget{}, pending);
+}
+
+Task<> Uplink::store_tokens(wire::ReportTokens report) {
+  Pending pending;
+  report.id = new_id();
+  report_tokens(report);
+  co_await wait_for_reply(report.id, pending);
+}
+
 }  // namespace airlock::gateway

@@ -33,6 +33,11 @@ class Uplink {
   // Reports it as unfinished, and returns once the shim has written that down. Throws if the shim cannot.
   Task<> report_and_confirm(uint64_t id, const AuditRecord& record);
   void report_guess_at_token() { post(wire::make_call(wire::ReportGuessAtToken{})); }
+  // Throws unless the sandbox may call a model.
+  Task<> check_budget();
+  void report_tokens(const wire::ReportTokens& report) { post(wire::make_call(report)); }
+  // The same, but it returns once the daemon has stored the charge, or has had its time for that.
+  Task<> store_tokens(wire::ReportTokens report);
   uint64_t new_id() { return ++last_id_; }
   // Await this before new work, so that the queue has a bound.
   Task<> catch_up();

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/protocols/git.h"
+#include "policy/protocols/token_count.h"
 
 namespace airlock {
 
@@ -18,7 +20,7 @@ struct AuditRecord {
   std::string host;
   uint16_t port = 0;
   bool tls = false;
-  std::string protocol;              // `http/1.1` or `h2`, or for a tunnel `tls` or `tcp`.
+  std::string protocol;              // `http/1.1` or `h2`, for a tunnel `tls` or `tcp`, or `postgres`.
   std::string method;                // For DNS, the record type.
   std::string path;                  // Without the query.
   std::string rule;                  // The rule that decided.
@@ -35,11 +37,14 @@ struct AuditRecord {
   std::string action;
   // What the call acted on, such as a command, a policy, a path or a port. {"type": ["object", "null"]}
   json::value detail;
+  IfPresent<std::vector<policy::RefUpdate>> refs;  // The first 20 refs of a push.
+  IfPresent<std::string> model;                    // Of a call to a model's API.
+  IfPresent<policy::TokenCount> tokens;            // What that call was charged.
   uint64_t count = 1;  // Above 1, the record stands for that many repeats. Release 0.1.0 wrote none.
 };
 BOOST_DESCRIBE_STRUCT(AuditRecord, (),
                       (time, kind, verdict, forwarded, host, port, tls, protocol, method, path, rule, secrets,
                        status, bytes_sent, bytes_received, duration_ms, reason, approval, actor, action,
-                       detail, count))
+                       detail, refs, model, tokens, count))
 
 }  // namespace airlock

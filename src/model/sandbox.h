@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "model/budget.h"
 #include "model/host.h"
 #include "model/secret.h"
 #include "model/template.h"
@@ -27,9 +28,12 @@ struct SecretBinding {
   // The URLs under which git is given the placeholder as a password. See service/secrets/git_settings.h.
   std::vector<std::string> git_urls;
 
+  // What the secret's kind adds to the environment. In a value, "{}" stands for the placeholder.
+  StringMap variables;
+
   bool operator==(const SecretBinding&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(SecretBinding, (), (secret, env, placeholder, rules, slots, git_urls))
+BOOST_DESCRIBE_STRUCT(SecretBinding, (), (secret, env, placeholder, rules, slots, git_urls, variables))
 
 // A header that the gateway sets on requests.
 struct HeaderRule {
@@ -159,6 +163,8 @@ struct SandboxRecord {
   bool commands_frozen = true;
   // If so, its gateways give it no new earned cookies or tokens, with which it could guess further.
   bool has_guessed_at_token = false;
+  // Each call to a model is charged to all of these. The last is its own, or that of its nearest ancestor.
+  std::vector<BudgetShare> budgets;
   std::optional<Checkpoint> last_checkpoint;  // Its latest snapshot when its host was lost.
 
   // These are only for a cluster.
@@ -192,7 +198,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
                        placeholders, template_digest, defaults, header_rules, e2b, lease_ms, lease_check,
                        damage, commands_frozen, has_guessed_at_token, last_checkpoint, machine, last_host,
-                       is_in_bucket, diff_base))
+                       is_in_bucket, diff_base, budgets))
 
 inline MachineSize size_of(const SandboxRecord& sandbox) {
   return {sandbox.cpus, sandbox.memory_mib, sandbox.disk_mib};

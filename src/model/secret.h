@@ -23,6 +23,18 @@ struct SecretSource {
 };
 BOOST_DESCRIBE_STRUCT(SecretSource, (), (id, file, command, ttl_ms, host))
 
+// The state of a secret whose tokens the daemon mints.
+struct TokenRenewal {
+  Sealed token;
+  std::optional<int64_t> due_at;  // Empty once its user has to log in again.
+  // While a daemon is renewing it: that daemon's host, which is empty on a single host, and when it began.
+  std::optional<std::string> claimed_by;
+  int64_t claimed_at = 0;
+  int failures = 0;     // In a row.
+  std::string problem;  // Why the latest renewal has failed, if it has.
+};
+BOOST_DESCRIBE_STRUCT(TokenRenewal, (), (token, due_at, claimed_by, claimed_at, failures, problem))
+
 struct SecretRecord {
   std::string project;
   std::string name;
@@ -35,9 +47,13 @@ struct SecretRecord {
   StringMap labels;
   int64_t created_at = 0;
   int64_t version = 0;  // Rises each time that it is set.
+  policy::SecretKind kind = policy::SecretKind::token;
+  std::optional<TokenRenewal> renewal;
+  // A keyed digest of the refresh token that its user gave, which may be spent by now.
+  std::string given_login;
 };
 BOOST_DESCRIBE_STRUCT(SecretRecord, (),
                       (project, name, rules, slots, value, updated_at, source, expires_at, labels, created_at,
-                       version))
+                       version, kind, renewal, given_login))
 
 }  // namespace airlock

@@ -1,5 +1,7 @@
 #include "net/tls.h"
 
+#include <openssl/x509v3.h>
+
 #include "base/error.h"
 #include "net/x509.h"
 
@@ -27,6 +29,13 @@ Tls make_tls(SSL_CTX* context) {
   Tls tls(SSL_new(context), SSL_free);
   require_tls(tls != nullptr);
   return tls;
+}
+
+void connect_to_name(SSL* tls, const std::string& name) {
+  require_tls(SSL_set_tlsext_host_name(tls, name.c_str()) == 1 && SSL_set1_host(tls, name.c_str()) == 1);
+  SSL_set_verify(tls, SSL_VERIFY_PEER, nullptr);
+  SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  SSL_set_connect_state(tls);
 }
 
 }  // namespace airlock

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include <openssl/ssl.h>
 
@@ -12,6 +13,8 @@ using TlsContext = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
 
 TlsContext make_tls_context(const SSL_METHOD* method);
 Tls make_tls(SSL_CTX* context);
+// Makes it a client, whose handshake fails unless the server's certificate is valid for `name`.
+void connect_to_name(SSL* tls, const std::string& name);
 // Throws OpenSSL's reason, unless a step of setting up has succeeded.
 void require_tls(bool succeeded);
 

@@ -62,7 +62,23 @@ PrivateKey::PrivateKey(EVP_PKEY* key) : key_(key, EVP_PKEY_free) {
 PrivateKey PrivateKey::generate() { return PrivateKey(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256")); }
 
 PrivateKey PrivateKey::from_pem(std::string_view pem) {
-  return PrivateKey(PEM_read_bio_PrivateKey(reading(pem).get(), nullptr, nullptr, nullptr));
+  // Without this, OpenSSL would ask the terminal for the passphrase of an encrypted key.
+  const auto no_passphrase = [](char*, int, int, void*) { return -1; };
+  return PrivateKey(PEM_read_bio_PrivateKey(reading(pem).get(), nullptr, no_passphrase, nullptr));
+}
+
+bool PrivateKey::is_rsa() const { return EVP_PKEY_is_a(get(), "RSA") == 1; }
+
+std::string PrivateKey::sign(std::string_view message) const {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  size_t size = EVP_PKEY_get_size(get());
+  std::string signature(size, '\0');
+  require(context && EVP_DigestSignInit(context.get(), nullptr, EVP_sha256(), nullptr, get()) == 1 &&
+              EVP_DigestSign(context.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
+                             reinterpret_cast<const unsigned char*>(message.data()), message.size()) == 1,
+          "sign with the private key");
+  signature.resize(size);
+  return signature;
 }
 
 std::string PrivateKey::pem() const {

@@ -19,6 +19,9 @@ class PrivateKey {
   static PrivateKey generate();
   static PrivateKey from_pem(std::string_view pem);
   std::string pem() const;
+  bool is_rsa() const;
+  // Over the message's SHA-256. With an RSA key, this is what JWTs call RS256.
+  std::string sign(std::string_view message) const;
   EVP_PKEY* get() const { return key_.get(); }
 
  private:

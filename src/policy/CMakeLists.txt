@@ -1,1 +1,1 @@
-airlock_library(policy LINKS net idn2)
+airlock_library(policy LINKS net idn2 z)

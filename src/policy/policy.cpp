@@ -42,11 +42,64 @@ bool is_within(const Ceiling& ceiling, Destination destination, const Request* r
                              [&](const Rule& rule) { return rule.grants(destination, request); });
 }
 
+bool has_git_rule(const Rulebook& rulebook, const HostName& host) {
+  return find_rule({&rulebook.policy.allow, &rulebook.policy.ask, &rulebook.policy.approved,
+                    &rulebook.secret_rules},
+                   [&](const Rule& rule) { return rule.is_git() && rule.matches_name(host); }) != nullptr;
+}
+
+std::string describe_step(const GitRequest& git) {
+  if (git.refs.empty()) return git.is_push ? "a push to this repository" : "a fetch from this repository";
+  return fmt::format("{} {}", git.refs[0].is_deletion() ? "the deletion of" : "a push to",
+                     printable(git.refs[0].ref));
+}
+
+Verdict git_refusal(const Request& request) {
+  const GitRequest& git = request.git.value();
+  if (git.doubt) return {.reason = "no rule about git can allow this push, since " + *git.doubt};
+  const auto missing = Rule::for_git(request);
+  return {.reason =
+              fmt::format("no rule allows {}{}", describe_step(git),
+                          missing ? fmt::format("; to allow it, use --allow '{}'", missing->str()) : "")};
+}
+
+Verdict denial_by(const Rule& rule, const Request* request) {
+  const GitRequest* git = rule.is_git() && request != nullptr && request->git ? &*request->git : nullptr;
+  const std::string subject = git == nullptr ? "it"
+                              : git->doubt   ? "this push, whose refs are not certain since " + *git->doubt
+                                             : describe_step(*git);
+  return {.rule = rule.str(), .reason = fmt::format("the rule '{}' denies {}", rule.str(), subject)};
+}
+
+// The steps before a push show and send no more than those of a fetch. Where that is allowed, a person is
+// asked only once, when the refs are known.
+bool is_harmless_start_of_push(const Rulebook& rulebook, const Rule& asking, const Request* request) {
+  if (!asking.is_git() || request == nullptr || !request->git || !request->git->is_push ||
+      !request->git->refs.empty())
+    return false;
+  Request fetch = *request;
+  fetch.git.value().is_push = false;
+  return rulebook.judge(fetch).decision == Decision::allow;
+}
+
+// A push is as restricted as the most restricted of its refs.
+Verdict judge_each_ref(const Rulebook& rulebook, const Destination& destination, const Request& push) {
+  std::optional<Verdict> worst;
+  holds_for_each_ref(push, [&](const Request& part) {
+    Verdict verdict = rulebook.judge(destination, &part);
+    if (!worst || verdict.decision < worst->decision) worst = std::move(verdict);
+    return !worst->is_denied();
+  });
+  return worst.value();
+}
+
 Verdict refusal(const Rulebook& rulebook, const Destination& destination, const Request* request) {
   if (destination.is_unchecked)
     return {.reason = "behind this host's proxy, only a rule that names the destination can allow it"};
   if (destination.is_private)
     return {.reason = "a private address can be allowed only by a rule that names it"};
+  if (request != nullptr && request->git && has_git_rule(rulebook, request->host))
+    return git_refusal(*request);
   std::string missing = Rule::for_all_of(destination).str();
   if (request != nullptr && !rulebook.judge(destination).is_denied()) {
     const auto exact = Rule::for_only(*request);
@@ -101,14 +154,15 @@ void Policy::validate() const {
 }
 
 Verdict Rulebook::judge(const Destination& destination, const Request* request) const {
+  if (request != nullptr && request->git && request->git->refs.size() > 1)
+    return judge_each_ref(*this, destination, *request);
   const auto granting = [&](Lists lists) {
     return find_rule(lists, [&](const Rule& rule) { return rule.grants(destination, request); });
   };
   const auto restricting = [&](const Rules& rules) {
     return find_rule({&rules}, [&](const Rule& rule) { return rule.restricts(destination, request); });
   };
-  if (const Rule* rule = restricting(policy.deny))
-    return {.rule = rule->str(), .reason = fmt::format("the rule '{}' denies it", rule->str())};
+  if (const Rule* rule = restricting(policy.deny)) return denial_by(*rule, request);
   if (destination.is_host_loopback() &&
       (destination.protocol != Protocol::tcp || std::ranges::count(policy.host_ports, destination.port) == 0))
     return {.reason = fmt::format("that port of the host is not open; to allow it, use --host-port {}",
@@ -124,6 +178,7 @@ Verdict Rulebook::judge(const Destination& destination, const Request* request) 
   const Rule* asking = allowing == nullptr ? granting({&policy.ask}) : nullptr;
   if (allowing == nullptr && asking == nullptr) return refusal(*this, destination, request);
 
+  if (asking != nullptr && is_harmless_start_of_push(*this, *asking, request)) std::swap(allowing, asking);
   if (asking == nullptr && approving == nullptr) asking = restricting(policy.ask);
   if (asking == nullptr && approving == nullptr) asking = restricting(policy.held);
   for (const Ceiling& ceiling : ceilings) {
@@ -174,16 +229,17 @@ bool Rulebook::may_query_records(const HostName& name) const {
 }
 
 bool Rulebook::is_tunnelled(const HostName& name) const {
-  return find_rule({&policy.allow, &policy.ask, &policy.approved}, [&](const Rule& rule) {
+  return find_rule({&policy.allow, &policy.ask, &policy.approved, &secret_rules}, [&](const Rule& rule) {
            return is_named_tcp(rule) && rule.exact_host() == name;
          }) != nullptr;
 }
 
 std::optional<HostName> Rulebook::tunnelled_name_at(const Address& address, uint16_t port) const {
-  const Rule* found = find_rule({&policy.allow, &policy.ask, &policy.approved}, [&](const Rule& rule) {
-    return is_named_tcp(rule) && rule.matches_port(port) && rule.exact_host() &&
-           synthetic_address(*rule.exact_host()) == address;
-  });
+  const Rule* found =
+      find_rule({&secret_rules, &policy.allow, &policy.ask, &policy.approved}, [&](const Rule& rule) {
+        return is_named_tcp(rule) && rule.matches_port(port) && rule.exact_host() &&
+               synthetic_address(*rule.exact_host()) == address;
+      });
   return found != nullptr ? found->exact_host() : std::nullopt;
 }
 

@@ -82,6 +82,16 @@ void refuse_method_override(const http::Head& head) {
   }
 }
 
+// Empty if there are several, or if the Connection header has it removed.
+std::string_view forwarded_content_type(const http::Head& head) {
+  const auto removes_it = [](const http::Header& header) {
+    return equal_ignoring_case(header.name, "Connection") && contains(to_lower(header.value), "content-type");
+  };
+  return head.headers.count("Content-Type") != 1 || std::ranges::any_of(head.headers, removes_it)
+             ? ""
+             : head.headers.get("Content-Type").value_or("");
+}
+
 }  // namespace
 
 Request Request::interpret(const http::Head& head, const Transport& transport) {
@@ -112,12 +122,45 @@ Request Request::interpret(const http::Head& head, const Transport& transport) {
   }
   const auto [path, query] = cut(target, '?');
   const bool websocket = head.method == "GET" && http::upgrades_to(head, "websocket");
-  return {websocket ? std::string(kWebSocketMethod) : head.method,
-          transport.tls,
-          host,
-          transport.port,
-          RequestPath::parse(path),
-          std::optional<std::string>(query)};
+  Request request{websocket ? std::string(kWebSocketMethod) : head.method,
+                  transport.tls,
+                  host,
+                  transport.port,
+                  RequestPath::parse(path),
+                  std::optional<std::string>(query)};
+  request.git =
+      GitRequest::recognise(request.method, request.path, request.query, forwarded_content_type(head));
+  return request;
+}
+
+std::optional<Request> Request::for_url(std::string_view url) {
+  url = cut(url, '#').before;
+  const std::string scheme = to_lower(url.substr(0, url.find("://")));
+  if ((scheme != "http" && scheme != "https") || scheme.size() == url.size() || has_control(url) ||
+      contains(url, "\\"))
+    return std::nullopt;
+  url.remove_prefix(scheme.size() + 3);
+  const std::string authority(take_up_to(url, url.find_first_of("/?")));
+  const auto place = split_host_port(authority);
+  if (!place) return std::nullopt;
+  std::string target = (url.starts_with('/') ? "" : "/") + std::string(url);
+  replace_all(target, " ", "%20");
+  const bool tls = scheme == "https";
+  try {
+    return interpret({.method = "GET", .target = target, .headers = {{"Host", authority}}},
+                     {tls, place->port.value_or(tls ? 443 : 80), place->host});
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool holds_for_each_ref(const Request& request, const std::function<bool(const Request&)>& passes) {
+  if (!request.git || request.git->refs.size() < 2) return passes(request);
+  Request one = request;
+  return std::ranges::all_of(request.git->refs, [&](const RefUpdate& update) {
+    one.git.value().refs = {update};
+    return passes(one);
+  });
 }
 
 std::string Request::authority() const {

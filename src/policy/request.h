@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
 #include "net/http/message.h"
 #include "policy/destination.h"
+#include "policy/protocols/git.h"
 #include "policy/request_path.h"
 
 namespace airlock::policy {
@@ -25,6 +27,9 @@ struct Request {
   // Throws invalid_request if the request is ambiguous, and forbidden if no rule could ever allow it.
   static Request interpret(const http::Head& head, const Transport& transport);
 
+  // A GET of that address. Empty if the text is no plain http:// or https:// URL.
+  static std::optional<Request> for_url(std::string_view url);
+
   Destination destination() const { return {.host = host, .port = port}; }
   bool is_websocket() const { return method == kWebSocketMethod; }
   // The host, with the port unless it is the scheme's own.
@@ -37,7 +42,12 @@ struct Request {
   uint16_t port;
   RequestPath path;
   std::optional<std::string> query;
+  std::optional<GitRequest> git;
 };
+
+// Whether `passes` holds for the request. A push of several refs is tried as a push of each alone, since each
+// may have a rule of its own.
+bool holds_for_each_ref(const Request& request, const std::function<bool(const Request&)>& passes);
 
 // The head to send to the origin, made of the judged values alone. Headers that re-route a request are left
 // out.

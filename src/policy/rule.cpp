@@ -27,8 +27,9 @@ std::string Rule::str() const {
   if (any_port_) text += ":*";
   for (const auto& segment : path_)
     text += "/" + (is_word(segment, "*-._~@:+,=") ? segment : percent_encode(segment));
-  if (path_.empty()) return any_suffix_ ? text : text + "/.";
-  return any_suffix_ ? text + "/**" : text;
+  if (path_.empty() && !any_suffix_) text += "/.";
+  if (!path_.empty() && any_suffix_) text += "/**";
+  return text + ref_pattern_text();
 }
 
 std::string Rule::literal_path() const {
@@ -74,6 +75,7 @@ bool Rule::grants(const Destination& destination, const Request* request) const 
   if (destination.is_unchecked && is_any_host()) return false;
   if (destination.is_private && (range_ ? range_->prefix_length() < kShortestNamingPrefix : !host_))
     return false;
+  if (request != nullptr && is_git()) return request->git && grants_git(*request->git);
   return request == nullptr || (has_method(request->method) && fits(path_, request->path.segments()) &&
                                 fits(split_path_, request->path.split_segments()));
 }
@@ -81,13 +83,18 @@ bool Rule::grants(const Destination& destination, const Request* request) const 
 bool Rule::restricts(const Destination& destination, const Request* request) const {
   const bool place = range_ ? destination.address && range_->contains(*destination.address)
                             : is_any_host() || (destination.host && matches_name(*destination.host));
-  if (!place || !restricts_port(destination.port)) return false;
+  // A repository is served over SSH too, at whatever port its URL names.
+  const bool is_git_tunnel = is_git() && destination.protocol == Protocol::tcp;
+  if (!place || (!is_git_tunnel && !restricts_port(destination.port))) return false;
   if (methods_.empty() && path_.empty() && any_suffix_) return true;
   // What a tunnel carries cannot be seen, so it must not offer a way around the rule.
   if (request == nullptr) {
-    const bool for_the_web = is_web_port(destination.port) || matches_port(destination.port);
-    return destination.protocol == Protocol::tls || (destination.protocol == Protocol::tcp && for_the_web);
+    const bool serves_the_same =
+        is_web_port(destination.port) || matches_port(destination.port) || is_git_tunnel;
+    return destination.protocol == Protocol::tls ||
+           (destination.protocol == Protocol::tcp && serves_the_same);
   }
+  if (is_git()) return request->git && restricts_git(*request->git);
   const bool like_get = request->method == "HEAD" || request->is_websocket();
   const RequestPath& path = request->path;
   return (has_method(request->method) || (like_get && has_method("GET"))) &&
@@ -101,14 +108,21 @@ bool Rule::covers_hosts_of(const Rule& other) const {
                                     : other.subdomains_ && subdomains_ && host_ == other.host_;
 }
 
-bool Rule::covers(const Rule& other) const {
+bool Rule::covers_with_path(const Rule& other, const Segments& path) const {
   const bool ports = any_port_ || (other.port_ ? matches_port(*other.port_) : !port_ && !other.any_port_);
+  if (protocol_ != Protocol::http || other.protocol_ != Protocol::http) return *this == other;
+  if (!covers_hosts_of(other) || !ports) return false;
+  if (is_git() || other.is_git()) return other.is_git() && covers_git(other, path);
   const bool methods =
       methods_.empty() || (!other.methods_.empty() && std::ranges::includes(methods_, other.methods_));
-  const bool paths =
-      (any_suffix_ || !other.any_suffix_) && fits(path_, other.path_) && fits(split_path_, other.split_path_);
-  return protocol_ == Protocol::http && other.protocol_ == Protocol::http && covers_hosts_of(other) &&
-         ports && methods && paths;
+  return methods && (any_suffix_ || !other.any_suffix_) && fits(path_, path) &&
+         fits(split_path_, other.split_path_);
+}
+
+bool Rule::is_covered_by(std::span<const Rule> wider) const {
+  return std::ranges::all_of(path_spellings(), [&](const Segments& path) {
+    return std::ranges::any_of(wider, [&](const Rule& rule) { return rule.covers_with_path(*this, path); });
+  });
 }
 
 bool Rule::overlaps(const Rule& other) const {
@@ -133,12 +147,12 @@ void Rule::require_outside_guest() const {
 }
 
 bool any_matches(const Rules& rules, const Request& request) {
-  return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.matches(request); });
+  return holds_for_each_ref(request, [&](const Request& part) {
+    return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.matches(part); });
+  });
 }
 
-bool any_covers(const Rules& rules, const Rule& rule) {
-  return std::ranges::any_of(rules, [&](const Rule& wider) { return wider.covers(rule); });
-}
+bool any_covers(const Rules& rules, const Rule& rule) { return rule.is_covered_by(rules); }
 
 void require_few_rules(size_t count) {
   if (count > 4096) fail(Code::invalid_request, "a policy can have at most 4096 rules");

@@ -1,4 +1,6 @@
 // One rule: `[METHODS ]HOST[:PORT][/PATH]`, `tls://HOST[:PORT]`, `tcp://HOST:PORT` or `CIDR[:PORT]`.
+// The methods GIT-FETCH, GIT-PUSH and GIT-DELETE make it a rule about git. Its path is then a repository's,
+// and may be followed by `#REFS`.
 //
 // A rule has two readings, and a doubt counts against the guest in both: it grants only what it surely
 // matches, and it restricts all that it might.
@@ -6,6 +8,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +24,10 @@ class Rule {
   static Rule for_all_of(const Destination& destination);
   // The rule for one method and path there. Empty if no rule can say that, as with a '*' in the path.
   static std::optional<Rule> for_only(const Request& request);
+  // The rule for a fetch from the request's repository, or for the push of its one ref. Empty if no rule
+  // about git can say that.
+  static std::optional<Rule> for_git(const Request& request);
+
   // The canonical form, which parses to an equal rule.
   std::string str() const;
 
@@ -32,13 +39,15 @@ class Rule {
   bool matches_name(const HostName& name) const;
   bool matches_port(uint16_t port) const;
   bool restricts_port(uint16_t port) const;
-  // Whether every request that `other` matches is matched by this rule too. Only for HTTP.
-  bool covers(const Rule& other) const;
+  // Whether all that this rule grants is granted by `wider` too. Only an equal rule covers a tunnel's.
+  bool is_covered_by(std::span<const Rule> wider) const;
+  bool covers(const Rule& other) const { return other.is_covered_by({this, 1}); }
   // Whether there is a destination that both grant.
   bool overlaps(const Rule& other) const;
 
   Protocol protocol() const { return protocol_; }
   bool is_range() const { return range_.has_value(); }
+  bool is_git() const { return !methods_.empty() && methods_.front().starts_with("GIT-"); }
   bool is_any_host() const { return !host_ && !range_; }
   // Whether it is for localhost or a loopback address, whose traffic never leaves a guest.
   bool is_for_loopback() const;
@@ -63,6 +72,17 @@ class Rule {
   bool has_method(std::string_view method) const;
   bool fits(const Segments& patterns, const Segments& segments) const;
   bool covers_hosts_of(const Rule& other) const;
+  bool covers_with_path(const Rule& other, const Segments& path) const;
+
+  // These are in rule_git.cpp.
+  std::string_view take_ref_pattern(std::string_view text);
+  void validate_git() const;
+  std::string ref_pattern_text() const;
+  std::vector<Segments> path_spellings() const;
+  bool fits_repository(const Segments& repository) const;
+  bool grants_git(const GitRequest& git) const;
+  bool restricts_git(const GitRequest& git) const;
+  bool covers_git(const Rule& other, const Segments& repository) const;
 
   Protocol protocol_ = Protocol::http;
   std::vector<std::string> methods_;  // Empty for any.
@@ -75,10 +95,12 @@ class Rule {
   Segments split_path_;
   Segments loose_path_;
   bool any_suffix_ = true;
+  std::string ref_pattern_;  // A ref's full name, with at most one '*'. Empty for every ref.
 };
 
 using Rules = std::vector<Rule>;
 
+// Each ref of a push may match another of the rules.
 bool any_matches(const Rules& rules, const Request& request);
 bool any_covers(const Rules& rules, const Rule& rule);
 // Throws invalid_request for more than a policy can have.

@@ -49,8 +49,8 @@ Rule Rule::parse(std::string_view text) {
     if (rule.str().size() > kMaxRuleBytes) bad_rule("it is too long");
   } catch (const Error& error) {
     fail(Code::invalid_request,
-         "bad rule {}: {}. A rule is [METHODS ]HOST[:PORT][/PATH], tls://HOST[:PORT], tcp://HOST:PORT or "
-         "CIDR[:PORT]",
+         "bad rule {}: {}. A rule is [METHODS ]HOST[:PORT][/PATH], GIT-FETCH HOST/REPOSITORY, "
+         "GIT-PUSH HOST/REPOSITORY[#REFS], tls://HOST[:PORT], tcp://HOST:PORT or CIDR[:PORT]",
          quote(text), error.what());
   }
   return rule;
@@ -82,6 +82,7 @@ void Rule::parse_parts(std::string_view text) {
   const size_t space = text.find_last_of(" \t");
   methods_ = parse_methods(space == std::string_view::npos ? "" : trim(text.substr(0, space)));
   text.remove_prefix(space + 1);
+  if (is_git()) text = take_ref_pattern(text);
   const std::string scheme = take_scheme(text);
   if (scheme == "tls") protocol_ = Protocol::tls;
   if (scheme == "tcp") protocol_ = Protocol::tcp;
@@ -97,6 +98,7 @@ void Rule::parse_parts(std::string_view text) {
   if (protocol_ == Protocol::tcp && !range_ && !port_ && !any_port_) bad_rule("tcp:// needs a port");
   if (protocol_ != Protocol::http && (!methods_.empty() || !path_.empty() || !any_suffix_))
     bad_rule("it makes a tunnel, in which methods and paths cannot be seen");
+  validate_git();
 }
 
 bool Rule::parse_range(std::string_view text) {

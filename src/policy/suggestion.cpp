@@ -85,7 +85,7 @@ void Suggestion::add_tunnel(const Destination& destination, bool refused) {
   if (destination.is_host_loopback() ||
       std::ranges::any_of(current_.deny, [&](const Rule& rule) { return rule.restricts(destination); }))
     return;
-  tunnels_[Rule::for_all_of(destination).str()] |= refused;
+  whole_rules_[Rule::for_all_of(destination).str()] |= refused;
 }
 
 void Suggestion::add_refused_lookup(const HostName& name) { looked_up_.insert(name.str()); }
@@ -100,11 +100,15 @@ Spec Suggestion::spec(const std::map<std::string, Rules>& scopes, Remarks& remar
   std::ranges::copy_if(current_.allow, std::back_inserter(spec.allow),
                        [](const Entry& entry) { return !entry.rule; });
   for (const Rule& rule : rules_for(all_, remarks)) spec.allow.push_back({rule});
-  for (const auto& [rule, refused] : tunnels_) {
+  for (const auto& [rule, refused] : whole_rules_) {
     spec.allow.push_back({Rule::parse(rule)});
     if (refused) remarks[rule] = kRefused;
   }
   for (BindingSpec binding : current_.secrets) {
+    if (kept_secrets_.contains(binding.name)) {
+      spec.secrets.push_back(std::move(binding));
+      continue;
+    }
     if (!by_secret_.contains(binding.name) || !scopes.contains(binding.name)) continue;
     const Rules& scope = binding.rules.empty() ? scopes.at(binding.name) : binding.rules;
     const Rules used = rules_for(by_secret_.at(binding.name), remarks);

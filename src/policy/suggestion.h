@@ -14,6 +14,10 @@ class Suggestion {
   void follow(Spec current) { current_ = std::move(current); }
   void add(const Request& request, bool refused, const std::vector<std::string>& secrets);
   void add_tunnel(const Destination& destination, bool refused);
+  // A rule about git is kept as it is, since one for its requests' paths would allow every ref.
+  void add_git_rule(const Rule& rule, bool refused) { whole_rules_[rule.str()] |= refused; }
+  // For a secret that has served git or a database. Its bindings stay as they are.
+  void keep_secret(const std::string& name) { kept_secrets_.insert(name); }
   void add_refused_lookup(const HostName& name);
 
   // `scopes` has the rules that each secret was stored for, by its name.
@@ -35,7 +39,8 @@ class Suggestion {
   Spec current_;
   Traffic all_;
   std::map<std::string, Traffic> by_secret_;
-  std::map<std::string, bool> tunnels_;  // Whether each was refused.
+  std::map<std::string, bool> whole_rules_;  // For tunnels and git, with whether each was refused.
+  std::set<std::string> kept_secrets_;
   std::set<std::string> looked_up_;
   std::set<std::string> reached_;
 };

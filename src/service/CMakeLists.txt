@@ -1,1 +1,1 @@
-airlock_library(service LINKS api audit node)
+airlock_library(service LINKS api audit node outbound)

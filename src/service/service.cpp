@@ -70,7 +70,8 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
       launcher_(sandboxes_, node_, pool_, templates_, snapshots_, policies_, quotas_, *hosts_),
       storage_(node_, local_catalog_, templates_, pool_),
       images_(node_, templates_, launcher_, storage_, quotas_, policies_, options.images),
-      secret_service_(secrets_, *audit_, sandboxes_, *hosts_, executor),
+      token_renewals_(catalog_, secrets_, policies_, events_, *hosts_, node_.shims().egress()),
+      secret_service_(secrets_, token_renewals_, *audit_, sandboxes_, *hosts_, executor),
       policy_service_(policies_, secrets_, header_rules_, *audit_),
       project_service_(projects_, policies_, *audit_, sandboxes_.loaded(), *hosts_),
       background_(executor) {

@@ -108,6 +108,7 @@ class Service {
   Launcher launcher_;
   Storage storage_;
   Images images_;
+  TokenRenewals token_renewals_;
   SecretService secret_service_;
   PolicyService policy_service_;
   ProjectService project_service_;

@@ -1,2 +1,2 @@
-airlock_library(shim LINKS audit disk wire jail cares)
+airlock_library(shim LINKS audit disk jail outbound)
 airlock_program(airlock-shim SOURCES main.cpp LINKS shim)

@@ -22,6 +22,10 @@ class Health {
   void note_guess_at_token() {
     if (!std::exchange(now_.has_guessed_at_token, true)) note_change();
   }
+  void set_tokens(wire::MeterReading reading) {
+    now_.tokens = std::move(reading);
+    note_change();
+  }
   void count_gateway_restart() {
     ++now_.gateway_restarts;
     note_change();

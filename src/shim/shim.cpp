@@ -142,6 +142,8 @@ class Shim {
       if (co_await race(health_.wait_for_change(call.as<wire::WatchHealth>()), wait_for_hangup(channel.io())))
         co_await channel.send(health_.now());
       co_return;
+    } else if (call.is<wire::ConfirmReading>()) {
+      gateway_.value().meter().confirm(call.as<wire::ConfirmReading>());
     } else if (call.is<wire::ReclaimSpace>()) {
       co_await guard_.value().reclaim_space();
     } else if (call.is<wire::AllowMoreWrites>()) {

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "jail/jail.h"
 #include "net/http/connection.h"
-#include "shim/egress/dialer.h"
+#include "outbound/dialer.h"
 
 namespace airlock::shim {
 namespace {
@@ -39,7 +39,7 @@ class ToolProxy {
     http::Connection client(near);
     const auto head = co_await client.read_head(http::Parser::Expect::request);
     if (!head) co_return;
-    Dialer::Dialled dialled;
+    outbound::Dialer::Dialled dialled;
     if (const auto error = co_await attempt(store_result(dial(*head), dialled))) {
       // Clients retry in plain HTTP, and the first refusal is the one that explains.
       if (head->method == "CONNECT") last_failure_ = error->what();
@@ -51,7 +51,7 @@ class ToolProxy {
     co_await http::splice(client, origin);
   }
 
-  Task<Dialer::Dialled> dial(const http::Head& head) {
+  Task<outbound::Dialer::Dialled> dial(const http::Head& head) {
     const auto place = split_host_port(head.target);
     if (head.method != "CONNECT" || !place || !place->port) fail(Code::forbidden, "only HTTPS is allowed");
     policy::Destination destination{.address = policy::Address::try_parse(place->host), .port = *place->port};
@@ -60,7 +60,7 @@ class ToolProxy {
     co_return co_await dialer_.dial({.destination = destination}, tunnels_);
   }
 
-  Dialer dialer_;
+  outbound::Dialer dialer_;
   TaskGroup tunnels_;
   std::string last_failure_;
 };

@@ -7,6 +7,7 @@
 #include "model/audit_record.h"
 #include "policy/address.h"
 #include "policy/credentials/credentials.h"
+#include "policy/protocols/git_pack.h"
 #include "wire/frame.h"
 
 namespace airlock::wire {
@@ -28,7 +29,8 @@ struct Features {
   static Features of_this_program() {
     return {{"write-ahead-audit", "ceilings-ask", "masked-ranges-and-encodings", "sealed-earnings",
              "provider-guard", "never-remap", "no-fragments", "no-swap", "lasting-guard-on-guesses",
-             "unguessable-waits", "yaml-tokens", "host-lease", "host-ports"}};
+             "unguessable-waits", "yaml-tokens", "host-lease", "host-ports", "secret-kinds", "git-rules",
+             "token-budgets"}};
   }
   // Those of `required` that are not among these.
   std::vector<std::string> missing_from(std::vector<std::string> required) const {
@@ -64,12 +66,14 @@ struct Configure {
   // An earlier gateway of this sandbox, or of one that it was copied from, has sent ReportGuessAtToken.
   bool has_guessed_at_token = false;
   std::optional<int64_t> lease_deadline;  // In a cluster, as ExtendHostLease has it.
+  bool has_token_budget = false;
 };
 BOOST_DESCRIBE_STRUCT(Configure, (),
                       (rulebook, credentials, ca_certificate, ca_key, serial, required_features,
-                       audit_limit_bytes, has_guessed_at_token, lease_deadline))
+                       audit_limit_bytes, has_guessed_at_token, lease_deadline, has_token_budget))
 
 inline constexpr size_t kMaxFlows = 2048;
+inline constexpr size_t kMaxRecordedRefs = 20;
 
 // What is forwarded is reported first as unfinished, so that the shim can record it even if the gateway dies.
 struct Report {
@@ -87,6 +91,26 @@ struct ReportGuessAtToken {
   static constexpr std::string_view kOp = "report_guess_at_token";
 };
 BOOST_DESCRIBE_STRUCT(ReportGuessAtToken, (), ())
+
+// The reply is a failure unless the sandbox may call a model. Only the daemon can tell, since forks share
+// their budget.
+struct CheckBudget {
+  static constexpr std::string_view kOp = "check_budget";
+  uint64_t id = 0;
+};
+BOOST_DESCRIBE_STRUCT(CheckBudget, (), (id))
+
+// The progress of one call to a model.
+struct ReportTokens {
+  static constexpr std::string_view kOp = "report_tokens";
+  uint64_t id = 0;  // Unless it is 0, a reply comes once the daemon has stored the charge, or after a while.
+  uint64_t call = 0;
+  std::string model;
+  policy::TokenCount charge;  // On top of the call's earlier charges.
+  // What to charge on top of that, if this is the last that is heard of the call.
+  policy::TokenCount pending;
+};
+BOOST_DESCRIBE_STRUCT(ReportTokens, (), (id, call, model, charge, pending))
 
 struct Lookup {
   static constexpr std::string_view kOp = "lookup";
@@ -128,9 +152,13 @@ struct Question {
   std::vector<std::string> secrets;  // Those that would be added.
   std::string body_base64;
   bool body_complete = true;
+  // A push has these in place of its body.
+  std::vector<policy::RefUpdate> refs;
+  std::vector<policy::PushedCommit> commits;
 };
 BOOST_DESCRIBE_STRUCT(Question, (),
-                      (destination, rule, tls, method, target, headers, secrets, body_base64, body_complete))
+                      (destination, rule, tls, method, target, headers, secrets, body_base64, body_complete,
+                       refs, commits))
 
 // The reply comes when a person has approved, and is a failure otherwise.
 struct Ask {

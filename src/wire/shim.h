@@ -226,6 +226,26 @@ struct AnswerApproval {
 };
 BOOST_DESCRIBE_STRUCT(AnswerApproval, (), (id, approved, reason))
 
+// All that one shim's gateways have reported of calls to models.
+struct MeterReading {
+  std::string meter;  // Names this shim's count. It is empty until the first call.
+  policy::TokensByModel charged;
+  policy::TokensByModel pending;  // For the calls that are under way.
+  // The gateway's waits for the daemon are numbered. These are the latest, and the latest CheckBudget.
+  uint64_t latest_wait = 0;
+  uint64_t latest_check = 0;
+};
+BOOST_DESCRIBE_STRUCT(MeterReading, (), (meter, charged, pending, latest_wait, latest_check))
+
+// The daemon has stored the reading that had this `latest_wait`, and has then read the budgets.
+struct ConfirmReading {
+  static constexpr std::string_view kOp = "confirm_reading";
+  using Reply = Done;
+  uint64_t latest_wait = 0;
+  std::optional<std::string> refusal;  // Why no model may be called.
+};
+BOOST_DESCRIBE_STRUCT(ConfirmReading, (), (latest_wait, refusal))
+
 // What a shim has noticed, perhaps while no daemon was running.
 struct Health {
   uint64_t revision = 0;
@@ -234,10 +254,11 @@ struct Health {
   uint64_t gateway_restarts = 0;
   uint64_t gateway_restarts_reported = 0;
   bool has_guessed_at_token = false;
+  MeterReading tokens;
 };
 BOOST_DESCRIBE_STRUCT(Health, (),
                       (revision, paused_for_space, damage, gateway_restarts, gateway_restarts_reported,
-                       has_guessed_at_token))
+                       has_guessed_at_token, tokens))
 
 // Answered when the revision is no longer `known`, which is never 0.
 struct WatchHealth {

@@ -16,6 +16,9 @@ from lab.cluster import Cluster, Minio, Postgres, missing_program
 from lab.image_registry import ImageRegistry
 from lab.modern import WebServer
 from lab.network import Network
+from lab.services import Database, ObjectStore
+from lab.tokens import HOSTS as TOKEN_HOSTS
+from lab.tokens import TokenProvider
 from lab.world import World
 from support import SMALL_TRUST_STORE, Sandbox, e2b_variables, kill_all, sandbox_processes
 
@@ -27,6 +30,7 @@ LANES = {
     "cluster_lane": "--cluster",
     "kubernetes": "--kubernetes",
     "real_agents": "--agents",
+    "real_sdks": "--sdks",
 }
 # The host's own proxy cannot be reached from here.
 for variable in [name for name in os.environ if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")]:
@@ -45,6 +49,7 @@ def pytest_addoption(parser):
     parser.addoption("--soak-clients", type=int, default=4, help="how many clients make that load")
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--agents", action="store_true", help="also run the tests marked real_agents")
+    parser.addoption("--sdks", action="store_true", help="also run the tests marked real_sdks")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--cluster", action="store_true", help="also run the tests marked cluster_lane")
     parser.addoption("--kubernetes", action="store_true", help="also run the tests marked kubernetes")
@@ -177,6 +182,33 @@ def minio(postgres, tmp_path_factory):
     server = Minio(tmp_path_factory.mktemp("minio"))
     yield server
     server.close()
+
+
+@pytest.fixture(scope="module")
+def database(lab, tmp_path_factory):
+    if missing := missing_program():
+        pytest.skip(f"it needs {missing}")
+    server = Database(lab, tmp_path_factory.mktemp("database"))
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="module")
+def object_store(lab, tmp_path_factory):
+    if missing := missing_program():
+        pytest.skip(f"it needs {missing}")
+    server = ObjectStore(lab, tmp_path_factory.mktemp("objects"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def provider(world, tmp_path, monkeypatch):
+    """It issues tokens, and answers for api.example.com and api.github.com too."""
+    site = TokenProvider(tmp_path)
+    for host in (*TOKEN_HOSTS, "api.example.com", "api.github.com"):
+        monkeypatch.setitem(world.shared.sites, host, site)
+    return site
 
 
 def cluster_maker(postgres, minio, tmp_path_factory):

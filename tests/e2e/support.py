@@ -132,6 +132,33 @@ def proc_field(pid, file, name):
     return int(next(line for line in lines if line.startswith(name + ":")).split()[1])
 
 
+def found_in_files(values, *paths):
+    """Those of the values that are in any file under the paths. It passes over the holes of sparse files."""
+    found = set()
+    for file in [each for path in paths for each in (path, *path.rglob("*")) if each.is_file()]:
+        with open(file, "rb", buffering=0) as stream, contextlib.suppress(OSError):
+            end = 0
+            # It ends with an error when no data is left.
+            while True:
+                start = stream.seek(end, os.SEEK_DATA)
+                end = stream.seek(start, os.SEEK_HOLE)
+                content = os.pread(stream.fileno(), end - start, start)
+                found |= {value for value in values if value.encode() in content}
+    return found
+
+
+def found_in_memory(values, pid):
+    found = set()
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(part, 16) for part in line.split()[0].split("-"))
+            if line.split()[1].startswith("rw"):
+                memory.seek(start)
+                content = memory.read(end - start)
+                found |= {value for value in values if value.encode() in content}
+    return found
+
+
 class Sandbox:
     def __init__(self, airlock, *options, existing=None):
         self.airlock = airlock

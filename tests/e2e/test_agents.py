@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from lab.git_host import git_host
 from support import Sandbox, Terminal, new_repository, on_host, with_own_home
 
 KEY = "sk-ant-the-real-key-0123456789"
@@ -37,6 +38,7 @@ def only_sandbox(user):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_each_mistake_gets_a_message_that_says_what_to_do(user, repo, tmp_path):
     def complaint(*arguments, cwd=repo):
         done = user.attempt("agent", *arguments, cwd=cwd)
@@ -115,6 +117,7 @@ def test_a_terminal_outlives_its_client(user, repo):
     assert "airlock shell" in user.attempt("attach", sandbox.id).stderr
 
 
+@pytest.mark.slow
 def test_tries_come_back_as_branches_and_are_checked(user, repo):
     done = prompt(user, repo, "hostname > who", "--tries", "2", "--check", "touch junk; test -s who")
     rows = [line.split() for line in done.stdout.splitlines()[1:]]
@@ -124,6 +127,32 @@ def test_tries_come_back_as_branches_and_are_checked(user, repo):
 
     done = prompt(user, repo, "true", "--tries", "1", "--check", "exit 4")
     assert (done.returncode, done.stdout.splitlines()[1].split()) == (1, ["1", "-", "done", "failed", "(4)", "none"])
+
+
+@pytest.mark.slow
+@pytest.mark.host_only
+def test_an_agent_works_on_its_own_login_and_pushes_only_its_own_branches(
+    user, repo, provider, world, tmp_path, monkeypatch
+):
+    on_host(repo, f"git clone -q --bare . {tmp_path}/app.git; git remote add origin git@git.example.com:app.git")
+    monkeypatch.setitem(world.shared.sites, "git.example.com", git_host(tmp_path, KEY))
+    user("secret", "set", "GIT", "--for", "git.example.com", input=KEY)
+    login = tmp_path / "login.json"
+    login.write_text('{"tokens": {}}')
+    assert "no field /tokens/refresh" in prompt(user, repo, "true", "--login", login).stderr
+    login.write_text(json.dumps({"tokens": {"refresh": provider.refresh_tokens[0], "id": "eyJh.eyJi.signature"}}))
+    work = "echo $STAND_IN_CLAIMS; git commit -q --allow-empty -m work"
+    work += "; git push -q origin HEAD:agent/x; git push -q origin main"
+    done = prompt(user, repo, work, "--login", login, "--push", "GIT", "--token-budget", "1k")
+    user("secret", "rm", "STAND_IN_LOGIN")
+    assert (done.stdout, "no rule allows a push to refs/heads/main" in done.stderr) == ("eyJh.eyJi.airlock\n", True), (
+        done.stderr
+    )
+    assert on_host(tmp_path / "app.git", "git show -s --format=%s agent/x main").split() == ["work", "first"]
+    assert [request.headers["X-Api-Key"] for request in world.shared.requests if request.target == "/v1/messages"] == [
+        *provider.access_tokens
+    ]
+    assert only_sandbox(user).inspect()["tokens"]["budget"] == {"limit": 1000, "spent": 20}
 
 
 def consent_for(user, repo, widening):

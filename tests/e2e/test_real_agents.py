@@ -1,5 +1,6 @@
 """Four real coding agents and Vite, as scripts/download-agents pins them, from the lab's npm registry."""
 
+import base64
 import json
 import re
 import socket
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import websockets.sync.client
+import zstandard
 
 from lab import models, registries
 from lab.airlock import ROOT
@@ -66,6 +68,36 @@ def test_an_agent_edits_the_repository_and_remembers_its_conversation(user, repo
     user("suspend", listed["id"])
     saved = Sandbox(user, existing=listed["id"]).machine
     assert on_host(saved, f"grep -lF {KEY} memory disk || test $? = 1") == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "site", "model"),
+    [("claude", "api.anthropic.com", models.anthropic), ("codex", "chatgpt.com", models.openai)],
+)
+def test_an_agent_works_on_its_own_login(user, repo, world, provider, tmp_path, monkeypatch, name, site, model):
+    claims = {
+        "email": "agent@example.com",
+        "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": "a1"},
+    }
+    id_token = ".".join(
+        base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+        for part in ({"alg": "RS256"}, claims, "x")
+    )
+    tokens = {"refresh_token": provider.refresh_tokens[0], "id_token": id_token, "account_id": "a1"}
+    login = tmp_path / "login.json"
+    login.write_text(json.dumps({"claudeAiOauth": {"refreshToken": provider.refresh_tokens[0]}, "tokens": tokens}))
+
+    def serve(request):
+        if request.headers["Content-Encoding"] == "zstd":
+            request.body = zstandard.ZstdDecompressor().decompressobj().decompress(request.body)
+        return model(request) if provider.accepts(request) else (401, {}, b"who?")
+
+    monkeypatch.setitem(world.shared.sites, site, serve)
+    arguments = ["--login", login, "--token-budget", "1M", "--", AGENTS[name][1], "RUN [[echo two >> a.txt]]"]
+    done = user.attempt("agent", name, *arguments, cwd=repo, timeout=2400)
+    assert (done.returncode, models.DONE in done.stdout, len(provider.grants)) == (0, True, 1), done.stderr
+    (listed,) = json.loads(user("ls", "--json"))
+    assert Sandbox(user, existing=listed["id"]).inspect()["tokens"]["budget"]["spent"] >= 40
 
 
 def wait_for(terminal, words):

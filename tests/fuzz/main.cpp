@@ -13,6 +13,11 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
                                                             {"layer", fuzz::layer},
                                                             {"secret-exchange", fuzz::secret_exchange},
                                                             {"provider-request", fuzz::provider_request},
+                                                            {"git-push", fuzz::git_push},
+                                                            {"aws-request", fuzz::aws_request},
+                                                            {"postgres", fuzz::postgres},
+                                                            {"model-reply", fuzz::model_reply},
+                                                            {"credential-file", fuzz::credential_file},
                                                             {"dockerfile", fuzz::dockerfile}};
   static fuzz::Target* const target = targets.at(environment_variable("AIRLOCK_FUZZ").value());
   try {

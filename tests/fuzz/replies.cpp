@@ -3,7 +3,6 @@
 #include "base/json.h"
 #include "gateway/providers/provider_guard.h"
 #include "gateway/replies/reply_filter.h"
-#include "gateway/secrets/aws_signature.h"
 #include "net/http/parser.h"
 #include "targets.h"
 
@@ -11,14 +10,6 @@ namespace airlock::fuzz {
 namespace {
 
 constexpr const char* kSecret = "SECRETxx";
-
-std::optional<http::Head> take_head(http::Parser::Expect expect, std::string_view& input) {
-  ReadBuffer buffer;
-  buffer.commit(input.copy(buffer.prepare(input.size()).data(), input.size()));
-  auto head = http::Parser(expect).parse_head(buffer);
-  input.remove_prefix(input.size() - buffer.data().size());
-  return head;
-}
 
 gateway::Keyring one_secret() {
   gateway::Keyring keyring;
@@ -40,11 +31,11 @@ void filter_reply(http::Head request_head, std::string request_body, std::string
   const policy::Request request = request_in(request_head);
   gateway::Keyring keyring = one_secret();
   gateway::SecretUse secrets(keyring, request);
-  if (!gateway::has_aws_signature(request_head)) secrets.refuse_other_credentials(request_head);
+  secrets.refuse_other_credentials(request_head);
   secrets.add_to(request_head, &request_body);
   gateway::ReplyFilter filter(secrets, 256);
   filter.prepare(request_head);
-  if (gateway::has_aws_signature(request_head)) gateway::sign_again(request_head, request_body, "key");
+  secrets.sign(request_head, request_body);
   std::optional<http::Head> head;
   do {
     head = take_head(http::Parser::Expect::response, input);
@@ -101,7 +92,7 @@ void provider_request(std::string_view input) {
     try {
       for (std::string_view rest = input; guard && !rest.empty();) guard->inspect(take_up_to(rest, size));
     } catch (const Error& error) {
-      parse_json(guard->error_body(error.what()));
+      parse_json(policy::model_api_error(guard->api(), error.what()));
       return true;
     }
     return false;

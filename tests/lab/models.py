@@ -62,11 +62,26 @@ def anthropic(request):
     )
 
 
+def _chat_completion(body):
+    common = {"id": "chat_1", "created": 1, "model": body["model"]}
+    usage = {"prompt_tokens": 30, "completion_tokens": 12, "total_tokens": 42}
+    if not body.get("stream"):
+        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": DONE}}
+        return _json(common | {"object": "chat.completion", "choices": [choice], "usage": usage})
+    common["object"] = "chat.completion.chunk"
+    chunks = [common | {"choices": [{"index": 0, "delta": {"content": half}}]} for half in _in_halves(DONE)]
+    if body.get("stream_options", {}).get("include_usage"):
+        chunks.append(common | {"choices": [], "usage": usage})
+    return 200, {"Content-Type": "text/event-stream"}, iter([*_events(*chunks), b"data: [DONE]\n\n"])
+
+
 def openai(request):
     if request.method != "POST":
         # With 426, Codex gives up its WebSocket at once, and sends plain requests.
         return _json({"error": {"message": "not in the mock"}}, 426 if request.headers["Upgrade"] else 404)
     body = json.loads(request.body)
+    if request.target == "/v1/chat/completions":
+        return _chat_completion(body)
     command = _wanted_command(body["input"], '_call_output"')
     number = len(body["input"])
     if command:

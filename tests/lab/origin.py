@@ -4,6 +4,7 @@ import base64
 import contextlib
 import gzip
 import hashlib
+import itertools
 import socket
 import ssl
 import threading
@@ -111,7 +112,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Transfer-Encoding": "chunked", **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        for piece in [*pieces, b""]:
+        for piece in itertools.chain(pieces, [b""]):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
 
     def _echo(self, form: str) -> None:

@@ -3,7 +3,7 @@
 import socket
 from pathlib import Path
 
-from lab import models
+from lab import models, tokens
 from lab.certificates import Authority
 from lab.dns import DnsServer
 from lab.network import DNS, FORBIDDEN, HOST, MODERN, PRIVATE, SHARED, Network
@@ -23,6 +23,8 @@ RECORDS = {
     "git.example.com": SHARED,
     "registry.example.com": SHARED,
     "db.example.com": SHARED,
+    "s3.example.com": SHARED,
+    **dict.fromkeys(tokens.HOSTS, SHARED),
     "evil.example.net": FORBIDDEN,
     "intranet.example.com": PRIVATE,
     "loopback.example.com": "127.0.0.1",

@@ -135,4 +135,14 @@ Task<int> next_signal(FdStream& signals) {
 
 void ignore_sigpipe() { std::signal(SIGPIPE, SIG_IGN); }
 
+Task<std::string> read_exactly(Stream& stream, size_t count) {
+  std::string bytes(count, '\0');
+  for (std::span<char> rest = bytes; !rest.empty();) {
+    const size_t got = co_await stream.read_some(rest);
+    if (got == 0) fail(Code::unreachable, "the connection was closed early");
+    rest = rest.subspan(got);
+  }
+  co_return bytes;
+}
+
 }  // namespace airlock

@@ -49,6 +49,9 @@ class Stream {
   virtual Task<> finish() = 0;
 };
 
+// Reads no further than that. Throws `unreachable` if the stream ends first.
+Task<std::string> read_exactly(Stream& stream, size_t count);
+
 // A socket, pipe or terminal. Writing needs SIGPIPE to be ignored.
 class FdStream final : public Stream {
  public:

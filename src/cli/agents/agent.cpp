@@ -6,6 +6,7 @@
 #include "base/os/files.h"
 #include "base/units.h"
 #include "cli/agents/agent_sandbox.h"
+#include "cli/agents/login.h"
 #include "cli/agents/summary.h"
 #include "cli/agents/tries.h"
 #include "cli/git/pull.h"
@@ -39,12 +40,22 @@ Git open_repository(const Path& given) {
   return Git(folder);
 }
 
+// The guest's copy of the repository has the same remote.
+std::string push_rule(const Git& git) {
+  auto url = public_url(git.ask({"config", "remote.origin.url"}).value_or(""));
+  if (!url || !url->starts_with("https://"))
+    fail(Code::invalid_request, "--push needs a remote named origin, at an HTTPS or SSH address");
+  url->erase(0, url->find("//") + 2);
+  return fmt::format("GIT-FETCH,GIT-PUSH {}#agent/*", *url);
+}
+
 ExecOptions command_for(const agents::Definition& agent, const StringMap& env, const Strings& arguments) {
   ExecOptions command{.env = {fmt::format("{}={}", kScriptVariable, agent.run)},
                       .argv = {"sh", "-ec", kRunScript, agent.name}};
   command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
   for (const auto& [name, value] : env) {
-    if (std::ranges::count(agent.keys, name, &agents::ModelKey::env) > 0)
+    if (std::ranges::count(agent.keys, name, &agents::ModelKey::env) > 0 ||
+        (agent.login && agent.login->env == name))
       fail(Code::invalid_request,
            "the agent could read {} if it were a plain variable: leave it out of --env and --env-file", name);
     command.env.push_back(fmt::format("{}={}", name, value));
@@ -129,8 +140,18 @@ int run_agent(const std::string& name, const CreateOptions& sandbox_options, con
   const auto settings = agents::accept_repository_settings(git.folder(), options.consent);
 
   const auto client = connect();
-  const agents::AgentSandbox agent_sandbox(client, git, agent, settings, sandbox_options);
+  CreateOptions create_options = sandbox_options;
+  if (options.push_secret) create_options.own.secrets.push_back(*options.push_secret + "@" + push_rule(git));
+  const agents::AgentSandbox agent_sandbox(client, git, agent, settings, create_options);
   const auto existing = agent_sandbox.find();
+  if (options.login_file) {
+    agents::store_login(client, agent, *options.login_file);
+    if (existing &&
+        std::ranges::count(existing->secrets, agent.login.value().env, &api::BoundSecret::name) == 0)
+      print_notice(
+          fmt::format("the sandbox keeps the key that it has: to use the login, first run airlock rm {}",
+                      existing->name.value_or(existing->id)));
+  }
   std::optional<api::Command> running;
   if (existing) {
     // Before a wake, so that the agent never runs under rules that have been taken away.

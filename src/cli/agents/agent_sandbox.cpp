@@ -150,7 +150,11 @@ api::Sandbox AgentSandbox::create(bool reinstall) const {
   if (options.user.empty()) options.user = kAgentUser;
   SandboxPlan plan(options);
   api::CreateSandbox& request = plan.request();
-  static_cast<api::SandboxOverrides&>(request) = {request.name, request.labels, request.lifetime, policy};
+  static_cast<api::SandboxOverrides&>(request) = {.name = request.name,
+                                                  .labels = request.labels,
+                                                  .lifetime = request.lifetime,
+                                                  .policy = policy,
+                                                  .token_budget = request.token_budget};
   request.labels.insert(
       {{kAgentLabel, agent_.name}, {kRepositoryLabel, repository_id_}, {kSettingsLabel, settings_.digest()}});
   request.env.insert(agent_.env.begin(), agent_.env.end());
@@ -191,7 +195,8 @@ void AgentSandbox::update(const api::Sandbox& sandbox, bool reinstall) const {
 
   const api::SandboxOverrides given = overrides_of(without_policy_file(options_.own));
   const api::UpdateSandbox change{.labels = {given.labels.begin(), given.labels.end()},
-                                  .lifetime = given.lifetime};
+                                  .lifetime = given.lifetime,
+                                  .token_budget = given.token_budget};
   if (!api::given_fields(change).empty()) client_.call(api::kUpdateSandbox(sandbox.id), change);
   const SizeOptions& size = options_.size;
   if (size.cpus || size.memory || size.disk || options_.template_name || options_.image ||

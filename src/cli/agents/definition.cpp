@@ -37,6 +37,11 @@ void validate(const Definition& agent, const policy::Document& document) {
       document.refuse(fmt::format("keys[{}]", i),
                       "a key needs 'env', the name of its variable, and 'for', a list of hosts");
   }
+  if (const auto& login = agent.login;
+      login && (login->env.empty() || !is_word(login->env, "_") || login->for_.empty() ||
+                !login->refresh_token.starts_with('/')))
+    document.refuse(
+        "login", "a login needs 'env', 'for', and 'refresh_token', a JSON pointer such as /tokens/refresh");
   for (size_t i = 0; i < agent.bring.size(); ++i) {
     const Path path = Path(agent.bring[i]).lexically_normal();
     if (path.empty() || path.is_absolute() || is_one_of(path.begin()->native(), {".", "..", "~"}))

@@ -13,6 +13,17 @@ struct ModelKey {
 };
 BOOST_DESCRIBE_STRUCT(ModelKey, (), (env, for_))
 
+// How to take over a login that the agent has saved in a file.
+struct Login {
+  std::string env;  // Also the name of the secret.
+  policy::Rules for_;
+  StringMap oauth;  // The fields of the secret that are the same for every user.
+  // These are JSON pointers into the agent's file.
+  std::string refresh_token;
+  StringMap variables;
+};
+BOOST_DESCRIBE_STRUCT(Login, (), (env, for_, oauth, refresh_token, variables))
+
 struct Definition {
   // The user's own file of that name, or else the one that comes with Airlock. Throws invalid_request, with
   // the line of a mistake.
@@ -22,6 +33,7 @@ struct Definition {
   OptionalString npm;
   OptionalString install;
   std::vector<ModelKey> keys;  // Any one of them is enough.
+  std::optional<Login> login;
   std::vector<policy::Entry> allow;
   Strings bring;
   StringMap env;
@@ -29,6 +41,6 @@ struct Definition {
   std::string run;
   std::string name;  // That of its file.
 };
-BOOST_DESCRIBE_STRUCT(Definition, (), (version, npm, install, keys, allow, bring, env, setup, run))
+BOOST_DESCRIBE_STRUCT(Definition, (), (version, npm, install, keys, login, allow, bring, env, setup, run))
 
 }  // namespace airlock::cli::agents

@@ -84,13 +84,23 @@ policy::BindingSpec bind_stored(const ModelKey& key, const policy::Rules& stored
 std::vector<policy::BindingSpec> provide_model_keys(const client::Client& client, const Definition& agent,
                                                     const std::vector<policy::BindingSpec>& bound) {
   std::map<std::string, policy::Rules> stored;
-  for (const auto& secret : client.list(api::kListSecrets()))
-    stored[text_of(secret, "name")] = client::parse_reply<policy::Rules>(secret.at("rules"));
+  const std::string login = agent.login ? agent.login->env : "";
+  bool has_working_login = false;
+  for (const auto& item : client.list(api::kListSecrets())) {
+    const auto secret = client::parse_reply<api::Secret>(item);
+    stored[secret.name] = client::parse_reply<policy::Rules>(item.at("rules"));
+    if (secret.name != login) continue;
+    if (secret.problem)
+      print_notice(fmt::format("the login {} cannot be renewed: {}", login, *secret.problem));
+    has_working_login = !secret.problem || secret.expires_at.value_or(api::Time()).ms > now_ms();
+  }
   for (const auto& binding : bound) {
+    const std::string env = binding.env.value_or(binding.name);
     if (stored.contains(binding.name) &&
-        std::ranges::count(agent.keys, binding.env.value_or(binding.name), &ModelKey::env) > 0)
+        (env == login || std::ranges::count(agent.keys, env, &ModelKey::env) > 0))
       return {};
   }
+  if (agent.login && has_working_login) return {bind_stored({login, agent.login->for_}, stored.at(login))};
   std::vector<policy::BindingSpec> bindings;
   for (const ModelKey& key : agent.keys) {
     if (stored.contains(key.env)) bindings.push_back(bind_stored(key, stored.at(key.env)));

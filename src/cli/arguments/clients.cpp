@@ -69,6 +69,10 @@ void CommandLine::add_agent_command() {
   agent.get_option("--check")->needs("--tries");
   add_single(agent, "--consent", "CODE", agent_.consent,
              "Accept the repository's .airlock.toml, where there is no terminal to ask on");
+  add_single(agent, "--login", "FILE", agent_.login_file,
+             "Take over the login in this credentials file of the agent, and use it in place of an API key");
+  add_single(agent, "--push", "SECRET", agent_.push_secret,
+             "Let the agent fetch from the remote origin with this secret, and push only to agent/*");
   agent.add_flag("--update", agent_.update, "Install the agent afresh, for new sandboxes");
   with_default_user(with_create_options(agent), "user");
 }

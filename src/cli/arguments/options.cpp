@@ -34,6 +34,8 @@ CLI::App& CommandLine::with_lifetime(CLI::App& command) {
              "What happens at the --ttl deadline (suspend)");
   add_single(command, "--checkpoint-every", "DURATION|never", sandbox_options_.checkpoint_every,
              "Take a snapshot this often while the sandbox runs, and keep the latest (never)");
+  add_single(command, "--token-budget", "N", sandbox_options_.token_budget,
+             "How many tokens of models the sandbox and its forks may use in all, such as 2M (no limit)");
   return command;
 }
 
@@ -41,7 +43,8 @@ CLI::App& CommandLine::with_policy(CLI::App& command, bool file_argument) {
   add_single(command, file_argument ? "POLICY,--policy" : "--policy", "FILE|NAME", sandbox_options_.policy,
              "A policy file, or a saved policy");
   add_repeated(command, "--allow", "RULE", sandbox_options_.allow,
-               "Allow [METHODS ]HOST[:PORT][/PATH], tcp://HOST:PORT, a CIDR, @apt, @pip or @npm");
+               "Allow [METHODS ]HOST[:PORT][/PATH], GIT-FETCH HOST/REPO, GIT-PUSH HOST/REPO#REFS, "
+               "tcp://HOST:PORT, a CIDR, @apt, @pip or @npm");
   add_repeated(command, "--ask", "RULE", sandbox_options_.ask,
                "Hold matching requests until someone approves them");
   add_repeated(command, "--deny", "RULE", sandbox_options_.deny,

@@ -80,6 +80,8 @@ void CommandLine::add_secret_commands() {
   add_repeated(set, "--for", "RULE", secret_.rules,
                "Where the value may ever be sent. Without --for, an existing secret keeps its settings");
 
+  add_single(set, "--kind", "token|aws|oauth|github-app|gcp|postgres", secret_.kind,
+             "What the value is. For all but a token, it is a JSON object (token)");
   add_repeated(set, "--header", "NAME", secret_.headers, "Another header that may carry the secret");
   add_repeated(set, "--query", "NAME", secret_.query, "A query parameter that may carry the secret");
   add_single(set, "--inject", "HEADER", secret_.inject,
@@ -91,7 +93,7 @@ void CommandLine::add_secret_commands() {
   add_single(set, "--from-command", "COMMAND", secret_.command,
              "Have the daemon run this shell command to get each new value");
   add_single(set, "--ttl", "DURATION", secret_.ttl, "How long each value from the command is good for");
-  set.get_option("--from-command")->excludes("--from-file")->needs("--ttl");
+  set.get_option("--from-command")->excludes("--from-file");
   set.get_option("--ttl")->needs("--from-command");
   with_format(add(secret, "ls", "List secrets, without their values", [this] { list_secrets(format_); }));
   add(secret, "rm", "Remove secrets", [this] { return call_for_each(api::kRemoveSecret, names_); })

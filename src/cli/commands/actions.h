@@ -29,6 +29,7 @@ struct SandboxOptions {
   OptionalString ttl;
   OptionalString on_deadline;
   OptionalString checkpoint_every;
+  OptionalString token_budget;
   OptionalString policy;
   Strings allow;
   Strings ask;
@@ -108,6 +109,7 @@ struct PullOptions {
 };
 
 struct SecretOptions {
+  OptionalString kind;
   Strings rules;
   Strings headers;
   Strings query;
@@ -148,6 +150,8 @@ struct AgentOptions {
   std::optional<uint32_t> tries;
   OptionalString check;
   OptionalString consent;
+  OptionalString login_file;
+  OptionalString push_secret;
   bool update = false;
 };
 

@@ -5,6 +5,29 @@
 namespace airlock::cli {
 namespace {
 
+std::string describe_ref_update(const policy::RefUpdate& update) {
+  if (update.is_deletion())
+    return fmt::format("{} is deleted, from {}", update.ref, update.old_id.substr(0, 12));
+  if (update.is_creation()) return fmt::format("{} is new, at {}", update.ref, update.new_id.substr(0, 12));
+  return fmt::format("{} moves from {} to {}", update.ref, update.old_id.substr(0, 12),
+                     update.new_id.substr(0, 12));
+}
+
+// Those at which the history that is shown ends, unless a ref was there before.
+Strings commits_not_shown(const api::Approval& approval) {
+  Strings ids;
+  const auto add = [&](const std::string& id) {
+    if (std::ranges::count(approval.commits, id, &policy::PushedCommit::id) == 0 &&
+        std::ranges::count(approval.refs, id, &policy::RefUpdate::old_id) == 0)
+      ids.push_back(id.substr(0, 12));
+  };
+  for (const auto& update : approval.refs) {
+    if (!update.is_deletion()) add(update.new_id);
+  }
+  for (const auto& commit : approval.commits) std::ranges::for_each(commit.parents, add);
+  return ids;
+}
+
 // All of it, since this is what an approval covers.
 void print_approval(const api::Approval& approval) {
   const auto line = [](std::string_view label, const std::string& text) {
@@ -17,7 +40,13 @@ void print_approval(const api::Approval& approval) {
   line("secrets", join(approval.secrets, ", "));
   for (const auto& header : approval.headers) line("header", header);
   line("body", approval.body);
-  if (!approval.body_complete) line("warning", "more of the body follows, which is not shown");
+  for (const auto& update : approval.refs) line("ref", describe_ref_update(update));
+  for (const auto& [id, author, subject, parents] : approval.commits)
+    line("commit", fmt::format("{} {} ({})", id.substr(0, 12), subject, author));
+  if (const Strings ids = commits_not_shown(approval); !ids.empty())
+    line("earlier", join(ids, ", ") + " and what came before: not shown, and perhaps on the server already");
+  if (!approval.body_complete && approval.refs.empty())
+    line("warning", "more of the body follows, which is not shown");
 }
 
 }  // namespace

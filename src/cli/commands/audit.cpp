@@ -46,6 +46,12 @@ std::string audit_line(json::value record) {
   Strings words{text_of(record, "action"), traffic_text(record, kind)};
   for (const auto& secret : record.at("secrets").as_array())
     words.push_back((kind == "secret" ? "" : "+") + std::string(secret.as_string()));
+  if (const json::value* refs = record.as_object().if_contains("refs")) {
+    for (const auto& update : refs->as_array()) words.push_back(text_of(update, "ref"));
+  }
+  if (const json::value* tokens = record.as_object().if_contains("tokens"))
+    words.push_back(fmt::format("{} {} tokens in and {} out", text_of(record, "model"),
+                                text_of(*tokens, "input"), text_of(*tokens, "output")));
   if (const std::string actor = text_of(record, "actor"); !actor.empty()) words.push_back("by " + actor);
   if (const std::string reason = text_of(record, "reason"); !reason.empty())
     words.push_back("(" + reason + ")");

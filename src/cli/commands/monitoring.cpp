@@ -22,6 +22,15 @@ uint64_t cpu_percent(const api::Stats& earlier, const api::Stats& later) {
   return used * 100 / std::max<int64_t>(later.time.ms - earlier.time.ms, 1);
 }
 
+// Such as "claude-x 1200, gpt-y 80 (5000/9000)". In brackets is the budget, which forks share.
+std::string describe_tokens(const TokenUsage& tokens) {
+  Strings models;
+  for (const auto& [model, count] : tokens.by_model)
+    models.push_back(fmt::format("{} {}", model, count.total()));
+  return (models.empty() ? "0" : join(models, ", ")) +
+         (tokens.budget ? fmt::format(" ({}/{})", tokens.budget->spent, tokens.budget->limit) : "");
+}
+
 }  // namespace
 
 void show_stats(const Strings& sandboxes, const ListOptions& format) {
@@ -44,10 +53,12 @@ void show_stats(const Strings& sandboxes, const ListOptions& format) {
     rows.push_back({stats.id, text_of(stats.name), stats.state.str(), fmt::format("{}%", percent),
                     format_bytes(stats.memory_bytes) + "/" + format_mib(stats.memory_mib),
                     format_bytes(stats.disk_bytes) + "/" + format_mib(stats.disk_mib),
-                    format_bytes(stats.sent_bytes), format_bytes(stats.received_bytes)});
+                    format_bytes(stats.sent_bytes), format_bytes(stats.received_bytes),
+                    describe_tokens(stats.tokens)});
   }
   if (format.json) return print_json(samples);
-  print_table({"ID", "NAME", "STATE", "CPU", "MEMORY", "DISK", "SENT", "RECEIVED"}, std::move(rows), format);
+  print_table({"ID", "NAME", "STATE", "CPU", "MEMORY", "DISK", "SENT", "RECEIVED", "TOKENS"}, std::move(rows),
+              format);
 }
 
 void show_events(const ListOptions& format, bool follow) {

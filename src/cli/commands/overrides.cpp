@@ -76,6 +76,7 @@ api::SandboxOverrides overrides_of(const SandboxOptions& options) {
   if (options.ttl) overrides.lifetime.ttl_ms = parse_lifetime(*options.ttl);
   if (options.checkpoint_every)
     overrides.lifetime.checkpoint_every_ms = parse_lifetime(*options.checkpoint_every);
+  if (options.token_budget) overrides.token_budget = parse_count(*options.token_budget);
   if (options.policy || options.no_network) {
     overrides.policy = policy_of(options);
     return overrides;

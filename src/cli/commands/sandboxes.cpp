@@ -109,6 +109,7 @@ void list_sandboxes(const ListOptions& format, const Strings& labels, const Opti
 void update(const std::string& sandbox, const SandboxOptions& options, const Strings& unset_labels) {
   const api::SandboxOverrides given = overrides_of(options);
   api::UpdateSandbox body{given.name, {given.labels.begin(), given.labels.end()}, given.lifetime};
+  body.token_budget = given.token_budget;
   for (const auto& key : unset_labels) body.labels[key] = std::nullopt;
   connect().call(api::kUpdateSandbox(sandbox), body);
 }

@@ -13,7 +13,7 @@ std::optional<json::object> settings_of(const client::Client& client, const std:
   for (const auto& secret : client.list(api::kListSecrets())) {
     if (text_of(secret, "name") != name) continue;
     json::object settings = secret.as_object();
-    for (const char* field : {"updated_at", "expires_at"}) settings.erase(field);
+    for (const char* field : {"updated_at", "expires_at", "problem", "kind"}) settings.erase(field);
     if (settings["source"] == "value") settings.erase("source");
     return settings;
   }
@@ -28,6 +28,7 @@ void set_secret(const std::string& name, const SecretOptions& options) {
   if (!before && options.rules.empty())
     fail(Code::invalid_request, "there is no secret {} yet: say where it may go, with --for", quote(name));
   api::SetSecret body{.inject = options.inject};
+  if (options.kind) body.kind = policy::kind_name(policy::parse_kind(*options.kind));
   if (!options.rules.empty()) body.rules = parse_option<policy::Rules>("--for", options.rules);
   if (!options.headers.empty()) body.headers = options.headers;
   if (!options.query.empty()) body.query = options.query;
@@ -43,11 +44,21 @@ void set_secret(const std::string& name, const SecretOptions& options) {
 }
 
 void list_secrets(const ListOptions& format) {
-  print_list<api::Secret>(connect().list(api::kListSecrets()), format,
-                          {"NAME", "SOURCE", "UPDATED", "EXPIRES", "FOR"}, [](const auto& secret) -> Strings {
-                            return {secret.name, secret.source.str(), secret.updated_at.str(),
-                                    text_of(secret.expires_at), join(texts_of(secret.rules), "; ")};
+  const json::array secrets = connect().list(api::kListSecrets());
+  print_list<api::Secret>(secrets, format, {"NAME", "KIND", "SOURCE", "UPDATED", "EXPIRES", "FOR"},
+                          [](const auto& secret) -> Strings {
+                            return {secret.name,
+                                    secret.kind,
+                                    secret.source.str(),
+                                    secret.updated_at.str(),
+                                    text_of(secret.expires_at),
+                                    join(texts_of(secret.rules), "; ")};
                           });
+  for (const auto& item : secrets) {
+    const auto secret = client::parse_reply<api::Secret>(item);
+    if (secret.problem)
+      print_notice(fmt::format("the secret {} cannot be renewed: {}", secret.name, *secret.problem));
+  }
 }
 
 }  // namespace airlock::cli

@@ -6,6 +6,7 @@
 
 #include "gateway/dns/dns_message.h"
 #include "gateway/recording.h"
+#include "policy/protocols/token_service.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::gateway {
@@ -18,6 +19,8 @@ constexpr uint32_t kTtlSeconds = 30;
 Task<> resolve_if_admitted(const DnsQuery& query, Context& context, Recording& record,
                            std::vector<policy::Address>& addresses) {
   const auto name = policy::HostName::parse(query.name());
+  // The gateway itself answers requests to this name, at the stand-in address.
+  if (name.str() == policy::kGoogleMetadataHost) co_return;
   if (context.rulebook.is_tunnelled(name)) {
     if (query.wants_ipv4()) addresses = {policy::synthetic_address(name)};
     co_return;
@@ -86,23 +89,13 @@ Task<> receive_datagrams(Pollable& socket, Context& context, TaskGroup& queries)
   }
 }
 
-Task<std::string> read_exactly(FdStream& stream, size_t count) {
-  std::string bytes(count, '\0');
-  for (std::span<char> rest = bytes; !rest.empty();) {
-    const size_t got = co_await with_timeout(10s, "a DNS query", stream.read_some(rest));
-    if (got == 0) fail(Code::unreachable, "the client has gone");
-    rest = rest.subspan(got);
-  }
-  co_return bytes;
-}
-
 Task<> answer_stream(FdStream stream, Context& context) {
   for (;;) {
-    const std::string prefix = co_await read_exactly(stream, 2);
+    const std::string prefix = co_await with_timeout(10s, "a DNS query", read_exactly(stream, 2));
     const size_t length = (static_cast<uint8_t>(prefix[0]) << 8) | static_cast<uint8_t>(prefix[1]);
     if (length > kMaxQueryBytes) co_return;
-    const std::string reply =
-        co_await answer(co_await read_exactly(stream, length), context, /*for_datagram=*/false);
+    const std::string query = co_await with_timeout(10s, "a DNS query", read_exactly(stream, length));
+    const std::string reply = co_await answer(query, context, /*for_datagram=*/false);
     if (reply.empty()) co_return;
     co_await stream.write(std::string{static_cast<char>(reply.size() >> 8), static_cast<char>(reply.size())} +
                           reply);

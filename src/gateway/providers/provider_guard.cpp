@@ -8,53 +8,14 @@
 namespace airlock::gateway {
 namespace {
 
-using Api = ProviderGuard::Api;
+using Api = policy::ModelApi;
 
 constexpr size_t kMaxKeptDownloads = 16;
 // White space, and a byte-order mark.
 constexpr std::string_view kLeadingBytes = " \t\r\n\xef\xbb\xbf";
 
-// By any segment, since providers and proxies put their own before it, and batches theirs behind it.
-std::optional<Api> api_at(const policy::RequestPath& path, bool is_grpc) {
-  std::optional<Api> api;
-  for (const std::string& segment : path.loose_segments()) {
-    const std::string_view name = cut(segment, '.').before;
-    if (contains_any(segment, {"generatecontent", "cachedcontent", "counttokens"})) return Api::gemini;
-    if (contains(segment, "rawpredict")) return Api::anthropic;
-    if (is_grpc) continue;
-    if (name == "interactions") return Api::gemini;
-    if (name == "messages" || name.starts_with("invoke")) return Api::anthropic;
-    if (is_one_of(name, {"completions", "responses", "realtime", "batches", "conversations", "moderations",
-                         "threads", "edits"}))
-      api = Api::openai;
-  }
-  return api;
-}
-
 std::string content_type_of(const http::Head& head) {
   return to_lower(head.headers.get("Content-Type").value_or(""));
-}
-
-// Empty if the text is no plain web address.
-std::optional<policy::Request> request_for(std::string_view url) {
-  url = cut(url, '#').before;
-  const std::string scheme = to_lower(url.substr(0, url.find("://")));
-  if ((scheme != "http" && scheme != "https") || scheme.size() == url.size() || has_control(url) ||
-      contains(url, "\\"))
-    return std::nullopt;
-  url.remove_prefix(scheme.size() + 3);
-  const std::string authority(take_up_to(url, url.find_first_of("/?")));
-  const auto place = split_host_port(authority);
-  if (!place) return std::nullopt;
-  std::string target = (url.starts_with('/') ? "" : "/") + std::string(url);
-  replace_all(target, " ", "%20");
-  const bool tls = scheme == "https";
-  try {
-    return policy::Request::interpret({.method = "GET", .target = target, .headers = {{"Host", authority}}},
-                                      {tls, place->port.value_or(tls ? 443 : 80), place->host});
-  } catch (const Error&) {
-    return std::nullopt;
-  }
 }
 
 // Gemini names a file that was uploaded to it by such a URL.
@@ -70,7 +31,7 @@ std::unique_ptr<ProviderGuard> ProviderGuard::for_request(const policy::Rulebook
                                                           const policy::Request& request,
                                                           const http::Head& head) {
   if (!request.is_websocket() && (request.method != "POST" || !head.framing.has_body())) return nullptr;
-  const auto api = api_at(request.path, content_type_of(head).starts_with("application/grpc"));
+  const auto api = policy::model_api_at(request.path, content_type_of(head).starts_with("application/grpc"));
   // The provider gets the rebuilt head, which may lack headers that the guest has sent.
   return api ? std::make_unique<ProviderGuard>(rulebook, request, *api, policy::rebuild(request, head))
              : nullptr;
@@ -91,7 +52,9 @@ ProviderGuard::ProviderGuard(const policy::Rulebook& rulebook, const policy::Req
 
 ProviderRequestReader::Findings ProviderGuard::findings() {
   return {std::bind_front(&ProviderGuard::note_tool, this),
-          std::bind_front(&ProviderGuard::note_download, this)};
+          std::bind_front(&ProviderGuard::note_download, this),
+          [this](const std::string& name) { model_ = name.substr(0, 256); },
+          [this] { asks_for_background_ = true; }};
 }
 
 void ProviderGuard::refuse(const std::string& reason) {
@@ -109,7 +72,7 @@ void ProviderGuard::note_tool(const std::string& what) {
 void ProviderGuard::note_download(const std::string& url) {
   // The query stays out of messages, as it does of the audit log.
   const std::string shown = quote(cut(url, '?').before);
-  const auto download = request_for(url);
+  const auto download = policy::Request::for_url(url);
   if (!download) return note_tool(fmt::format("a download from {}, which no rule can judge", shown));
   if (is_providers_own_file(*download, request_)) return;
   if (first_downloads_.size() < kMaxKeptDownloads) first_downloads_.insert(url);
@@ -128,6 +91,7 @@ void ProviderGuard::review() {
 
 // Other APIs have paths such as /messages too, and may be sent forms or files there. No provider reads those.
 void ProviderGuard::read_text(std::string_view text) {
+  decoded_bytes_ += text.size();
   if (text_ == Text::not_begun) {
     take_up_to(text, text.find_first_not_of(kLeadingBytes));
     if (text.empty()) return;
@@ -189,18 +153,6 @@ void ProviderGuard::inspect(std::string_view piece) {
     is_unreadable_ = true;
     note_tool(fmt::format("a use of a model's API that cannot be checked, since {}", error.what()));
   }
-}
-
-std::string ProviderGuard::error_body(const std::string& message) const {
-  if (api_ == Api::anthropic)
-    return to_text({{"type", "error"}, {"error", {{"type", "permission_error"}, {"message", message}}}});
-  const json::object error =
-      api_ == Api::gemini ? json::object{{"code", 403}, {"message", message}, {"status", "PERMISSION_DENIED"}}
-                          : json::object{{"message", message},
-                                         {"type", "invalid_request_error"},
-                                         {"param", nullptr},
-                                         {"code", "airlock_denied"}};
-  return to_text(json::object{{"error", error}});
 }
 
 }  // namespace airlock::gateway

@@ -9,6 +9,7 @@
 #include "gateway/http/frame_header.h"
 #include "gateway/providers/provider_request.h"
 #include "policy/policy.h"
+#include "policy/protocols/model_api.h"
 
 namespace airlock::gateway {
 
@@ -18,8 +19,7 @@ class ProviderGuard {
   // request must outlive the guard.
   static std::unique_ptr<ProviderGuard> for_request(const policy::Rulebook& rulebook,
                                                     const policy::Request& request, const http::Head& head);
-  enum class Api : uint8_t { anthropic, openai, gemini };
-  ProviderGuard(const policy::Rulebook& rulebook, const policy::Request& request, Api api,
+  ProviderGuard(const policy::Rulebook& rulebook, const policy::Request& request, policy::ModelApi api,
                 const http::Head& head);
 
   // The next piece of the body, or of a WebSocket's frames. Throws `forbidden`.
@@ -28,8 +28,11 @@ class ProviderGuard {
   void review();
 
   bool has_refused() const { return has_refused_; }
-  // The JSON with which this API refuses a request, so that its clients show the message.
-  std::string error_body(const std::string& message) const;
+  policy::ModelApi api() const { return api_; }
+  // These three say what it has read so far.
+  uint64_t decoded_bytes() const { return decoded_bytes_; }
+  const std::string& model() const { return model_; }
+  bool may_run_in_background() const { return asks_for_background_ || is_unreadable_; }
 
  private:
   enum class Text : uint8_t { not_begun, json, other };
@@ -45,7 +48,7 @@ class ProviderGuard {
 
   const policy::Rulebook& rulebook_;
   const policy::Request& request_;
-  Api api_;
+  policy::ModelApi api_;
   std::string coding_;
   bool reads_any_body_ = false;
   bool is_labelled_json_ = false;
@@ -62,6 +65,9 @@ class ProviderGuard {
   std::optional<std::string> first_tool_;
   std::set<std::string> first_downloads_;
   bool has_refused_ = false;
+  uint64_t decoded_bytes_ = 0;
+  std::string model_;
+  bool asks_for_background_ = false;
 };
 
 }  // namespace airlock::gateway

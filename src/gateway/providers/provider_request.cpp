@@ -129,13 +129,17 @@ class Handler {
     return true;
   }
 
+  bool on_bool(bool value, Status) const {
+    if (value) note_if_background();
+    return true;
+  }
+
   static bool on_document_begin(Status) { return true; }
   static bool on_document_end(Status) { return true; }
   static bool on_number_part(json::string_view, Status) { return true; }
   static bool on_int64(int64_t, json::string_view, Status) { return true; }
   static bool on_uint64(uint64_t, json::string_view, Status) { return true; }
   static bool on_double(double, json::string_view, Status) { return true; }
-  static bool on_bool(bool, Status) { return true; }
   static bool on_null(Status) { return true; }
   static bool on_comment_part(json::string_view, Status) { return true; }
   static bool on_comment(json::string_view, Status) { return true; }
@@ -166,7 +170,12 @@ class Handler {
     return contains(key, "search") ? "a web search by the provider" : "the provider's feature " + quote(key);
   }
 
+  void note_if_background() const {
+    if (levels_.size() == 1 && levels_.back().key == "background") findings_.background();
+  }
+
   void read_string(Place place, const std::string& key, bool is_cut) const {
+    if (place == Place::request && key == "model") findings_.model(text_);
     if (place == Place::tool && key == "type" && !is_harmless_tool(text_))
       findings_.tool("the provider's tool " + quote(text_));
     if (place == Place::shell_environment && key == "type" && text_ != "local")

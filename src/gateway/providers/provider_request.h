@@ -18,6 +18,9 @@ class ProviderRequestReader {
     std::function<void(const std::string& what)> tool;
     // An image or a file that the provider would download.
     std::function<void(const std::string& url)> download;
+    std::function<void(const std::string& name)> model;
+    // The provider would answer at once, and do the work later.
+    std::function<void()> background;
   };
 
   explicit ProviderRequestReader(Findings findings);

@@ -17,7 +17,10 @@ constexpr size_t kLeastMargin = 4 * kKiB;
 
 // For a body that is no longer the bytes that the origin has sent.
 void remove_digests(http::Headers& headers) {
-  for (const char* name : {"Content-MD5", "Content-Digest", "x-ms-content-crc64"}) headers.remove(name);
+  for (const char* name :
+       {"Content-MD5", "Content-Digest", "x-ms-content-crc64", "x-amz-checksum-crc32",
+        "x-amz-checksum-crc32c", "x-amz-checksum-crc64nvme", "x-amz-checksum-sha1", "x-amz-checksum-sha256"})
+    headers.remove(name);
 }
 
 // As gRPC-Web and Connect can have them. For gRPC itself, each message says whether it is.

@@ -14,6 +14,13 @@
 
 namespace airlock::gateway {
 
+// What a token's placeholder is sealed for. One that is only hidden is never swapped back.
+inline constexpr std::string_view kTokenPurpose = "token";
+inline constexpr std::string_view kHiddenPurpose = "hidden";
+// No request carries STS's secret key, so it travels in the note of the session token's placeholder, after
+// this.
+inline constexpr std::string_view kAwsKeyNote = "aws ";
+
 struct SealedValue {
   // One line for the gateway's own use, which the guest can neither read nor change.
   std::string note;

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "gateway/http/decoder.h"
-#include "gateway/secrets/aws_signature.h"
 #include "gateway/secrets/cookies.h"
 #include "gateway/secrets/sealed_value.h"
 
@@ -13,14 +12,8 @@ namespace airlock::gateway {
 namespace {
 
 using policy::Credential;
+using policy::is_ordinary_word;
 
-constexpr std::string_view kTokenPurpose = "token";
-// For a placeholder that is never swapped back.
-constexpr std::string_view kHiddenPurpose = "hidden";
-// No request carries STS's secret key, so it travels in the note of the session token's placeholder, after
-// this.
-constexpr std::string_view kAwsKeyNote = "aws ";
-constexpr const char* kAwsTokenHeader = "X-Amz-Security-Token";
 constexpr size_t kMaxRefreshRequestBytes = 16 * kKiB;
 // Each token and cookie costs time for every byte of the reply.
 constexpr size_t kMaxTokensInRequest = 8;
@@ -41,11 +34,6 @@ std::string last_segment(const policy::Request& request) {
 
 bool is_token_endpoint(const policy::Request& request) {
   return contains_any(last_segment(request), {"token", "auth", "login", "session", "credential"});
-}
-
-// Such as "required" in an error about the field "token". As a mask it would damage other replies.
-bool is_ordinary_word(std::string_view value) {
-  return value.size() < 16 && std::ranges::all_of(value, is_letter);
 }
 
 // Documents and configuration files have such fields too, with words or templates in them.
@@ -82,7 +70,7 @@ std::vector<Credential> SecretUse::with_earned_tokens(const http::Head& head) co
   for (const Credential& earner : keyring_.credentials()) {
     for (const std::string& placeholder : placeholders) {
       const auto content = unseal(earner.sealing_key, kTokenPurpose, placeholder);
-      if (!content || (content->note.starts_with(kAwsKeyNote) && !has_aws_signature(head)) ||
+      if (!content || content->note.starts_with(kAwsKeyNote) ||
           !partners_allow(*content, keyring_.credentials(), request_))
         continue;
       Credential& token =
@@ -91,45 +79,42 @@ std::vector<Credential> SecretUse::with_earned_tokens(const http::Head& head) co
       token.is_earned = true;
       if (token.slots.inject) token.slots.headers.emplace_back(trim(cut(*token.slots.inject, ':').before));
       token.slots.inject.reset();
-      token.slots.headers.emplace_back(kAwsTokenHeader);
+      token.slots.headers.emplace_back("X-Amz-Security-Token");
     }
   }
   return all;
-}
-
-std::optional<std::string> SecretUse::aws_key_for(const http::Head& head) const {
-  if (!has_aws_signature(head)) return std::nullopt;
-  for (const Credential& earner : keyring_.credentials()) {
-    const auto content =
-        unseal(earner.sealing_key, kTokenPurpose, head.headers.get(kAwsTokenHeader).value_or(""));
-    if (content && content->note.starts_with(kAwsKeyNote) && policy::applies_to(earner, request_) &&
-        partners_allow(*content, keyring_.credentials(), request_))
-      return content->note.substr(kAwsKeyNote.size());
-  }
-  return std::nullopt;
-}
-
-void SecretUse::sign(http::Head& outgoing, std::optional<std::string_view> whole_body) const {
-  if (signing_key_) sign_again(outgoing, whole_body, *signing_key_);
 }
 
 void SecretUse::refuse_other_credentials(const http::Head& head) const {
   if (!has_secret_for_host()) return;
   const auto extended = with_earned_tokens(head);
   http::Head rest = head;
-  // That signature will be replaced, so it cannot be a stranger's.
-  if (aws_key_for(head)) rest.headers.remove("Authorization");
+  // A signature that will be replaced, or that names a placeholder, cannot be a stranger's.
+  if (aws_signing_for(head) || has_aws_placeholder(head)) {
+    rest.headers.remove("Authorization");
+  } else if (policy::has_aws_key_in_query(head)) {
+    for (const Credential& bound : keyring_.credentials()) {
+      if (std::holds_alternative<policy::AwsSecretKey>(bound.kind) && !bound.slots.allow_other_credentials &&
+          policy::is_for_host(bound, request_))
+        policy::refuse_other_credential("the URL", bound);
+    }
+  }
   policy::refuse_other_credentials(extended.empty() ? keyring_.credentials() : extended, request_, rest);
   open_cookies(rest.headers, keyring_.credentials(), request_);
 }
 
 bool SecretUse::wants_body(const http::Head& head) const {
-  if (head.framing.kind == http::Framing::sized && !head.headers.get("X-Amz-Content-Sha256") &&
-      aws_key_for(head))
-    return true;
   return request_.method == "POST" && head.framing.kind == http::Framing::sized && head.framing.has_body() &&
          head.framing.length <= kMaxRefreshRequestBytes && content_coding(head).empty() &&
          contains_any(media_type(head), {"json", "x-www-form-urlencoded"}) && has_secret_for_host();
+}
+
+bool SecretUse::awaits_renewal() const {
+  return std::ranges::any_of(keyring_.credentials(), [&](const Credential& credential) {
+    const auto* minted = std::get_if<policy::MintedToken>(&credential.kind);
+    return minted != nullptr && minted->problem.empty() && credential.expires_at <= now_ms() &&
+           policy::applies_to(credential, request_);
+  });
 }
 
 void SecretUse::note_carried(const Credential& credential) {
@@ -178,7 +163,7 @@ void SecretUse::open_refresh_token(http::Head& outgoing, std::string& body) {
 }
 
 void SecretUse::add_to(http::Head& outgoing, std::string* whole_body) {
-  signing_key_ = aws_key_for(outgoing);
+  aws_signing_ = aws_signing_for(outgoing);
   const auto extended = with_earned_tokens(outgoing);
   auto added = policy::add_credentials(extended.empty() ? keyring_.credentials() : extended, request_,
                                        outgoing, now_ms());
@@ -199,9 +184,7 @@ void SecretUse::add_to(http::Head& outgoing, std::string* whole_body) {
     note_earned(token, token.value, token.placeholder);
     note_partners(unseal(token.sealing_key, kTokenPurpose, token.placeholder).value().partners);
   }
-  if (signing_key_ && !carried_.empty())
-    note_earned(carried_.front(), *signing_key_,
-                seal(carried_.front().sealing_key, kHiddenPurpose, {"", *signing_key_}));
+  if (aws_signing_) note_aws_keys(*aws_signing_, outgoing);
   for (const auto& cookie : open_cookies(outgoing.headers, keyring_.credentials(), request_)) {
     if (cookie.earner != nullptr) note_carried(*cookie.earner);
     note_partners(cookie.partners);
@@ -256,10 +239,17 @@ TokenFields SecretUse::make_sealer(TokenFields::Syntax syntax, TokenFields::Leng
   return {syntax, length, std::bind_front(&SecretUse::seal_token, this)};
 }
 
+// An object in S3 or in Google's Cloud Storage is the user's data, whatever its fields are called. The
+// services' own replies lack these headers.
+bool SecretUse::is_stored_object(const http::Head& reply) const {
+  return request_.method == "GET" &&
+         (reply.headers.get("x-goog-generation") || (is_signed_for_s3() && reply.headers.get("ETag")));
+}
+
 std::optional<TokenFields> SecretUse::token_sealer(const http::Head& reply, TokenFields::Length length) {
   const std::string type = media_type(reply);
   const bool may_be_file = request_.method == "GET";
-  if (sealing_secret() == nullptr ||
+  if (sealing_secret() == nullptr || is_stored_object(reply) ||
       (may_be_file &&
        to_lower(reply.headers.get("Content-Disposition").value_or("")).starts_with("attachment")))
     return std::nullopt;

@@ -135,16 +135,19 @@ std::optional<std::string> basic_pair(std::string_view value) {
 }
 
 bool is_for_host(const Credential& credential, const Request& request) {
-  return std::ranges::any_of(credential.rules,
-                             [&](const Rule& rule) { return rule.matches_name(request.host); });
+  return std::ranges::any_of(credential.rules, [&](const Rule& rule) {
+    return rule.protocol() == Protocol::http && rule.matches_name(request.host);
+  });
 }
 
 bool is_usual_slot(std::string_view header) { return is_slot({}, std::string(header)); }
 
 void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request) {
   for (const auto& credential : credentials) {
-    if (is_for_host(credential, request))
-      add_spellings(masks, credential.value, credential.placeholder, earned_id_of(credential));
+    if (!is_for_host(credential, request)) continue;
+    add_spellings(masks, credential.value, credential.placeholder, earned_id_of(credential));
+    if (const auto* aws = std::get_if<AwsSecretKey>(&credential.kind))
+      add_spellings(masks, aws->session_token, credential.placeholder, std::nullopt);
   }
 }
 
@@ -152,6 +155,15 @@ bool applies_to(const Credential& credential, const Request& request) {
   // The reply to TRACE is the request itself.
   return request.tls && request.method != "TRACE" && request.method != "TRACK" &&
          any_matches(credential.rules, request);
+}
+
+void require_unexpired(const Credential& credential, int64_t now) {
+  if (!credential.expires_at || *credential.expires_at > now) return;
+  const auto* minted = std::get_if<MintedToken>(&credential.kind);
+  fail(Code::forbidden, "the secret {} has expired, and {}", credential.name,
+       minted == nullptr         ? "its source has given no new value"
+       : minted->problem.empty() ? "no daemon has renewed it"
+                                 : "cannot be renewed: " + minted->problem);
 }
 
 void refuse_other_credential(std::string_view where, const Credential& bound) {
@@ -189,16 +201,14 @@ Additions add_credentials(std::span<const Credential> credentials, const Request
   Additions added;
   add_masks(added.masks, credentials, request);
   for (const auto& credential : credentials) {
-    if (!applies_to(credential, request)) continue;
+    if (!credential.is_token() || !applies_to(credential, request)) continue;
     if (credential.sets) {
       head.headers.set(credential.sets->name, credential.sets->value);
       if (credential.name.empty()) continue;
     } else if (!swap_everywhere(credential, head, added.masks)) {
       continue;
     }
-    if (credential.expires_at && *credential.expires_at <= now)
-      fail(Code::forbidden, "the secret {} has expired, and its source has given no new value",
-           credential.name);
+    require_unexpired(credential, now);
     if (std::ranges::count(added.names, credential.name) == 0) added.names.push_back(credential.name);
   }
   return added;

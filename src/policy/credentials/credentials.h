@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "policy/credentials/kinds.h"
 #include "policy/credentials/masks.h"
 #include "policy/policy.h"
 
@@ -30,6 +31,43 @@ struct SetHeader {
 };
 BOOST_DESCRIBE_STRUCT(SetHeader, (), (name, value))
 
+// Each of these four says what a credential's value is, and has what else a gateway needs to use it.
+
+struct StaticToken {
+  static constexpr std::string_view kName = "token";
+};
+BOOST_DESCRIBE_STRUCT(StaticToken, (), ())
+
+// A short-lived token that the daemon renews.
+struct MintedToken {
+  static constexpr std::string_view kName = "minted";
+  SecretKind kind = SecretKind::oauth;
+  std::string token_url;  // The gateway answers the guest's own calls to it.
+  // These two are for a Google service account.
+  std::string account;
+  std::string project;
+  std::string problem;  // Why the latest renewal has failed, if it has.
+};
+BOOST_DESCRIBE_STRUCT(MintedToken, (), (kind, token_url, account, project, problem))
+
+// A secret access key, which signs requests and is never sent.
+struct AwsSecretKey {
+  static constexpr std::string_view kName = "aws";
+  std::string access_key_id;
+  std::string session_token;
+};
+BOOST_DESCRIBE_STRUCT(AwsSecretKey, (), (access_key_id, session_token))
+
+struct PostgresPassword {
+  static constexpr std::string_view kName = "postgres";
+  std::string user;
+  std::string database;
+  std::string ca_certificate;
+};
+BOOST_DESCRIBE_STRUCT(PostgresPassword, (), (user, database, ca_certificate))
+
+using CredentialKind = std::variant<StaticToken, MintedToken, AwsSecretKey, PostgresPassword>;
+
 // One secret, as one sandbox may use it.
 struct Credential {
   std::string name;
@@ -45,8 +83,15 @@ struct Credential {
   std::string sealing_key;
   // Whether this is such a cookie or token. Only the gateway makes these.
   bool is_earned = false;
+  CredentialKind kind;
+
+  // Whether the value itself takes the placeholder's place in a request.
+  bool is_token() const {
+    return std::holds_alternative<StaticToken>(kind) || std::holds_alternative<MintedToken>(kind);
+  }
 };
-BOOST_DESCRIBE_STRUCT(Credential, (), (name, placeholder, value, rules, slots, expires_at, sets, sealing_key))
+BOOST_DESCRIBE_STRUCT(Credential, (),
+                      (name, placeholder, value, rules, slots, expires_at, sets, sealing_key, kind))
 
 // Whether APIs commonly take their keys in this header.
 bool is_usual_slot(std::string_view header);
@@ -70,6 +115,9 @@ void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials
 bool is_for_host(const Credential& credential, const Request& request);
 // Whether the request may carry it.
 bool applies_to(const Credential& credential, const Request& request);
+
+// Throws `forbidden`, and says what to do about it.
+void require_unexpired(const Credential& credential, int64_t now);
 
 [[noreturn]] void refuse_other_credential(std::string_view where, const Credential& bound);
 // Throws `forbidden` if the host has a secret bound, and one of its slots holds some other credential.

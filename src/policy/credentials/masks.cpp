@@ -91,4 +91,8 @@ void add_spellings(std::vector<Mask>& masks, const std::string& value, const std
            {to_upper(to_hex(value)), to_upper(to_hex(fitted)), known * 2, earned_id, Mask::Encoding::hex});
 }
 
+bool is_ordinary_word(std::string_view value) {
+  return value.size() < 16 && std::ranges::all_of(value, is_letter);
+}
+
 }  // namespace airlock::policy

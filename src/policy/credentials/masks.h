@@ -25,6 +25,9 @@ struct Mask {
 // The start of `text`, if that marks it as a well-known kind of token.
 std::string_view known_prefix(std::string_view text);
 
+// Such as "required" or "postgres". As a mask it would damage replies.
+bool is_ordinary_word(std::string_view value);
+
 // The placeholder, cut short or padded with '*'. A body keeps its length and its offsets with this.
 std::string fit_placeholder(std::string_view placeholder, size_t length);
 

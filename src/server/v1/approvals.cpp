@@ -26,17 +26,22 @@ api::Approval approval_view(const service::Waiting& waiting) {
   const std::string url =
       fmt::format("{}://{}{}{}", scheme, destination.host_text(),
                   usual_port ? "" : fmt::format(":{}", destination.port), printable(question.target));
-  return {.id = waiting.approval.id,
-          .sandbox = waiting.sandbox,
-          .asked_at = {waiting.approval.asked_at},
-          .expires_at = {waiting.approval.expires_at},
-          .rule = printable(question.rule),
-          .method = printable(question.method),
-          .url = url,
-          .headers = printable_list(question.headers),
-          .secrets = printable_list(question.secrets),
-          .body = printable(from_base64(question.body_base64).value_or("")),
-          .body_complete = question.body_complete};
+  api::Approval view{.id = waiting.approval.id,
+                     .sandbox = waiting.sandbox,
+                     .asked_at = {waiting.approval.asked_at},
+                     .expires_at = {waiting.approval.expires_at},
+                     .rule = printable(question.rule),
+                     .method = printable(question.method),
+                     .url = url,
+                     .headers = printable_list(question.headers),
+                     .secrets = printable_list(question.secrets),
+                     .body = printable(from_base64(question.body_base64).value_or("")),
+                     .body_complete = question.body_complete};
+  for (const auto& [ref, old_id, new_id] : question.refs)
+    view.refs.push_back({printable(ref), printable(old_id), printable(new_id)});
+  for (const auto& [id, author, subject, parents] : question.commits)
+    view.commits.push_back({printable(id), printable(author), printable(subject), printable_list(parents)});
+  return view;
 }
 
 Task<std::vector<service::Waiting>> waiting_for(Context& context, const Exchange& exchange,

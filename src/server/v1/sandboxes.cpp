@@ -117,10 +117,10 @@ api::Sandbox sandbox_view(const Context& context, const service::Sandbox& sandbo
 }
 
 service::SandboxOverrides overrides_of(const api::SandboxOverrides& given) {
-  return {given.name,      given.labels, given.lifetime,
-          given.policy,    given.allow,  given.secrets,
-          given.ask,       given.deny,   given.allow_provider_tools,
-          given.host_ports};
+  return {given.name,       given.labels,      given.lifetime,
+          given.policy,     given.allow,       given.secrets,
+          given.ask,        given.deny,        given.allow_provider_tools,
+          given.host_ports, given.token_budget};
 }
 
 Task<> create_sandbox(Context& context, Exchange& exchange) {
@@ -173,7 +173,8 @@ Task<> list_sandboxes(Context& context, Exchange& exchange) {
 Task<> get_sandbox(Context& context, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(context, exchange);
   const auto network = co_await sandbox->network_status();
-  api::SandboxDetail view{sandbox_view(context, *sandbox), network};
+  const TokenUsage tokens = co_await sandbox->token_usage();
+  api::SandboxDetail view{sandbox_view(context, *sandbox), network, tokens};
   redact_for(exchange.caller, view);
   co_await exchange.reply(200, to_json(view));
 }
@@ -184,11 +185,14 @@ Task<> update_sandbox(Context& context, Exchange& exchange) {
   exchange.call_record.detail = {{"name", to_json(body.name)},
                                  {"labels", to_json(body.labels)},
                                  {"lifetime", to_json(body.lifetime)},
-                                 {"lease_ms", to_json(body.lease_ms)}};
+                                 {"lease_ms", to_json(body.lease_ms)},
+                                 {"token_budget", to_json(body.token_budget)}};
   if (body.remove_on_disconnect == true)
     fail(Code::invalid_request, "'remove_on_disconnect' can only be turned on by the create call");
+  validate_token_budget(body.token_budget.value_or(0));
   co_await sandbox->update({body.name, body.labels, body.lifetime, body.remove_on_disconnect == false,
                             body.lease_ms, body.lease_check});
+  if (body.token_budget) co_await sandbox->set_token_budget(*body.token_budget);
   co_await exchange.reply(200, to_json(sandbox_view(context, *sandbox)));
 }
 

@@ -7,8 +7,15 @@ api::Secret secret_view(const SecretRecord& secret) {
   using Kind = api::SecretSourceKind;
   // Which file or command is the operator's business.
   const Kind source = !secret.source ? Kind::value : secret.source->file ? Kind::file : Kind::command;
-  return {secret.slots, secret.name,         api::names_of(secret.rules),
-          source,       {secret.updated_at}, api::Time::of(secret.expires_at)};
+  const bool has_problem = secret.renewal && !secret.renewal->problem.empty();
+  return {secret.slots,
+          secret.name,
+          api::names_of(secret.rules),
+          source,
+          {secret.updated_at},
+          api::Time::of(secret.expires_at),
+          policy::kind_name(secret.kind),
+          has_problem ? std::optional(secret.renewal->problem) : std::nullopt};
 }
 
 }  // namespace
@@ -18,6 +25,7 @@ Task<> set_secret(Context& context, Exchange& exchange) {
   service::SecretSpec spec{body.value, body.rules,   body.headers,
                            body.query, body.inject,  body.allow_other_credentials,
                            body.file,  body.command, body.ttl_ms};
+  if (body.kind) spec.kind = policy::parse_kind(*body.kind);
   const auto secret = co_await context.service.secrets().set(
       exchange.caller, exchange.path_parameters.at("name"), std::move(spec));
   co_await exchange.reply(200, to_json(secret_view(secret)));

@@ -6,9 +6,11 @@ namespace {
 Task<api::Stats> measure(Context& context, const service::Sandbox& sandbox) {
   const ResourceFigures figures =
       co_await (sandbox.is_owned() ? sandbox.stats() : context.service.cluster()->measure(sandbox.record()));
+  const TokenUsage tokens = co_await sandbox.token_usage();
   const SandboxRecord& record = sandbox.record();
   co_return api::Stats{figures,    record.id,   record.name,       sandbox.visible_state(),
-                       {now_ms()}, record.cpus, record.memory_mib, record.disk_mib};
+                       {now_ms()}, record.cpus, record.memory_mib, record.disk_mib,
+                       tokens};
 }
 
 }  // namespace

@@ -93,6 +93,7 @@ class Import {
       shared_.create_sandbox(sandbox);
       shared_.release_sandbox(sandbox);
     }
+    shared_.copy_tokens_from(local_);
     for (const auto& snapshot : snapshots_) {
       if (!snapshot.is_checkpoint || local_.find_sandbox(snapshot.sandbox.value())) shared_.save(snapshot);
     }

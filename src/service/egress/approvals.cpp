@@ -9,24 +9,56 @@ namespace {
 
 constexpr size_t kMaxReasonBytes = 500;
 
-// The question came from a gateway, so it is parsed anew.
-policy::Rule standing_rule(const wire::Question& question, const std::optional<policy::Rule>& chosen) {
+// The question came from a gateway, so it is parsed anew. A tunnel has no request.
+std::optional<policy::Request> request_in(const wire::Question& question) {
   const policy::Destination& destination = question.destination;
-  std::optional<policy::Request> request;
-  if (destination.protocol == policy::Protocol::http) {
-    request = {question.method, question.tls, policy::HostName::parse(destination.host_text()),
-               destination.port, policy::RequestPath::parse(cut(question.target, '?').before)};
-  }
-  const auto rule = chosen    ? chosen
-                    : request ? policy::Rule::for_only(*request)
-                              : policy::Rule::for_all_of(destination);
-  if (!rule)
-    fail(Code::invalid_request,
-         "no rule can name just this path, so the request cannot be approved as it is: give a broader rule "
-         "with --rule");
-  if (!rule->grants(destination, request ? &*request : nullptr))
-    fail(Code::invalid_request, "the rule '{}' does not match the request that is waiting", rule->str());
-  return *rule;
+  if (destination.protocol != policy::Protocol::http) return std::nullopt;
+  const auto [path, query] = cut(question.target, '?');
+  policy::Request request{question.method,
+                          question.tls,
+                          policy::HostName::parse(destination.host_text()),
+                          destination.port,
+                          policy::RequestPath::parse(path),
+                          std::optional<std::string>(query)};
+  request.git = policy::GitRequest::recognise(request.method, request.path, request.query,
+                                              policy::git_content_type(request.path));
+  if (request.git) request.git->refs = question.refs;
+  return request;
+}
+
+policy::Rules standing_rules(const wire::Question& question, const std::optional<policy::Rule>& chosen,
+                             bool asks_about_git) {
+  const auto request = request_in(question);
+  if (chosen && !chosen->grants(question.destination, request ? &*request : nullptr))
+    fail(Code::invalid_request, "the rule '{}' does not match the request that is waiting", chosen->str());
+  if (chosen || !request) return {chosen.value_or(policy::Rule::for_all_of(question.destination))};
+
+  // A rule for a push's method and path would release every ref from the rules about git.
+  const bool is_about_git =
+      request->git &&
+      (request->git->has_commands ? asks_about_git
+                                  : !request->git->is_push && question.rule.starts_with("GIT-"));
+  policy::Rules rules;
+  const auto add_rule_for = [&](const policy::Request& part) {
+    const auto rule = is_about_git ? policy::Rule::for_git(part) : policy::Rule::for_only(part);
+    if (rule) policy::add_rules(rules, {*rule});
+    return rule.has_value();
+  };
+  if ((is_about_git && request->git->is_push && question.refs.empty()) ||
+      !policy::holds_for_each_ref(*request, add_rule_for))
+    fail(
+        Code::invalid_request,
+        "no rule can name just this request, so it cannot be approved for good as it is: give a broader rule "
+        "with --rule");
+  return rules;
+}
+
+bool asks_about_git(const policy::Policy& policy, const std::vector<policy::Ceiling>& ceilings) {
+  const auto has_git_rule = [](const policy::Rules& rules) {
+    return std::ranges::any_of(rules, &policy::Rule::is_git);
+  };
+  return has_git_rule(policy.ask) || has_git_rule(policy.held) ||
+         std::ranges::any_of(ceilings, has_git_rule, &policy::Ceiling::ask);
 }
 
 }  // namespace
@@ -109,7 +141,9 @@ Task<> Approvals::deliver(const Actor& actor, SandboxHandle sandbox, const Waiti
   // First, so that a rule which is refused leaves the request waiting.
   std::optional<Grant> grant;
   if (answer.always) {
-    const policy::Spec spec{.approved = {standing_rule(question, answer.rule)}};
+    const policy::Spec spec{.approved = standing_rules(
+                                question, answer.rule,
+                                asks_about_git(sandbox->record().policy, policies_.ceilings(actor.project)))};
     grant = co_await offload([&] { return policies_.resolve(actor, spec); });
   }
   auto list = co_await guest->shim().call(wire::AnswerApproval{id, answer.approved, answer.reason});
@@ -127,6 +161,12 @@ Task<> Approvals::deliver(const Actor& actor, SandboxHandle sandbox, const Waiti
   for (const auto& name : question.secrets) record.secrets.push_back(printable(name.substr(0, 128)));
   if (!answer.approved) record.verdict = AuditVerdict::denied;
   record.approval = id;
+  for (const auto& [ref, old_id, new_id] :
+       std::span(question.refs).first(std::min(question.refs.size(), wire::kMaxRecordedRefs))) {
+    if (!record.refs) record.refs.emplace();
+    record.refs->push_back(
+        {printable(shorten(ref, 256)), printable(shorten(old_id, 64)), printable(shorten(new_id, 64))});
+  }
   record.host = question.destination.host_text();
   record.port = question.destination.port;
   record.method = printable(question.method.substr(0, 64));

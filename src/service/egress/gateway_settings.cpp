@@ -17,7 +17,8 @@ wire::Configure GatewaySettings::for_sandbox(const SandboxRecord& record) const 
           .required_features = wire::Features::of_this_program().names,
           .audit_limit_bytes =
               audit_.shipped_bytes(record.project, record.id) < audit_limit_bytes_ ? audit_limit_bytes_ : 0,
-          .has_guessed_at_token = record.has_guessed_at_token};
+          .has_guessed_at_token = record.has_guessed_at_token,
+          .has_token_budget = !record.budgets.empty()};
 }
 
 }  // namespace airlock::service

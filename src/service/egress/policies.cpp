@@ -27,6 +27,7 @@ void add_binding(SandboxRecord& sandbox, SecretBinding binding) {
   binding.placeholder = sandbox.placeholders.emplace(binding.env, binding.placeholder).first->second;
   std::erase_if(sandbox.bindings, [&](SecretBinding old) {
     old.git_urls = binding.git_urls;
+    old.variables = binding.variables;
     return old == binding || (old.env == binding.env && old.secret != binding.secret);
   });
   sandbox.bindings.push_back(std::move(binding));
@@ -87,7 +88,7 @@ policy::Spec spec_of(const SandboxRecord& sandbox) {
   if (policy.ask_timeout_ms != policy::Policy().ask_timeout_ms) spec.ask_timeout_ms = policy.ask_timeout_ms;
   for (const auto& rule : policy.allow) spec.allow.push_back({rule});
   for (const auto& preset : sandbox.presets) spec.allow.push_back({.preset = preset.name});
-  for (const auto& [secret, env, placeholder, rules, slots, git_urls] : sandbox.bindings) {
+  for (const auto& [secret, env, placeholder, rules, slots, git_urls, variables] : sandbox.bindings) {
     spec.secrets.push_back({secret, env == secret ? std::nullopt : std::optional(env), rules, slots.headers,
                             slots.query, slots.inject, slots.allow_other_credentials});
   }

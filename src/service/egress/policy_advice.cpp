@@ -44,18 +44,58 @@ policy::Request request_to(const Destination& destination, bool tls, const std::
   return policy::Request::interpret(head, {tls, destination.port, destination.host_text()});
 }
 
+// The request with which git would do that to the repository. `ref` is a branch, or a full ref.
+policy::Request git_request_to(const Destination& destination, bool tls, const std::string& method,
+                               std::string repository, const std::string& ref) {
+  if (!is_one_of(method, {"GIT-FETCH", "GIT-PUSH", "GIT-DELETE"}) || (method != "GIT-FETCH" && ref.empty()))
+    fail(Code::invalid_request, "ask about git as GIT-FETCH URL, GIT-PUSH URL#REF or GIT-DELETE URL#REF");
+  if (repository.ends_with('/')) repository.pop_back();
+  auto request = request_to(destination, tls, "POST",
+                            repository + (method == "GIT-FETCH" ? "/git-upload-pack" : "/git-receive-pack"));
+  request.git =
+      policy::GitRequest::recognise("POST", request.path, {}, policy::git_content_type(request.path));
+  if (method != "GIT-FETCH")
+    request.git.value().refs = {
+        {ref.starts_with("refs/") ? ref : "refs/heads/" + ref, "1", method == "GIT-PUSH" ? "1" : "0"}};
+  return request;
+}
+
+// Returns false if rules about git have nothing to do with the record.
+bool learn_of_git(policy::Suggestion& suggestion, const AuditRecord& record, const Destination& destination) {
+  const bool refused = record.verdict == AuditVerdict::denied;
+  if (record.rule.starts_with("GIT-")) {
+    if (!refused && record.secrets.empty()) suggestion.add_git_rule(policy::Rule::parse(record.rule), false);
+    for (const auto& secret : record.secrets) suggestion.keep_secret(secret);
+    return true;
+  }
+  if (!refused || !record.refs || !record.rule.empty()) return false;
+  for (const policy::RefUpdate& update : *record.refs) {
+    const auto rule = policy::Rule::for_git(
+        git_request_to(destination, record.tls, update.is_deletion() ? "GIT-DELETE" : "GIT-PUSH",
+                       record.path.substr(0, record.path.rfind('/')), update.ref));
+    if (rule) suggestion.add_git_rule(*rule, true);
+  }
+  return true;
+}
+
 void learn(policy::Suggestion& suggestion, const AuditRecord& record) {
   if (record.kind == AuditKind::policy && record.verdict == AuditVerdict::allowed)
     return suggestion.follow(from_json<policy::Spec>(record.detail, UnknownFields::refuse));
   const bool refused = record.verdict == AuditVerdict::denied;
   if (record.kind == AuditKind::dns && refused)
     suggestion.add_refused_lookup(policy::HostName::parse(record.host));
+  if (record.protocol == "postgres" && !record.secrets.empty())
+    return suggestion.keep_secret(record.secrets[0]);
+  // The gateway has answered a request for a token by itself.
+  if (record.kind == AuditKind::request && record.verdict == AuditVerdict::allowed && !record.forwarded)
+    return;
   const bool tunnel =
       record.kind == AuditKind::connection && (record.protocol == "tcp" || record.protocol == "tls");
   if ((record.kind != AuditKind::request && !tunnel) || record.host == wire::kStandInAddress) return;
   const auto protocol = !tunnel ? Protocol::http : record.protocol == "tls" ? Protocol::tls : Protocol::tcp;
   const Destination destination = destination_at(protocol, record.host, record.port);
   if (destination.protocol != Protocol::http) return suggestion.add_tunnel(destination, refused);
+  if (learn_of_git(suggestion, record, destination)) return;
   suggestion.add(request_to(destination, record.tls, record.method, record.path), refused, record.secrets);
 }
 
@@ -86,14 +126,23 @@ api::Explanation explain(const Policies& policies, Secrets& secrets, const Sandb
   }
   if (destination.protocol != Protocol::http) {
     const policy::Verdict verdict = rulebook.judge(destination);
-    return {verdict.decision, destination.protocol, verdict.rule, verdict.reason};
+    api::Explanation explanation{verdict.decision, destination.protocol, verdict.rule, verdict.reason};
+    for (const auto& credential : credentials) {
+      if (!verdict.is_denied() &&
+          std::ranges::count(credential.rules, policy::Rule::for_all_of(destination)) > 0)
+        explanation.secrets.push_back(credential.name);
+    }
+    return explanation;
   }
 
   if (!http::is_token(method)) fail(Code::invalid_request, "{} is not an HTTP method", quote(method));
   const auto request =
-      request_to(destination, tls,
-                 url.scheme.starts_with("ws") ? std::string(policy::kWebSocketMethod) : to_upper(method),
-                 target_of(url));
+      to_upper(method).starts_with("GIT-")
+          ? git_request_to(destination, tls, to_upper(method), url.path, url.fragment.value_or(""))
+          : request_to(
+                destination, tls,
+                url.scheme.starts_with("ws") ? std::string(policy::kWebSocketMethod) : to_upper(method),
+                target_of(url));
   const policy::Verdict verdict = rulebook.judge(request);
   api::Explanation explanation{verdict.decision, Protocol::http, verdict.rule, verdict.reason};
   for (const auto& credential : credentials) {

@@ -39,7 +39,7 @@ bool is_want_of_room(Code code) {
 void copy_access(const SandboxRecord& from, SandboxRecord& to) {
   const auto access_of = [](auto& record) {
     return std::tie(record.policy, record.presets, record.bindings, record.placeholders, record.header_rules,
-                    record.previews);
+                    record.previews, record.budgets);
   };
   access_of(to) = access_of(from);
 }

@@ -9,6 +9,7 @@
 #include "node/node.h"
 #include "service/egress/gateway_settings.h"
 #include "service/sandboxes/sandbox_store.h"
+#include "service/sandboxes/token_account.h"
 #include "service/tenancy/quotas.h"
 
 namespace airlock::service {
@@ -57,9 +58,9 @@ class Lifecycle {
   Task<> boot_from_disk(Cause cause);
   Task<> roll_back(node::LaunchSpec launch_spec, Edit edit, Cause cause);
   Task<> update(Edit edit);
-  // For changes to what the sandbox may reach and who may reach it: its policy, its secrets and its previews.
-  // They have a lane of their own, since a guest can stall a capture for minutes. `edit` must change nothing
-  // else, and no other edit may change these.
+  // For changes to what the sandbox may reach and who may reach it: its policy, secrets, budgets and
+  // previews. They have a lane of their own, since a guest can stall a capture for minutes. `edit` must
+  // change nothing else, and no other edit may change these.
   Task<> update_access(Edit edit);
   // Returns once the gateway enforces the record's policy.
   Task<> enforce_policy();
@@ -169,7 +170,8 @@ class Lifecycle {
   bool needs_new_shim() const;
   Task<> replace_outdated_shim();
   Task<> probe();
-  Task<> follow_health(std::shared_ptr<node::Guest> guest);
+  Task<> follow_health(std::shared_ptr<node::Guest> guest, TokenAccount& tokens);
+  Task<> close_if_ended(std::shared_ptr<node::Guest> guest, TokenAccount& tokens);
   Task<> apply_health(std::shared_ptr<node::Guest> guest, wire::Health health);
   Task<> lock_and_stop_cpu(AsyncMutex::Guard& lock);
   Task<> wait_for_space();

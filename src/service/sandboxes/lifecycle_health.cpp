@@ -27,11 +27,21 @@ Task<> Lifecycle::report_incident(std::string change, std::string reason, CauseK
 Task<> Lifecycle::watch_health() {
   for (;;) {
     const auto guest = guest_;
-    co_await race(guest ? follow_health(guest) : wait_forever(), wait_until_replaced(guest));
+    TokenAccount tokens(store_, record_, [this](std::string reason) {
+      return report_incident("budget_spent", std::move(reason));
+    });
+    co_await finally(discard_result(race(guest ? follow_health(guest, tokens) : wait_forever(),
+                                         wait_until_replaced(guest))),
+                     close_if_ended(guest, tokens));
   }
 }
 
-Task<> Lifecycle::follow_health(std::shared_ptr<node::Guest> guest) {
+// A guest outlives a daemon that stops, and its calls go on.
+Task<> Lifecycle::close_if_ended(std::shared_ptr<node::Guest> guest, TokenAccount& tokens) {
+  if (guest != guest_) co_await tokens.close();
+}
+
+Task<> Lifecycle::follow_health(std::shared_ptr<node::Guest> guest, TokenAccount& tokens) {
   for (wire::WatchHealth request;;) {
     wire::Health health;
     if (const auto error = co_await attempt(store_result(guest->shim().watch(request), health))) {
@@ -44,6 +54,11 @@ Task<> Lifecycle::follow_health(std::shared_ptr<node::Guest> guest) {
       co_await report_incident("gateway_restarted",
                                "its gateway died, and the connections through it were cut");
     request = {health.revision, health.gateway_restarts};
+    if (!co_await try_to(fmt::format("store the tokens of {}", record_.id),
+                         tokens.take(*guest, health.tokens))) {
+      request.known = 0;
+      co_await sleep_for(1s);
+    }
     co_await apply_health(guest, health);
   }
 }

@@ -22,6 +22,7 @@ SandboxRecord child_of(const SandboxRecord& parent) {
   child.presets = parent.presets;
   child.bindings = parent.bindings;
   child.header_rules = parent.header_rules;
+  child.budgets = parent.budgets;
   child.lifetime = changed(parent.lifetime, {.ttl_ms = parent.lifetime.ttl_ms}, child.created_at);
   return child;
 }
@@ -41,6 +42,7 @@ SandboxRecord with_overrides(const Actor& actor, SandboxRecord record, const San
   record.remove_on_disconnect = overrides.remove_on_disconnect;
   record.lease_ms = overrides.lease_ms;
   record.e2b = overrides.e2b;
+  if (overrides.token_budget) add_budget(record.budgets, *overrides.token_budget);
 
   const policy::Policy inherited = record.policy;
   if (overrides.allow) {

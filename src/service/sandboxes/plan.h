@@ -22,6 +22,7 @@ struct SandboxOverrides {
   bool allow_provider_tools = false;
   std::vector<uint16_t> host_ports;
 
+  std::optional<uint64_t> token_budget;  // Beside the inherited ones.
   bool remove_on_disconnect = false;
   int64_t lease_ms = 0;
   std::optional<Grant> grant;  // A policy that has been looked up already, in place of all the above.

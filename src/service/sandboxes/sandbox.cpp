@@ -6,6 +6,7 @@
 #include "model/previews.h"
 #include "model/validation.h"
 #include "service/secrets/git_settings.h"
+#include "service/secrets/secret_variables.h"
 
 namespace airlock::service {
 namespace {
@@ -145,6 +146,19 @@ Task<> Sandbox::update(Update change) {
   });
 }
 
+Task<> Sandbox::set_token_budget(uint64_t limit) {
+  validate_token_budget(limit);
+  co_await life_.update_access([&](SandboxRecord& record) {
+    if (record.budgets.empty()) add_budget(record.budgets, limit);
+  });
+  co_await shield(finally(store_.query(&store::Catalog::set_budget_limit, record().budgets.back().id, limit),
+                          life_.enforce_policy()));
+}
+
+Task<TokenUsage> Sandbox::token_usage() const {
+  return store_.query(&store::Catalog::token_usage, record().id, record().budgets);
+}
+
 Task<> Sandbox::wait_for_change() {
   if (!life_.has_left()) co_await life_.wait_for_change(life_.revision());
   if (life_.has_left()) fail(Code::unavailable, "sandbox {} has moved to another host", record().id);
@@ -205,9 +219,9 @@ Task<> Sandbox::change_policy(Actor actor, Grant grant, Change how) {
 }
 
 StringMap Sandbox::environment() const {
-  StringMap env;
-  for (const auto& binding : record().bindings) env.emplace(binding.env, binding.placeholder);
-  env.insert(record().env.begin(), record().env.end());
+  // No variable is given both a value and a secret, but a value comes before what a secret's kind adds.
+  StringMap env = record().env;
+  env.merge(environment_of(record().bindings));
   env.insert(record().defaults.env.begin(), record().defaults.env.end());
   for (const auto& preset : record().presets) env.insert(preset.env.begin(), preset.env.end());
   env.merge(git_environment(record()));

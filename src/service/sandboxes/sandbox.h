@@ -109,6 +109,9 @@ class Sandbox {
 
   // This wakes nothing.
   Task<> update(Update change);
+  // Changes the limit of its own or its nearest ancestor's budget, or gives it one. This wakes nothing.
+  Task<> set_token_budget(uint64_t limit);
+  Task<TokenUsage> token_usage() const;
   // `change` runs under the sandbox's lock, so no other change comes between its reading and its writing.
   Task<> change_client_settings(std::function<void(ClientSettings&)> change);
   // A port that is open already keeps its tokens, and whether it is public unless that is given.

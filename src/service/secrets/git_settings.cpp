@@ -23,7 +23,9 @@ std::vector<std::string> git_urls_of(const policy::Rules& rules) {
   std::vector<std::string> urls;
   for (const auto& rule : rules) {
     const auto host = rule.exact_host();
-    if (!host || rule.port() == 80 || urls.size() == kMostUrlsOfSecret) continue;
+    if (!host || rule.protocol() != policy::Protocol::http || rule.port() == 80 ||
+        urls.size() >= kMostUrlsOfSecret)
+      continue;
     const std::string port = rule.matches_port(443) ? "" : fmt::format(":{}", rule.port().value_or(443));
     // Git matches the repository's URL, and not that of each request.
     const std::string path = rule.literal_path();
@@ -31,7 +33,10 @@ std::vector<std::string> git_urls_of(const policy::Rules& rules) {
     const std::string url =
         "https://" + host->str() + port +
         path.substr(0, path.ends_with("-pack") || path.ends_with("/refs") ? end : path.size());
-    if (url.size() <= 256 && std::ranges::count(urls, url) == 0) urls.push_back(url);
+    if (url.size() > 256 || std::ranges::count(urls, url) > 0) continue;
+    urls.push_back(url);
+    // A rule about git is meant for both spellings.
+    if (rule.is_git() && !path.empty() && !path.ends_with(".git")) urls.push_back(url + ".git");
   }
   return urls;
 }

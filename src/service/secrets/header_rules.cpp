@@ -14,7 +14,8 @@ std::string header_purpose(const std::string& project, const HeaderRule& rule) {
 
 // One that was stored for no place goes wherever a rule sends it.
 bool may_go(const SecretRecord& secret, const policy::Rule& rule) {
-  return secret.rules.empty() || policy::any_covers(secret.rules, rule);
+  const bool is_token = secret.kind == policy::SecretKind::token || policy::is_minted(secret.kind);
+  return is_token && (secret.rules.empty() || policy::any_covers(secret.rules, rule));
 }
 
 }  // namespace
@@ -33,6 +34,9 @@ HeaderRule HeaderRules::make(const Actor& actor, const HeaderRuleSpec& spec) con
       fail(Code::invalid_request, "the header {} has a control character", quote(spec.header));
     if (part.secret.empty()) continue;
     const SecretRecord secret = secrets_.find(actor.project, part.secret);
+    if (secret.kind == policy::SecretKind::aws || secret.kind == policy::SecretKind::postgres)
+      fail(Code::invalid_request, "the secret {} is of the kind {}, which no header can carry", secret.name,
+           policy::kind_name(secret.kind));
     if (secret.rules.empty())
       actor.require(
           Role::admin,
@@ -74,7 +78,7 @@ std::vector<policy::Credential> HeaderRules::credentials(const std::string& proj
       if (secret) {
         policy::Credential& credential = each.emplace_back(plain);
         std::tie(credential.name, credential.value, credential.expires_at) =
-            std::tuple(secret->name, secrets_.value_of(*secret), secret->expires_at);
+            std::tuple(secret->name, secrets_.for_gateway(*secret).value, secret->expires_at);
       }
       *value += secret ? each.back().value : part.text;
     }

@@ -3,7 +3,6 @@
 #include "base/async/stream.h"
 #include "base/os/files.h"
 #include "base/os/process.h"
-#include "service/secrets/secrets.h"
 
 namespace airlock::service {
 namespace {
@@ -45,12 +44,10 @@ Task<std::string> run_command(std::vector<std::string> argv) {
 
 }  // namespace
 
-Task<std::string> read_secret_source(SecretSource source) {
+Task<policy::StoredCredential> read_secret_source(SecretSource source, policy::SecretKind kind) {
   const std::string text = co_await (source.file ? offload([&] { return file_content(*source.file); })
                                                  : run_command(source.command));
-  const std::string_view value = trim(without_bom(text));
-  validate_secret_value(value);
-  co_return std::string(value);
+  co_return policy::parse_credential(kind, trim(without_bom(text)));
 }
 
 }  // namespace airlock::service

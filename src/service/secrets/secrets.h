@@ -1,8 +1,9 @@
-// Secrets and their bindings. With header_rules.h, this is the only code in the daemon that opens a value.
+// Secrets and their bindings. This is the only code in the daemon that opens a value.
 // Its calls block.
 #pragma once
 
 #include "model/actor.h"
+#include "policy/protocols/token_minting.h"
 #include "store/catalog/catalog.h"
 #include "store/vault.h"
 
@@ -21,15 +22,13 @@ struct SecretSpec {
   std::optional<std::string> file;
   std::vector<std::string> command;
   std::optional<int64_t> ttl_ms;
-  std::optional<StringMap> labels;  // If absent, they stay.
-  bool for_header_rules = false;    // It needs no rules then.
+  std::optional<policy::SecretKind> kind;  // If absent, it stays.
+  std::optional<StringMap> labels;         // If absent, they stay.
+  bool for_header_rules = false;           // It needs no rules then.
   bool must_be_new = false;
 };
 
 using policy::BindingSpec;
-
-// Throws invalid_request, without repeating the value.
-void validate_secret_value(std::string_view value);
 
 // In a slot of their own choosing, someone could have a host store the value where they can read it. So only
 // those who may store secrets can add to the slots that one has. Throws `forbidden`.
@@ -41,10 +40,18 @@ class Secrets {
 
   // The record that `spec` makes of the stored one, as yet without a value. Throws invalid_request.
   SecretRecord draft(const std::string& project, const std::string& name, const SecretSpec& spec);
-  SecretRecord save(SecretRecord secret, std::string_view value);
-  bool has_value(const SecretRecord& secret, std::string_view value) const {
-    return value_of(secret) == value;
-  }
+  // A secret whose tokens are minted is saved with its first one.
+  SecretRecord save(SecretRecord secret, const policy::StoredCredential& value,
+                    const std::optional<policy::TokenReply>& token = {});
+  // Empty unless the value has a refresh token.
+  std::string digest_of_login(const policy::StoredCredential& value) const;
+  // For a login that is given a second time. Its refresh token may be spent, and using that again could
+  // revoke the login. So this saves the new settings with the stored tokens. It is empty for any other value.
+  std::optional<SecretRecord> save_if_same_login(SecretRecord secret, policy::StoredCredential value);
+  policy::StoredCredential open(const SecretRecord& secret) const;
+  // These two change only the record.
+  void seal_value(SecretRecord& secret, const policy::StoredCredential& value) const;
+  void seal_token(SecretRecord& secret, const policy::TokenReply& reply) const;
   void remove(const std::string& project, const std::string& name);
 
   // Makes the placeholders. Throws if a secret is missing, or a binding would widen where it may go.
@@ -64,12 +71,13 @@ class Secrets {
   std::vector<SecretRecord> all() const { return catalog_.all_secrets(); }
   // With no value, it keeps the one that it had. Returns false if the secret has since been removed or set
   // anew.
-  bool save_renewed(SecretRecord& secret, const std::optional<std::string>& value);
+  bool save_renewed(SecretRecord& secret, const std::optional<policy::StoredCredential>& value);
 
  private:
   friend class HeaderRules;
-  std::string value_of(const SecretRecord& secret) const;
-  void set_value(SecretRecord& secret, std::string_view value) const;
+  // With its name, value, expiry and kind, and nothing of a binding.
+  policy::Credential for_gateway(const SecretRecord& secret) const;
+  void set_value(SecretRecord& secret, const policy::StoredCredential& value) const;
 
   store::Catalog& catalog_;
   const store::Vault& vault_;

@@ -8,6 +8,7 @@ namespace airlock::shim {
 namespace {
 
 constexpr size_t kMaxAuditText = 1024;
+constexpr size_t kMaxRefText = 256;
 // Twice the flows, since a record is sent a moment after its flow has ended.
 constexpr size_t kMaxUnfinished = 2 * wire::kMaxFlows;
 
@@ -21,6 +22,13 @@ void make_harmless(AuditRecord& record) {
   std::vector<std::string*> texts{&record.host,   &record.method,   &record.path,    &record.rule,
                                   &record.reason, &record.protocol, &record.approval};
   for (auto& name : record.secrets) texts.push_back(&name);
+  if (record.model) texts.push_back(&*record.model);
+  if (record.refs) {
+    record.refs->resize(std::min(record.refs->size(), wire::kMaxRecordedRefs));
+    for (auto& [ref, old_id, new_id] : *record.refs) {
+      for (std::string* text : {&ref, &old_id, &new_id}) *text = printable(shorten(*text, kMaxRefText));
+    }
+  }
   for (std::string* text : texts) *text = printable(shorten(*text, kMaxAuditText));
 }
 

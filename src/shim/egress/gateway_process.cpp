@@ -94,7 +94,10 @@ Task<> GatewayProcess::relaunch() {
 }
 
 Task<> GatewayProcess::serve_until_gone() {
-  const ScopeExit account([&] { audit_.close_unfinished(); });
+  const ScopeExit account([&] {
+    audit_.close_unfinished();
+    meter_.charge_pending();
+  });
   TaskGroup tasks(co_await this_executor);
   TaskGroup relays(co_await this_executor);
   tasks.spawn(spool_output(std::move(output_), folder_ / wire::kGatewayLogFile));
@@ -173,6 +176,12 @@ Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
       take_report(call.as<wire::Report>());
     } else if (call.is<wire::ReportGuessAtToken>()) {
       health_.note_guess_at_token();
+    } else if (call.is<wire::CheckBudget>()) {
+      calls.spawn(reply_after(call.as<wire::CheckBudget>().id, meter_.check_budget()));
+    } else if (call.is<wire::ReportTokens>()) {
+      const auto report = call.as<wire::ReportTokens>();
+      meter_.take(report);
+      if (report.id != 0) calls.spawn(reply_after(report.id, meter_.wait_until_stored()));
     } else if (call.is<wire::Lookup>()) {
       calls.spawn(look_up(call.as<wire::Lookup>()));
     } else if (call.is<wire::QueryRecords>()) {
@@ -222,7 +231,7 @@ Task<> GatewayProcess::query_records(wire::QueryRecords request) {
 
 Task<> GatewayProcess::dial(wire::Dial request, TaskGroup& relays) {
   if (const auto error = obstacle()) co_return co_await reply({.id = request.id}, error);
-  Dialer::Dialled dialled;
+  outbound::Dialer::Dialled dialled;
   if (const auto error = co_await attempt(store_result(dialer_.dial(request, relays), dialled)))
     co_return co_await reply({.id = request.id}, error);
   co_await reply({.id = request.id, .dialled = dialled.destination}, {},
@@ -233,6 +242,11 @@ Task<> GatewayProcess::ask(wire::Ask request, std::string approval) {
   const auto error = co_await attempt(questions_.wait_for_answer(approval));
   if (!error) dialer_.admit_once(request.question.destination);
   co_await reply({.id = request.id, .approval = approval}, error);
+}
+
+Task<> GatewayProcess::reply_after(uint64_t id, Task<> work) {
+  const auto error = co_await attempt(std::move(work));
+  co_await reply({.id = id}, error);
 }
 
 Task<> GatewayProcess::reply(wire::UplinkReply message, std::optional<Error> error,

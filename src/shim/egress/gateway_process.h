@@ -2,9 +2,10 @@
 #pragma once
 
 #include "jail/jail.h"
+#include "outbound/dialer.h"
 #include "shim/egress/audit_spool.h"
-#include "shim/egress/dialer.h"
 #include "shim/egress/questions.h"
+#include "shim/egress/token_meter.h"
 #include "shim/health.h"
 #include "shim/host_lease.h"
 #include "shim/network.h"
@@ -33,6 +34,7 @@ class GatewayProcess {
 
   void record_into(const Path& audit_file) { audit_.record_into(audit_file); }
   Questions& questions() { return questions_; }
+  TokenMeter& meter() { return meter_; }
   bool is_running() const { return jail_.has_value(); }
 
  private:
@@ -50,6 +52,7 @@ class GatewayProcess {
   Task<> query_records(wire::QueryRecords request);
   Task<> dial(wire::Dial request, TaskGroup& relays);
   Task<> ask(wire::Ask request, std::string approval);
+  Task<> reply_after(uint64_t id, Task<> work);
   Task<> reply(wire::UplinkReply message, std::optional<Error> error, std::vector<Fd> attached = {});
 
   wire::Prepare request_;
@@ -61,8 +64,9 @@ class GatewayProcess {
   HostLease& lease_;
   std::optional<wire::Configure> latest_settings_;
   std::optional<wire::Features> gateway_features_;  // Once the current gateway has been asked.
-  Dialer dialer_;
+  outbound::Dialer dialer_;
   Questions questions_;
+  TokenMeter meter_{health_};
   AuditSpool audit_;
   Fd output_;
   std::unique_ptr<wire::Channel> settings_;

@@ -249,6 +249,7 @@ void Catalog::remove_project(const std::string& name) {
            join(left, ", "));
     database_.query("DELETE FROM requests WHERE project = ?", {name});
     database_.query("DELETE FROM events WHERE project = ?", {name});
+    database_.query("DELETE FROM budgets WHERE project = ?", {name});
     database_.query("DELETE FROM projects WHERE name = ?", {name});
     note_access_change(project_subject(name));
   });
@@ -380,21 +381,36 @@ void Catalog::remove_template(const std::string& project, const std::string& nam
   });
 }
 
+void Catalog::write_secret(const SecretRecord& secret) {
+  save_by_name(database_, vault_, "secrets", secret);
+  database_.query(
+      "UPDATE secrets SET due_at = ? WHERE project = ? AND name = ?",
+      {nullable(secret.renewal ? secret.renewal->due_at : std::nullopt), secret.project, secret.name});
+}
+
 void Catalog::save(const SecretRecord& secret) {
   change(secret.project, {}, [&] {
-    save_by_name(database_, vault_, "secrets", secret);
+    write_secret(secret);
     note_access_change(secret_subject(secret.project, secret.name));
   });
 }
 
-bool Catalog::save_renewed(const SecretRecord& secret) {
-  bool is_current = false;
-  change(secret.project, {}, [&] {
-    const auto stored = find_secret(secret.project, secret.name);
-    is_current = stored && stored->source && stored->source->id == secret.source.value().id;
-    if (is_current) save(secret);
+std::optional<SecretRecord> Catalog::edit_secret(const std::string& project, const std::string& name,
+                                                 Audience audience,
+                                                 const std::function<bool(SecretRecord&)>& edit) {
+  std::optional<SecretRecord> secret;
+  change(project, {}, [&] {
+    secret = find_secret(project, name);
+    if (secret && !edit(*secret)) secret.reset();
+    if (secret) audience == Audience::gateways ? save(*secret) : write_secret(*secret);
   });
-  return is_current;
+  return secret;
+}
+
+std::vector<SecretRecord> Catalog::secrets_due_first(size_t limit) {
+  return records_in<SecretRecord>(
+      database_.query("SELECT record FROM secrets WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
+                      {static_cast<int64_t>(limit)}));
 }
 
 std::optional<SecretRecord> Catalog::find_secret(const std::string& project, const std::string& name) {

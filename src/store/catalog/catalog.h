@@ -103,6 +103,15 @@ class Catalog final : public HostSettings {
   void remove_sandbox(const SandboxRecord& sandbox, RequestKey key = RequestKey::keep,
                       const std::optional<EventRecord>& event = {});
 
+  // Adds what the meter has counted since it was last stored, to the sandbox and to each of its budgets. So
+  // it is safe to repeat. It also works for a while after the sandbox has been removed.
+  void store_meter(const SandboxRecord& sandbox, const std::string& meter,
+                   const policy::TokensByModel& counted);
+  TokenUsage token_usage(const std::string& sandbox, const std::vector<BudgetShare>& budgets);
+  void set_budget_limit(const std::string& budget, uint64_t limit);
+  // Call it once this catalog has the other's sandboxes.
+  void copy_tokens_from(Catalog& other);
+
   // Snapshots and templates share their names, so saving either throws name_taken. It also checks the quota.
   // A checkpoint is refused unless its sandbox still belongs to `host`.
   void save(const SnapshotRecord& snapshot, const std::optional<EventRecord>& event = {},
@@ -131,9 +140,13 @@ class Catalog final : public HostSettings {
   void remove_template(const std::string& project, const std::string& name, const EventRecord& event);
 
   void save(const SecretRecord& secret);
-  // Saves a new value from the secret's source. Returns false, having done nothing, if the secret has since
-  // been removed or set anew.
-  bool save_renewed(const SecretRecord& secret);
+  // Reads, edits and saves it in one transaction, and returns the result. That is empty if there is no such
+  // secret, or `edit` has returned false. Only a change that gateways need is announced to other hosts.
+  enum class Audience : uint8_t { daemons, gateways };
+  std::optional<SecretRecord> edit_secret(const std::string& project, const std::string& name,
+                                          Audience audience, const std::function<bool(SecretRecord&)>& edit);
+  // Those whose tokens are to be renewed first.
+  std::vector<SecretRecord> secrets_due_first(size_t limit);
   std::optional<SecretRecord> find_secret(const std::string& project, const std::string& name);
   Page<SecretRecord> list_secrets(const std::string& project, PageRequest page);
   std::vector<SecretRecord> all_secrets();
@@ -172,6 +185,9 @@ class Catalog final : public HostSettings {
   void note_access_change(const std::string& subject);
   // Keeps an artifact in a cluster's bucket for `holder`, in place of any other. An empty one is none.
   void keep_artifact(const std::string& holder, const std::string& artifact);
+  void write_secret(const SecretRecord& secret);
+  void join_budgets(const SandboxRecord& sandbox);
+  void leave_budgets(const SandboxRecord& sandbox);
   std::string to_stored(const std::string& id, std::string record) const;
   std::string from_stored(const std::string& id, std::string stored) const;
   std::vector<SandboxRecord> sandboxes_where(const std::string& condition, const Database::Values& values);

@@ -64,6 +64,7 @@ void Catalog::create_sandbox(const SandboxRecord& sandbox, const std::optional<R
                 {sandbox.project, sandbox.id, nullable(sandbox.name), std::string(name_of(sandbox.state)),
                  stored, nullable(sandbox.host)});
     store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), QuotaCheck::enforce);
+    join_budgets(sandbox);
     if (sandbox.is_in_bucket) keep_artifact(sandbox.id, artifact_of(sandbox));
   });
 }
@@ -81,6 +82,7 @@ void Catalog::update(SandboxRecord& sandbox, const std::optional<EventRecord>& e
                 {nullable(sandbox.name), std::string(name_of(sandbox.state)), stored, nullable(sandbox.host),
                  sandbox.id});
     store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), check);
+    join_budgets(sandbox);
     if (sandbox.is_in_bucket || is_at_rest(state_named(old[0].at(1))))
       keep_artifact(sandbox.id, artifact_of(sandbox));
   });
@@ -173,6 +175,7 @@ void Catalog::remove_sandbox(const SandboxRecord& sandbox, RequestKey key,
     if (key == RequestKey::release) database_.query("DELETE FROM requests WHERE result = ?", {sandbox.id});
     database_.query("UPDATE snapshots SET due_at = 0 WHERE sandbox = ? AND is_checkpoint = 1", {sandbox.id});
     remove_footprint(database_, sandbox.project, sandbox.id);
+    leave_budgets(sandbox);
     keep_artifact(sandbox.id, "");
   });
 }

@@ -139,6 +139,22 @@ CREATE TABLE project_usage (
   memory_mib INTEGER NOT NULL,
   disk_mib INTEGER NOT NULL
 );
+)",
+    // A secret's `due_at` is when its token is to be renewed. `budget_shares` says who is under each budget.
+    R"(
+ALTER TABLE secrets ADD COLUMN due_at INTEGER;
+CREATE INDEX secrets_by_due_time ON secrets (due_at) WHERE due_at IS NOT NULL;
+CREATE TABLE budgets (
+  id TEXT PRIMARY KEY,
+  project TEXT NOT NULL,
+  token_limit INTEGER NOT NULL,
+  spent INTEGER NOT NULL DEFAULT 0,
+  unused_since INTEGER
+);
+CREATE INDEX unused_budgets ON budgets (unused_since) WHERE unused_since IS NOT NULL;
+CREATE TABLE budget_shares (budget TEXT NOT NULL, sandbox TEXT NOT NULL, PRIMARY KEY (budget, sandbox));
+CREATE TABLE token_usage (sandbox TEXT PRIMARY KEY, record TEXT NOT NULL, unused_since INTEGER);
+CREATE INDEX unused_token_usage ON token_usage (unused_since) WHERE unused_since IS NOT NULL;
 )"};
 
 }  // namespace

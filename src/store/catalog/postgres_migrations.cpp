@@ -164,6 +164,21 @@ CREATE TABLE audit_chunks (
 );
 CREATE INDEX ON audit_chunks (log, start);
 CREATE INDEX ON audit_chunks (artifact) WHERE artifact IS NOT NULL;
+)",
+    R"(
+ALTER TABLE secrets ADD COLUMN due_at BIGINT;
+CREATE INDEX ON secrets (due_at) WHERE due_at IS NOT NULL;
+CREATE TABLE budgets (
+  id TEXT PRIMARY KEY,
+  project TEXT NOT NULL,
+  token_limit BIGINT NOT NULL,
+  spent BIGINT NOT NULL DEFAULT 0,
+  unused_since BIGINT
+);
+CREATE INDEX ON budgets (unused_since) WHERE unused_since IS NOT NULL;
+CREATE TABLE budget_shares (budget TEXT NOT NULL, sandbox TEXT NOT NULL, PRIMARY KEY (budget, sandbox));
+CREATE TABLE token_usage (sandbox TEXT PRIMARY KEY, record TEXT NOT NULL, unused_since BIGINT);
+CREATE INDEX ON token_usage (unused_since) WHERE unused_since IS NOT NULL;
 )"};
 
 }  // namespace

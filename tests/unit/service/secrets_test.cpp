@@ -7,7 +7,7 @@ namespace {
 
 struct SecretsTest : testing::Test {
   SecretRecord set(const char* rule) {
-    return secrets.save(secrets.draft("default", "KEY", {.rules = rules({rule})}), "value");
+    return secrets.save(secrets.draft("default", "KEY", {.rules = rules({rule})}), policy::ApiToken{"value"});
   }
 
   OwnedFolder folder = scratch_folder();
@@ -31,7 +31,7 @@ TEST_F(SecretsTest, WithoutRulesWhatIsAbsentStays) {
   const auto old =
       secrets.save(secrets.draft("default", "KEY",
                                  {.rules = rules({"a.test"}), .query = {{"key"}}, .inject = "X-Key: {}"}),
-                   "value");
+                   policy::ApiToken{"value"});
   const auto same = secrets.draft("default", "KEY", {});
   EXPECT_EQ(std::tie(same.rules, same.slots), std::tie(old.rules, old.slots));
   EXPECT_EQ(secrets.draft("default", "KEY", {.headers = {{"X-Other"}}}).slots.inject, old.slots.inject);

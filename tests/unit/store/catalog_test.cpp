@@ -279,10 +279,41 @@ TEST_P(AnyCatalog, ARenewalCannotBringARemovedSecretBack) {
   store::Catalog catalog = open();
   const SecretRecord secret{.project = "default", .name = "KEY", .source = SecretSource{"first"}};
   catalog.save(secret);
-  EXPECT_TRUE(catalog.save_renewed(secret));
+  const auto renew = [&] {
+    return catalog.edit_secret("default", "KEY", store::Catalog::Audience::gateways,
+                               [](SecretRecord&) { return true; });
+  };
+  EXPECT_TRUE(renew());
   catalog.remove_secret("default", "KEY");
-  EXPECT_FALSE(catalog.save_renewed(secret));
+  EXPECT_FALSE(renew());
   EXPECT_TRUE(catalog.all_secrets().empty());
+}
+
+TEST_P(AnyCatalog, AMeterIsChargedOnceHoweverOftenItIsStored) {
+  store::Catalog catalog = open();
+  const SandboxRecord parent{.project = "default", .id = "parent", .budgets = {{"family", 100}}};
+  const SandboxRecord child{.project = "default", .id = "child", .budgets = {{"family", 100}, {"own", 1000}}};
+  catalog.create_sandbox(parent);
+  catalog.store_meter(parent, "first", {{"m", {10, 5}}});
+  catalog.store_meter(parent, "first", {{"m", {10, 5}}});
+  catalog.store_meter(parent, "second", {{"m", {1, 1}}});
+  EXPECT_EQ(catalog.token_usage("parent", {}).by_model.at("m"), (policy::TokenCount{11, 6}));
+
+  // A call is cut off by its sandbox's removal, and a fork comes in only after that.
+  catalog.remove_sandbox(parent);
+  catalog.store_meter(parent, "second", {{"m", {3, 1}}});
+  catalog.create_sandbox(child);
+  EXPECT_EQ(catalog.token_usage("child", child.budgets).budget.value().spent, 19U);
+  catalog.set_budget_limit("family", 5000);
+  EXPECT_EQ(catalog.token_usage("child", child.budgets).budget.value().limit, 1000U);
+
+  const auto elsewhere = scratch_folder();
+  store::Catalog single_host(elsewhere.path() / "catalog.db");
+  single_host.create_sandbox(child);
+  single_host.store_meter(child, "third", {{"m", {900, 0}}});
+  catalog.copy_tokens_from(single_host);
+  EXPECT_EQ(encode(catalog.token_usage("child", child.budgets)),
+            encode(single_host.token_usage("child", child.budgets)));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "service/templates/builds/download.h"
 
+#include "base/os/fd.h"
 #include "net/url.h"
 
 namespace airlock::service {

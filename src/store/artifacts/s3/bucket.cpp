@@ -71,8 +71,7 @@ Bucket::Bucket(std::string url) : url_(std::move(url)) {
 Bucket::~Bucket() = default;
 
 Bucket::Reply Bucket::send(const std::string& method, const std::string& key, std::string_view body) {
-  std::string time = format_time(now_ms()).substr(0, 19) + "Z";
-  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
+  const std::string time = http::aws_time(now_ms());
   const std::string digest = sha256(body);
   // In the order of their names.
   http::Head head{
@@ -83,8 +82,7 @@ Bucket::Reply Bucket::send(const std::string& method, const std::string& key, st
   if (session_token_) head.headers.add("x-amz-security-token", *session_token_);
   std::vector<std::string> names;
   for (const auto& header : head.headers) names.push_back(header.name);
-  http::sign_for_aws(head, {fmt::format("{}/{}/{}/s3/aws4_request", key_id_, time.substr(0, 8), region_),
-                            secret_key_, names, digest});
+  http::AwsSigner(key_id_, secret_key_, time, region_, "s3").authorize(head, names, digest);
   // With no value, libcurl leaves these out.
   head.headers.add("Expect", "");
   head.headers.add("Content-Type", "");

@@ -1,4 +1,4 @@
-#include "shim/egress/resolver.h"
+#include "outbound/resolver.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@
 #include "base/async/stream.h"
 #include "base/text.h"
 
-namespace airlock::shim {
+namespace airlock::outbound {
 namespace {
 
 // One lookup, with a c-ares channel of its own: so it ends with its coroutine, and sees today's resolv.conf.
@@ -122,4 +122,4 @@ Task<std::string> ask_for_records(policy::HostName name, uint16_t type, std::vec
   co_return query.reply;
 }
 
-}  // namespace airlock::shim
+}  // namespace airlock::outbound

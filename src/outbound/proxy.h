@@ -6,7 +6,7 @@
 #include "base/os/fd.h"
 #include "wire/shim.h"
 
-namespace airlock::shim {
+namespace airlock::outbound {
 
 // Returns the socket once the proxy has answered CONNECT. Throws `unreachable`.
 Task<Fd> open_tunnel(Fd socket, const wire::Proxy& proxy, policy::Destination destination);
@@ -14,4 +14,4 @@ Task<Fd> open_tunnel(Fd socket, const wire::Proxy& proxy, policy::Destination de
 // Most proxies refuse CONNECT to port 80. This passes one request from the gateway on, with an absolute URL.
 Task<> relay_request(Fd gateway, Fd socket, wire::Proxy proxy, policy::Destination destination);
 
-}  // namespace airlock::shim
+}  // namespace airlock::outbound

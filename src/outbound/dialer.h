@@ -8,7 +8,7 @@
 #include "base/os/fd.h"
 #include "wire/shim.h"
 
-namespace airlock::shim {
+namespace airlock::outbound {
 
 // Refusals are thrown as `forbidden`, failures as `unreachable`.
 class Dialer {
@@ -56,4 +56,4 @@ class Dialer {
   SteadyClock::time_point no_dns_until_;
 };
 
-}  // namespace airlock::shim
+}  // namespace airlock::outbound

@@ -1,9 +1,9 @@
-#include "shim/egress/proxy.h"
+#include "outbound/proxy.h"
 
 #include "base/os/sockets.h"
 #include "net/http/connection.h"
 
-namespace airlock::shim {
+namespace airlock::outbound {
 namespace {
 
 using http::Framing;
@@ -94,4 +94,4 @@ Task<> relay_request(Fd gateway, Fd socket, wire::Proxy proxy, policy::Destinati
       relay(FdStream(std::move(gateway)), FdStream(std::move(socket)), proxy, destination));
 }
 
-}  // namespace airlock::shim
+}  // namespace airlock::outbound

@@ -1,4 +1,4 @@
-#include "shim/egress/dialer.h"
+#include "outbound/dialer.h"
 
 #include <algorithm>
 
@@ -8,10 +8,10 @@
 #include <netinet/tcp.h>
 
 #include "base/os/sockets.h"
-#include "shim/egress/proxy.h"
-#include "shim/egress/resolver.h"
+#include "outbound/proxy.h"
+#include "outbound/resolver.h"
 
-namespace airlock::shim {
+namespace airlock::outbound {
 namespace {
 
 using policy::Address;
@@ -231,4 +231,4 @@ Task<Dialer::Dialled> Dialer::dial(wire::Dial request, TaskGroup& relays) {
   co_return Dialled{std::move(socket), candidates.front()};
 }
 
-}  // namespace airlock::shim
+}  // namespace airlock::outbound
