@@ -76,6 +76,10 @@ def _chat_completion(body):
 
 
 def openai(request):
+    if request.target == "/backend-api/wham/accounts/check":
+        # With a login, Codex first asks which server its account is on.
+        routing = dict.fromkeys(("workspace_backend_origin", "account_routing_override"), "NO_CONSTRAINT")
+        return _json({"accounts": [{"id": request.headers["ChatGPT-Account-Id"], **routing}]})
     if request.method != "POST":
         # With 426, Codex gives up its WebSocket at once, and sends plain requests.
         return _json({"error": {"message": "not in the mock"}}, 426 if request.headers["Upgrade"] else 404)

@@ -261,10 +261,13 @@ void UsageReader::read_event_line(std::string_view& bytes) {
     return;
   }
   const std::string_view text = take_up_to(bytes, bytes.find('\n'));
+  if (line_part_ == LinePart::json) document_->feed(text);
   if (line_part_ != LinePart::data) return;
-  // A short line is kept until its end, since the last one is no JSON.
+  // The data is kept for as long as it may be the last line's, which is no JSON.
   start_ += text;
-  if (start_.size() > kMaxKeptText) document_->feed(std::exchange(start_, {}));
+  if (start_.size() <= kMaxKeptText && kLastData.starts_with(trim(start_))) return;
+  document_->feed(std::exchange(start_, {}));
+  line_part_ = LinePart::json;
 }
 
 void UsageReader::read_aws_message(std::string_view& bytes) {

@@ -38,7 +38,7 @@ class UsageReader {
 
  private:
   enum class Format : uint8_t { undecided, json, server_sent_events, aws_event_stream, unreadable };
-  enum class LinePart : uint8_t { name, data, other };
+  enum class LinePart : uint8_t { name, data, json, other };
   class Document;
 
   void read_event_line(std::string_view& bytes);
