@@ -179,11 +179,12 @@ std::variant<Choice...> read_variant(const json::value& value, UnknownFields unk
                                      std::type_identity<std::variant<Choice...>> /*type*/) {
   const json::object& fields = object_at(value, where);
   std::variant<Choice...> result;
-  if (!((fields.contains(Choice::kName) &&
-         (result = from_json<Choice>(fields.at(Choice::kName), unknown, member_path(where, Choice::kName)),
-          true)) ||
-        ...))
-    wrong_type(where, "of a known kind");
+  const auto read_if_present = [&]<class Kind>(std::type_identity<Kind>) {
+    const json::value* field = fields.if_contains(Kind::kName);
+    if (field != nullptr) result = from_json<Kind>(*field, unknown, member_path(where, Kind::kName));
+    return field != nullptr;
+  };
+  if (!(read_if_present(std::type_identity<Choice>{}) || ...)) wrong_type(where, "of a known kind");
   return result;
 }
 

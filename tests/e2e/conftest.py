@@ -235,7 +235,7 @@ def entry_of_cluster(request, flags, *, fake_guests):
     """A drained host, which passes on to one other host every call that needs a sandbox."""
     cluster = request.getfixturevalue("make_module_cluster")(*flags, fake_guests=fake_guests)
     entry = cluster.add("entry")
-    cluster.add("owner", "--preview-url", entry.url.replace("127.0.0.1", "localhost"))
+    entry.owner = cluster.add("owner", "--preview-url", entry.url.replace("127.0.0.1", "localhost"))
     entry("host", "drain")
     if request.node.get_closest_marker("small_trust_store"):
         entry.create_options = SMALL_TRUST_STORE

@@ -27,8 +27,13 @@ def secret_of(airlock):
     return secret
 
 
+def given_values(sandbox):
+    """Through a cluster, the guest is on another host than the one that is asked."""
+    return fake_guest_of(getattr(sandbox.airlock, "owner", sandbox.airlock), sandbox)["secret_values"]
+
+
 def given_token(sandbox):
-    return fake_guest_of(sandbox.airlock, sandbox)["secret_values"][-1]
+    return given_values(sandbox)[-1]
 
 
 def test_each_kind_asks_for_its_token_as_its_provider_wants(airlock, create, provider):
@@ -73,8 +78,7 @@ def test_the_manuals_commands_store_one_secret_of_each_kind(airlock, provider, t
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     sandbox = Sandbox(airlock, existing=airlock.run_script(commands_for(__file__, "--kind aws"), tmp_path).strip())
-    given = set(fake_guest_of(airlock, sandbox)["secret_values"])
-    assert given == {"a-secret-key", "a-password", *provider.access_tokens}
+    assert set(given_values(sandbox)) == {"a-secret-key", "a-password", *provider.access_tokens}
 
 
 def test_a_login_that_is_given_twice_is_spent_only_once(airlock, create, provider):

@@ -117,7 +117,7 @@ int64_t life_seconds(const json::object& fields, const std::string& token, int64
   return end > now ? end.value() - now : kUsualLifeSeconds;
 }
 
-const json::object& error_in(const json::object& fields) {
+json::object error_in(const json::object& fields) {
   const json::value* nested = fields.if_contains("error");
   return nested != nullptr && nested->is_object() ? nested->get_object() : fields;
 }
@@ -125,7 +125,7 @@ const json::object& error_in(const json::object& fields) {
 // An endpoint may quote what it was sent, in any spelling. So its words are dropped if they have a part of a
 // secret, and so is any word that is long enough to be one.
 std::string describe_error(const StoredCredential& credential, const json::object& fields) {
-  const json::object& error = error_in(fields);
+  const json::object error = error_in(fields);
   std::vector<std::string> words;
   for (const char* name : {"error", "code", "error_description", "message"}) {
     const std::string text = string_field(error, name).substr(0, 300);
@@ -185,7 +185,7 @@ TokenReply read_token_reply(const StoredCredential& credential, int status, std:
   reply.problem = fmt::format("its token endpoint answered {} {}", status,
                               words.empty() ? "with no token" : "(" + words + ")");
   // Whatever the status, since GitHub and Slack report errors with 200.
-  const json::object& error = error_in(fields);
+  const json::object error = error_in(fields);
   const std::string code = string_field(error, error.contains("error") ? "error" : "code");
   reply.is_rejected =
       !reply.rotated && status < 500 && (code == "invalid_grant" || contains(code, "refresh_token"));

@@ -9,10 +9,12 @@ namespace airlock::test {
 namespace {
 
 // The figures of these tests are those of the examples in S3's API reference.
-const policy::AwsKeys kExampleKeys{"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
+policy::AwsKeys example_keys() {
+  return {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
+}
 constexpr const char* kGuestsCredential = "fake/20130524/us-east-1/s3/aws4_request";
 
-policy::NewAwsSignature signed_again(http::Head& head, const policy::AwsKeys& keys = kExampleKeys,
+policy::NewAwsSignature signed_again(http::Head& head, const policy::AwsKeys& keys = example_keys(),
                                      std::string_view body = "") {
   return policy::sign_again(head, policy::AwsSignature::find(head).value(), keys, body);
 }
