@@ -24,6 +24,7 @@ def heir(tmp_path):
     (tmp_path / "backup.tar").unlink()
 
 
+@pytest.mark.slow
 def test_everything_comes_back_and_a_backup_that_is_cut_off_is_refused(pooled_or_fresh, heir, world, tmp_path):
     old, file = pooled_or_fresh, tmp_path / "backup.tar"
     old("project", "create", "team", "--cpus", "8")

@@ -93,6 +93,7 @@ def test_packages_from_a_mirror_and_the_cache(airlock, mirrors, world, token, cr
     assert not any(token.encode() in file.read_bytes() for file in stored)
 
 
+@pytest.mark.slow
 def test_instructions_mean_what_they_do_in_docker(airlock, busybox, create, tmp_path):
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as packed:

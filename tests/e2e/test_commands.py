@@ -115,6 +115,7 @@ def test_ctrl_c_reaches_the_command_and_its_trap(airlock, box):
         assert (process.stdout.read(), process.wait()) == (b"caught\n", 9)
 
 
+@pytest.mark.slow
 def test_the_reply_tells_endings_apart(create):
     box = create("--memory", "256M")
 

@@ -154,6 +154,7 @@ def test_a_debian_image_of_several_layers(airlock, registry, create, tmp_path):
     assert sandbox.inspect()["template_digest"] == image.digest
 
 
+@pytest.mark.slow
 def test_a_busybox_image_gives_its_settings_to_commands(airlock, registry, create, busybox, tmp_path):
     reference = pull(airlock, registry.push(busybox.folder, "busybox"))
     assert airlock("run", "--image", reference + ":latest") == "hi\n"

@@ -92,6 +92,7 @@ def test_siblings_share_memory_but_no_writes(create):
     assert sum(int(line.split()[1]) for line in shared) > 4096
 
 
+@pytest.mark.slow
 def test_sizes_are_as_asked(create):
     sandbox = create("--cpus", str(min(2, os.cpu_count())), "--memory", "384m", "--disk", "1G")
     cpus, memory_kib, disk_mib = sandbox.sh(

@@ -37,6 +37,7 @@ def test_the_environment_is_the_same_in_commands_login_shells_and_sudo(airlock, 
     assert app.sh("sudo tool direct; sudo visudo -cq") == "direct\n"
 
 
+@pytest.mark.slow
 def test_a_commands_own_variables_win_and_a_secret_that_is_taken_away_is_gone(app):
     own = ["-e", "PATH=/own:/usr/bin", "-e", "OWN=mine"]
     assert app.sh("bash -lc 'echo $PATH $OWN'; sudo printenv OWN", *own) == "/own:/usr/bin mine\nmine\n"

@@ -35,6 +35,7 @@ def ready_guest(airlock):
     return vmm
 
 
+@pytest.mark.slow
 def test_a_pooled_guest_is_used_once_and_is_like_any_other(pool, world):
     pool("secret", "set", "TOKEN", "--for", "api.example.com", input="the real value")
     assert sandbox_processes(pool.data) == {}

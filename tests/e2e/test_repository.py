@@ -99,6 +99,7 @@ def test_pull_names_what_it_leaves_and_never_drops_a_commit_that_it_brought(airl
     assert "commits that the sandbox lacks" in airlock.attempt("pull", sandbox.id, "work", cwd=repo).stderr
 
 
+@pytest.mark.slow
 def test_a_merge_in_progress_and_line_ends_that_were_never_normalised(airlock, create, repo):
     sh(
         repo,
@@ -115,6 +116,7 @@ def test_a_merge_in_progress_and_line_ends_that_were_never_normalised(airlock, c
     assert sh(repo, "git rev-parse merged^1 merged^2") == sh(repo, "git rev-parse main side")
 
 
+@pytest.mark.slow
 def test_a_shallow_clone_with_no_branch_and_no_change(airlock, create, repo, tmp_path):
     sh(tmp_path, f"git clone -q --depth 1 'file://{repo}' shallow; git -C shallow checkout -q --detach")
     sandbox = create("--repo", tmp_path / "shallow")
@@ -376,6 +378,7 @@ def test_submodules_arrive_as_they_are_checked_out_and_their_work_comes_back(air
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_lfs_files_arrive_with_their_content_and_new_ones_come_back(airlock, tmp_path):
     sh(
         tmp_path,

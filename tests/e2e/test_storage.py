@@ -16,6 +16,7 @@ def loop_devices(airlock):
     return subprocess.check_output(["/usr/sbin/losetup", "-j", airlock.home / "pool.xfs"], text=True).splitlines()
 
 
+@pytest.mark.slow
 def test_the_pool_shares_disks_and_leaves_the_host_no_mount(pooled):
     assert "XFS pool" in findings(pooled)[1]["storage"]["detail"]
     parent = Sandbox(pooled)

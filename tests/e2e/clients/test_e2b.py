@@ -162,6 +162,7 @@ def test_pause_snapshot_and_fork_keep_processes(e2b, make):
         sleeper.wait()
 
 
+@pytest.mark.slow
 def test_what_was_set_in_airlocks_own_way_is_not_undone(airlock, e2b, make, token):
     box = make()
     serve_files(box)
