@@ -84,7 +84,9 @@ def test_a_closed_pipe_ends_the_command(airlock, box):
 
 
 def test_a_program_that_ignores_sigpipe_sees_the_closed_pipe(airlock, box):
-    with airlock.popen("exec", box.id, "--", "python3", "-c", "while True: print('y' * 999)") as process:
+    # Not print(), since Python exits with 120 whenever its last flush fails too.
+    source = "import os\nwhile True: os.write(1, b'y' * 999)"
+    with airlock.popen("exec", box.id, "--", "python3", "-c", source) as process:
         assert process.stdout.read(1) == b"y"
         process.stdout.close()
         assert (b"BrokenPipeError" in process.stderr.read(), process.wait()) == (True, 1)
