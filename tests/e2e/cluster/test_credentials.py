@@ -25,6 +25,14 @@ def two_hosts(make_cluster, lab, *, fake_guests):
     return cluster
 
 
+def found_in_cluster(values, cluster, folder):
+    """Those of the values that are in its bucket, in its database or in a host's logs."""
+    (folder / "bucket").write_bytes(b"".join(map(cluster.minio.read, cluster.packs())))
+    (folder / "database").write_text(cluster.postgres.run("pg_dump", cluster.postgres.url(cluster.database)))
+    logs = [host.home / name for host in cluster.hosts.values() for name in ("daemon.log", "audit")]
+    return found_in_files(values, folder / "bucket", folder / "database", *logs)
+
+
 def wait_for_renewals(provider, count):
     """It returns just after a new token has been stored, so that a kill does not fall inside a renewal."""
     target = len(provider.grants) + count
@@ -72,11 +80,34 @@ def test_no_fork_is_logged_out_across_expiries_and_a_killed_daemon(make_cluster,
     assert (provider.is_revoked, min(map(len, statuses)) > 5, set().union(*statuses)) == (False, True, {"200"})
 
     a("suspend", forks[0].id)
-    (tmp_path / "bucket").write_bytes(b"".join(map(cluster.minio.read, cluster.packs())))
-    (tmp_path / "database").write_text(cluster.postgres.run("pg_dump", cluster.postgres.url(cluster.database)))
-    logs = [path for host in (a, b) for path in (host.home / "daemon.log", host.home / "audit")]
     values = [*provider.access_tokens, *provider.refresh_tokens, "LOGIN"]
-    assert found_in_files(values, tmp_path / "bucket", tmp_path / "database", *logs) == {"LOGIN"}
+    assert found_in_cluster(values, cluster, tmp_path) == {"LOGIN"}
+
+
+@pytest.mark.cluster_lane
+def test_no_kind_of_credential_is_in_the_bucket_the_database_or_the_logs(make_cluster, lab, provider, tmp_path):
+    cluster = two_hosts(make_cluster, lab, fake_guests=False)
+    host = cluster.hosts["a"]
+    keys = {"secret_access_key": "the-real-secret-access-key", "session_token": "the-real-session-token"}
+    password = "the-real-database-password"
+    secrets = {
+        "S3": ("aws", "work.s3.amazonaws.com", json.dumps({"access_key_id": "AKIA1", **keys})),
+        "LOGIN": ("oauth", "api.example.com", provider.oauth_login(client_secret=provider.client_secret)),
+        "APP": ("github-app", "api.github.com", provider.github_app()),
+        "GOOGLE": ("gcp", "storage.googleapis.com", provider.google_key_file()),
+        "DATABASE_URL": (
+            "postgres",
+            "db.example.com",
+            json.dumps({"user": "a", "password": password, "database": "b"}),
+        ),
+    }
+    for name, (kind, rule, value) in secrets.items():
+        host("secret", "set", name, "--kind", kind, "--for", rule, input=value)
+    sandbox = Sandbox(host, *SMALL_TRUST_STORE, *(f"--secret={name}" for name in secrets))
+    host("suspend", sandbox.id)
+    values = [*keys.values(), password, *provider.access_tokens, *provider.long_lived_values()]
+    assert cluster.packs()
+    assert found_in_cluster([*values, *secrets], cluster, tmp_path) == set(secrets)
 
 
 @pytest.mark.cluster_lane
