@@ -74,10 +74,15 @@ def test_a_terminal_is_resized_and_is_hung_up_with_its_client(client, box):
         terminal.type("stty size; echo $TERM-$((6 * 7))\r")
         assert "24 80" in terminal.expect("xterm-42")
         terminal.resize(30, 100)
-        terminal.type("until [ \"$(stty size)\" = '30 100' ]; do sleep 0.1; done; echo re$((1))sized; sleep 600\r")
+        terminal.type(
+            "until [ \"$(stty size)\" = '30 100' ]; do sleep 0.1; done; sh -c 'echo re$((1))sized; exec cat'\r"
+        )
         terminal.expect("re1sized")
-        terminal.type("\x03echo af$((1))ter\r")
-        terminal.expect("^C")
+        terminal.type("\x03")
+        terminal.expect("$ ")
+        # Neither a signal nor a Ctrl-D ends this shell. Only the loss of its terminal does.
+        terminal.type("trap '' HUP; set -o ignoreeof; echo de$((1))af\r")
+        terminal.expect("de1af")
     eventually(lambda: "running" not in box.airlock("ps", box.id))
 
 

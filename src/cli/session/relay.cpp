@@ -33,13 +33,21 @@ bool succeeds(const std::function<void()>& work) {
 }  // namespace
 
 Relay::Relay(client::Client client, bool tty, OnHangup on_hangup)
-    : client_(std::move(client)), tty_(tty), on_hangup_(on_hangup), writer_(tty ? random_id() : "") {
+    : client_(std::move(client)),
+      tty_(tty),
+      on_hangup_(on_hangup),
+      joins_terminals_(tty && ::isatty(STDIN_FILENO) != 0),
+      writer_(tty ? random_id() : "") {
   ::pthread_sigmask(SIG_BLOCK, nullptr, &old_mask_);
   signals_ = open_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH});
   signal_thread_ = std::thread([this] { relay_signals(); });
 }
 
-Relay::~Relay() { stop(); }
+// A write to a terminal that has closed can fail before either thread has noticed the hang-up.
+Relay::~Relay() {
+  stop();
+  pass_on_hangup();
+}
 
 void Relay::begin(const CommandRef& command, bool with_input) {
   command_known_.set_value(command);
@@ -111,6 +119,13 @@ void Relay::close_output(api::OutputStream stream) {
   succeeds([&] { post(api::kCloseOutput, {stream}); });
 }
 
+bool Relay::pass_on_hangup() const {
+  pollfd terminal{.fd = STDIN_FILENO};
+  if (on_hangup_ != OnHangup::tell_command || !joins_terminals_ || ::poll(&terminal, 1, 0) <= 0) return false;
+  succeeds([&] { post(api::kCloseOutput, {api::OutputStream::stdout}); });
+  return true;
+}
+
 // Returns false when it is time to stop.
 bool Relay::wait_for(int fd, int timeout_ms) const {
   std::array<pollfd, 2> watched{{{.fd = fd, .events = POLLIN}, {.fd = stop_.read.get(), .events = POLLIN}}};
@@ -165,6 +180,7 @@ void Relay::read_input_into(Segment& segment, const ByteSink& send) {
     }
     // The end of input would reach the command as Ctrl-D.
     if (on_hangup_ == OnHangup::detach && (watched[0].revents & POLLIN) == 0) leave(SIGHUP);
+    if (pass_on_hangup()) fail(Code::wrong_state, "the terminal has been hung up");
     const std::string_view piece(buffer.data(), read_some(STDIN_FILENO, buffer));
     if (on_hangup_ == OnHangup::detach && piece.empty()) leave(SIGHUP);
     segment.is_last = piece.empty();

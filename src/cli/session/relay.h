@@ -40,6 +40,8 @@ class Relay {
   bool wait_for(int fd, int timeout_ms = -1) const;
   // Ends this process, and leaves the command as it is.
   void leave(int signal);
+  // Hangs up the command's terminal if ours has closed, and returns whether it has.
+  bool pass_on_hangup() const;
   void relay_signals();
   void relay_signal(int number);
   void relay_input();
@@ -52,6 +54,7 @@ class Relay {
   client::Client client_;
   bool tty_;
   OnHangup on_hangup_;
+  bool joins_terminals_;  // Our standard input is a terminal, and so is the command's.
   // Others may type into a terminal too, so its input is counted under a name of our own. A pipe's has none,
   // so that a second run with the same idempotency key does not feed it twice.
   std::string writer_;

@@ -86,11 +86,10 @@ Channel::Channel(ssh_channel channel, const std::string& sandbox, int port) : Ch
   output_ = std::move(ours);
 }
 
-// As under sshd, a terminal is hung up, and any other command only sees its pipes close.
+// As under sshd, closing a terminal hangs it up, and any other command only sees its pipes close.
 Channel::~Channel() {
   ssh_remove_channel_callbacks(channel_.get(), &callbacks_);
   if (!child_ || is_done_ || is_tunnel_) return;
-  if (terminal_) child_->signal(SIGHUP);
   child_->disown();
 }
 
@@ -173,9 +172,10 @@ bool Channel::pump_output(Fd& source, decltype(&ssh_channel_write) write) {
 
 void Channel::finish_if_ended() {
   if (output_ || errors_) return;
-  if (!std::exchange(has_sent_eof_, true)) {
-    if (is_closed_by_client_ && terminal_) child_->signal(SIGHUP);
-    if (!is_closed_by_client_) ssh_channel_send_eof(channel_.get());
+  if (!std::exchange(has_sent_eof_, true) && !is_closed_by_client_) ssh_channel_send_eof(channel_.get());
+  if (is_closed_by_client_ && terminal_) {
+    input_.reset();
+    terminal_.reset();
   }
   if (is_tunnel_ && is_closed_by_client_ && !input_ && !abandoned_at_) abandoned_at_ = SteadyClock::now();
   if (abandoned_at_ && elapsed_since(*abandoned_at_) > kTunnelGrace) child_->signal(SIGKILL);

@@ -148,8 +148,12 @@ Task<> Command::collect_until_closed(Output& output) {
 }
 
 void Command::close_output(bool error_stream) {
-  if (info_.tty) return signal(SIGHUP, /*descendants=*/false);
-  (error_stream ? err_ : out_).close_requested.set();
+  if (!info_.tty) return (error_stream ? err_ : out_).close_requested.set();
+  if (!input_) return;
+  // A signal alone is not enough: bash loses a SIGHUP that comes while it handles a Ctrl-C.
+  const Fd terminal(
+      check(::ioctl(input_->fd(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a terminal"));
+  check(::ioctl(terminal.get(), TIOCVHANGUP), "hang up a terminal");
 }
 
 Task<> Command::collect(Output& output) {
