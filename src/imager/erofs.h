@@ -10,9 +10,10 @@
 namespace airlock::imager::erofs {
 
 // The same tree always gives the same bytes. `file` must be empty.
-void write(const Tree& tree, int file);
-// Reads only what write() has made. The image must outlive the tree, which must be empty.
-void read(std::string_view image, Tree& tree, Budget& budget);
+void write(const Node& root, int file);
+// Lays a layer that write() has made over the tree, as the guest's overlay would. The layer must outlive the
+// tree.
+void read(std::string_view layer, Tree& tree, Budget& budget);
 
 struct XattrPrefix {
   std::string_view text;

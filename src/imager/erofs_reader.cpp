@@ -59,6 +59,7 @@ class Reader {
     require(!known || !known->is_folder());
     if (!known) known = read_node(number * kSlotBytes);
     const auto node = known;
+    if (node->is_whiteout()) return tree_.erase(place_);
     const auto listing = node->is_folder() ? std::exchange(node->content, {}) : std::vector<Piece>();
     tree_.put(place_, node);
     for (const auto& piece : listing) {
@@ -117,6 +118,6 @@ class Reader {
 
 }  // namespace
 
-void read(std::string_view image, Tree& tree, Budget& budget) { Reader(image, tree, budget).run(); }
+void read(std::string_view layer, Tree& tree, Budget& budget) { Reader(layer, tree, budget).run(); }
 
 }  // namespace airlock::imager::erofs

@@ -42,8 +42,8 @@ std::string encode_xattrs(const Node& node) {
 // All inodes come first, a folder's side by side, so that a walk reads few blocks. Content follows.
 class Writer {
  public:
-  Writer(const Tree& tree, int file) : file_(file) {
-    gather(tree.root());
+  Writer(const Node& root, int file) : file_(file) {
+    gather(root);
     lay_out();
   }
 
@@ -175,6 +175,6 @@ const XattrPrefix* xattr_prefix_of(std::string_view name) {
   return found == kXattrPrefixes.end() ? nullptr : &*found;
 }
 
-void write(const Tree& tree, int file) { Writer(tree, file).run(); }
+void write(const Node& root, int file) { Writer(root, file).run(); }
 
 }  // namespace airlock::imager::erofs

@@ -61,8 +61,7 @@ class LayerReader {
     if (kind_ != TarKind::files && apply_whiteout(place)) return;
     const char* original = archive_entry_hardlink(entry);
     auto node = original != nullptr ? find_original(name, original) : read_node(name, entry);
-    // To the overlay, this device is a whiteout.
-    if (S_ISCHR(node->mode) && node->device == 0) return tree_.erase(place);
+    if (node->is_whiteout()) return tree_.erase(place);
     tree_.put(place, std::move(node));
   }
 

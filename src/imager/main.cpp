@@ -5,22 +5,26 @@
 #include "imager/container_image.h"
 #include "imager/copy.h"
 #include "imager/erofs.h"
+#include "imager/image_writer.h"
 
 namespace airlock::imager {
 namespace {
 
-wire::ConvertedImage perform(Workspace& workspace, const wire::ConvertImage& job) {
-  Tree tree;
-  wire::ConvertedImage result{unpack_container_image(workspace, job.folder, tree)};
-  erofs::write(tree, STDOUT_FILENO);
-  return result;
+wire::WrittenImage perform(Workspace& workspace, const wire::ConvertImage& job) {
+  return convert_container_image(workspace, job, wire::kImagerOutputs);
 }
 
-wire::Done perform(Workspace& workspace, const wire::FlattenStack& job) {
-  Tree tree = workspace.load(job.stack);
+wire::WrittenImage perform(Workspace& workspace, const wire::MergeStack& job) {
+  ImageWriter writer(kMostLayers - 1, job.public_layers);
+  Tree tree;
+  for (const auto& layer : job.stack.image) {
+    erofs::read(workspace.read(layer), tree, workspace.budget());
+    writer.note_existing_layer(tree);
+  }
+  for (const auto& layer : job.stack.layers)
+    apply_tar(tree, workspace.decompress(workspace.read(layer)), TarKind::layer, workspace.budget());
   for (const auto& path : job.omitted) tree.erase(tree.resolve(path, Tree::LastLink::keep));
-  erofs::write(tree, STDOUT_FILENO);
-  return {};
+  return writer.write(tree, wire::kImagerOutputs);
 }
 
 wire::CopiedFiles perform(Workspace& workspace, const wire::CopyFiles& job) {
@@ -36,7 +40,7 @@ std::string reply_to(const wire::Call& call) {
 
 std::string answer(const wire::Call& call) {
   if (call.is<wire::ConvertImage>()) return reply_to<wire::ConvertImage>(call);
-  if (call.is<wire::FlattenStack>()) return reply_to<wire::FlattenStack>(call);
+  if (call.is<wire::MergeStack>()) return reply_to<wire::MergeStack>(call);
   if (call.is<wire::CopyFiles>()) return reply_to<wire::CopyFiles>(call);
   call.unsupported();
 }

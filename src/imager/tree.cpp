@@ -29,6 +29,8 @@ std::shared_ptr<Node> Node::folder() { return std::make_shared<Node>(Node{{.mode
 
 bool Node::is_folder() const { return S_ISDIR(mode); }
 
+bool Node::is_whiteout() const { return S_ISCHR(mode) && device == 0; }
+
 std::string Node::text(size_t limit) const {
   if (size > limit) fail(Code::too_large, "a file of {} bytes is too large to be read as text", size);
   std::string bytes(size, '\0');

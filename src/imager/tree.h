@@ -27,6 +27,8 @@ struct Entry {
 struct Node : FileMetadata {
   static std::shared_ptr<Node> folder();
   bool is_folder() const;
+  // To an overlay, this device means that the name has been deleted.
+  bool is_whiteout() const;
   // Throws too_large past `limit`.
   std::string text(size_t limit) const;
 

@@ -39,7 +39,7 @@ std::string_view Workspace::decompress(std::string_view bytes) {
 
 Tree Workspace::load(const wire::Stack& stack, TarKind kind) {
   Tree tree;
-  if (!stack.image.empty()) erofs::read(read(stack.image), tree, budget_);
+  for (const auto& layer : stack.image) erofs::read(read(layer), tree, budget_);
   for (const auto& layer : stack.layers) apply_tar(tree, decompress(read(layer)), kind, budget_);
   return tree;
 }

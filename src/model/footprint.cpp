@@ -42,9 +42,9 @@ Footprint footprint_of(const SnapshotRecord& snapshot) {
               footprint_of_running(size_of(snapshot.maker)).disk_mib + whole_mib(snapshot.imported_bytes)};
 }
 
-// All projects share the base template, and none pays for it.
+// All projects share the base template, and none pays for it, or for its layer in another template.
 Footprint footprint_of(const TemplateRecord& record) {
-  return {.disk_mib = record.name == kBaseTemplate ? 0 : whole_mib(record.image_bytes)};
+  return {.disk_mib = record.name == kBaseTemplate ? 0 : whole_mib(record.image_bytes - record.base_bytes)};
 }
 
 Footprint larger_of(const Footprint& a, const Footprint& b) {

@@ -122,6 +122,7 @@ struct SandboxRecord {
 
   std::string template_name;
   std::string image;
+  LayerDigests upper_layers;
   uint32_t cpus = 0;
   uint64_t memory_mib = 0;
   uint64_t disk_mib = 0;
@@ -198,7 +199,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
                        placeholders, template_digest, defaults, header_rules, e2b, lease_ms, lease_check,
                        damage, commands_frozen, has_guessed_at_token, last_checkpoint, machine, last_host,
-                       is_in_bucket, diff_base, budgets))
+                       is_in_bucket, diff_base, budgets, upper_layers))
 
 inline MachineSize size_of(const SandboxRecord& sandbox) {
   return {sandbox.cpus, sandbox.memory_mib, sandbox.disk_mib};

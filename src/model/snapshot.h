@@ -13,7 +13,7 @@ struct MachineSpec {
   std::string engine_version;
   std::string cpu;
   std::string kernel;
-  std::vector<std::string> layers;  // Of the image, by SHA-256.
+  LayerDigests layers;
   uint32_t cpus = 0;
   uint64_t memory_mib = 0;
   uint64_t disk_mib = 0;

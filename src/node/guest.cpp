@@ -19,16 +19,16 @@ Guest::Guest(Environment environment, std::unique_ptr<vm::Shim> shim, const Laun
     : environment_(environment),
       shim_(std::move(shim)),
       engine_(launch_spec.engine->name()),
-      size_(launch_spec.size),
+      hardware_{launch_spec.size, launch_spec.drives()},
       hostname_(std::move(hostname)),
-      machine_(launch_spec.engine->machine(*shim_, {size_, launch_spec.drives})),
+      machine_(launch_spec.engine->machine(*shim_, hardware_)),
       agent_(*shim_) {}
 
 Guest::Guest(Environment environment, std::unique_ptr<vm::Shim> shim, const SandboxRecord& sandbox)
     : environment_(environment),
       shim_(std::move(shim)),
       engine_(sandbox.engine),
-      size_(size_of(sandbox)),
+      hardware_{size_of(sandbox), drives_of(sandbox)},
       hostname_(sandbox.id),
       agent_(*shim_),
       // The record says "paused" only from after the CPU has stopped until before it runs again.
@@ -37,8 +37,7 @@ Guest::Guest(Environment environment, std::unique_ptr<vm::Shim> shim, const Sand
       commands_frozen_(!is_paused() || sandbox.commands_frozen) {}
 
 vm::Machine& Guest::machine() {
-  if (!machine_)
-    machine_ = environment_.engines.named(engine_).machine(*shim_, {size_, vm::standard_drives()});
+  if (!machine_) machine_ = environment_.engines.named(engine_).machine(*shim_, hardware_);
   return *machine_;
 }
 

@@ -91,7 +91,7 @@ class Guest {
   Environment environment_;
   std::unique_ptr<vm::Shim> shim_;
   std::string engine_;
-  MachineSize size_;
+  vm::Hardware hardware_;
   std::string hostname_;
   std::unique_ptr<vm::Machine> machine_;
   vm::Agent agent_;

@@ -58,7 +58,7 @@ const vm::Engine& engine_for(Engines& engines, const MachineSpec& saved, const v
 Task<EngineChoice> Node::choose_engine() {
   if (const auto& choice = engines_.choice()) co_return *choice;
   LaunchSpec launch_spec = co_await offload([&] {
-    return LaunchSpec{.size = kTrialSize, .image = trial_image_(), .kernel = require_kernel(settings_)};
+    return LaunchSpec{.size = kTrialSize, .layers = {trial_image_()}, .kernel = require_kernel(settings_)};
   });
   co_return co_await engines_.choose(launch_spec.kernel, [&](const vm::Engine& engine) {
     launch_spec.engine = &engine;
@@ -66,8 +66,8 @@ Task<EngineChoice> Node::choose_engine() {
   });
 }
 
-Task<LaunchSpec> Node::boot_of(std::string image, MachineSize size, std::optional<Path> disk_folder) {
-  LaunchSpec launch_spec{.folder = disk_folder, .size = size, .image = image};
+Task<LaunchSpec> Node::boot_of(LayerDigests layers, MachineSize size, std::optional<Path> disk_folder) {
+  LaunchSpec launch_spec{.folder = disk_folder, .size = size, .layers = layers};
   launch_spec.kernel = co_await offload([&] {
     // A disk that exists is not refused for what it might grow to.
     Capacity::measure(layout_).require_room_for(
@@ -81,8 +81,9 @@ Task<LaunchSpec> Node::boot_of(std::string image, MachineSize size, std::optiona
 }
 
 Task<LaunchSpec> Node::restore_of(MachineSpec saved, Path folder, SavedBy saved_by) {
-  if (saved.layers.size() != 1) incompatible("its image has more layers than this Airlock can mount");
-  LaunchSpec launch_spec = co_await boot_of(saved.layers[0], size_of(saved), folder);
+  if (saved.layers.size() > kMostLayers)
+    incompatible("its image has more layers than this Airlock can mount");
+  LaunchSpec launch_spec = co_await boot_of(saved.layers, size_of(saved), folder);
   const vm::Engine& chosen = *launch_spec.engine;
   launch_spec.how = StartedBy::restore;
   launch_spec.kernel = saved.kernel;

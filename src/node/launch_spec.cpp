@@ -28,7 +28,7 @@ MachineSpec LaunchSpec::machine_spec() const {
           engine->version(),
           host_cpu(),
           kernel,
-          {image},
+          layers,
           size.cpus,
           size.memory_mib,
           size.disk_mib,
@@ -45,9 +45,13 @@ LaunchSpec LaunchSpec::restoring(Path snapshot) const {
 
 std::vector<std::string> own_files() { return {vm::file::kDisk, vm::file::kMemory, vm::file::kState}; }
 
+std::vector<vm::Drive> drives_of(const SandboxRecord& sandbox) {
+  return vm::drives_for(layers_of(sandbox).size());
+}
+
 MachineSpec machine_spec_of(const SandboxRecord& sandbox) {
   return {std::string(arch::kName), sandbox.engine,       sandbox.engine_version, host_cpu(),
-          sandbox.kernel,           {sandbox.image},      sandbox.cpus,           sandbox.memory_mib,
+          sandbox.kernel,           layers_of(sandbox),   sandbox.cpus,           sandbox.memory_mib,
           sandbox.disk_mib,         arch::cpu_features(), arch::cpu_identity()};
 }
 

@@ -13,8 +13,7 @@ struct LaunchSpec {
   // A snapshot to restore; or, for a boot, a folder whose disk and image to take, or none for an empty disk.
   std::optional<Path> folder;
   MachineSize size;
-  std::vector<vm::Drive> drives = vm::standard_drives();
-  std::string image;
+  LayerDigests layers;
   std::string kernel;
   const vm::Engine* engine = nullptr;
   std::string fallback_reason;
@@ -25,6 +24,7 @@ struct LaunchSpec {
   // What else a boot must do before the guest counts as started.
   std::function<Task<>(vm::Agent&)> after_boot;
 
+  std::vector<vm::Drive> drives() const { return vm::drives_for(layers.size()); }
   // For the manifest of a guest that started from this.
   MachineSpec machine_spec() const;
   // For a capture of that guest.
@@ -33,6 +33,7 @@ struct LaunchSpec {
 
 // The files of a snapshot that no other has, which are the ones with checksums.
 std::vector<std::string> own_files();
+std::vector<vm::Drive> drives_of(const SandboxRecord& sandbox);
 MachineSpec machine_spec_of(const SandboxRecord& sandbox);
 
 // Why memory that a KVM guest saved cannot run on a CPU, if it cannot. It would load, and the guest would

@@ -80,13 +80,16 @@ Task<> Node::recover() {
 void Node::lay_out(const LaunchSpec& launch_spec, const Path& folder) {
   const auto room = disk_.promise_clone_of(launch_spec.folder.value_or(folder) / vm::file::kDisk);
   if (launch_spec.how != StartedBy::boot)
-    return vm::copy_snapshot(launch_spec.folder.value(), folder, launch_spec.drives);
+    return vm::copy_snapshot(launch_spec.folder.value(), folder, launch_spec.drives());
   backend_.write_boot_files(layout_.kernels() / launch_spec.kernel, folder);
+  for (size_t i = 0; i < launch_spec.layers.size(); ++i) {
+    const std::string name = wire::layer_drive(i);
+    share_file(launch_spec.folder ? *launch_spec.folder / name : artifacts_.get_layer(launch_spec.layers[i]),
+               folder / name);
+  }
   if (launch_spec.folder) {
-    share_file(*launch_spec.folder / vm::file::kImage, folder / vm::file::kImage);
     clone_file(*launch_spec.folder / vm::file::kDisk, folder / vm::file::kDisk);
   } else {
-    share_file(artifacts_.get_image(launch_spec.image), folder / vm::file::kImage);
     backend_.create_disk(folder / vm::file::kDisk, launch_spec.size.disk_mib);
   }
 }

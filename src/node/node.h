@@ -45,7 +45,7 @@ class Node {
   Task<EngineChoice> choose_engine();
 
   // Each of these throws unless this host can run that guest.
-  Task<LaunchSpec> boot_of(std::string image, MachineSize size, std::optional<Path> disk_folder = {});
+  Task<LaunchSpec> boot_of(LayerDigests layers, MachineSize size, std::optional<Path> disk_folder = {});
   Task<LaunchSpec> restore_of(MachineSpec saved, Path folder, SavedBy saved_by);
   // The same for a sealed folder, which is checked first.
   Task<LaunchSpec> restore_of_sealed(Path folder, SavedBy saved_by);

@@ -28,7 +28,7 @@ class Layout {
 
   Path data() const { return home_ / "data"; }
   Path images() const { return data() / "images"; }
-  Path image(const std::string& digest) const { return images() / (digest + ".erofs"); }
+  Path layer(const std::string& digest) const { return images() / (digest + ".erofs"); }
   Path build_cache() const { return data() / "steps"; }
   Path kernels() const { return data() / "kernels"; }
   Path firecrackers() const { return data() / "firecracker"; }

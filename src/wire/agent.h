@@ -225,7 +225,7 @@ inline constexpr std::string_view kMountStore = "/dev/airlock-mounts";
 
 struct StepMount {
   std::string target;
-  std::string source;  // Absolute, or in the store. If there is none, a folder is made that all can write to.
+  std::string source;  // Absolute, or in the store, where a top folder is made if need be and opened to all.
 };
 BOOST_DESCRIBE_STRUCT(StepMount, (), (target, source))
 
@@ -241,8 +241,9 @@ BOOST_DESCRIBE_STRUCT(BeginLayer, (), (mounts))
 struct ReadLayer {
   static constexpr std::string_view kOp = "read_layer";
   using Reply = Done;
+  std::string folder;  // If set, the content of this folder is sent instead.
 };
-BOOST_DESCRIBE_STRUCT(ReadLayer, (), ())
+BOOST_DESCRIBE_STRUCT(ReadLayer, (), (folder))
 
 struct FileInfo {
   FileType type = FileType::other;  // Of a link's target.

@@ -1,9 +1,10 @@
 // The jobs of airlock-imager, which does all the reading of images, layers and build contexts, in a jail.
 //
-// It reads one Call from standard input, writes the file that it makes to standard output, and ends with its
-// reply, or a Failure, on standard error. Files are named within kImagerInputs. What it says is untrusted.
+// It reads one Call from standard input, and ends with its reply, or a Failure, on standard error. Files are
+// named within kImagerInputs. What it says is untrusted.
 #pragma once
 
+#include "model/image.h"
 #include "wire/frame.h"
 
 namespace airlock::wire {
@@ -11,36 +12,53 @@ namespace airlock::wire {
 inline constexpr std::string_view kImagerInputs = "/in";
 inline constexpr std::string_view kImagerSpool = "/spool";
 
-// A tree of files: an EROFS image, or nothing, with plain tar layers over it.
+// The layers of an image are written here, and are named by their numbers from 0.
+inline constexpr std::string_view kImagerOutputs = "/out";
+
+// A tree of files: the EROFS layers of an image, with plain tar layers over them. Either list may be empty.
 struct Stack {
-  std::string image;
+  std::vector<std::string> image;
   std::vector<std::string> layers;
 };
 BOOST_DESCRIBE_STRUCT(Stack, (), (image, layers))
 
-struct ConvertedImage {
-  json::value config;  // The field "config" of the image's configuration.
+// An image is the first `kept` of the EROFS layers that its job was given, and then `written` new ones.
+struct WrittenImage {
+  size_t kept = 0;
+  size_t written = 0;
+  // For a container image, as in SourceLayers: `ends` is for the new layers, and `blobs` for the whole
+  // source.
+  std::vector<size_t> ends;
+  std::vector<std::string> blobs;
 };
-BOOST_DESCRIBE_STRUCT(ConvertedImage, (), (config))
+BOOST_DESCRIBE_STRUCT(WrittenImage, (), (kept, written, ends, blobs))
 
-// Makes an EROFS image of a container image, in the layout of skopeo's "dir:".
+// Makes an image of a container image, which is the only one in an OCI layout.
 struct ConvertImage {
   static constexpr std::string_view kOp = "convert";
-  using Reply = ConvertedImage;
+  using Reply = WrittenImage;
   std::string folder;
-  uint64_t max_bytes = 0;  // Here and below: of all that it unpacks.
+  std::vector<std::string> diff_ids;
+  std::vector<std::string> folders;  // These are made if the image lacks them.
+  // EROFS layers that stand for the first `known_count` of the container image's, which are not read.
+  std::vector<std::string> known;
+  size_t known_count = 0;
+  size_t common_count = 0;  // So many of its layers are those of another image too.
+  uint64_t max_bytes = 0;   // Here and below: of all that it unpacks.
 };
-BOOST_DESCRIBE_STRUCT(ConvertImage, (), (folder, max_bytes))
+BOOST_DESCRIBE_STRUCT(ConvertImage, (),
+                      (folder, diff_ids, folders, known, known_count, common_count, max_bytes))
 
-// Makes an EROFS image.
-struct FlattenStack {
-  static constexpr std::string_view kOp = "flatten";
-  using Reply = Done;
+// Makes an image in which all the stack's tar layers are one EROFS layer.
+struct MergeStack {
+  static constexpr std::string_view kOp = "merge";
+  using Reply = WrittenImage;
   Stack stack;
   std::vector<std::string> omitted;  // Paths.
+  size_t public_layers = 0;          // As ImageWriter takes it.
   uint64_t max_bytes = 0;
 };
-BOOST_DESCRIBE_STRUCT(FlattenStack, (), (stack, omitted, max_bytes))
+BOOST_DESCRIBE_STRUCT(MergeStack, (), (stack, omitted, public_layers, max_bytes))
 
 struct CopiedFiles {
   uint64_t entries = 0;
@@ -48,7 +66,8 @@ struct CopiedFiles {
 };
 BOOST_DESCRIBE_STRUCT(CopiedFiles, (), (entries, fingerprint))
 
-// Makes the layer of a Dockerfile's COPY or ADD. With nothing to copy, it makes the folder, as WORKDIR does.
+// Writes the tar layer of a Dockerfile's COPY or ADD to standard output. With nothing to copy, it makes the
+// folder, as WORKDIR does.
 struct CopyFiles {
   static constexpr std::string_view kOp = "copy";
   using Reply = CopiedFiles;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace airlock::wire {
@@ -26,8 +27,15 @@ inline constexpr std::string_view kStandInAddress = "198.18.2.1";
 
 inline constexpr uint16_t kAgentPort = 7000;
 
-// The guest tells its two read-only disks apart by this, since the order of /dev/vd* is not fixed.
-inline constexpr std::string_view kModulesUuid = "a1410c00-0000-4000-8000-000000000001";
+// The names of a guest's drives. QEMU gives each drive its name as its serial number. Firecracker cannot, but
+// keeps them in order, so there the kernel's argument kDrivesArgument lists the names, with commas between.
+inline constexpr const char* kModulesDrive = "modules";
+inline constexpr const char* kDiskDrive = "disk";
+inline std::string layer_drive(size_t index) {
+  return index == 0 ? "image" : "layer" + std::to_string(index);
+}
+inline constexpr std::string_view kDrivesArgument = "airlock.drives=";
+
 // The folder of the initramfs whose modules are loaded, in the order of their names.
 inline constexpr std::string_view kBootModulesFolder = "modules";
 

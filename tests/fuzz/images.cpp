@@ -13,7 +13,7 @@ constexpr uint64_t kMaxImageBytes = 1 << 20;
 
 std::string image_of(const imager::Tree& tree) {
   const Fd file(::memfd_create("image", MFD_CLOEXEC));
-  imager::erofs::write(tree, file.get());
+  imager::erofs::write(tree.root(), file.get());
   return read_file(path_of(file.get()));
 }
 

@@ -72,7 +72,7 @@ struct Run {
   }
 
   Task<> run() {
-    boot = co_await node.boot_of(image, {1, 256, 256});
+    boot = co_await node.boot_of({image}, {1, 256, 256});
     co_await node.with_scratch_guest(boot, [this](Guest& guest) { return sequence(guest); });
     for (const char* name : {"first", "after-failure", "next", "grandchild"}) {
       co_await node.with_scratch_guest(boot.restoring(scratch.path() / name),

@@ -21,13 +21,13 @@ bool has_kernel(const store::Layout& layout, store::Catalog& catalog) {
 
 bool has_image(const store::Layout& layout, store::Catalog& catalog) {
   const auto record = catalog.find_template(kDefaultProject, kBaseTemplate);
-  return record && fs::exists(layout.image(record->image));
+  return record && fs::exists(layout.layer(record->image));
 }
 
 // The daemon frees the old image, once no template has it.
 void publish_base(const store::Layout& layout, store::Catalog& catalog, const Path& draft,
                   const std::string& digest, const std::string& registries, int64_t created_at) {
-  store::LocalArtifacts(layout).put_image(digest, draft);
+  store::LocalArtifacts(layout).put_layer(digest, draft);
   catalog.save(TemplateRecord{.project = kDefaultProject,
                               .name = kBaseTemplate,
                               .image = digest,
@@ -35,7 +35,7 @@ void publish_base(const store::Layout& layout, store::Catalog& catalog, const Pa
                               .created_at = created_at,
                               .registries = registries,
                               .digest = "sha256:" + digest,
-                              .image_bytes = fs::file_size(layout.image(digest))});
+                              .image_bytes = fs::file_size(layout.layer(digest))});
 }
 
 void copy_base(const store::Layout& from, const store::Layout& layout, store::Catalog& catalog,
@@ -45,7 +45,7 @@ void copy_base(const store::Layout& from, const store::Layout& layout, store::Ca
   store::Catalog theirs(from.catalog());
   node::copy_kernel(layout, catalog, from.kernels() / node::current_kernel(theirs).value());
   const auto base = theirs.find_template(kDefaultProject, kBaseTemplate).value();
-  share_file(from.image(base.image), draft);
+  share_file(from.layer(base.image), draft);
   // A cluster takes the newest base that one of its hosts has, so a copy must not look new.
   publish_base(layout, catalog, draft, base.image, base.registries, base.created_at);
   if (const auto firecracker = node::installed_firecracker(theirs))

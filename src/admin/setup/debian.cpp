@@ -84,10 +84,11 @@ std::string build_base_image(const Bootstrap& bootstrap, const Path& scratch, co
                                  "--dpkgopt=path-include=/usr/share/man/man[0-9]"});
   bootstrap.run(std::move(options), tar);
 
-  const wire::FlattenStack job{{.layers = {tar.filename()}},
-                               {"/dev", "/etc/apt/apt.conf.d/99mmdebstrap", "/root/.npm", kRegistriesFile}};
-  run_loop(discard_result(imager.run(job, "image")));
-  fs::rename(imager.folder() / "image", image);
+  const wire::MergeStack job{{.layers = {tar.filename()}},
+                             {"/dev", "/etc/apt/apt.conf.d/99mmdebstrap", "/root/.npm", kRegistriesFile}};
+  service::NewImage made;
+  run_loop(store_result(imager.write_image(job), made));
+  fs::rename(made.files.at(0), image);
   return run_tool({"tar", "--extract", "--to-stdout", "-f", tar, std::string(".") + kRegistriesFile});
 }
 

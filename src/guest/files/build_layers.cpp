@@ -87,7 +87,8 @@ void BuildLayers::begin(const wire::BeginLayer& request) {
 
 void BuildLayers::add_mount(const wire::StepMount& mount) {
   const Path source = Path(wire::kMountStore) / mount.source;
-  if (!fs::exists(source) && fs::create_directory(source)) fs::permissions(source, fs::perms::all);
+  if (!fs::exists(source)) fs::create_directory(source);
+  if (source.parent_path() == wire::kMountStore) fs::permissions(source, fs::perms::all);
   const Path target = fs::weakly_canonical(mount.target);
   Path way;
   for (const Path& name : target) {

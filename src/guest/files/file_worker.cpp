@@ -37,7 +37,7 @@ class Transfer {
       if (call.is<wire::WritePath>()) write(call.as<wire::WritePath>());
       if (call.is<wire::ChangeEntry>()) change_entry(call.as<wire::ChangeEntry>());
       if (call.is<wire::Flush>()) flush();
-      if (call.is<wire::ReadLayer>()) read_layer();
+      if (call.is<wire::ReadLayer>()) read_layer(call.as<wire::ReadLayer>());
       if (call.is<wire::TrimDisk>()) trim();
       if (call.is<wire::ListFreeSpace>())
         send(FrameType::message, encode(wire::FreeSpace{list_free_space(trees_.upper)}));
@@ -71,9 +71,10 @@ class Transfer {
 
   void send_uploaded() const { send(FrameType::message, encode(wire::Uploaded{.flushed = true})); }
 
-  void read_layer() const {
+  void read_layer(const wire::ReadLayer& request) const {
     send_done();
-    pack_layer(trees_.upper, [&](auto bytes) { send(FrameType::data, bytes); });
+    pack_layer(request.folder.empty() ? trees_.upper : Path(request.folder),
+               [&](auto bytes) { send(FrameType::data, bytes); });
     send(FrameType::end, {});
   }
 

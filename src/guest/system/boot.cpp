@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/os/files.h"
 #include "base/text.h"
+#include "guest/system/drives.h"
 #include "guest/system/modules.h"
 #include "wire/machine_layout.h"
 
@@ -34,45 +35,31 @@ void load_modules() {
   }
 }
 
-struct Disks {
-  Path image;
-  Path modules;
-  Path writable;
-};
-
-Disks find_disks() {
-  constexpr size_t kSuperblock = 1024;
-  constexpr size_t kErofsUuid = 48;
-  std::string modules_uuid(wire::kModulesUuid);
-  std::erase(modules_uuid, '-');
-
-  Disks disks;
-  for (const auto& entry : fs::directory_iterator("/sys/block")) {
-    if (!entry.path().filename().native().starts_with("vd")) continue;
-    const Path device = "/dev" / entry.path().filename();
-    std::string block(128, '\0');
-    check(::pread(open_file(device, O_RDONLY).get(), block.data(), block.size(), kSuperblock), "read {}",
-          device.native());
-    if (to_hex(block.substr(0, 4)) != "e2e1f5e0") {
-      disks.writable = device;
-    } else {
-      (to_hex(block.substr(kErofsUuid, 16)) == modules_uuid ? disks.modules : disks.image) = device;
-    }
+// Returns the layers as an overlay's option `lowerdir` takes them. /image shows them without the sandbox's
+// changes.
+std::string mount_image(const Drives& drives) {
+  if (!drives.contains(wire::layer_drive(1))) {
+    mount_at("/image", "erofs", drives.at(wire::layer_drive(0)), MS_RDONLY);
+    return "/image";
   }
-  if (disks.image.empty() || disks.modules.empty() || disks.writable.empty())
-    fail(Code::internal, "a disk is missing");
-  return disks;
+  std::vector<std::string> top_first;
+  for (size_t i = 0; drives.contains(wire::layer_drive(i)); ++i) {
+    top_first.insert(top_first.begin(), fmt::format("/layers/{}", i));
+    mount_at(top_first.front(), "erofs", drives.at(wire::layer_drive(i)), MS_RDONLY);
+  }
+  mount_at("/image", "overlay", "overlay", MS_RDONLY, "lowerdir=" + join(top_first, ":"));
+  return join(top_first, ":");
 }
 
-Layers enter_root(const Disks& disks) {
-  mount_at("/image", "erofs", disks.image, MS_RDONLY);
+Layers enter_root(const Drives& drives) {
+  const std::string lower = mount_image(drives);
   // The disk is sparse, so its inode tables already read as zeros; writing them would only take up space.
-  mount_at("/disk", "ext4", disks.writable, MS_NOATIME, "noinit_itable");
+  mount_at("/disk", "ext4", drives.at(wire::kDiskDrive), MS_NOATIME, "noinit_itable");
   fs::create_directories("/disk/upper");
   fs::create_directories("/disk/work");
   // Without redirect_dir, renaming a folder of the image fails with EXDEV.
   mount_at("/new", "overlay", "overlay", MS_NOATIME,
-           "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
+           "lowerdir=" + lower + ",upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
   Layers layers{
       Fd(check(::open_tree(AT_FDCWD, "/new", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "clone the root")),
       open_file("/image", O_PATH), open_file("/disk/upper", O_PATH), open_file("/disk", O_PATH)};
@@ -114,8 +101,8 @@ void mount_container_stores(const Layers& layers) {
   }
 }
 
-void mount_the_rest(const Disks& disks, const Layers& layers) {
-  if_possible([&] { mount_at(modules_folder(), "erofs", disks.modules, MS_RDONLY); });
+void mount_the_rest(const Drives& drives, const Layers& layers) {
+  if_possible([&] { mount_at(modules_folder(), "erofs", drives.at(wire::kModulesDrive), MS_RDONLY); });
   if_possible([&] { mount_run(layers); });
   if_possible([&] { mount_container_stores(layers); });
   mount_at("/dev/pts", "devpts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
@@ -171,9 +158,9 @@ Layers boot() {
   mount_at("/proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
   mount_at("/sys", "sysfs", "sysfs", MS_NOSUID | MS_NODEV | MS_NOEXEC);
   load_modules();
-  const Disks disks = find_disks();
-  Layers layers = enter_root(disks);
-  mount_the_rest(disks, layers);
+  const Drives drives = find_drives();
+  Layers layers = enter_root(drives);
+  mount_the_rest(drives, layers);
   return layers;
 }
 

@@ -1,4 +1,5 @@
-// From the initramfs to the sandbox's root: an overlay of the read-only image and the sandbox's own disk.
+// From the initramfs to the sandbox's root: an overlay of the image's read-only layers and the sandbox's own
+// disk.
 #pragma once
 
 #include <functional>

@@ -148,9 +148,9 @@ Task<> Pool::add_guest(Path snapshot, const Path& folder, bool& kept) {
   kept = true;
 }
 
-Task<> Pool::drain(std::optional<std::string> image) {
+Task<> Pool::drain(std::optional<LayerDigests> image) {
   for (auto& [snapshot, bucket] : buckets_) {
-    if (!image || bucket.launch_spec.image == image) bucket.wanted = 0;
+    if (!image || bucket.launch_spec.layers == image) bucket.wanted = 0;
   }
   if (!image) node_.shims().forget_demand();
   drained_.notify_all();

@@ -22,7 +22,7 @@ class Pool {
   // Refills it for ever.
   Task<> run();
   // Lets go of all, or of the guests that have this image, and forgets the demand for them.
-  Task<> drain(std::optional<std::string> image = {});
+  Task<> drain(std::optional<LayerDigests> image = {});
 
  private:
   struct Bucket {

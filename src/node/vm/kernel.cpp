@@ -13,6 +13,9 @@
 namespace airlock::vm {
 namespace {
 
+// Fixed, so that the same modules give the same file.
+constexpr std::string_view kModulesUuid = "a1410c00-0000-4000-8000-000000000001";
+
 std::string decompress(std::string_view packed) {
   const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), archive_read_free);
   archive_read_support_filter_gzip(reader.get());
@@ -78,8 +81,8 @@ std::string build_kernel_folder(const Path& package, const Path& folder) {
   for (const auto& entry : fs::recursive_directory_iterator(modules)) {
     if (!entry.is_symlink()) fs::permissions(entry, fs::perms(entry.is_directory() ? 0755 : 0644));
   }
-  run_tool({"mkfs.erofs", "--quiet", "--all-root", fmt::format("-U{}", wire::kModulesUuid),
-            folder / file::kModules, modules});
+  run_tool({"mkfs.erofs", "--quiet", "--all-root", fmt::format("-U{}", kModulesUuid), folder / file::kModules,
+            modules});
   for (const char* name : {file::kKernel, file::kModules}) fs::permissions(folder / name, fs::perms(0444));
   return release;
 }

@@ -33,8 +33,11 @@ std::vector<std::string> writable_files(const std::vector<Drive>& drives) {
 
 }  // namespace
 
-std::vector<Drive> standard_drives() {
-  return {{file::kImage}, {file::kModules}, {.file = file::kDisk, .writable = true}};
+std::vector<Drive> drives_for(size_t layers) {
+  std::vector<Drive> drives{
+      {wire::layer_drive(0)}, {file::kModules}, {.file = file::kDisk, .writable = true}};
+  for (size_t i = 1; i < layers; ++i) drives.push_back({wire::layer_drive(i)});
+  return drives;
 }
 
 Task<> Machine::begin_capture(Path into) {

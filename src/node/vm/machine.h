@@ -6,6 +6,7 @@
 
 #include "model/size.h"
 #include "node/vm/shim.h"
+#include "wire/machine_layout.h"
 
 namespace airlock::vm {
 
@@ -15,19 +16,18 @@ struct RateLimits {
   uint64_t network_mib_per_second = 0;
 };
 
-// The files of a machine's folder, and of a snapshot's. Only the disk is ever written to; the others are hard
-// links.
+// The files of a machine's folder, and of a snapshot's. Only those of writable drives are ever written to;
+// the others are hard links.
 namespace file {
 inline constexpr const char* kKernel = "kernel";
 inline constexpr const char* kInitramfs = "initramfs";
-inline constexpr const char* kModules = "modules";
-inline constexpr const char* kImage = "image";
-inline constexpr const char* kDisk = "disk";
+inline constexpr const char* kModules = wire::kModulesDrive;
+inline constexpr const char* kDisk = wire::kDiskDrive;
 inline constexpr const char* kMemory = "memory";
 inline constexpr const char* kState = "state";
 }  // namespace file
 
-// A block device of a guest. Its guest finds it by its place in the list.
+// A block device of a guest, which knows it by the name of its file.
 struct Drive {
   std::string file;  // In the machine's folder.
   bool writable = false;
@@ -39,8 +39,8 @@ struct Hardware {
   std::vector<Drive> drives;
 };
 
-// The image, the kernel's modules and the guest's own disk.
-std::vector<Drive> standard_drives();
+// The layers of the image, the kernel's modules and the guest's own disk.
+std::vector<Drive> drives_for(size_t layers);
 
 // One VMM, which its shim starts in a jail. Only one operation may be in flight.
 class Machine {

@@ -46,7 +46,7 @@ api::SandboxSummary summary_view(const Context& context, const service::Sandbox&
       .template_digest = record.template_digest,
       .snapshot = record.snapshot,
       .parent = record.parent,
-      .image_digest = "sha256:" + record.image,
+      .image_digest = "sha256:" + image_digest(layers_of(record)),
       .labels = record.labels,
       .env = record.env,
       .workdir = record.workdir,

@@ -19,7 +19,7 @@ api::Template template_view(const TemplateRecord& record) {
           .digest = record.digest,
           .source = record.source,
           .created_at = {record.created_at},
-          .image_digest = "sha256:" + record.image,
+          .image_digest = "sha256:" + image_digest(layers_of(record)),
           .image_bytes = record.image_bytes,
           .env = record.defaults.env,
           .user = record.defaults.user,

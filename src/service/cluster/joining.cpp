@@ -5,6 +5,7 @@
 #include "node/engines/kernels.h"
 #include "service/cluster/shared_audit_logs.h"
 #include "service/egress/authority.h"
+#include "service/templates/templates.h"
 #include "store/catalog/rows.h"
 
 namespace airlock::service {
@@ -25,7 +26,7 @@ void share_base_template(const store::Layout& layout, store::Catalog& local, sto
                          store::BucketArtifacts& artifacts) {
   auto own = local.find_template(kDefaultProject, kBaseTemplate);
   const auto kernel = node::current_kernel(local);
-  if (!own || !kernel || !fs::exists(layout.image(own->image))) return;
+  if (!own || !kernel || !fs::exists(layout.layer(own->image))) return;
   const std::string kernel_artifact = std::string(kKernelArtifactPrefix) + *kernel;
   const auto theirs = shared.find_template(kDefaultProject, kBaseTemplate);
   if (theirs &&
@@ -34,7 +35,7 @@ void share_base_template(const store::Layout& layout, store::Catalog& local, sto
     return;
   artifacts.put_folder(kernel_artifact, "", layout.kernels() / *kernel);
   shared.set_artifact_setting(kKernelArtifactSetting, kernel_artifact);
-  own->image_artifact = artifacts.share_image("", own->image);
+  own->image_artifact = artifacts.share_layer("", own->image);
   shared.save(*own);
 }
 
@@ -58,8 +59,7 @@ class Import {
   void upload_files() {
     share_base_template(layout_, local_, shared_, artifacts_);
     std::erase_if(templates_, [](const TemplateRecord& record) { return record.name == kBaseTemplate; });
-    for (auto& record : templates_)
-      record.image_artifact = artifacts_.share_image(record.project, record.image);
+    for (auto& record : templates_) share_layers(artifacts_, record);
     for (const auto& snapshot : snapshots_)
       upload(snapshot.id, snapshot.id, layout_.snapshots() / snapshot.id, snapshot.project);
     for (auto& sandbox : sandboxes_) {

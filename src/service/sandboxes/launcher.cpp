@@ -12,8 +12,7 @@ constexpr size_t kChildrenAtOnce = 16;
 
 Task<node::LaunchSpec> launch_spec_for(node::Node& node, const SnapshotRecord& snapshot, Path folder,
                                        MachineSize size, SnapshotUse use) {
-  if (use == SnapshotUse::cold_boot)
-    co_return co_await node.boot_of(snapshot.maker.layers.at(0), size, folder);
+  if (use == SnapshotUse::cold_boot) co_return co_await node.boot_of(snapshot.maker.layers, size, folder);
   const auto saved_by = snapshot.sandbox ? node::SavedBy::this_host : node::SavedBy::another_host;
   node::LaunchSpec launch_spec;
   const auto error = co_await attempt(store_result(node.restore_of_sealed(folder, saved_by), launch_spec));
@@ -78,7 +77,7 @@ Task<SandboxHandle> Launcher::create_new(const Actor& actor, const CreateSpec& s
 Task<> Launcher::create_from_template(PendingCreate& pending, const CreateSpec& spec) {
   const auto source = spec.draft ? spec.draft : co_await templates_.get(pending.record.project, spec.source);
   const MachineSize size = plan_from_template(pending.record, spec, *source);
-  node::LaunchSpec launch_spec = co_await node_.boot_of(source->image, size);
+  node::LaunchSpec launch_spec = co_await node_.boot_of(layers_of(*source), size);
   pending.claim.resize(footprint_of_running(size));
   if (spec.cold) {
     launch_spec.after_boot = [&](vm::Agent& agent) { return node::start_and_await(agent, *source); };

@@ -14,7 +14,7 @@ using State = SandboxState;
 
 void describe_guest(SandboxRecord& record, const node::LaunchSpec& launch_spec) {
   record.started_by = launch_spec.how;
-  record.image = launch_spec.image;
+  set_layers(record, launch_spec.layers);
   record.kernel = launch_spec.kernel;
   record.cpus = launch_spec.size.cpus;
   record.memory_mib = launch_spec.size.memory_mib;
@@ -381,7 +381,7 @@ Task<> Lifecycle::run_boot_from_disk(Cause cause) {
   if (const auto shim = co_await node_.shims().find(current_folder())) co_await shim->stop();
   SandboxRecord next = record_;
   ++next.generation;
-  co_await launch(co_await node_.boot_of(next.image, size_of(next), folder_ / next.folder), next,
+  co_await launch(co_await node_.boot_of(layers_of(next), size_of(next), folder_ / next.folder), next,
                   {"booted", cause});
 }
 

@@ -60,8 +60,10 @@ Task<> Lifecycle::upload_from(Path scratch, bool has_lock) {
   const bool is_dead = saved.state == SandboxState::dead;
   co_await offload([&] {
     if (!is_dead) return share_files(folder_ / saved.folder, scratch);
-    for (const char* name : {vm::file::kImage, vm::file::kDisk})
-      share_file(folder_ / saved.folder / name, scratch / name);
+    for (const vm::Drive& drive : node::drives_of(saved)) {
+      if (drive.file != vm::file::kModules)
+        share_file(folder_ / saved.folder / drive.file, scratch / drive.file);
+    }
   });
   lock.reset();
 

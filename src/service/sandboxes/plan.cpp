@@ -123,8 +123,8 @@ MachineSize plan_from_snapshot(SandboxRecord& record, const CreateSpec& spec, co
 SandboxRecord as_suspended_copy(SandboxRecord child, const SandboxRecord& parent,
                                 const std::string& artifact) {
   const auto guest_of = [](auto& record) {
-    return std::tie(record.image, record.kernel, record.cpus, record.memory_mib, record.disk_mib,
-                    record.engine, record.engine_version, record.kvm, record.machine);
+    return std::tie(record.image, record.upper_layers, record.kernel, record.cpus, record.memory_mib,
+                    record.disk_mib, record.engine, record.engine_version, record.kvm, record.machine);
   };
   guest_of(child) = guest_of(parent);
   child.state = SandboxState::suspended;

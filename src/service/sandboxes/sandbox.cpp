@@ -369,9 +369,9 @@ Task<ResourceUse> Sandbox::measure_resources() { co_return co_await call(wire::M
 
 Task<> Sandbox::begin_layer(wire::BeginLayer request) { co_await call(request); }
 
-Task<Transfer> Sandbox::read_layer() {
+Task<Transfer> Sandbox::read_layer(wire::ReadLayer request) {
   Transfer transfer;
-  co_await begin(wire::ReadLayer{}, transfer);
+  co_await begin(request, transfer);
   co_return transfer;
 }
 

@@ -153,7 +153,7 @@ class Sandbox {
 
   // For builds.
   Task<> begin_layer(wire::BeginLayer request);
-  Task<Transfer> read_layer();
+  Task<Transfer> read_layer(wire::ReadLayer request);
 
   // A connection to a server in the guest. Its bytes count as activity, but its being open does not.
   Task<std::unique_ptr<Stream>> connect(uint16_t port);

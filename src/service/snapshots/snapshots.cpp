@@ -19,13 +19,13 @@ void validate_text(std::string_view what, std::string_view text) {
 
 void validate_files(const store::Manifest& manifest) {
   namespace file = vm::file;
-  const std::map<std::string, uint64_t> limits{{file::kDisk, manifest.maker.disk_mib * kMiB},
-                                               {file::kMemory, manifest.maker.memory_mib * kMiB},
-                                               {file::kImage, 1024 * kGiB},
-                                               {file::kKernel, kGiB},
-                                               {file::kModules, 4 * kGiB},
-                                               {file::kInitramfs, kGiB},
-                                               {file::kState, 64 * kMiB}};
+  std::map<std::string, uint64_t> limits{{file::kDisk, manifest.maker.disk_mib * kMiB},
+                                         {file::kMemory, manifest.maker.memory_mib * kMiB},
+                                         {file::kKernel, kGiB},
+                                         {file::kModules, 4 * kGiB},
+                                         {file::kInitramfs, kGiB},
+                                         {file::kState, 64 * kMiB}};
+  for (size_t i = 0; i < manifest.maker.layers.size(); ++i) limits[wire::layer_drive(i)] = 1024 * kGiB;
   if (manifest.files.size() != limits.size())
     fail(Code::invalid_request,
          "it does not have a snapshot's files: its manifest lists too many or too few");
@@ -43,9 +43,10 @@ void validate_import(const store::ArchiveHeader& header, const node::Capacity& c
   if (maker.architecture != arch::kName)
     fail(Code::snapshot_incompatible, "the snapshot is for the architecture {}", quote(maker.architecture));
   capacity.require_room_for(size_of(maker));
+  if (maker.layers.empty() || maker.layers.size() > kMostLayers)
+    fail(Code::invalid_request, "its image must have from 1 to {} layers", kMostLayers);
   validate_files(header.manifest);
-  if (maker.layers.size() != 1) fail(Code::invalid_request, "its image must have exactly one layer");
-  for (const auto& text : {maker.engine, maker.engine_version, maker.cpu, maker.kernel, maker.layers[0]})
+  for (const auto& text : {maker.engine, maker.engine_version, maker.cpu, maker.kernel})
     validate_text("manifest", text);
   const InheritedConfig& config = header.heritage;
   validate_template_name(config.template_name);
@@ -61,10 +62,12 @@ void validate_import(const store::ArchiveHeader& header, const node::Capacity& c
   }
 }
 
-// A sandbox reports this digest as its image's.
+// A sandbox reports the digest of its image, which comes from those of the layers.
 void verify_image(const Path& folder, const MachineSpec& maker) {
-  if (maker.layers != std::vector{sha256_of_file(folder / vm::file::kImage)})
-    fail(Code::snapshot_damaged, "the snapshot is damaged: its image does not match its digest");
+  for (size_t i = 0; i < maker.layers.size(); ++i) {
+    if (maker.layers[i] != sha256_of_file(folder / wire::layer_drive(i)))
+      fail(Code::snapshot_damaged, "the snapshot is damaged: its image does not match its digest");
+  }
 }
 
 Task<> send_archive(const SnapshotRecord& record, const Path& folder, const Snapshots::AsyncSink& sink) {

@@ -21,12 +21,14 @@ constexpr Duration kAnswerTimeout = 5s;
 
 // Returns false if the disk was written to meanwhile, so that the copy may be inconsistent. A reflink is
 // made in one step.
-bool copy_disk_if_still(node::DiskSpace& space, const Path& from, const Path& into) {
+bool copy_disk_if_still(node::DiskSpace& space, const SandboxRecord& sandbox, const Path& from,
+                        const Path& into) {
   remove_tree(into);
   fs::create_directory(into);
   const Path disk = from / vm::file::kDisk;
   const auto room = space.promise_clone_of(disk);
-  share_file(from / vm::file::kImage, into / vm::file::kImage);
+  for (size_t i = 0; i < layers_of(sandbox).size(); ++i)
+    share_file(from / wire::layer_drive(i), into / wire::layer_drive(i));
   const auto written_at = fs::last_write_time(disk);
   // A file's time moves in ticks, so a write right after the last one would not show.
   if (!space.has_reflinks()) std::this_thread::sleep_for(20ms);
@@ -108,8 +110,9 @@ class BackupBuilder {
 
   Task<> try_copying_disk(Lifecycle& life, const Path& folder, SandboxRecord& record, bool& is_whole) {
     record = life.record();
-    is_whole = co_await offload_bulk(
-        [&, from = life.current_folder()] { return copy_disk_if_still(sources_.node.disk(), from, folder); });
+    is_whole = co_await offload_bulk([&, from = life.current_folder()] {
+      return copy_disk_if_still(sources_.node.disk(), record, from, folder);
+    });
   }
 
   Task<SandboxRecord> copy_disk(Lifecycle& life, const Path& folder) {

@@ -31,10 +31,16 @@ class Survey {
     // A set-up that is under way has files that the catalog does not name yet.
     const auto no_setup = try_lock_file(layout_.setup_lock());
     const std::string kernel = node::current_kernel(settings_).value_or("");
-    for (const Path& image : entries(layout_.images())) {
-      const auto has_it = [&](const auto& record) { return layout_.image(record.image) == image; };
-      add(api::UsageKind::template_, image, no_setup && std::ranges::none_of(all, has_it),
-          names(in_use.named, has_it));
+    std::map<Path, std::vector<std::string>> users;  // The names of the templates that have each layer.
+    for (const auto& record : in_use.named) {
+      for (const auto& layer : layers_of(record)) users[layout_.layer(layer)].push_back(record.name);
+    }
+    for (const auto& record : in_use.held) {
+      for (const auto& layer : layers_of(record)) users.try_emplace(layout_.layer(layer));
+    }
+    for (const Path& layer : entries(layout_.images())) {
+      const bool is_used = users.contains(layer);
+      add(api::UsageKind::template_, layer, no_setup && !is_used, is_used ? list_names(users[layer]) : "");
     }
     for (const Path& folder : entries(layout_.boot_snapshots())) {
       const auto has_it = [&](const auto& record) {
@@ -49,10 +55,10 @@ class Survey {
     for (const Path& folder : entries(layout_.kernels()))
       add(api::UsageKind::kernel, folder, no_setup && folder.filename() != kernel);
     for (const Path& step : entries(layout_.build_cache())) {
-      const std::string users = names(in_use.named, [&](const auto& record) {
+      const std::string builders = names(in_use.named, [&](const auto& record) {
         return std::ranges::count(record.steps, step.filename().native()) > 0;
       });
-      add(api::UsageKind::build_cache, step, users.empty() || pruning == Pruning::all_caches, users);
+      add(api::UsageKind::build_cache, step, builders.empty() || pruning == Pruning::all_caches, builders);
     }
   }
 
@@ -110,7 +116,15 @@ class Survey {
     for (const auto& record : records) {
       if (matches(record)) found.push_back(record.name);
     }
-    return join(found, ", ");
+    return list_names(found);
+  }
+
+  // Hundreds of templates can share a layer.
+  static std::string list_names(std::vector<std::string> all) {
+    constexpr size_t kMostNames = 5;
+    const size_t more = all.size() - std::min(all.size(), kMostNames);
+    all.resize(all.size() - more);
+    return join(all, ", ") + (more > 0 ? fmt::format(" and {} more", more) : "");
   }
 
   void add(api::UsageKind kind, const Path& path, bool unused, const std::string& name = {}) {
@@ -158,7 +172,7 @@ Task<std::vector<api::Usage>> Storage::prune(Pruning pruning) {
 
 Task<> Storage::sweep() { co_await try_to("free unused images", prune(Pruning::superseded)); }
 
-Task<> Storage::release_image(std::string image) {
+Task<> Storage::release_image(LayerDigests image) {
   co_await pool_.drain(image);
   co_await sweep();
 }

@@ -8,7 +8,7 @@
 namespace airlock::service {
 
 enum class Pruning : uint8_t {
-  superseded,  // The images and boot snapshots that no template has.
+  superseded,  // The layers and boot snapshots that no template has.
   unused,      // Also old kernels, and the build steps that led to no template of today.
   all_caches   // Also every other build step, and the boot snapshots that are not in use this very moment.
 };
@@ -22,10 +22,10 @@ class Storage {
   Task<std::vector<api::Usage>> measure_usage();
   // Returns what it has removed.
   Task<std::vector<api::Usage>> prune(Pruning pruning);
-  // Frees the images and boot snapshots that no template needs any more. A failure is only logged.
+  // Frees the layers and boot snapshots that no template needs any more. A failure is only logged.
   Task<> sweep();
   // The same after a template of this image has been removed, which a pooled guest would keep on the disk.
-  Task<> release_image(std::string image);
+  Task<> release_image(LayerDigests image);
 
  private:
   node::Node& node_;

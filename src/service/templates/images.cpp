@@ -1,5 +1,7 @@
 #include "service/templates/images.h"
 
+#include <algorithm>
+
 #include "base/digest.h"
 #include "base/os/files.h"
 #include "base/random.h"
@@ -101,7 +103,7 @@ Task<> Images::run_build(const Imager& imager, const Actor& actor, const BuildSp
 }
 
 Task<> Images::remove(Actor actor, std::string name) {
-  const std::string image = (co_await templates_.get(actor.project, name))->image;
+  const LayerDigests image = layers_of(*co_await templates_.get(actor.project, name));
   co_await templates_.remove(std::move(actor), std::move(name));
   co_await storage_.release_image(image);
 }
@@ -147,9 +149,21 @@ Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::As
   }
 }
 
-Task<Hold> draft_with_image(Templates& templates, TemplateRecord record, Path image) {
-  record.image = co_await offload_bulk([&] { return sha256_of_file(image); });
-  co_return co_await templates.draft(std::move(record), std::move(image));
+Task<> link_layers(node::Node& node, LayerDigests layers, const Imager& imager) {
+  co_await offload_bulk([&] {
+    for (const auto& layer : layers) {
+      if (!fs::exists(imager.folder() / layer))
+        share_file(node.artifacts().get_layer(layer), imager.folder() / layer);
+    }
+  });
+}
+
+Task<Hold> draft_with_image(Templates& templates, TemplateRecord record, LayerDigests given, NewImage image) {
+  given.resize(std::min(given.size(), image.kept));
+  co_await offload_bulk(
+      [&] { std::ranges::transform(image.files, std::back_inserter(given), sha256_of_file); });
+  set_layers(record, given);
+  co_return co_await templates.draft(std::move(record), std::move(image.files));
 }
 
 }  // namespace airlock::service

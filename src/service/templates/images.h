@@ -110,7 +110,9 @@ class Images {
 // Writes a stream to a new file that a tool can read. Throws too_large past the limit.
 Task<> receive_into(Path path, uint64_t max_bytes, std::string_view what, vm::AsyncSource source,
                     std::function<Task<>(size_t bytes)> before_write = {});
-// Holds a template whose image is this new file of the imager's.
-Task<Hold> draft_with_image(Templates& templates, TemplateRecord record, Path image);
+// Lets the imager read these layers, under their digests. Their template must be held.
+Task<> link_layers(node::Node& node, LayerDigests layers, const Imager& imager);
+// Holds a template with the image that the imager has made, starting from the layers `given`.
+Task<Hold> draft_with_image(Templates& templates, TemplateRecord record, LayerDigests given, NewImage image);
 
 }  // namespace airlock::service

@@ -4,41 +4,37 @@
 #include "base/os/files.h"
 #include "base/units.h"
 #include "model/validation.h"
+#include "service/templates/image_configuration.h"
 #include "service/templates/images.h"
 
 namespace airlock::service {
 namespace {
 
-using Words = std::optional<std::vector<std::string>>;
+size_t count_common_layers(const SourceLayers& a, const SourceLayers& b) {
+  return std::ranges::mismatch(a.diff_ids, b.diff_ids).in1 - a.diff_ids.begin();
+}
 
-// The field "config" of an image's configuration, where anything may be null.
-struct ImageConfig {
-  Words Env, Entrypoint, Cmd, Shell, OnBuild;
-  std::optional<std::string> User, WorkingDir;
-};
-BOOST_DESCRIBE_STRUCT(ImageConfig, (), (Env, Entrypoint, Cmd, Shell, OnBuild, User, WorkingDir))
+// The `ends` of those of the other template's layers that can serve as the bottom of this image.
+std::vector<size_t> reusable_ends(const SourceLayers& other, const SourceLayers& image) {
+  return {other.ends.begin(), std::ranges::upper_bound(other.ends, count_common_layers(other, image))};
+}
 
-void take_config(const json::value& value, TemplateRecord& record) {
-  try {
-    const auto config =
-        from_json<std::optional<ImageConfig>>(value, UnknownFields::ignore).value_or(ImageConfig());
-    const auto words = [](const Words& list) { return list.value_or(std::vector<std::string>()); };
-    record.defaults = {.user = config.User.value_or(""),
-                       .workdir = Path("/") / config.WorkingDir.value_or(""),
-                       .entrypoint = words(config.Entrypoint),
-                       .cmd = words(config.Cmd)};
-    for (const auto& entry : words(config.Env)) {
-      if (const auto [name, text] = cut(entry, '='); text) record.defaults.env[std::string(name)] = *text;
-    }
-    record.shell = words(config.Shell);
-    record.triggers = words(config.OnBuild);
-    record.has_triggers = !record.triggers.empty();
-    validate_defaults({.cmd = record.triggers});
-    validate_defaults(record.defaults);
-    validate_defaults({.cmd = record.shell});
-  } catch (const Error& error) {
-    fail(Code::image_invalid, "its configuration: {}", error.what());
+// A blob is still needed if the image has the same layer again, higher up.
+std::vector<std::string> unwanted_blobs(const SourceLayers& known, const wire::ConvertImage& job) {
+  const auto higher = std::span(job.diff_ids).subspan(job.known_count);
+  std::vector<std::string> blobs;
+  for (size_t i = 0; i < job.known_count; ++i) {
+    if (std::ranges::count(higher, job.diff_ids[i]) == 0) blobs.push_back(known.blobs.at(i));
   }
+  return blobs;
+}
+
+// These become the names of files, and indexes into lists.
+void validate_source_layers(const SourceLayers& source) {
+  const auto is_digest = [](const std::string& blob) { return blob.size() == 64 && is_word(blob, ""); };
+  if (source.blobs.size() != source.diff_ids.size() || !std::ranges::all_of(source.blobs, is_digest) ||
+      !std::ranges::is_sorted(source.ends))
+    fail(Code::image_invalid, "its manifest names a layer by something other than a SHA-256");
 }
 
 uint64_t bytes_in(const Path& folder) {
@@ -108,12 +104,42 @@ Task<> Images::fetch(const Imager& imager, const Actor& actor, const ImportSpec&
     co_return co_await progress({.text = fmt::format("{} is here already", source.str()), .cached = true});
 
   co_await progress({.text = "Fetching " + source.str()});
-  const Path download = imager.folder() / "download";
-  co_await race(skopeo.copy(digest, download), watch_download(download, imager.max_bytes(), progress));
+  const std::string text =
+      co_await with_timeout(10min, "the image's configuration", skopeo.read_configuration(digest));
+  ImageConfiguration configuration = co_await offload([&] { return ImageConfiguration::parse(text); });
+  TemplateRecord& record = configuration.record;
+  record.digest = digest;
+  SourceLayers& layers = record.source_layers;
+
+  wire::ConvertImage job{.folder = "download", .diff_ids = layers.diff_ids, .folders = configuration.folders};
+  // Only among the project's own templates, since the digest of a layer is no proof of the right to read it.
+  const Hold base = co_await templates_.find_best(actor.project, [&](const TemplateRecord& other) {
+    job.common_count = std::max(job.common_count, count_common_layers(other.source_layers, layers));
+    const auto ends = reusable_ends(other.source_layers, layers);
+    return ends.empty() ? 0 : ends.back();
+  });
+  if (base) {
+    layers.ends = reusable_ends(base->source_layers, layers);
+    job.known = layers_of(*base);
+    job.known.resize(layers.ends.size());
+    job.known_count = layers.ends.back();
+    co_await link_layers(node_, job.known, imager);
+    co_await progress(
+        {.text = fmt::format("{} of its {} layers are here already", job.known_count, job.diff_ids.size()),
+         .cached = true});
+  }
+
+  const Path download = imager.folder() / job.folder;
+  co_await race(
+      skopeo.copy(digest, download, unwanted_blobs(base ? base->source_layers : SourceLayers(), job)),
+      watch_download(download, imager.max_bytes(), progress));
   co_await progress({.text = "Unpacking " + source.str()});
-  TemplateRecord record{.digest = digest};
-  take_config((co_await imager.run(wire::ConvertImage{"download"}, "image")).config, record);
-  result = co_await draft_with_image(templates_, std::move(record), imager.folder() / "image");
+  const NewImage image = co_await imager.write_image(job);
+  layers.ends.resize(std::min(layers.ends.size(), image.kept));
+  layers.ends.insert(layers.ends.end(), image.ends.begin(), image.ends.end());
+  layers.blobs = image.blobs;
+  validate_source_layers(layers);
+  result = co_await draft_with_image(templates_, std::move(record), job.known, image);
 }
 
 }  // namespace airlock::service

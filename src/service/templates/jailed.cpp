@@ -1,6 +1,7 @@
 #include "service/templates/jailed.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/os/files.h"
 #include "base/random.h"
@@ -63,10 +64,36 @@ Fd create_tool_file(const Path& file) {
   return made;
 }
 
-Task<std::string> Imager::run_call(wire::Call call, std::string output) const {
+Task<wire::CopiedFiles> Imager::copy(wire::CopyFiles job, std::string output) const {
+  job.max_bytes = max_bytes_;
+  co_return decode<wire::CopiedFiles>(co_await run_call(wire::make_call(job), std::move(output), {}));
+}
+
+Task<NewImage> Imager::run_image_job(wire::Call call) const {
+  const Path outputs = folder_ / random_id();
+  co_await offload([&] { create_tool_folder(outputs); });
+  NewImage image{decode<wire::WrittenImage>(
+      co_await run_call(std::move(call), random_id(), {{outputs, std::string(wire::kImagerOutputs), true}}))};
+  if (image.kept > kMostLayers || image.written > kMostLayers - image.kept ||
+      image.kept + image.written == 0 || image.ends.size() > image.written)
+    fail(Code::image_invalid, "airlock-imager made an impossible number of layers");
+  co_await offload([&] {
+    while (image.files.size() < image.written) {
+      const Fd layer =
+          open_untrusted_file(image.files.emplace_back(outputs / std::to_string(image.files.size())));
+      check(::fchown(layer.get(), ::geteuid(), ::getegid()), "take a layer over from the imager");
+      check(::fchmod(layer.get(), 0444), "set the mode of a layer");
+    }
+  });
+  co_return image;
+}
+
+Task<std::string> Imager::run_call(wire::Call call, std::string output,
+                                   std::vector<wire::ToolMount> mounts) const {
+  mounts.push_back({folder_, std::string(wire::kImagerInputs)});
   const Fd file = co_await offload([&] { return create_tool_file(folder_ / output); });
   const wire::RunTool tool{.program = vm::companion_program("airlock-imager"),
-                           .mounts = {{folder_, std::string(wire::kImagerInputs)}},
+                           .mounts = std::move(mounts),
                            // An image also has metadata, and pads its files.
                            .file_bytes = max_bytes_ + (16 * kGiB)};
   const ToolResult result = co_await run_jailed(scratch_, tool, encode(call), file.get());

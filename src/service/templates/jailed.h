@@ -21,6 +21,10 @@ Task<ToolResult> run_jailed(Path scratch, wire::RunTool tool, std::string input,
 void create_tool_folder(const Path& folder);
 Fd create_tool_file(const Path& file);
 
+struct NewImage : wire::WrittenImage {
+  std::vector<Path> files;  // Those of the new layers.
+};
+
 class Imager {
  public:
   Imager(Path scratch, Path folder, uint64_t max_bytes)
@@ -31,14 +35,16 @@ class Imager {
   uint64_t max_bytes() const { return max_bytes_; }
 
   // `output` is a new name in the folder.
-  template <class Job, class Reply = typename Job::Reply>
-  Task<Reply> run(Job job, std::string output) const {
+  Task<wire::CopiedFiles> copy(wire::CopyFiles job, std::string output) const;
+  template <class Job>
+  Task<NewImage> write_image(Job job) const {
     job.max_bytes = max_bytes_;
-    co_return decode<Reply>(co_await run_call(wire::make_call(job), std::move(output)));
+    return run_image_job(wire::make_call(job));
   }
 
  private:
-  Task<std::string> run_call(wire::Call call, std::string output) const;
+  Task<NewImage> run_image_job(wire::Call call) const;
+  Task<std::string> run_call(wire::Call call, std::string output, std::vector<wire::ToolMount> mounts) const;
 
   Path scratch_;
   Path folder_;

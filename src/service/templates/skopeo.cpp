@@ -151,39 +151,58 @@ wire::RunTool Skopeo::command(const std::string& verb) const {
   return tool;
 }
 
+Task<std::string> Skopeo::inspect(std::vector<std::string> arguments) {
+  wire::RunTool tool = command("inspect");
+  tool.arguments.insert(tool.arguments.end(), arguments.begin(), arguments.end());
+  const Path file = folder_ / "inspected";
+  const Fd output = co_await offload([&] { return open_file(file, O_WRONLY | O_CREAT | O_TRUNC); });
+  co_await run(tool, output.get());
+  co_return co_await offload([&] { return read_file(file, kMaxManifestBytes); });
+}
+
 Task<std::string> Skopeo::find_digest() {
   co_await offload([&] { prepare(); });
   if (!source_.reference) co_await undo_gzip();
-  const Path manifest = folder_ / "manifest";
+  std::string manifest;
   // Only its content tells the two kinds of archive apart.
   const bool is_guess = !source_.reference && source_.transport.empty();
   for (const char* transport : {"docker-archive", "oci-archive"}) {
     if (is_guess) source_.transport = transport;
-    wire::RunTool tool = command("inspect");
-    tool.arguments.insert(tool.arguments.end(),
-                          {"--raw", locator(source_.reference ? source_.reference->digest : "")});
-    const Fd output = co_await offload([&] { return open_file(manifest, O_WRONLY | O_CREAT | O_TRUNC); });
-    const auto error = co_await attempt(run(tool, output.get()));
+    const auto error = co_await attempt(store_result(
+        inspect({"--raw", locator(source_.reference ? source_.reference->digest : "")}), manifest));
     if (!error) break;
     if (!is_guess || source_.transport == "oci-archive" ||
         std::string_view(error->what()).find("file does not exist") == std::string_view::npos)
       throw Error(*error);
   }
-  std::string digest =
-      "sha256:" + co_await offload([&] { return sha256(read_file(manifest, kMaxManifestBytes)); });
+  std::string digest = "sha256:" + co_await offload([&] { return sha256(manifest); });
   if (source_.reference && !source_.reference->digest.empty() && digest != source_.reference->digest)
     fail(Code::image_invalid, "the registry sent a manifest with another digest, {}", digest);
   co_return digest;
 }
 
-Task<> Skopeo::copy(std::string digest, Path into) {
+Task<std::string> Skopeo::read_configuration(std::string digest) {
+  return inspect({"--raw", "--config", locator(digest)});
+}
+
+// skopeo does not fetch a blob that an OCI layout has already, and does not look into it.
+Task<> Skopeo::copy(std::string digest, Path into, std::vector<std::string> unwanted_blobs) {
   const Fd nowhere = co_await offload([&] {
-    create_tool_folder(into);
+    // A jailed skopeo has a uid of its own.
+    for (const Path& folder : {into, into / "blobs", into / "blobs/sha256"}) {
+      fs::create_directory(folder);
+      fs::permissions(folder, fs::perms::all);
+    }
+    for (const auto& blob : unwanted_blobs) write_file(into / "blobs/sha256" / blob, "");
     return open_file("/dev/null", O_WRONLY);
   });
+  // Relative, since a colon in the state folder's path would end the layout's.
+  const Path layout = is_jailed() ? kJailedOutput : into.lexically_relative(folder_);
   wire::RunTool tool = command("copy");
+  // The signature policy is applied to the source. A layout cannot hold signatures.
   tool.arguments.insert(tool.arguments.end(),
-                        {"--quiet", locator(digest), "dir:" + (is_jailed() ? kJailedOutput : into.native())});
+                        {"--quiet", "--remove-signatures", "--dest-oci-accept-uncompressed-layers",
+                         locator(digest), fmt::format("oci:{}:image", layout.native())});
   tool.mounts.push_back({into, kJailedOutput, true});
   co_await run(tool, nowhere.get());
 }
@@ -210,6 +229,7 @@ Task<ToolResult> Skopeo::run_unjailed(const wire::RunTool& tool, int output) con
     check(::setrlimit(RLIMIT_FSIZE, &limit), "limit the size of files");
     // This follows the thread that forks, which is why that is the loop's own.
     check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "tie skopeo to the daemon");
+    check(::chdir(folder_.c_str()), "enter skopeo's folder");
     ::umask(022);
   };
   const Spawning child = begin_spawn(options);

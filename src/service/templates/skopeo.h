@@ -27,12 +27,16 @@ class Skopeo {
 
   // That of the manifest, or the list of them, that the source names now.
   Task<std::string> find_digest();
-  // Fills a new folder, in the layout "dir:", with the image that has that digest.
-  Task<> copy(std::string digest, Path into);
+  // The configuration of the image that has that digest, as its source has it.
+  Task<std::string> read_configuration(std::string digest);
+  // Fills a new folder with that image, as an OCI layout. The blobs that have these SHA-256s are not fetched,
+  // and are empty files there.
+  Task<> copy(std::string digest, Path into, std::vector<std::string> unwanted_blobs);
 
  private:
   bool is_jailed() const { return !source_.reference || !actor_.is_on_host(); }
   void prepare();
+  Task<std::string> inspect(std::vector<std::string> arguments);
   Task<> undo_gzip();
   std::string locator(const std::string& digest) const;
   wire::RunTool command(const std::string& verb) const;

@@ -1,5 +1,7 @@
 #include "service/templates/templates.h"
 
+#include <algorithm>
+
 #include "base/os/files.h"
 #include "model/validation.h"
 
@@ -12,6 +14,14 @@ void refuse_base(const std::string& name) {
 }
 
 }  // namespace
+
+void share_layers(store::ArtifactStore& artifacts, TemplateRecord& record) {
+  if (!artifacts.is_shared()) return;
+  record.image_artifact = artifacts.share_layer(record.project, record.image);
+  record.upper_artifacts.clear();
+  for (const auto& layer : record.upper_layers)
+    record.upper_artifacts.push_back(artifacts.share_layer(record.project, layer));
+}
 
 TemplateRecord find_template(store::Catalog& catalog, const std::string& project, const std::string& name) {
   auto found = catalog.find_template(project, name);
@@ -53,14 +63,27 @@ Task<Templates::Hold> Templates::find(std::string project, std::string name) {
 }
 
 Task<Templates::Hold> Templates::find_if(std::string project, Predicate matches) {
+  return find_best(std::move(project), std::move(matches));
+}
+
+Task<Templates::Hold> Templates::find_best(std::string project,
+                                           std::function<size_t(const TemplateRecord&)> score) {
+  const auto has_files = [&](const TemplateRecord& record) {
+    return !record.image_artifact.empty() || std::ranges::all_of(layers_of(record), [&](const auto& layer) {
+      return fs::exists(node_.layout().layer(layer));
+    });
+  };
   co_return co_await offload([&]() -> Hold {
     const std::scoped_lock lock(mutex_);
-    for (const auto& record : catalog_.all_templates()) {
-      if (record.project == project && matches(record) &&
-          (!record.image_artifact.empty() || fs::exists(node_.layout().image(record.image))))
-        return hold(record);
+    std::optional<TemplateRecord> best;
+    size_t best_score = 0;
+    for (auto& record : catalog_.all_templates()) {
+      const size_t points = record.project == project ? score(record) : 0;
+      if (points <= best_score || !has_files(record)) continue;
+      best_score = points;
+      best = std::move(record);
     }
-    return nullptr;
+    return best ? hold(std::move(*best)) : nullptr;
   });
 }
 
@@ -68,13 +91,22 @@ Task<Page<TemplateRecord>> Templates::list(std::string project, PageRequest page
   co_return co_await offload([&] { return catalog_.list_templates(project, page); });
 }
 
-Task<Templates::Hold> Templates::draft(TemplateRecord record, std::optional<Path> new_image) {
-  co_return co_await offload([&] {
-    record.image_bytes = fs::file_size(new_image ? *new_image : node_.artifacts().get_image(record.image));
+Task<Templates::Hold> Templates::draft(TemplateRecord record, std::vector<Path> new_layers) {
+  co_return co_await offload_bulk([&] {
+    const LayerDigests layers = layers_of(record);
+    const size_t kept = layers.size() - new_layers.size();
+    const auto base = catalog_.find_template(kDefaultProject, kBaseTemplate);
+    record.image_bytes = record.base_bytes = 0;
+    for (size_t i = 0; i < layers.size(); ++i) {
+      record.image_bytes +=
+          fs::file_size(i < kept ? node_.artifacts().get_layer(layers[i]) : new_layers[i - kept]);
+      if (i == 0 && base && base->image == layers[0]) record.base_bytes = record.image_bytes;
+    }
     std::unique_lock lock(mutex_);
     Hold held = hold(std::move(record));
     lock.unlock();
-    if (new_image) node_.artifacts().put_image(held->image, *new_image);
+    for (size_t i = kept; i < layers.size(); ++i)
+      node_.artifacts().put_layer(layers[i], new_layers[i - kept]);
     return held;
   });
 }
@@ -94,8 +126,7 @@ Task<> Templates::check_name(std::string project, std::string name) {
 }
 
 Task<> Templates::save(const Actor& actor, TemplateRecord record) {
-  record.image_artifact =
-      co_await offload_bulk([&] { return node_.artifacts().share_image(record.project, record.image); });
+  co_await offload_bulk([&] { share_layers(node_.artifacts(), record); });
   const auto lock = co_await naming_.lock();
   const auto old = co_await offload([&] { return catalog_.find_template(record.project, record.name); });
   const std::pair key(record.project, record.name);
@@ -120,7 +151,7 @@ Task<> Templates::erase(const Actor& actor, const std::string& name) {
 
 Task<> Templates::publish(Actor actor, Hold draft) {
   if (draft->start) {
-    const node::LaunchSpec boot = co_await node_.boot_of(draft->image, size_of(*draft));
+    const node::LaunchSpec boot = co_await node_.boot_of(layers_of(*draft), size_of(*draft));
     const auto room = quotas_.claim(draft->project, footprint_of_running(boot.size));
     co_await boot_snapshots_.get(boot, *draft);
   }

@@ -34,11 +34,13 @@ class Templates {
   // The same, but null if there is none.
   Task<Hold> find(std::string project, std::string name);
   Task<Hold> find_if(std::string project, Predicate matches);
+  // The one with the highest score. Null if none has more than 0.
+  Task<Hold> find_best(std::string project, std::function<size_t(const TemplateRecord&)> score);
   Task<Page<TemplateRecord>> list(std::string project, PageRequest page);
 
-  // Holds one that has no name yet. Its image must be held already, or else be `new_image`, a file that is
-  // moved into place.
-  Task<Hold> draft(TemplateRecord record, std::optional<Path> new_image = {});
+  // Holds one that has no name yet. Its top layers are the files `new_layers`, which are moved into place.
+  // The others must be held already.
+  Task<Hold> draft(TemplateRecord record, std::vector<Path> new_layers = {});
   // Throws unless a template could have this name.
   Task<> check_name(std::string project, std::string name);
   // Gives a draft its name, in place of whichever had it. A warm one must first have come up.
@@ -74,6 +76,9 @@ class Templates {
   std::mutex mutex_;
   std::vector<std::weak_ptr<const TemplateRecord>> holds_;
 };
+
+// Makes its layers available to all hosts of a cluster, and notes their names in the bucket. Blocks.
+void share_layers(store::ArtifactStore& artifacts, TemplateRecord& record);
 
 // Throws template_not_found. Blocks.
 TemplateRecord find_template(store::Catalog& catalog, const std::string& project, const std::string& name);

@@ -1,4 +1,4 @@
-// Where the files of snapshots and images are kept. Calls block, and may come from any thread.
+// Where the files of snapshots and the layers of images are kept. Calls block, and may come from any thread.
 #pragma once
 
 #include "base/os/files.h"
@@ -28,12 +28,12 @@ class ArtifactStore {
   // Those whose files remove_snapshot() has to free.
   virtual std::vector<std::string> snapshot_ids() = 0;
 
-  // Takes over a file, unless the image of that digest is there already. Only this host has it then.
-  virtual void put_image(const std::string& digest, const Path& file) = 0;
-  // Makes an image available to all hosts, and returns what its templates must keep as `image_artifact`.
-  virtual std::string share_image(const std::string& project, const std::string& digest) = 0;
-  // Where the image can be read on this host, for as long as a template has it.
-  virtual Path get_image(const std::string& digest) = 0;
+  // Takes over a file, unless the layer of that digest is there already. Only this host has it then.
+  virtual void put_layer(const std::string& digest, const Path& file) = 0;
+  // Makes a layer available to all hosts, and returns the name of the artifact that its templates must keep.
+  virtual std::string share_layer(const std::string& project, const std::string& digest) = 0;
+  // Where the layer can be read on this host, for as long as a template has it.
+  virtual Path get_layer(const std::string& digest) = 0;
 };
 
 }  // namespace airlock::store

@@ -21,10 +21,10 @@ std::vector<std::string> LocalArtifacts::snapshot_ids() {
   return ids;
 }
 
-void LocalArtifacts::put_image(const std::string& digest, const Path& file) {
-  if (fs::exists(layout_.image(digest))) return;
+void LocalArtifacts::put_layer(const std::string& digest, const Path& file) {
+  if (fs::exists(layout_.layer(digest))) return;
   sync_path(file);
-  fs::rename(file, layout_.image(digest));
+  fs::rename(file, layout_.layer(digest));
   sync_path(layout_.images());
 }
 

@@ -16,9 +16,9 @@ class LocalArtifacts final : public ArtifactStore {
   void get_snapshot(const std::string& id, const Path& into) override;
   void remove_snapshot(const std::string& id) override;
   std::vector<std::string> snapshot_ids() override;
-  void put_image(const std::string& digest, const Path& file) override;
-  std::string share_image(const std::string&, const std::string&) override { return {}; }
-  Path get_image(const std::string& digest) override { return layout_.image(digest); }
+  void put_layer(const std::string& digest, const Path& file) override;
+  std::string share_layer(const std::string&, const std::string&) override { return {}; }
+  Path get_layer(const std::string& digest) override { return layout_.layer(digest); }
 
  private:
   Layout layout_;

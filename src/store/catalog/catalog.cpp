@@ -346,12 +346,20 @@ RequestRecord Catalog::claim_request(const RequestRecord& request) {
   return earlier.value_or(request);
 }
 
+void Catalog::keep_layers(const TemplateRecord& record) {
+  const std::string holder = record.project + " " + template_owner(record.name);
+  keep_artifact(holder, record.image_artifact);
+  for (size_t i = 0; i + 1 < kMostLayers; ++i)
+    keep_artifact(fmt::format("{} {}", holder, i + 1),
+                  i < record.upper_artifacts.size() ? record.upper_artifacts[i] : "");
+}
+
 void Catalog::save(const TemplateRecord& record, const std::optional<EventRecord>& event) {
   change(record.project, event, [&] {
     if (!find_template(record.project, record.name) && find_snapshot(record.project, record.name))
       fail(Code::name_taken, "there is already a snapshot named {}: choose another name", quote(record.name));
     save_by_name(database_, vault_, "templates", record);
-    keep_artifact(record.project + " " + template_owner(record.name), record.image_artifact);
+    keep_layers(record);
     store_footprint(database_, record.project, template_owner(record.name), footprint_of(record),
                     QuotaCheck::enforce);
   });
@@ -377,7 +385,7 @@ void Catalog::remove_template(const std::string& project, const std::string& nam
       fail(Code::template_not_found, "there is no template {}: airlock template ls shows those that exist",
            quote(name));
     remove_footprint(database_, project, template_owner(name));
-    keep_artifact(project + " " + template_owner(name), "");
+    keep_layers({.project = project, .name = name});
   });
 }
 

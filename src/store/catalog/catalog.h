@@ -185,6 +185,7 @@ class Catalog final : public HostSettings {
   void note_access_change(const std::string& subject);
   // Keeps an artifact in a cluster's bucket for `holder`, in place of any other. An empty one is none.
   void keep_artifact(const std::string& holder, const std::string& artifact);
+  void keep_layers(const TemplateRecord& record);
   void write_secret(const SecretRecord& secret);
   void join_budgets(const SandboxRecord& sandbox);
   void leave_budgets(const SandboxRecord& sandbox);

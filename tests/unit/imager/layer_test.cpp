@@ -82,7 +82,7 @@ TEST(Erofs, KeepsEverythingAndPassesItsOwnChecker) {
   for (int i = 0; i < 700; ++i) layered.tree.put({"many", "+" + std::to_string(i)}, imager::Node::folder());
 
   const auto folder = scratch_folder();
-  imager::erofs::write(layered.tree, open_file(folder.path() / "image", O_WRONLY | O_CREAT).get());
+  imager::erofs::write(layered.tree.root(), open_file(folder.path() / "image", O_WRONLY | O_CREAT).get());
   run_tool({"fsck.erofs", "--extract", folder.path() / "image"});
   const std::string image = read_file(folder.path() / "image");
   imager::Tree again;

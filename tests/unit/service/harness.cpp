@@ -38,7 +38,7 @@ StateFolder::StateFolder() : folder_(fast_scratch_folder()) {
   const store::Layout layout(path());
   layout.create_folders();
   const std::string image = sha256("image");
-  write_file(layout.image(image), "image");
+  write_file(layout.layer(image), "image");
   store::Catalog catalog(layout.catalog());
   catalog.set_host_setting("kernel", "fake");
   catalog.save(TemplateRecord{.project = kDefaultProject, .name = kBaseTemplate, .image = image});

@@ -6,6 +6,9 @@
 namespace airlock::vm::qemu {
 namespace {
 
+// With one IOAPIC the machine has eight MMIO slots, and the network takes two. More drives go on a PCI bus.
+constexpr size_t kMmioDrivesWithKvm = 6;
+
 void add(wire::StartVmm& command, std::initializer_list<std::string> words) {
   command.arguments.insert(command.arguments.end(), words);
 }
@@ -25,8 +28,10 @@ wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
   // A second monitor, for the shim, which learns there of writes that have failed.
   add(command, {"-chardev", "socket,id=events,fd=4", "-mon", "events,mode=control"});
   command.disk.reports_by_qmp = true;
-  add(command, {"-machine", fmt::format("{}{},memory-backend=ram,suppress-vmdesc=on", arch::kQemuMachine,
-                                        setup.kvm ? arch::kQemuKvmMachineOptions : "")});
+  const size_t mmio_drives = setup.kvm ? kMmioDrivesWithKvm : hardware.drives.size();
+  add(command, {"-machine", fmt::format("{}{}{},memory-backend=ram,suppress-vmdesc=on", arch::kQemuMachine,
+                                        setup.kvm ? arch::kQemuKvmMachineOptions : "",
+                                        hardware.drives.size() > mmio_drives ? ",pcie=on" : "")});
   add(command, {"-L", qemu.firmware.parent_path(), "-bios", qemu.firmware});
   add(command, {"-accel", setup.kvm ? "kvm" : "tcg,tb-size=256", "-cpu", cpu});
   add(command, {"-smp", std::to_string(size.cpus), "-m", fmt::format("{}M", size.memory_mib)});
@@ -39,14 +44,17 @@ wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
       {"-global", "migration.send-configuration=off", "-global", "migration.store-global-state=off"});
   add(command, {"-global", "virtio-mmio.force-legacy=false"});
 
-  for (const auto& [name, writable] : hardware.drives) {
+  for (size_t i = 0; i < hardware.drives.size(); ++i) {
+    const std::string& name = hardware.drives[i].file;
     const std::string access =
-        writable ? fmt::format("cache=writeback,discard=unmap,werror=report,throttling.bps-total={}",
-                               setup.limits.disk_mib_per_second << 20)
-                 : "readonly=on";
+        hardware.drives[i].writable
+            ? fmt::format("cache=writeback,discard=unmap,werror=report,throttling.bps-total={}",
+                          setup.limits.disk_mib_per_second << 20)
+            : "readonly=on";
     add(command, {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,{}", name,
                                         jailed(name), access)});
-    add(command, {"-device", "virtio-blk-device,drive=" + name});
+    add(command, {"-device", fmt::format("virtio-blk-{0},drive={1},serial={1}",
+                                         i < mmio_drives ? "device" : "pci", name)});
   }
   for (const auto& link : {wire::kEgressLink, wire::kControlLink}) {
     add(command, {"-netdev", fmt::format("tap,id={0},ifname={0},script=no,downscript=no", link.tap)});

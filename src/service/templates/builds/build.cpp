@@ -39,8 +39,10 @@ Build::Build(Images& images, const Imager& imager, const Actor& actor, const Bui
 Task<Hold> Build::run() {
   const size_t target = spec_.dockerfile.find_target(spec_.target);
   cache_scope_ = co_await images_.templates_.cache_scope(actor_.project);
+  cache_mounts_.emplace(images_.node_.layout(), imager_.folder(), cache_scope_, spec_.no_cache);
   co_await build_stage(target);
   co_await progress_({.text = fmt::format("{} of {} layers came from the cache", cache_hits_, keys_.size())});
+  keys_.insert(keys_.end(), cache_mounts_->keys().begin(), cache_mounts_->keys().end());
   const StageFiles& files = built_.at(target).files;
   const Scope& scope = built_.at(target).scope;
   const Hold image =
@@ -53,7 +55,7 @@ Task<Hold> Build::run() {
                                 .recipe = files.recipe,
                                 .steps = keys_});
   TemplateRecord record = *image;
-  record.digest = "sha256:" + sha256(record.image + encode(record.defaults));
+  record.digest = "sha256:" + sha256(image_digest(layers_of(record)) + encode(record.defaults));
   co_return co_await images_.publish(actor_, std::move(record), spec_.result, progress_);
 }
 
@@ -63,8 +65,9 @@ Task<Hold> Build::image_of(const StageFiles& files, TemplateRecord record) {
   if (!same)
     same = co_await templates.find_if(actor_.project,
                                       [&](const auto& other) { return other.recipe == files.recipe; });
-  if (!same) co_return co_await flatten(templates, imager_, files.stack, std::move(record));
-  record.image = same->image;
+  if (!same) co_return co_await merge_layers(templates, imager_, files, std::move(record));
+  set_layers(record, layers_of(*same));
+  record.inherited_layers = count_public_layers(*same);
   co_return co_await templates.draft(std::move(record));
 }
 
@@ -79,7 +82,7 @@ Task<> Build::build_stage(size_t index) {
   }
   std::optional<State> state;
   co_await at(stage.from, begin_stage(index, state));
-  BuildGuest guest(images_.templates_, images_.launcher_, imager_, actor_, spec_, progress_);
+  BuildGuest guest(images_.templates_, images_.launcher_, imager_, actor_, spec_, progress_, *cache_mounts_);
   co_await finally(take_steps(index, *state, guest), guest.close());
   built_.emplace(index, std::move(*state));
 }
@@ -151,11 +154,9 @@ Task<StageFiles> Build::files_of_image(std::string name) {
   if (name == "scratch") co_return StageFiles{.recipe = name};
   Hold& base = bases_[name];
   if (!base) base = co_await find_image(name);
-  co_await offload([&] {
-    if (!fs::exists(imager_.folder() / base->image))
-      share_file(images_.node_.artifacts().get_image(base->image), imager_.folder() / base->image);
-  });
-  co_return StageFiles{.base = base, .stack = {base->image}, .recipe = base->image};
+  const LayerDigests layers = layers_of(*base);
+  co_await link_layers(images_.node_, layers, imager_);
+  co_return StageFiles{.base = base, .stack = {layers}, .recipe = image_digest(layers)};
 }
 
 Task<> Build::take_steps(size_t index, State& state, BuildGuest& guest) {
@@ -164,6 +165,7 @@ Task<> Build::take_steps(size_t index, State& state, BuildGuest& guest) {
     co_await at(stage.from, run_trigger(index, text, state, guest));
   for (const auto& instruction : stage.steps)
     co_await at(instruction, take_step(index, instruction, state, guest));
+  co_await guest.save_cache_mounts();
 }
 
 Task<> Build::run_trigger(size_t index, const std::string& text, State& state, BuildGuest& guest) {
@@ -188,13 +190,14 @@ Task<> Build::take_step(size_t index, const Instruction& instruction, State& sta
 Task<> Build::run_command(size_t index, const Instruction& instruction, State& state, BuildGuest& guest) {
   RunStep step = state.scope.run_step(instruction);
   for (Mount& mount : step.mounts) {
+    if (mount.type == "cache") mount.cache_key = cache_mounts_->key_of(mount.id);
     if (mount.type != "bind") continue;
     const wire::CopyFiles job{.from = co_await find_source(index, mount.from),
                               .sources = {mount.source},
                               .destination = Path("/") / BuildGuest::kBoundName,
                               .from_context = !mount.from};
     mount.layer = random_id();
-    mount.fingerprint = (co_await imager_.run(job, mount.layer)).fingerprint;
+    mount.fingerprint = (co_await imager_.copy(job, mount.layer)).fingerprint;
   }
   co_await add_layer(instruction, encode(step), state.files,
                      [&] { return run_for_layer(guest, state.files, step); });
@@ -236,7 +239,8 @@ Task<> Build::download(const Instruction& instruction, const Scope& scope, wire:
     // So that no image of that name is pulled in its place.
     co_await images_.templates_.get(actor_.project, kBaseTemplate);
     const StageFiles tools = co_await files_of_image(kBaseTemplate);
-    BuildGuest guest(images_.templates_, images_.launcher_, imager_, actor_, spec_, progress_);
+    BuildGuest guest(images_.templates_, images_.launcher_, imager_, actor_, spec_, progress_,
+                     *cache_mounts_);
     co_await finally(guest.run(tools, plan.step, layer.emplace(random_id())), guest.close());
   }
   job.from = {.layers = {*layer}};
@@ -246,7 +250,7 @@ Task<> Build::download(const Instruction& instruction, const Scope& scope, wire:
   if (was_cached || checksum.empty()) co_return;
   // First, so that a wrong file is not cached.
   const std::string trial = random_id();
-  co_await imager_.run(
+  co_await imager_.copy(
       wire::CopyFiles{.from = job.from, .sources = job.sources, .destination = "/", .sha256 = job.sha256},
       trial);
   co_await offload([&] {
@@ -260,7 +264,7 @@ Task<> Build::download(const Instruction& instruction, const Scope& scope, wire:
 Task<> Build::copy_files(const Instruction& instruction, wire::CopyFiles job, State& state) {
   job.onto = state.files.stack;
   const std::string layer = random_id();
-  const wire::CopiedFiles copied = co_await imager_.run(job, layer);
+  const wire::CopiedFiles copied = co_await imager_.copy(job, layer);
   if (copied.entries == 0) co_return co_await announce(instruction);
   co_await add_layer(instruction, "copy " + copied.fingerprint, state.files,
                      [&] { return ready_made(layer); });

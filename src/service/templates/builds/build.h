@@ -50,6 +50,7 @@ class Build {
   std::map<size_t, State> built_;
   std::map<std::string, Hold> bases_;  // So that a name means one image throughout.
   std::string cache_scope_;
+  std::optional<CacheMounts> cache_mounts_;
   std::vector<std::string> keys_;
   size_t cache_hits_ = 0;
 };

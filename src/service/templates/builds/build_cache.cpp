@@ -1,5 +1,7 @@
 #include "service/templates/builds/build_cache.h"
 
+#include "base/digest.h"
+#include "base/json.h"
 #include "base/os/files.h"
 
 namespace airlock::service {
@@ -26,6 +28,19 @@ void cache_layer(const store::Layout& layout, const std::string& key, const Path
   std::error_code ignored;
   fs::rename(layout.build_cache() / key, bin.path() / "old", ignored);
   fs::rename(draft, layout.build_cache() / key, ignored);
+}
+
+std::string CacheMounts::key_of(const std::string& id) {
+  return *keys_.insert(sha256(to_text(json::array{scope_, "cache mount", id}))).first;
+}
+
+std::optional<std::string> CacheMounts::take(const std::string& key) const {
+  return starts_empty_ && !stored_.contains(key) ? std::nullopt : take_cached_layer(layout_, key, folder_);
+}
+
+void CacheMounts::store(const std::string& key, const std::string& layer) {
+  cache_layer(layout_, key, folder_ / layer);
+  stored_.insert(key);
 }
 
 }  // namespace airlock::service

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/digest.h"
 #include "base/os/files.h"
 #include "base/random.h"
 #include "base/units.h"
@@ -30,11 +29,17 @@ std::string as_variable(std::string_view id) {
 
 }  // namespace
 
-Task<Hold> flatten(Templates& templates, const Imager& imager, const wire::Stack& stack,
-                   TemplateRecord record) {
-  const std::string name = random_id();
-  co_await imager.run(wire::FlattenStack{stack}, name);
-  co_return co_await draft_with_image(templates, std::move(record), imager.folder() / name);
+size_t count_public_layers(const TemplateRecord& record) {
+  return record.source || record.name == kBaseTemplate ? layers_of(record).size() : record.inherited_layers;
+}
+
+Task<Hold> merge_layers(Templates& templates, const Imager& imager, const StageFiles& files,
+                        TemplateRecord record) {
+  const wire::MergeStack job{.stack = files.stack,
+                             .public_layers = files.base ? count_public_layers(*files.base) : 0};
+  NewImage image = co_await imager.write_image(job);
+  record.inherited_layers = std::min(job.public_layers, image.kept);
+  co_return co_await draft_with_image(templates, std::move(record), files.stack.image, std::move(image));
 }
 
 Task<> BuildGuest::start(TemplateRecord record, bool cold) {
@@ -56,12 +61,17 @@ Task<> BuildGuest::start(TemplateRecord record, bool cold) {
 
 Task<> BuildGuest::close() {
   layers_held_ = 0;
+  loaded_caches_.clear();
   if (const auto sandbox = std::exchange(sandbox_, nullptr))
     co_await sandbox->life().remove({CauseKind::disconnect, "its build has no more use for it"});
 }
 
 Task<> BuildGuest::upload(const StageFiles& files) {
-  if (!sandbox_) co_await start({.image = files.base->image, .warm_up = files.base->warm_up}, /*cold=*/false);
+  if (!sandbox_)
+    co_await start({.image = files.base->image,
+                    .warm_up = files.base->warm_up,
+                    .upper_layers = files.base->upper_layers},
+                   /*cold=*/false);
   if (layers_held_ == files.stack.layers.size()) co_return;
   ++overlays_;
   co_await sandbox_->begin_layer({});
@@ -86,10 +96,41 @@ std::optional<std::string> BuildGuest::placeholder_for(const SecretMount& secret
        quote(secret.id), printable(as_variable(secret.id)));
 }
 
+Task<> BuildGuest::load_cache_mount(std::string key) {
+  if (!loaded_caches_.insert(key).second) co_return;
+  const auto layer = co_await offload([&] { return cache_mounts_.take(key); });
+  if (!layer) co_return;
+  ++overlays_;
+  co_await sandbox_->begin_layer({});
+  const auto error = co_await attempt(send_layer(*layer, Path(wire::kMountStore) / key));
+  if (error)
+    fail(error->code(), "cannot restore a cache mount: {}\n--no-cache starts it empty", error->what());
+}
+
+Task<> BuildGuest::save_cache_mount(std::string key) {
+  const std::string layer = random_id();
+  co_await receive_layer({Path(wire::kMountStore) / key}, "its content", layer);
+  co_await offload_bulk([&] { cache_mounts_.store(key, layer); });
+}
+
+Task<> BuildGuest::save_cache_mounts() {
+  for (const auto& key : loaded_caches_) {
+    if (const auto error = co_await attempt(save_cache_mount(key)))
+      co_await progress_(
+          {.text = fmt::format("A cache mount is not kept for later builds: {}", error->what())});
+  }
+}
+
+Task<> BuildGuest::receive_layer(wire::ReadLayer request, std::string_view what, std::string layer) {
+  const Transfer changes = co_await sandbox_->read_layer(std::move(request));
+  co_await receive_into(imager_.folder() / layer, imager_.max_bytes(), what, [&] { return changes->read(); });
+}
+
 Task<std::vector<wire::StepMount>> BuildGuest::prepare_mounts(const RunStep& step) {
   std::vector<wire::StepMount> mounts;
   for (const Mount& mount : step.mounts) {
-    mounts.push_back({mount.target, mount.type == "cache" ? sha256(mount.target) : random_id()});
+    mounts.push_back({mount.target, mount.type == "cache" ? mount.cache_key : random_id()});
+    if (mount.type == "cache") co_await load_cache_mount(mount.cache_key);
     if (mount.type != "bind") continue;
     const Path folder = Path(wire::kMountStore) / mounts.back().source;
     ++overlays_;
@@ -121,8 +162,9 @@ Task<> BuildGuest::catch_up(const StageFiles& files) {
     // A guest cannot take a device, or a link in place of one of the agent's mount points.
     if (error->code() != Code::file_error) throw Error(*error);
   }
+  co_await save_cache_mounts();
   co_await close();
-  const Hold image = co_await flatten(templates_, imager_, files.stack, {});
+  const Hold image = co_await merge_layers(templates_, imager_, files, {});
   co_await start(*image, /*cold=*/true);
   layers_held_ = files.stack.layers.size();
 }
@@ -147,14 +189,16 @@ Task<> BuildGuest::execute(const RunStep& step) {
     if (!event.bytes.empty())
       co_await progress_({.kind = Progress::output, .text = std::string(event.bytes)});
   }
+  // As in Docker, nothing that a step has started outlives it.
+  co_await sandbox_->signal({.id = attachment.command.id, .signal = SIGKILL, .descendants = true});
   if (event.status.exit_code != 0) {
+    // The next try need not download again what this one has.
+    co_await save_cache_mounts();
     fail(Code::build_failed, "{} exited with status {}{}\nairlock audit {} shows what it tried to reach",
          step.name, event.status.exit_code,
          event.status.oom_killed ? ", because it ran out of memory; give the build more with --memory" : "",
          sandbox_->record().id);
   }
-  // As in Docker, nothing that a step has started outlives it.
-  co_await sandbox_->signal({.id = attachment.command.id, .signal = SIGKILL, .descendants = true});
 }
 
 Task<> BuildGuest::run(const StageFiles& files, const RunStep& step, std::string layer) {
@@ -162,9 +206,7 @@ Task<> BuildGuest::run(const StageFiles& files, const RunStep& step, std::string
   ++overlays_;
   co_await sandbox_->begin_layer({co_await prepare_mounts(step)});
   co_await execute(step);
-  const Transfer changes = co_await sandbox_->read_layer();
-  co_await receive_into(imager_.folder() / layer, imager_.max_bytes(), "the step's layer",
-                        [&] { return changes->read(); });
+  co_await receive_layer({}, "the step's layer", layer);
   ++layers_held_;
 }
 

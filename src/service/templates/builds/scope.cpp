@@ -163,7 +163,8 @@ void Scope::add_mount(RunStep& step, std::string_view option) const {
   const auto from = fields["from"].empty() ? std::nullopt : std::optional(fields["from"]);
   // A cache may be lost at any time, so a copy of what it starts with will do.
   step.mounts.push_back({type == "cache" && from ? "bind" : type, absolute(fields["target"]), from,
-                         fields["source"].empty() ? "/" : fields["source"]});
+                         fields["source"].empty() ? "/" : fields["source"],
+                         fields["id"].empty() ? absolute(fields["target"]) : fields["id"]});
 }
 
 RunStep Scope::run_step(const Instruction& instruction) const {

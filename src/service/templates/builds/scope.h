@@ -12,11 +12,14 @@ namespace airlock::service {
 struct Mount {
   std::string type;  // "bind", "cache" or "tmpfs".
   std::string target;
-  // Of a bind: what it shows, and once that has been gathered, its fingerprint and the layer that holds it.
+  // Of a bind: what it shows.
   std::optional<std::string> from;
   std::string source;
+  std::string id;  // Of a cache. Mounts with the same id have the same content.
+  // The build fills these in: a bind's fingerprint and the layer that holds it, or a cache's key.
   std::string fingerprint;
   std::string layer;
+  std::string cache_key;
 };
 // Its layer's name is new each time, and so no part of a cache key.
 BOOST_DESCRIBE_STRUCT(Mount, (), (type, target, fingerprint))

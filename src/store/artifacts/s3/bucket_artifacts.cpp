@@ -95,7 +95,7 @@ Artifact BucketArtifacts::put_file(const std::string& project, const Path& file)
 void BucketArtifacts::get_file(const StoredFile& file, const Path& to) {
   one_at_a_time(file.digest, [&] {
     std::error_code missing;
-    fs::create_hard_link(layout_.image(file.digest), to, missing);
+    fs::create_hard_link(layout_.layer(file.digest), to, missing);
     if (!missing || cache_.link_file(file.digest, to)) return;
     const auto draft = OwnedFolder::temporary(layout_.daemon_scratch());
     download(file.pack, draft.path());
@@ -186,24 +186,24 @@ void BucketArtifacts::get_snapshot(const std::string& id, const Path& into) {
   if (const auto snapshot = table_.find(id)) fetch(*snapshot, into);
 }
 
-void BucketArtifacts::put_image(const std::string& digest, const Path& file) {
-  LocalArtifacts(layout_).put_image(digest, file);
+void BucketArtifacts::put_layer(const std::string& digest, const Path& file) {
+  LocalArtifacts(layout_).put_layer(digest, file);
 }
 
-std::string BucketArtifacts::share_image(const std::string& project, const std::string& digest) {
-  const Path image = get_image(digest);
-  cache_.add_file(digest, image);
-  return put_file(project, image).id;
+std::string BucketArtifacts::share_layer(const std::string& project, const std::string& digest) {
+  const Path layer = get_layer(digest);
+  cache_.add_file(digest, layer);
+  return put_file(project, layer).id;
 }
 
-Path BucketArtifacts::get_image(const std::string& digest) {
-  const auto stored = fs::exists(layout_.image(digest)) ? std::nullopt : table_.find_by_digest(digest);
+Path BucketArtifacts::get_layer(const std::string& digest) {
+  const auto stored = fs::exists(layout_.layer(digest)) ? std::nullopt : table_.find_by_digest(digest);
   if (stored) {
     const auto draft = OwnedFolder::temporary(layout_.daemon_scratch());
     get_file(stored->files.at(kOnlyFile), draft.path() / kOnlyFile);
-    put_image(digest, draft.path() / kOnlyFile);
+    put_layer(digest, draft.path() / kOnlyFile);
   }
-  return layout_.image(digest);
+  return layout_.layer(digest);
 }
 
 void BucketArtifacts::put_folder(const std::string& id, const std::string& project, const Path& folder) {

@@ -30,9 +30,9 @@ class BucketArtifacts final : public ArtifactStore {
   // collect() removes it, once the catalog has had no use for it for a while.
   void remove_snapshot(const std::string&) override {}
   std::vector<std::string> snapshot_ids() override { return {}; }
-  void put_image(const std::string& digest, const Path& file) override;
-  std::string share_image(const std::string& project, const std::string& digest) override;
-  Path get_image(const std::string& digest) override;
+  void put_layer(const std::string& digest, const Path& file) override;
+  std::string share_layer(const std::string& project, const std::string& digest) override;
+  Path get_layer(const std::string& digest) override;
 
   // A folder of files that never change, with its subfolders.
   void put_folder(const std::string& id, const std::string& project, const Path& folder);
