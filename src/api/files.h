@@ -1,4 +1,4 @@
-// Files in a sandbox.
+// Files in a sandbox or a volume.
 #pragma once
 
 #include "api/common.h"
@@ -6,7 +6,8 @@
 
 namespace airlock::api {
 
-// A relative path starts at the sandbox's `workdir`, or else at the user's home. {"required": true}
+// A relative path starts at the sandbox's `workdir`, or else at the user's home. In a volume, every path
+// starts at the volume's top folder. {"required": true}
 using GuestPath = std::string;
 // Who acts in the guest. By default root does, and what it makes belongs to the image's user.
 using GuestUser = std::string;

@@ -71,8 +71,8 @@ struct NewKey : Key {
 };
 BOOST_DESCRIBE_STRUCT(NewKey, (Key), (key))
 
-BOOST_DEFINE_FIXED_ENUM_CLASS(UsageKind, uint8_t, template_, kernel, firecracker, boot_snapshot, snapshot,
-                              sandbox, build_cache, audit_log)
+BOOST_DEFINE_FIXED_ENUM_CLASS(UsageKind, uint8_t, template_, kernel, firecracker, boot_snapshot, volume,
+                              snapshot, sandbox, build_cache, audit_log)
 
 struct Usage {
   Name<UsageKind> kind;

@@ -27,7 +27,7 @@ inline constexpr Route<None, None, Reply<200, SandboxDetail>> kGetSandbox{"GET",
 // Change a sandbox's name, labels, lifetime or lease.
 inline constexpr Route<None, UpdateSandbox, Reply<200, Sandbox>> kUpdateSandbox{"PATCH", "/v1/sandboxes/{id}",
                                                                                 Role::use};
-// Remove a sandbox, with its processes and files.
+// Remove a sandbox, with its processes and files. Its volumes are saved first.
 inline constexpr Route<None, None, Reply<204>> kRemoveSandbox{"DELETE", "/v1/sandboxes/{id}", Role::use};
 // Renew a sandbox's lease, or hold it. 200: The lease is held. A line comes every 15 seconds, until the
 // sandbox is kept or removed.
@@ -45,7 +45,7 @@ inline constexpr Route<None, ResumeSandbox, Reply<200, Sandbox>> kResumeSandbox{
 // Make running copies of a sandbox. 201: Every child is running. 207: Some children have an error instead.
 inline constexpr Route<None, ForkSandbox, Reply<201, ForkResults>, Reply<207, ForkResults>> kForkSandbox{
     "POST", "/v1/sandboxes/{id}/fork", Role::use};
-// Return a sandbox to a snapshot.
+// Return a sandbox to a snapshot. Its volumes stay as they are.
 inline constexpr Route<None, RollBackSandbox, Reply<200, Sandbox>> kRollBackSandbox{
     "POST", "/v1/sandboxes/{id}/rollback", Role::use};
 // Measure a sandbox, without waking it.
@@ -181,8 +181,8 @@ inline constexpr Route<AuditQuery, None, Pages<FoundAuditRecord>, Lines<FoundAud
 // be empty and still have a `next`.
 inline constexpr Route<AuditSearchQuery, None, Pages<FoundAuditRecord>, Lines<FoundAuditRecord>>
     kReadProjectAudit{"GET", "/v1/audit", Role::read};
-// Read what has lately become of sandboxes, snapshots and templates. A stream with no `after` begins now, and
-// one with `after=0` begins at the oldest event that is kept.
+// Read what has lately become of sandboxes, snapshots, templates and volumes. A stream with no `after` begins
+// now, and one with `after=0` begins at the oldest event that is kept.
 inline constexpr Route<EventQuery, None, Pages<Event>, Lines<Event>> kReadEvents{"GET", "/v1/events",
                                                                                  Role::read};
 
@@ -222,6 +222,32 @@ inline constexpr Route<None, None, Reply<200, Template>> kGetTemplate{"GET", "/v
 // Remove a template. Its sandboxes and snapshots stay.
 inline constexpr Route<None, None, Reply<204>> kRemoveTemplate{"DELETE", "/v1/templates/{template}",
                                                                Role::use};
+
+// Make a volume, which is empty or a clone of another.
+inline constexpr Route<None, CreateVolume, Reply<201, Volume>> kCreateVolume{"POST", "/v1/volumes",
+                                                                             Role::use};
+// List volumes, oldest first.
+inline constexpr Route<None, None, Pages<Volume>> kListVolumes{"GET", "/v1/volumes", Role::read};
+// Describe a volume.
+inline constexpr Route<None, None, Reply<200, Volume>> kGetVolume{"GET", "/v1/volumes/{volume}", Role::read};
+// Remove a volume that has no writer. Its readers keep what they have.
+inline constexpr Route<None, None, Reply<204>> kRemoveVolume{"DELETE", "/v1/volumes/{volume}", Role::use};
+// Describe a file or folder of a volume. This and the next four calls each use a sandbox of their own, which
+// counts against the quota while the call lasts.
+inline constexpr Route<PathQuery, None, Reply<200, FileInfo>> kStatVolumePath{
+    "GET", "/v1/volumes/{volume}/stat", Role::use};
+// Read a file of a volume.
+inline constexpr Route<PathQuery, None, Reply<200, Bytes>> kReadVolumeFile{"GET", "/v1/volumes/{volume}/file",
+                                                                           Role::use};
+// Write a file into a volume that has no writer.
+inline constexpr Route<WriteFileQuery, Bytes, Reply<204>> kWriteVolumeFile{"PUT", "/v1/volumes/{volume}/file",
+                                                                           Role::use};
+// Read a file or folder of a volume as a tar archive. A guest makes the archive, so unpack it with care.
+inline constexpr Route<PathQuery, None, Reply<200, Tar>> kReadVolumeArchive{
+    "GET", "/v1/volumes/{volume}/archive", Role::use};
+// Unpack an uncompressed tar archive into a folder of a volume that has no writer.
+inline constexpr Route<WriteArchiveQuery, Either<Tar, Bytes>, Reply<204>> kWriteVolumeArchive{
+    "PUT", "/v1/volumes/{volume}/archive", Role::use};
 
 // Make a project.
 inline constexpr Route<None, CreateProject, Reply<201, Project>> kCreateProject{"POST", "/v1/projects",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/common.h"
+#include "api/volumes.h"
 #include "model/guest.h"
 #include "model/lifetime.h"
 
@@ -62,10 +63,11 @@ struct CreateSandbox : SandboxOverrides {
   bool cold = false;                  // Boot afresh instead of restoring a snapshot.
   bool remove_on_disconnect = false;  // Remove the sandbox when the connection that made this call closes.
   LeaseMs lease_ms = 0;
+  std::vector<MountVolume> volumes;  // {"maxItems": 4}
 };
 BOOST_DESCRIBE_STRUCT(CreateSandbox, (SandboxOverrides),
                       (template_, image, env, workdir, user, cpus, memory_mib, disk_mib, cold,
-                       remove_on_disconnect, lease_ms))
+                       remove_on_disconnect, lease_ms, volumes))
 
 // What is absent stays as it is.
 struct UpdateSandbox {
@@ -225,12 +227,14 @@ struct SandboxSummary {
   // Whether it is suspended and stored for good: on a single host on the disk, and in a cluster in the
   // bucket. A cluster stores a dead sandbox's disk too.
   bool durable = false;
+  std::vector<MountedVolume> volumes;
 };
 BOOST_DESCRIBE_STRUCT(SandboxSummary, (),
                       (id, name, project, state, pause_reason, damage, created_at, template_, template_digest,
                        snapshot, parent, image_digest, labels, env, workdir, user, command, lifetime, ports,
                        cpus, memory_mib, disk_mib, engine, engine_version, fallback_reason, isolation,
-                       started_by, remove_on_disconnect, lease_ms, public_ports, death, host, durable))
+                       started_by, remove_on_disconnect, lease_ms, public_ports, death, host, durable,
+                       volumes))
 
 struct Sandbox : SandboxSummary, SandboxPolicy {};
 BOOST_DESCRIBE_STRUCT(Sandbox, (SandboxSummary, SandboxPolicy), ())

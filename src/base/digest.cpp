@@ -6,6 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/big_endian.h"
 #include "base/error.h"
 #include "base/os/sparse_reader.h"
 #include "base/text.h"
@@ -80,6 +81,21 @@ std::string pbkdf2_sha256(std::string_view password, std::string_view salt, int 
 
 bool digests_match(std::string_view a, std::string_view b) {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+std::string sparse_sha256_of_file(const Path& path) {
+  const Fd file = open_file(path, O_RDONLY);
+  SparseReader reader(file.get());
+  Sha256 digest;
+  digest.add(big_endian(reader.size(), 8));
+  while (const auto run = reader.next()) {
+    for (size_t at = 0; at < run->bytes.size(); at += SparseReader::kBlock) {
+      digest.add(big_endian(run->offset + at, 8));
+      digest.add(run->bytes.substr(at, SparseReader::kBlock));
+    }
+  }
+  // Otherwise a file could be made whose plain SHA-256 is this.
+  return "sparse" + digest.hex();
 }
 
 std::string sparse_checksum(const Path& path) {

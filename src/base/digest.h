@@ -24,6 +24,8 @@ class Sha256 {
 
 std::string sha256(std::string_view bytes);
 std::string sha256_of_file(const Path& path);
+// Over the size, and the offset and bytes of each block that is not all zeros. So holes cost nothing.
+std::string sparse_sha256_of_file(const Path& path);
 std::string hmac_sha256(std::string_view key, std::string_view message);
 // Only for protocols that prescribe them.
 std::string md5(std::string_view bytes);

@@ -13,6 +13,7 @@
 #include "guest/ports.h"
 #include "guest/system/connections.h"
 #include "guest/system/identity.h"
+#include "guest/system/volumes.h"
 #include "guest/usage.h"
 #include "wire/machine_layout.h"
 
@@ -120,6 +121,7 @@ class Agent {
   void resync(wire::Resync request, int socket) {
     take_identity(request, last_awakening_, random_.get());
     if (request.instance != last_awakening_.instance) {
+      for (const auto& mount : request.mounts) mount_volume(layers_.drives, mount);
       abort_outside_connections(network_.control_connections.get(), wire::kControlLink.guest_address, socket);
       abort_outside_connections(network_.main_connections.get(), wire::kEgressLink.guest_address, socket);
     }

@@ -44,9 +44,14 @@ std::optional<uint64_t> WriteGate::Write::offset() const {
   return parse_integer<uint64_t>(trim(cut(cut(details, '\n').before, ':').after.value_or("")));
 }
 
-WriteGate::WriteGate(Fd listener, int file, std::optional<std::string> never_remap)
+WriteGate::WriteGate(Fd listener, const std::vector<Fd>& files, std::optional<std::string> never_remap)
     : listener_(std::move(listener)), never_remap_(std::move(never_remap)) {
-  check(::fstat(file, &file_), "examine the guest's disk");
+  for (const Fd& file : files) {
+    struct stat status{};
+    check(::fstat(file.get(), &status), "examine the guest's disk");
+    files_.emplace(status.st_dev, status.st_ino);
+    largest_size_ = std::max<uint64_t>(largest_size_, status.st_size);
+  }
   // SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP, which from Linux 6.6 saves each write a move to another
   // CPU.
   ::ioctl(listener_.fd(), SECCOMP_IOW(4, uint64_t), 1);
@@ -62,7 +67,7 @@ Task<WriteGate::Write> WriteGate::next() {
     if ((state.revents & POLLIN) == 0) {
       co_await listener_.probably_readable();
     } else if (const auto write = receive()) {
-      if (is_to_file(*write)) co_return *write;
+      if (is_to_guarded_file(*write)) co_return *write;
       let_through(*write);
     }
   }
@@ -89,18 +94,18 @@ std::optional<WriteGate::Write> WriteGate::receive() {
   } else if (notice.data.nr != SYS_pwrite64) {
     write.bytes = total_bytes(write.thread, arguments[1], arguments[2]);
   }
-  write.bytes = std::min<uint64_t>(write.bytes, file_.st_size);
+  write.bytes = std::min(write.bytes, largest_size_);
   return write;
 }
 
-bool WriteGate::is_to_file(const Write& write) {
-  if (write.descriptor == known_descriptor_) return true;
+bool WriteGate::is_to_guarded_file(const Write& write) {
+  if (known_descriptors_.contains(write.descriptor)) return true;
   struct stat target{};
-  // One that cannot be examined counts as a write to the file.
+  // One that cannot be examined counts as a write to a guarded file.
   if (::stat(fmt::format("/proc/{}/fd/{}", write.thread, write.descriptor).c_str(), &target) != 0)
     return true;
-  if (target.st_dev == file_.st_dev && target.st_ino == file_.st_ino) known_descriptor_ = write.descriptor;
-  return write.descriptor == known_descriptor_;
+  if (files_.contains({target.st_dev, target.st_ino})) known_descriptors_.insert(write.descriptor);
+  return known_descriptors_.contains(write.descriptor);
 }
 
 void WriteGate::answer_remap(uint64_t id, pid_t thread) {

@@ -1,4 +1,4 @@
-// Holds each write that a jailed program makes to one file, until its owner lets it through. It rests on
+// Holds each write that a jailed program makes to certain files, until its owner lets it through. It rests on
 // seccomp's user notifications, so it needs nothing from the program.
 //
 // It is a guard against a full disk, and no security boundary: it covers the calls that the VMMs use.
@@ -7,6 +7,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include <sys/stat.h>
 
@@ -27,11 +28,11 @@ class WriteGate {
     std::optional<uint64_t> offset() const;
   };
 
-  // `listener` comes from listen_for_writes(), and `file` is our own descriptor of the file to guard.
+  // `listener` comes from listen_for_writes(), and `files` are our own descriptors of the files to guard.
   // Remaps are refused once the program has mapped `never_remap`. Before that they are its dynamic linker's.
-  WriteGate(Fd listener, int file, std::optional<std::string> never_remap);
+  WriteGate(Fd listener, const std::vector<Fd>& files, std::optional<std::string> never_remap);
 
-  // The next write to the file. Writes to other files pass at once.
+  // The next write to one of the files. Writes to other files pass at once.
   Task<Write> next();
   // A write that a signal has interrupted meanwhile comes again from next().
   void let_through(const Write& write) const;
@@ -39,13 +40,14 @@ class WriteGate {
  private:
   std::optional<Write> receive();
   void answer_remap(uint64_t id, pid_t thread);
-  bool is_to_file(const Write& write);
+  bool is_to_guarded_file(const Write& write);
 
   Pollable listener_;
-  struct stat file_{};
+  std::set<std::pair<dev_t, ino_t>> files_;
+  uint64_t largest_size_ = 0;
   std::optional<std::string> never_remap_;
   bool refuses_remaps_ = false;
-  std::optional<int> known_descriptor_;  // The program's own for the file, which a VMM keeps open.
+  std::set<int> known_descriptors_;  // The program's own for the files, which a VMM keeps open.
 };
 
 // Reads a pipe to its end, for a jail that has no WriteGate yet. Its calls pass meanwhile, since the dynamic

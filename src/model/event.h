@@ -1,4 +1,4 @@
-// Something that has happened to a sandbox, a snapshot or a template.
+// Something that has happened to a sandbox, a snapshot, a template or a volume.
 #pragma once
 
 #include "model/actor.h"

@@ -19,7 +19,8 @@ constexpr std::array<Resource, 4> kResources{{
     {&Footprint::sandboxes, &Quota::sandboxes, "sandboxes", false, "remove a sandbox"},
     {&Footprint::cpus, &Quota::cpus, "CPUs", false, "suspend or remove a sandbox"},
     {&Footprint::memory_mib, &Quota::memory_mib, "memory", true, "suspend or remove a sandbox"},
-    {&Footprint::disk_mib, &Quota::disk_mib, "disk", true, "remove a sandbox, a snapshot or a template"},
+    {&Footprint::disk_mib, &Quota::disk_mib, "disk", true,
+     "remove a sandbox, a snapshot, a template or a volume"},
 }};
 
 uint64_t whole_mib(uint64_t bytes) { return (bytes + kMiB - 1) / kMiB; }

@@ -20,6 +20,7 @@ Footprint footprint_of_running(MachineSize size, uint64_t count = 1);
 Footprint footprint_of(const SandboxRecord& sandbox);
 Footprint footprint_of(const SnapshotRecord& snapshot);
 Footprint footprint_of(const TemplateRecord& record);
+inline Footprint footprint_of(const VolumeRecord& volume) { return {.disk_mib = volume.size_mib}; }
 // For each resource separately, the larger of the two amounts.
 Footprint larger_of(const Footprint& a, const Footprint& b);
 

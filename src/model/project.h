@@ -42,7 +42,7 @@ struct Quota {
   QuotaLimit sandboxes;   // Sandboxes in any state.
   QuotaLimit cpus;        // The CPUs of the sandboxes that are running or paused.
   QuotaLimit memory_mib;  // The memory of the sandboxes that are running or paused.
-  QuotaLimit disk_mib;    // Each sandbox's and snapshot's disk and memory, and templates' images.
+  QuotaLimit disk_mib;    // Each sandbox's and snapshot's disk and memory, templates' images, and volumes.
 };
 BOOST_DESCRIBE_STRUCT(Quota, (), (sandboxes, cpus, memory_mib, disk_mib))
 

@@ -7,6 +7,7 @@
 #include "model/host.h"
 #include "model/secret.h"
 #include "model/template.h"
+#include "model/volume.h"
 
 namespace airlock {
 
@@ -166,6 +167,7 @@ struct SandboxRecord {
   bool has_guessed_at_token = false;
   // Each call to a model is charged to all of these. The last is its own, or that of its nearest ancestor.
   std::vector<BudgetShare> budgets;
+  VolumeMounts volumes;
   std::optional<Checkpoint> last_checkpoint;  // Its latest snapshot when its host was lost.
 
   // These are only for a cluster.
@@ -199,7 +201,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
                        placeholders, template_digest, defaults, header_rules, e2b, lease_ms, lease_check,
                        damage, commands_frozen, has_guessed_at_token, last_checkpoint, machine, last_host,
-                       is_in_bucket, diff_base, budgets, upper_layers))
+                       is_in_bucket, diff_base, budgets, upper_layers, volumes))
 
 inline MachineSize size_of(const SandboxRecord& sandbox) {
   return {sandbox.cpus, sandbox.memory_mib, sandbox.disk_mib};

@@ -19,10 +19,11 @@ struct MachineSpec {
   uint64_t disk_mib = 0;
   std::vector<uint32_t> cpu_features;  // As arch::cpu_features() gives them. Empty if they are not known.
   std::string cpu_identity;            // As arch::cpu_identity() gives it. Empty if it is not known.
+  VolumeMounts volumes;                // What the guest's memory has mounted.
 };
 BOOST_DESCRIBE_STRUCT(MachineSpec, (),
                       (architecture, engine, engine_version, cpu, kernel, layers, cpus, memory_mib, disk_mib,
-                       cpu_features, cpu_identity))
+                       cpu_features, cpu_identity, volumes))
 
 inline MachineSize size_of(const MachineSpec& spec) { return {spec.cpus, spec.memory_mib, spec.disk_mib}; }
 

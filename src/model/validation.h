@@ -7,6 +7,7 @@ namespace airlock {
 
 inline constexpr std::string_view kSandboxIdPrefix = "sb";
 inline constexpr std::string_view kSnapshotIdPrefix = "snap";
+inline constexpr std::string_view kVolumeIdPrefix = "vol";
 
 // `kind` is what is being named, such as "secret".
 void validate_name(std::string_view kind, std::string_view name);

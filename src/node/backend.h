@@ -46,6 +46,7 @@ class Backend {
   // Puts the kernel of that folder, its modules and an initramfs with the agent into a machine's folder.
   virtual void write_boot_files(const Path& kernel, const Path& folder) = 0;
   virtual void create_disk(const Path& file, uint64_t size_mib) = 0;
+  virtual void create_volume_disk(const Path& file, uint64_t size_mib) = 0;
 };
 
 }  // namespace airlock::node

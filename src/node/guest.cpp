@@ -52,8 +52,10 @@ Task<> Guest::start(LaunchSpec launch_spec) {
 Task<> Guest::run_start(const LaunchSpec& launch_spec) {
   const Path& folder = shim_->folder();
   co_await both(start_machine(launch_spec), offload_bulk([&] {
-                  for (const Path& path : {folder / vm::file::kDisk, folder, folder.parent_path()})
-                    sync_path(path);
+                  for (const vm::Drive& drive : hardware_.drives) {
+                    if (drive.writable || drive.is_for_volume) sync_path(folder / drive.file);
+                  }
+                  for (const Path& path : {folder, folder.parent_path()}) sync_path(path);
                 }));
 }
 
@@ -66,7 +68,16 @@ Task<> Guest::start_machine(const LaunchSpec& launch_spec) {
     running_since_ = SteadyClock::now();
     co_await with_timeout(kBootTimeout, "the guest to boot", agent_.wait_until_listening());
   }
-  co_await resync_guest();
+  wire::UnmountVolumes unmount;
+  std::ranges::transform(launch_spec.to_unmount, std::back_inserter(unmount.drives), wire::volume_drive);
+  if (!unmount.drives.empty()) co_await agent_.call(unmount);
+  if (launch_spec.stays_frozen) co_return;
+  std::vector<wire::MountVolume> mounts;
+  for (const size_t index : launch_spec.to_mount) {
+    const VolumeMount& mount = launch_spec.volumes.at(index);
+    mounts.push_back({wire::volume_drive(index), mount.path, mount.read_only, mount.size_mib << 20});
+  }
+  co_await resync_guest(std::move(mounts));
   if (launch_spec.after_boot) co_await launch_spec.after_boot(agent_);
 }
 
@@ -77,7 +88,7 @@ Task<> Guest::claim(Path folder, Path audit_file) {
   co_await both(shim_->claim(audit_file), offload([&] { sync_path(folder.parent_path()); }));
 }
 
-Task<> Guest::resync_guest() {
+Task<> Guest::resync_guest(std::vector<wire::MountVolume> mounts) {
   const Certificate& root = environment_.trusted_root;
   // The guest's clock is left behind by as long as the call took to reach it, so a slow one is repeated.
   // What counts as slow grows, or a busy host would only be made busier.
@@ -85,7 +96,7 @@ Task<> Guest::resync_guest() {
     const auto call = co_await agent_.connect();
     const auto sent = SteadyClock::now();
     co_await call->begin(wire::Resync{now_ns(), hostname_, to_base64(random_bytes(64)),
-                                      shim_->folder().filename(), root.pem(), root.hashed_name()});
+                                      shim_->folder().filename(), root.pem(), root.hashed_name(), mounts});
     if (elapsed_since(sent) < 500ms + tries * 100ms) break;
   }
   run_state_ = RunState::awake;
@@ -100,6 +111,17 @@ Task<> Guest::flush_if_able(Duration timeout) {
   if (is_awake())
     co_await try_to("have " + hostname_ + " write out its page cache",
                     with_timeout(timeout, "the guest to flush", agent_.call(wire::Flush{})));
+}
+
+Task<> Guest::close_volumes() {
+  return while_alive("the sandbox died",
+                     with_timeout(kFlushTimeout, "the guest to write out its volumes", run_close_volumes()));
+}
+
+// The commands of a guest that was paused stay frozen.
+Task<> Guest::run_close_volumes() {
+  if (std::exchange(run_state_, RunState::unknown) != RunState::awake) co_await machine().resume();
+  co_await agent_.call(wire::CloseVolumes{});
 }
 
 Task<> Guest::run_pause() {
@@ -133,7 +155,7 @@ Task<> Guest::run_wake() {
   co_await resync_guest();
 }
 
-Task<> Guest::capture(Path into, AfterCapture then, Duration flush_timeout) {
+Task<> Guest::capture(vm::CaptureTarget into, AfterCapture then, Duration flush_timeout) {
   const auto error =
       co_await attempt(while_alive("the sandbox died", run_capture(into, then, flush_timeout)));
   if (!error) co_return;
@@ -141,7 +163,7 @@ Task<> Guest::capture(Path into, AfterCapture then, Duration flush_timeout) {
   throw Error(*error);
 }
 
-Task<> Guest::run_capture(const Path& into, AfterCapture then, Duration flush_timeout) {
+Task<> Guest::run_capture(const vm::CaptureTarget& into, AfterCapture then, Duration flush_timeout) {
   // Before the flush too, which on a full disk would have the guest paused.
   co_await offload([&] { environment_.disk.promise(0); });
   co_await flush_if_able(flush_timeout);
@@ -149,7 +171,7 @@ Task<> Guest::run_capture(const Path& into, AfterCapture then, Duration flush_ti
   if (then == AfterCapture::stay_paused && is_awake())
     co_await try_to("reclaim the free space of " + hostname_,
                     shim_->call(wire::ReclaimSpace{}, {}, kFreezeTimeout));
-  const uint64_t bytes = co_await machine().capture_bytes(environment_.disk.has_reflinks());
+  const uint64_t bytes = co_await machine().capture_bytes(into, environment_.disk.has_reflinks());
   const auto room = co_await offload([&] { return environment_.disk.promise(bytes); });
   co_await machine().begin_capture(into);
   if (then == AfterCapture::resume) {
@@ -162,7 +184,7 @@ Task<> Guest::run_capture(const Path& into, AfterCapture then, Duration flush_ti
 }
 
 // A copy whose commands were not frozen would run them before it had randomness of its own.
-Task<> Guest::save_frozen(const Path& into) {
+Task<> Guest::save_frozen(const vm::CaptureTarget& into) {
   run_state_ = RunState::unknown;
   co_await agent_.call(wire::Freeze{});
   co_await stop_cpu();

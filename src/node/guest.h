@@ -51,7 +51,12 @@ class Guest {
   // What a guest has not written out by then is still in its memory, and is lost only to a cold boot.
   static constexpr Duration kFlushTimeout = 60s;
   // Fills an empty folder. A guest that is to go on does so whether or not this succeeds.
-  Task<> capture(Path into, AfterCapture then, Duration flush_timeout = kFlushTimeout);
+  Task<> capture(vm::CaptureTarget into, AfterCapture then, Duration flush_timeout = kFlushTimeout);
+
+  // Has a guest that is awake write out its page cache. A guest that does not is only logged.
+  Task<> flush() { return while_alive("the sandbox died", flush_if_able(kFlushTimeout)); }
+  // For one that is about to be stopped, also if it is paused. Throws unless it has written out its volumes.
+  Task<> close_volumes();
 
   // A shim that an earlier daemon started may not enforce all that this one asks for. It is asked once.
   Task<> check_features();
@@ -78,14 +83,15 @@ class Guest {
 
   Task<> run_start(const LaunchSpec& launch_spec);
   Task<> start_machine(const LaunchSpec& launch_spec);
-  Task<> run_capture(const Path& into, AfterCapture then, Duration flush_timeout);
-  Task<> save_frozen(const Path& into);
+  Task<> run_capture(const vm::CaptureTarget& into, AfterCapture then, Duration flush_timeout);
+  Task<> save_frozen(const vm::CaptureTarget& into);
   Task<> flush_if_able(Duration timeout);
   Task<> run_pause();
   Task<> stop_cpu();
   Task<> fail_when_stuck();
   Task<> run_wake();
-  Task<> resync_guest();
+  Task<> run_close_volumes();
+  Task<> resync_guest(std::vector<wire::MountVolume> mounts = {});
   Task<> while_alive(std::string_view failure, Task<> work);
 
   Environment environment_;

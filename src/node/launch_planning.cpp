@@ -87,6 +87,7 @@ Task<LaunchSpec> Node::restore_of(MachineSpec saved, Path folder, SavedBy saved_
   const vm::Engine& chosen = *launch_spec.engine;
   launch_spec.how = StartedBy::restore;
   launch_spec.kernel = saved.kernel;
+  launch_spec.volumes = saved.volumes;
   launch_spec.engine = co_await offload([&] { return &engine_for(engines_, saved, chosen, saved_by); });
   if (launch_spec.engine->name() != chosen.name())
     launch_spec.fallback_reason = "its snapshot was saved by " + saved.engine;

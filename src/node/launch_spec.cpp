@@ -1,7 +1,9 @@
 #include "node/launch_spec.h"
 
 #include "base/os/arch.h"
+#include "base/os/files.h"
 #include "node/engines/engines.h"
+#include "store/artifacts/manifest.h"
 
 namespace airlock::node {
 
@@ -33,7 +35,8 @@ MachineSpec LaunchSpec::machine_spec() const {
           size.memory_mib,
           size.disk_mib,
           arch::cpu_features(),
-          arch::cpu_identity()};
+          arch::cpu_identity(),
+          volumes};
 }
 
 LaunchSpec LaunchSpec::restoring(Path snapshot) const {
@@ -43,16 +46,24 @@ LaunchSpec LaunchSpec::restoring(Path snapshot) const {
   return next;
 }
 
-std::vector<std::string> own_files() { return {vm::file::kDisk, vm::file::kMemory, vm::file::kState}; }
+void seal_capture(const Path& folder, const MachineSpec& maker) {
+  std::vector<std::string> own_files{vm::file::kMemory, vm::file::kState};
+  for (const vm::Drive& drive : vm::drives_for(maker.layers.size(), maker.volumes)) {
+    if (drive.writable) own_files.push_back(drive.file);
+  }
+  // A dead sandbox has no memory, and a user's snapshot no volumes.
+  std::erase_if(own_files, [&](const std::string& name) { return !fs::exists(folder / name); });
+  store::seal_snapshot(folder, maker, own_files);
+}
 
 std::vector<vm::Drive> drives_of(const SandboxRecord& sandbox) {
-  return vm::drives_for(layers_of(sandbox).size());
+  return vm::drives_for(layers_of(sandbox).size(), sandbox.volumes);
 }
 
 MachineSpec machine_spec_of(const SandboxRecord& sandbox) {
   return {std::string(arch::kName), sandbox.engine,       sandbox.engine_version, host_cpu(),
           sandbox.kernel,           layers_of(sandbox),   sandbox.cpus,           sandbox.memory_mib,
-          sandbox.disk_mib,         arch::cpu_features(), arch::cpu_identity()};
+          sandbox.disk_mib,         arch::cpu_features(), arch::cpu_identity(),   sandbox.volumes};
 }
 
 }  // namespace airlock::node

@@ -15,6 +15,13 @@ struct LaunchSpec {
   MachineSize size;
   LayerDigests layers;
   std::string kernel;
+  VolumeMounts volumes;
+  std::optional<Path>
+      volume_folder;  // It has their files, under the names of their drives. By default `folder`.
+  // Indexes into `volumes`, for a guest whose memory has other volumes mounted than these, or none.
+  std::vector<size_t> to_unmount;
+  std::vector<size_t> to_mount;
+  bool stays_frozen = false;  // Its commands do not run, since it is only to be captured again.
   const vm::Engine* engine = nullptr;
   std::string fallback_reason;
   // If the VMM refuses the snapshot, this is the likely reason.
@@ -24,15 +31,20 @@ struct LaunchSpec {
   // What else a boot must do before the guest counts as started.
   std::function<Task<>(vm::Agent&)> after_boot;
 
-  std::vector<vm::Drive> drives() const { return vm::drives_for(layers.size()); }
+  std::vector<vm::Drive> drives() const { return vm::drives_for(layers.size(), volumes); }
+  // Which drive each of these mounts would have. Throws invalid_request if its saved memory has too few.
+  VolumeMounts drives_for_volumes(const VolumeMounts& mounts) const {
+    return how == StartedBy::boot ? in_new_drives(mounts) : in_saved_drives(mounts, volumes);
+  }
   // For the manifest of a guest that started from this.
   MachineSpec machine_spec() const;
   // For a capture of that guest.
   LaunchSpec restoring(Path snapshot) const;
 };
 
-// The files of a snapshot that no other has, which are the ones with checksums.
-std::vector<std::string> own_files();
+// Makes a snapshot of the files that were captured from such a guest. Those that no other snapshot has get
+// checksums. Blocks.
+void seal_capture(const Path& folder, const MachineSpec& maker);
 std::vector<vm::Drive> drives_of(const SandboxRecord& sandbox);
 MachineSpec machine_spec_of(const SandboxRecord& sandbox);
 

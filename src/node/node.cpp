@@ -78,6 +78,7 @@ Task<> Node::recover() {
 }
 
 void Node::lay_out(const LaunchSpec& launch_spec, const Path& folder) {
+  lay_out_volumes(launch_spec, folder);
   const auto room = disk_.promise_clone_of(launch_spec.folder.value_or(folder) / vm::file::kDisk);
   if (launch_spec.how != StartedBy::boot)
     return vm::copy_snapshot(launch_spec.folder.value(), folder, launch_spec.drives());

@@ -50,6 +50,14 @@ class Node {
   // The same for a sealed folder, which is checked first.
   Task<LaunchSpec> restore_of_sealed(Path folder, SavedBy saved_by);
 
+  // Gives a guest the drives `wanted`, in place of those that its memory was saved with, if any. `folder` has
+  // their files, and must last until the guest has started.
+  Task<LaunchSpec> with_volumes(LaunchSpec launch_spec, VolumeMounts wanted, Path folder);
+  // Blocks.
+  void create_volume_disk(const Path& file, uint64_t size_mib) {
+    backend_.create_volume_disk(file, size_mib);
+  }
+
   // Fills an empty folder, and makes the namespace and the gateway. The guest does not run yet. With no audit
   // file, it is for the Pool.
   Task<std::unique_ptr<Guest>> prepare_guest(Path folder, const LaunchSpec& launch_spec, std::string hostname,
@@ -71,6 +79,7 @@ class Node {
 
  private:
   void lay_out(const LaunchSpec& launch_spec, const Path& folder);
+  void lay_out_volumes(const LaunchSpec& launch_spec, const Path& folder);
   Guest::Environment environment() { return {disk_, engines_, trusted_root_}; }
 
   store::Layout layout_;

@@ -67,6 +67,9 @@ class RealBackend final : public Backend {
     vm::write_initramfs(agent_, kernel, folder / vm::file::kInitramfs);
   }
   void create_disk(const Path& file, uint64_t size_mib) override { vm::create_disk(file, size_mib); }
+  void create_volume_disk(const Path& file, uint64_t size_mib) override {
+    vm::create_volume_disk(file, size_mib);
+  }
 
  private:
   // The program itself, so that an upgrade under a running daemon cannot mix versions.

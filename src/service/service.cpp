@@ -65,10 +65,12 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
       approvals_(policies_, *audit_),
       templates_(node_, catalog_, quotas_, events_, *audit_),
       snapshots_(node_, catalog_, quotas_, events_),
-      sandbox_store_(catalog_, events_, *audit_, *hosts_),
+      volume_store_(node_, catalog_, quotas_, events_),
+      sandbox_store_(catalog_, events_, *audit_, *hosts_, volume_store_),
       sandboxes_(node_, sandbox_store_, gateway_settings_, approvals_, snapshots_, quotas_, executor),
-      launcher_(sandboxes_, node_, pool_, templates_, snapshots_, policies_, quotas_, *hosts_),
-      storage_(node_, local_catalog_, templates_, pool_),
+      volumes_(volume_store_, sandboxes_, sandbox_store_),
+      launcher_(sandboxes_, node_, pool_, templates_, snapshots_, volumes_, policies_, quotas_, *hosts_),
+      storage_(node_, local_catalog_, catalog_, templates_, pool_),
       images_(node_, templates_, launcher_, storage_, quotas_, policies_, options.images),
       token_renewals_(catalog_, secrets_, policies_, events_, *hosts_, node_.shims().egress()),
       secret_service_(secrets_, token_renewals_, *audit_, sandboxes_, *hosts_, executor),
@@ -97,6 +99,7 @@ Task<> Service::start() {
   co_await offload([&] { templates_.boot_snapshots().prune(); });
   co_await snapshots_.recover();
   co_await templates_.recover();
+  co_await volume_store_.recover();
   co_await sandboxes_.recover();
   background_.spawn(keep_running("expire snapshots", [this] { return snapshots_.run_expiry_loop(); }));
   background_.spawn(keep_running("expire keys", [this] { return keys_.run_expiry_loop(); }));
@@ -133,7 +136,7 @@ Task<> Service::back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink)
   if (cluster_)
     fail(Code::wrong_state,
          "a cluster is backed up through its database and its bucket, as docs/cluster.md describes");
-  return write_backup({node_, catalog_, *audit_, templates_, snapshots_, sandboxes_},
+  return write_backup({node_, catalog_, *audit_, templates_, snapshots_, sandboxes_, volumes_, volume_store_},
                       std::move(without_memory), std::move(sink));
 }
 

@@ -10,6 +10,7 @@
 #include "service/templates/images.h"
 #include "service/tenancy/keys.h"
 #include "service/tenancy/project_service.h"
+#include "service/volumes/volume_files.h"
 #include "store/artifacts/local_artifacts.h"
 
 namespace airlock::service {
@@ -54,6 +55,7 @@ class Service {
   Launcher& launcher() { return launcher_; }
   Snapshots& snapshots() { return snapshots_; }
   Templates& templates() { return templates_; }
+  Volumes& volumes() { return volumes_; }
   Images& images() { return images_; }
   SecretService& secrets() { return secret_service_; }
   PolicyService& policies() { return policy_service_; }
@@ -103,8 +105,10 @@ class Service {
   Approvals approvals_;
   Templates templates_;
   Snapshots snapshots_;
+  VolumeStore volume_store_;
   SandboxStore sandbox_store_;
   Registry sandboxes_;
+  Volumes volumes_;
   Launcher launcher_;
   Storage storage_;
   Images images_;

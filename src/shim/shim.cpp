@@ -213,14 +213,16 @@ class Shim {
     while (passed.size() < request.descriptors)
       spec.fds.push_back(passed.emplace_back(channel.take_descriptor()).get());
 
-    Fd disk = open_file(folder_ / request.disk.file, O_RDWR);
+    std::vector<Fd> disks;
+    disks.push_back(open_file(folder_ / request.disk.file, O_RDWR));
+    for (const auto& name : request.disk.volumes) disks.push_back(open_file(folder_ / name, O_RDONLY));
     auto [events, their_events] = make_socket_pair();
     if (request.disk.reports_by_qmp) spec.fds.push_back(their_events.get());
     vmm_.emplace(spec, network_.value());
     tasks_.spawn(vmm_->wait_until_started());
 
     tasks_.spawn(guard_
-                     .emplace(std::move(disk), space_.value(), *vmm_, stopper_.emplace(*vmm_), *agent_,
+                     .emplace(std::move(disks), space_.value(), *vmm_, stopper_.emplace(*vmm_), *agent_,
                               health_, request.never_remap)
                      .run());
     tasks_.spawn(damage_.emplace(request.disk, health_).record_in(folder_));

@@ -35,6 +35,7 @@ class Layout {
   Path firecracker(const std::string& name) const { return firecrackers() / name / "firecracker"; }
   Path boot_snapshots() const { return data() / "boot"; }
   Path snapshots() const { return data() / "snapshots"; }
+  Path volumes() const { return data() / "volumes"; }
   Path bucket_cache() const { return data() / "cache"; }
   Path sandboxes() const { return data() / "sandboxes"; }
   // Work in progress. Each is emptied by the holder of its lock.

@@ -45,6 +45,30 @@ struct Freeze {
 };
 BOOST_DESCRIBE_STRUCT(Freeze, (), ())
 
+struct MountVolume {
+  std::string drive;
+  std::string path;
+  bool read_only = false;
+  uint64_t bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(MountVolume, (), (drive, path, read_only, bytes))
+
+// For a guest whose memory was saved with other disks in these drives. It kills the processes that use them.
+struct UnmountVolumes {
+  static constexpr std::string_view kOp = "unmount_volumes";
+  using Reply = Done;
+  std::vector<std::string> drives;
+};
+BOOST_DESCRIBE_STRUCT(UnmountVolumes, (), (drives))
+
+// Before a guest ends: writes out its page cache, and leaves its volumes with nothing in their journals.
+// Later writes to them wait for ever.
+struct CloseVolumes {
+  static constexpr std::string_view kOp = "close_volumes";
+  using Reply = Done;
+};
+BOOST_DESCRIBE_STRUCT(CloseVolumes, (), ())
+
 // After a boot, a restore or a pause: brings the guest up to date, and only then lets commands run. It is
 // safe to repeat, since the agent acts on what has changed since the last one.
 struct Resync {
@@ -56,9 +80,11 @@ struct Resync {
   std::string instance;  // New with each VMM. The connections that left the guest under another one are dead.
   std::string root_certificate;
   std::string root_hashed_name;
+  std::vector<MountVolume> mounts;  // These are mounted if `instance` is new.
 };
 BOOST_DESCRIBE_STRUCT(Resync, (),
-                      (time_ns, hostname, entropy_base64, instance, root_certificate, root_hashed_name))
+                      (time_ns, hostname, entropy_base64, instance, root_certificate, root_hashed_name,
+                       mounts))
 
 struct Activity {
   int64_t quiet_ms = 0;  // Since a command, or anything that one left behind, last ran.

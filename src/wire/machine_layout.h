@@ -34,6 +34,7 @@ inline constexpr const char* kDiskDrive = "disk";
 inline std::string layer_drive(size_t index) {
   return index == 0 ? "image" : "layer" + std::to_string(index);
 }
+inline std::string volume_drive(size_t index) { return "volume" + std::to_string(index); }
 inline constexpr std::string_view kDrivesArgument = "airlock.drives=";
 
 // The folder of the initramfs whose modules are loaded, in the order of their names.

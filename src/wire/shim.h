@@ -91,14 +91,15 @@ BOOST_DESCRIBE_STRUCT(Claim, (), (folder, audit_file))
 
 // The disk that the VMM's guest writes to, and how the shim learns that a write to it has failed.
 struct GuardedDisk {
-  std::string file;  // One of the writable names.
+  std::string file;                  // One of the writable names.
+  std::vector<std::string> volumes;  // More of them. Writes to these are guarded too.
 
   // Texts that the VMM then prints on its console.
   std::vector<std::string> failure_messages;
   // The VMM serves QMP on one more descriptor, after those of the call, and reports failures there.
   bool reports_by_qmp = false;
 };
-BOOST_DESCRIBE_STRUCT(GuardedDisk, (), (file, failure_messages, reports_by_qmp))
+BOOST_DESCRIBE_STRUCT(GuardedDisk, (), (file, volumes, failure_messages, reports_by_qmp))
 
 // Starts the VMM in its jail. Descriptors that come with the call become its 3, 4 and so on.
 struct StartVmm {

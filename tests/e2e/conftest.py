@@ -125,7 +125,7 @@ def mirrors(web_server):
 
 @pytest.fixture(scope="session")
 def registry(lab, tmp_path_factory):
-    with ImageRegistry(lab, tmp_path_factory.mktemp("registry")) as server:
+    with ImageRegistry(lab.network, lab.authority, tmp_path_factory.mktemp("registry")) as server:
         yield server
 
 

@@ -45,6 +45,7 @@ def owner(airlock, tmp_path_factory):
         "request": eventually(lambda: admin("approvals", "-q").strip()),
         "build": e2b(admin, "POST", "/v3/templates", {"name": "its-template"})[1]["buildID"],
         "template": "its-template",
+        "volume": admin("volume", "create", "its-volume", "--size", "16M", "--label", f"word={MARK}").strip(),
         "secret": "its_secret",
         "key": "its-key",
         "project": "owner",
@@ -57,7 +58,7 @@ def owner(airlock, tmp_path_factory):
 
 
 def belongings(airlock, owner):
-    lists = "sandboxes snapshots templates secrets policies approvals keys ceiling events audit projects/owner"
+    lists = "sandboxes snapshots templates volumes secrets policies approvals keys ceiling events audit projects/owner"
     paths = [f"/v1/{name}" for name in lists.split()] + [
         owner.box.path + "/commands",
         owner.box.path + "/file?path=file",
@@ -92,6 +93,8 @@ def attempt(client, route, owner):
         "POST /v1/templates/import": {"source": "its-template", "pull": "missing"},
         "POST /v1/templates/build": {"name": "copy", "dockerfile": "FROM its-template"},
         "POST /v1/projects": {"name": "more"},
+        "POST /v1/volumes": {"name": "copy", "source": "its-volume"},
+        "POST /volumes": {"name": "theirs"},
         "POST /sandboxes": {"templateID": names["snapshot"]},
         "POST /v2/sandboxes": {"templateID": "its-template"},
         "POST /sandboxes/{id}/timeout": {"timeout": 0},
@@ -113,7 +116,7 @@ def needing(least):
 
 
 def test_the_roles_are_those_that_were_meant():
-    assert (len(REST) > 75, len(E2B), len(ENVD)) == (True, 40, 20)
+    assert (len(REST) > 75, len(E2B), len(ENVD)) == (True, 44, 20)
     assert {route for route, role in (REST | E2B).items() if role == "none"} == {
         "GET /healthz",
         "GET /readyz",
@@ -177,7 +180,7 @@ def test_with_another_projects_key(airlock, owner, untouched):
             assert (route, status) == (route, 403)
         elif route.startswith("POST") and route.endswith(("/import", "/build")):
             assert (route, status >= 400) == (route, True)
-        elif route not in own and re.search(r"\{|^POST .*/sandboxes$|/tags$", route):
+        elif route not in own and re.search(r"\{|^POST .*/sandboxes$|^POST /v1/volumes$|/tags$", route):
             assert (route, status) == (route, 404)
         else:
             assert (

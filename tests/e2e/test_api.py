@@ -97,6 +97,7 @@ def test_replies_match_the_document(airlock, document):
     call("POST", "/v1/templates/import", body={"source": "doc/x:1", "pull": "missing"})
     names["template"] = "doc%2Fx:1"
     call("POST", "/v1/storage/prune")
+    names["volume"] = call("POST", "/v1/volumes", body={"name": "doc", "size_mib": 16})["id"]
     call("PUT", "/v1/ceiling", body={"allow": ["a.test"]})
     names["project"] = call("POST", "/v1/projects", body={"name": "doc", "quota": {"cpus": 1}})["name"]
     call("PATCH", "/v1/projects/{project}", body={"quota": {"cpus": None}})
@@ -117,6 +118,8 @@ def test_replies_match_the_document(airlock, document):
         "/v1/snapshots/{snapshot}",
         "/v1/templates",
         "/v1/templates/{template}",
+        "/v1/volumes",
+        "/v1/volumes/{volume}",
         "/v1/storage",
         "/v1/secrets",
         "/v1/keys",
@@ -136,6 +139,7 @@ def test_replies_match_the_document(airlock, document):
         sandbox,
         "/v1/snapshots/{snapshot}",
         "/v1/templates/{template}",
+        "/v1/volumes/{volume}",
         "/v1/secrets/{name}",
         "/v1/policies/{name}",
         "/v1/keys/{key}",
@@ -152,6 +156,9 @@ def test_replies_match_the_document(airlock, document):
         ("POST", "/v1/snapshots"),
         ("GET", "/v1/snapshots/{snapshot}/export"),
         ("GET", sandbox + "/ports/{port}/tunnel"),
+        # These have the handlers of a sandbox's files, and test_volumes.py calls them.
+        ("GET", "/v1/volumes/{volume}/stat"),
+        *((method, "/v1/volumes/{volume}/" + part) for method in ("GET", "PUT") for part in ("file", "archive")),
         # Only a cluster has these, and cluster/test_calls.py checks their replies.
         ("GET", "/v1/hosts"),
         ("POST", "/v1/hosts/{host}/drain"),

@@ -27,11 +27,17 @@ UNRECORDED = {
     *(f"GET {version}/templates{rest}" for version in ("", "/v2") for rest in ("", "/{template}")),
     *("GET /templates/{template}/builds", "GET /sandboxes/{id}/logs", "GET /v2/sandboxes/{id}/logs"),
     *("GET /secrets", "GET /secrets/{secret}"),
+    *(f"GET {version}/volumes{rest}" for version in ("", "/v1") for rest in ("", "/{volume}")),
+    "GET /v1/volumes/{volume}/stat",
     *("GET /envs", "POST /process.Process/List", "POST /filesystem.Filesystem/Stat"),
     *("POST /filesystem.Filesystem/GetWatcherEvents", "POST /filesystem.Filesystem/RemoveWatcher"),
 }
 # Only a cluster has these, and cluster/test_failures.py checks their records.
 OF_A_CLUSTER = {"POST /v1/hosts/{host}/drain", "POST /v1/hosts/{host}/undrain"}
+# These need boot snapshots of their own. test_volumes.py has those, and checks the records.
+OF_A_VOLUMES_FILES = {
+    f"{method} /v1/volumes/{{volume}}/{part}" for method in ("GET", "PUT") for part in ("file", "archive")
+}
 
 
 class Walk:
@@ -212,6 +218,10 @@ def walk_project(walk):
     walk("PATCH /v1/projects/{project}", {"quota": {"cpus": 1}})
     walk("DELETE /v1/projects/{project}")
     walk("POST /v1/storage/prune")
+    walk.names["volume"] = "walked"
+    for version in ("", "/v1"):
+        walk(f"POST {version}/volumes", {"name": "walked"})
+        walk(f"DELETE {version}/volumes/{{volume}}")
     walk.names["template"] = "walked"
     walk("DELETE /v1/templates/{template}")
 
@@ -233,7 +243,10 @@ def test_the_walk(fresh, world, tmp_path):
         part(walk)
     fresh.stop()
     assert "stop" in [json.loads(line)["action"] for line in fresh("audit", "--json").splitlines()]
-    assert walk.recorded | {"POST /v1/daemon/stop"} == {*REST, *E2B, *ENVD} - UNRECORDED - OF_A_CLUSTER
+    assert (
+        walk.recorded | {"POST /v1/daemon/stop"}
+        == {*REST, *E2B, *ENVD} - UNRECORDED - OF_A_CLUSTER - OF_A_VOLUMES_FILES
+    )
 
 
 def test_an_upload_is_recorded_before_it_ends(airlock, box):

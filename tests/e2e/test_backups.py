@@ -31,13 +31,16 @@ def test_everything_comes_back_and_a_backup_that_is_cut_off_is_refused(pooled_or
     team = old.with_key("--project", "team", "--role", "admin")
     team("secret", "set", "TOKEN", "--for", "api.example.com", input="the real value")
     running = Sandbox(team, *SMALL, "--secret", "TOKEN")
+    for volume in ("idle", "busy"):
+        old("volume", "create", volume, "--size", "32M")
+    old("run", *SMALL, "--volume", "idle:/data", "--", "sh", "-c", "echo idle > /data/file")
     mind = Mind(running)
     mind.tell(running, "before")
     snapshot = running.snapshot()
     (suspended,) = running.fork()
     team("suspend", suspended.id)
-    dead = Sandbox(old, *SMALL)
-    dead.sh("echo kept > /root/file; sync")
+    dead = Sandbox(old, *SMALL, "--volume", "busy:/data")
+    dead.sh("echo kept > /root/file; echo busy > /data/file; sync")
     os.kill(dead.vmm(), signal.SIGKILL)
     eventually(lambda: dead.state == "dead")
 
@@ -65,7 +68,8 @@ def test_everything_comes_back_and_a_backup_that_is_cut_off_is_refused(pooled_or
     assert running.audit("policy")[0]["action"] == "create"
     assert json.loads(team("project", "inspect", "team"))["quota"]["cpus"] == 8
     heir("resume", "--cold", dead.id)
-    assert heir("exec", dead.id, "--", "cat", "/root/file") == "kept\n"
+    assert heir("exec", dead.id, "--", "cat", "/root/file", "/data/file") == "kept\nbusy\n"
+    assert heir("run", *SMALL, "--volume", "idle:/data", "--", "cat", "/data/file") == "idle\n"
 
 
 @pytest.fixture(params=["plain", pytest.param("pool", marks=[pytest.mark.host_only, pytest.mark.slow])])

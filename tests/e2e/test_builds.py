@@ -80,8 +80,13 @@ def test_packages_from_a_mirror_and_the_cache(airlock, mirrors, world, token, cr
     assert step.endswith("echo again >> result")
     assert len(world.shared.requests) == 1
     now = described(airlock, "app")
-    images = {path.stem for path in (airlock.data / "images").iterdir()}
-    assert (now["image_digest"][7:] in images, made["image_digest"][7:] in images) == (True, False)
+    # Its old layer has gone, and its new one lies on that of base.
+    layers = [
+        item["name"]
+        for item in json.loads(airlock("df", "-v", "--json"))
+        if "app" in item["name"] and item["kind"] == "template"
+    ]
+    assert (sorted(layers), len(list((airlock.data / "images").iterdir()))) == (["app", "base, app"], 2)
 
     sandbox = create("--template", "app", "--allow", "api.example.com", "--cold")
     assert re.fullmatch(r"from apt, noted\n.*evil.example.net denied.*\nagain\n", sandbox.sh("cat result"))
@@ -89,7 +94,10 @@ def test_packages_from_a_mirror_and_the_cache(airlock, mirrors, world, token, cr
     assert sandbox.curl("https://api.example.com/")[0] == 200
     assert sandbox.inspect()["template_digest"] == now["digest"] != made["digest"]
     assert "TOKEN=ghp_" in sandbox.sh("cat /environment")
-    stored = [airlock.data / "images" / f"{now['image_digest'][7:]}.erofs", *(airlock.data / "steps").glob("*/*")]
+    stored = [
+        min((airlock.data / "images").iterdir(), key=lambda file: file.stat().st_size),
+        *(airlock.data / "steps").glob("*/*"),
+    ]
     assert not any(token.encode() in file.read_bytes() for file in stored)
 
 

@@ -136,6 +136,21 @@ def test_guests_fill_the_storage_at_full_speed_and_no_file_is_damaged(host, what
 
 
 @pytest.mark.slow
+def test_writes_to_a_volume_wait_for_room_as_those_to_the_disk_do(pooled):
+    pooled("volume", "create", "data")
+    sandbox = Sandbox(pooled, "--volume", "data:/data")
+    sandbox.sh("head -c 4M /dev/urandom > /dev/shm/seed")
+    free = fill(pooled.data, 400)
+    script = "for n in $(seq 100); do dd if=/dev/shm/seed of=/data/big-$n bs=4M oflag=direct status=none; done"
+    job = sandbox.detach(script)
+    eventually(lambda: sandbox.inspect()["pause_reason"] == "disk_full", 300)
+    free()
+    eventually(lambda: sandbox.command(job).get("exit_code") == 0, 300)
+    assert len(set(checksums(sandbox, "/data/big-* /dev/shm/seed").values())) == 1
+    assert sandbox.inspect()["damage"] is None
+
+
+@pytest.mark.slow
 def test_a_user_can_get_into_a_sandbox_that_has_filled_the_disk_and_free_it(pooled):
     sandbox = Sandbox(pooled)
     release = fill(pooled.data, 700)

@@ -156,9 +156,12 @@ json::value reply_to(FakeGuest& guest, const wire::Call& call) {
   if (call.is<wire::Resync>()) {
     memory.hostname = call.as<wire::Resync>().hostname;
     memory.is_frozen = false;
+    for (const auto& mount : call.as<wire::Resync>().mounts) guest.mount(mount);
+  } else if (call.is<wire::UnmountVolumes>()) {
+    for (const auto& drive : call.as<wire::UnmountVolumes>().drives) guest.unmount(drive);
   } else if (call.is<wire::Freeze>()) {
     memory.is_frozen = true;
-  } else if (call.is<wire::Flush>()) {
+  } else if (call.is<wire::Flush>() || call.is<wire::CloseVolumes>()) {
     guest.flush();
   } else if (call.is<wire::SignalCommand>()) {
     const auto request = call.as<wire::SignalCommand>();

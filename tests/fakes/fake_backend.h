@@ -18,6 +18,7 @@ class FakeBackend final : public node::Backend {
   std::string agent_digest() override { return "fake"; }
   void write_boot_files(const Path& kernel, const Path& folder) override;
   void create_disk(const Path& file, uint64_t size_mib) override;
+  void create_volume_disk(const Path& file, uint64_t size_mib) override { create_disk(file, size_mib); }
 
   // The living guests that have been spawned or found through this backend.
   std::vector<std::shared_ptr<FakeGuest>> guests();

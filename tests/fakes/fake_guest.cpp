@@ -10,6 +10,16 @@ namespace {
 
 constexpr const char* kStateFile = "fake-guest.json";
 
+// Returns them by their paths within the folder.
+StringMap take_files_under(const std::string& folder, StringMap& files) {
+  StringMap taken;
+  for (const auto& [path, content] : files) {
+    if (path.starts_with(folder + "/")) taken[path.substr(folder.size())] = content;
+  }
+  for (const auto& [name, content] : taken) files.erase(folder + name);
+  return taken;
+}
+
 }  // namespace
 
 FakeGuest::FakeGuest(const Path& folder)
@@ -46,16 +56,39 @@ void FakeGuest::write_image(const Path& file, const json::value& content, uint64
 json::value FakeGuest::read_image(const Path& file) {
   const Fd image = open_file(file, O_RDONLY);
   std::string text;
-  for (std::string block(4096, '\0'); !contains(text, "\n") && read_some(image.get(), block) > 0;)
+  for (std::string block(4096, '\0');
+       !contains(text, "\n") && !text.starts_with('\0') && read_some(image.get(), block) > 0;)
     text += block;
-  return parse_json(cut(text, '\n').before);
+  // A vacant drive is only zeros.
+  return text.starts_with('\0') ? nullptr : parse_json(cut(text, '\n').before);
 }
 
 void FakeGuest::flush() {
   StringMap files = state.memory.files;
   std::erase_if(files, [](const auto& file) { return file.first.starts_with("/dev/shm/"); });
-  const Path disk = Path(path_of(folder_.get())) / vm::file::kDisk;
-  write_image(disk, to_json(files), fs::file_size(disk));
+  const auto write_drive = [&](const std::string& drive, const StringMap& content) {
+    const Path file = Path(path_of(folder_.get())) / drive;
+    if (read_image(file) != to_json(content)) write_image(file, to_json(content), fs::file_size(file));
+  };
+  for (const auto& mount : state.memory.mounts) {
+    const StringMap on_volume = take_files_under(mount.path, files);
+    if (!mount.read_only) write_drive(mount.drive, on_volume);
+  }
+  write_drive(vm::file::kDisk, files);
+}
+
+void FakeGuest::mount(const wire::MountVolume& request) {
+  const auto files =
+      from_json<StringMap>(read_image(Path(path_of(folder_.get())) / request.drive), UnknownFields::refuse);
+  for (const auto& [name, content] : files) state.memory.files[request.path + name] = content;
+  state.memory.mounts.push_back(request);
+}
+
+void FakeGuest::unmount(const std::string& drive) {
+  flush();
+  const auto mount = std::ranges::find(state.memory.mounts, drive, &wire::MountVolume::drive);
+  take_files_under(mount->path, state.memory.files);
+  state.memory.mounts.erase(mount);
 }
 
 Task<> answer_as_shim(FakeGuest& guest, wire::Channel& channel, wire::Call call) {

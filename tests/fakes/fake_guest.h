@@ -23,8 +23,9 @@ struct FakeMemory {
   bool is_frozen = false;
   StringMap files;  // A flush copies them to the disk, except for those under /dev/shm.
   std::vector<FakeCommand> commands;
+  std::vector<wire::MountVolume> mounts;  // The files under each go to its drive instead.
 };
-BOOST_DESCRIBE_STRUCT(FakeMemory, (), (hostname, is_frozen, files, commands))
+BOOST_DESCRIBE_STRUCT(FakeMemory, (), (hostname, is_frozen, files, commands, mounts))
 
 struct FakeState {
   bool is_alive = true;
@@ -54,6 +55,9 @@ class FakeGuest {
   static void write_image(const Path& file, const json::value& content, uint64_t size);
   static json::value read_image(const Path& file);
   void flush();
+  void mount(const wire::MountVolume& request);
+  // Like a real filesystem, it first writes what it has in memory over whatever the drive holds.
+  void unmount(const std::string& drive);
 
   FakeState state;
   bool agent_is_stalled = false;

@@ -7,15 +7,25 @@ import json
 import os
 import subprocess
 import tarfile
+from collections.abc import Callable
 from pathlib import Path
 
 from lab.airlock import ROOT
 
 BUSYBOX = next((ROOT / "build/tools").rglob("bin/busybox"), Path("/missing/busybox"))
+Entry = tuple[tarfile.TarInfo, bytes]
 _KINDS = {"link": tarfile.SYMTYPE, "hard": tarfile.LNKTYPE}
 
 
-def entry(name, content=b"", *, mode=None, owner=(0, 0), xattrs=None, **link):
+def entry(
+    name: str,
+    content: bytes = b"",
+    *,
+    mode: int | None = None,
+    owner: tuple[int, int] = (0, 0),
+    xattrs: dict[str, bytes] | None = None,
+    **link: str,
+) -> Entry:
     """A file, a folder if the name ends in '/', or with link= or hard= a link."""
     info = tarfile.TarInfo(name)
     info.type = tarfile.DIRTYPE if name.endswith("/") else tarfile.REGTYPE
@@ -30,7 +40,7 @@ def entry(name, content=b"", *, mode=None, owner=(0, 0), xattrs=None, **link):
     return info, content
 
 
-def layer(*entries):
+def layer(*entries: Entry) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.PAX_FORMAT) as archive:
         for info, content in entries:
@@ -68,6 +78,31 @@ def debian_layer(*packages):
     return buffer.getvalue()
 
 
+def many_layers(count: int) -> list[bytes]:
+    """Over a busybox. Each adds files, and changes, deletes, hides or links to those of the layers beneath it."""
+    layers = [busybox_layer()]
+    for number in range(1, count):
+        folder, earlier = f"srv/{number % 7}", f"srv/{(number + 3) % 7}"
+        entries = [
+            entry("srv/"),
+            entry(f"{folder}/", mode=0o700 + number % 64),
+            entry(f"{folder}/{number}", owner=(number, 1)),
+        ]
+        entries += [
+            entry(f"srv/kept-{number}", bytes(number * 37 % 101 * 100)),
+            entry("srv/latest", str(number).encode()),
+        ]
+        entries += [
+            [entry(f"{earlier}/.wh..wh..opq")],
+            [entry(f"srv/.wh.{(number + 3) % 7}")],
+            [entry(f"srv/link-{number}", hard=f"srv/kept-{max(1, number - 30)}")],
+            [entry("srv/turns/"), entry(f"srv/turns/{number}")],
+            [entry("srv/turns", link="latest")],
+        ][number % 5]
+        layers.append(layer(*entries))
+    return layers
+
+
 def digest_of(content):
     return "sha256:" + hashlib.sha256(content).hexdigest()
 
@@ -75,7 +110,15 @@ def digest_of(content):
 class Image:
     """`change_blob` is given each compressed layer, and what it returns gets the digest."""
 
-    def __init__(self, folder, *layers, architecture="amd64", change_blob=None, diff_ids=None, **config):
+    def __init__(
+        self,
+        folder: Path,
+        *layers: bytes,
+        architecture: str = "amd64",
+        change_blob: Callable[[bytes], bytes] | None = None,
+        diff_ids: list[str] | None = None,
+        **config: object,
+    ) -> None:
         self.folder = folder
         blobs = [gzip.compress(tar, 1, mtime=0) for tar in layers]
         kind = "application/vnd.oci.image."

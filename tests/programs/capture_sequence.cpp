@@ -41,7 +41,7 @@ struct Run {
   Task<> capture(Guest& guest, std::string name) {
     expected[name] = co_await shell(guest, kChecksums);
     fs::create_directory(scratch.path() / name);
-    co_await guest.capture(scratch.path() / name, Guest::AfterCapture::resume);
+    co_await guest.capture({scratch.path() / name}, Guest::AfterCapture::resume);
   }
 
   // Cloning the disk is the last step of the pause, so this fails after the VMM has used up its log of dirty
@@ -49,7 +49,7 @@ struct Run {
   Task<> fail_to_capture(Guest& guest) {
     fs::create_directories(scratch.path() / "failed" / vm::file::kDisk);
     const auto error =
-        co_await attempt(guest.capture(scratch.path() / "failed", Guest::AfterCapture::resume));
+        co_await attempt(guest.capture({scratch.path() / "failed"}, Guest::AfterCapture::resume));
     failure = error ? error->what() : "";
   }
 

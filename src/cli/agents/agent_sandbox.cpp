@@ -200,9 +200,10 @@ void AgentSandbox::update(const api::Sandbox& sandbox, bool reinstall) const {
   if (!api::given_fields(change).empty()) client_.call(api::kUpdateSandbox(sandbox.id), change);
   const SizeOptions& size = options_.size;
   if (size.cpus || size.memory || size.disk || options_.template_name || options_.image ||
-      !options_.copies.empty() || !options_.user.empty())
+      !options_.copies.empty() || !options_.volumes.empty() || !options_.user.empty())
     print_notice(fmt::format(
-        "the sandbox {} exists already, so its size, image, user and files stay as they are", name_));
+        "the sandbox {} exists already, so its size, image, user, volumes and files stay as they are",
+        name_));
 }
 
 }  // namespace airlock::cli::agents

@@ -45,6 +45,7 @@ CommandLine::CommandLine() {
   add_state_commands();
   add_snapshot_commands();
   add_template_commands();
+  add_volume_commands();
   add_process_commands();
   add_ssh_commands();
   add_bridge_commands();

@@ -63,6 +63,7 @@ class CommandLine {
   void add_state_commands();
   void add_snapshot_commands();
   void add_template_commands();
+  void add_volume_commands();
   void add_process_commands();
   void add_bridge_commands();
   void add_policy_commands();
@@ -106,6 +107,7 @@ class CommandLine {
   SandboxOptions& sandbox_options_ = create_.own;
   TemplateOptions template_;
   BuildOptions build_;
+  VolumeOptions volume_;
   PortOptions port_;
   PullOptions pull_;
   ExecOptions exec_;

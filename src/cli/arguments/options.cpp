@@ -93,6 +93,8 @@ CLI::App& CommandLine::with_create_options(CLI::App& command) {
   add_repeated(command, "--env-file", "FILE", create_.env_files,
                "A file of NAME=VALUE lines, for every command");
   add_repeated(command, "--copy", "SRC:DST", create_.copies, "Copy a file or folder in");
+  add_repeated(command, "--volume", "NAME:PATH[:ro]", create_.volumes,
+               "Mount a volume, for writing or with :ro for reading");
   add_single(command, "--repo", "DIR", create_.repo, "Bring a git repository in, at /workspace");
   with_lifetime(with_policy(command));
   command.add_flag("--cold", create_.cold, "Boot afresh, instead of restoring a snapshot");
@@ -131,7 +133,7 @@ CLI::App& CommandLine::with_quota(CLI::App& command) {
   add_single(command, "-m,--memory", "SIZE|none", quota_.memory,
              "The most memory, in total, of running and paused sandboxes");
   add_single(command, "--disk", "SIZE|none", quota_.disk,
-             "The most disk, for sandboxes, snapshots and templates");
+             "The most disk, for sandboxes, snapshots, templates and volumes");
   return command;
 }
 

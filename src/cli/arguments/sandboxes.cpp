@@ -45,10 +45,11 @@ void CommandLine::add_sandbox_commands() {
   for (const char* name : {"--label", "--all"}) audit.get_option(name)->excludes("SANDBOX");
   audit.add_flag("-f,--follow", follow_, "Keep showing new records until the sandbox ends");
 
-  auto& cp = add(app_, "cp", "Copy a file or folder into or out of a sandbox",
+  auto& cp = add(app_, "cp", "Copy a file or folder into or out of a sandbox or a volume",
                  [this] { copy(name_, destination_, exec_.user); });
-  cp.add_option("SRC", name_, "PATH or SANDBOX:PATH; end it with /. for a folder's contents")->required();
-  cp.add_option("DST", destination_, "SANDBOX:PATH or PATH")->required();
+  cp.add_option("SRC", name_, "PATH, SANDBOX:PATH or VOLUME:PATH; end it with /. for a folder's contents")
+      ->required();
+  cp.add_option("DST", destination_, "SANDBOX:PATH, VOLUME:PATH or PATH")->required();
   add_single(cp, "-u,--user", "USER[:GROUP]", exec_.user,
              "Who reads or owns the files in the sandbox (root)");
 }
@@ -76,8 +77,9 @@ void CommandLine::add_state_commands() {
   fork.add_flag("--no-network", sandbox_options_.no_network, "Inherit no rule and no secret");
   fork.add_flag("--json", format_.json, "Print each result as JSON");
 
-  auto& rollback = with_sandbox(
-      add(app_, "rollback", "Return a sandbox to a snapshot", [this] { roll_back(sandbox_, name_, cold_); }));
+  auto& rollback =
+      with_sandbox(add(app_, "rollback", "Return a sandbox to a snapshot; its volumes stay as they are",
+                       [this] { roll_back(sandbox_, name_, cold_); }));
   rollback.add_option("SNAPSHOT", name_, "The snapshot's id or name")->required();
   rollback.add_flag("--cold", cold_, "Boot the snapshot's disk, without its memory");
   with_format(with_sandbox(add(app_, "diff", "List the files that a sandbox has added, changed and deleted",

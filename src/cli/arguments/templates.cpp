@@ -1,4 +1,4 @@
-// The commands for what sandboxes start from.
+// The commands for what sandboxes start from: snapshots, templates and volumes.
 #include "cli/arguments/command_line.h"
 #include "cli/session/connect.h"
 
@@ -61,6 +61,25 @@ void CommandLine::add_template_commands() {
   add(group, "rm", "Remove templates; their sandboxes and snapshots stay",
       [this] { return call_for_each(api::kRemoveTemplate, names_); })
       .add_option("NAME", names_, "Their names")
+      ->required();
+}
+
+void CommandLine::add_volume_commands() {
+  CLI::App& group =
+      *app_.add_subcommand("volume", "Manage disks that outlive their sandboxes")->require_subcommand(1);
+  auto& create =
+      add(group, "create", "Make a volume, and print its name", [this] { create_volume(name_, volume_); });
+  create.add_option("NAME", name_, "The volume's name")->required();
+  add_single(create, "--size", "SIZE", volume_.size, "The most that it can hold (10G)");
+  add_single(create, "--from", "DIR|VOLUME", volume_.from, "Fill it from a folder, or clone another volume");
+  add_repeated(create, "-l,--label", "KEY=VALUE", volume_.labels, "A label for the volume");
+  with_format(add(group, "ls", "List volumes", [this] { list_volumes(format_); }));
+  add(group, "inspect", "Describe a volume, in JSON", [this] { inspect_volume(name_); })
+      .add_option("VOLUME", name_, "Its id or name")
+      ->required();
+  add(group, "rm", "Remove volumes that no sandbox writes",
+      [this] { return call_for_each(api::kRemoveVolume, names_); })
+      .add_option("VOLUME", names_, "Ids or names")
       ->required();
 }
 

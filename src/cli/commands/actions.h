@@ -55,6 +55,7 @@ struct CreateOptions {
   Strings env;
   Strings env_files;
   Strings copies;
+  Strings volumes;
   OptionalString repo;
   bool cold = false;
   OptionalString idempotency_key;
@@ -83,6 +84,12 @@ struct TemplateOptions {
   OptionalString ready;
   std::optional<uint16_t> ready_port;
   OptionalString start_timeout;
+};
+
+struct VolumeOptions {
+  OptionalString size;
+  OptionalString from;
+  Strings labels;
 };
 
 struct BuildOptions {
@@ -211,6 +218,11 @@ void build_template(const std::string& folder, const TemplateOptions& options, c
                     const SandboxOptions& network);
 void list_templates(const ListOptions& format);
 void inspect_template(const std::string& name);
+
+// volumes.cpp
+void create_volume(const std::string& name, const VolumeOptions& options);
+void list_volumes(const ListOptions& format);
+void inspect_volume(const std::string& volume);
 
 // storage.cpp
 void show_storage(const ListOptions& format, bool each_item);

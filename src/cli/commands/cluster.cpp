@@ -56,10 +56,10 @@ void undrain_host(const OptionalString& host) {
 
 void import_into_cluster() {
   const auto counts = admin::import_state_folder(admin::load_settings());
-  print_line(
-      fmt::format("Imported {} sandboxes, {} snapshots, {} templates, {} secrets and {} keys. This state "
-                  "folder is now the cluster's first host.",
-                  counts.sandboxes, counts.snapshots, counts.templates, counts.secrets, counts.keys));
+  print_line(fmt::format(
+      "Imported {} sandboxes, {} snapshots, {} templates, {} volumes, {} secrets and {} keys. This state "
+      "folder is now the cluster's first host.",
+      counts.sandboxes, counts.snapshots, counts.templates, counts.volumes, counts.secrets, counts.keys));
 }
 
 void add_master_key(const std::string& file) {

@@ -33,15 +33,28 @@ Landing choose_landing(const Path& source, bool source_is_folder, const Path& de
   return {target.has_parent_path() ? target.parent_path() : ".", target.filename()};
 }
 
+// The files of a sandbox or a volume.
 class Remote {
  public:
-  Remote(client::Client client, std::string sandbox, std::string user)
-      : client_(std::move(client)), sandbox_(std::move(sandbox)), user_(std::move(user)) {}
+  enum class Owner : uint8_t { sandbox, volume };
+
+  Remote(client::Client client, Owner owner, std::string name, std::string user)
+      : client_(std::move(client)),
+        is_volume_(owner == Owner::volume),
+        name_(std::move(name)),
+        user_(std::move(user)) {}
+
+  // If a sandbox and a volume have the same name, it means the sandbox.
+  static Remote named(const std::string& name, const std::string& user) {
+    const client::Client client = connect();
+    const bool is_volume = exists(client, api::kGetVolume(name)) && !exists(client, api::kGetSandbox(name));
+    return {client, is_volume ? Owner::volume : Owner::sandbox, name, user};
+  }
 
   void copy_in(const Path& source, const Path& destination, const std::string& owner = {}) const {
     const Landing landing = choose_landing(source, fs::is_directory(fs::symlink_status(source)), destination,
                                            kind_of(destination));
-    client_.upload(api::kWriteArchive(sandbox_).with({landing.folder, user_, owner}),
+    client_.upload(archive_target({landing.folder, user_, owner}),
                    [&](const ByteSink& send) { pack_tar(source, landing.name, send); });
   }
 
@@ -67,7 +80,7 @@ class Remote {
 
   void unpack_standard_input(const Path& folder) const {
     const Fd input = open_source("-", "a tar archive");
-    client_.upload(api::kWriteArchive(sandbox_).with({folder, user_}),
+    client_.upload(archive_target({folder, user_}),
                    [&](const ByteSink& send) { read_decompressed(input.get(), send); });
   }
 
@@ -77,10 +90,14 @@ class Remote {
 
  private:
   api::FileInfo stat(const Path& path) const {
-    return client_.call(api::kStatPath(sandbox_).with({path, user_}));
+    return client_.call((is_volume_ ? api::kStatVolumePath : api::kStatPath)(name_).with({path, user_}));
   }
   client::Response read_archive(const Path& path) const {
-    return client_.open(api::kReadArchive(sandbox_).with({path, user_}));
+    return client_.open(
+        (is_volume_ ? api::kReadVolumeArchive : api::kReadArchive)(name_).with({path, user_}));
+  }
+  api::Target archive_target(const api::WriteArchiveQuery& query) const {
+    return (is_volume_ ? api::kWriteVolumeArchive : api::kWriteArchive)(name_).with(query);
   }
 
   Kind kind_of(const Path& path) const {
@@ -93,7 +110,8 @@ class Remote {
   }
 
   client::Client client_;
-  std::string sandbox_;
+  bool is_volume_;
+  std::string name_;
   std::string user_;
 };
 
@@ -106,13 +124,13 @@ void require_source(const Path& source) {
 }
 
 // A local path with a colon in it is written with a slash before that, as in ./a:b.
-std::optional<std::string> sandbox_in(std::string_view operand) {
+std::optional<std::string> remote_in(std::string_view operand) {
   const auto [before, after] = cut(operand, ':');
   if (!after || before.empty() || before.find('/') != std::string_view::npos) return std::nullopt;
   return std::string(before);
 }
 
-Path path_in_sandbox(std::string_view operand) {
+Path remote_path_in(std::string_view operand) {
   const std::string_view path = cut(operand, ':').after.value_or("");
   return path.empty() ? "." : path;
 }
@@ -130,22 +148,27 @@ Placement Placement::parse(const std::string& text) {
 
 void Placement::apply(const client::Client& client, const std::string& sandbox,
                       const std::string& owner) const {
-  Remote(client, sandbox, "")
+  Remote(client, Remote::Owner::sandbox, sandbox, "")
       .copy_in(fs::is_directory(source) ? Path(source) / "." : Path(source), destination, owner);
 }
 
+void fill_volume(const client::Client& client, const std::string& volume, const Path& folder) {
+  client.upload(api::kWriteVolumeArchive(volume).with({"/"}),
+                [&](const ByteSink& send) { pack_tar(folder / ".", ".", send); });
+}
+
 void copy(const std::string& source, const std::string& destination, const std::string& user) {
-  const auto from = sandbox_in(source);
-  const auto to = sandbox_in(destination);
+  const auto from = remote_in(source);
+  const auto to = remote_in(destination);
   if (from && destination == "-")
-    return Remote(connect(), *from, user).pack_to_standard_output(path_in_sandbox(source));
-  if (to && source == "-")
-    return Remote(connect(), *to, user).unpack_standard_input(path_in_sandbox(destination));
+    return Remote::named(*from, user).pack_to_standard_output(remote_path_in(source));
+  if (to && source == "-") return Remote::named(*to, user).unpack_standard_input(remote_path_in(destination));
   if (from && !to && !destination.empty())
-    return Remote(connect(), *from, user).copy_out(path_in_sandbox(source), destination);
-  if (from || !to) fail(Code::invalid_request, "exactly one of SRC and DST must be SANDBOX:PATH");
+    return Remote::named(*from, user).copy_out(remote_path_in(source), destination);
+  if (from || !to)
+    fail(Code::invalid_request, "exactly one of SRC and DST must be SANDBOX:PATH or VOLUME:PATH");
   require_source(source);
-  Remote(connect(), *to, user).copy_in(source, path_in_sandbox(destination));
+  Remote::named(*to, user).copy_in(source, remote_path_in(destination));
 }
 
 }  // namespace airlock::cli

@@ -16,4 +16,7 @@ struct Placement {
   std::string destination;
 };
 
+// Copies a folder's contents into the top folder of a volume.
+void fill_volume(const client::Client& client, const std::string& volume, const Path& folder);
+
 }  // namespace airlock::cli

@@ -26,7 +26,8 @@ int fork(const std::string& sandbox, uint32_t count, const SandboxOptions& optio
 }
 
 void roll_back(const std::string& sandbox, const std::string& snapshot, bool cold) {
-  connect().call(api::kRollBackSandbox(sandbox), {snapshot, cold});
+  const api::Sandbox result = connect().call(api::kRollBackSandbox(sandbox), {snapshot, cold});
+  warn_if_damaged(result.id, result.damage);
 }
 
 void diff(const std::string& sandbox, const ListOptions& format) {

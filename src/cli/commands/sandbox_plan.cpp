@@ -29,6 +29,20 @@ bool is_first_notice_of_emulation(const client::Client& client) {
   return Fd(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) || errno != EEXIST;
 }
 
+api::MountVolume parse_volume_option(const std::string& text) {
+  const auto parts = split(text, ':');
+  if (parts.size() < 2 || parts.size() > 3 || parts[0].empty() ||
+      (parts.size() == 3 && !is_one_of(parts[2], {"ro", "rw"})))
+    fail(Code::invalid_request, "--volume takes NAME:PATH or NAME:PATH:ro, not {}", quote(text));
+  if (contains(parts[0], "/") || parts[0].starts_with('.'))
+    fail(Code::invalid_request,
+         "--volume takes a volume's name, and a sandbox never mounts a folder of the host: use --copy, or "
+         "airlock volume "
+         "create NAME --from {}",
+         quote(parts[0]));
+  return {std::string(parts[0]), std::string(parts[1]), parts.size() == 3 && parts[2] == "ro"};
+}
+
 }  // namespace
 
 SandboxPlan::SandboxPlan(const CreateOptions& options) : options_(options), body_{overrides_of(options.own)} {
@@ -39,6 +53,7 @@ SandboxPlan::SandboxPlan(const CreateOptions& options) : options_(options), body
   if (options.repo) body_.workdir = kRepositoryFolder;
   set_size(body_, options.size);
   std::ranges::transform(options.copies, std::back_inserter(placements_), Placement::parse);
+  std::ranges::transform(options.volumes, std::back_inserter(body_.volumes), parse_volume_option);
   if (options.repo) repository_.emplace(*options.repo);
 }
 

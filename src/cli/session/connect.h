@@ -15,6 +15,18 @@ bool was_started_on_demand(const Path& home);
 // Whether the local daemon is systemd's to run.
 bool is_system_service();
 
+// Whether the sandbox or volume that the call would describe is there.
+template <class Route>
+bool exists(const client::Client& client, const api::Call<Route>& describe) {
+  try {
+    client.open(describe);
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Code::sandbox_not_found && error.code() != Code::volume_not_found) throw;
+    return false;
+  }
+}
+
 // Calls a route once for each id or name, and goes on past failures. Returns the exit status.
 template <class Route>
 int call_for_each(const Route& route, const Strings& names, const typename Route::Body& body = {}) {

@@ -48,7 +48,7 @@ void print_list(const json::array& items, const ListOptions& format, const Strin
   print_table(headings, std::move(rows), format);
 }
 
-// For a sandbox or a snapshot.
+// For a sandbox, a snapshot or a volume.
 void warn_if_damaged(const std::string& id, const OptionalString& damage);
 
 // The first few, with commas between them, and the count of the rest.

@@ -13,6 +13,7 @@
 #include "guest/files/entries.h"
 #include "guest/files/free_space.h"
 #include "guest/system/system_files.h"
+#include "guest/system/volumes.h"
 
 namespace airlock::guest {
 namespace {
@@ -28,7 +29,8 @@ void flush_file(int file) {
 
 class Transfer {
  public:
-  Transfer(int socket, Trees trees) : socket_(socket), trees_(std::move(trees)) {}
+  Transfer(int socket, Trees trees, Drives drives)
+      : socket_(socket), trees_(std::move(trees)), drives_(std::move(drives)) {}
 
   void answer(const wire::Call& call) {
     try {
@@ -39,6 +41,8 @@ class Transfer {
       if (call.is<wire::Flush>()) flush();
       if (call.is<wire::ReadLayer>()) read_layer(call.as<wire::ReadLayer>());
       if (call.is<wire::TrimDisk>()) trim();
+      if (call.is<wire::UnmountVolumes>()) unmount(call.as<wire::UnmountVolumes>());
+      if (call.is<wire::CloseVolumes>()) close();
       if (call.is<wire::ListFreeSpace>())
         send(FrameType::message, encode(wire::FreeSpace{list_free_space(trees_.upper)}));
       if (call.is<wire::ListChanges>())
@@ -63,11 +67,26 @@ class Transfer {
     send_done();
   }
 
-  // Before the worker takes on an account, which may not open it.
-  void open_disk() { disk_ = open_file(trees_.upper, O_RDONLY | O_DIRECTORY); }
+  void unmount(const wire::UnmountVolumes& request) const {
+    for (const auto& drive : request.drives) unmount_volume(drives_.at(drive));
+    send_done();
+  }
+
+  void close() const {
+    close_volumes(drives_);
+    send_done();
+  }
+
+  // Before the worker takes on an account, which may not open them.
+  void open_disks() {
+    disks_ = open_writable_volumes(drives_);
+    disks_.push_back(open_file(trees_.upper, O_RDONLY | O_DIRECTORY));
+  }
 
   // Makes new, moved and removed names durable: on ext4, flushing any folder commits the whole journal.
-  void flush_names() const { check(::fsync(disk_.get()), "flush the disk"); }
+  void flush_names() const {
+    for (const Fd& disk : disks_) check(::fsync(disk.get()), "flush the disk");
+  }
 
   void send_uploaded() const { send(FrameType::message, encode(wire::Uploaded{.flushed = true})); }
 
@@ -79,7 +98,7 @@ class Transfer {
   }
 
   void change_entry(const wire::ChangeEntry& request) {
-    open_disk();
+    open_disks();
     send_done();
     std::string batch;
     const auto flush_batch = [&] {
@@ -141,7 +160,7 @@ class Transfer {
   }
 
   void write(const wire::WritePath& request) {
-    open_disk();
+    open_disks();
     if (request.owner.empty()) {
       enter_account(request.user);
     } else {
@@ -154,7 +173,7 @@ class Transfer {
       fs::create_directories(request.path);
       send_done();
       unpack_tar([this] { return receive(); }, request.path, {.trusted = true, .exact = request.exact});
-      check(::syncfs(disk_.get()), "flush the disk");
+      for (const Fd& disk : disks_) check(::syncfs(disk.get()), "flush the disk");
     } else {
       write_one_file(fs::weakly_canonical(fs::absolute(request.path)), request.mode);
       flush_names();
@@ -240,7 +259,8 @@ class Transfer {
 
   int socket_;
   Trees trees_;
-  Fd disk_;
+  Drives drives_;
+  std::vector<Fd> disks_;  // A folder on each that can be written to.
   std::string buffer_;
 };
 
@@ -249,7 +269,8 @@ class Transfer {
 bool is_file_call(const wire::Call& call) {
   return call.is<wire::StatPath>() || call.is<wire::ReadPath>() || call.is<wire::WritePath>() ||
          call.is<wire::ListChanges>() || call.is<wire::Flush>() || call.is<wire::ReadLayer>() ||
-         call.is<wire::ChangeEntry>() || call.is<wire::ListFreeSpace>() || call.is<wire::TrimDisk>();
+         call.is<wire::ChangeEntry>() || call.is<wire::ListFreeSpace>() || call.is<wire::TrimDisk>() ||
+         call.is<wire::UnmountVolumes>() || call.is<wire::CloseVolumes>();
 }
 
 void start_file_worker(const wire::Call& call, int socket, const Layers& layers) {
@@ -261,7 +282,8 @@ void start_file_worker(const wire::Call& call, int socket, const Layers& layers)
     ::close_range(kSocket + 1, ~0U, 0);
     set_nonblocking(kSocket, false);
     const auto agents = [](const Fd& layer) { return fmt::format("/proc/1/fd/{}", layer.get()); };
-    Transfer(kSocket, {agents(layers.overlay), agents(layers.image), agents(layers.upper)}).answer(call);
+    Transfer(kSocket, {agents(layers.overlay), agents(layers.image), agents(layers.upper)}, layers.drives)
+        .answer(call);
   } catch (const std::exception&) {
     ::_exit(1);  // The caller has gone, so there is nobody to tell.
   }

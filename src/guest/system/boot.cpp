@@ -62,7 +62,7 @@ Layers enter_root(const Drives& drives) {
            "lowerdir=" + lower + ",upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
   Layers layers{
       Fd(check(::open_tree(AT_FDCWD, "/new", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "clone the root")),
-      open_file("/image", O_PATH), open_file("/disk/upper", O_PATH), open_file("/disk", O_PATH)};
+      open_file("/image", O_PATH), open_file("/disk/upper", O_PATH), open_file("/disk", O_PATH), drives};
   switch_root("/new");
   return layers;
 }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "base/os/fd.h"
+#include "guest/system/drives.h"
 
 namespace airlock::guest {
 
@@ -15,6 +15,7 @@ struct Layers {
   Fd image;
   Fd upper;
   Fd disk;
+  Drives drives;
 };
 
 // Reports a failure, and returns whether there was none. An image may have anything in a step's way, and

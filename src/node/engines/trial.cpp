@@ -5,7 +5,7 @@ namespace {
 
 Task<> capture_booted(Guest& guest, const Path& snapshot, Event& booted) {
   booted.set();
-  co_await guest.capture(snapshot, Guest::AfterCapture::stay_paused);
+  co_await guest.capture({snapshot}, Guest::AfterCapture::stay_paused);
 }
 
 Task<> try_with(Path snapshot, Node& node, const LaunchSpec& boot) {

@@ -5,7 +5,6 @@
 #include "base/digest.h"
 #include "base/os/files.h"
 #include "node/pool/warming.h"
-#include "store/artifacts/manifest.h"
 
 namespace airlock::node {
 namespace {
@@ -17,7 +16,7 @@ std::string kernel_suffix(const std::string& kernel) { return "-" + sha256(kerne
 Task<> warm_and_capture(Guest& guest, const TemplateRecord& source, const Path& into) {
   co_await fill_caches(guest.agent(), source);
   co_await start_and_await(guest.agent(), source);
-  co_await guest.capture(into, Guest::AfterCapture::resume);
+  co_await guest.capture({into}, Guest::AfterCapture::resume);
 }
 
 }  // namespace
@@ -41,7 +40,8 @@ bool BootSnapshots::has_kernel(const Path& folder, const std::string& kernel) {
 }
 
 Task<LaunchSpec> BootSnapshots::get(LaunchSpec boot, TemplateRecord source) {
-  const std::string machine = join({encode(boot.size), boot.engine->name(), boot.engine->version()}, "\n");
+  std::string machine = join({encode(boot.size), boot.engine->name(), boot.engine->version()}, "\n");
+  for (const VolumeMount& drive : boot.volumes) machine += drive.read_only ? " ro" : " rw";
   Path folder = node_.layout().boot_snapshots() /
                 (prefix_for(source) + sha256(machine).substr(0, 16) + kernel_suffix(boot.kernel));
   const auto lock = co_await builds_[folder].lock();
@@ -94,7 +94,7 @@ Task<> BootSnapshots::build(Path draft, const LaunchSpec& boot, const TemplateRe
                             const Path& folder, const Shared& shared) {
   co_await node_.with_scratch_guest(boot,
                                     [&](Guest& guest) { return warm_and_capture(guest, source, draft); });
-  co_await offload_bulk([&] { store::seal_snapshot(draft, boot.machine_spec(), own_files()); });
+  co_await offload_bulk([&] { seal_capture(draft, boot.machine_spec()); });
   // If another host has been quicker, its snapshot is the one that all use.
   bool is_published = false;
   if (!shared.id.empty()) {

@@ -1,4 +1,5 @@
-// A cache of freshly booted guests, one for each template and size. Creating a sandbox restores one of them.
+// A cache of freshly booted guests, one for each template, size and set of drives for volumes. Creating a
+// sandbox restores one of them.
 #pragma once
 
 #include <mutex>

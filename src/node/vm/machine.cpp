@@ -23,6 +23,11 @@ void share_read_only_files(const Path& from, const Path& to, const std::vector<D
   }
 }
 
+std::vector<Drive> without_volumes(std::vector<Drive> drives) {
+  std::erase_if(drives, std::mem_fn(&Drive::is_for_volume));
+  return drives;
+}
+
 std::vector<std::string> writable_files(const std::vector<Drive>& drives) {
   std::vector<std::string> files;
   for (const Drive& drive : drives) {
@@ -33,38 +38,46 @@ std::vector<std::string> writable_files(const std::vector<Drive>& drives) {
 
 }  // namespace
 
-std::vector<Drive> drives_for(size_t layers) {
+std::vector<Drive> drives_for(size_t layers, const VolumeMounts& volumes) {
   std::vector<Drive> drives{
       {wire::layer_drive(0)}, {file::kModules}, {.file = file::kDisk, .writable = true}};
   for (size_t i = 1; i < layers; ++i) drives.push_back({wire::layer_drive(i)});
+  for (size_t i = 0; i < volumes.size(); ++i)
+    drives.push_back(
+        {wire::volume_drive(i), !volumes[i].read_only, /*is_for_volume=*/true, volumes[i].size_mib});
   return drives;
 }
 
-Task<> Machine::begin_capture(Path into) {
+std::vector<Drive> Machine::drives_in(const CaptureTarget& target) const {
+  return target.with_volumes ? hardware_.drives : without_volumes(hardware_.drives);
+}
+
+Task<> Machine::begin_capture(CaptureTarget target) {
   co_await clear_failed_capture();
   co_await offload_bulk([&] {
-    share_read_only_files(folder(), into, hardware_.drives);
+    share_read_only_files(folder(), target.folder, drives_in(target));
     // Cloning flushes the source, and that wait does not belong in the pause.
-    for (const auto& name : writable_files(hardware_.drives)) sync_path(folder() / name);
+    for (const auto& name : writable_files(drives_in(target))) sync_path(folder() / name);
   });
-  co_await prepare_capture(into);
+  co_await prepare_capture(target.folder);
 }
 
-Task<> Machine::capture_paused(Path into) {
-  co_await save(into);
+Task<> Machine::capture_paused(CaptureTarget target) {
+  co_await save(target.folder);
   co_await offload_bulk([&] {
-    for (const auto& name : writable_files(hardware_.drives)) clone_file(folder() / name, into / name);
+    for (const auto& name : writable_files(drives_in(target)))
+      clone_file(folder() / name, target.folder / name);
   });
 }
 
-Task<> Machine::end_capture(Path into) {
+Task<> Machine::end_capture(CaptureTarget target) {
   co_await offload_bulk([&] {
-    take_from_vmm(file::kState, into, kMaxStateBytes);
-    finish_capture(into);
+    take_from_vmm(file::kState, target.folder, kMaxStateBytes);
+    finish_capture(target.folder);
     // Readable by any uid, since each VMM has its own. The folders above keep other users out.
-    auto names = writable_files(hardware_.drives);
+    auto names = writable_files(drives_in(target));
     names.insert(names.end(), {file::kMemory, file::kState});
-    for (const auto& name : names) fs::permissions(into / name, fs::perms(0444));
+    for (const auto& name : names) fs::permissions(target.folder / name, fs::perms(0444));
   });
 }
 
@@ -75,11 +88,11 @@ Task<> Machine::clear_failed_capture() {
   });
 }
 
-Task<uint64_t> Machine::capture_bytes(bool reflinks) {
+Task<uint64_t> Machine::capture_bytes(CaptureTarget target, bool reflinks) {
   const uint64_t dirty = std::min((co_await shim_.call(wire::MeasureVmm{})).private_bytes, memory_bytes());
   co_return co_await offload([&] {
     uint64_t bytes = memory_to_write(dirty, reflinks);
-    for (const auto& name : writable_files(hardware_.drives))
+    for (const auto& name : writable_files(drives_in(target)))
       bytes += reflinks ? 0 : allocated_bytes(folder() / name);
     return bytes;
   });
@@ -95,6 +108,11 @@ Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
   command.cpu_percent = (size().cpus * 100) + kVmmCpuPercent;
   command.memory_bytes = memory_bytes() + (memory_bytes() / 64) + kVmmMemoryBytes;
   command.file_bytes = std::max(memory_bytes(), size().disk_mib * kMiB);
+  for (const Drive& drive : hardware_.drives) {
+    if (!drive.is_for_volume || !drive.writable) continue;
+    command.disk.volumes.push_back(drive.file);
+    command.file_bytes = std::max(command.file_bytes, drive.volume_mib * kMiB);
+  }
   co_await shim_.call(command, std::move(descriptors));
 }
 
@@ -119,9 +137,9 @@ std::string jailed(std::string_view name) { return fmt::format("{}/{}", wire::kJ
 std::string jailed_output(std::string_view name) { return fmt::format("{}/{}", jailed(kOutputFolder), name); }
 
 void copy_snapshot(const Path& snapshot, const Path& folder, const std::vector<Drive>& drives) {
-  share_read_only_files(snapshot, folder, drives);
+  share_read_only_files(snapshot, folder, without_volumes(drives));
   for (const char* name : {file::kMemory, file::kState}) share_file(snapshot / name, folder / name);
-  for (const auto& name : writable_files(drives)) clone_file(snapshot / name, folder / name);
+  for (const auto& name : writable_files(without_volumes(drives))) clone_file(snapshot / name, folder / name);
 }
 
 void create_disk(const Path& path, uint64_t size_mib) {
@@ -129,6 +147,13 @@ void create_disk(const Path& path, uint64_t size_mib) {
   // A hole reads as zeros already, so nothing needs initialising.
   run_tool({"mkfs.ext4", "-q", "-F", "-b", "4096", "-m", "0", "-O", "^resize_inode,sparse_super2", "-E",
             "lazy_itable_init=1,lazy_journal_init=1,nodiscard", path});
+}
+
+void create_volume_disk(const Path& path, uint64_t size_mib) {
+  create_disk(path, size_mib);
+  // Some programs, such as PostgreSQL, refuse a folder that has lost+found in it.
+  for (const char* request : {"rmdir lost+found", "set_inode_field / mode 040777"})
+    run_tool({"debugfs", "-w", "-R", request, path});
 }
 
 }  // namespace airlock::vm

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "model/size.h"
+#include "model/volume.h"
 #include "node/vm/shim.h"
 #include "wire/machine_layout.h"
 
@@ -31,6 +32,8 @@ inline constexpr const char* kState = "state";
 struct Drive {
   std::string file;  // In the machine's folder.
   bool writable = false;
+  bool is_for_volume = false;
+  uint64_t volume_mib = 0;
 };
 
 // Saved state loads only into the hardware that it was saved from.
@@ -39,8 +42,14 @@ struct Hardware {
   std::vector<Drive> drives;
 };
 
-// The layers of the image, the kernel's modules and the guest's own disk.
-std::vector<Drive> drives_for(size_t layers);
+// The layers of the image, the kernel's modules, the guest's own disk and its volumes.
+std::vector<Drive> drives_for(size_t layers, const VolumeMounts& volumes);
+
+// Where a capture goes, and whether it has the guest's volumes too.
+struct CaptureTarget {
+  Path folder;
+  bool with_volumes = false;
+};
 
 // One VMM, which its shim starts in a jail. Only one operation may be in flight.
 class Machine {
@@ -57,13 +66,13 @@ class Machine {
 
   // A capture fills an empty folder with all the files above, none of which the VMM has ever had open for
   // writing. It has three steps, and the guest must be paused for the second alone.
-  Task<> begin_capture(Path into);
-  Task<> capture_paused(Path into);
-  Task<> end_capture(Path into);
+  Task<> begin_capture(CaptureTarget target);
+  Task<> capture_paused(CaptureTarget target);
+  Task<> end_capture(CaptureTarget target);
   // Frees what a capture that failed, or whose daemon died, has left in the machine's folder.
   Task<> clear_failed_capture();
   // The most new disk that a capture could take.
-  Task<uint64_t> capture_bytes(bool reflinks);
+  Task<uint64_t> capture_bytes(CaptureTarget target, bool reflinks);
 
  protected:
   // A file of the machine's folder that an engine may use during a capture.
@@ -92,6 +101,8 @@ class Machine {
   void take_from_vmm(std::string_view name, const Path& into, uint64_t max_bytes) const;
 
  private:
+  std::vector<Drive> drives_in(const CaptureTarget& target) const;
+
   Shim& shim_;
   Hardware hardware_;
 };
@@ -119,9 +130,11 @@ std::string kernel_arguments(std::string_view more);
 std::string jailed(std::string_view name);
 std::string jailed_output(std::string_view name);
 
-// Fills an empty folder with what restore() needs from a snapshot.
+// Fills an empty folder with what restore() needs from a snapshot, but for the volumes.
 void copy_snapshot(const Path& snapshot, const Path& folder, const std::vector<Drive>& drives);
 // Makes an empty, sparse ext4 disk.
 void create_disk(const Path& path, uint64_t size_mib);
+// The same with a top folder that is empty, and that any account may write to.
+void create_volume_disk(const Path& path, uint64_t size_mib);
 
 }  // namespace airlock::vm

@@ -31,6 +31,12 @@ Task<wire::Done> answer_peer(service::Service& service, peer::Wake call) {
   co_return wire::Done{};
 }
 
+Task<wire::Done> answer_peer(service::Service& service, peer::SaveVolume call) {
+  co_await service.volumes().save_latest(call.project, call.volume, call.cause,
+                                         service::Volumes::OtherHosts::refuse);
+  co_return wire::Done{};
+}
+
 Task<api::Drained> answer_peer(service::Service& service, peer::Evacuate call) {
   api::Drained result;
   co_await shield(store_result(service.cluster()->evacuate(call.actor), result));
@@ -54,7 +60,7 @@ std::vector<Route> routes_for(service::Service& service) {
 
 std::vector<Route> peer_routes(service::Service& service) {
   return routes_for<peer::ApplyChanges, peer::ShipAuditRecords, peer::ListApprovals, peer::Measure,
-                    peer::Wake, peer::Evacuate>(service);
+                    peer::Wake, peer::SaveVolume, peer::Evacuate>(service);
 }
 
 }  // namespace airlock::server

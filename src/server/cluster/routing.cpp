@@ -47,6 +47,8 @@ RequestSubject classify_v1(const Exchange& exchange, const std::vector<std::stri
   }
   if (words[0] == "approvals" && words.size() == 3)
     return {.kind = RequestSubject::search, .not_here = Code::approval_not_found};
+  // A sandbox is made to reach a volume's files.
+  if (words[0] == "volumes" && words.size() == 3) return {RequestSubject::build};
   // Only this host has the operator's files and logins.
   const bool builds = words[0] == "templates" && method == "POST" &&
                       (words.back() == "build" || !exchange.caller.is_on_host());

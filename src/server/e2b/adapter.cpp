@@ -74,6 +74,10 @@ std::vector<Route> make_routes(Adapter& adapter) {
        to(list_builds),
        {"statuses", "tags", "limit", "nextToken"}},
       {"DELETE", "/templates/{template}", kUse, to(remove_template)},
+      {"POST", "/volumes", kUse, recorded(create_volume, {Kind::volume, "create"})},
+      {"GET", "/volumes", kRead, to(list_volumes)},
+      {"GET", "/volumes/{volume}", kRead, to(get_volume)},
+      {"DELETE", "/volumes/{volume}", kUse, recorded(remove_volume, {Kind::volume, "remove"})},
       {"POST", "/secrets", kAdmin, to(create_secret)},
       {"GET", "/secrets", kRead, to(list_secrets), {"limit", "nextToken"}},
       {"GET", "/secrets/{secret}", kRead, to(get_secret)},
@@ -186,6 +190,11 @@ Task<bool> Adapter::handle(Exchange& exchange) {
 
 Task<> Adapter::serve_control(Exchange& exchange) {
   const http::Head& request = exchange.request();
+  // At E2B these calls share one live filesystem with the volume's sandboxes.
+  if (request.target.starts_with("/volumecontent/"))
+    unsupported(
+        "reading or writing a volume's files through E2B's API: mount the volume in a sandbox, or use "
+        "airlock cp");
   const auto error = co_await attempt(dispatch(routes_, exchange, [&] { authenticate(exchange); }));
   if (!error) co_return;
   // To the SDKs, 404 would mean that a thing does not exist.

@@ -20,6 +20,7 @@ Handler list_templates, get_template, list_builds;
 Handler create_snapshot, list_snapshots;
 Handler request_build, locate_upload, receive_upload, start_build, get_build_status, find_alias,
     remove_template, assign_tags, remove_tags, list_tags;
+Handler create_volume, list_volumes, get_volume, remove_volume;
 Handler create_secret, list_secrets, get_secret, update_secret, remove_secret;
 
 // The reply names the fields that were ignored, in a header.

@@ -23,6 +23,12 @@ struct AutoResume {
 };
 BOOST_DESCRIBE_STRUCT(AutoResume, (), (enabled))
 
+struct VolumeMountBody {
+  std::string name;
+  std::string path;
+};
+BOOST_DESCRIBE_STRUCT(VolumeMountBody, (), (name, path))
+
 struct NewSandbox {
   std::string templateID = kBaseTemplate;
   std::optional<int64_t> timeout;
@@ -34,7 +40,8 @@ struct NewSandbox {
   std::optional<AutoResume> autoResume;
   std::optional<NetworkBody> network;
   json::value mcp;  // The SDK itself starts that server, and fails if the template has none.
-  json::value iam, volumeMounts;
+  json::value iam;
+  std::optional<std::vector<VolumeMountBody>> volumeMounts;
   std::optional<int64_t> pausedRetentionSeconds;
 };
 BOOST_DESCRIBE_STRUCT(NewSandbox, (),
@@ -71,9 +78,7 @@ void note_network(E2bSettings& settings, const NetworkBody& body) {
 }
 
 E2bSettings settings_of(const NewSandbox& body, const NetworkBody& network) {
-  for (const auto& [name, value] : {std::pair("iam", &body.iam), {"volumes", &body.volumeMounts}}) {
-    if (!asks_for_nothing(*value)) unsupported(name);
-  }
+  if (!asks_for_nothing(body.iam)) unsupported("iam");
   E2bSettings settings{.template_id = without_default_tag(body.templateID),
                        .public_ports = network.allowPublicTraffic.value_or(true),
                        .auto_resume = body.autoResume && body.autoResume->enabled,
@@ -94,6 +99,8 @@ json::object summary_of(const SandboxRecord& record) {
   const int64_t end =
       record.lifetime.deadline.value_or(record.created_at + Duration(std::chrono::days(3650)).count());
   const auto expiry = record.retained_until();
+  std::vector<VolumeMountBody> mounts;
+  for (const auto& mount : api::views_of(record.volumes)) mounts.push_back({mount.name, mount.path});
   return {{"templateID", template_id_of(record)},
           {"alias", record.template_name},
           {"sandboxID", record.id},
@@ -106,7 +113,7 @@ json::object summary_of(const SandboxRecord& record) {
           {"diskSizeMB", record.disk_mib},
           {"state", record.state == SandboxState::running ? "running" : "paused"},
           {"metadata", to_json(record.labels)},
-          {"volumeMounts", json::array()},
+          {"volumeMounts", to_json(mounts)},
           {"pausedRetentionSeconds", record.e2b ? to_json(record.e2b->paused_retention_seconds) : nullptr},
           {"expiresAt", expiry ? json::value(format_time(*expiry)) : nullptr}};
 }
@@ -140,6 +147,8 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
       .cpus = body.cpuCount,
       .memory_mib = body.memoryMB};
   spec.overrides.lifetime.on_deadline = body.autoPause == true ? Expiry::suspend : Expiry::remove;
+  for (const auto& [name, path] : body.volumeMounts.value_or(std::vector<VolumeMountBody>()))
+    spec.volumes.push_back({name, path});
   spec.overrides.grant = grant;
   spec.overrides.e2b = with_new_tokens(settings, exchange.caller);
   if (const auto snapshots = co_await find_snapshots(adapter, project, spec.source); !snapshots.empty()) {

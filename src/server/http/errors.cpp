@@ -24,6 +24,7 @@ int http_status_of(Code code) {
     case Code::image_not_found:
     case Code::project_not_found:
     case Code::host_not_found:
+    case Code::volume_not_found:
       return 404;
     case Code::method_not_allowed:
       return 405;
@@ -33,6 +34,7 @@ int http_status_of(Code code) {
     case Code::file_exists:
     case Code::wrong_state:
     case Code::idempotency_conflict:
+    case Code::volume_in_use:
       return 409;
     case Code::too_large:
       return 413;

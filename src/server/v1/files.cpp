@@ -9,26 +9,51 @@ api::FileInfo file_view(const File& file) {
   return {file.type, file.size, fmt::format("{:04o}", file.mode), {file.modified_at}, file.link_target};
 }
 
-Task<> download(Context& context, Exchange& exchange, service::ReadPath request) {
-  const auto sandbox = co_await find_sandbox(context, exchange);
-  const service::Transfer source = co_await sandbox->read(request);
+// Runs `work` on the sandbox that the route names, or else on one that has the route's volume mounted. In
+// that case it changes `path` to the place in that sandbox.
+Task<> with_files(Context& context, Exchange& exchange, bool read_only, std::string& path,
+                  std::function<Task<>(service::Sandbox&)> work) {
+  if (!exchange.path_parameters.contains("volume")) {
+    const auto sandbox = co_await find_sandbox(context, exchange);
+    co_return co_await work(*sandbox);
+  }
+  const VolumeRecord volume = co_await find_volume(context, exchange);
+  path = service::path_in_mounted_volume(path);
+  co_await service::with_mounted_volume(context.service.launcher(), exchange.caller, volume.id, read_only,
+                                        std::move(work));
+}
+
+Task<> send_path(Exchange& exchange, service::Sandbox& sandbox, const service::ReadPath& request) {
+  const service::Transfer source = co_await sandbox.read(request);
   co_await exchange.send_download(request.archive ? "application/x-tar" : "application/octet-stream",
                                   [&] { return source->read(); });
 }
 
-Task<> upload(Context& context, Exchange& exchange, service::WritePath request) {
-  const auto sandbox = co_await find_sandbox(context, exchange);
+Task<> download(Context& context, Exchange& exchange, service::ReadPath request) {
+  co_await with_files(context, exchange, /*read_only=*/true, request.path,
+                      [&](service::Sandbox& sandbox) { return send_path(exchange, sandbox, request); });
+}
+
+Task<> receive_path(Exchange& exchange, service::Sandbox& sandbox, const service::WritePath& request) {
   co_await exchange.record_call();
-  co_await sandbox->write(request, body_of(exchange));
+  co_await sandbox.write(request, body_of(exchange));
+}
+
+Task<> upload(Context& context, Exchange& exchange, service::WritePath request) {
+  co_await with_files(context, exchange, /*read_only=*/false, request.path,
+                      [&](service::Sandbox& sandbox) { return receive_path(exchange, sandbox, request); });
   co_await exchange.reply_no_content();
 }
 
 }  // namespace
 
 Task<> stat_path(Context& context, Exchange& exchange) {
-  const auto query = query_of(exchange, api::kStatPath);
-  const auto sandbox = co_await find_sandbox(context, exchange);
-  co_await exchange.reply(200, to_json(file_view(co_await sandbox->stat({query.path, query.user}))));
+  auto query = query_of(exchange, api::kStatPath);
+  service::FileInfo info;
+  co_await with_files(context, exchange, /*read_only=*/true, query.path, [&](service::Sandbox& sandbox) {
+    return store_result(sandbox.stat({query.path, query.user}), info);
+  });
+  co_await exchange.reply(200, to_json(file_view(info)));
 }
 
 Task<> list_folder(Context& context, Exchange& exchange) {

@@ -11,6 +11,7 @@ Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sand
 Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
 Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
 Handler import_template, build_template, list_templates, get_template, remove_template;
+Handler create_volume, list_volumes, get_volume, remove_volume;
 Handler describe_storage, prune_storage, back_up;
 Handler open_port, close_port, tunnel;
 Handler exec, list_commands, get_command, read_output, acknowledge_output, write_stdin, close_output,
@@ -36,6 +37,9 @@ inline Task<std::shared_ptr<service::Sandbox>> find_sandbox(Context& context, Ex
   exchange.call_record.logs = {sandbox->record().id};
   co_return sandbox;
 }
+
+// The same for a volume, whose calls go to the project's log.
+Task<VolumeRecord> find_volume(Context& context, Exchange& exchange);
 
 api::Sandbox sandbox_view(const Context& context, const service::Sandbox& sandbox);
 service::SandboxOverrides overrides_of(const api::SandboxOverrides& given);

@@ -64,7 +64,8 @@ api::SandboxSummary summary_view(const Context& context, const service::Sandbox&
       .started_by = record.started_by,
       .remove_on_disconnect = record.remove_on_disconnect,
       .lease_ms = record.lease_ms,
-      .public_ports = record.e2b && record.e2b->public_ports};
+      .public_ports = record.e2b && record.e2b->public_ports,
+      .volumes = api::views_of(record.volumes)};
   if (sandbox.is_paused_for_space()) view.pause_reason = api::PauseReason::disk_full;
   if (record.state == SandboxState::dead) view.death = {record.cause_of_death, record.last_console_lines};
   if (const auto& checkpoint = record.last_checkpoint; checkpoint && view.death) {
@@ -141,7 +142,8 @@ Task<> create_sandbox(Context& context, Exchange& exchange) {
                            .cpus = body.cpus,
                            .memory_mib = body.memory_mib,
                            .disk_mib = body.disk_mib,
-                           .cold = body.cold};
+                           .cold = body.cold,
+                           .volumes = body.volumes};
   spec.overrides.remove_on_disconnect = body.remove_on_disconnect;
   spec.overrides.lease_ms = body.lease_ms;
   const auto idempotency = idempotency_of(exchange, identity_of(body));

@@ -10,6 +10,13 @@ namespace {
 constexpr Duration kCacheLifetime = 1h;
 constexpr uint64_t kAmpleFreeBytes = 4 * kGiB;
 
+void keep_until_removed(SandboxRecord& sandbox) {
+  sandbox.remove_on_disconnect = false;
+  sandbox.lease_ms = 0;
+  sandbox.lifetime.on_idle = sandbox.lifetime.on_deadline = Expiry::suspend;
+  if (sandbox.e2b) sandbox.e2b->paused_retention_seconds.reset();
+}
+
 }  // namespace
 
 Task<> Cluster::recover_lost_hosts() {
@@ -31,8 +38,12 @@ Task<> Cluster::recover_lost_hosts() {
 Task<> Cluster::take_from_lost_host(const HostStatus& host, SandboxRecord sandbox) {
   store::Catalog& catalog = parts_.catalog;
   const bool was_announced = sandbox.state != SandboxState::creating;
+  // The host may come back with what the sandbox wrote to its volumes, so only a user may give that up.
+  const bool has_unsaved_volumes = writes_volumes(sandbox.volumes) && !sandbox.is_in_bucket;
+  if (has_unsaved_volumes) keep_until_removed(sandbox);
   const bool is_unwanted =
-      !was_announced || sandbox.state == SandboxState::removing || sandbox.remove_on_disconnect;
+      !was_announced ||
+      (!has_unsaved_volumes && (sandbox.state == SandboxState::removing || sandbox.remove_on_disconnect));
   const bool had_guest = sandbox.has_guest();
   const Cause cause{CauseKind::incident,
                     fmt::format("its host, {}, was lost after {}", host.name, format_time(host.renewed_at))};

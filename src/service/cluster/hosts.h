@@ -32,6 +32,11 @@ class Hosts {
   virtual Task<> wake_elsewhere(std::string /*id*/, Cause /*cause*/) {
     fail(Code::host_full, "there is no other host");
   }
+  // Has the host of a volume's writer save what that has written.
+  virtual Task<> save_volume_on(std::string /*host*/, std::string /*project*/, std::string /*volume*/,
+                                Cause /*cause*/) {
+    fail(Code::host_not_found, "there is no other host");
+  }
 };
 
 }  // namespace airlock::service

@@ -17,7 +17,8 @@ constexpr std::string_view kKernelArtifactPrefix = "kernel-";
 bool has_own_data(store::Catalog& local) {
   return !local.all_sandbox_statuses().empty() || !local.all_snapshots().empty() ||
          !local.all_secrets().empty() || !local.all_keys().empty() || local.all_templates().size() > 1 ||
-         local.all_projects().size() > 1 || !local.list_policies(kDefaultProject, {}).items.empty();
+         !local.all_volumes().empty() || local.all_projects().size() > 1 ||
+         !local.list_policies(kDefaultProject, {}).items.empty();
 }
 
 // `airlock setup` writes only to a host's own catalog. Whichever host has run it last gives the cluster its
@@ -62,6 +63,10 @@ class Import {
     for (auto& record : templates_) share_layers(artifacts_, record);
     for (const auto& snapshot : snapshots_)
       upload(snapshot.id, snapshot.id, layout_.snapshots() / snapshot.id, snapshot.project);
+    for (const auto& volume : volumes_) {
+      if (!volume.version.empty())
+        upload(volume.name, volume.version, layout_.volumes() / volume.version, volume.project);
+    }
     for (auto& sandbox : sandboxes_) {
       sandbox.revision = 0;
       sandbox.last_host = host_;
@@ -89,6 +94,7 @@ class Import {
       shared_.claim_request(request);
     for (const auto& event : local_.all_events()) shared_.add_event(event);
     for (const auto& record : templates_) shared_.save(record);
+    for (const auto& volume : volumes_) shared_.create_volume(volume);
     for (const auto& sandbox : sandboxes_) {
       shared_.create_sandbox(sandbox);
       shared_.release_sandbox(sandbox);
@@ -102,8 +108,8 @@ class Import {
       shared_.update(project);
     }
     shared_.set_host_setting(kAuthoritySetting, local_.host_setting(kAuthoritySetting).value());
-    return {sandboxes_.size(), snapshots_.size(), templates_.size(), local_.all_secrets().size(),
-            local_.all_keys().size()};
+    return {sandboxes_.size(), snapshots_.size(),           templates_.size(),
+            volumes_.size(),   local_.all_secrets().size(), local_.all_keys().size()};
   }
 
   // The daemon ships their records, as it does all that it finds in its folder.
@@ -136,6 +142,7 @@ class Import {
   std::string host_;
   std::vector<TemplateRecord> templates_ = local_.all_templates();
   std::vector<SnapshotRecord> snapshots_ = local_.all_snapshots();
+  std::vector<VolumeRecord> volumes_ = local_.all_volumes();
   std::vector<SandboxRecord> sandboxes_ = local_.all_sandboxes();
 };
 
@@ -224,6 +231,7 @@ Imported import_into_cluster(const store::Layout& layout, store::SharedStorage& 
   }
   store::write_identity(layout, {storage.cluster_id().value(), host});
   for (const auto& snapshot : local.all_snapshots()) remove_tree(layout.snapshots() / snapshot.id);
+  remove_tree(layout.volumes());
   return counts;
 }
 

@@ -19,6 +19,7 @@ struct Imported {
   size_t sandboxes = 0;
   size_t snapshots = 0;
   size_t templates = 0;
+  size_t volumes = 0;
   size_t secrets = 0;
   size_t keys = 0;
 };

@@ -200,4 +200,10 @@ Task<> Membership::wake_elsewhere(std::string id, Cause cause) {
   throw Error(last);
 }
 
+Task<> Membership::save_volume_on(std::string host, std::string project, std::string volume, Cause cause) {
+  const HostStatus status = find(host).value();
+  co_await race(discard_result(peers_.call(status, peer::SaveVolume{project, volume, cause})),
+                fail_when_lost(host));
+}
+
 }  // namespace airlock::service

@@ -35,6 +35,7 @@ class Membership final : public Hosts {
   Task<> wait_until_applied() override;
   Task<> gather_audit_records(std::string project) override;
   Task<> wake_elsewhere(std::string id, Cause cause) override;
+  Task<> save_volume_on(std::string host, std::string project, std::string volume, Cause cause) override;
 
   const ClusterOptions& options() const { return options_; }
   Duration renewal_interval() const { return options_.lease / 12; }

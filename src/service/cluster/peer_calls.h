@@ -53,6 +53,15 @@ struct Wake {
 };
 BOOST_DESCRIBE_STRUCT(Wake, (), (sandbox, cause))
 
+struct SaveVolume {
+  static constexpr std::string_view kPath = "/save-volume";
+  using Reply = wire::Done;
+  std::string project;
+  std::string volume;
+  Cause cause;
+};
+BOOST_DESCRIBE_STRUCT(SaveVolume, (), (project, volume, cause))
+
 struct Evacuate {
   static constexpr std::string_view kPath = "/evacuate";
   using Reply = api::Drained;

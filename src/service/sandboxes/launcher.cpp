@@ -2,7 +2,6 @@
 
 #include "base/random.h"
 #include "node/pool/warming.h"
-#include "store/artifacts/manifest.h"
 
 namespace airlock::service {
 namespace {
@@ -62,6 +61,7 @@ Task<SandboxHandle> Launcher::create_new(const Actor& actor, const CreateSpec& s
                                          const std::optional<Idempotency>& idempotency) {
   const Grant grant = co_await look_up_policy(actor, spec.overrides);
   PendingCreate pending{actor, plan_create(actor, spec, grant), {quotas_, actor.project}};
+  pending.record.volumes = co_await volumes_.plan_mounts(actor.project, spec.volumes);
   if (idempotency) pending.request = idempotency->record(actor.project, pending.record.id);
   if (!spec.draft && co_await snapshots_.find_if_present(actor.project, spec.source)) {
     co_await shield(
@@ -82,10 +82,13 @@ Task<> Launcher::create_from_template(PendingCreate& pending, const CreateSpec& 
   if (spec.cold) {
     launch_spec.after_boot = [&](vm::Agent& agent) { return node::start_and_await(agent, *source); };
   } else {
+    std::ranges::transform(in_new_drives(pending.record.volumes), std::back_inserter(launch_spec.volumes),
+                           &VolumeMount::vacated);
     launch_spec = co_await templates_.boot_snapshots().get(launch_spec, *source);
   }
-  auto pooled = spec.cold || spec.draft ? nullptr : pool_.take(launch_spec);
-  const auto error = co_await attempt(launch(pending, launch_spec, std::move(pooled)));
+  // A pooled guest's VMM has its drives open already.
+  auto pooled = spec.cold || spec.draft || !spec.volumes.empty() ? nullptr : pool_.take(launch_spec);
+  const auto error = co_await attempt(attach_and_launch(pending, launch_spec, std::move(pooled)));
   if (!error) co_return;
   if (error->code() == Code::bad_peer && launch_spec.folder)
     co_await offload([&] { templates_.boot_snapshots().distrust(*launch_spec.folder); });
@@ -98,7 +101,22 @@ Task<> Launcher::create_from_snapshot(PendingCreate& pending, const CreateSpec& 
   const auto launch_spec = co_await launch_spec_for(
       node_, snapshot, folder, size, spec.cold ? SnapshotUse::cold_boot : SnapshotUse::restore);
   pending.claim.resize(footprint_of_running(launch_spec.size));
-  co_await launch(pending, launch_spec);
+  co_await attach_and_launch(pending, launch_spec);
+}
+
+Task<> Launcher::attach_and_launch(PendingCreate& pending, node::LaunchSpec launch_spec,
+                                   std::unique_ptr<node::Guest> pooled) {
+  VolumeMounts& drives = pending.record.volumes;
+  drives = launch_spec.drives_for_volumes(drives);
+  if (drives.empty()) co_return co_await launch(pending, std::move(launch_spec), std::move(pooled));
+  co_await node_.with_scratch_folder(
+      [&](Path folder) { return gather_and_launch(std::move(folder), pending, launch_spec); });
+}
+
+Task<> Launcher::gather_and_launch(Path folder, PendingCreate& pending, const node::LaunchSpec& launch_spec) {
+  SandboxRecord& record = pending.record;
+  co_await volumes_.gather(record.project, record.volumes, folder, Cause::request_of(pending.actor));
+  co_await launch(pending, co_await node_.with_volumes(launch_spec, record.volumes, folder));
 }
 
 Task<> Launcher::launch(PendingCreate& pending, node::LaunchSpec launch_spec,
@@ -132,7 +150,7 @@ Task<> Launcher::fork_from(Path folder, const Actor& actor, Sandbox& parent,
                            const std::vector<SandboxOverrides>& children, size_t count_here,
                            Quotas::Claim& room, std::vector<ForkResult>& results) {
   // The capture is not flushed or sealed: it is of no use after a crash, and each child flushes its own disk.
-  const auto taken = co_await parent.life().capture(folder);
+  const auto taken = co_await parent.life().capture(folder, Lifecycle::Purpose::fork);
   node::LaunchSpec launch_spec =
       co_await (taken.sealed ? node_.restore_of_sealed(folder, node::SavedBy::this_host)
                              : node_.restore_of(node::machine_spec_of(taken.sandbox), folder,
@@ -162,7 +180,7 @@ Task<> Launcher::fork_elsewhere(const Path& folder, const Actor& actor, const Li
                                 std::span<SandboxRecord> records, std::span<ForkResult> results) {
   const std::string id = random_id("saved-");
   const auto error = co_await attempt(offload_bulk([&] {
-    if (!taken.sealed) store::seal_snapshot(folder, node::machine_spec_of(taken.sandbox), node::own_files());
+    if (!taken.sealed) node::seal_capture(folder, node::machine_spec_of(taken.sandbox));
     node_.artifacts().put_snapshot(id, folder, {actor.project, taken.sandbox.diff_base});
   }));
   if (error) {

@@ -10,6 +10,7 @@
 #include "service/sandboxes/registry.h"
 #include "service/snapshots/snapshots.h"
 #include "service/templates/templates.h"
+#include "service/volumes/volumes.h"
 
 namespace airlock::service {
 
@@ -21,12 +22,13 @@ class Launcher {
   using ForkResult = std::variant<SandboxHandle, Error>;
 
   Launcher(Registry& sandboxes, node::Node& node, node::Pool& pool, Templates& templates,
-           Snapshots& snapshots, Policies& policies, Quotas& quotas, Hosts& hosts)
+           Snapshots& snapshots, Volumes& volumes, Policies& policies, Quotas& quotas, Hosts& hosts)
       : sandboxes_(sandboxes),
         node_(node),
         pool_(pool),
         templates_(templates),
         snapshots_(snapshots),
+        volumes_(volumes),
         policies_(policies),
         quotas_(quotas),
         hosts_(hosts) {}
@@ -64,6 +66,10 @@ class Launcher {
                         std::span<SandboxRecord> records, std::span<ForkResult> results);
   Task<> launch_child_elsewhere(const Actor& actor, SandboxRecord record, ForkResult& result);
   Task<> launch_child(PendingCreate pending, const node::LaunchSpec& launch_spec, ForkResult& result);
+  // For a sandbox that is not a fork's child, and so gets its volumes from their store.
+  Task<> attach_and_launch(PendingCreate& pending, node::LaunchSpec launch_spec,
+                           std::unique_ptr<node::Guest> pooled = {});
+  Task<> gather_and_launch(Path folder, PendingCreate& pending, const node::LaunchSpec& launch_spec);
   Task<> launch(PendingCreate& pending, node::LaunchSpec launch_spec,
                 std::unique_ptr<node::Guest> pooled = {});
 
@@ -72,6 +78,7 @@ class Launcher {
   node::Pool& pool_;
   Templates& templates_;
   Snapshots& snapshots_;
+  Volumes& volumes_;
   Policies& policies_;
   Quotas& quotas_;
   Hosts& hosts_;

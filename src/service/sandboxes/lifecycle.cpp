@@ -114,7 +114,8 @@ Task<> Lifecycle::remove(Cause cause, std::function<bool()> is_wanted) {
 // A guest that does not answer must not hold up its own removal.
 Task<> Lifecycle::force_remove_after_timeout(const std::function<bool()>& is_wanted) {
   do {
-    co_await sleep_for(3s);
+    // Such a guest may be writing out its volumes.
+    co_await sleep_for(writes_volumes(record_.volumes) ? node::Guest::kFlushTimeout : 3s);
   } while (is_wanted && is_wanted());
   removal_forced_.set();
   if (guest_) guest_->abandon();
@@ -338,11 +339,11 @@ Task<> Lifecycle::save_to_disk(Cause cause) {
   if (next.e2b) next.e2b->paused_at = now_ms();
   const Path folder = folder_ / next.folder;
   co_await offload([&] { OwnedFolder::create(folder).keep(); });
-  co_await guest_->capture(folder, node::Guest::AfterCapture::stay_paused);
+  co_await guest_->capture({folder, /*with_volumes=*/true}, node::Guest::AfterCapture::stay_paused);
   next.commands_frozen = guest_->are_commands_frozen();
   co_await copy_findings_to(next);
   co_await offload_bulk([&] {
-    store::seal_snapshot(folder, node::machine_spec_of(next), node::own_files());
+    node::seal_capture(folder, node::machine_spec_of(next));
     sync_path(folder_);
   });
   co_await commit(std::move(next), {{"suspended", cause}});
@@ -381,15 +382,17 @@ Task<> Lifecycle::run_boot_from_disk(Cause cause) {
   if (const auto shim = co_await node_.shims().find(current_folder())) co_await shim->stop();
   SandboxRecord next = record_;
   ++next.generation;
-  co_await launch(co_await node_.boot_of(layers_of(next), size_of(next), folder_ / next.folder), next,
-                  {"booted", cause});
+  const auto launch_spec = co_await node_.boot_of(layers_of(next), size_of(next), current_folder());
+  co_await node_.with_scratch_folder(
+      [&](Path folder) { return boot_with_volumes(std::move(folder), launch_spec, next, cause); });
 }
 
 Task<> Lifecycle::run_roll_back(const node::LaunchSpec& launch_spec, const Edit& edit, const Cause& cause) {
   if (record_.state == State::creating || record_.state == State::removing) refuse("roll back");
   SandboxRecord next = record_;
   ++next.generation;
-  co_await launch(launch_spec, std::move(next), {"rolled_back", cause}, edit);
+  co_await node_.with_scratch_folder(
+      [&](Path folder) { return roll_back_with_volumes(std::move(folder), launch_spec, next, edit, cause); });
 }
 
 Task<> Lifecycle::run_update(const Edit& edit) {
@@ -410,7 +413,7 @@ Task<> Lifecycle::run_expire(const std::function<std::optional<Due>()>& due) {
 
 Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result) {
   const bool is_asleep = record_.state == State::paused || record_.state == State::suspended;
-  if (purpose == Purpose::copy && is_asleep && !record_.commands_frozen) {
+  if (purpose != Purpose::backup && is_asleep && !record_.commands_frozen) {
     fail(Code::wrong_state,
          "sandbox {} did not answer when it was {}, so its commands were not frozen, and a copy would run "
          "them with the same randomness as the original: resume it first",
@@ -419,12 +422,22 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
   if (record_.state == State::suspended) co_await fetch_files();
   result = {record_, record_.state == State::suspended};
   if (record_.is_in_bucket) result.sandbox.diff_base = record_.folder;
-  if (result.sealed) co_return co_await offload([&] { share_files(folder_ / result.sandbox.folder, into); });
+  const bool with_volumes = purpose != Purpose::snapshot;
+  if (result.sealed) {
+    std::vector<std::string> unwanted;
+    while (!with_volumes && unwanted.size() < record_.volumes.size())
+      unwanted.push_back(wire::volume_drive(unwanted.size()));
+    co_return co_await offload([&] {
+      share_files(folder_ / result.sandbox.folder, into);
+      store::drop_files(into, unwanted);
+    });
+  }
   if (!record_.has_guest()) refuse("capture");
   co_await wait_for_starting_calls();
   co_await reconcile();
   co_await guest_->capture(
-      into, is_asleep ? node::Guest::AfterCapture::stay_paused : node::Guest::AfterCapture::resume,
+      {into, with_volumes},
+      is_asleep ? node::Guest::AfterCapture::stay_paused : node::Guest::AfterCapture::resume,
       purpose == Purpose::backup ? 3s : node::Guest::kFlushTimeout);
   co_await copy_findings_to(result.sandbox);
   // A fork must not get back what was revoked while the capture ran.
@@ -433,8 +446,9 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
 }
 
 Task<> Lifecycle::run_remove(Cause cause) {
-  if (record_.host && record_.state != State::removing) {
-    // No removal begins while the cluster's database is away, since no client can then renew its lease.
+  if ((record_.host || writes_volumes(record_.volumes)) && record_.state != State::removing) {
+    // No removal begins while the cluster's database is away, since no client can then renew its lease. And a
+    // sandbox that has given up a volume must never run again.
     co_await commit_state(State::removing);
   } else {
     // If the disk is too full to note this, removing is what will make room.
@@ -457,6 +471,8 @@ Task<> Lifecycle::tear_down(Cause cause) {
   const bool never_ran = record_.state == State::creating || !has_been_announced_;
   const bool was_never_kept = never_ran || record_.is_temporary();
   record_.state = State::removing;
+  if (!never_ran && !record_.folder.empty() && writes_volumes(record_.volumes))
+    co_await detach_volumes(cause);
   record_.folder.clear();
   note_change();
   if (const auto guest = std::exchange(guest_, nullptr))

@@ -75,10 +75,14 @@ class Lifecycle {
     SandboxRecord sandbox;  // As it was at that moment.
     bool sealed = false;
   };
-  // A backup comes back as the same sandbox, and must not wait long for any one guest.
-  enum class Purpose : uint8_t { copy, backup };
+  // A snapshot has no volumes. A backup comes back as the same sandbox, and must not wait long for any one
+  // guest.
+  enum class Purpose : uint8_t { fork, snapshot, backup };
   // Fills an empty folder. The sandbox stays in its state.
-  Task<Capture> capture(Path into, Purpose purpose = Purpose::copy);
+  Task<Capture> capture(Path into, Purpose purpose);
+  // Makes what it has written to that volume the volume's next version, unless that has all of it already.
+  // The sandbox stays in its state, and stays the writer.
+  Task<> save_volume(std::string id, Cause cause);
   // Throws unless its shim, VMM and agent answer within `timeout`. It wakes nothing.
   Task<> check_responsive(Duration timeout);
   // Runs `work` while its CPU is stopped. It throws if that has not happened within `timeout`.
@@ -187,6 +191,24 @@ class Lifecycle {
   Task<> tear_down(Cause cause);
   Task<> record_change(std::vector<std::string> logs, std::string action, const Cause& cause);
   Task<> remove_stale_folders();
+  Task<> roll_back_with_volumes(Path folder, const node::LaunchSpec& launch_spec, SandboxRecord next,
+                                Edit edit, const Cause& cause);
+  Task<> boot_with_volumes(Path folder, const node::LaunchSpec& launch_spec, SandboxRecord next,
+                           const Cause& cause);
+  // Gives `next` the drives of `launch_spec`, with the sandbox's volumes as they are now.
+  Task<node::LaunchSpec> carry_volumes_over(const Path& folder, const node::LaunchSpec& launch_spec,
+                                            SandboxRecord& next);
+  Task<> save_volume_from(Path draft, const std::string& id, const Cause& cause);
+  Task<> copy_volume(const Path& draft, const std::string& id, std::optional<VolumeRecord>& changed,
+                     AsyncMutex::Guard& lock);
+  Task<> pause_and_clone(Path file, Path to, std::string& mark);
+  Task<> detach_volumes(const Cause& cause);
+  Task<> detach_volume(Path draft, size_t drive, const std::optional<std::string>& damage,
+                       const Cause& cause);
+  // False if the only copy of its files is on another host, which is lost.
+  bool has_files() const {
+    return !record_.host || record_.is_in_bucket || record_.last_host == record_.host;
+  }
   bool needs_upload() const;
   // Makes sure that this host has the current folder of a sandbox that has no guest.
   Task<> fetch_files();
@@ -207,6 +229,7 @@ class Lifecycle {
   AsyncMutex record_mutex_;  // Held for each write to the catalog.
   AsyncMutex gateway_mutex_;
   AsyncMutex upload_mutex_;
+  AsyncMutex volume_mutex_;  // Keeps the versions of its volumes in order. It is taken after `change_mutex_`.
   uint64_t gateway_changes_ = 0;
   InFlightCounter starting_calls_;
   uint64_t revision_ = 0;

@@ -1,7 +1,6 @@
 // The part of Lifecycle that concerns a cluster: which host owns the sandbox, and how its files get to
 // another.
 #include "service/sandboxes/lifecycle.h"
-#include "store/artifacts/manifest.h"
 
 namespace airlock::service {
 
@@ -34,14 +33,13 @@ void Lifecycle::note_stored_copy(const std::string& id, const SandboxRecord& cap
 }
 
 Task<> Lifecycle::fetch_files() {
-  if (!record_.host) co_return;
-  if (!record_.is_in_bucket) {
-    if (record_.last_host == record_.host) co_return;
+  if (!has_files()) {
     fail(Code::wrong_state,
          "the files of sandbox {} are only on the host {}, which is lost: bring that host back, or roll the "
          "sandbox back to a snapshot",
          record_.id, record_.last_host);
   }
+  if (!record_.is_in_bucket) co_return;
   co_await offload_bulk([&, id = record_.folder, folder = current_folder()] {
     // What an earlier download has left was not flushed.
     remove_tree(folder);
@@ -69,7 +67,7 @@ Task<> Lifecycle::upload_from(Path scratch, bool has_lock) {
 
   co_await offload_bulk([&] {
     // A snapshot with no memory, which only a cold boot reads.
-    if (is_dead) store::seal_snapshot(scratch, node::machine_spec_of(saved), {vm::file::kDisk});
+    if (is_dead) node::seal_capture(scratch, node::machine_spec_of(saved));
     node_.artifacts().put_snapshot(saved.folder, scratch, {saved.project, saved.diff_base});
   });
   co_await try_to("store the audit log of " + saved.id, store_.audit().ship(saved.project));

@@ -23,6 +23,7 @@ SandboxRecord child_of(const SandboxRecord& parent) {
   child.bindings = parent.bindings;
   child.header_rules = parent.header_rules;
   child.budgets = parent.budgets;
+  child.volumes = cloned_for(child.id, parent.volumes);
   child.lifetime = changed(parent.lifetime, {.ttl_ms = parent.lifetime.ttl_ms}, child.created_at);
   return child;
 }

@@ -2,6 +2,7 @@
 // here.
 #pragma once
 
+#include "api/volumes.h"
 #include "model/lifetime.h"
 #include "model/snapshot.h"
 #include "service/egress/policies.h"
@@ -39,6 +40,7 @@ struct CreateSpec {
   std::optional<uint64_t> memory_mib;
   std::optional<uint64_t> disk_mib;
   bool cold = false;
+  std::vector<api::MountVolume> volumes;
   std::shared_ptr<const TemplateRecord> draft;  // In place of `source`, for one that may have no name.
 };
 

@@ -1,5 +1,7 @@
 #include "service/sandboxes/registry.h"
 
+#include "api/volumes.h"
+
 namespace airlock::service {
 namespace {
 
@@ -57,7 +59,8 @@ Task<> Registry::record_create(const Actor& actor, const SandboxRecord& record) 
                             {"parent", to_json(record.parent)},
                             {"snapshot", to_json(record.snapshot)},
                             {"template", record.template_name},
-                            {"labels", to_json(record.labels)}};
+                            {"labels", to_json(record.labels)},
+                            {"volumes", to_json(api::views_of(record.volumes))}};
   co_await both(
       store_.audit().append(record.project, {""}, actor.audit_record(AuditKind::sandbox, "create", detail)),
       store_.audit().append(record.project, {record.id},

@@ -5,6 +5,7 @@
 #include "service/cluster/hosts.h"
 #include "service/events/audit_logs.h"
 #include "service/events/events.h"
+#include "service/volumes/volume_store.h"
 
 namespace airlock::service {
 
@@ -19,13 +20,14 @@ EventRecord event_of(const SandboxRecord& sandbox, const SandboxEvent& event);
 // The records that it is given must not change until its calls have returned.
 class SandboxStore {
  public:
-  SandboxStore(store::Catalog& catalog, Events& events, AuditLogs& audit, Hosts& hosts)
-      : catalog_(catalog), events_(events), audit_(audit), hosts_(hosts) {}
+  SandboxStore(store::Catalog& catalog, Events& events, AuditLogs& audit, Hosts& hosts, VolumeStore& volumes)
+      : catalog_(catalog), events_(events), audit_(audit), hosts_(hosts), volumes_(volumes) {}
 
   AuditLogs& audit() { return audit_; }
   Hosts& hosts() { return hosts_; }
+  VolumeStore& volumes() { return volumes_; }
 
-  // Throws name_taken, idempotency_conflict or quota_exceeded, having stored nothing.
+  // Throws name_taken, idempotency_conflict, volume_in_use or quota_exceeded, having stored nothing.
   Task<> create(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request);
   // Raises the record's revision.
   Task<> update(SandboxRecord& sandbox, std::optional<SandboxEvent> event = {},
@@ -51,6 +53,7 @@ class SandboxStore {
   Events& events_;
   AuditLogs& audit_;
   Hosts& hosts_;
+  VolumeStore& volumes_;
 };
 
 }  // namespace airlock::service

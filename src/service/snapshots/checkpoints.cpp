@@ -10,6 +10,10 @@ Task<> Snapshots::take_checkpoint(Lifecycle& sandbox) {
   record.is_checkpoint = true;
   co_await node_.with_scratch_folder(
       [&](Path draft) { return capture(std::move(draft), sandbox, record, cause); });
+  // A checkpoint is for the loss of a host, which would take the volumes' latest content too.
+  for (const VolumeMount& mount : VolumeMounts(sandbox.record().volumes)) {
+    if (mount.is_written() && catalog_.is_shared()) co_await sandbox.save_volume(mount.volume, cause);
+  }
   for (const auto& older : (co_await list(record.project, {record.sandbox}, {.limit = INT32_MAX})).items) {
     if (older.is_checkpoint && older.created_at < record.created_at)
       co_await try_to(

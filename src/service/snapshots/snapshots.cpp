@@ -45,6 +45,8 @@ void validate_import(const store::ArchiveHeader& header, const node::Capacity& c
   capacity.require_room_for(size_of(maker));
   if (maker.layers.empty() || maker.layers.size() > kMostLayers)
     fail(Code::invalid_request, "its image must have from 1 to {} layers", kMostLayers);
+  if (maker.volumes.size() > kMostVolumes)
+    fail(Code::invalid_request, "it has drives for more than {} volumes", kMostVolumes);
   validate_files(header.manifest);
   for (const auto& text : {maker.engine, maker.engine_version, maker.cpu, maker.kernel})
     validate_text("manifest", text);
@@ -170,12 +172,12 @@ Task<SnapshotRecord> Snapshots::create(Actor actor, Sandbox& sandbox, api::Creat
 Task<> Snapshots::capture(Path draft, Lifecycle& sandbox, SnapshotRecord& record, const Cause& cause) {
   record.maker = node::machine_spec_of(sandbox.record());
   auto claim = quotas_.claim(record.project, footprint_of(record));
-  const auto taken = co_await sandbox.capture(draft);
+  const auto taken = co_await sandbox.capture(draft, Lifecycle::Purpose::snapshot);
   record.sandbox = taken.sandbox.id;
   record.heritage = inherited_config_of(taken.sandbox);
   record.maker = node::machine_spec_of(taken.sandbox);
   co_await offload_bulk([&] {
-    if (!taken.sealed) return store::seal_snapshot(draft, record.maker, node::own_files());
+    if (!taken.sealed) return node::seal_capture(draft, record.maker);
     record.maker = store::verify_snapshot(draft, store::VerifyLevel::quick).maker;
   });
   co_await publish(draft, record, std::move(claim), cause, taken.sandbox.diff_base, taken.sandbox.host);
@@ -242,7 +244,7 @@ Task<> Snapshots::receive(Path draft, const vm::AsyncSource& source, SnapshotRec
   co_await offload_bulk([&] {
     record.heritage = reader.finish().heritage;
     verify_image(draft, record.maker);
-    store::seal_snapshot(draft, record.maker, node::own_files());
+    node::seal_capture(draft, record.maker);
   });
   co_await shield(publish(draft, record, std::move(claim), cause));
 }

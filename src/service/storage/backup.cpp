@@ -8,7 +8,6 @@
 #include "base/os/files.h"
 #include "base/os/process.h"
 #include "base/random.h"
-#include "store/artifacts/manifest.h"
 
 namespace airlock::service {
 namespace {
@@ -21,19 +20,25 @@ constexpr Duration kAnswerTimeout = 5s;
 
 // Returns false if the disk was written to meanwhile, so that the copy may be inconsistent. A reflink is
 // made in one step.
-bool copy_disk_if_still(node::DiskSpace& space, const SandboxRecord& sandbox, const Path& from,
-                        const Path& into) {
-  remove_tree(into);
-  fs::create_directory(into);
-  const Path disk = from / vm::file::kDisk;
+bool copy_disk_if_still(node::DiskSpace& space, const Path& disk, const Path& to) {
   const auto room = space.promise_clone_of(disk);
-  for (size_t i = 0; i < layers_of(sandbox).size(); ++i)
-    share_file(from / wire::layer_drive(i), into / wire::layer_drive(i));
   const auto written_at = fs::last_write_time(disk);
   // A file's time moves in ticks, so a write right after the last one would not show.
   if (!space.has_reflinks()) std::this_thread::sleep_for(20ms);
-  clone_file(disk, into / vm::file::kDisk);
+  clone_file(disk, to);
   return space.has_reflinks() || fs::last_write_time(disk) == written_at;
+}
+
+// The same for all that a cold boot needs.
+bool copy_drives_if_still(node::DiskSpace& space, const SandboxRecord& sandbox, const Path& from,
+                          const Path& into) {
+  remove_tree(into);
+  fs::create_directory(into);
+  for (const vm::Drive& drive : node::drives_of(sandbox)) {
+    if (drive.writable && !copy_disk_if_still(space, from / drive.file, into / drive.file)) return false;
+    if (!drive.writable && drive.file != vm::file::kModules) share_file(from / drive.file, into / drive.file);
+  }
+  return true;
 }
 
 // What is removed meanwhile is left out.
@@ -64,11 +69,13 @@ class BackupBuilder {
     for (const auto& snapshot : co_await offload([&] { return catalog_->all_snapshots(); }))
       co_await add(snapshot);
     const auto sandboxes = co_await offload([&] { return catalog_->all_sandboxes(); });
+    const auto volumes = co_await offload([&] { return catalog_->all_volumes(); });
     // Side by side, so that many which do not answer take no longer than one.
     TaskGroup checks(co_await this_executor);
     for (const auto& sandbox : sandboxes) checks.spawn(check_responsive(sandbox.id));
     co_await checks.run_with(checks.drain());
     for (const auto& sandbox : sandboxes) co_await add(sandbox);
+    for (const auto& volume : volumes) co_await add(volume);
     co_await offload_bulk([&] {
       sources_.audit.copy_to(copy_.audit());
       // This folds its write-ahead log into it.
@@ -101,6 +108,31 @@ class BackupBuilder {
     co_await offload([&] { catalog_->remove_snapshot(snapshot.project, snapshot.id); });
   }
 
+  // After the sandboxes, since the backup has the latest content in a volume's writer only if it has that
+  // writer.
+  Task<> add(const VolumeRecord& listed) {
+    const auto copied = co_await offload([&] { return catalog_->find_volume(listed.project, listed.id); });
+    if (copied && copied->writer) co_return co_await add_version(listed, copied->writer);
+    auto error =
+        co_await attempt(sources_.volumes.save_latest(listed.project, listed.id, {CauseKind::request}));
+    if (!error) error = co_await attempt(add_version(listed, std::nullopt));
+    if (error && error->code() != Code::volume_not_found)
+      fail(error->code(), "cannot back up the volume {}: {}", quote(listed.name), error->what());
+    if (error && copied) co_await offload([&] { catalog_->remove_volume(listed.project, listed.id); });
+  }
+
+  Task<> add_version(const VolumeRecord& listed, std::optional<std::string> writer) {
+    const Path folder = copy_.volumes() / listed.id;
+    co_await offload([&] { fs::create_directories(folder); });
+    VolumeRecord volume = co_await sources_.volume_store.link_version(listed.project, listed.id, folder);
+    volume.writer = std::move(writer);
+    volume.saved_from.clear();
+    co_await offload([&] {
+      if (!volume.version.empty()) fs::rename(folder, copy_.volumes() / volume.version);
+      catalog_->replace(volume);
+    });
+  }
+
   Task<> check_responsive(std::string id) {
     const SandboxHandle sandbox = sources_.sandboxes.find_loaded(id);
     if (!sandbox || sandbox->record().is_temporary() || unresponsive_.contains(id)) co_return;
@@ -111,7 +143,7 @@ class BackupBuilder {
   Task<> try_copying_disk(Lifecycle& life, const Path& folder, SandboxRecord& record, bool& is_whole) {
     record = life.record();
     is_whole = co_await offload_bulk([&, from = life.current_folder()] {
-      return copy_disk_if_still(sources_.node.disk(), record, from, folder);
+      return copy_drives_if_still(sources_.node.disk(), record, from, folder);
     });
   }
 
@@ -172,8 +204,7 @@ class BackupBuilder {
     // Its retention counts from this suspend.
     if (record.e2b && !taken.sealed) record.e2b->paused_at = now_ms();
     co_await offload_bulk([&] {
-      if (!error && !taken.sealed)
-        store::seal_snapshot(folder, node::machine_spec_of(record), node::own_files());
+      if (!error && !taken.sealed) node::seal_capture(folder, node::machine_spec_of(record));
       catalog_->update(record);
     });
   }
@@ -226,7 +257,8 @@ void restore_backup(const store::Layout& layout, int archive) {
   const std::vector<Path> parts{layout.catalog(),   layout.catalog().native() + "-wal",
                                 layout.keys(),      layout.audit(),
                                 layout.images(),    layout.kernels(),
-                                layout.snapshots(), layout.sandboxes()};
+                                layout.snapshots(), layout.sandboxes(),
+                                layout.volumes()};
   if (!no_daemon || std::ranges::any_of(parts, is_used))
     fail(Code::wrong_state,
          "{} is in use already: stop its daemon and move the folder away, or choose another AIRLOCK_HOME",

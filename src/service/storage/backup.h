@@ -6,6 +6,7 @@
 #include "service/sandboxes/registry.h"
 #include "service/snapshots/snapshots.h"
 #include "service/templates/templates.h"
+#include "service/volumes/volumes.h"
 
 namespace airlock::service {
 
@@ -16,6 +17,8 @@ struct BackupSources {
   Templates& templates;
   Snapshots& snapshots;
   Registry& sandboxes;
+  Volumes& volumes;
+  VolumeStore& volume_store;
 };
 
 // It writes nothing until all has been gathered. Before that, `without_memory` is called for each sandbox

@@ -71,6 +71,13 @@ class Survey {
     }
   }
 
+  // A volume's writer has a clone of it, which counts for that sandbox.
+  void add_volumes(const std::vector<VolumeRecord>& volumes) {
+    for (const auto& volume : volumes)
+      add(api::UsageKind::volume, layout_.volumes() / (volume.version.empty() ? volume.id : volume.version),
+          false, volume.name);
+  }
+
   // First moved, so that a crash leaves nothing half removed under its name.
   void move_unused_to(const Path& bin) {
     size_t count = 0;
@@ -148,6 +155,7 @@ Task<std::vector<api::Usage>> Storage::measure_usage() {
     Survey survey(node_.layout(), settings_, templates_);
     templates_.with_all_in_use([&](const InUse& in_use) { survey.add_prunable(in_use, Pruning::unused); });
     survey.add_the_rest();
+    survey.add_volumes(catalog_.all_volumes());
     return survey.measure();
   });
 }

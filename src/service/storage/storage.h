@@ -15,8 +15,9 @@ enum class Pruning : uint8_t {
 
 class Storage {
  public:
-  Storage(node::Node& node, store::HostSettings& settings, Templates& templates, node::Pool& pool)
-      : node_(node), settings_(settings), templates_(templates), pool_(pool) {}
+  Storage(node::Node& node, store::HostSettings& settings, store::Catalog& catalog, Templates& templates,
+          node::Pool& pool)
+      : node_(node), settings_(settings), catalog_(catalog), templates_(templates), pool_(pool) {}
 
   Task<uint64_t> free_bytes();
   Task<std::vector<api::Usage>> measure_usage();
@@ -30,6 +31,7 @@ class Storage {
  private:
   node::Node& node_;
   store::HostSettings& settings_;
+  store::Catalog& catalog_;
   Templates& templates_;
   node::Pool& pool_;
 };

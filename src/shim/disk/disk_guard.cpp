@@ -16,22 +16,37 @@ constexpr uint64_t kShortBytes = 3 * disk::kAmpleFreeBytes;
 constexpr uint64_t kResumeMarginBytes = 32 * kMiB;
 constexpr uint64_t kLeastFreeWhenEnding = 32 * kMiB;
 
-std::optional<jail::WriteGate> gate_of(jail::Jail& vmm, int disk, std::optional<std::string> never_remap) {
+struct DiskUse {
+  fs::file_time_type written_at = fs::file_time_type::min();
+  uint64_t bytes = 0;
+};
+
+DiskUse measure_use(const std::vector<Fd>& disks) {
+  DiskUse use;
+  for (const Fd& disk : disks) {
+    use.written_at = std::max(use.written_at, fs::last_write_time(path_of(disk.get())));
+    use.bytes += allocated_bytes(path_of(disk.get()));
+  }
+  return use;
+}
+
+std::optional<jail::WriteGate> gate_of(jail::Jail& vmm, const std::vector<Fd>& disks,
+                                       std::optional<std::string> never_remap) {
   Fd listener = vmm.take_write_listener();
   if (!listener) return std::nullopt;
-  return jail::WriteGate(std::move(listener), disk, std::move(never_remap));
+  return jail::WriteGate(std::move(listener), disks, std::move(never_remap));
 }
 
 }  // namespace
 
-DiskGuard::DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, VmmStopper& stopper,
+DiskGuard::DiskGuard(std::vector<Fd> disks, disk::Space space, jail::Jail& vmm, VmmStopper& stopper,
                      const GuestAgent& agent, Health& health, std::optional<std::string> never_remap)
-    : disk_(std::move(disk)),
+    : disks_(std::move(disks)),
       space_(std::move(space)),
       stopper_(stopper),
       health_(health),
-      gate_(gate_of(vmm, disk_.get(), std::move(never_remap))),
-      reclaimer_(disk_.get(), agent, gate_.has_value()) {}
+      gate_(gate_of(vmm, disks_, std::move(never_remap))),
+      reclaimer_(disks_.at(0).get(), agent, gate_.has_value()) {}
 
 Task<> DiskGuard::run() {
   co_await both(reclaimer_.run(), keep_running("guard the guest's disk", [this] {
@@ -52,13 +67,10 @@ Task<> DiskGuard::guard_each_write() {
 
 // Without a gate, the guard learns of writes just after they have been made.
 Task<> DiskGuard::guard_by_polling() {
-  const Path file = path_of(disk_.get());
-  auto written_at = fs::last_write_time(file);
-  for (uint64_t allocated = allocated_bytes(file);;) {
+  for (DiskUse use = measure_use(disks_);;) {
     co_await sleep_for(20ms);
-    if (const auto now = fs::last_write_time(file); std::exchange(written_at, now) == now) continue;
-    const uint64_t before = std::exchange(allocated, allocated_bytes(file));
-    co_await admit(allocated - std::min(allocated, before));
+    const DiskUse before = std::exchange(use, measure_use(disks_));
+    if (use.written_at != before.written_at) co_await admit(use.bytes - std::min(use.bytes, before.bytes));
   }
 }
 
@@ -66,7 +78,7 @@ Task<> DiskGuard::guard_by_polling() {
 bool DiskGuard::try_admit(uint64_t bytes) {
   const auto now = SteadyClock::now();
   struct statvfs filesystem{};
-  if (now > pool_trusted_until_ || ::fstatvfs(disk_.get(), &filesystem) != 0) return false;
+  if (now > pool_trusted_until_ || ::fstatvfs(disks_[0].get(), &filesystem) != 0) return false;
   const uint64_t room = filesystem.f_bavail * filesystem.f_frsize;
   if (room < budget_.free_bytes_needed(bytes, now) + kResumeMarginBytes) return false;
   note_admitted(bytes, room);

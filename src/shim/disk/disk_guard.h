@@ -1,6 +1,6 @@
 // Keeps a guest's writes from failing because the host has no room for them.
 //
-// Each write of the VMM to its disk waits at a gate until the guard has seen that there is room. If there is
+// Each write of the VMM to a disk waits at a gate until the guard has seen that there is room. If there is
 // not, the guard stops the VMM with SIGSTOP, and continues it when there is. So it works on any VMM, and
 // needs no daemon. disk/write_budget.h decides how much room is enough.
 #pragma once
@@ -16,8 +16,9 @@ namespace airlock::shim {
 
 class DiskGuard {
  public:
-  DiskGuard(Fd disk, disk::Space space, jail::Jail& vmm, VmmStopper& stopper, const GuestAgent& agent,
-            Health& health, std::optional<std::string> never_remap);
+  // The first of `disks` is the guest's own, and the others are its volumes.
+  DiskGuard(std::vector<Fd> disks, disk::Space space, jail::Jail& vmm, VmmStopper& stopper,
+            const GuestAgent& agent, Health& health, std::optional<std::string> never_remap);
 
   // It never returns.
   Task<> run();
@@ -39,7 +40,7 @@ class DiskGuard {
   Task<uint64_t> measure_room();
   bool is_excused(uint64_t bytes, uint64_t room) const;
 
-  Fd disk_;
+  std::vector<Fd> disks_;
   disk::Space space_;
   VmmStopper& stopper_;
   Health& health_;

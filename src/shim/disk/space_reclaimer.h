@@ -3,6 +3,7 @@
 // Firecracker has no discard. So on every engine the agent lists its filesystem's free extents, and the shim
 // punches them out of the disk's file. The guest runs on meanwhile, and may use any of them again. But it
 // then writes to them, and all writes pass the shim's gate: what was written since the question is spared.
+// A write to a volume spares the same offsets of the disk, which does no harm.
 #pragma once
 
 #include "jail/write_gate.h"

@@ -5,19 +5,18 @@
 namespace airlock::store {
 
 void LocalArtifacts::put_snapshot(const std::string& id, const Path& folder, const SnapshotOrigin&) {
-  publish_folder(folder, layout_.snapshots() / id);
+  publish_folder(folder, snapshots_ / id);
 }
 
 void LocalArtifacts::get_snapshot(const std::string& id, const Path& into) {
-  if (const Path source = layout_.snapshots() / id; fs::exists(source)) share_files(source, into);
+  if (const Path source = snapshots_ / id; fs::exists(source)) share_files(source, into);
 }
 
-void LocalArtifacts::remove_snapshot(const std::string& id) { remove_tree(layout_.snapshots() / id); }
+void LocalArtifacts::remove_snapshot(const std::string& id) { remove_tree(snapshots_ / id); }
 
 std::vector<std::string> LocalArtifacts::snapshot_ids() {
   std::vector<std::string> ids;
-  for (const auto& entry : fs::directory_iterator(layout_.snapshots()))
-    ids.push_back(entry.path().filename());
+  for (const auto& entry : fs::directory_iterator(snapshots_)) ids.push_back(entry.path().filename());
   return ids;
 }
 

@@ -8,11 +8,13 @@ namespace airlock::store {
 
 class LocalArtifacts final : public ArtifactStore {
  public:
-  explicit LocalArtifacts(Layout layout) : layout_(std::move(layout)) {}
+  explicit LocalArtifacts(const Layout& layout) : LocalArtifacts(layout, layout.snapshots()) {}
+  LocalArtifacts(Layout layout, Path snapshots)
+      : layout_(std::move(layout)), snapshots_(std::move(snapshots)) {}
 
   bool is_shared() const override { return false; }
   void put_snapshot(const std::string& id, const Path& folder, const SnapshotOrigin& origin) override;
-  bool prefetch_snapshot(const std::string& id) override { return fs::exists(layout_.snapshots() / id); }
+  bool prefetch_snapshot(const std::string& id) override { return fs::exists(snapshots_ / id); }
   void get_snapshot(const std::string& id, const Path& into) override;
   void remove_snapshot(const std::string& id) override;
   std::vector<std::string> snapshot_ids() override;
@@ -22,6 +24,7 @@ class LocalArtifacts final : public ArtifactStore {
 
  private:
   Layout layout_;
+  Path snapshots_;
 };
 
 }  // namespace airlock::store

@@ -74,6 +74,16 @@ void seal_snapshot(const Path& folder, const MachineSpec& maker, const std::vect
   sync_folder(folder);
 }
 
+void drop_files(const Path& folder, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  Manifest manifest = read_manifest(parse_json(read_file(folder / kManifestFile)));
+  for (const auto& name : names) {
+    manifest.files.erase(name);
+    fs::remove(folder / name);
+  }
+  replace_file(folder / kManifestFile, encode(manifest));
+}
+
 Manifest read_manifest(const json::value& value) {
   boost::system::error_code missing;
   const json::value* version = value.find_pointer("/version", missing);

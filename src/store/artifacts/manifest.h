@@ -25,6 +25,9 @@ BOOST_DESCRIBE_STRUCT(Manifest, (), (version, maker, files))
 // Writes the manifest, and flushes the whole folder to the disk.
 void seal_snapshot(const Path& folder, const MachineSpec& maker, const std::vector<std::string>& own_files);
 
+// Takes files out of a folder of links to a snapshot. The snapshot itself keeps them.
+void drop_files(const Path& folder, const std::vector<std::string>& names);
+
 // Reading all of a guest's memory and disk would cost more than restoring it. So `quick` trusts a large file
 // that nothing has written to since it was sealed, which misses only decay within the disk itself.
 enum class VerifyLevel : uint8_t { quick, full };

@@ -43,7 +43,7 @@ void add_labels(const Database& database, const LabelFilter& labels, std::string
   }
 }
 
-// The owner of a template's footprint. Sandboxes and snapshots go by their ids, which have no space.
+// The owner of a template's footprint. Sandboxes, snapshots and volumes go by their ids, which have no space.
 std::string template_owner(const std::string& name) { return "template " + name; }
 
 int64_t oldest_remembered_request() { return now_ms() - Duration(24h).count(); }
@@ -198,6 +198,7 @@ void Catalog::rebuild_derived_rows() {
     };
     for (const auto& sandbox : all_sandboxes()) count(sandbox, sandbox.id);
     for (const auto& record : all_templates()) count(record, template_owner(record.name));
+    for (const auto& volume : all_volumes()) count(volume, volume.id);
     for (const auto& snapshot : all_snapshots()) {
       count(snapshot, snapshot.id);
       if (snapshot.expires_at)
@@ -240,7 +241,7 @@ void Catalog::remove_project(const std::string& name) {
   change(name, {}, [&] {
     std::vector<std::string> left;
     for (const std::string table :
-         {"sandboxes", "snapshots", "templates", "secrets", "policies", "api_keys"}) {
+         {"sandboxes", "snapshots", "templates", "volumes", "secrets", "policies", "api_keys"}) {
       if (!database_.query("SELECT 1 FROM " + table + " WHERE project = ? LIMIT 1", {name}).empty())
         left.push_back(table == "api_keys" ? "keys" : table);
     }
@@ -325,6 +326,14 @@ void Catalog::remove_snapshot(const std::string& project, const std::string& id,
     remove_footprint(database_, project, id);
     keep_artifact(id, "");
   });
+}
+
+Page<VolumeRecord> Catalog::list_volumes(const std::string& project, PageRequest page) {
+  return page_of<VolumeRecord>(database_, vault_, "volumes", "project = ?", {project}, page);
+}
+
+std::vector<VolumeRecord> Catalog::all_volumes() {
+  return all_of<VolumeRecord>(database_, vault_, "volumes");
 }
 
 std::optional<RequestRecord> Catalog::find_request(const std::string& project, const std::string& key) {

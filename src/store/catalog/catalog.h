@@ -68,8 +68,9 @@ class Catalog final : public HostSettings {
   void remove_project(const std::string& name);
   Footprint usage_of(const std::string& project) { return stored_usage(database_, project); }
 
-  // Takes the sandbox's name, its idempotency key and its share of the quota, or none of them. Throws
-  // name_taken, idempotency_conflict, or what require_within_quota() does.
+  // Takes the sandbox's name, its idempotency key, its share of the quota and the right to write its volumes,
+  // or none of them. Throws name_taken, idempotency_conflict, volume_in_use, or what require_within_quota()
+  // does.
   void create_sandbox(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request = {});
   // Raises the record's revision, and gives the row the record's host. Throws sandbox_moved if the stored
   // revision
@@ -99,7 +100,8 @@ class Catalog final : public HostSettings {
   std::vector<SandboxRecord> all_sandboxes();
   // The idempotency key of a sandbox that its client never got to keep may be used again.
   enum class RequestKey : uint8_t { keep, release };
-  // Its checkpoints become due. Throws sandbox_moved if it has another host than the record says.
+  // Its checkpoints become due, and its volumes lose their writer. Throws sandbox_moved if it has another
+  // host than the record says.
   void remove_sandbox(const SandboxRecord& sandbox, RequestKey key = RequestKey::keep,
                       const std::optional<EventRecord>& event = {});
 
@@ -125,6 +127,24 @@ class Catalog final : public HostSettings {
   // Throws snapshot_not_found.
   void remove_snapshot(const std::string& project, const std::string& id,
                        const std::optional<EventRecord>& event = {});
+
+  // Throws name_taken, and checks the quota.
+  void create_volume(const VolumeRecord& volume, const std::optional<EventRecord>& event = {});
+  // Throws volume_in_use, naming the writer, if the volume has one.
+  void require_no_writer(const VolumeRecord& volume);
+  // Stores what a sandbox has made of a volume. Throws sandbox_moved unless the sandbox is still the volume's
+  // writer, and still on the same host.
+  void update_as_writer(const SandboxRecord& writer, const VolumeRecord& volume, const EventRecord& event);
+  // For the copy of a catalog that goes into a backup.
+  void replace(const VolumeRecord& volume);
+  std::optional<VolumeRecord> find_volume(const std::string& project, const std::string& id_or_name);
+  Page<VolumeRecord> list_volumes(const std::string& project, PageRequest page);
+  std::vector<VolumeRecord> all_volumes();
+  // The sum of their sizes. This is only for a single host.
+  Footprint volume_usage_of(const std::string& project);
+  // Returns it. Throws volume_not_found or volume_in_use.
+  VolumeRecord remove_volume(const std::string& project, const std::string& id,
+                             const std::optional<EventRecord>& event = {});
 
   // Requests are remembered for a day.
   std::optional<RequestRecord> find_request(const std::string& project, const std::string& key);
@@ -187,6 +207,9 @@ class Catalog final : public HostSettings {
   void keep_artifact(const std::string& holder, const std::string& artifact);
   void keep_layers(const TemplateRecord& record);
   void write_secret(const SecretRecord& secret);
+  void attach_volumes(const SandboxRecord& sandbox);
+  void release_volumes(const SandboxRecord& sandbox);
+  void delete_volume(const VolumeRecord& volume);
   void join_budgets(const SandboxRecord& sandbox);
   void leave_budgets(const SandboxRecord& sandbox);
   std::string to_stored(const std::string& id, std::string record) const;
@@ -197,5 +220,7 @@ class Catalog final : public HostSettings {
   Database& database_ = *owned_database_;
   std::optional<Vault> vault_;
 };
+
+[[noreturn]] void no_such_volume(const std::string& id_or_name);
 
 }  // namespace airlock::store

@@ -65,6 +65,7 @@ void Catalog::create_sandbox(const SandboxRecord& sandbox, const std::optional<R
                  stored, nullable(sandbox.host)});
     store_footprint(database_, sandbox.project, sandbox.id, footprint_of(sandbox), QuotaCheck::enforce);
     join_budgets(sandbox);
+    attach_volumes(sandbox);
     if (sandbox.is_in_bucket) keep_artifact(sandbox.id, artifact_of(sandbox));
   });
 }
@@ -176,6 +177,7 @@ void Catalog::remove_sandbox(const SandboxRecord& sandbox, RequestKey key,
     database_.query("UPDATE snapshots SET due_at = 0 WHERE sandbox = ? AND is_checkpoint = 1", {sandbox.id});
     remove_footprint(database_, sandbox.project, sandbox.id);
     leave_budgets(sandbox);
+    release_volumes(sandbox);
     keep_artifact(sandbox.id, "");
   });
 }

@@ -155,6 +155,17 @@ CREATE INDEX unused_budgets ON budgets (unused_since) WHERE unused_since IS NOT 
 CREATE TABLE budget_shares (budget TEXT NOT NULL, sandbox TEXT NOT NULL, PRIMARY KEY (budget, sandbox));
 CREATE TABLE token_usage (sandbox TEXT PRIMARY KEY, record TEXT NOT NULL, unused_since INTEGER);
 CREATE INDEX unused_token_usage ON token_usage (unused_since) WHERE unused_since IS NOT NULL;
+)",
+    R"(
+CREATE TABLE volumes (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  revision INTEGER NOT NULL DEFAULT 0,
+  UNIQUE (project, name)
+);
 )"};
 
 }  // namespace

@@ -179,6 +179,18 @@ CREATE INDEX ON budgets (unused_since) WHERE unused_since IS NOT NULL;
 CREATE TABLE budget_shares (budget TEXT NOT NULL, sandbox TEXT NOT NULL, PRIMARY KEY (budget, sandbox));
 CREATE TABLE token_usage (sandbox TEXT PRIMARY KEY, record TEXT NOT NULL, unused_since BIGINT);
 CREATE INDEX ON token_usage (unused_since) WHERE unused_since IS NOT NULL;
+)",
+    R"(
+CREATE TABLE volumes (
+  seq BIGSERIAL PRIMARY KEY,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  name TEXT NOT NULL,
+  record TEXT NOT NULL,
+  revision BIGINT NOT NULL DEFAULT 0,
+  UNIQUE (project, name)
+);
+CREATE INDEX ON volumes (project, seq);
 )"};
 
 }  // namespace

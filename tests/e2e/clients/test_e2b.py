@@ -27,7 +27,6 @@ from e2b import (
     Secret,
     Template,
     TimeoutException,
-    Volume,
 )
 
 from lab.network import FORBIDDEN
@@ -304,8 +303,7 @@ def test_no_route_reaches_a_sandbox_without_its_key_or_token(e2b, sandbox, make,
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: Volume.create("v"), "does not support"),
-        (lambda: Sandbox.create(volume_mounts={"/v": "v"}), "does not support volumes"),
+        (lambda: Sandbox.create(volume_mounts={"/v": "absent"}), "no volume 'absent'"),
         (lambda: Sandbox.create("absent"), "no template or snapshot"),
         (lambda: Sandbox.create("code-interpreter-v1"), "airlock template build"),
         (lambda: Sandbox.create(network={"allow_out": ["a.example.com"]}), "denyOut"),

@@ -85,6 +85,37 @@ def test_kills_during_an_upload(make_cluster, request):
     )
 
 
+@pytest.mark.parametrize("phase", ["attach", "read", "detach"])
+def test_kills_while_a_volume_is_attached_and_uploaded(make_cluster, request, phase):
+    cluster, tripwire = make_cluster(), Tripwire()
+    a = behind(tripwire, cluster, cluster.new_host("a"))
+    a("volume", "create", "data", "--size", "16M")
+    count, writer = 0, None
+
+    def prepare():
+        nonlocal count, writer
+        count += 1
+        writer = Sandbox(a, "--volume", "data:/data")
+        writer.write("/data/count", str(count))
+        if phase == "attach":
+            a("rm", writer.id)
+
+    def act():
+        if phase == "detach":
+            return a.request("DELETE", writer.path)[0] == 204
+        mount = {"volume": "data", "path": "/data", "read_only": phase == "read"}
+        return a.request("POST", "/v1/sandboxes", {"volumes": [mount]})[0] == 201
+
+    def verify(_):
+        a.remove_sandboxes()
+        # So that it has to come from the bucket.
+        for cached in a.data.glob("cache/snapshots/*/disk"):
+            cached.unlink()
+        assert a("run", "--volume", "data:/data:ro", "--", "cat", "/data/count") == str(count)
+
+    kill_at_steps(request, tripwire, a, prepare, act, verify)
+
+
 @pytest.mark.parametrize("victim", ["source", "target"])
 def test_kills_during_a_move(make_cluster, request, victim):
     cluster, tripwire = make_cluster(), Tripwire()

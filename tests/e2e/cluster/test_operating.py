@@ -89,8 +89,18 @@ def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster):
     sandbox = Sandbox(alone, "--name", "kept", "--secret", "TOKEN")
     sandbox.write("/dev/shm/thought", "kept")
     snapshot = sandbox.snapshot("--name", "moment")
-    alone("rm", Sandbox(alone, "--name", "gone").id)
-    lists = [("project", "ls"), ("policy", "ls"), ("secret", "ls"), ("snapshot", "ls"), ("audit", "gone")]
+    alone("volume", "create", "data", "--size", "16M")
+    gone = Sandbox(alone, "--name", "gone", "--volume", "data:/data")
+    gone.write("/data/note", "saved")
+    alone("rm", gone.id)
+    lists = [
+        ("project", "ls"),
+        ("policy", "ls"),
+        ("secret", "ls"),
+        ("snapshot", "ls"),
+        ("volume", "ls"),
+        ("audit", "gone"),
+    ]
     assert "a daemon is running" in a.attempt("cluster", "import").stderr
     alone.stop()
     assert "airlock cluster import" in refusal_of(a)
@@ -100,7 +110,7 @@ def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster):
     before = [alone(*words, "--json") for words in lists]
     alone.stop()
 
-    assert "Imported 1 sandboxes, 1 snapshots, 0 templates, 1 secrets and 1 keys" in a("cluster", "import")
+    assert "Imported 1 sandboxes, 1 snapshots, 0 templates, 1 volumes, 1 secrets and 1 keys" in a("cluster", "import")
     a.serve()
     b = cluster.add("b")
     assert [b(*words, "--json") for words in lists] == before
@@ -110,6 +120,7 @@ def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster):
     assert b.client_with(key)("exec", "kept", "--", "cat", "/dev/shm/thought") == "kept"
     assert fake_guest_of(b, sandbox)["secret_values"] == [VALUE]
     assert Sandbox(b, "--template", snapshot).sh("cat /dev/shm/thought") == "kept"
+    assert Sandbox(b, "--volume", "data:/data:ro").read("/data/note") == "saved"
 
 
 def test_a_dump_of_the_database_and_a_copy_of_the_bucket_restore_a_cluster(make_cluster, postgres, minio, tmp_path):

@@ -219,3 +219,20 @@ def test_a_template_built_on_one_host_starts_on_another_and_the_bucket_has_no_pl
     hosts[0]("rm", sandbox.id)
     hosts[0]("template", "rm", "built")
     eventually(lambda: not cluster.packs(), 120)
+
+
+def test_real_guests_take_their_volumes_and_layers_to_another_host(hosts, tmp_path):
+    a, b = hosts[:2]
+    a("template", "build", "-t", "layered", "-f", "-", tmp_path, input="FROM base\nCOPY <<E /built\nbuilt\nE\n")
+    for name in ("output", "input"):
+        a("volume", "create", name)
+    with only_on(a, hosts):
+        a("run", "--template", "layered", "--cold", "--volume", "input:/in", "--", "sh", "-c", "echo in > /in/file")
+        sandbox = Sandbox(a, "--template", "layered", "--cold", "--volume", "input:/in:ro", "--volume", "output:/out")
+        sandbox.sh("echo one > /out/file")
+    with only_on(b, hosts):
+        script = "echo two >> /out/file; echo 3 > /proc/sys/vm/drop_caches; cat /built /in/file"
+        assert (sandbox.sh(script), sandbox.inspect()["host"]) == ("built\nin\n", b.name)
+        a("rm", sandbox.id)
+    with only_on(a, hosts):
+        assert a.request("GET", "/v1/volumes/output/file?path=file") == (200, b"one\ntwo\n")

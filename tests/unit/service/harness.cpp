@@ -127,6 +127,23 @@ Task<> Daemon::expect_consistency() {
   ids.clear();
   for (const auto& snapshot : catalog.all_snapshots()) ids.insert(snapshot.id);
   EXPECT_EQ(names_in(layout.snapshots()), ids);
+  ids.clear();
+  for (const auto& volume : catalog.all_volumes()) {
+    if (!volume.version.empty()) ids.insert(volume.version);
+    EXPECT_TRUE(volume.writer ? catalog.find_sandbox(*volume.writer).has_value() : !volume.version.empty())
+        << volume.name;
+  }
+  EXPECT_EQ(names_in(layout.volumes()), ids);
+}
+
+std::string fingerprint_of(const Path& folder) {
+  std::string text;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    text += entry.path();
+    if (entry.path().filename() == "fake-guest.json") text += read_file(entry);
+    if (entry.path().filename() == "catalog.db-wal") text += std::to_string(entry.file_size());
+  }
+  return text;
 }
 
 Task<std::string> run_in(SandboxHandle sandbox, std::string script, std::optional<Idempotency> key) {

@@ -72,6 +72,9 @@ Task<std::string> failure_of(Task<T> task) {
   }
 }
 
+// It changes whenever something in the state folder does.
+std::string fingerprint_of(const Path& folder);
+
 // Returns the command's output.
 Task<std::string> run_in(SandboxHandle sandbox, std::string script, std::optional<Idempotency> key = {});
 Task<> write_to(SandboxHandle sandbox, std::string path, std::string content);

@@ -51,17 +51,6 @@ Task<> check_promises(Daemon& daemon, Promises promises) {
     EXPECT_EQ(co_await run_in(co_await daemon.create({.source = "saved"}), "cat /dev/shm/note"), "first");
 }
 
-// It changes whenever something in the folder does.
-std::string fingerprint_of(const Path& folder) {
-  std::string text;
-  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    text += entry.path();
-    if (entry.path().filename() == "fake-guest.json") text += read_file(entry);
-    if (entry.path().filename() == "catalog.db-wal") text += std::to_string(entry.file_size());
-  }
-  return text;
-}
-
 TEST(Recovery, ACrashBetweenAnyTwoStepsLosesNothingThatWasPromised) {
   const StateFolder state;
   Promises promises;

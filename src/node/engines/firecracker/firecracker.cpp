@@ -60,7 +60,7 @@ class FirecrackerMachine final : public Machine {
     co_await api_.put("/boot-source", {{"kernel_image_path", jailed(file::kKernel)},
                                        {"initrd_path", jailed(file::kInitramfs)},
                                        {"boot_args", kernel_arguments(arguments)}});
-    for (const auto& [name, writable] : hardware().drives) {
+    for (const auto& [name, writable, is_for_volume, volume_mib] : hardware().drives) {
       // Only Writeback passes a guest's fsync on to the host's disk.
       co_await api_.put("/drives/" + name, {{"drive_id", name},
                                             {"path_on_host", jailed(name)},
@@ -111,7 +111,7 @@ class FirecrackerMachine final : public Machine {
 
   // Always, since a snapshot remembers the limits that it was made under. A size of 0 lifts one.
   Task<> limit_rates() {
-    for (const auto& [name, writable] : hardware().drives) {
+    for (const auto& [name, writable, is_for_volume, volume_mib] : hardware().drives) {
       if (writable)
         co_await api_.patch("/drives/" + name, {{"drive_id", name},
                                                 {"rate_limiter", rate_limiter(limits_.disk_mib_per_second)}});

@@ -1,5 +1,6 @@
 #include "store/artifacts/s3/bucket_artifacts.h"
 
+#include "base/digest.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -78,7 +79,9 @@ void BucketArtifacts::download(const PackName& pack, const Path& folder) {
 }
 
 Artifact BucketArtifacts::put_file(const std::string& project, const Path& file) {
-  const std::string digest = cache_.digest_of(file);
+  // A read-only volume is mostly holes. A layer must keep the digest that its templates know it by.
+  const bool is_volume = file.filename().native().starts_with("volume");
+  const std::string digest = cache_.digest_of(file, is_volume ? sparse_sha256_of_file : sha256_of_file);
   const auto id_in = [&](const std::string& scope) { return fmt::format("file-{}-{}", digest, scope); };
   std::optional<Artifact> stored;
   one_at_a_time(id_in(project), [&] {

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "base/digest.h"
 #include "base/units.h"
 
 namespace airlock::store {
@@ -71,13 +70,13 @@ void BucketCache::add_file(const std::string& digest, const Path& file) {
   fs::create_hard_link(file, link, ignored);
 }
 
-std::string BucketCache::digest_of(const Path& file) {
+std::string BucketCache::digest_of(const Path& file, std::string (*compute)(const Path&)) {
   const std::string inode = inode_name(file);
   for (const Path& entry : paths_in(files())) {
     std::error_code missing;
     if (fs::equivalent(entry / inode, file, missing)) return entry.filename();
   }
-  std::string digest = sha256_of_file(file);
+  std::string digest = compute(file);
   add_file(digest, file);
   return digest;
 }

@@ -19,11 +19,11 @@ class BucketCache {
   void add_snapshot(const std::string& pack, const Path& folder, const std::vector<std::string>& names);
   void drop_snapshot(const std::string& pack);
 
-  // Files that never change, by their SHA-256.
+  // Files that never change, by their digests.
   bool link_file(const std::string& digest, const Path& to);
   void add_file(const std::string& digest, const Path& file);
   // It reads the file only the first time.
-  std::string digest_of(const Path& file);
+  std::string digest_of(const Path& file, std::string (*compute)(const Path&));
 
   // Drops what nothing else links to, and has not been used for so long.
   void evict(Duration unused_for);

@@ -1,0 +1,119 @@
+// The part of Catalog that concerns volumes, and who writes them.
+#include "store/catalog/catalog.h"
+#include "store/catalog/rows.h"
+
+namespace airlock::store {
+
+void no_such_volume(const std::string& id_or_name) {
+  fail(Code::volume_not_found, "there is no volume {}: airlock volume ls shows those that exist",
+       quote(id_or_name));
+}
+
+void Catalog::create_volume(const VolumeRecord& volume, const std::optional<EventRecord>& event) {
+  change(volume.project, event, [&] {
+    save_unique(database_, "volume", volume.name,
+                "INSERT INTO volumes (project, id, name, record) VALUES (?, ?, ?, ?)",
+                {volume.project, volume.id, volume.name, encode(volume)});
+    store_footprint(database_, volume.project, volume.id, footprint_of(volume), QuotaCheck::enforce);
+    keep_artifact(volume.id, volume.version);
+  });
+}
+
+void Catalog::replace(const VolumeRecord& volume) {
+  change(volume.project, {}, [&] {
+    const auto old = database_.query("SELECT record FROM volumes WHERE id = ?", {volume.id});
+    if (old.empty()) return create_volume(volume);
+    database_.query("UPDATE volumes SET record = ?, revision = revision + 1 WHERE id = ?",
+                    {encode_over(old[0].at(0), volume), volume.id});
+    keep_artifact(volume.id, volume.version);
+  });
+}
+
+void Catalog::update_as_writer(const SandboxRecord& writer, const VolumeRecord& volume,
+                               const EventRecord& event) {
+  change(volume.project, event, [&] {
+    const auto stored = find_volume(volume.project, volume.id);
+    const auto status = find_status({}, writer.id);
+    if (!stored || stored->writer != writer.id || !status || status->host != writer.host)
+      fail(Code::sandbox_moved, "sandbox {} has left this host, or no longer writes the volume {}", writer.id,
+           quote(volume.name));
+    replace(volume);
+  });
+}
+
+void Catalog::require_no_writer(const VolumeRecord& volume) {
+  if (!volume.writer) return;
+  const auto writer = find_sandbox(*volume.writer);
+  fail(Code::volume_in_use,
+       "the volume {} is attached for writing to the sandbox {}{}, until that is removed. Others can only "
+       "read it, with :ro",
+       quote(volume.name), *volume.writer, writer && writer->name ? fmt::format(" ({})", *writer->name) : "");
+}
+
+void Catalog::attach_volumes(const SandboxRecord& sandbox) {
+  for (const VolumeMount& mount : sandbox.volumes) {
+    if (!mount.is_written()) continue;
+    auto volume = find_volume(sandbox.project, mount.volume);
+    if (!volume && !mount.source) no_such_volume(mount.name);
+    if (!volume) {
+      create_volume({sandbox.project,
+                     mount.volume,
+                     mount.name,
+                     {},
+                     sandbox.created_at,
+                     mount.size_mib,
+                     mount.source,
+                     sandbox.id});
+    } else if (volume->writer != sandbox.id) {
+      require_no_writer(*volume);
+      if (volume->version != mount.version)
+        fail(Code::volume_in_use, "another sandbox has just written to the volume {}: try again",
+             quote(volume->name));
+      volume->writer = sandbox.id;
+      replace(*volume);
+    }
+  }
+}
+
+// A clone that has never been saved has no content but the sandbox's.
+void Catalog::release_volumes(const SandboxRecord& sandbox) {
+  for (const VolumeMount& mount : sandbox.volumes) {
+    auto volume = mount.is_written() ? find_volume(sandbox.project, mount.volume) : std::nullopt;
+    if (!volume || volume->writer != sandbox.id) continue;
+    volume->writer.reset();
+    volume->version.empty() ? delete_volume(*volume) : replace(*volume);
+  }
+}
+
+std::optional<VolumeRecord> Catalog::find_volume(const std::string& project, const std::string& id_or_name) {
+  return first_record<VolumeRecord>(database_.query(
+      "SELECT record FROM volumes WHERE project = ?1 AND (id = ?2 OR name = ?2)", {project, id_or_name}));
+}
+
+Footprint Catalog::volume_usage_of(const std::string& project) {
+  const auto rows = database_.query(
+      "SELECT coalesce(sum(disk_mib), 0) FROM volumes JOIN footprints USING (project) WHERE project = ? AND "
+      "owner = id",
+      {project});
+  return {.disk_mib = static_cast<uint64_t>(integer_at(rows.at(0), 0))};
+}
+
+void Catalog::delete_volume(const VolumeRecord& volume) {
+  database_.query("DELETE FROM volumes WHERE id = ?", {volume.id});
+  remove_footprint(database_, volume.project, volume.id);
+  keep_artifact(volume.id, "");
+}
+
+VolumeRecord Catalog::remove_volume(const std::string& project, const std::string& id,
+                                    const std::optional<EventRecord>& event) {
+  std::optional<VolumeRecord> volume;
+  change(project, event, [&] {
+    volume = find_volume(project, id);
+    if (!volume) no_such_volume(id);
+    require_no_writer(*volume);
+    delete_volume(*volume);
+  });
+  return *volume;
+}
+
+}  // namespace airlock::store
