@@ -20,26 +20,35 @@ DATASET_MIB = 1024
 CREATES_A_ROUND = 3
 
 
+def used_mib(airlock: Airlock) -> float:
+    """All that the state folder's files take up, caches included."""
+    return float(sum(item["bytes"] for item in airlock.request("GET", "/v1/storage")[1]["items"]) / MIB)
+
+
 def time_creates(airlock: Airlock, rounds: int, samples: Samples, **kinds: dict[str, Any]) -> None:
     """In turns, each to the end of its first command. The first round makes the boot snapshots, and is not timed."""
     for turn in range(1 + rounds * CREATES_A_ROUND):
         for name, fields in kinds.items():
-            with (samples if turn else Samples()).timing(name):
-                sandbox = create(airlock, "restore", **fields)
+            kept = samples if turn else Samples()
+            with kept.timing(f"{name}_ms"):
+                with kept.timing(f"{name}_create_alone_ms"):
+                    sandbox = create(airlock, "restore", **fields)
                 run(airlock, sandbox, "/bin/true")
             airlock("rm", sandbox)
+            # XFS frees what that removed in the background, which the next create must not pay for.
+            settled_free_mib(airlock)
 
 
 def measure_templates(airlock: Airlock, _rounds: int) -> Report:
     samples = Samples()
     base_mib = airlock.request("GET", "/v1/templates/base")[1]["image_bytes"] / MIB
-    before = settled_free_mib(airlock)
+    before = used_mib(airlock)
     with tempfile.TemporaryDirectory() as folder:
         for number in range(TEMPLATES):
             content = os.urandom(MIB)
             Path(folder, "own").write_bytes(content)
             airlock("template", "build", "-t", f"own-{number}", "-f", "-", folder, input="FROM base\nCOPY own /\n")
-    all_mib = base_mib + before - settled_free_mib(airlock)
+    all_mib = base_mib + used_mib(airlock) - before
     found = airlock("run", "--template", f"own-{TEMPLATES - 1}", "--", "md5sum", "/own")
     require(found.startswith(hashlib.md5(content).hexdigest()), "the last template's file")
     airlock("template", "rm", *(f"own-{number}" for number in range(TEMPLATES)))
@@ -56,9 +65,9 @@ def measure_imports(registry: ImageRegistry, airlock: Airlock, rounds: int) -> R
         for name in ("first", "second"):
             image = Image(Path(folder, name), *common, layer(entry("own", os.urandom(8 * MIB))))
             reference = registry.push(image.folder, name)
-            before, seen = settled_free_mib(airlock), len(registry.downloads())
+            before, seen = used_mib(airlock), len(registry.downloads())
             airlock("template", "import", reference, "-t", name, "--username", USER, input=PASSWORD + "\n")
-            samples.add(f"{name}_stored_mib", before - settled_free_mib(airlock))
+            samples.add(f"{name}_stored_mib", used_mib(airlock) - before)
             downloaded = sum(registry.blob(digest).stat().st_size for digest in registry.downloads()[seen:])
             require(downloaded > image.layers[-1]["size"], "the download of an image's own layer")
             samples.add(f"{name}_downloaded_mib", downloaded / MIB)
@@ -75,7 +84,7 @@ def measure_imports(registry: ImageRegistry, airlock: Airlock, rounds: int) -> R
             Path(folder, "deep"),
             input="FROM scratch\nCOPY --from=deep / /\n",
         )
-    time_creates(airlock, rounds, samples, deep_ms={"template": "deep"}, flat_ms={"template": "flat"})
+    time_creates(airlock, rounds, samples, deep={"template": "deep"}, flat={"template": "flat"})
     airlock("template", "rm", "first", "second", "deep", "flat")
     return samples.report(
         downloaded_to_own=Target("second_downloaded_mib", "own_layer_mib", at_most=1.05),
@@ -95,7 +104,7 @@ def measure_volumes(airlock: Airlock, rounds: int) -> Report:
     checksum = airlock("run", "--volume", "dataset:/data", "--", "bash", "-ec", script)
     written = [{"volume": "dataset", "path": "/data"}]
     read = [{"volume": "dataset", "path": "/data", "read_only": True}]
-    time_creates(airlock, rounds, samples, plain_ms={}, writer_ms={"volumes": written}, reader_ms={"volumes": read})
+    time_creates(airlock, rounds, samples, plain={}, writer={"volumes": written}, reader={"volumes": read})
 
     before = settled_free_mib(airlock)
     readers = [create(airlock, "restore", volumes=read) for _ in range(READERS)]

@@ -22,7 +22,8 @@ struct Event {
   // "sandbox.died", "sandbox.damaged", "sandbox.gateway_restarted", "sandbox.gateway_replaced",
   // "sandbox.cut_off", "sandbox.guessed_at_token", "sandbox.abandoned", "sandbox.checkpoint_failed",
   // "sandbox.budget_spent", "secret.renewal_failed",
-  // "sandbox.removed", "snapshot.created", "snapshot.removed", "template.saved", "template.removed"]}
+  // "sandbox.removed", "snapshot.created", "snapshot.removed", "template.saved", "template.removed",
+  // "volume.created", "volume.saved", "volume.damaged", "volume.removed"]}
   std::string type;
   std::string cursor;  // Pass this as `after` for the events that follow.
   Time time;

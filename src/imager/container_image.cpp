@@ -17,8 +17,9 @@ constexpr size_t kMostImportedLayers = kMostLayers - 1;
 
 struct Descriptor {
   std::string digest;
+  std::optional<std::vector<std::string>> urls;
 };
-BOOST_DESCRIBE_STRUCT(Descriptor, (), (digest))
+BOOST_DESCRIBE_STRUCT(Descriptor, (), (digest, urls))
 
 // An index has `manifests`, and a manifest has `layers`.
 struct Listing {
@@ -84,6 +85,10 @@ wire::WrittenImage convert_container_image(Workspace& workspace, const wire::Con
   std::vector<uint64_t> sizes;
   for (size_t i = job.known_count; i < layers.size(); ++i) {
     within(name_of_layer(i), [&] {
+      if (layers[i].urls && !layers[i].urls->empty())
+        fail(Code::image_invalid,
+             "it is a foreign layer, which lies at a URL of its own: import a docker save archive of the "
+             "image");
       tars.push_back(workspace.decompress(read_blob(workspace, job.folder, layers[i])));
       require_digest(tars.back(), job.diff_ids[i], "its content");
     });

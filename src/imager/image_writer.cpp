@@ -29,6 +29,7 @@ const Node* find_child(const Node* folder, const std::string& name) {
   return found == folder->children.end() ? nullptr : found->second.node.get();
 }
 
+// Gathers the files of `after` that `before` does not have under the same name.
 void gather_new_files(const Node* before, const Node& after, NodeSet& files) {
   for (const auto& [name, entry] : after.children) {
     const Node* old = find_child(before, name);
@@ -61,11 +62,12 @@ std::shared_ptr<Node> folder_difference(const Node* before, const Node& after, c
   return folder->children.empty() && has_same_metadata(*before, after) ? nullptr : folder;
 }
 
-// Null if there is none. A hard link cannot cross layers, so a file that has gained a name comes with all its
-// names.
+// Null if there is none. A hard link cannot cross layers, so a file that has gained or lost a name comes with
+// all its names.
 std::shared_ptr<Node> difference(const Node* before, const Node& after) {
   NodeSet new_files;
   gather_new_files(before, after, new_files);
+  if (before != nullptr) gather_new_files(&after, *before, new_files);
   return folder_difference(before, after, new_files);
 }
 
@@ -74,7 +76,7 @@ bool holds_deleted_file(const Node& layer, const Node* last_state) {
     const Node& node = *child.second.node;
     const Node* now = find_child(last_state, child.first);
     return node.is_folder() ? holds_deleted_file(node, now)
-                            : node.size > 0 && (now == nullptr || !S_ISREG(now->mode));
+                            : node.size > 0 && (now == nullptr || now->size == 0);
   });
 }
 

@@ -3,7 +3,7 @@
 // and links.
 //
 // Root in a guest can read the files that a higher layer hides. So a layer that holds a file which has been
-// deleted since is merged into the next one, unless it is public.
+// deleted or emptied since is merged into the next one, unless it is public.
 #pragma once
 
 #include <set>

@@ -67,9 +67,10 @@ MachineClass Node::machine_class(const vm::Engine& engine) const {
 }
 
 std::string Node::boot_fingerprint() const {
-  return sha256(join({AIRLOCK_VERSION, host_cpu(), encode(arch::cpu_features()), host_kernel(),
-                      backend_.agent_digest(), vm::kernel_arguments(""), trusted_root_.pem()},
-                     "\n"));
+  return sha256(
+      join({AIRLOCK_VERSION, host_cpu(), encode(arch::cpu_features()), host_kernel(), backend_.agent_digest(),
+            vm::kernel_arguments({}, /*has_pci=*/false, ""), trusted_root_.pem()},
+           "\n"));
 }
 
 Task<> Node::recover() {

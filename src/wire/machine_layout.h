@@ -27,8 +27,8 @@ inline constexpr std::string_view kStandInAddress = "198.18.2.1";
 
 inline constexpr uint16_t kAgentPort = 7000;
 
-// The names of a guest's drives. QEMU gives each drive its name as its serial number. Firecracker cannot, but
-// keeps them in order, so there the kernel's argument kDrivesArgument lists the names, with commas between.
+// The names of a guest's drives, which the kernel's argument kDrivesArgument lists with commas between. QEMU
+// gives each drive its name as its serial number. Firecracker cannot, but keeps the drives in that order.
 inline constexpr const char* kModulesDrive = "modules";
 inline constexpr const char* kDiskDrive = "disk";
 inline std::string layer_drive(size_t index) {

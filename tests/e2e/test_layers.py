@@ -103,7 +103,7 @@ def test_a_cache_mount_lasts_between_the_builds_of_one_project(airlock, tmp_path
     assert [count(then="false"), count()] == [1, 2]
     airlock("prune")
     airlock("project", "create", "apart")
-    assert [count(), count("--project", "apart"), count("--no-cache")] == [3, 1, 1]
+    assert [count(), count("--project", "apart"), count("--no-cache", then="mkfifo /c/p"), count()] == [3, 1, 1, 1]
     # Only its own layer counts against the project's quota.
     assert json.loads(airlock("project", "inspect", "apart"))["usage"]["disk_mib"] == 1
 

@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from e2b import Sandbox as E2bSandbox
-from e2b import Volume
 
+from lab.manual import commands_for
 from support import Sandbox, eventually, kill_all, sandbox_processes
 
 FROM_DISK = "echo 3 > /proc/sys/vm/drop_caches; "
@@ -123,20 +122,14 @@ def test_a_folder_that_does_not_fit_leaves_no_volume(airlock, tmp_path):
     assert "small" not in airlock("volume", "ls", "-q").split()
 
 
+@pytest.mark.slow
 @pytest.mark.host_only
-@pytest.mark.usefixtures("e2b")
-def test_e2bs_sdk_makes_and_mounts_volumes():
-    volume = Volume.create("theirs")
-    sandbox = E2bSandbox.create(volume_mounts={"/mnt/data": volume})
-    sandbox.files.write("/mnt/data/file", "kept")
-    assert sandbox.get_info().volume_mounts == [{"name": "theirs", "path": "/mnt/data"}]
-    with pytest.raises(Exception, match=sandbox.sandbox_id):
-        E2bSandbox.create(volume_mounts={"/mnt/data": "theirs"})
-    with pytest.raises(Exception, match="mount the volume in a sandbox"):
-        Volume.connect(volume.volume_id).read_file("/file")
-    sandbox.kill()
-    assert "theirs" in [each.name for each in Volume.list()]
-    assert [Volume.destroy(volume.volume_id) for _ in range(2)] == [True, False]
+def test_the_manuals_example(airlock, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/lines").write_text("one\ntwo\n")
+    script = commands_for(__file__, "volume create dataset")
+    airlock.run_script(script, tmp_path)
+    assert (tmp_path / "counts").read_text() == "2 /in/lines\n"
 
 
 @pytest.mark.slow

@@ -15,10 +15,12 @@ import tempfile
 from pathlib import Path
 
 from lab.airlock import PROGRAM, ROOT, SEED, Airlock, copy_state_folder
+from lab.images import BUSYBOX
 from lab.network import Network
 from lab.payload import place, place_libraries
 
 TOOLS = ["qemu-system-x86_64", "bwrap", "mkfs.ext4", "mkfs.erofs", "mkfs.xfs", "mmdebstrap", "skopeo"]
+TOOLS += ["debugfs", "e2fsck", "umoci"]
 # The tests' packages and compiled modules are for this one, and the base template may have another.
 PYTHON = Path("/usr/bin/python3").resolve()
 CLIENT_PACKAGES = [
@@ -56,6 +58,7 @@ def gather_payload(payload: Path, firecracker: str | None) -> None:
     for name in ("usr/share/qemu/qboot.rom", "etc/mke2fs.conf"):
         place(Path("/", name), payload / "lent" / name)
     place(ROOT / "pyproject.toml", payload / "airlock/pyproject.toml")
+    place(BUSYBOX, payload / "airlock" / BUSYBOX.relative_to(ROOT))
     place(PYTHON, payload / "usr/bin" / PYTHON.name)
     unused = shutil.ignore_patterns("test", "config-*", "idlelib", "lib2to3", "pydoc_data", "sitecustomize.py")
     shutil.copytree(f"/usr/lib/{PYTHON.name}", payload / "usr/lib" / PYTHON.name, ignore=unused)

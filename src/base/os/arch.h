@@ -47,7 +47,7 @@ inline constexpr std::array<CpuidBit, 2> kVirtualisationBits{{{0x1, 5}, {0x80000
 // A panic reboots, which ends the VMM. There is no keyboard, and probing for one takes half a second.
 // Firecracker saves none of the CPU's state for control-flow enforcement (CET), so a guest must not use that.
 inline constexpr std::string_view kKernelArguments =
-    "console=ttyS0 pci=off panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd ibt=off nousershstk";
+    "console=ttyS0 panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd ibt=off nousershstk";
 
 // The way to reset that each takes for a clean end: a triple fault, and the keyboard controller.
 inline constexpr std::string_view kQemuReboot = "reboot=t";

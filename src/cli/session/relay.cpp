@@ -36,18 +36,14 @@ Relay::Relay(client::Client client, bool tty, OnHangup on_hangup)
     : client_(std::move(client)),
       tty_(tty),
       on_hangup_(on_hangup),
-      joins_terminals_(tty && ::isatty(STDIN_FILENO) != 0),
+      passes_on_hangups_(tty && on_hangup == OnHangup::tell_command && ::isatty(STDIN_FILENO) != 0),
       writer_(tty ? random_id() : "") {
   ::pthread_sigmask(SIG_BLOCK, nullptr, &old_mask_);
   signals_ = open_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH});
   signal_thread_ = std::thread([this] { relay_signals(); });
 }
 
-// A write to a terminal that has closed can fail before either thread has noticed the hang-up.
-Relay::~Relay() {
-  stop();
-  pass_on_hangup();
-}
+Relay::~Relay() { stop(); }
 
 void Relay::begin(const CommandRef& command, bool with_input) {
   command_known_.set_value(command);
@@ -74,6 +70,8 @@ void Relay::stop() {
   for (std::thread* thread : {&signal_thread_, &input_thread_}) {
     if (thread->joinable()) thread->join();
   }
+  // A write to a terminal that has closed can fail before either thread has noticed the hang-up.
+  pass_on_hangup();
   raw_terminal_.reset();
   ::pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
 }
@@ -121,7 +119,7 @@ void Relay::close_output(api::OutputStream stream) {
 
 bool Relay::pass_on_hangup() const {
   pollfd terminal{.fd = STDIN_FILENO};
-  if (on_hangup_ != OnHangup::tell_command || !joins_terminals_ || ::poll(&terminal, 1, 0) <= 0) return false;
+  if (!passes_on_hangups_ || ::poll(&terminal, 1, 0) <= 0) return false;
   succeeds([&] { post(api::kCloseOutput, {api::OutputStream::stdout}); });
   return true;
 }
@@ -134,9 +132,16 @@ bool Relay::wait_for(int fd, int timeout_ms) const {
   return watched[1].revents == 0;
 }
 
+// It also watches for a hang-up, since the thread of input may be stuck on a command that does not read.
 void Relay::relay_signals() {
-  signalfd_siginfo info{};
-  while (wait_for(signals_.get()) && ::read(signals_.get(), &info, sizeof info) > 0) {
+  std::array<pollfd, 3> watched{{{.fd = signals_.get(), .events = POLLIN},
+                                 {.fd = stop_.read.get(), .events = POLLIN},
+                                 {.fd = passes_on_hangups_ ? STDIN_FILENO : -1}}};
+  for (signalfd_siginfo info{};;) {
+    if (::poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (watched[1].revents != 0) return;
+    if (watched[2].revents != 0 && pass_on_hangup()) watched[2].fd = -1;
+    if (watched[0].revents == 0 || ::read(signals_.get(), &info, sizeof info) <= 0) continue;
     if (info.ssi_signo != SIGWINCH) {
       relay_signal(static_cast<int>(info.ssi_signo));
     } else if (tty_) {

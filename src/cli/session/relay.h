@@ -54,7 +54,7 @@ class Relay {
   client::Client client_;
   bool tty_;
   OnHangup on_hangup_;
-  bool joins_terminals_;  // Our standard input is a terminal, and so is the command's.
+  bool passes_on_hangups_;  // From our standard input, if that is a terminal, to the command's terminal.
   // Others may type into a terminal too, so its input is counted under a name of our own. A pipe's has none,
   // so that a second run with the same idempotency key does not feed it twice.
   std::string writer_;

@@ -10,7 +10,6 @@
 namespace airlock::guest {
 namespace {
 
-// Empty if the kernel's arguments do not list them.
 std::vector<std::string> listed_names() {
   const std::string arguments = read_file("/proc/cmdline");
   for (const auto argument : split(trim(arguments), ' ')) {
@@ -18,7 +17,7 @@ std::vector<std::string> listed_names() {
     const auto names = split(argument.substr(wire::kDrivesArgument.size()), ',');
     return {names.begin(), names.end()};
   }
-  return {};
+  fail(Code::internal, "the kernel's arguments list no drives");
 }
 
 }  // namespace
@@ -29,9 +28,12 @@ Drives find_drives() {
   std::ranges::sort(devices);
   const auto names = listed_names();
   Drives drives;
-  for (size_t i = 0; i < devices.size(); ++i)
-    drives[names.empty() ? read_file(devices[i] / "serial") : names.at(i)] = "/dev" / devices[i].filename();
-  for (const std::string& name : {wire::layer_drive(0), {wire::kModulesDrive}, {wire::kDiskDrive}}) {
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const std::string serial = read_file(devices[i] / "serial");
+    drives[std::ranges::count(names, serial) > 0 ? serial : names.at(i)] = "/dev" / devices[i].filename();
+  }
+  // Without its top layers an image would still boot, with the wrong files.
+  for (const auto& name : names) {
     if (!drives.contains(name)) fail(Code::internal, "the drive {} is missing", quote(name));
   }
   return drives;

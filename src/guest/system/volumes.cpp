@@ -71,7 +71,7 @@ void mount_volume(const Drives& drives, const wire::MountVolume& request) {
   try {
     // The disk is sparse, so its inode tables already read as zeros.
     mount_at(request.path, "ext4", device, MS_NOATIME | (request.read_only ? MS_RDONLY : 0),
-             "noinit_itable,errors=remount-ro");
+             "noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro");
   } catch (const std::exception& error) {
     // The kernel reads a drive's size only when it boots.
     if (const auto bytes = ::lseek(open_file(device, O_RDONLY).get(), 0, SEEK_END);

@@ -25,7 +25,7 @@ BootSnapshots::BootSnapshots(Node& node) : node_(node), fingerprint_(node.boot_f
 
 // Templates that would boot alike share their snapshots. What a start command has run is one project's alone.
 std::string BootSnapshots::prefix_for(const TemplateRecord& source) const {
-  json::array recipe{image_digest(layers_of(source)), to_json(source.warm_up)};
+  json::array recipe{to_json(layers_of(source)), to_json(source.warm_up)};
   if (source.start)
     recipe.insert(recipe.end(), {to_json(source.start), to_json(source.defaults), source.project});
   return fmt::format("{}-{}-", fingerprint_, sha256(to_text(recipe)).substr(0, 32));

@@ -126,10 +126,13 @@ void Machine::take_from_vmm(std::string_view name, const Path& into, uint64_t ma
   fs::remove(output(name));
 }
 
-std::string kernel_arguments(std::string_view more) {
+std::string kernel_arguments(const std::vector<Drive>& drives, bool has_pci, std::string_view more) {
+  std::vector<std::string> names;
+  std::ranges::transform(drives, std::back_inserter(names), &Drive::file);
   // Only errors go to the console, which is slow. The self-tests of ciphers would take seconds under
   // emulation.
-  return fmt::format("{} quiet cryptomgr.notests {}", arch::kKernelArguments, more);
+  return fmt::format("{}{} quiet cryptomgr.notests {}{} {}", arch::kKernelArguments,
+                     has_pci ? "" : " pci=off", wire::kDrivesArgument, join(names, ","), more);
 }
 
 std::string jailed(std::string_view name) { return fmt::format("{}/{}", wire::kJailFolder, name); }

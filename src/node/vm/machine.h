@@ -125,7 +125,7 @@ class Engine {
 };
 
 // What every engine tells the guest's kernel.
-std::string kernel_arguments(std::string_view more);
+std::string kernel_arguments(const std::vector<Drive>& drives, bool has_pci, std::string_view more);
 // Where the VMM sees a file of its machine's folder, and one of its output folder.
 std::string jailed(std::string_view name);
 std::string jailed_output(std::string_view name);

@@ -11,7 +11,6 @@ constexpr Duration kCacheLifetime = 1h;
 constexpr uint64_t kAmpleFreeBytes = 4 * kGiB;
 
 void keep_until_removed(SandboxRecord& sandbox) {
-  sandbox.remove_on_disconnect = false;
   sandbox.lease_ms = 0;
   sandbox.lifetime.on_idle = sandbox.lifetime.on_deadline = Expiry::suspend;
   if (sandbox.e2b) sandbox.e2b->paused_retention_seconds.reset();
@@ -38,30 +37,33 @@ Task<> Cluster::recover_lost_hosts() {
 Task<> Cluster::take_from_lost_host(const HostStatus& host, SandboxRecord sandbox) {
   store::Catalog& catalog = parts_.catalog;
   const bool was_announced = sandbox.state != SandboxState::creating;
-  // The host may come back with what the sandbox wrote to its volumes, so only a user may give that up.
-  const bool has_unsaved_volumes = writes_volumes(sandbox.volumes) && !sandbox.is_in_bucket;
-  if (has_unsaved_volumes) keep_until_removed(sandbox);
+  const bool is_being_removed = sandbox.state == SandboxState::removing;
+  // Deleting a writer's row would drop what it wrote to its volumes. If the bucket has that, a live host
+  // finishes the removal. If not, the lost host may come back with it, so only a user may give it up.
+  const bool is_writer = writes_volumes(sandbox.volumes);
   const bool is_unwanted =
-      !was_announced ||
-      (!has_unsaved_volumes && (sandbox.state == SandboxState::removing || sandbox.remove_on_disconnect));
-  const bool had_guest = sandbox.has_guest();
+      !was_announced || (!is_writer && (is_being_removed || sandbox.remove_on_disconnect));
+  const bool has_died = sandbox.has_guest() || (is_writer && is_being_removed && !sandbox.is_in_bucket);
+  if (is_writer) sandbox.remove_on_disconnect = false;
+  if (is_writer && !sandbox.is_in_bucket) keep_until_removed(sandbox);
   const Cause cause{CauseKind::incident,
                     fmt::format("its host, {}, was lost after {}", host.name, format_time(host.renewed_at))};
   const auto change = [&](const std::optional<EventRecord>& event) {
     const bool is_lost = membership().table().while_lost(host.id, [&] {
       if (is_unwanted) return catalog.remove_sandbox(sandbox, store::Catalog::RequestKey::release, event);
-      if (had_guest) {
+      if (has_died) {
         sandbox.state = SandboxState::dead;
         sandbox.cause_of_death = *cause.reason;
       }
-      if (const auto latest = catalog.latest_snapshot_of(sandbox.id); latest && had_guest)
+      if (const auto latest = catalog.latest_snapshot_of(sandbox.id); latest && has_died)
         sandbox.last_checkpoint = {latest->id, latest->created_at};
       catalog.update(sandbox, event);
       catalog.release_sandbox(sandbox);
+      if (sandbox.state == SandboxState::removing) catalog.set_due_time(sandbox.id, now_ms());
     });
     if (!is_lost) fail(Code::wrong_state, "the host {} has come back", host.name);
   };
-  if (!was_announced || (!is_unwanted && !had_guest))
+  if (!was_announced || (!is_unwanted && !has_died))
     co_return co_await offload_query([&] { change(std::nullopt); });
 
   co_await parts_.events.commit(event_of(sandbox, {is_unwanted ? "removed" : "died", cause}), change);

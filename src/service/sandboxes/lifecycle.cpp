@@ -446,6 +446,7 @@ Task<> Lifecycle::run_capture(const Path& into, Purpose purpose, Capture& result
 }
 
 Task<> Lifecycle::run_remove(Cause cause) {
+  guard_unsaved_volumes(cause);
   if ((record_.host || writes_volumes(record_.volumes)) && record_.state != State::removing) {
     // No removal begins while the cluster's database is away, since no client can then renew its lease. And a
     // sandbox that has given up a volume must never run again.

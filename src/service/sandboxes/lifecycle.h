@@ -202,6 +202,8 @@ class Lifecycle {
   Task<> copy_volume(const Path& draft, const std::string& id, std::optional<VolumeRecord>& changed,
                      AsyncMutex::Guard& lock);
   Task<> pause_and_clone(Path file, Path to, std::string& mark);
+  // Throws if going on would give up what it wrote to its volumes, unless a user asks and their host is lost.
+  void guard_unsaved_volumes(const Cause& cause) const;
   Task<> detach_volumes(const Cause& cause);
   Task<> detach_volume(Path draft, size_t drive, const std::optional<std::string>& damage,
                        const Cause& cause);

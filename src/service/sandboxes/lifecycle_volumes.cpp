@@ -18,12 +18,28 @@ std::string mark_of(const Path& file) {
 
 }  // namespace
 
+void Lifecycle::guard_unsaved_volumes(const Cause& cause) const {
+  if (has_files() || !writes_volumes(record_.volumes)) return;
+  if (store_.hosts().is_live(record_.last_host))
+    fail(Code::unavailable, "the volumes of sandbox {} are on the host {}, which has come back: try again",
+         record_.id, record_.last_host);
+  if (cause.kind != CauseKind::request)
+    fail(Code::wrong_state, "only the lost host {} has what sandbox {} wrote to its volumes",
+         record_.last_host, record_.id);
+}
+
 Task<node::LaunchSpec> Lifecycle::carry_volumes_over(const Path& folder, const node::LaunchSpec& launch_spec,
                                                      SandboxRecord& next) {
   next.volumes = launch_spec.drives_for_volumes(record_.volumes);
   for (size_t i = 0; i < next.volumes.size(); ++i) {
     VolumeMount& mount = next.volumes[i];
     if (mount.is_vacant()) continue;
+    const auto volume = co_await store_.query(&store::Catalog::find_volume, next.project, mount.volume);
+    if (mount.is_written() && (!volume || volume->writer != next.id))
+      fail(Code::wrong_state,
+           "sandbox {} was being removed when its host was lost, and has given up the volume {}: remove the "
+           "sandbox",
+           next.id, quote(mount.name));
     if (!has_files()) {
       co_await store_.volumes().link_as_drive(next.project, mount, folder, i);
       continue;
@@ -43,6 +59,7 @@ Task<> Lifecycle::boot_with_volumes(Path folder, const node::LaunchSpec& launch_
 
 Task<> Lifecycle::roll_back_with_volumes(Path folder, const node::LaunchSpec& launch_spec, SandboxRecord next,
                                          Edit edit, const Cause& cause) {
+  guard_unsaved_volumes(cause);
   if (!record_.volumes.empty() && record_.is_in_bucket) co_await fetch_files();
   const auto ready = co_await carry_volumes_over(folder, launch_spec, next);
   if (!writes_volumes(record_.volumes))
@@ -125,7 +142,16 @@ Task<> Lifecycle::detach_volumes(const Cause& cause) {
     note_change();
     co_await guest->stop(Error(Code::unreachable, "the sandbox was removed"));
   }
-  if (has_files()) co_await fetch_files();
+  // A user can remove a sandbox whose copy in the bucket is damaged. Its volumes then say what they have
+  // lost.
+  const auto error = co_await attempt(has_files() ? fetch_files() : yield());
+  if (error && (error->code() != Code::snapshot_damaged || cause.kind != CauseKind::request))
+    throw Error(*error);
+  // On a full disk, this makes the room for saving the volumes. In a cluster, the host may yet be lost.
+  if (!record_.host)
+    co_await offload_bulk([&] {
+      for (const char* name : {vm::file::kDisk, vm::file::kMemory}) fs::remove(current_folder() / name);
+    });
   for (size_t i = 0; i < record_.volumes.size(); ++i) {
     if (record_.volumes[i].is_written())
       co_await node_.with_scratch_folder(

@@ -14,7 +14,7 @@ Task<> SandboxStore::commit(const SandboxRecord& sandbox, std::optional<SandboxE
 
 Task<> SandboxStore::create(const SandboxRecord& sandbox, const std::optional<RequestRecord>& request) {
   co_await offload_query([&] { catalog_.create_sandbox(sandbox, request); });
-  if (writes_volumes(sandbox.volumes)) co_await volumes_.recount(sandbox.project);
+  if (!sandbox.volumes.empty()) co_await volumes_.recount(sandbox.project);
 }
 
 Task<> SandboxStore::update(SandboxRecord& sandbox, std::optional<SandboxEvent> event,
@@ -26,7 +26,7 @@ Task<> SandboxStore::remove(const SandboxRecord& sandbox, store::Catalog::Reques
                             std::optional<SandboxEvent> event) {
   co_await commit(sandbox, event,
                   [&](const auto& numbered) { catalog_.remove_sandbox(sandbox, key, numbered); });
-  if (writes_volumes(sandbox.volumes)) co_await volumes_.recount(sandbox.project);
+  if (!sandbox.volumes.empty()) co_await volumes_.recount(sandbox.project);
 }
 
 Task<> SandboxStore::announce(const SandboxRecord& sandbox, SandboxEvent event) {

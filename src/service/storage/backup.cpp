@@ -111,25 +111,30 @@ class BackupBuilder {
   // After the sandboxes, since the backup has the latest content in a volume's writer only if it has that
   // writer.
   Task<> add(const VolumeRecord& listed) {
-    const auto copied = co_await offload([&] { return catalog_->find_volume(listed.project, listed.id); });
-    if (copied && copied->writer) co_return co_await add_version(listed, copied->writer);
-    auto error =
-        co_await attempt(sources_.volumes.save_latest(listed.project, listed.id, {CauseKind::request}));
-    if (!error) error = co_await attempt(add_version(listed, std::nullopt));
-    if (error && error->code() != Code::volume_not_found)
-      fail(error->code(), "cannot back up the volume {}: {}", quote(listed.name), error->what());
-    if (error && copied) co_await offload([&] { catalog_->remove_volume(listed.project, listed.id); });
-  }
-
-  Task<> add_version(const VolumeRecord& listed, std::optional<std::string> writer) {
+    auto copied = co_await offload([&] { return catalog_->find_volume(listed.project, listed.id); });
+    const auto writer = copied ? copied->writer : std::nullopt;
+    const auto unsaved = co_await attempt(
+        writer ? yield() : sources_.volumes.save_latest(listed.project, listed.id, {CauseKind::request}));
     const Path folder = copy_.volumes() / listed.id;
     co_await offload([&] { fs::create_directories(folder); });
-    VolumeRecord volume = co_await sources_.volume_store.link_version(listed.project, listed.id, folder);
-    volume.writer = std::move(writer);
+    VolumeRecord volume = listed;
+    // If it has been removed since, it has no version.
+    volume.version.clear();
+    const auto error = co_await attempt(
+        store_result(sources_.volume_store.link_version(listed.project, listed.id, folder), volume));
+    if (error && error->code() != Code::volume_not_found) throw Error(*error);
+    volume.writer = writer;
     volume.saved_from.clear();
+    // One writer that is stuck must not keep all else from being backed up.
+    if (unsaved && !error) {
+      volume.damage =
+          fmt::format("the backup has it as it was at {}: {}", format_time(volume.saved_at), unsaved->what());
+      report(fmt::format("of the volume {}, {}", volume.id, *volume.damage));
+    }
     co_await offload([&] {
       if (!volume.version.empty()) fs::rename(folder, copy_.volumes() / volume.version);
-      catalog_->replace(volume);
+      if (writer || !volume.version.empty()) return catalog_->replace(volume);
+      if (copied) catalog_->remove_volume(listed.project, listed.id);
     });
   }
 

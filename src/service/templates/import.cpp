@@ -139,6 +139,8 @@ Task<> Images::fetch(const Imager& imager, const Actor& actor, const ImportSpec&
   layers.ends.insert(layers.ends.end(), image.ends.begin(), image.ends.end());
   layers.blobs = image.blobs;
   validate_source_layers(layers);
+  // What this manifest says of the layers that were not read has not been checked.
+  if (base) std::copy_n(base->source_layers.blobs.begin(), job.known_count, layers.blobs.begin());
   result = co_await draft_with_image(templates_, std::move(record), job.known, image);
 }
 

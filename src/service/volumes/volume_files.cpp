@@ -9,6 +9,7 @@ Task<> create_then(Task<SandboxHandle> create, SandboxHandle& sandbox,
                    const std::function<Task<>(Sandbox&)>& work) {
   // Or a cancellation could lose the handle.
   co_await shield(store_result(std::move(create), sandbox));
+  const Lease::Hold hold = sandbox->lease().hold(/*grace=*/1min);
   co_await work(*sandbox);
 }
 

@@ -102,13 +102,14 @@ Task<> VolumeStore::add_from(Path draft, VolumeRecord& volume, const Cause& caus
   co_await recount(volume.project);
 }
 
-Task<> VolumeStore::seal(const Path& draft, const VolumeRecord& volume) {
+Task<> VolumeStore::repair(const Path& draft, const VolumeRecord& volume) {
   const Path disk = draft / kDisk;
   const bool needs_replay = co_await offload_bulk([&] {
     const bool is_unfinished = has_unfinished_journal(disk);
     // A VMM can change the size of its file.
     if (!is_unfinished && fs::file_size(disk) == volume.size_mib * kMiB) return false;
-    if (fs::hard_link_count(disk) > 1) {
+    // A writer that is leaving has no more use for its own link, so that alone calls for no copy.
+    if (fs::hard_link_count(disk) > (volume.writer ? 1 : 2)) {
       const auto room = node_.disk().promise_clone_of(disk);
       clone_file(disk, draft / "copy");
       fs::rename(draft / "copy", disk);
@@ -117,11 +118,14 @@ Task<> VolumeStore::seal(const Path& draft, const VolumeRecord& volume) {
     fs::resize_file(disk, volume.size_mib * kMiB);
     return is_unfinished;
   });
-  // If this fails, the disk is kept as it is. Readers cannot mount it, but the next writer's kernel tries
-  // again.
-  if (needs_replay)
-    co_await try_to("replay the journal of the volume " + volume.id,
-                    replay_journal(disk, node_.layout().daemon_scratch()));
+  if (needs_replay) co_await replay_journal(disk, node_.layout().daemon_scratch());
+}
+
+Task<> VolumeStore::seal(const Path& draft, const VolumeRecord& volume) {
+  const Path disk = draft / kDisk;
+  // If this fails, the disk is kept as it is. Readers cannot mount it, but the next writer's kernel replays
+  // it.
+  co_await try_to("replay the journal of the volume " + volume.id, repair(draft, volume));
   co_await offload_bulk([&] {
     // Each VMM has a uid of its own. The folders above keep other users out.
     fs::permissions(disk, fs::perms(0444));
@@ -149,6 +153,7 @@ Task<> VolumeStore::save(const SandboxRecord& writer, VolumeRecord volume, Path 
   co_await seal(draft, volume);
   co_await publish(draft, volume, event_of(volume, "saved", cause), store);
   co_await drop_version(old_version);
+  co_await recount(volume.project);
 }
 
 Task<> VolumeStore::remove(VolumeRecord volume, Cause cause) {

@@ -25,7 +25,8 @@ class VolumeStore {
 
   // Removes the versions that the catalog does not name, and counts the volumes against their quotas.
   Task<> recover();
-  // Call it when a sandbox has come or gone, which can make or remove a fork's clones.
+  // Call it when a sandbox has come or gone, which can make or remove a fork's clones, or free an old
+  // version.
   Task<> recount(std::string project);
 
   // Throws volume_not_found.
@@ -48,6 +49,7 @@ class VolumeStore {
  private:
   store::ArtifactStore& versions() { return catalog_.is_shared() ? node_.artifacts() : own_versions_; }
   Task<> add_from(Path draft, VolumeRecord& volume, const Cause& cause);
+  Task<> repair(const Path& draft, const VolumeRecord& volume);
   Task<> seal(const Path& draft, const VolumeRecord& volume);
   // Stores the folder as a new version of `volume`, and then runs `transaction`.
   Task<> publish(const Path& draft, VolumeRecord& volume, EventRecord event,

@@ -49,7 +49,8 @@ Task<> DamageWatch::read_qmp_events(Fd socket) {
 void DamageWatch::read_event(std::string_view line) {
   if (line.find("\"BLOCK_IO_ERROR\"") == std::string_view::npos) return;
   const BlockError error = decode<BlockErrorEvent>(line).data;
-  if (error.device == disk_.file && error.operation == "write") note(error.reason);
+  const bool is_writable = error.device == disk_.file || std::ranges::count(disk_.volumes, error.device) > 0;
+  if (is_writable && error.operation == "write") note(error.reason);
 }
 
 void DamageWatch::note(std::string_view cause) {

@@ -196,7 +196,10 @@ void Catalog::rebuild_derived_rows() {
     const auto count = [&](const auto& record, const std::string& owner) {
       store_footprint(database_, record.project, owner, footprint_of(record), QuotaCheck::skip);
     };
-    for (const auto& sandbox : all_sandboxes()) count(sandbox, sandbox.id);
+    for (const auto& sandbox : all_sandboxes()) {
+      count(sandbox, sandbox.id);
+      add_reader(sandbox);
+    }
     for (const auto& record : all_templates()) count(record, template_owner(record.name));
     for (const auto& volume : all_volumes()) count(volume, volume.id);
     for (const auto& snapshot : all_snapshots()) {

@@ -140,7 +140,7 @@ class Catalog final : public HostSettings {
   std::optional<VolumeRecord> find_volume(const std::string& project, const std::string& id_or_name);
   Page<VolumeRecord> list_volumes(const std::string& project, PageRequest page);
   std::vector<VolumeRecord> all_volumes();
-  // The sum of their sizes. This is only for a single host.
+  // With the old versions that readers still have. This is only for a single host.
   Footprint volume_usage_of(const std::string& project);
   // Returns it. Throws volume_not_found or volume_in_use.
   VolumeRecord remove_volume(const std::string& project, const std::string& id,
@@ -207,6 +207,9 @@ class Catalog final : public HostSettings {
   void keep_artifact(const std::string& holder, const std::string& artifact);
   void keep_layers(const TemplateRecord& record);
   void write_secret(const SecretRecord& secret);
+  bool is_read(const std::string& version);
+  void count_if_read(const VolumeRecord& old);
+  void add_reader(const SandboxRecord& sandbox);
   void attach_volumes(const SandboxRecord& sandbox);
   void release_volumes(const SandboxRecord& sandbox);
   void delete_volume(const VolumeRecord& volume);

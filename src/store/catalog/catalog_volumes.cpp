@@ -1,4 +1,5 @@
 // The part of Catalog that concerns volumes, and who writes them.
+#include "model/validation.h"
 #include "store/catalog/catalog.h"
 #include "store/catalog/rows.h"
 
@@ -26,7 +27,30 @@ void Catalog::replace(const VolumeRecord& volume) {
     database_.query("UPDATE volumes SET record = ?, revision = revision + 1 WHERE id = ?",
                     {encode_over(old[0].at(0), volume), volume.id});
     keep_artifact(volume.id, volume.version);
+    if (const auto before = decode<VolumeRecord>(old[0].at(0)); before.version != volume.version)
+      count_if_read(before);
   });
+}
+
+bool Catalog::is_read(const std::string& version) {
+  return !database_.query("SELECT 1 FROM volume_readers WHERE version = ? LIMIT 1", {version}).empty();
+}
+
+// A version that is no longer its volume's latest takes up room of its own, until its last reader is removed.
+void Catalog::count_if_read(const VolumeRecord& old) {
+  if (is_read(old.version))
+    store_footprint(database_, old.project, old.version, footprint_of(old), QuotaCheck::skip);
+}
+
+void Catalog::add_reader(const SandboxRecord& sandbox) {
+  for (const VolumeMount& mount : sandbox.volumes) {
+    if (mount.is_vacant() || !mount.read_only) continue;
+    database_.query("INSERT INTO volume_readers VALUES (?, ?) ON CONFLICT DO NOTHING",
+                    {mount.version, sandbox.id});
+    if (const auto volume = find_volume(sandbox.project, mount.volume);
+        !volume || volume->version != mount.version)
+      count_if_read({.project = sandbox.project, .size_mib = mount.size_mib, .version = mount.version});
+  }
 }
 
 void Catalog::update_as_writer(const SandboxRecord& writer, const VolumeRecord& volume,
@@ -51,6 +75,7 @@ void Catalog::require_no_writer(const VolumeRecord& volume) {
 }
 
 void Catalog::attach_volumes(const SandboxRecord& sandbox) {
+  add_reader(sandbox);
   for (const VolumeMount& mount : sandbox.volumes) {
     if (!mount.is_written()) continue;
     auto volume = find_volume(sandbox.project, mount.volume);
@@ -75,12 +100,17 @@ void Catalog::attach_volumes(const SandboxRecord& sandbox) {
   }
 }
 
-// A clone that has never been saved has no content but the sandbox's.
 void Catalog::release_volumes(const SandboxRecord& sandbox) {
+  if (sandbox.volumes.empty()) return;
+  for (const auto& row :
+       database_.query("DELETE FROM volume_readers WHERE sandbox = ? RETURNING version", {sandbox.id})) {
+    if (!is_read(row.at(0))) remove_footprint(database_, sandbox.project, row.at(0));
+  }
   for (const VolumeMount& mount : sandbox.volumes) {
     auto volume = mount.is_written() ? find_volume(sandbox.project, mount.volume) : std::nullopt;
     if (!volume || volume->writer != sandbox.id) continue;
     volume->writer.reset();
+    // A clone that has never been saved has no content but the sandbox's.
     volume->version.empty() ? delete_volume(*volume) : replace(*volume);
   }
 }
@@ -91,10 +121,10 @@ std::optional<VolumeRecord> Catalog::find_volume(const std::string& project, con
 }
 
 Footprint Catalog::volume_usage_of(const std::string& project) {
-  const auto rows = database_.query(
-      "SELECT coalesce(sum(disk_mib), 0) FROM volumes JOIN footprints USING (project) WHERE project = ? AND "
-      "owner = id",
-      {project});
+  // The id of a version begins with its volume's.
+  const auto rows =
+      database_.query("SELECT coalesce(sum(disk_mib), 0) FROM footprints WHERE project = ? AND owner LIKE ?",
+                      {project, std::string(kVolumeIdPrefix) + "%"});
   return {.disk_mib = static_cast<uint64_t>(integer_at(rows.at(0), 0))};
 }
 
@@ -102,6 +132,7 @@ void Catalog::delete_volume(const VolumeRecord& volume) {
   database_.query("DELETE FROM volumes WHERE id = ?", {volume.id});
   remove_footprint(database_, volume.project, volume.id);
   keep_artifact(volume.id, "");
+  count_if_read(volume);
 }
 
 VolumeRecord Catalog::remove_volume(const std::string& project, const std::string& id,

@@ -166,6 +166,8 @@ CREATE TABLE volumes (
   revision INTEGER NOT NULL DEFAULT 0,
   UNIQUE (project, name)
 );
+CREATE TABLE volume_readers (version TEXT NOT NULL, sandbox TEXT NOT NULL, PRIMARY KEY (version, sandbox));
+CREATE INDEX volume_readers_by_sandbox ON volume_readers (sandbox);
 )"};
 
 }  // namespace

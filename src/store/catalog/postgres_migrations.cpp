@@ -191,6 +191,8 @@ CREATE TABLE volumes (
   UNIQUE (project, name)
 );
 CREATE INDEX ON volumes (project, seq);
+CREATE TABLE volume_readers (version TEXT NOT NULL, sandbox TEXT NOT NULL, PRIMARY KEY (version, sandbox));
+CREATE INDEX ON volume_readers (sandbox);
 )"};
 
 }  // namespace

@@ -27,6 +27,7 @@ from e2b import (
     Secret,
     Template,
     TimeoutException,
+    Volume,
 )
 
 from lab.network import FORBIDDEN
@@ -428,3 +429,17 @@ def test_the_example_of_an_agent_loop(airlock, world):
 def test_the_variables_need_a_listener(fresh):
     assert "listen = " in fresh.attempt("env", "e2b").stderr
     assert fresh("key", "ls", "-q") == ""
+
+
+def test_volumes_are_made_and_mounted_and_have_one_writer():
+    volume = Volume.create("theirs")
+    sandbox = Sandbox.create(volume_mounts={"/mnt/data": volume})
+    sandbox.files.write("/mnt/data/file", "kept")
+    assert sandbox.get_info().volume_mounts == [{"name": "theirs", "path": "/mnt/data"}]
+    with pytest.raises(Exception, match=sandbox.sandbox_id):
+        Sandbox.create(volume_mounts={"/mnt/data": "theirs"})
+    with pytest.raises(Exception, match="mount the volume in a sandbox"):
+        Volume.connect(volume.volume_id).read_file("/file")
+    sandbox.kill()
+    assert "theirs" in [each.name for each in Volume.list()]
+    assert [Volume.destroy(volume.volume_id) for _ in range(2)] == [True, False]

@@ -79,6 +79,30 @@ def test_the_writer_on_a_lost_host_is_fenced_and_only_a_user_gives_up_what_it_wr
 
 
 @pytest.mark.cluster_lane
+@pytest.mark.parametrize("is_in_bucket", [True, False])
+def test_a_host_that_is_lost_during_a_detach_takes_nothing_with_it(make_cluster, is_in_bucket):
+    cluster = make_cluster("--host-lease", "4s")
+    a = cluster.add("a")
+    a("volume", "create", "data", "--size", "16M")
+    writer = Sandbox(a, *WRITE)
+    writer.write("/data/note", "written")
+    if is_in_bucket:
+        a("suspend", writer.id)
+    with stopped(cluster.minio.process.pid), a.popen("rm", writer.id) as removal:
+        eventually(lambda: cluster.sql("SELECT state FROM sandboxes") == "removing")
+        a.crash()
+        removal.kill()
+    b = cluster.add("b")
+    if not is_in_bucket:
+        eventually(lambda: through(b, writer).state == "dead")
+        assert "is dead" in through(b, writer).attempt("true").stderr
+        a.serve()
+        eventually(lambda: b.attempt("rm", writer.id).returncode == 0)
+    eventually(lambda: b("ls", "-q") == "", 120)
+    assert Sandbox(b, *READ).read("/data/note") == "written"
+
+
+@pytest.mark.cluster_lane
 def test_the_bucket_has_each_layer_once_and_keeps_only_what_is_used(make_cluster, tmp_path):
     cluster = make_cluster("--keep-unused", "2s")
     a = cluster.add("a")

@@ -56,6 +56,12 @@ SERVICE_TEST(Volumes, ReadersAndClonesGetTheLatestContentAndShareItWhileItIsUnch
   co_await early->suspend(kOperator);
   co_await early->boot_from_disk(kOperator);
   EXPECT_EQ(co_await note_in(early), "first");
+  // The quota counts the clone, and each of the two old versions that readers still have.
+  EXPECT_EQ((co_await daemon.service.usage_of(kDefaultProject)).disk_mib,
+            (3 * 16) + footprint_of_running(kDefaultSize, 4).disk_mib);
+  for (const auto& [sandbox_id, sandbox] : service::SandboxMap(daemon.service.sandboxes().loaded()))
+    co_await sandbox->remove(kOperator);
+  EXPECT_EQ((co_await daemon.service.usage_of(kDefaultProject)).disk_mib, 16U);
 }
 
 SERVICE_TEST(Volumes, NoRollbackRewindsOneAndNoSnapshotHasOne) {
@@ -139,7 +145,7 @@ Task<> use_volume_in_every_way(Daemon& daemon, std::vector<std::string>& notes) 
 Task<> check_volume(Daemon& daemon, std::vector<std::string> notes) {
   if (notes.empty()) co_return;
   EXPECT_THAT(notes, testing::Contains(co_await note_in(co_await make_reader(daemon))));
-  for (const auto& [id, sandbox] : service::SandboxMap(daemon.service.sandboxes().loaded()))
+  for (const auto& [sandbox_id, sandbox] : service::SandboxMap(daemon.service.sandboxes().loaded()))
     co_await sandbox->remove(kOperator);
   EXPECT_THAT(notes, testing::Contains(co_await note_in(co_await make_writer(daemon))));
 }

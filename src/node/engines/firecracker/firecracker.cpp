@@ -53,13 +53,11 @@ class FirecrackerMachine final : public Machine {
         "/machine-config",
         {{"vcpu_count", size().cpus}, {"mem_size_mib", size().memory_mib}, {"track_dirty_pages", true}});
     co_await api_.put("/cpu-config", cpu_without_virtualisation());
-    std::vector<std::string> names;
-    for (const Drive& drive : hardware().drives) names.push_back(drive.file);
     const std::string arguments =
-        fmt::format("{} {}{}", arch::kFirecrackerReboot, wire::kDrivesArgument, join(names, ","));
+        kernel_arguments(hardware().drives, /*has_pci=*/false, arch::kFirecrackerReboot);
     co_await api_.put("/boot-source", {{"kernel_image_path", jailed(file::kKernel)},
                                        {"initrd_path", jailed(file::kInitramfs)},
-                                       {"boot_args", kernel_arguments(arguments)}});
+                                       {"boot_args", arguments}});
     for (const auto& [name, writable, is_for_volume, volume_mib] : hardware().drives) {
       // Only Writeback passes a guest's fsync on to the host's disk.
       co_await api_.put("/drives/" + name, {{"drive_id", name},

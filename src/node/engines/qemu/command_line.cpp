@@ -9,6 +9,10 @@ namespace {
 // With one IOAPIC the machine has eight MMIO slots, and the network takes two. More drives go on a PCI bus.
 constexpr size_t kMmioDrivesWithKvm = 6;
 
+bool has_pci(const Setup& setup, const Hardware& hardware) {
+  return setup.kvm && hardware.drives.size() > kMmioDrivesWithKvm;
+}
+
 void add(wire::StartVmm& command, std::initializer_list<std::string> words) {
   command.arguments.insert(command.arguments.end(), words);
 }
@@ -28,10 +32,9 @@ wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
   // A second monitor, for the shim, which learns there of writes that have failed.
   add(command, {"-chardev", "socket,id=events,fd=4", "-mon", "events,mode=control"});
   command.disk.reports_by_qmp = true;
-  const size_t mmio_drives = setup.kvm ? kMmioDrivesWithKvm : hardware.drives.size();
   add(command, {"-machine", fmt::format("{}{}{},memory-backend=ram,suppress-vmdesc=on", arch::kQemuMachine,
                                         setup.kvm ? arch::kQemuKvmMachineOptions : "",
-                                        hardware.drives.size() > mmio_drives ? ",pcie=on" : "")});
+                                        has_pci(setup, hardware) ? ",pcie=on" : "")});
   add(command, {"-L", qemu.firmware.parent_path(), "-bios", qemu.firmware});
   add(command, {"-accel", setup.kvm ? "kvm" : "tcg,tb-size=256", "-cpu", cpu});
   add(command, {"-smp", std::to_string(size.cpus), "-m", fmt::format("{}M", size.memory_mib)});
@@ -53,8 +56,9 @@ wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
             : "readonly=on";
     add(command, {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,{}", name,
                                         jailed(name), access)});
-    add(command, {"-device", fmt::format("virtio-blk-{0},drive={1},serial={1}",
-                                         i < mmio_drives ? "device" : "pci", name)});
+    add(command, {"-device",
+                  fmt::format("virtio-blk-{0},drive={1},serial={1}",
+                              has_pci(setup, hardware) && i >= kMmioDrivesWithKvm ? "pci" : "device", name)});
   }
   for (const auto& link : {wire::kEgressLink, wire::kControlLink}) {
     add(command, {"-netdev", fmt::format("tap,id={0},ifname={0},script=no,downscript=no", link.tap)});
@@ -69,7 +73,7 @@ wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
 wire::StartVmm boot_command(const Setup& setup, const Hardware& hardware, uint64_t cycle_counter_khz) {
   wire::StartVmm command = common_command(setup, hardware);
   command.read_only.insert(command.read_only.end(), {file::kKernel, file::kInitramfs});
-  std::string arguments = kernel_arguments(arch::kQemuReboot);
+  std::string arguments = kernel_arguments(hardware.drives, has_pci(setup, hardware), arch::kQemuReboot);
   // An emulated guest reads the host's counter, and calibrating that against emulated timers can hang.
   if (!setup.kvm)
     arguments += fmt::format(" tsc_early_khz={} tsc=reliable no_timer_check", cycle_counter_khz);

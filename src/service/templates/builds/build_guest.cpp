@@ -56,6 +56,7 @@ Task<> BuildGuest::start(TemplateRecord record, bool cold) {
   request.overrides.lifetime.idle_timeout_ms = 0;
   // Or a cancellation could lose the handle.
   co_await shield(store_result(launcher_.create(actor_, request), sandbox_));
+  hold_ = sandbox_->lease().hold();
   overlays_ = 0;
 }
 
@@ -102,9 +103,12 @@ Task<> BuildGuest::load_cache_mount(std::string key) {
   if (!layer) co_return;
   ++overlays_;
   co_await sandbox_->begin_layer({});
-  const auto error = co_await attempt(send_layer(*layer, Path(wire::kMountStore) / key));
-  if (error)
-    fail(error->code(), "cannot restore a cache mount: {}\n--no-cache starts it empty", error->what());
+  const Path folder = Path(wire::kMountStore) / key;
+  const auto error = co_await attempt(send_layer(*layer, folder));
+  if (!error) co_return;
+  // It may hold a pipe or a device, or be too large for this guest's disk.
+  co_await progress_({.text = fmt::format("A cache mount starts empty: {}", error->what())});
+  co_await sandbox_->change_entry({.action = EntryAction::remove, .path = folder});
 }
 
 Task<> BuildGuest::save_cache_mount(std::string key) {

@@ -61,6 +61,7 @@ class BuildGuest {
   const ProgressSink& progress_;
   CacheMounts& cache_mounts_;
   SandboxHandle sandbox_;
+  std::optional<Lease::Hold> hold_;
   std::set<std::string> loaded_caches_;  // The keys of the cache mounts that this guest has.
   size_t layers_held_ = 0;
   size_t overlays_ = 0;
