@@ -44,8 +44,8 @@ TEST(ImageWriter, SeededStacksReadBackAsTheTreeThatTheyWereWrittenFrom) {
           {top + "/", inner + "/", inner + "/f"},
           {top},
           {".wh." + top},
-          {top + "/", top + "/.wh..wh..opq", inner + " -> " + top},
-          {top + "/", inner + fmt::format(": {}", layer)}};
+          {top + "/", top + "/.wh..wh..opq", fmt::format("{} -> {}", inner, top)},
+          {top + "/", fmt::format("{}: {}", inner, layer)}};
       image.add(changes[random() % changes.size()]);
     }
     EXPECT_EQ(listing_of(image.read(0, image.write().written).root()), listing_of(image.tree.root())) << seed;
