@@ -8,6 +8,10 @@ namespace {
 
 // With one IOAPIC the machine has eight MMIO slots, and the network takes two. More drives go on a PCI bus.
 constexpr size_t kMmioDrivesWithKvm = 6;
+constexpr std::string_view kMmioDrive = "virtio-blk-device";
+// It interrupts through the IOAPIC, as the others do. With MSI-X, a guest under nested KVM waited for ever
+// for its first request.
+constexpr std::string_view kPciDrive = "virtio-blk-pci,vectors=0";
 
 bool has_pci(const Setup& setup, const Hardware& hardware) {
   return setup.kvm && hardware.drives.size() > kMmioDrivesWithKvm;
@@ -56,9 +60,9 @@ wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
             : "readonly=on";
     add(command, {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,{}", name,
                                         jailed(name), access)});
-    add(command, {"-device",
-                  fmt::format("virtio-blk-{0},drive={1},serial={1}",
-                              has_pci(setup, hardware) && i >= kMmioDrivesWithKvm ? "pci" : "device", name)});
+    const bool is_on_pci = has_pci(setup, hardware) && i >= kMmioDrivesWithKvm;
+    add(command,
+        {"-device", fmt::format("{0},drive={1},serial={1}", is_on_pci ? kPciDrive : kMmioDrive, name)});
   }
   for (const auto& link : {wire::kEgressLink, wire::kControlLink}) {
     add(command, {"-netdev", fmt::format("tap,id={0},ifname={0},script=no,downscript=no", link.tap)});
