@@ -14,12 +14,8 @@ pytestmark = [pytest.mark.host_only, pytest.mark.large_client]
 
 @pytest.mark.parametrize("engine", ["podman", "docker"])
 def test_a_containers_traffic_obeys_the_policy(airlock, web_server, world, registry, token, create, tmp_path, engine):
-    mirror = web_server.folder / f"apt.example.com/{engine}"
-    mirror.parent.mkdir(exist_ok=True)
-    mirror.symlink_to(ROOT / "build/engines")
-    source = registries.APT_SOURCE.strip().replace("/debian", f"/{engine}")
     dockerfile = (ROOT / "examples/containers/Dockerfile").read_text()
-    dockerfile = dockerfile.replace("RUN ", f"RUN echo '{source}' > /etc/apt/sources.list && ")
+    dockerfile = registries.with_container_engines(web_server.folder, dockerfile)
     (tmp_path / "examples/containers").mkdir(parents=True)
     (tmp_path / "examples/containers/Dockerfile").write_text(dockerfile)
     airlock.run_script(commands_for(__file__, f"--target {engine}").replace("@apt", "apt.example.com"), tmp_path)

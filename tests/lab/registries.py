@@ -8,6 +8,8 @@ import subprocess
 import tarfile
 import zipfile
 
+from lab.airlock import ROOT
+
 
 def _write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +76,16 @@ def _publish_deb(root):
 
 
 APT_SOURCE = "deb [trusted=yes] http://apt.example.com/debian ./\n"
+
+
+def with_container_engines(root, dockerfile):
+    """Serves what scripts/download-container-engines has fetched, and points a Dockerfile's steps at it."""
+    mirror = root / "apt.example.com/engines"
+    if not mirror.exists():
+        mirror.parent.mkdir(exist_ok=True)
+        mirror.symlink_to(ROOT / "build/engines")
+    source = APT_SOURCE.strip().replace("/debian", "/engines")
+    return dockerfile.replace("RUN ", f"RUN echo '{source}' > /etc/apt/sources.list && ")
 
 
 def publish(root):
