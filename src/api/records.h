@@ -1,8 +1,9 @@
-// What has happened: events and audit logs.
+// What has happened: events, audit logs and usage records.
 #pragma once
 
 #include "api/common.h"
 #include "model/event.h"
+#include "model/usage.h"
 
 namespace airlock::api {
 
@@ -36,6 +37,15 @@ struct Event {
 };
 BOOST_DESCRIBE_STRUCT(Event, (), (type, cursor, time, id, name, labels, actor, cause, reason))
 
+inline Event event_view(const EventRecord& event) {
+  Event view{event.type, std::to_string(event.cursor), {event.at}, event.id, event.name, event.labels};
+  if (event.type == "gap") return view;
+  view.actor = event.cause.actor;
+  view.cause = event.cause.kind;
+  view.reason = event.cause.reason;
+  return view;
+}
+
 struct AuditQuery {
   Since since;
   bool denied = false;  // Only refusals.
@@ -58,5 +68,24 @@ struct FoundAuditRecord : AuditRecord {
   IfPresent<std::optional<std::string>> sandbox_name;  // Only in a search of all logs.
 };
 BOOST_DESCRIBE_STRUCT(FoundAuditRecord, (AuditRecord), (sandbox, sandbox_name))
+
+struct UsageQuery {
+  std::optional<std::string> sandbox;  // Only the record of the sandbox with this id.
+  Since since;
+  LabelFilters label;
+};
+BOOST_DESCRIBE_STRUCT(UsageQuery, (), (sandbox, since, label))
+
+struct UsageRecord : UsageTotals {
+  std::string sandbox;  // The sandbox's id.
+  std::optional<std::string> name;
+  StringMap labels;
+  std::string template_;
+  Time created_at;
+  Time updated_at;                 // The totals count up to this time.
+  std::optional<Time> removed_at;  // Null while the sandbox exists.
+};
+BOOST_DESCRIBE_STRUCT(UsageRecord, (UsageTotals),
+                      (sandbox, name, labels, template_, created_at, updated_at, removed_at))
 
 }  // namespace airlock::api

@@ -12,15 +12,19 @@
 #include "api/records.h"
 #include "api/route.h"
 #include "api/sandboxes.h"
+#include "api/webhooks.h"
 
 namespace airlock::api {
 
 // Create a sandbox. 201: The sandbox is ready to run a command. {"takes_idempotency_key": true}
-inline constexpr Route<None, CreateSandbox, Reply<201, Sandbox>> kCreateSandbox{"POST", "/v1/sandboxes",
-                                                                                Role::use};
+inline constexpr Route<RoomQuery, CreateSandbox, Reply<201, Sandbox>> kCreateSandbox{"POST", "/v1/sandboxes",
+                                                                                     Role::use};
 // List sandboxes, oldest first.
 inline constexpr Route<SandboxQuery, None, Pages<ListedSandbox>> kListSandboxes{"GET", "/v1/sandboxes",
                                                                                 Role::read};
+// Remove every sandbox that has these labels. 200: All of them are removed. 207: Some could not be removed.
+inline constexpr Route<RemovalQuery, None, Reply<200, RemovedSandboxes>, Reply<207, RemovedSandboxes>>
+    kRemoveSandboxes{"DELETE", "/v1/sandboxes", Role::use};
 // Describe a sandbox.
 inline constexpr Route<None, None, Reply<200, SandboxDetail>> kGetSandbox{"GET", "/v1/sandboxes/{id}",
                                                                           Role::read};
@@ -40,10 +44,10 @@ inline constexpr Route<None, None, Reply<200, Sandbox>> kPauseSandbox{"POST", "/
 inline constexpr Route<None, None, Reply<200, Sandbox>> kSuspendSandbox{"POST", "/v1/sandboxes/{id}/suspend",
                                                                         Role::use};
 // Undo a pause or a suspend.
-inline constexpr Route<None, ResumeSandbox, Reply<200, Sandbox>> kResumeSandbox{
+inline constexpr Route<RoomQuery, ResumeSandbox, Reply<200, Sandbox>> kResumeSandbox{
     "POST", "/v1/sandboxes/{id}/resume", Role::use};
 // Make running copies of a sandbox. 201: Every child is running. 207: Some children have an error instead.
-inline constexpr Route<None, ForkSandbox, Reply<201, ForkResults>, Reply<207, ForkResults>> kForkSandbox{
+inline constexpr Route<RoomQuery, ForkSandbox, Reply<201, ForkResults>, Reply<207, ForkResults>> kForkSandbox{
     "POST", "/v1/sandboxes/{id}/fork", Role::use};
 // Return a sandbox to a snapshot. Its volumes stay as they are.
 inline constexpr Route<None, RollBackSandbox, Reply<200, Sandbox>> kRollBackSandbox{
@@ -53,6 +57,18 @@ inline constexpr Route<None, None, Reply<200, Stats>> kGetStats{"GET", "/v1/sand
                                                                 Role::read};
 // Measure every sandbox.
 inline constexpr Route<None, None, Pages<Stats>> kListStats{"GET", "/v1/stats", Role::read};
+// List what each sandbox has used, also after its removal. The record of a running sandbox is up to a minute
+// behind.
+inline constexpr Route<UsageQuery, None, Pages<UsageRecord>> kListUsage{"GET", "/v1/usage", Role::read};
+
+// Have events and waiting requests sent to a URL, signed as Standard Webhooks prescribes.
+inline constexpr Route<None, CreateWebhook, Reply<201, NewWebhook>> kCreateWebhook{"POST", "/v1/webhooks",
+                                                                                   Role::admin};
+// List webhooks, with the state of their deliveries.
+inline constexpr Route<None, None, Pages<Webhook>> kListWebhooks{"GET", "/v1/webhooks", Role::admin};
+// Remove a webhook, and the messages that wait for it.
+inline constexpr Route<None, None, Reply<204>> kRemoveWebhook{"DELETE", "/v1/webhooks/{webhook}",
+                                                              Role::admin};
 
 // Run a command. 200: The result, or the events of the mode `stream`. 202: The command has started, in the
 // mode `detach`. {"takes_idempotency_key": true}

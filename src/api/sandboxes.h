@@ -42,16 +42,18 @@ struct SandboxOverrides {
   // How many tokens of models the sandbox and its forks may use in all. A child stays under its parent's
   // budget too. {"minimum": 0}
   std::optional<uint64_t> token_budget;
+  // Every command gets these variables. A child's add to its parent's, and do not reach the processes that
+  // it has inherited.
+  StringMap env;
 };
 BOOST_DESCRIBE_STRUCT(SandboxOverrides, (),
                       (name, labels, lifetime, policy, allow, secrets, ask, deny, allow_provider_tools,
-                       host_ports, token_budget))
+                       host_ports, token_budget, env))
 
 struct CreateSandbox : SandboxOverrides {
   std::optional<std::string> template_;  // A template's name, or a snapshot's id or name. `base` by default.
   // In place of `template`: a container image, which is imported unless a template has its name.
   std::optional<std::string> image;
-  StringMap env;  // Every command gets these variables.
   // Where commands start and relative paths lead. By default the image's, or else the user's home.
   std::optional<std::string> workdir;
   // Who commands run as, and who owns what is copied in: `USER[:GROUP]`. By default the image's, or else
@@ -66,7 +68,7 @@ struct CreateSandbox : SandboxOverrides {
   std::vector<MountVolume> volumes;  // {"maxItems": 4}
 };
 BOOST_DESCRIBE_STRUCT(CreateSandbox, (SandboxOverrides),
-                      (template_, image, env, workdir, user, cpus, memory_mib, disk_mib, cold,
+                      (template_, image, workdir, user, cpus, memory_mib, disk_mib, cold,
                        remove_on_disconnect, lease_ms, volumes))
 
 // What is absent stays as it is.
@@ -115,6 +117,30 @@ struct SandboxQuery {
   LabelFilters label;
 };
 BOOST_DESCRIBE_STRUCT(SandboxQuery, (), (state, label))
+
+struct RoomQuery {
+  // If the host or the project's quota is full, wait up to this long for room, in the order of arrival.
+  // {"minimum": 0, "maximum": 86400000}
+  int64_t wait_ms = 0;
+};
+BOOST_DESCRIBE_STRUCT(RoomQuery, (), (wait_ms))
+
+struct RemovalQuery {
+  LabelFilters label;  // At least one is required.
+};
+BOOST_DESCRIBE_STRUCT(RemovalQuery, (), (label))
+
+struct FailedRemoval {
+  std::string id;
+  ErrorBody error;
+};
+BOOST_DESCRIBE_STRUCT(FailedRemoval, (), (id, error))
+
+struct RemovedSandboxes {
+  Strings removed;  // Their ids.
+  std::vector<FailedRemoval> failed;
+};
+BOOST_DESCRIBE_STRUCT(RemovedSandboxes, (), (removed, failed))
 
 struct LeaseQuery {
   bool hold = false;  // Hold the lease for as long as the reply's stream is open.

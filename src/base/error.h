@@ -26,7 +26,8 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(Code, uint8_t, internal, invalid_request, unauthor
                               approval_not_found, image_not_found, image_invalid, build_failed, file_exists,
                               registry_unreachable, project_not_found, quota_exceeded, host_full,
                               too_many_requests, too_slow, not_ready, unavailable, sandbox_moved,
-                              bucket_failed, host_not_found, volume_not_found, volume_in_use)
+                              bucket_failed, host_not_found, volume_not_found, volume_in_use,
+                              webhook_not_found)
 
 class Error : public std::runtime_error {
  public:

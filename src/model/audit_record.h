@@ -9,7 +9,8 @@ namespace airlock {
 
 // A gateway may report the first three. The shim adds `overflow`, and the daemon the rest.
 BOOST_DEFINE_FIXED_ENUM_CLASS(AuditKind, uint8_t, dns, connection, request, overflow, command, policy, secret,
-                              approval, sandbox, template_, project, key, file, port, snapshot, host, volume)
+                              approval, sandbox, template_, project, key, file, port, snapshot, host, volume,
+                              webhook)
 BOOST_DEFINE_FIXED_ENUM_CLASS(AuditVerdict, uint8_t, denied, allowed, failed)
 
 struct AuditRecord {

@@ -169,6 +169,7 @@ struct SandboxRecord {
   std::vector<BudgetShare> budgets;
   VolumeMounts volumes;
   std::optional<Checkpoint> last_checkpoint;  // Its latest snapshot when its host was lost.
+  std::optional<int64_t> guest_started_at;    // Of its latest guest.
 
   // These are only for a cluster.
   MachineClass machine;
@@ -201,7 +202,7 @@ BOOST_DESCRIBE_STRUCT(SandboxRecord, (),
                        kernel, workdir, parent, snapshot, generation, lifetime, previews, presets,
                        placeholders, template_digest, defaults, header_rules, e2b, lease_ms, lease_check,
                        damage, commands_frozen, has_guessed_at_token, last_checkpoint, machine, last_host,
-                       is_in_bucket, diff_base, budgets, upper_layers, volumes))
+                       is_in_bucket, diff_base, budgets, upper_layers, volumes, guest_started_at))
 
 inline MachineSize size_of(const SandboxRecord& sandbox) {
   return {sandbox.cpus, sandbox.memory_mib, sandbox.disk_mib};

@@ -76,6 +76,17 @@ Task<> Server::serve_requests(ClientConnection& link, Access access) {
 }
 
 Task<> Server::handle(Exchange& exchange, Access access) {
+  // A call that another host has passed on waits there.
+  const bool may_wait = RoomQueue::is_asked_for(exchange.request()) &&
+                        (access == Access::operator_only ||
+                         (access == Access::by_key && !is_for_sandbox(exchange, e2b_) &&
+                          !(context_.previews && context_.previews->target_of(exchange.request()))));
+  if (!may_wait) co_return co_await route(exchange, access);
+  authenticate(exchange, access);
+  co_await room_queue_.serve_when_room(exchange, [&] { return route(exchange, access); });
+}
+
+Task<> Server::route(Exchange& exchange, Access access) {
   service::Cluster* cluster = context_.service.cluster();
   if (cluster == nullptr || access == Access::monitoring) co_return co_await serve_here(exchange, access);
   if (access == Access::peers) {

@@ -4,6 +4,7 @@
 
 #include "server/e2b/adapter.h"
 #include "server/http/tls_identity.h"
+#include "server/room_queue.h"
 #include "server/v1/routes.h"
 
 namespace airlock::server {
@@ -29,6 +30,7 @@ class Server {
   Task<> serve_client(Fd socket, Access access);
   Task<> serve_requests(ClientConnection& link, Access access);
   Task<> handle(Exchange& exchange, Access access);
+  Task<> route(Exchange& exchange, Access access);
   Task<> serve_here(Exchange& exchange, Access access);
   void authenticate(Exchange& exchange, Access access) const;
   void record(Exchange& exchange, SteadyClock::time_point begun) const;
@@ -39,6 +41,7 @@ class Server {
   std::vector<Route> peer_routes_;
   e2b::Adapter* e2b_;
   TlsIdentity* tls_;
+  RoomQueue room_queue_;
   TaskGroup tasks_;
 };
 

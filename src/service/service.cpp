@@ -5,6 +5,8 @@ namespace {
 
 // Even an idle guest wakes now and then, and at about twice this many an emulator gets nothing else done.
 constexpr uint64_t kGuestsForEachCpu = 64;
+// Long enough for the bill of a quarter.
+constexpr Duration kUsageRetention = std::chrono::days(100);
 
 std::unique_ptr<Hosts> make_hosts(const store::Layout& layout, const ClusterOptions& cluster) {
   if (cluster.storage == nullptr) return std::make_unique<Hosts>();
@@ -62,7 +64,8 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
                 /*any_host_is_unchecked=*/options.node.proxy && !options.node.proxy->any_host,
                 options.node.daemon_ports),
       gateway_settings_(authority_, secrets_, header_rules_, policies_, *audit_, options.audit_limit_bytes),
-      approvals_(policies_, *audit_),
+      webhooks_(catalog_, vault_, policies_, events_, *hosts_, node_.shims().egress()),
+      approvals_(policies_, *audit_, webhooks_),
       templates_(node_, catalog_, quotas_, events_, *audit_),
       snapshots_(node_, catalog_, quotas_, events_),
       volume_store_(node_, catalog_, quotas_, events_),
@@ -104,6 +107,8 @@ Task<> Service::start() {
   background_.spawn(keep_running("expire snapshots", [this] { return snapshots_.run_expiry_loop(); }));
   background_.spawn(keep_running("expire keys", [this] { return keys_.run_expiry_loop(); }));
   background_.spawn(pool_.run());
+  background_.spawn(webhooks_.run());
+  background_.spawn(keep_running("prune old records", [this] { return prune_regularly(); }));
   co_await secret_service_.start();
   co_await storage_.sweep();
   if (!cluster_) co_return;
@@ -114,6 +119,25 @@ Task<> Service::start() {
 Task<Footprint> Service::usage_of(std::string project) {
   co_return cluster_ ? co_await offload_query([&] { return catalog_.usage_of(project); })
                      : quotas_.usage(project);
+}
+
+Task<Page<StoredUsageRecord>> Service::list_usage(std::string project, UsageFilter filter, PageRequest page) {
+  return sandbox_store_.query(&store::Catalog::list_usage, std::move(project), std::move(filter), page);
+}
+
+Task<> Service::remove_sandbox(Actor actor, std::string id) {
+  if (cluster_) co_return co_await cluster_->remove_sandbox(actor, id);
+  if (const auto sandbox = co_await sandboxes_.find_by_id(id)) co_await sandbox->remove(actor);
+}
+
+// The first round comes soon, since a daemon that is started on demand may not run for long.
+Task<> Service::prune_regularly() {
+  for (Duration wait = 5min;; wait = 1h) {
+    co_await sleep_for(wait);
+    if (!hosts_->is_caretaker()) continue;
+    co_await sandbox_store_.query(&store::Catalog::prune_usage, now_ms() - kUsageRetention.count());
+    co_await webhooks_.prune();
+  }
 }
 
 Task<> Service::shut_down() {

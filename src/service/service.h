@@ -63,6 +63,7 @@ class Service {
   ProjectService& projects() { return project_service_; }
   Keys& keys() { return keys_; }
   Events& events() { return events_; }
+  Webhooks& webhooks() { return webhooks_; }
   AuditLogs& audit() { return *audit_; }
   // Null on a single host.
   Cluster* cluster() { return cluster_.get(); }
@@ -73,6 +74,9 @@ class Service {
   Storage& storage() { return storage_; }
 
   Task<Footprint> usage_of(std::string project);
+  Task<Page<StoredUsageRecord>> list_usage(std::string project, UsageFilter filter, PageRequest page);
+  // On whichever host has it. It does nothing if the sandbox has been removed already.
+  Task<> remove_sandbox(Actor actor, std::string id);
   Task<> remove_project(std::string name);
   // See backup.h.
   Task<> back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink);
@@ -84,6 +88,8 @@ class Service {
   Task<HostLoad> measure_load();
 
  private:
+  Task<> prune_regularly();
+
   // In a cluster, this has only the host's own settings.
   store::Catalog local_catalog_;
   store::Catalog& catalog_;
@@ -102,6 +108,7 @@ class Service {
   HeaderRules header_rules_;
   Policies policies_;
   GatewaySettings gateway_settings_;
+  Webhooks webhooks_;
   Approvals approvals_;
   Templates templates_;
   Snapshots snapshots_;

@@ -46,6 +46,7 @@ def owner(airlock, tmp_path_factory):
         "build": e2b(admin, "POST", "/v3/templates", {"name": "its-template"})[1]["buildID"],
         "template": "its-template",
         "volume": admin("volume", "create", "its-volume", "--size", "16M", "--label", f"word={MARK}").strip(),
+        "webhook": json.loads(admin("webhook", "create", f"https://{MARK}.test/", "--event=secret.*", "--json"))["id"],
         "secret": "its_secret",
         "key": "its-key",
         "project": "owner",
@@ -58,8 +59,9 @@ def owner(airlock, tmp_path_factory):
 
 
 def belongings(airlock, owner):
-    lists = "sandboxes snapshots templates volumes secrets policies approvals keys ceiling events audit projects/owner"
+    lists = "sandboxes snapshots templates volumes secrets policies approvals keys ceiling events audit webhooks"
     paths = [f"/v1/{name}" for name in lists.split()] + [
+        "/v1/projects/owner",
         owner.box.path + "/commands",
         owner.box.path + "/file?path=file",
     ]

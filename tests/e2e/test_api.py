@@ -98,6 +98,8 @@ def test_replies_match_the_document(airlock, document):
     names["template"] = "doc%2Fx:1"
     call("POST", "/v1/storage/prune")
     names["volume"] = call("POST", "/v1/volumes", body={"name": "doc", "size_mib": 16})["id"]
+    names["webhook"] = call("POST", "/v1/webhooks", body={"url": "https://a.test/", "events": ["secret.*"]})["id"]
+    assert call("DELETE", "/v1/sandboxes", "?label=absent") == {"removed": [], "failed": []}
     call("PUT", "/v1/ceiling", body={"allow": ["a.test"]})
     names["project"] = call("POST", "/v1/projects", body={"name": "doc", "quota": {"cpus": 1}})["name"]
     call("PATCH", "/v1/projects/{project}", body={"quota": {"cpus": None}})
@@ -128,6 +130,8 @@ def test_replies_match_the_document(airlock, document):
         "/v1/ceiling",
         "/v1/events",
         "/v1/stats",
+        "/v1/usage",
+        "/v1/webhooks",
         sandbox + "/stats",
         "/healthz",
         "/readyz",
@@ -140,6 +144,7 @@ def test_replies_match_the_document(airlock, document):
         "/v1/snapshots/{snapshot}",
         "/v1/templates/{template}",
         "/v1/volumes/{volume}",
+        "/v1/webhooks/{webhook}",
         "/v1/secrets/{name}",
         "/v1/policies/{name}",
         "/v1/keys/{key}",

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 UNRECORDED = {
     *(f"GET /v1/{name}" for name in ("sandboxes", "policies", "approvals", "audit", "events", "stats", "ceiling")),
     *(f"GET /v1/{name}" for name in ("snapshots", "templates", "storage", "secrets", "projects", "keys", "daemon")),
-    *("GET /v1/policies/{name}", "GET /v1/hosts"),
+    *("GET /v1/policies/{name}", "GET /v1/hosts", "GET /v1/usage", "GET /v1/webhooks"),
     *(f"GET /v1/{name}s/{{{name}}}" for name in ("snapshot", "template", "project")),
     *(f"GET /v1/sandboxes/{{id}}{rest}" for rest in ("", "/stat", "/stats", "/audit", "/policy", "/policy/suggestion")),
     *("GET /v1/sandboxes/{id}/commands", "GET /v1/sandboxes/{id}/commands/{command}"),
@@ -218,6 +218,10 @@ def walk_project(walk):
     walk("PATCH /v1/projects/{project}", {"quota": {"cpus": 1}})
     walk("DELETE /v1/projects/{project}")
     walk("POST /v1/storage/prune")
+    walk.names["webhook"] = walk("POST /v1/webhooks", {"url": "https://a.test/", "events": ["secret.*"]})["id"]
+    walk("DELETE /v1/webhooks/{webhook}")
+    walk.airlock("create", "--label", "walked")
+    walk("DELETE /v1/sandboxes", query="?label=walked")
     walk.names["volume"] = "walked"
     for version in ("", "/v1"):
         walk(f"POST {version}/volumes", {"name": "walked"})

@@ -126,15 +126,19 @@ bool agents::is_agent(const api::Command& command) {
   return command.argv.size() >= kWordsBeforeArguments && command.argv[2] == kRunScript;
 }
 
-int run_agent(const std::string& name, const CreateOptions& sandbox_options, const AgentOptions& options,
+int run_agent(const std::string& name, CreateOptions sandbox_options, const AgentOptions& options,
               const Strings& arguments) {
+  // A file of variables may be a pipe, which can be read only once.
+  const StringMap variables =
+      parse_env(std::exchange(sandbox_options.own.env, {}), std::exchange(sandbox_options.own.env_files, {}));
+  for (const auto& [variable, value] : variables)
+    sandbox_options.own.env.push_back(fmt::format("{}={}", variable, value));
   const auto agent = agents::Definition::load(name);
   if (options.tries && arguments.empty())
     fail(Code::invalid_request,
          "tries run with no terminal, so give the agent its prompt after --, such as -- -p 'fix the tests'");
   const Git git = open_repository(sandbox_options.repo.value_or("."));
-  ExecOptions command =
-      command_for(agent, parse_env(sandbox_options.env, sandbox_options.env_files), arguments);
+  ExecOptions command = command_for(agent, variables, arguments);
   command.tty = command.interactive =
       !options.tries && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
   const auto settings = agents::accept_repository_settings(git.folder(), options.consent);

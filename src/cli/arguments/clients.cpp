@@ -52,6 +52,7 @@ void CommandLine::add_client_commands() {
   add_single(e2b, "--role", "admin|use|read", role_,
              "The role of the API key, if a new key is created; secrets need admin (use)");
   e2b.add_flag("--json", format_.json, "Print JSON");
+  add(app_, "socket", "Start the local daemon if need be, and print the path of its socket", print_socket);
 }
 
 void CommandLine::add_agent_command() {

@@ -23,10 +23,10 @@ void group_commands_by_topic(CLI::App& program) {
       {"Sandboxes", {"agent", "run", "create", "ls", "update", "inspect", "rm"}},
       {"Commands in a sandbox", {"exec", "shell", "attach", "ps", "logs", "kill", "ssh", "ssh-config"}},
       {"Files, ports and git", {"cp", "diff", "port", "pull", "push"}},
-      {"Pausing, snapshots and templates",
-       {"pause", "suspend", "resume", "fork", "rollback", "snapshot", "template"}},
+      {"Pausing, snapshots, templates and volumes",
+       {"pause", "suspend", "resume", "fork", "rollback", "snapshot", "template", "volume"}},
       {"Network policy and secrets", {"audit", "policy", "approvals", "approve", "deny", "secret"}},
-      {"Teams and other clients", {"ceiling", "project", "key", "mcp", "env"}},
+      {"Teams and other clients", {"ceiling", "project", "key", "usage", "webhook", "mcp", "env", "socket"}},
       {"The host",
        {"stats", "events", "df", "prune", "backup", "restore", "setup", "doctor", "serve", "stop"}},
       {"Many hosts", {"host", "cluster"}}};
@@ -55,6 +55,7 @@ CommandLine::CommandLine() {
   add_project_commands();
   add_client_commands();
   add_monitoring_commands();
+  add_webhook_commands();
   // Those that follow are about the whole host.
   add_project_option(app_);
   add_storage_commands();

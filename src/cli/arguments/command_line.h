@@ -52,6 +52,8 @@ class CommandLine {
   CLI::App& with_policy(CLI::App& command, bool file_argument = false);
   static CLI::App& with_size(CLI::App& command, SizeOptions& size);
   CLI::App& with_template_options(CLI::App& command);
+  CLI::App& with_variables(CLI::App& command);
+  CLI::App& with_wait(CLI::App& command);
   CLI::App& with_create_options(CLI::App& command);
   CLI::App& with_default_user(CLI::App& command, const std::string& usual = "the image's USER, or root");
   CLI::App& with_account_options(CLI::App& command);
@@ -74,6 +76,7 @@ class CommandLine {
   void add_agent_command();
   void add_ssh_commands();
   void add_monitoring_commands();
+  void add_webhook_commands();
   void add_storage_commands();
   void add_host_commands();
   void add_cluster_commands();

@@ -1,5 +1,6 @@
 // The commands for running the host.
 #include "cli/arguments/command_line.h"
+#include "cli/session/connect.h"
 
 namespace airlock::cli {
 
@@ -10,6 +11,30 @@ void CommandLine::add_monitoring_commands() {
   with_format(add(app_, "events", "Show recent events of sandboxes, snapshots and templates", [this] {
     show_events(format_, follow_);
   })).add_flag("-f,--follow", follow_, "Keep running, and show each new event");
+  auto& usage = with_format(add(app_, "usage", "Show what each sandbox has used, also after its removal",
+                                [this] { show_usage(names_, value_, format_); }));
+  add_repeated(usage, "-l,--label", "KEY[=VALUE]", names_, "Only sandboxes with this label");
+  add_single(usage, "--since", "DURATION|TIME", value_,
+             "Only records that have changed since then, such as 1d");
+}
+
+void CommandLine::add_webhook_commands() {
+  CLI::App& group = *app_.add_subcommand("webhook", "Have events and waiting requests sent to a URL")
+                         ->require_subcommand(1);
+  auto& create = add(group, "create", "Add a webhook, and print the secret that signs its messages",
+                     [this] { create_webhook(name_, names_, format_.json); });
+  create.add_option("URL", name_, "Where to send the messages")->required();
+  create
+      .add_option("--event", names_,
+                  "Send only these types, such as sandbox.died, approval.waiting or volume.* (all)")
+      ->type_name("TYPE");
+  create.add_flag("--json", format_.json, "Print the webhook and its secret as JSON");
+  with_format(
+      add(group, "ls", "List webhooks, with their undelivered messages", [this] { list_webhooks(format_); }));
+  add(group, "rm", "Remove webhooks, with their undelivered messages",
+      [this] { return call_for_each(api::kRemoveWebhook, names_); })
+      .add_option("WEBHOOK", names_, "Ids")
+      ->required();
 }
 
 void CommandLine::add_storage_commands() {

@@ -82,6 +82,19 @@ CLI::App& CommandLine::with_template_options(CLI::App& command) {
   return with_size(command, template_.size);
 }
 
+CLI::App& CommandLine::with_variables(CLI::App& command) {
+  add_repeated(command, "-e,--env", "NAME[=VALUE]", sandbox_options_.env, "A variable for every command");
+  add_repeated(command, "--env-file", "FILE", sandbox_options_.env_files,
+               "A file of NAME=VALUE lines, for every command");
+  return command;
+}
+
+CLI::App& CommandLine::with_wait(CLI::App& command) {
+  add_single(command, "--wait", "DURATION", sandbox_options_.wait,
+             "If the host or the quota is full, wait up to this long for room");
+  return command;
+}
+
 CLI::App& CommandLine::with_create_options(CLI::App& command) {
   add_single(command, "--template", "NAME", create_.template_name,
              "The template or snapshot to start from (base)");
@@ -89,9 +102,7 @@ CLI::App& CommandLine::with_create_options(CLI::App& command) {
              "A container image to start from, imported if need be");
   command.get_option("--image")->excludes("--template");
   with_size(with_naming(command), create_.size);
-  add_repeated(command, "-e,--env", "NAME[=VALUE]", create_.env, "A variable for every command");
-  add_repeated(command, "--env-file", "FILE", create_.env_files,
-               "A file of NAME=VALUE lines, for every command");
+  with_wait(with_variables(command));
   add_repeated(command, "--copy", "SRC:DST", create_.copies, "Copy a file or folder in");
   add_repeated(command, "--volume", "NAME:PATH[:ro]", create_.volumes,
                "Mount a volume, for writing or with :ro for reading");

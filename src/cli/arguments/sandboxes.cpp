@@ -28,8 +28,11 @@ void CommandLine::add_sandbox_commands() {
   with_sandbox(add(app_, "inspect", "Describe a sandbox, in JSON", [this] {
     inspect(sandbox_);
   })).add_flag("--json", format_.json, "Print JSON, which is already the default");
-  auto& rm = add(app_, "rm", "Remove sandboxes", [this] { return remove_sandboxes(names_, force_); });
-  rm.add_option("SANDBOX", names_, "Ids or names")->required();
+  auto& rm = add(app_, "rm", "Remove sandboxes",
+                 [this] { return remove_sandboxes(names_, sandbox_options_.labels, force_); });
+  rm.add_option("SANDBOX", names_, "Ids or names");
+  add_repeated(rm, "-l,--label", "KEY[=VALUE]", sandbox_options_.labels, "Remove all that have this label");
+  rm.get_option("--label")->excludes("SANDBOX");
   rm.add_flag("-f,--force", force_, "Do not ask about work that was never pulled");
   auto& audit = with_format(add(app_, "audit", "Show a sandbox's traffic, and all that was done with it",
                                 [this] { cli::audit(sandbox_, audit_, format_, follow_); }));
@@ -64,16 +67,16 @@ void CommandLine::add_state_commands() {
              [this] { return call_for_each(api::kPauseSandbox, names_); });
   add_change("suspend", "Write sandboxes to the disk, and free their memory",
              [this] { return call_for_each(api::kSuspendSandbox, names_); });
-  add_change("resume", "Undo a pause or a suspend", [this] {
-    return call_for_each(api::kResumeSandbox, names_, {cold_});
-  }).add_flag("--cold", cold_, "Boot a suspended or dead sandbox from its disk, discarding its memory");
+  with_wait(add_change("resume", "Undo a pause or a suspend", [this] {
+    return resume(names_, sandbox_options_, cold_);
+  })).add_flag("--cold", cold_, "Boot a suspended or dead sandbox from its disk, discarding its memory");
 
   auto& fork = with_sandbox(add(app_, "fork", "Make live copies of a sandbox, and print their ids", [this] {
     return cli::fork(sandbox_, count_, sandbox_options_, format_.json);
   }));
   fork.add_option("-n,--count", count_, "How many copies (1); several are named NAME-1, NAME-2...")
       ->check(CLI::Range(1, 256));
-  with_lifetime(with_policy(with_naming(fork)));
+  with_wait(with_lifetime(with_policy(with_variables(with_naming(fork)))));
   fork.add_flag("--no-network", sandbox_options_.no_network, "Inherit no rule and no secret");
   fork.add_flag("--json", format_.json, "Print each result as JSON");
 

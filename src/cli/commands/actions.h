@@ -38,6 +38,9 @@ struct SandboxOptions {
   bool allow_provider_tools = false;
   std::vector<uint16_t> host_ports;
   bool no_network = false;
+  Strings env;
+  Strings env_files;
+  OptionalString wait;
 };
 
 struct SizeOptions {
@@ -52,8 +55,6 @@ struct CreateOptions {
   OptionalString image;
   SizeOptions size;
   std::string user;
-  Strings env;
-  Strings env_files;
   Strings copies;
   Strings volumes;
   OptionalString repo;
@@ -163,7 +164,7 @@ struct AgentOptions {
 };
 
 // agents/agent.cpp
-int run_agent(const std::string& name, const CreateOptions& sandbox, const AgentOptions& options,
+int run_agent(const std::string& name, CreateOptions sandbox, const AgentOptions& options,
               const Strings& arguments);
 
 // ssh/config.cpp
@@ -202,6 +203,7 @@ int deny(const Strings& requests, const OptionalString& reason);
 
 // lifecycle.cpp
 int fork(const std::string& sandbox, uint32_t count, const SandboxOptions& options, bool json);
+int resume(const Strings& sandboxes, const SandboxOptions& options, bool cold);
 void roll_back(const std::string& sandbox, const std::string& snapshot, bool cold);
 void diff(const std::string& sandbox, const ListOptions& format);
 
@@ -242,7 +244,7 @@ void push(const std::string& sandbox, const OptionalString& branch, const std::s
 // pull.cpp
 void pull(const std::string& sandbox, const PullOptions& options);
 // On a terminal and without `force`, it asks before it removes work that was never pulled.
-int remove_sandboxes(const Strings& sandboxes, bool force);
+int remove_sandboxes(Strings sandboxes, const Strings& labels, bool force);
 
 // commands.cpp
 int exec(const std::string& sandbox, const ExecOptions& options);
@@ -271,8 +273,14 @@ void list_keys(const ListOptions& format);
 // monitoring.cpp
 void show_stats(const Strings& sandboxes, const ListOptions& format);
 void show_events(const ListOptions& format, bool follow);
+void show_usage(const Strings& labels, const OptionalString& since, const ListOptions& format);
+
+// webhooks.cpp
+void create_webhook(const std::string& url, const Strings& events, bool json);
+void list_webhooks(const ListOptions& format);
 
 // environment.cpp
+void print_socket();
 void print_e2b_environment(const std::string& role, bool json);
 
 namespace mcp {

@@ -1,10 +1,21 @@
-// The variables that point other programs' clients at the daemon.
+// What points other programs' clients at the daemon.
+#include <unistd.h>
+
+#include "admin/settings.h"
+#include "base/os/files.h"
+#include "base/os/home.h"
 #include "base/os/process.h"
 #include "base/random.h"
 #include "cli/session/connect.h"
 #include "cli/ui/output.h"
 
 namespace airlock::cli {
+
+void print_socket() {
+  const Path home = admin::find_home();
+  connect_locally(home);
+  write_all(STDOUT_FILENO, fs::absolute(daemon_socket(home)).native() + "\n");
+}
 
 void print_e2b_environment(const std::string& role, bool json) {
   const client::Client client = connect();

@@ -11,7 +11,10 @@ int fork(const std::string& sandbox, uint32_t count, const SandboxOptions& optio
   std::vector children(count, overrides_of(options));
   for (uint32_t i = 0; options.name && count > 1 && i < count; ++i)
     children[i].name = fmt::format("{}-{}", *options.name, i + 1);
-  const json::value reply = connect().open(api::kForkSandbox(sandbox), {.children = children}).read_json();
+  const json::value reply =
+      connect()
+          .open(api::kForkSandbox(sandbox).with(room_query_of(options)), {.children = children})
+          .read_json();
   if (json) print_json(reply.at("items"));
   int status = 0;
   for (const auto& result : client::parse_reply<api::ForkResults>(reply).items) {
@@ -23,6 +26,14 @@ int fork(const std::string& sandbox, uint32_t count, const SandboxOptions& optio
     }
   }
   return status;
+}
+
+int resume(const Strings& sandboxes, const SandboxOptions& options, bool cold) {
+  const api::RoomQuery query = room_query_of(options);
+  const auto client = connect();
+  return for_each_reporting(sandboxes, [&](const std::string& sandbox) {
+    client.call(api::kResumeSandbox(sandbox).with(query), {cold});
+  });
 }
 
 void roll_back(const std::string& sandbox, const std::string& snapshot, bool cold) {

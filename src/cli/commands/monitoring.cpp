@@ -77,4 +77,27 @@ void show_events(const ListOptions& format, bool follow) {
   while (const auto event = events.read_line()) print(*event);
 }
 
+void show_usage(const Strings& labels, const OptionalString& since, const ListOptions& format) {
+  const auto seconds = [](uint64_t ms) { return fmt::format("{:.1f}s", static_cast<double>(ms) / 1000); };
+  const auto gib_hours = [](uint64_t mib_ms) {
+    return fmt::format("{:.3f}", static_cast<double>(mib_ms) / 1024 / 3'600'000);
+  };
+  const auto to_row = [&](const api::UsageRecord& usage) -> Strings {
+    return {usage.sandbox,
+            text_of(usage.name),
+            seconds(usage.guest_ms),
+            seconds(usage.cpu_ms),
+            gib_hours(usage.memory_mib_ms),
+            gib_hours(usage.disk_mib_ms),
+            format_bytes(usage.sent_bytes),
+            format_bytes(usage.received_bytes),
+            describe_tokens({usage.tokens}),
+            text_of(usage.removed_at)};
+  };
+  print_list<api::UsageRecord>(
+      connect().list(api::kListUsage().with({.since = since, .label = labels})), format,
+      {"ID", "NAME", "TIME", "CPU", "MEMORY GIB-H", "DISK GIB-H", "SENT", "RECEIVED", "TOKENS", "REMOVED"},
+      to_row);
+}
+
 }  // namespace airlock::cli

@@ -5,6 +5,7 @@
 #include "base/os/files.h"
 #include "base/units.h"
 #include "cli/session/connect.h"
+#include "cli/session/variables.h"
 
 namespace airlock::cli {
 namespace {
@@ -65,6 +66,10 @@ int64_t parse_lifetime(const std::string& text) {
   return text == "0" || equal_ignoring_case(text, "never") ? 0 : parse_duration(text).count();
 }
 
+api::RoomQuery room_query_of(const SandboxOptions& options) {
+  return {options.wait ? parse_duration(*options.wait).count() : 0};
+}
+
 api::SandboxOverrides overrides_of(const SandboxOptions& options) {
   api::SandboxOverrides overrides{
       .name = options.name,
@@ -77,6 +82,7 @@ api::SandboxOverrides overrides_of(const SandboxOptions& options) {
   if (options.checkpoint_every)
     overrides.lifetime.checkpoint_every_ms = parse_lifetime(*options.checkpoint_every);
   if (options.token_budget) overrides.token_budget = parse_count(*options.token_budget);
+  overrides.env = parse_env(options.env, options.env_files);
   if (options.policy || options.no_network) {
     overrides.policy = policy_of(options);
     return overrides;

@@ -8,6 +8,7 @@
 namespace airlock::cli {
 
 api::SandboxOverrides overrides_of(const SandboxOptions& options);
+api::RoomQuery room_query_of(const SandboxOptions& options);
 // The whole policy that the options come to.
 policy::Spec policy_of(const SandboxOptions& options);
 // The daemon reads the file, so that its version decides what is valid. "-" is standard input.

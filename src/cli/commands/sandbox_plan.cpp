@@ -47,7 +47,6 @@ api::MountVolume parse_volume_option(const std::string& text) {
 
 SandboxPlan::SandboxPlan(const CreateOptions& options) : options_(options), body_{overrides_of(options.own)} {
   body_.template_ = options.template_name;
-  body_.env = parse_env(options.env, options.env_files);
   if (!options.user.empty()) body_.user = options.user;
   body_.cold = options.cold;
   if (options.repo) body_.workdir = kRepositoryFolder;
@@ -66,7 +65,9 @@ std::unique_ptr<Lease> SandboxPlan::make(std::string owner, bool announce) const
   const client::Client keyed =
       client.with_header(api::kIdempotencyHeader, options_.idempotency_key.value_or(random_id("cli-")));
   auto lease = std::make_unique<Lease>(
-      client, retrying(client, [&] { return keyed.call(api::kCreateSandbox(), body); }),
+      client,
+      retrying(client,
+               [&] { return keyed.call(api::kCreateSandbox().with(room_query_of(options_.own)), body); }),
       options_.idempotency_key.has_value());
 
   // An earlier try with this key has done all the rest.

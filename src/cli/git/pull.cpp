@@ -321,7 +321,13 @@ SavedWork bring_back_new_work(const Git& git, const client::Client& client, cons
 
 Strings all_pulled_check() { return scripts::command_for(scripts::check_all_pulled()); }
 
-int remove_sandboxes(const Strings& sandboxes, bool force) {
+int remove_sandboxes(Strings sandboxes, const Strings& labels, bool force) {
+  if (sandboxes.empty() && labels.empty())
+    fail(Code::invalid_request, "name the sandboxes to remove, or choose them with --label");
+  if (!labels.empty()) {
+    connect().for_each(api::kListSandboxes().with({.label = labels}),
+                       [&](const json::value& item) { sandboxes.push_back(text_of(item, "id")); });
+  }
   if (force || !can_ask()) return call_for_each(api::kRemoveSandbox, sandboxes);
   const auto client = connect();
   return for_each_reporting(sandboxes, [&](const std::string& sandbox) {

@@ -31,6 +31,11 @@ Task<wire::Done> answer_peer(service::Service& service, peer::Wake call) {
   co_return wire::Done{};
 }
 
+Task<wire::Done> answer_peer(service::Service& service, peer::RemoveSandbox call) {
+  co_await service.cluster()->remove_own_sandbox({call.project, call.actor, Role::use}, call.sandbox);
+  co_return wire::Done{};
+}
+
 Task<wire::Done> answer_peer(service::Service& service, peer::SaveVolume call) {
   co_await service.volumes().save_latest(call.project, call.volume, call.cause,
                                          service::Volumes::OtherHosts::refuse);
@@ -60,7 +65,7 @@ std::vector<Route> routes_for(service::Service& service) {
 
 std::vector<Route> peer_routes(service::Service& service) {
   return routes_for<peer::ApplyChanges, peer::ShipAuditRecords, peer::ListApprovals, peer::Measure,
-                    peer::Wake, peer::SaveVolume, peer::Evacuate>(service);
+                    peer::Wake, peer::RemoveSandbox, peer::SaveVolume, peer::Evacuate>(service);
 }
 
 }  // namespace airlock::server

@@ -122,8 +122,11 @@ class Router {
     if (subject_.kind == RequestSubject::create ||
         (framing.kind != http::Framing::chunked && framing.length <= kLongestKeptBody))
       co_await exchange_.keep_body();
-    exchange_.will_be_retried = [this](const Error& error) { return is_retried(error.code()); };
-    const ScopeExit forget([&] { exchange_.will_be_retried = [](const Error&) { return false; }; });
+    const auto is_retried_by_caller = exchange_.will_be_retried;
+    exchange_.will_be_retried = [&](const Error& error) {
+      return is_retried(error.code()) || is_retried_by_caller(error);
+    };
+    const ScopeExit restore([&] { exchange_.will_be_retried = is_retried_by_caller; });
     for (;;) {
       location_ = {};
       auto error = co_await attempt(choose_host());

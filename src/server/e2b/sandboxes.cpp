@@ -140,12 +140,12 @@ Task<> create_sandbox(Adapter& adapter, Exchange& exchange) {
   const E2bSettings settings = settings_of(body, network);
   const service::Grant grant = co_await grant_of(adapter.service, exchange.caller, network);
 
-  service::CreateSpec spec{
-      .source = settings.template_id,
-      .overrides = {.labels = body.metadata.value_or(StringMap()), .lifetime = starting_lifetime()},
-      .env = body.envVars.value_or(StringMap()),
-      .cpus = body.cpuCount,
-      .memory_mib = body.memoryMB};
+  service::CreateSpec spec{.source = settings.template_id,
+                           .overrides = {.labels = body.metadata.value_or(StringMap()),
+                                         .lifetime = starting_lifetime(),
+                                         .env = body.envVars.value_or(StringMap())},
+                           .cpus = body.cpuCount,
+                           .memory_mib = body.memoryMB};
   spec.overrides.lifetime.on_deadline = body.autoPause == true ? Expiry::suspend : Expiry::remove;
   for (const auto& [name, path] : body.volumeMounts.value_or(std::vector<VolumeMountBody>()))
     spec.volumes.push_back({name, path});

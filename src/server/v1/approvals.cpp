@@ -9,41 +9,6 @@ void require_approver(const Actor& caller) {
          "only a key with the role 'admin', or one that was made with --can-approve, may answer requests");
 }
 
-api::Strings printable_list(const std::vector<std::string>& texts) {
-  api::Strings items;
-  for (const auto& text : texts) items.emplace_back(printable(text));
-  return items;
-}
-
-api::Approval approval_view(const service::Waiting& waiting) {
-  const auto& question = waiting.approval.question;
-  const policy::Destination& destination = question.destination;
-  const bool is_request = destination.protocol == policy::Protocol::http;
-  const std::string_view scheme = !is_request    ? name_of(destination.protocol)
-                                  : question.tls ? "https"
-                                                 : "http";
-  const bool usual_port = is_request && destination.port == (question.tls ? 443 : 80);
-  const std::string url =
-      fmt::format("{}://{}{}{}", scheme, destination.host_text(),
-                  usual_port ? "" : fmt::format(":{}", destination.port), printable(question.target));
-  api::Approval view{.id = waiting.approval.id,
-                     .sandbox = waiting.sandbox,
-                     .asked_at = {waiting.approval.asked_at},
-                     .expires_at = {waiting.approval.expires_at},
-                     .rule = printable(question.rule),
-                     .method = printable(question.method),
-                     .url = url,
-                     .headers = printable_list(question.headers),
-                     .secrets = printable_list(question.secrets),
-                     .body = printable(from_base64(question.body_base64).value_or("")),
-                     .body_complete = question.body_complete};
-  for (const auto& [ref, old_id, new_id] : question.refs)
-    view.refs.push_back({printable(ref), printable(old_id), printable(new_id)});
-  for (const auto& [id, author, subject, parents] : question.commits)
-    view.commits.push_back({printable(id), printable(author), printable(subject), printable_list(parents)});
-  return view;
-}
-
 Task<std::vector<service::Waiting>> waiting_for(Context& context, const Exchange& exchange,
                                                 const std::string& sandbox) {
   service::Cluster* cluster = context.service.cluster();
@@ -61,8 +26,8 @@ Task<> follow_approvals(Context& context, Exchange& exchange, std::string sandbo
     for (const auto& waiting : co_await waiting_for(context, exchange, sandbox)) {
       shown.insert(waiting.approval.id);
       if (gone.erase(waiting.approval.id) == 0)
-        co_await exchange.write_line(to_json(
-            api::ApprovalEvent{.type = api::ApprovalEventType::waiting, .approval = approval_view(waiting)}));
+        co_await exchange.write_line(to_json(api::ApprovalEvent{
+            .type = api::ApprovalEventType::waiting, .approval = service::approval_view(waiting)}));
     }
     for (const auto& id : gone)
       co_await exchange.write_line(
@@ -90,7 +55,7 @@ Task<> list_approvals(Context& context, Exchange& exchange) {
 
   const auto page = page_of(exchange, co_await waiting_for(context, exchange, sandbox),
                             [](const auto& waiting) { return waiting.approval.asked_at; });
-  co_await exchange.reply(200, page_view(page, approval_view));
+  co_await exchange.reply(200, page_view(page, service::approval_view));
 }
 
 Task<> approve_request(Context& context, Exchange& exchange) {

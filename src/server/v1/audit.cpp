@@ -4,19 +4,6 @@
 namespace airlock::server::v1 {
 namespace {
 
-int64_t parse_since(const std::string& text) {
-  constexpr size_t kDateLength = 10;
-  try {
-    if (!contains(text, "-")) return now_ms() - parse_duration(text).count();
-    return parse_time(text.size() == kDateLength ? text + "T00:00:00Z" : text);
-  } catch (const Error&) {
-    fail(Code::invalid_request,
-         "'since' must be a duration such as 2h, a date such as 2026-03-01 or a time such as "
-         "2026-03-01T14:00:00Z, not {}",
-         quote(text));
-  }
-}
-
 // `ended` returns once nothing more will be written. It polls: all readers together could have only 128
 // inotify instances.
 Task<> follow_logs(service::AuditSearch& search, Exchange& exchange, service::AuditPage page,
@@ -55,6 +42,19 @@ Task<> send_records(Context& context, Exchange& exchange, const api::AuditSearch
 }
 
 }  // namespace
+
+int64_t parse_since(const std::string& text) {
+  constexpr size_t kDateLength = 10;
+  try {
+    if (!contains(text, "-")) return now_ms() - parse_duration(text).count();
+    return parse_time(text.size() == kDateLength ? text + "T00:00:00Z" : text);
+  } catch (const Error&) {
+    fail(Code::invalid_request,
+         "'since' must be a duration such as 2h, a date such as 2026-03-01 or a time such as "
+         "2026-03-01T14:00:00Z, not {}",
+         quote(text));
+  }
+}
 
 Task<> read_audit(Context& context, Exchange& exchange) {
   const auto query = query_of(exchange, api::kReadAudit);

@@ -3,15 +3,6 @@
 namespace airlock::server::v1 {
 namespace {
 
-api::Event lifecycle_view(const EventRecord& event) {
-  api::Event view{event.type, std::to_string(event.cursor), {event.at}, event.id, event.name, event.labels};
-  if (event.type == "gap") return view;
-  view.actor = event.cause.actor;
-  view.cause = event.cause.kind;
-  view.reason = event.cause.reason;
-  return view;
-}
-
 Task<> follow_events(service::Events& events, Exchange& exchange, int64_t cursor) {
   const std::string& project = exchange.caller.project;
   co_await exchange.begin_lines();
@@ -19,7 +10,7 @@ Task<> follow_events(service::Events& events, Exchange& exchange, int64_t cursor
     const auto batch = events.after(project, cursor, 64);
     if (batch.empty()) co_await events.wait_for_more(project, events.latest(project));
     for (const auto& event : batch) {
-      co_await exchange.write_line(to_json(lifecycle_view(event)));
+      co_await exchange.write_line(to_json(api::event_view(event)));
       cursor = event.cursor;
     }
   }
@@ -39,7 +30,7 @@ Task<> read_events(Context& context, Exchange& exchange) {
   Page<EventRecord> page{events.after(project, request.after, request.limit)};
   if (!page.items.empty() && page.items.back().cursor < events.latest(project))
     page.next = page.items.back().cursor;
-  co_await exchange.reply(200, page_view(page, lifecycle_view));
+  co_await exchange.reply(200, page_view(page, api::event_view));
 }
 
 }  // namespace airlock::server::v1

@@ -7,7 +7,8 @@
 namespace airlock::server::v1 {
 
 using Handler = Task<>(Context&, Exchange&);
-Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox, renew_lease;
+Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sandbox, remove_sandboxes,
+    renew_lease;
 Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
 Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
 Handler import_template, build_template, list_templates, get_template, remove_template;
@@ -18,7 +19,8 @@ Handler exec, list_commands, get_command, read_output, acknowledge_output, write
     signal_command, resize_command;
 Handler stat_path, list_folder, read_file, write_file, read_archive, write_archive, list_changes;
 Handler read_audit, read_project_audit, read_events;
-Handler get_stats, list_stats;
+Handler get_stats, list_stats, list_usage;
+Handler create_webhook, list_webhooks, remove_webhook;
 Handler get_policy, set_policy, add_to_policy, explain_policy, suggest_policy;
 Handler get_ceiling, set_ceiling, remove_ceiling;
 Handler parse_policy, save_saved_policy, list_saved_policies, get_saved_policy, remove_saved_policy;
@@ -56,6 +58,9 @@ inline std::optional<Idempotency> idempotency_of(const Exchange& exchange, std::
   if (!key) return std::nullopt;
   return Idempotency{std::string(*key), std::move(request)};
 }
+
+// The time that the parameter `since` stands for.
+int64_t parse_since(const std::string& text);
 
 inline LabelFilter parse_labels(const api::Strings& texts) {
   if (texts.size() > 64) fail(Code::invalid_request, "at most 64 labels can be given");

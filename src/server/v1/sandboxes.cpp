@@ -6,6 +6,7 @@ namespace {
 
 // A list leaves out a policy that has more rules, so that its cost does not grow with policies.
 constexpr size_t kMostListedRules = 100;
+constexpr size_t kRemovalsAtOnce = 16;
 
 size_t count_rules(const SandboxRecord& record) {
   const policy::Policy& policy = record.policy;
@@ -111,6 +112,15 @@ std::string identity_of(api::CreateSandbox body) {
   return "create " + canonical_text(to_json(body));
 }
 
+Task<> remove_one_of_many(service::Service& service, Actor caller, std::string id,
+                          api::RemovedSandboxes& result) {
+  if (const auto error = co_await attempt(service.remove_sandbox(caller, id))) {
+    result.failed.push_back({id, error_view(*error)});
+  } else {
+    result.removed.push_back(id);
+  }
+}
+
 }  // namespace
 
 api::Sandbox sandbox_view(const Context& context, const service::Sandbox& sandbox) {
@@ -118,10 +128,10 @@ api::Sandbox sandbox_view(const Context& context, const service::Sandbox& sandbo
 }
 
 service::SandboxOverrides overrides_of(const api::SandboxOverrides& given) {
-  return {given.name,       given.labels,      given.lifetime,
-          given.policy,     given.allow,       given.secrets,
-          given.ask,        given.deny,        given.allow_provider_tools,
-          given.host_ports, given.token_budget};
+  return {given.name,       given.labels,       given.lifetime,
+          given.policy,     given.allow,        given.secrets,
+          given.ask,        given.deny,         given.allow_provider_tools,
+          given.host_ports, given.token_budget, given.env};
 }
 
 Task<> create_sandbox(Context& context, Exchange& exchange) {
@@ -136,7 +146,6 @@ Task<> create_sandbox(Context& context, Exchange& exchange) {
   }
   service::CreateSpec spec{.source = imported ? imported->name : body.template_.value_or(kBaseTemplate),
                            .overrides = overrides_of(body),
-                           .env = body.env,
                            .workdir = body.workdir,
                            .user = body.user,
                            .cpus = body.cpus,
@@ -202,6 +211,27 @@ Task<> remove_sandbox(Context& context, Exchange& exchange) {
   const auto sandbox = co_await find_sandbox(context, exchange);
   co_await sandbox->remove(exchange.caller);
   co_await exchange.reply_no_content();
+}
+
+Task<> remove_sandboxes(Context& context, Exchange& exchange) {
+  const LabelFilter labels = parse_labels(query_of(exchange, api::kRemoveSandboxes).label);
+  if (labels.empty())
+    fail(Code::invalid_request, "give at least one 'label', or the id of a sandbox in the path");
+  api::Strings ids;
+  for (const auto& listed :
+       (co_await context.service.sandboxes().list_all(exchange.caller.project, {.labels = labels})).items)
+    ids.push_back(listed.sandbox->record().id);
+  api::RemovedSandboxes result;
+  TaskGroup removals(co_await this_executor);
+  const auto remove_all = [&]() -> Task<> {
+    for (const std::string& id : ids) {
+      co_await removals.drain(kRemovalsAtOnce - 1);
+      removals.spawn(remove_one_of_many(context.service, exchange.caller, id, result));
+    }
+    co_await removals.drain();
+  };
+  co_await removals.run_with(remove_all());
+  co_await exchange.reply(result.failed.empty() ? 200 : 207, to_json(result));
 }
 
 }  // namespace airlock::server::v1

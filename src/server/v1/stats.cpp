@@ -13,6 +13,11 @@ Task<api::Stats> measure(Context& context, const service::Sandbox& sandbox) {
                        tokens};
 }
 
+api::UsageRecord usage_view(const StoredUsageRecord& usage) {
+  return {usage.totals,        usage.sandbox,      usage.name,         usage.labels,
+          usage.template_name, {usage.created_at}, {usage.updated_at}, api::Time::of(usage.removed_at)};
+}
+
 }  // namespace
 
 Task<> get_stats(Context& context, Exchange& exchange) {
@@ -33,6 +38,15 @@ Task<> list_stats(Context& context, Exchange& exchange) {
     fail(Code::internal, "a sandbox could not be measured: the daemon's log says why");
 
   co_await exchange.reply(200, page_view(page, std::identity()));
+}
+
+Task<> list_usage(Context& context, Exchange& exchange) {
+  const auto query = query_of(exchange, api::kListUsage);
+  const UsageFilter filter{parse_labels(query.label), query.since ? parse_since(*query.since) : 0,
+                           query.sandbox};
+  const auto page =
+      co_await context.service.list_usage(exchange.caller.project, filter, page_request(exchange));
+  co_await exchange.reply(200, page_view(page, usage_view));
 }
 
 }  // namespace airlock::server::v1

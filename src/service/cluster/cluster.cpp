@@ -232,6 +232,19 @@ Task<std::vector<Waiting>> Cluster::list_approvals(std::string project) {
   co_return all;
 }
 
+Task<> Cluster::remove_sandbox(Actor actor, std::string id) {
+  const Location location = co_await locate({.project = actor.project, .id_or_name = id, .may_place = false});
+  if (location.held) co_await location.held->remove(actor);
+  if (location.host)
+    co_await membership().peers().call(*location.host, peer::RemoveSandbox{actor.project, id, actor.name});
+}
+
+Task<> Cluster::remove_own_sandbox(Actor actor, std::string id) {
+  const Location location = co_await locate({.project = actor.project, .id_or_name = id, .may_place = false});
+  if (location.host) fail(Code::sandbox_moved, "sandbox {} has just gone to another host", id);
+  if (location.held) co_await location.held->remove(actor);
+}
+
 Task<ResourceFigures> Cluster::measure(SandboxRecord sandbox) {
   ResourceFigures figures;
   const auto host = membership().find(sandbox.host.value_or(""));

@@ -74,6 +74,10 @@ class Cluster {
   Task<std::vector<Waiting>> list_approvals(std::string project);
   // For a sandbox that another host owns.
   Task<ResourceFigures> measure(SandboxRecord sandbox);
+  // Has its owner remove a sandbox, unless that has been done already.
+  Task<> remove_sandbox(Actor actor, std::string id);
+  // The owner's part of that.
+  Task<> remove_own_sandbox(Actor actor, std::string id);
 
  private:
   Task<> keep_lease();

@@ -18,7 +18,8 @@ bool has_own_data(store::Catalog& local) {
   return !local.all_sandbox_statuses().empty() || !local.all_snapshots().empty() ||
          !local.all_secrets().empty() || !local.all_keys().empty() || local.all_templates().size() > 1 ||
          !local.all_volumes().empty() || local.all_projects().size() > 1 ||
-         !local.list_policies(kDefaultProject, {}).items.empty();
+         !local.list_policies(kDefaultProject, {}).items.empty() ||
+         !local.webhooks().all_of(kDefaultProject).empty();
 }
 
 // `airlock setup` writes only to a host's own catalog. Whichever host has run it last gives the cluster its
@@ -43,8 +44,12 @@ void share_base_template(const store::Layout& layout, store::Catalog& local, sto
 void copy_rows(store::Database& from, store::Database& to, std::string_view table, const std::string& columns,
                std::string_view order) {
   const std::string marks = join(std::vector<std::string>(std::ranges::count(columns, ',') + 1, "?"), ", ");
-  for (const auto& row : from.query(fmt::format("SELECT {} FROM {} ORDER BY {}", columns, table, order)))
-    to.query(fmt::format("INSERT INTO {} ({}) VALUES ({})", table, columns, marks), {row.begin(), row.end()});
+  for (const auto& row : from.query(fmt::format("SELECT {} FROM {} ORDER BY {}", columns, table, order))) {
+    store::Database::Values values;
+    // A row has a null as empty text, and none of these tables stores empty text.
+    for (const std::string& text : row) values.push_back(text.empty() ? store::Database::Value() : text);
+    to.query(fmt::format("INSERT INTO {} ({}) VALUES ({})", table, columns, marks), values);
+  }
 }
 
 // The files go first, since an upload cannot be a part of a transaction.
@@ -93,6 +98,12 @@ class Import {
          store::records_in<RequestRecord>(local_.database().query("SELECT record FROM requests")))
       shared_.claim_request(request);
     for (const auto& event : local_.all_events()) shared_.add_event(event);
+    // After the events, which would otherwise be sent again.
+    copy_rows(local_.database(), shared_.database(), "webhooks", "project, id, record", "seq");
+    copy_rows(local_.database(), shared_.database(), "webhook_messages",
+              "webhook, id, asking_sandbox, attempts, due_at, queued_at, record", "seq");
+    copy_rows(local_.database(), shared_.database(), "usage_records",
+              "project, sandbox, updated_at, removed_at, record", "seq");
     for (const auto& record : templates_) shared_.save(record);
     for (const auto& volume : volumes_) shared_.create_volume(volume);
     for (const auto& sandbox : sandboxes_) {

@@ -53,6 +53,15 @@ struct Wake {
 };
 BOOST_DESCRIBE_STRUCT(Wake, (), (sandbox, cause))
 
+struct RemoveSandbox {
+  static constexpr std::string_view kPath = "/remove-sandbox";
+  using Reply = wire::Done;
+  std::string project;
+  std::string sandbox;
+  std::string actor;
+};
+BOOST_DESCRIBE_STRUCT(RemoveSandbox, (), (project, sandbox, actor))
+
 struct SaveVolume {
   static constexpr std::string_view kPath = "/save-volume";
   using Reply = wire::Done;

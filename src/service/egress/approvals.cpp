@@ -88,15 +88,29 @@ Task<> Approvals::watch(const SandboxHandle& sandbox) {
 
 Task<> Approvals::follow(std::shared_ptr<node::Guest> guest, std::string sandbox) {
   lists_[sandbox] = {};
-  for (;;) {
+  for (std::set<std::string> announced;;) {
     wire::Approvals list;
     if (!co_await try_to(
             "read the waiting requests of " + sandbox,
             store_result(guest->shim().call(wire::WatchApprovals{lists_.at(sandbox).revision}), list)))
       co_await sleep_for(1s);
     note(sandbox, std::move(list));
+    while (!co_await try_to("tell webhooks of the waiting requests of " + sandbox,
+                            announce_new(sandbox, announced)))
+      co_await sleep_for(1s);
     // A guest can change the list as fast as it likes.
     co_await sleep_for(50ms);
+  }
+}
+
+Task<> Approvals::announce_new(std::string sandbox, std::set<std::string>& announced) {
+  const auto waiting = lists_.at(sandbox).items;
+  std::erase_if(announced,
+                [&](const auto& id) { return std::ranges::count(waiting, id, &Approval::id) == 0; });
+  for (const Approval& approval : waiting) {
+    if (announced.contains(approval.id)) continue;
+    co_await webhooks_.announce_waiting(sandboxes_.at(sandbox)->record(), approval_view({sandbox, approval}));
+    announced.insert(approval.id);
   }
 }
 

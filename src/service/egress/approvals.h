@@ -2,6 +2,7 @@
 // list.
 #pragma once
 
+#include "service/events/webhooks.h"
 #include "service/sandboxes/sandbox.h"
 
 namespace airlock::service {
@@ -14,6 +15,9 @@ struct Waiting {
 };
 BOOST_DESCRIBE_STRUCT(Waiting, (), (sandbox, approval))
 
+// As users are shown it. All that comes from the guest is made printable.
+api::Approval approval_view(const Waiting& waiting);
+
 struct Answer {
   bool approved = false;
   // Also allows the same method and path from now on, or with `rule` all that it matches.
@@ -24,7 +28,8 @@ struct Answer {
 
 class Approvals {
  public:
-  Approvals(Policies& policies, AuditLogs& audit) : policies_(policies), audit_(audit) {}
+  Approvals(Policies& policies, AuditLogs& audit, Webhooks& webhooks)
+      : policies_(policies), audit_(audit), webhooks_(webhooks) {}
 
   // Keeps this sandbox's list up to date. It never returns.
   Task<> watch(const SandboxHandle& sandbox);
@@ -40,11 +45,14 @@ class Approvals {
  private:
   bool may_ask(const SandboxRecord& sandbox) const;
   Task<> follow(std::shared_ptr<node::Guest> guest, std::string sandbox);
+  // `announced` has the ids of the requests that webhooks have been told of.
+  Task<> announce_new(std::string sandbox, std::set<std::string>& announced);
   Task<> deliver(const Actor& actor, SandboxHandle sandbox, const Waiting& waiting, const Answer& answer);
   void note(const std::string& sandbox, wire::Approvals list);
 
   Policies& policies_;
   AuditLogs& audit_;
+  Webhooks& webhooks_;
   SandboxMap sandboxes_;                          // Those whose lists are being followed.
   std::map<std::string, wire::Approvals> lists_;  // By sandbox.
   uint64_t revision_ = 0;

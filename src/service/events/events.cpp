@@ -25,6 +25,12 @@ Task<> Events::commit(EventRecord event, std::function<void(const EventRecord&)>
   co_await offload_query([&] { transaction(event); });
   if (observer_) observer_(event);
   if (numbers_here) remember(event);
+  ++commit_count_;
+  committed_.notify_all();
+}
+
+Task<> Events::wait_for_commit_after(uint64_t count) {
+  while (commit_count_ == count) co_await committed_.wait();
 }
 
 Task<> Events::catch_up(std::string project) {

@@ -34,6 +34,10 @@ class Events {
   std::vector<EventRecord> after(const std::string& project, int64_t cursor, size_t limit) const;
   Task<> wait_for_more(std::string project, int64_t cursor);
 
+  // How many events this daemon has stored, in any project.
+  uint64_t commit_count() const { return commit_count_; }
+  Task<> wait_for_commit_after(uint64_t count);
+
  private:
   void remember(const EventRecord& event);
 
@@ -42,6 +46,8 @@ class Events {
   AsyncMutex order_mutex_;  // Events are published in the order of their cursors.
   Observer observer_;
   Condition added_;
+  uint64_t commit_count_ = 0;
+  Condition committed_;
 };
 
 }  // namespace airlock::service

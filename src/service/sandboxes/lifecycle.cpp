@@ -12,8 +12,12 @@ namespace {
 
 using State = SandboxState;
 
+// A shim that does not answer must not hold up the removal of its sandbox for long.
+constexpr Duration kLastReadingTimeout = 1s;
+
 void describe_guest(SandboxRecord& record, const node::LaunchSpec& launch_spec) {
   record.started_by = launch_spec.how;
+  record.guest_started_at = now_ms();
   set_layers(record, launch_spec.layers);
   record.kernel = launch_spec.kernel;
   record.cpus = launch_spec.size.cpus;
@@ -240,6 +244,7 @@ Task<> Lifecycle::run_create(const node::LaunchSpec& launch_spec, const std::opt
 
 // Replaces whatever the sandbox has with a new guest. If it throws before the commit, nothing has changed.
 Task<> Lifecycle::launch(node::LaunchSpec launch_spec, SandboxRecord next, SandboxEvent event, Edit finish) {
+  co_await store_usage();
   describe_guest(next, launch_spec);
   if (next.host)
     std::tie(next.last_host, next.machine) = std::pair(*next.host, node_.machine_class(*launch_spec.engine));
@@ -346,6 +351,7 @@ Task<> Lifecycle::save_to_disk(Cause cause) {
     node::seal_capture(folder, node::machine_spec_of(next));
     sync_path(folder_);
   });
+  co_await store_usage();
   co_await commit(std::move(next), {{"suspended", cause}});
   const auto guest = std::exchange(guest_, nullptr);
   note_change();
@@ -474,6 +480,7 @@ Task<> Lifecycle::tear_down(Cause cause) {
   record_.state = State::removing;
   if (!never_ran && !record_.folder.empty() && writes_volumes(record_.volumes))
     co_await detach_volumes(cause);
+  const auto last_reading = never_ran ? std::nullopt : co_await read_usage(kLastReadingTimeout);
   record_.folder.clear();
   note_change();
   if (const auto guest = std::exchange(guest_, nullptr))
@@ -488,9 +495,9 @@ Task<> Lifecycle::tear_down(Cause cause) {
     store_.audit().note_removal(record.project, record.id, {record.name, record.labels});
   });
   using Key = store::Catalog::RequestKey;
-  co_await store_.remove(
-      record, was_never_kept ? Key::release : Key::keep,
-      has_been_announced_ ? std::optional<SandboxEvent>({"removed", cause}) : std::nullopt);
+  co_await store_.remove(record, was_never_kept ? Key::release : Key::keep,
+                         has_been_announced_ ? std::optional<SandboxEvent>({"removed", cause}) : std::nullopt,
+                         last_reading);
   if (!never_ran) co_await record_change({record_.id, ""}, "remove", cause);
   removed_ = true;
   note_change();

@@ -104,6 +104,8 @@ class Lifecycle {
   Task<> wait_until_replaced(std::shared_ptr<node::Guest> guest);
   // Follows what each guest's shim notices. It never returns.
   Task<> watch_health();
+  // Keeps its usage record up to date. It never returns.
+  Task<> keep_usage_record();
 
   // Keeps the guest in line with the record, and notices each death, until the sandbox is removed or has
   // left.
@@ -187,6 +189,10 @@ class Lifecycle {
   Task<> wait_for_starting_calls();
   Task<> configure_gateway(Duration timeout);
   Task<> send_gateway_settings(std::shared_ptr<node::Guest>& guest);
+  // Empty if it has no guest, or if its shim does not answer.
+  Task<std::optional<UsageReading>> read_usage(Duration timeout);
+  // It only logs a failure, since the next reading makes up for this one.
+  Task<> store_usage();
   Task<> mark_dead(std::shared_ptr<node::Guest> guest);
   Task<> tear_down(Cause cause);
   Task<> record_change(std::vector<std::string> logs, std::string action, const Cause& cause);
@@ -231,6 +237,7 @@ class Lifecycle {
   AsyncMutex record_mutex_;  // Held for each write to the catalog.
   AsyncMutex gateway_mutex_;
   AsyncMutex upload_mutex_;
+  AsyncMutex usage_mutex_;   // Readings are stored in the order in which they were taken.
   AsyncMutex volume_mutex_;  // Keeps the versions of its volumes in order. It is taken after `change_mutex_`.
   uint64_t gateway_changes_ = 0;
   InFlightCounter starting_calls_;

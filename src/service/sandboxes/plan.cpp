@@ -39,6 +39,8 @@ SandboxRecord with_overrides(const Actor& actor, SandboxRecord record, const San
   if (record.name) validate_name("sandbox", *record.name, kSandboxIdPrefix);
   for (const auto& [key, value] : overrides.labels) record.labels[key] = value;
   validate_labels(record.labels);
+  for (const auto& [name, value] : overrides.env) record.env[name] = value;
+  if (!overrides.env.empty()) validate_env(record.env);
   record.lifetime = changed(record.lifetime, overrides.lifetime, record.created_at);
   record.remove_on_disconnect = overrides.remove_on_disconnect;
   record.lease_ms = overrides.lease_ms;
@@ -79,12 +81,9 @@ policy::Spec policy_in(const SandboxOverrides& overrides) {
 }
 
 SandboxRecord plan_create(const Actor& actor, const CreateSpec& spec, const Grant& grant) {
-  validate_env(spec.env);
   validate_workdir(spec.workdir.value_or(""));
   validate_defaults({.user = spec.user.value_or("")});
-  SandboxRecord record = new_record(actor.project);
-  record.env = spec.env;
-  return with_overrides(actor, std::move(record), spec.overrides, grant);
+  return with_overrides(actor, new_record(actor.project), spec.overrides, grant);
 }
 
 SandboxRecord plan_fork(const Actor& actor, const SandboxRecord& parent, const SandboxOverrides& overrides,

@@ -24,6 +24,7 @@ struct SandboxOverrides {
   std::vector<uint16_t> host_ports;
 
   std::optional<uint64_t> token_budget;  // Beside the inherited ones.
+  StringMap env;                         // Over the inherited ones.
   bool remove_on_disconnect = false;
   int64_t lease_ms = 0;
   std::optional<Grant> grant;  // A policy that has been looked up already, in place of all the above.
@@ -33,7 +34,6 @@ struct SandboxOverrides {
 struct CreateSpec {
   std::string source = kBaseTemplate;  // A template or a snapshot.
   SandboxOverrides overrides;
-  StringMap env;
   std::optional<std::string> workdir;
   std::optional<std::string> user;
   std::optional<uint32_t> cpus;

@@ -76,6 +76,7 @@ Task<> Registry::supervise(SandboxHandle sandbox) {
   keep("expire", [&] { return sandbox->run_expiry_loop(); });
   keep("follow the approvals of", [&] { return approvals_.watch(sandbox); });
   keep("follow the health of", [&] { return life.watch_health(); });
+  keep("record the usage of", [&] { return life.keep_usage_record(); });
   keep("record the exits in", [&] { return sandbox->exits().record_the_unwatched(); });
   keep("release the absent readers of", [&] { return sandbox->readers().release_the_absent(); });
   keep("release the departed readers of", [&] { return sandbox->readers().release_the_gone(); });

@@ -23,9 +23,10 @@ Task<> SandboxStore::update(SandboxRecord& sandbox, std::optional<SandboxEvent> 
 }
 
 Task<> SandboxStore::remove(const SandboxRecord& sandbox, store::Catalog::RequestKey key,
-                            std::optional<SandboxEvent> event) {
-  co_await commit(sandbox, event,
-                  [&](const auto& numbered) { catalog_.remove_sandbox(sandbox, key, numbered); });
+                            std::optional<SandboxEvent> event, std::optional<UsageReading> last_reading) {
+  co_await commit(sandbox, event, [&](const auto& numbered) {
+    catalog_.remove_sandbox(sandbox, key, numbered, last_reading);
+  });
   if (!sandbox.volumes.empty()) co_await volumes_.recount(sandbox.project);
 }
 

@@ -33,7 +33,7 @@ class SandboxStore {
   Task<> update(SandboxRecord& sandbox, std::optional<SandboxEvent> event = {},
                 store::QuotaCheck check = store::QuotaCheck::skip);
   Task<> remove(const SandboxRecord& sandbox, store::Catalog::RequestKey key,
-                std::optional<SandboxEvent> event);
+                std::optional<SandboxEvent> event, std::optional<UsageReading> last_reading);
   // For an event that comes with no change to the record.
   Task<> announce(const SandboxRecord& sandbox, SandboxEvent event);
 

@@ -17,16 +17,23 @@ bool is_same_value(const SecretRecord& one, const SecretRecord& other) {
   return one.value.ciphertext == other.value.ciphertext;
 }
 
+Task<outbound::HttpClient::Reply> ask_endpoint(outbound::HttpClient& client,
+                                               const policy::TokenRequest& request,
+                                               std::vector<policy::Ceiling> ceilings) {
+  const policy::Request target = outbound::HttpClient::parse_url(request.url);
+  if (!target.tls) fail(Code::invalid_request, "{} is not an https:// URL", quote(request.url));
+  co_return co_await client.send({target, request.headers, request.body, std::move(ceilings)});
+}
+
 }  // namespace
 
 Task<policy::TokenReply> TokenRenewals::mint(std::string project, policy::StoredCredential credential) {
   const int64_t asked_at = now_ms();
   const policy::TokenRequest request =
       co_await offload([&] { return policy::make_token_request(credential, asked_at); });
-  outbound::HttpsClient::Reply reply;
+  outbound::HttpClient::Reply reply;
   const auto error = co_await attempt(store_result(
-      with_timeout(kMintTimeout, "its answer",
-                   client_.post(request.url, request.headers, request.body, policies_.ceilings(project))),
+      with_timeout(kMintTimeout, "its answer", ask_endpoint(client_, request, policies_.ceilings(project))),
       reply));
   if (error)
     co_return policy::TokenReply{.problem = "its token endpoint cannot be used: " + printable(error->what())};

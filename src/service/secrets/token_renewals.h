@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "outbound/https_client.h"
+#include "outbound/http_client.h"
 #include "service/cluster/hosts.h"
 #include "service/egress/policies.h"
 #include "service/events/events.h"
@@ -51,7 +51,7 @@ class TokenRenewals {
   const Policies& policies_;
   Events& events_;
   const Hosts& hosts_;
-  outbound::HttpsClient client_;
+  outbound::HttpClient client_;
   std::set<SecretKey> under_way_;
   uint64_t changes_ = 0;
   Condition changed_;

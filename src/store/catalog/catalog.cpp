@@ -1,6 +1,7 @@
 #include "store/catalog/catalog.h"
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "store/catalog/migrations.h"
 #include "store/catalog/rows.h"
 #include "store/catalog/sqlite.h"
@@ -11,36 +12,8 @@ namespace {
 using Values = Database::Values;
 
 template <class Record>
-Page<Record> page_of(Database& database, const std::optional<Vault>& vault, std::string_view table,
-                     std::string_view condition, Values values, PageRequest request) {
-  // One more than asked for, to learn whether there is a next page.
-  values.insert(values.end(), {request.after, static_cast<int64_t>(request.limit + 1)});
-  auto rows = database.query(
-      fmt::format("SELECT record, seq FROM {} WHERE {} AND seq > ? ORDER BY seq LIMIT ?", table, condition),
-      values, request.enough_bytes);
-  size_t bytes = 0;
-  for (const auto& row : rows) bytes += row.at(0).size() + row.at(1).size();
-  Page<Record> page;
-  if (rows.size() > request.limit || (rows.size() > 1 && bytes > request.enough_bytes)) {
-    rows.pop_back();
-    page.next = parse_integer<int64_t>(rows.back().at(1));
-  }
-  for (const auto& row : rows) page.items.push_back(decode<Record>(open_row<Record>(vault, row.at(0))));
-  return page;
-}
-
-template <class Record>
 std::vector<Record> all_of(Database& database, const std::optional<Vault>& vault, std::string_view table) {
   return records_in<Record>(database.query(fmt::format("SELECT record FROM {} ORDER BY seq", table)), vault);
-}
-
-void add_labels(const Database& database, const LabelFilter& labels, std::string& condition, Values& values) {
-  for (const auto& [key, value] : labels) {
-    condition += fmt::format(
-        " AND EXISTS (SELECT 1 FROM {} WHERE key = ? AND value = coalesce(?, value))",
-        database.is_shared() ? "json_each_text(record::json -> 'labels')" : "json_each(record, '$.labels')");
-    values.insert(values.end(), {key, nullable(value)});
-  }
 }
 
 // The owner of a template's footprint. Sandboxes, snapshots and volumes go by their ids, which have no space.
@@ -79,7 +52,6 @@ bool remove_by_name(Database& database, std::string_view table, const Values& pr
 
 // The subjects of access changes. No name has a space.
 constexpr const char* kKeysSubject = "keys";
-std::string project_subject(const std::string& project) { return "project " + project; }
 std::string secret_subject(const std::string& project, const std::string& name) {
   return fmt::format("secret {} {}", project, name);
 }
@@ -139,6 +111,7 @@ void Catalog::add_event(EventRecord event) {
     if (position > kKeptEvents)
       database_.query("DELETE FROM events WHERE project = ? AND position = ?",
                       {event.project, position - kKeptEvents});
+    webhooks().enqueue(event.project, {random_id("msg_"), event.type, event.at, event});
   });
 }
 
@@ -244,7 +217,7 @@ void Catalog::remove_project(const std::string& name) {
   change(name, {}, [&] {
     std::vector<std::string> left;
     for (const std::string table :
-         {"sandboxes", "snapshots", "templates", "volumes", "secrets", "policies", "api_keys"}) {
+         {"sandboxes", "snapshots", "templates", "volumes", "secrets", "policies", "webhooks", "api_keys"}) {
       if (!database_.query("SELECT 1 FROM " + table + " WHERE project = ? LIMIT 1", {name}).empty())
         left.push_back(table == "api_keys" ? "keys" : table);
     }
@@ -254,6 +227,7 @@ void Catalog::remove_project(const std::string& name) {
     database_.query("DELETE FROM requests WHERE project = ?", {name});
     database_.query("DELETE FROM events WHERE project = ?", {name});
     database_.query("DELETE FROM budgets WHERE project = ?", {name});
+    database_.query("DELETE FROM usage_records WHERE project = ?", {name});
     database_.query("DELETE FROM projects WHERE name = ?", {name});
     note_access_change(project_subject(name));
   });

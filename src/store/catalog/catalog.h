@@ -5,7 +5,9 @@
 #pragma once
 
 #include "model/event.h"
+#include "model/usage.h"
 #include "store/catalog/footprints.h"
+#include "store/catalog/webhook_table.h"
 #include "store/host_settings.h"
 #include "store/vault.h"
 
@@ -44,6 +46,7 @@ class Catalog final : public HostSettings {
 
   bool is_shared() const { return database_.is_shared(); }
   Database& database() { return database_; }
+  WebhookTable webhooks() { return WebhookTable(database_); }
 
   std::optional<std::string> host_setting(const std::string& name) override;
   void set_host_setting(const std::string& name, const std::string& value) override;
@@ -101,9 +104,16 @@ class Catalog final : public HostSettings {
   // The idempotency key of a sandbox that its client never got to keep may be used again.
   enum class RequestKey : uint8_t { keep, release };
   // Its checkpoints become due, and its volumes lose their writer. Throws sandbox_moved if it has another
-  // host than the record says.
+  // host than the record says. With an event, the sandbox has run, and its usage record is closed.
   void remove_sandbox(const SandboxRecord& sandbox, RequestKey key = RequestKey::keep,
-                      const std::optional<EventRecord>& event = {});
+                      const std::optional<EventRecord>& event = {},
+                      const std::optional<UsageReading>& last_reading = {});
+
+  // Does nothing if the sandbox has been removed, or has gone to another host.
+  void store_usage(const SandboxRecord& sandbox, const UsageReading& reading);
+  Page<StoredUsageRecord> list_usage(const std::string& project, const UsageFilter& filter, PageRequest page);
+  // Removes the records of the sandboxes that were removed before then.
+  void prune_usage(int64_t time);
 
   // Adds what the meter has counted since it was last stored, to the sandbox and to each of its budgets. So
   // it is safe to repeat. It also works for a while after the sandbox has been removed.
@@ -215,6 +225,7 @@ class Catalog final : public HostSettings {
   void delete_volume(const VolumeRecord& volume);
   void join_budgets(const SandboxRecord& sandbox);
   void leave_budgets(const SandboxRecord& sandbox);
+  void edit_usage(const SandboxRecord& sandbox, const std::function<void(StoredUsageRecord&)>& edit);
   std::string to_stored(const std::string& id, std::string record) const;
   std::string from_stored(const std::string& id, std::string stored) const;
   std::vector<SandboxRecord> sandboxes_where(const std::string& condition, const Database::Values& values);

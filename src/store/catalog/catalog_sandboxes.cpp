@@ -169,13 +169,20 @@ std::vector<std::string> Catalog::sandboxes_due_by(int64_t time) {
 std::vector<SandboxRecord> Catalog::all_sandboxes() { return sandboxes_where("true ORDER BY seq", {}); }
 
 void Catalog::remove_sandbox(const SandboxRecord& sandbox, RequestKey key,
-                             const std::optional<EventRecord>& event) {
+                             const std::optional<EventRecord>& event,
+                             const std::optional<UsageReading>& last_reading) {
   change(sandbox.project, event, [&] {
     const auto removed = database_.query("DELETE FROM sandboxes WHERE id = ? RETURNING host", {sandbox.id});
     if (!removed.empty() && unless_empty(removed[0].at(0)) != sandbox.host) changed_elsewhere(sandbox.id);
     if (key == RequestKey::release) database_.query("DELETE FROM requests WHERE result = ?", {sandbox.id});
     database_.query("UPDATE snapshots SET due_at = 0 WHERE sandbox = ? AND is_checkpoint = 1", {sandbox.id});
     remove_footprint(database_, sandbox.project, sandbox.id);
+    if (event) {
+      edit_usage(sandbox, [&](StoredUsageRecord& usage) {
+        usage.advance(sandbox, last_reading, event->at);
+        usage.removed_at = event->at;
+      });
+    }
     leave_budgets(sandbox);
     release_volumes(sandbox);
     keep_artifact(sandbox.id, "");

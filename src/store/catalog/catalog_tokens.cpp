@@ -82,6 +82,8 @@ void Catalog::store_meter(const SandboxRecord& sandbox, const std::string& meter
         "INSERT INTO token_usage VALUES (?, ?, ?) ON CONFLICT (sandbox) DO UPDATE SET record = "
         "excluded.record",
         {sandbox.id, encode(usage), nullable(unused_since)});
+    // No later reading will bring these tokens into the usage record of a sandbox whose guest has ended.
+    edit_usage(sandbox, [](StoredUsageRecord&) {});
     for (const BudgetShare& share : sandbox.budgets) {
       database_.query("UPDATE budgets SET spent = spent + ?1 WHERE id = ?2 AND spent <= ?3",
                       {static_cast<int64_t>(added), share.id, static_cast<int64_t>(policy::kMostTokens)});

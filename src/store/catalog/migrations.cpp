@@ -168,6 +168,40 @@ CREATE TABLE volumes (
 );
 CREATE TABLE volume_readers (version TEXT NOT NULL, sandbox TEXT NOT NULL, PRIMARY KEY (version, sandbox));
 CREATE INDEX volume_readers_by_sandbox ON volume_readers (sandbox);
+)",
+    R"(
+CREATE TABLE webhooks (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL REFERENCES projects,
+  id TEXT NOT NULL UNIQUE,
+  record TEXT NOT NULL
+);
+CREATE INDEX webhooks_by_project ON webhooks (project, seq);
+CREATE TABLE webhook_messages (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  webhook TEXT NOT NULL,
+  id TEXT NOT NULL,
+  asking_sandbox TEXT,
+  attempts INTEGER NOT NULL DEFAULT 0,
+  due_at INTEGER NOT NULL,
+  queued_at INTEGER NOT NULL,
+  record TEXT NOT NULL,
+  UNIQUE (webhook, id)
+);
+CREATE INDEX webhook_messages_in_order ON webhook_messages (webhook, attempts, seq);
+CREATE INDEX webhook_messages_by_due_time ON webhook_messages (webhook, due_at);
+CREATE INDEX webhook_approvals ON webhook_messages (webhook, asking_sandbox, seq)
+  WHERE asking_sandbox IS NOT NULL;
+CREATE TABLE usage_records (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL,
+  sandbox TEXT NOT NULL UNIQUE,
+  updated_at INTEGER NOT NULL,
+  removed_at INTEGER,
+  record TEXT NOT NULL
+);
+CREATE INDEX usage_records_by_project ON usage_records (project, seq);
+CREATE INDEX usage_records_by_removal ON usage_records (removed_at) WHERE removed_at IS NOT NULL;
 )"};
 
 }  // namespace

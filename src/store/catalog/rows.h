@@ -10,6 +10,9 @@
 
 namespace airlock::store {
 
+// The lock that a project's transactions take, and the subject of its access changes.
+inline std::string project_subject(const std::string& project) { return "project " + project; }
+
 // The text to store for `record`, in place of `old_text`.
 template <class Record>
 std::string encode_over(std::string_view old_text, const Record& record) {
@@ -53,6 +56,36 @@ std::optional<Record> first_record(const std::vector<Database::Row>& rows,
                                    const std::optional<Vault>& vault = {}) {
   if (rows.empty()) return std::nullopt;
   return decode<Record>(open_row<Record>(vault, rows[0].at(0)));
+}
+
+template <class Record>
+Page<Record> page_of(Database& database, const std::optional<Vault>& vault, std::string_view table,
+                     std::string_view condition, Database::Values values, PageRequest request) {
+  // One more than asked for, to learn whether there is a next page.
+  values.insert(values.end(), {request.after, static_cast<int64_t>(request.limit + 1)});
+  auto rows = database.query(
+      fmt::format("SELECT record, seq FROM {} WHERE {} AND seq > ? ORDER BY seq LIMIT ?", table, condition),
+      values, request.enough_bytes);
+  size_t bytes = 0;
+  for (const auto& row : rows) bytes += row.at(0).size() + row.at(1).size();
+  Page<Record> page;
+  if (rows.size() > request.limit || (rows.size() > 1 && bytes > request.enough_bytes)) {
+    rows.pop_back();
+    page.next = parse_integer<int64_t>(rows.back().at(1));
+  }
+  for (const auto& row : rows) page.items.push_back(decode<Record>(open_row<Record>(vault, row.at(0))));
+  return page;
+}
+
+// Narrows a condition to the rows whose records have these labels.
+inline void add_labels(const Database& database, const LabelFilter& labels, std::string& condition,
+                       Database::Values& values) {
+  for (const auto& [key, value] : labels) {
+    condition += fmt::format(
+        " AND EXISTS (SELECT 1 FROM {} WHERE key = ? AND value = coalesce(?, value))",
+        database.is_shared() ? "json_each_text(record::json -> 'labels')" : "json_each(record, '$.labels')");
+    values.insert(values.end(), {key, nullable(value)});
+  }
 }
 
 // Runs a statement that stores a name.

@@ -10,7 +10,7 @@ from lab.airlock import PROGRAM
 # A stream that is followed would never end. Most calls go to a real sandbox, so that they get past its lookup.
 SETTINGS = """
 hooks = "hooks.py"
-parameters = { "query.follow" = "false" }
+parameters = { "query.follow" = "false", "query.wait_ms" = 0 }
 [[operations]]
 include-path-regex = '^/v1/sandboxes/.id./(?!fork|pause|suspend|exec)'
 parameters = { "path.id" = "target", "path.command" = "COMMAND", "query.follow" = "false" }
@@ -25,6 +25,9 @@ schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
 # Hundreds of guests would only test the host's patience.
 @schemathesis.hook
 def before_call(context, case, kwargs):
+    # Nothing may be sent to an address that was made up.
+    if case.path == "/v1/webhooks" and isinstance(case.body, dict) and isinstance(case.body.get("url"), str):
+        case.body["url"] = "https://api.example.com/" + case.body["url"]
     if case.path.endswith("/fork") and isinstance(case.body, dict):
         if isinstance(case.body.get("count"), int | float) and 1 < case.body["count"] <= 256:
             case.body["count"] = 1

@@ -9,19 +9,30 @@
 
 namespace airlock::outbound {
 
-class HttpsClient {
+class HttpClient {
  public:
+  struct Post {
+    policy::Request request;  // See parse_url().
+    http::Headers headers;
+    std::string body;
+    std::vector<policy::Ceiling> ceilings;
+    bool may_dial_this_host = false;  // At host.airlock.internal, which is only for the operator.
+    bool reads_reply_body = true;
+  };
   struct Reply {
     int status = 0;
     std::string body;
   };
 
-  explicit HttpsClient(wire::Egress egress) : egress_(std::move(egress)) {}
+  explicit HttpClient(wire::Egress egress) : egress_(std::move(egress)) {}
 
   // It follows no redirect. Throws `forbidden` for an address that may not be dialled or is outside a
   // ceiling, and another error if no whole reply comes.
-  Task<Reply> post(std::string url, http::Headers headers, std::string body,
-                   std::vector<policy::Ceiling> ceilings);
+  Task<Reply> send(Post post);
+  // Throws what send() would for a ceiling.
+  static void require_within_ceilings(const Post& post);
+  // Throws invalid_request.
+  static policy::Request parse_url(const std::string& url);
 
  private:
   Task<Tls> tls_for(std::string host);
