@@ -31,6 +31,7 @@ LANES = {
     "kubernetes": "--kubernetes",
     "real_agents": "--agents",
     "real_sdks": "--sdks",
+    "harness": "--harnesses",
 }
 # The host's own proxy cannot be reached from here.
 for variable in [name for name in os.environ if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")]:
@@ -50,6 +51,7 @@ def pytest_addoption(parser):
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--agents", action="store_true", help="also run the tests marked real_agents")
     parser.addoption("--sdks", action="store_true", help="also run the tests marked real_sdks")
+    parser.addoption("--harnesses", action="store_true", help="also run the tests marked harness")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--cluster", action="store_true", help="also run the tests marked cluster_lane")
     parser.addoption("--kubernetes", action="store_true", help="also run the tests marked kubernetes")

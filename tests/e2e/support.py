@@ -37,6 +37,8 @@ resource.setrlimit(resource.RLIMIT_RTTIME, (MARK, resource.getrlimit(resource.RL
 OWN_ROOT = "/usr/local/share/ca-certificates/airlock.crt"
 CURL = f"CURL_CA_BUNDLE={OWN_ROOT} curl"
 SMALL_TRUST_STORE = ("--env", f"CURL_CA_BUNDLE={OWN_ROOT}", "--env", f"SSL_CERT_FILE={OWN_ROOT}")
+NODE = shutil.which("node", path=f"{ROOT}/build/node/bin:{os.environ['PATH']}")
+PYTHON_SDK = str(ROOT / "build/installed/python")
 
 
 def eventually(condition, seconds=60):
@@ -441,13 +443,13 @@ def run_javascript(name, folder):
     (folder / "node_modules").symlink_to(packages)
     for file in ("package.json", name):
         shutil.copy(ROOT / "tests/e2e/clients/js" / file, folder)
-    node = shutil.which("node", path=f"{ROOT}/build/node/bin:{os.environ['PATH']}")
-    done = subprocess.run([node, "--test", name], cwd=folder, capture_output=True, text=True, timeout=300)
+    done = subprocess.run([NODE, "--test", name], cwd=folder, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 def run_example(airlock, path, *arguments, **variables):
-    env = {**os.environ, **airlock.env, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", **variables}
+    env = {**os.environ, **airlock.env, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", "PYTHONPATH": PYTHON_SDK}
+    env |= variables
     command = [sys.executable] * path.endswith(".py") + [ROOT / "examples" / path, *arguments]
     done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -19,7 +19,7 @@ OPTIONS_OF_OTHER_PROGRAMS = {
     *("--platform", "--mount", "--network", "--security", "--device"),  # A Dockerfile's FROM and RUN.
     *("--chown", "--chmod", "--link", "--parents", "--exclude"),  # Its COPY.
     *("--checksum", "--unpack", "--keep-git-dir"),  # Its ADD.
-    *("--prefix", "--target-release"),
+    *("--prefix", "--target-release", "--ek"),
 }
 
 

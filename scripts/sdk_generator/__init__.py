@@ -1,0 +1,1 @@
+"""Generates the types, the errors and the routes of the SDKs."""

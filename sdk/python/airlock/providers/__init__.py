@@ -1,0 +1,1 @@
+"""Airlock as the sandbox of other programs: Inspect AI, Harbor and LangChain's deepagents."""

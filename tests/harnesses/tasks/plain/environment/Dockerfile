@@ -1,0 +1,3 @@
+FROM base
+WORKDIR /app
+RUN echo 6 > factor
