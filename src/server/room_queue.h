@@ -18,13 +18,20 @@ class RoomQueue {
   Task<> serve_when_room(Exchange& exchange, std::function<Task<>()> serve);
 
  private:
-  using Queue = std::list<const Exchange*>;
+  struct Waiter {
+    // Its latest try has lasted longer than a refusal takes, so it holds up nobody.
+    bool has_found_room = false;
+  };
+  using Queue = std::list<const Waiter*>;
 
-  Task<> wait_for_turn(const Queue& queue, const Exchange& exchange, SteadyClock::time_point deadline);
-  Task<> wait_until_first(const Queue& queue, const Exchange& exchange);
+  // The first that has not found room. Null if there is none.
+  const Waiter* next_in(const std::string& project) const;
+  Task<> wait_for_turn(const std::string& project, const Waiter& waiter, SteadyClock::time_point deadline);
+  Task<> wait_until_next(const std::string& project, const Waiter& waiter);
+  Task<> let_others_pass(Waiter& waiter);
 
   std::map<std::string, Queue> queues_;  // By project. None is empty.
-  Condition one_left_;
+  Condition moved_;
 };
 
 }  // namespace airlock::server

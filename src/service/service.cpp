@@ -81,6 +81,7 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
       project_service_(projects_, policies_, *audit_, sandboxes_.loaded(), *hosts_),
       background_(executor) {
   if (!hosts_->is_cluster()) return;
+  quotas_.set_shared_usage([this](std::string project) { return usage_of(std::move(project)); });
   const Cluster::Parts parts{dynamic_cast<Membership&>(*hosts_),
                              catalog_,
                              local_catalog_,

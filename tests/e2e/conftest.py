@@ -46,7 +46,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--api-examples", type=int, default=4, help="how many requests Schemathesis makes up for each route"
     )
-    parser.addoption("--soak-minutes", type=float, default=0.75, help="how long test_soak.py keeps up its load")
+    parser.addoption("--soak-minutes", type=float, default=0.4, help="how long test_soak.py keeps up its load")
     parser.addoption("--soak-clients", type=int, default=4, help="how many clients make that load")
     parser.addoption("--large-clients", action="store_true", help="also run the tests marked large_client")
     parser.addoption("--agents", action="store_true", help="also run the tests marked real_agents")

@@ -311,6 +311,7 @@ def test_a_new_agent_makes_boot_snapshots_again_and_a_prune_frees_the_unused(fre
     assert first_answer(new) != first_answer(old)
 
 
+@pytest.mark.slow
 def test_secret_mounts_and_steps_without_a_network(airlock, busybox, token, world, tmp_path):
     dockerfile = """
         FROM busybox AS unused
@@ -357,6 +358,7 @@ def test_add_fetches_files_and_repositories_under_the_builds_policy(airlock, bus
     assert (result.returncode, "and should have sha256:" in result.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_onbuild_runs_in_the_next_build_and_no_later_one(airlock, tmp_path):
     image = Image(tmp_path / "image", busybox_layer(), OnBuild=["COPY note /notes/imported", "ENV FROM_IMAGE=yes"])
     airlock("template", "import", image.folder, "-t", "triggering")

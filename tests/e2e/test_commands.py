@@ -37,6 +37,7 @@ def test_env_workdir_and_user(box):
     assert box.sh("id -u; id -g", "--user", "1234:99").split() == ["1234", "99"]
 
 
+@pytest.mark.slow
 def test_base_template_has_its_tools(box):
     script = """
         python -c 'import venv, pip, ensurepip'; node -e 'require("https")'; test -x "$(command -v npm)"

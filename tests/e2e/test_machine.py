@@ -12,6 +12,7 @@ from support import Sandbox, eventually, proc_field
 
 
 @pytest.mark.short
+@pytest.mark.slow
 def test_captures_are_right_also_after_one_has_failed(fresh):
     result = json.loads(subprocess.check_output([PROGRAM.with_name("capture-sequence")], env=fresh.env))
     assert "disk: File exists" in result["failure"]

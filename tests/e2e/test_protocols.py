@@ -177,6 +177,7 @@ def test_an_upgrade_needs_the_policy_and_both_ends(client, modern, world):
     assert [request.headers["Upgrade"] for request in world.shared.requests] == ["websocket", None]
 
 
+@pytest.mark.slow
 def test_a_tcp_rule_opens_one_name_and_port_and_lasts_across_a_fork(create, world):
     sandbox = create("--allow", "tcp://db.example.com:5432", "--allow", "tcp://intranet.example.com:5432")
     address = sandbox.sh("getent ahostsv4 db.example.com").split()[0]

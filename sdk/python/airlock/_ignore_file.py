@@ -1,24 +1,40 @@
 """Reads `.dockerignore`, which the daemon leaves to its clients."""
 
-import fnmatch
 import posixpath
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
-
-def _matches(pattern: list[str], names: list[str]) -> bool:
-    """Whether the pattern matches the path, or a folder above it."""
-    if not pattern or not names:
-        return not pattern
-    if pattern[0] == "**":
-        return (len(pattern) > 1 and _matches(pattern[1:], names)) or len(pattern) == 1 or _matches(pattern, names[1:])
-    return fnmatch.fnmatchcase(names[0], pattern[0]) and _matches(pattern[1:], names[1:])
+from ._archives import Packing
 
 
-def _as_python_glob(name: str) -> list[str]:
-    """Docker's `[^a]` is Python's `[!a]`, its `\\*` is `[*]`, and its `**.log` is `**/*.log`."""
-    first, *escaped = name.replace("[^", "[!").split("\\")
-    glob = first + "".join(f"[{part[0]}]{part[1:]}" if part[:1] in ("*", "?", "[") else part for part in escaped)
-    return ["**", glob] if glob.startswith("**") and glob != "**" else [glob]
+def _translate(token: re.Match[str]) -> str:
+    """In Docker's patterns, only `**` matches across a slash."""
+    text = token[0]
+    if text.startswith("**"):
+        return ".*" if token.end() == len(token.string) else "(?:.*/)?"
+    if text in ("*", "?"):
+        return "[^/]*" if text == "*" else "[^/]"
+    return text if text.startswith("[") and text != "[" else re.escape(text[-1])
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    matcher: re.Pattern[str]
+    start: str
+    """Its text up to the first wildcard."""
+    is_exception: bool
+
+    @classmethod
+    def parse(cls, glob: str, *, is_exception: bool) -> "_Pattern":
+        # To Docker, "**.log" is "**/*.log".
+        glob = re.sub(r"/\*\*(?=[^/])", "/**/*", glob)[1:]
+        source = re.sub(r"\\.|\[[^\]]+\]|\*\*/?|.", _translate, glob)
+        # A pattern that matches a folder covers all that is in it.
+        return cls(re.compile(rf"{source}(?:/|\Z)", re.DOTALL), re.split(r"[*?[\\]", glob)[0], is_exception)
+
+    def may_match_under(self, folder: str) -> bool:
+        return self.start.startswith(f"{folder}/") or folder.startswith(self.start)
 
 
 class IgnoreFile:
@@ -28,13 +44,16 @@ class IgnoreFile:
         text = file.read_text(encoding="utf-8-sig", errors="surrogateescape") if file else ""
         if "\0" in text:
             raise ValueError(f"{file} has a NUL byte: save it as UTF-8, not as UTF-16")
-        self._patterns: list[tuple[list[str], bool]] = []
+        self._patterns: list[_Pattern] = []
         for line in (line.strip() for line in text.split("\n") if not line.startswith("#")):
-            path = posixpath.normpath("/" + line.removeprefix("!").strip().lstrip("/"))
-            if globs := [glob for name in path.split("/") if name for glob in _as_python_glob(name)]:
-                self._patterns.append((globs, line.startswith("!")))
+            glob = posixpath.normpath("/" + line.removeprefix("!").strip().lstrip("/"))
+            if glob != "/":
+                self._patterns.append(_Pattern.parse(glob, is_exception=line.startswith("!")))
 
-    def keeps(self, path: str) -> bool:
+    def judge(self, path: str) -> Packing:
         """The last pattern that matches decides."""
-        names = path.split("/")
-        return next((keeps for pattern, keeps in reversed(self._patterns) if _matches(pattern, names)), True)
+        last = next((pattern for pattern in reversed(self._patterns) if pattern.matcher.match(path)), None)
+        if last is None or last.is_exception:
+            return "keep"
+        has_exception = any(pattern.is_exception and pattern.may_match_under(path) for pattern in self._patterns)
+        return "search" if has_exception else "skip"

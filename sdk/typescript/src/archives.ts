@@ -1,11 +1,13 @@
 // Packs local folders, and unpacks the archives that sandboxes send, which may hold any names and links.
-import { createWriteStream, openAsBlob } from "node:fs";
+import { createReadStream, createWriteStream, openAsBlob } from "node:fs";
 import fs from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
 import { pipeline } from "node:stream/promises";
 import * as tar from "tar";
 import { UnsafeArchiveError } from "./errors.js";
+
+const mostBytesOfLinks = 64 * 1024 ** 2;
 
 export async function withScratchFolder<Result>(parent: string, use: (folder: string) => Promise<Result>) {
   const folder = await fs.mkdtemp(path.join(parent, ".airlock-"));
@@ -16,22 +18,26 @@ export async function withScratchFolder<Result>(parent: string, use: (folder: st
   }
 }
 
-async function* namesIn(folder: string, prefix = ""): AsyncGenerator<string> {
+/** What becomes of a path. A folder that is searched is left out itself, but a part of its contents may be kept. */
+export type Judge = (name: string) => "keep" | "skip" | "search";
+
+async function* namesIn(folder: string, judge: Judge, prefix = ""): AsyncGenerator<string> {
   for (const entry of await fs.readdir(path.join(folder, prefix), { withFileTypes: true })) {
-    yield prefix + entry.name;
-    if (entry.isDirectory()) yield* namesIn(folder, `${prefix}${entry.name}/`);
+    const packing = judge(prefix + entry.name);
+    if (packing === "keep") yield prefix + entry.name;
+    if (packing !== "skip" && entry.isDirectory()) yield* namesIn(folder, judge, `${prefix}${entry.name}/`);
   }
 }
 
 /** Packs what is in the folder. Links stay links. */
 export function withArchiveOf<Result>(
   folder: string,
-  isWanted: (name: string) => boolean,
+  judge: Judge,
   use: (archive: Blob) => Promise<Result>,
 ): Promise<Result> {
   return withScratchFolder(os.tmpdir(), async (scratch) => {
     const names = [];
-    for await (const name of namesIn(folder)) if (isWanted(name)) names.push(name);
+    for await (const name of namesIn(folder, judge)) names.push(name);
     const pack = new tar.Pack({ cwd: folder, noDirRecurse: true, strict: true });
     const file = path.join(scratch, "archive.tar");
     const written = pipeline(pack, createWriteStream(file));
@@ -62,21 +68,31 @@ function staysInside(link: string, target: string): boolean {
 async function extract(file: string, folder: string): Promise<string[]> {
   const links = new Map<string, string>();
   const leftOut: string[] = [];
-  let bytesLeft = (await fs.stat(file)).size;
+  // The library would unpack these, and a small archive could then be of any size.
+  const start = Buffer.from(await (await openAsBlob(file)).slice(0, 4).arrayBuffer()).toString("hex");
+  if (/^(1f8b|28b52ffd)/.test(start)) throw new Error("it is compressed");
+  let rememberedBytes = 0;
   let problem: string | undefined;
   const filter = (name: string, item: unknown) => {
     const entry = item as tar.ReadEntry;
     const target = entry.linkpath ?? "";
     if (leadsOut(name) || (entry.type === "Link" && leadsOut(target))) problem ??= `"${name}" leads out of its folder`;
-    if ((bytesLeft -= entry.size) < 0) problem ??= "it is compressed";
+    if (rememberedBytes > mostBytesOfLinks) problem ??= "it has too many links, pipes and devices";
     if (problem) return false;
     entry.mode = ((entry.mode ?? 0) & 0o755) | (entry.type === "Directory" ? 0o700 : 0o600);
     if (["File", "Directory", "Link"].includes(entry.type)) return true;
+    rememberedBytes += 256 + name.length + target.length;
     if (entry.type === "SymbolicLink" && staysInside(name, target)) links.set(path.join(folder, name), target);
     else leftOut.push(partsOf(name).join("/"));
     return false;
   };
-  await tar.extract({ file, cwd: folder, strict: true, preserveOwner: false, filter });
+  await new Promise((resolve, reject) => {
+    const unpacker = tar.extract({ cwd: folder, strict: true, preserveOwner: false, filter });
+    // The library would go on, and give the next member a wrong name.
+    unpacker.on("ignoredEntry", (entry: tar.ReadEntry) => entry.meta && (problem ??= "a member's headers are too long"));
+    unpacker.on("close", resolve).on("error", reject);
+    createReadStream(file).on("error", reject).pipe(unpacker);
+  });
   if (problem) throw new Error(problem);
   // Links come last, so that nothing is written through one.
   for (const link of links.keys()) await fs.mkdir(path.dirname(link), { recursive: true });

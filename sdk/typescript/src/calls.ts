@@ -70,6 +70,16 @@ export function ignoring(kind: new (...parts: never[]) => Error): (error: unknow
   };
 }
 
+/** Rejects as soon as the signal is aborted. Ending the work is then the caller's job. */
+export function unlessAborted<Result>(work: Promise<Result>, signal?: AbortSignal): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal?.reason as Error);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    void work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
+}
+
 /** The delays between the tries of one call. They end `patienceMs` after its first failure. */
 export class Backoff {
   readonly #begun = performance.now();

@@ -1,6 +1,7 @@
 // Reads .dockerignore, which the daemon leaves to its clients.
 import fs from "node:fs";
 import path from "node:path";
+import type { Judge } from "./archives.js";
 
 /** In Docker's patterns, only `**` matches across a slash. A pattern that matches a folder covers all that is in it. */
 function toRegExp(pattern: string): RegExp {
@@ -14,8 +15,8 @@ function toRegExp(pattern: string): RegExp {
   return new RegExp(`^${source}(?:/|$)`, "s");
 }
 
-/** Returns a function that says whether a path of the context is sent. The last pattern that matches decides. */
-export function readIgnoreFile(context: string, dockerfile: string): (name: string) => boolean {
+/** The last pattern that matches a path decides what becomes of it. */
+export function readIgnoreFile(context: string, dockerfile: string): Judge {
   const file = [`${dockerfile}.dockerignore`, path.join(context, ".dockerignore")].find((each) => fs.existsSync(each));
   const text = file ? new TextDecoder().decode(fs.readFileSync(file)) : "";
   if (text.includes("\0")) throw new TypeError(`${file} has a NUL byte: save it as UTF-8, not as UTF-16`);
@@ -26,6 +27,11 @@ export function readIgnoreFile(context: string, dockerfile: string): (name: stri
     .map((line) => ({ keeps: line.startsWith("!"), glob: path.posix.resolve("/", line.replace(/^!/, "").trim()) }))
     .filter(({ glob }) => glob !== "/")
     // To Docker, "**.log" is "**/*.log".
-    .map(({ keeps, glob }) => ({ keeps, matcher: toRegExp(glob.replace(/\/\*\*(?=[^/])/g, "/**/*").slice(1)) }));
-  return (name) => patterns.findLast(({ matcher }) => matcher.test(name))?.keeps ?? true;
+    .map(({ keeps, glob }) => ({ keeps, glob: glob.replace(/\/\*\*(?=[^/])/g, "/**/*").slice(1) }))
+    .map(({ keeps, glob }) => ({ keeps, matcher: toRegExp(glob), start: glob.replace(/[*?[\\].*/s, "") }));
+  return (name) => {
+    if (patterns.findLast(({ matcher }) => matcher.test(name))?.keeps ?? true) return "keep";
+    const mayMatchUnder = (start: string) => start.startsWith(`${name}/`) || name.startsWith(start);
+    return patterns.some(({ keeps, start }) => keeps && mayMatchUnder(start)) ? "search" : "skip";
+  };
 }

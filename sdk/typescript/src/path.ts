@@ -109,7 +109,7 @@ export class RemotePath {
   async upload(source: string): Promise<void> {
     const info = await fs.stat(source);
     if (!info.isDirectory()) return this.write(await openAsBlob(source), { mode: info.mode & 0o777 });
-    await withArchiveOf(source, () => true, this.#writeArchive.bind(this));
+    await withArchiveOf(source, () => "keep", this.#writeArchive.bind(this));
   }
 
   /**

@@ -1,10 +1,11 @@
 // A command in a sandbox.
 import { randomBytes } from "node:crypto";
-import { Backoff, ignoring, isInterruption } from "./calls.js";
+import { Backoff, ignoring, isInterruption, unlessAborted } from "./calls.js";
 import { AirlockError, ApiError, OutputLostError, OutputTooLargeError, StreamBrokenError } from "./errors.js";
 import type { Api } from "./generated/api.js";
 import { WrongStateError } from "./generated/errors.js";
 import type * as types from "./generated/types.js";
+import type { StartOptions } from "./sandbox.js";
 
 // The daemon asks for an acknowledgement at least every 1 MiB and every 16,000 events.
 const bytesForAcknowledgement = 512 * 1024;
@@ -43,7 +44,7 @@ export class Process {
   #reader?: string;
   #request?: types.Exec;
   #events?: AsyncGenerator<types.OutputEvent>;
-  #reading = new AbortController();
+  readonly #reading = new AbortController();
   #acknowledged = 0;
   #unacknowledgedEvents = 0;
   #written = 0;
@@ -61,17 +62,19 @@ export class Process {
   }
 
   /** @internal */
-  static async start(api: Api, sandbox: string, request: types.Exec, detach: boolean): Promise<Process> {
+  static async start(api: Api, sandbox: string, request: types.Exec, options: StartOptions): Promise<Process> {
+    const { detach, signal } = options;
+    signal?.throwIfAborted();
     // With an id of our own, the call is safe to repeat.
     const process = new Process(api, sandbox, `cmd${randomName()}`);
     if (detach) {
-      await api.exec(sandbox, { ...request, id: process.id, mode: "detach" });
+      await api.exec(sandbox, { ...request, id: process.id, mode: "detach" }, { signal });
       return process;
     }
     process.#reader = randomName();
     process.#request = { ...request, id: process.id, reader: process.#reader };
     try {
-      await process.#nextEvent();
+      await unlessAborted(process.#nextEvent(), signal);
     } catch (error) {
       if (!(error instanceof ApiError)) await process[Symbol.asyncDispose]();
       throw error;
@@ -81,10 +84,12 @@ export class Process {
   }
 
   async #nextEvent(): Promise<types.OutputEvent> {
-    const backoff = new Backoff(this.#api.transport.options.patienceMs);
+    const { patienceMs } = this.#api.transport.options;
+    let backoff = new Backoff(patienceMs);
     const { signal } = this.#reading;
     for (;;) {
       const isResumed = !this.#events && !this.#request;
+      const begun = performance.now();
       const place = { offset: this.offset, follow: true, reader: this.#reader, signal };
       const events = (this.#events ??= this.#request
         ? this.#api.streamExec(this.#sandbox, this.#request, { signal })
@@ -98,6 +103,8 @@ export class Process {
       } catch (error) {
         this.#events = undefined;
         if (!isInterruption(error)) throw error;
+        // The stream of a quiet command has worked if it has stayed open for a while.
+        if (performance.now() - begun > 1000) backoff = new Backoff(patienceMs);
         await backoff.after(error, signal);
       }
     }
@@ -181,11 +188,9 @@ export class Process {
     await this.#api.signalCommand(this.#sandbox, this.id, { signal, descendants: true }).catch(ignoring(WrongStateError));
   }
 
-  /** Stops reading its output. The command runs on. */
-  close(reason?: unknown): void {
-    this.#reading.abort(reason);
-    this.#reading = new AbortController();
-    this.#events = undefined;
+  /** Stops reading its output for good. The command runs on. */
+  close(): void {
+    this.#reading.abort();
   }
 
   /** Kills it if it has not been seen to end. */

@@ -1,6 +1,6 @@
 // A sandbox, and the scope that removes it.
 import type { Duplex } from "node:stream";
-import { type CallOptions, errorFrom, ignoring } from "./calls.js";
+import { type CallOptions, errorFrom, ignoring, unlessAborted } from "./calls.js";
 import { Client } from "./client.js";
 import { CommandFailedError, CommandTimedOutError } from "./errors.js";
 import { NameTakenError, SandboxNotFoundError, WrongStateError } from "./generated/errors.js";
@@ -23,7 +23,7 @@ export interface CreateOptions extends types.CreateOptions, MakeOptions {
   client?: Client;
 }
 
-interface CommandOptions {
+interface CommandOptions extends CallOptions {
   env?: Record<string, string>;
   cwd?: string;
   user?: string;
@@ -42,7 +42,7 @@ export interface StartOptions extends CommandOptions {
 }
 
 /** Aborting the signal kills the command. */
-export interface RunOptions extends CommandOptions, CallOptions {
+export interface RunOptions extends CommandOptions {
   input?: string | Uint8Array;
   /** Throws `CommandFailedError` unless it exits with 0. */
   check?: boolean;
@@ -100,9 +100,9 @@ export class Sandbox {
   }
 
   start(argv: string[], options: StartOptions = {}): Promise<Process> {
-    const { env, cwd, user, timeoutMs, stdin = false, tty, detach = false } = options;
+    const { env, cwd, user, timeoutMs, stdin = false, tty } = options;
     const request = { argv, env, workdir: cwd, user, timeout_ms: timeoutMs, tty, open_stdin: stdin || Boolean(tty) };
-    return Process.start(this.client, this.id, request, detach);
+    return Process.start(this.client, this.id, request, options);
   }
 
   /** Returns to a command by its id, also from another process, and reads its output from that offset. */
@@ -112,17 +112,14 @@ export class Sandbox {
 
   /** Runs a command to its end. At its `timeoutMs`, it throws `CommandTimedOutError`. */
   async run(argv: string[], options: RunOptions = {}): Promise<CompletedProcess> {
-    const { input, check = false, maxOutputBytes = mostOutputBytes, signal, ...command } = options;
-    signal?.throwIfAborted();
+    const { input, check = false, maxOutputBytes = mostOutputBytes, ...command } = options;
     await using process = await this.start(argv, { ...command, stdin: input !== undefined });
-    signal?.throwIfAborted();
-    const stop = () => process.close(signal?.reason);
-    signal?.addEventListener("abort", stop);
-    const result = await new Promise<CompletedProcess>((resolve, reject) => {
+    const ending = new Promise<CompletedProcess>((resolve, reject) => {
       process.collect(maxOutputBytes).then(resolve, reject);
       // A command is free not to read its input.
       if (input !== undefined) process.write(input, { close: true }).catch(ignoring(WrongStateError)).catch(reject);
-    }).finally(() => signal?.removeEventListener("abort", stop));
+    });
+    const result = await unlessAborted(ending, command.signal);
     if (process.exit?.timed_out)
       throw new CommandTimedOutError(`${argv[0]} was killed after ${command.timeoutMs} ms`, result);
     if (check && result.exitCode !== 0) {

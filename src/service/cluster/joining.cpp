@@ -41,14 +41,20 @@ void share_base_template(const store::Layout& layout, store::Catalog& local, sto
   shared.save(*own);
 }
 
-void copy_rows(store::Database& from, store::Database& to, std::string_view table, const std::string& columns,
-               std::string_view order) {
-  const std::string marks = join(std::vector<std::string>(std::ranges::count(columns, ',') + 1, "?"), ", ");
-  for (const auto& row : from.query(fmt::format("SELECT {} FROM {} ORDER BY {}", columns, table, order))) {
-    store::Database::Values values;
-    // A row has a null as empty text, and none of these tables stores empty text.
-    for (const std::string& text : row) values.push_back(text.empty() ? store::Database::Value() : text);
-    to.query(fmt::format("INSERT INTO {} ({}) VALUES ({})", table, columns, marks), values);
+// A row has a null as empty text, and none of the tables that are copied stores empty text.
+void copy_rows(store::Database& from, store::Database& to, std::string_view table,
+               std::vector<std::string> columns, const std::vector<std::string>& integer_columns = {}) {
+  const size_t text_count = columns.size();
+  columns.insert(columns.end(), integer_columns.begin(), integer_columns.end());
+  const std::string names = join(columns, ", ");
+  const std::string marks = join(std::vector<std::string>(columns.size(), "?"), ", ");
+  for (const auto& row : from.query(fmt::format("SELECT {} FROM {} ORDER BY seq", names, table))) {
+    store::Database::Values values(row.size());
+    for (size_t i = 0; i < row.size(); ++i) {
+      if (!row[i].empty())
+        values[i] = i < text_count ? store::Database::Value(row[i]) : store::integer_at(row, i);
+    }
+    to.query(fmt::format("INSERT INTO {} ({}) VALUES ({})", table, names, marks), values);
   }
 }
 
@@ -93,17 +99,17 @@ class Import {
       if (secret.source) secret.source->host = host_;
       shared_.save(secret);
     }
-    copy_rows(local_.database(), shared_.database(), "policies", "project, name, record", "seq");
+    copy_rows(local_.database(), shared_.database(), "policies", {"project", "name", "record"});
     for (const auto& request :
          store::records_in<RequestRecord>(local_.database().query("SELECT record FROM requests")))
       shared_.claim_request(request);
     for (const auto& event : local_.all_events()) shared_.add_event(event);
     // After the events, which would otherwise be sent again.
-    copy_rows(local_.database(), shared_.database(), "webhooks", "project, id, record", "seq");
+    copy_rows(local_.database(), shared_.database(), "webhooks", {"project", "id", "record"});
     copy_rows(local_.database(), shared_.database(), "webhook_messages",
-              "webhook, id, asking_sandbox, attempts, due_at, queued_at, record", "seq");
-    copy_rows(local_.database(), shared_.database(), "usage_records",
-              "project, sandbox, updated_at, removed_at, record", "seq");
+              {"webhook", "id", "asking_sandbox", "record"}, {"attempts", "due_at", "queued_at"});
+    copy_rows(local_.database(), shared_.database(), "usage_records", {"project", "sandbox", "record"},
+              {"changed_at", "removed_at"});
     for (const auto& record : templates_) shared_.save(record);
     for (const auto& volume : volumes_) shared_.create_volume(volume);
     for (const auto& sandbox : sandboxes_) {

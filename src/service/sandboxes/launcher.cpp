@@ -78,6 +78,7 @@ Task<> Launcher::create_from_template(PendingCreate& pending, const CreateSpec& 
   const auto source = spec.draft ? spec.draft : co_await templates_.get(pending.record.project, spec.source);
   const MachineSize size = plan_from_template(pending.record, spec, *source);
   node::LaunchSpec launch_spec = co_await node_.boot_of(layers_of(*source), size);
+  co_await pending.claim.require_room_in_cluster(footprint_of_running(size));
   pending.claim.resize(footprint_of_running(size));
   if (spec.cold) {
     launch_spec.after_boot = [&](vm::Agent& agent) { return node::start_and_await(agent, *source); };
@@ -98,6 +99,7 @@ Task<> Launcher::create_from_template(PendingCreate& pending, const CreateSpec& 
 Task<> Launcher::create_from_snapshot(PendingCreate& pending, const CreateSpec& spec,
                                       const SnapshotRecord& snapshot, const Path& folder) {
   const MachineSize size = plan_from_snapshot(pending.record, spec, snapshot);
+  co_await pending.claim.require_room_in_cluster(footprint_of_running(size));
   const auto launch_spec = co_await launch_spec_for(
       node_, snapshot, folder, size, spec.cold ? SnapshotUse::cold_boot : SnapshotUse::restore);
   pending.claim.resize(footprint_of_running(launch_spec.size));
@@ -137,7 +139,9 @@ Task<std::vector<Launcher::ForkResult>> Launcher::fork(Actor actor, SandboxHandl
   const bool may_spread = hosts_.is_cluster() && !children.at(0).remove_on_disconnect;
   const size_t count_here =
       may_spread ? std::min(children.size(), quotas_.room_for_guests()) : children.size();
-  auto room = quotas_.claim(actor.project, footprint_of_running(size_of(parent->record()), count_here));
+  Quotas::Claim room(quotas_, actor.project);
+  co_await room.require_room_in_cluster(footprint_of_running(size_of(parent->record()), children.size()));
+  room.resize(footprint_of_running(size_of(parent->record()), count_here));
   std::vector<ForkResult> results(children.size());
   const auto activity = parent->keep_awake();
   co_await shield(node_.with_scratch_folder([&](Path folder) {

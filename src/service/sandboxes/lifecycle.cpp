@@ -40,6 +40,11 @@ bool is_want_of_room(Code code) {
          code == Code::insufficient_resources;
 }
 
+// A guest that was suspended only to get a new shim or a new host is not refused for its quota.
+bool has_kept_room(const Cause& cause) {
+  return cause.kind == CauseKind::upgrade || cause.kind == CauseKind::drain;
+}
+
 void copy_access(const SandboxRecord& from, SandboxRecord& to) {
   const auto access_of = [](auto& record) {
     return std::tie(record.policy, record.presets, record.bindings, record.placeholders, record.header_rules,
@@ -287,9 +292,7 @@ Task<> Lifecycle::start_and_commit(const node::LaunchSpec& launch_spec, SandboxR
   guest = co_await node_.prepare_guest(folder, launch_spec, record_.id, audit_file());
   if (!co_await race(guest->start(launch_spec), removal_forced_.wait()))
     fail(Code::unreachable, "the sandbox was removed");
-  // A guest that was suspended only to get a new shim or a new host is not refused for its quota.
-  const bool has_kept_room = event.cause.kind == CauseKind::upgrade || event.cause.kind == CauseKind::drain;
-  const auto check = has_kept_room ? store::QuotaCheck::skip : store::QuotaCheck::enforce;
+  const auto check = has_kept_room(event.cause) ? store::QuotaCheck::skip : store::QuotaCheck::enforce;
   co_await commit(std::move(next), std::move(event), std::move(finish), check);
 }
 
@@ -363,6 +366,8 @@ Task<> Lifecycle::save_to_disk(Cause cause) {
 
 Task<> Lifecycle::run_resume(Cause cause) {
   if (record_.state == State::suspended) {
+    if (!has_kept_room(cause))
+      co_await claim_.require_room_in_cluster(footprint_of_running(size_of(record_)));
     co_await fetch_files();
     node::LaunchSpec launch_spec;
     auto error = co_await attempt(
@@ -478,9 +483,9 @@ Task<> Lifecycle::tear_down(Cause cause) {
   const bool never_ran = record_.state == State::creating || !has_been_announced_;
   const bool was_never_kept = never_ran || record_.is_temporary();
   record_.state = State::removing;
+  const auto last_reading = never_ran ? std::nullopt : co_await read_usage(kLastReadingTimeout);
   if (!never_ran && !record_.folder.empty() && writes_volumes(record_.volumes))
     co_await detach_volumes(cause);
-  const auto last_reading = never_ran ? std::nullopt : co_await read_usage(kLastReadingTimeout);
   record_.folder.clear();
   note_change();
   if (const auto guest = std::exchange(guest_, nullptr))

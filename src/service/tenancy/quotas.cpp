@@ -15,6 +15,14 @@ void Quotas::Claim::resize(const Footprint& wanted) {
   set(wanted);
 }
 
+Task<> Quotas::Claim::require_room_in_cluster(Footprint wanted) const {
+  if (!quotas_->shared_usage_of_) co_return;
+  const ProjectRecord project = quotas_->projects_.get(project_);
+  const auto& [sandboxes, cpus, memory_mib, disk_mib] = project.quota;
+  if (sandboxes || cpus || memory_mib || disk_mib)
+    require_within_quota(project, co_await quotas_->shared_usage_of_(project_), held_, wanted);
+}
+
 void Quotas::Claim::set(const Footprint& actual) {
   if (quotas_ == nullptr) return;
   recount(quotas_->usage_[project_], held_, actual);

@@ -4,6 +4,7 @@
 // counts only the work of this host. This is for the event loop alone.
 #pragma once
 
+#include "base/async/task.h"
 #include "model/footprint.h"
 #include "service/tenancy/projects.h"
 
@@ -25,6 +26,9 @@ class Quotas {
 
     // Throws what require_within_quota() does, or host_full.
     void resize(const Footprint& wanted);
+    // In a cluster, throws what the catalog would once the work was done, since other hosts' claims count
+    // too.
+    Task<> require_room_in_cluster(Footprint wanted) const;
     // For what exists already.
     void set(const Footprint& actual);
     // Leaves its footprint counted, for reattach() to take over.
@@ -53,6 +57,10 @@ class Quotas {
   uint64_t room_for_guests() const;
   // A host that is being drained takes none.
   void set_draining(bool is_draining) { is_draining_ = is_draining; }
+  // For a cluster: how to learn what a project has on all hosts.
+  void set_shared_usage(std::function<Task<Footprint>(std::string)> usage_of) {
+    shared_usage_of_ = std::move(usage_of);
+  }
 
  private:
   void require_room_on_host(uint64_t more_guests) const;
@@ -60,6 +68,7 @@ class Quotas {
   const Projects& projects_;
   uint64_t max_guests_;
   std::function<uint64_t()> available_memory_mib_;
+  std::function<Task<Footprint>(std::string)> shared_usage_of_;
   std::map<std::string, Footprint> usage_;
   bool is_draining_ = false;
 };

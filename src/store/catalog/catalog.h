@@ -104,7 +104,8 @@ class Catalog final : public HostSettings {
   // The idempotency key of a sandbox that its client never got to keep may be used again.
   enum class RequestKey : uint8_t { keep, release };
   // Its checkpoints become due, and its volumes lose their writer. Throws sandbox_moved if it has another
-  // host than the record says. With an event, the sandbox has run, and its usage record is closed.
+  // host than the record says. Its usage record is closed. With no event it may never have run, and gets no
+  // new record.
   void remove_sandbox(const SandboxRecord& sandbox, RequestKey key = RequestKey::keep,
                       const std::optional<EventRecord>& event = {},
                       const std::optional<UsageReading>& last_reading = {});

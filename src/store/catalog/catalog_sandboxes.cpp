@@ -177,12 +177,11 @@ void Catalog::remove_sandbox(const SandboxRecord& sandbox, RequestKey key,
     if (key == RequestKey::release) database_.query("DELETE FROM requests WHERE result = ?", {sandbox.id});
     database_.query("UPDATE snapshots SET due_at = 0 WHERE sandbox = ? AND is_checkpoint = 1", {sandbox.id});
     remove_footprint(database_, sandbox.project, sandbox.id);
-    if (event) {
-      edit_usage(sandbox, [&](StoredUsageRecord& usage) {
-        usage.advance(sandbox, last_reading, event->at);
-        usage.removed_at = event->at;
-      });
-    }
+    edit_usage(sandbox, [&](StoredUsageRecord& usage) {
+      if (!event && usage.sandbox.empty()) return;
+      usage.removed_at = now_ms();
+      usage.advance(sandbox, last_reading, *usage.removed_at);
+    });
     leave_budgets(sandbox);
     release_volumes(sandbox);
     keep_artifact(sandbox.id, "");

@@ -14,10 +14,10 @@ void Catalog::edit_usage(const SandboxRecord& sandbox, const std::function<void(
   // The table of tokens forgets a sandbox a day after its removal.
   usage.totals.tokens = token_usage(sandbox.id, {}).by_model;
   database_.query(
-      "INSERT INTO usage_records (project, sandbox, updated_at, removed_at, record) VALUES (?, ?, ?, ?, ?) "
-      "ON CONFLICT (sandbox) DO UPDATE SET updated_at = excluded.updated_at, removed_at = "
+      "INSERT INTO usage_records (project, sandbox, changed_at, removed_at, record) VALUES (?, ?, ?, ?, ?) "
+      "ON CONFLICT (sandbox) DO UPDATE SET changed_at = excluded.changed_at, removed_at = "
       "excluded.removed_at, record = excluded.record",
-      {sandbox.project, sandbox.id, usage.updated_at, nullable(usage.removed_at),
+      {sandbox.project, sandbox.id, now_ms(), nullable(usage.removed_at),
        old.empty() ? encode(usage) : encode_over(old[0].at(0), usage)});
 }
 
@@ -31,7 +31,7 @@ void Catalog::store_usage(const SandboxRecord& sandbox, const UsageReading& read
 
 Page<StoredUsageRecord> Catalog::list_usage(const std::string& project, const UsageFilter& filter,
                                             PageRequest page) {
-  std::string condition = "project = ? AND updated_at >= ?";
+  std::string condition = "project = ? AND changed_at >= ?";
   Database::Values values{project, filter.updated_since};
   if (filter.sandbox) {
     condition += " AND sandbox = ?";

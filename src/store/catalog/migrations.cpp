@@ -188,15 +188,14 @@ CREATE TABLE webhook_messages (
   record TEXT NOT NULL,
   UNIQUE (webhook, id)
 );
-CREATE INDEX webhook_messages_in_order ON webhook_messages (webhook, attempts, seq);
-CREATE INDEX webhook_messages_by_due_time ON webhook_messages (webhook, due_at);
+CREATE INDEX webhook_messages_by_due_time ON webhook_messages (webhook, due_at, seq);
 CREATE INDEX webhook_approvals ON webhook_messages (webhook, asking_sandbox, seq)
   WHERE asking_sandbox IS NOT NULL;
 CREATE TABLE usage_records (
   seq INTEGER PRIMARY KEY AUTOINCREMENT,
   project TEXT NOT NULL,
   sandbox TEXT NOT NULL UNIQUE,
-  updated_at INTEGER NOT NULL,
+  changed_at INTEGER NOT NULL,
   removed_at INTEGER,
   record TEXT NOT NULL
 );

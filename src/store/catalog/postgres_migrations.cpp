@@ -213,15 +213,14 @@ CREATE TABLE webhook_messages (
   record TEXT NOT NULL,
   UNIQUE (webhook, id)
 );
-CREATE INDEX webhook_messages_in_order ON webhook_messages (webhook, attempts, seq);
-CREATE INDEX webhook_messages_by_due_time ON webhook_messages (webhook, due_at);
+CREATE INDEX webhook_messages_by_due_time ON webhook_messages (webhook, due_at, seq);
 CREATE INDEX webhook_approvals ON webhook_messages (webhook, asking_sandbox, seq)
   WHERE asking_sandbox IS NOT NULL;
 CREATE TABLE usage_records (
   seq BIGSERIAL PRIMARY KEY,
   project TEXT NOT NULL,
   sandbox TEXT NOT NULL UNIQUE,
-  updated_at BIGINT NOT NULL,
+  changed_at BIGINT NOT NULL,
   removed_at BIGINT,
   record TEXT NOT NULL
 );

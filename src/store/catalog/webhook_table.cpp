@@ -4,6 +4,19 @@
 #include "store/catalog/rows.h"
 
 namespace airlock::store {
+namespace {
+
+// Of the messages that meet a condition. Returns how many it has deleted.
+size_t keep_newest(Database& database, std::string_view condition, const Database::Values& values,
+                   int64_t count) {
+  const std::string sql = fmt::format(
+      "DELETE FROM webhook_messages WHERE {0} AND seq <= (SELECT seq FROM webhook_messages WHERE {0} ORDER "
+      "BY seq DESC LIMIT 1 OFFSET {1}) RETURNING seq",
+      condition, count);
+  return database.query(sql, values).size();
+}
+
+}  // namespace
 
 void WebhookTable::create(const WebhookRecord& webhook) {
   database_.transaction(project_subject(webhook.project), [&] {
@@ -53,8 +66,8 @@ void WebhookTable::enqueue(const std::string& project, const WebhookMessage& mes
                            const std::optional<std::string>& asking_sandbox) {
   const auto insert = [&](const WebhookRecord& webhook) {
     database_.query(
-        "INSERT INTO webhook_messages (webhook, id, asking_sandbox, due_at, queued_at, record) VALUES (?, ?, "
-        "?, 0, ?, ?) ON CONFLICT DO NOTHING",
+        "INSERT INTO webhook_messages (webhook, id, asking_sandbox, due_at, queued_at, record) VALUES (?1, "
+        "?2, ?3, ?4, ?4, ?5) ON CONFLICT DO NOTHING",
         {webhook.id, message.id, nullable(asking_sandbox), now_ms(), encode(message)});
   };
   for (const WebhookRecord& webhook : all_of(project)) {
@@ -65,15 +78,10 @@ void WebhookTable::enqueue(const std::string& project, const WebhookMessage& mes
     }
     edit(webhook, [&](WebhookRecord& latest) {
       insert(latest);
+      latest.dropped += keep_newest(database_, "webhook = ?1 AND asking_sandbox = ?2",
+                                    {webhook.id, *asking_sandbox}, kMostApprovalsOfSandbox);
       latest.dropped +=
-          database_
-              .query(
-                  "DELETE FROM webhook_messages WHERE webhook = ?1 AND asking_sandbox = ?2 AND seq <= "
-                  "(SELECT "
-                  "seq FROM webhook_messages WHERE webhook = ?1 AND asking_sandbox = ?2 ORDER BY seq DESC "
-                  "LIMIT 1 OFFSET ?3) RETURNING seq",
-                  {webhook.id, *asking_sandbox, kMostApprovalsOfSandbox})
-              .size();
+          keep_newest(database_, "webhook = ?1 AND asking_sandbox IS NOT NULL", {webhook.id}, kMostApprovals);
     });
   }
 }
@@ -91,7 +99,7 @@ std::map<std::string, int64_t> WebhookTable::due_times() {
 std::optional<QueuedMessage> WebhookTable::next_due(const std::string& id, int64_t now) {
   const auto rows = database_.query(
       "SELECT webhooks.record, messages.record, attempts FROM webhook_messages AS messages JOIN webhooks ON "
-      "webhooks.id = webhook WHERE webhook = ? AND due_at <= ? ORDER BY attempts, messages.seq LIMIT 1",
+      "webhooks.id = webhook WHERE webhook = ? AND due_at <= ? ORDER BY due_at, messages.seq LIMIT 1",
       {id, now});
   if (rows.empty()) return std::nullopt;
   return QueuedMessage{decode<WebhookRecord>(rows[0].at(0)), decode<WebhookMessage>(rows[0].at(1)),

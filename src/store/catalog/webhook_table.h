@@ -20,7 +20,8 @@ class WebhookTable {
  public:
   static constexpr int64_t kMostForProject = 16;
   // A guest decides how often it asks, and must not fill the disk while a receiver is down.
-  static constexpr int64_t kMostApprovalsOfSandbox = 1000;
+  static constexpr int64_t kMostApprovalsOfSandbox = 100;
+  static constexpr int64_t kMostApprovals = 2000;
 
   explicit WebhookTable(Database& database) : database_(database) {}
 
@@ -36,8 +37,7 @@ class WebhookTable {
                const std::optional<std::string>& asking_sandbox = {});
   // By webhook, when the first of its messages is due.
   std::map<std::string, int64_t> due_times();
-  // Of those that are due, the oldest among those that have been tried least often. So a message that its
-  // receiver keeps refusing holds up no other.
+  // The one that has been due for longest. So a message that its receiver keeps refusing holds up no other.
   std::optional<QueuedMessage> next_due(const std::string& id, int64_t now);
   void note_delivery(const QueuedMessage& queued);
   void note_failure(const QueuedMessage& queued, const std::string& problem, int64_t retry_at);

@@ -129,6 +129,26 @@ def test_the_docs_first_example_starts_the_daemon_by_itself(fresh, tmp_path, lan
     assert (fresh("ls", "-q"), fresh("events").count("sandbox.created") - made_before) == ("", 4)
 
 
+def test_asyncio_loses_nothing_to_cancelled_reads_and_concurrent_writes(airlock, tmp_path):
+    source = """
+import asyncio, contextlib, airlock
+
+async def main():
+    async with await airlock.AsyncSandbox.create() as box:
+        process = await box.start(["sh", "-c", "cat >&2; head -c 6M /dev/zero"], stdin=True)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(anext(process), 0.1)
+        await asyncio.gather(process.write("aaa"), process.write("bbb"), process.close_stdin())
+        await asyncio.sleep(1)
+        output = b"".join([piece.data async for piece in process])
+        print(output.replace(b"\\0", b"").decode(), len(output) >> 20)
+
+asyncio.run(main())
+"""
+    env = airlock.env | {"PYTHONPATH": PYTHON_SDK}
+    assert subprocess.check_output(command_for("asyncio", source, tmp_path), env=env, text=True) == "aaabbb 6\n"
+
+
 @pytest.mark.single_host("its webhook goes to the host's own loopback")
 def test_the_example_of_a_back_end(airlock, world):
     keys = {f"SHOP_KEY_OF_USER_{user}": f"sk-of-user-{user}-0123456789" for user in "12"}
@@ -162,6 +182,7 @@ def mock_daemon():
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(body)
+                time.sleep(headers.get("Linger", 0))
 
         do_GET = do_POST = do_DELETE = handle_any  # noqa: N815
 
@@ -187,6 +208,12 @@ def test_only_what_is_safe_is_retried(mock_daemon, tmp_path, language):
         "GET /v1/sandboxes/a%2Fb": [(409, {}, {"code": "new_code", "message": "an error of a later release"})],
         "GET /v1/volumes": [(200, {}, {"items": [1, 2], "next": "2"}), (200, {}, {"items": [3], "next": None})],
         "GET /v1/sandboxes/made/file cut": [(200, {"Content-Length": 100}, b"half")],
+        "GET /v1/sandboxes/made": [(200, {}, {"id": "made"})],
+        # The stream of a quiet command breaks twice, further apart than the client's patience.
+        "GET /v1/sandboxes/made/commands/quiet/output": [
+            *[(200, {"Content-Length": 100, "Linger": 1.1}, b'{"type": "command"}\n')] * 2,
+            (200, {}, b'{"type": "command"}\n{"type": "exit", "exit_code": 7}\n'),
+        ],
     }
     assert play(language, "retries", mock_daemon.env, tmp_path, {}) == 0
     keys = [headers["Idempotency-Key"] for request, headers in mock_daemon.received if request == "POST /v1/sandboxes"]
@@ -221,6 +248,8 @@ def test_no_archive_leaves_its_folder(mock_daemon, tmp_path, language):
         "through-a-link": archive_of(("a", link, "."), ("a/b", link, ".."), ("a/b/written", file, "")),
         "cut-short": archive_of(("large", file, ""), size=4096)[:2000],
         "bomb": gzip.compress(archive_of(("large", file, ""), size=1 << 20)),
+        "many-links": archive_of(*[(f"{index}{'a' * 900_000}", tarfile.FIFOTYPE, "") for index in range(80)]),
+        "long-header": archive_of(("a" * (2 << 20), file, "")),
     }
     links = archive_of(
         *[("absolute", link, str(outside)), ("up", link, "../outside"), ("device", tarfile.CHRTYPE, "")],

@@ -39,6 +39,22 @@ def test_a_back_ends_calls_reach_every_host(make_cluster, world, monkeypatch):
 
 
 @pytest.mark.cluster_lane
+def test_a_fork_waits_for_quota_that_another_host_holds(make_cluster):
+    cluster = make_cluster("--max-running", "1")
+    first, second = cluster.add("first"), cluster.add("second")
+    first("project", "update", "default", "--cpus", "2")
+    boxes = [Sandbox(first), Sandbox(first)]
+    assert {owner_of(cluster, box) for box in boxes} == {first, second}
+    assert first.request("POST", f"{boxes[0].path}/fork", {})[1]["code"] == "quota_exceeded"
+    with ThreadPoolExecutor() as threads:
+        fork = threads.submit(boxes[0].fork, "--wait", "1m")
+        time.sleep(1)
+        assert not fork.done()
+        first("rm", boxes[1].id)
+        assert len(fork.result()) == 1
+
+
+@pytest.mark.cluster_lane
 def test_another_host_delivers_what_a_lost_one_had_not(make_cluster, world, monkeypatch):
     cluster = make_cluster(*world.serve_flags())
     first, second = cluster.add("first"), cluster.add("second")

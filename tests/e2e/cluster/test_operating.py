@@ -77,11 +77,12 @@ def test_a_wrong_setting_stops_the_daemon_with_its_cause_and_changes_nothing(mak
     assert "has this state folder's identity" in refusal_of(new)
 
 
-def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster):
-    cluster = make_cluster()
+def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster, world):
+    cluster = make_cluster(*world.serve_flags())
     a = cluster.new_host("a")
     alone = Airlock(a.home, a.daemon_program)
-    alone.serve("--listen", "127.0.0.1:0")
+    alone.serve(*world.serve_flags(), "--listen", "127.0.0.1:0")
+    alone("webhook", "create", "https://absent.example.com/", "--event", "sandbox.removed")
     alone("project", "create", "team", "--cpus", "3")
     alone("policy", "save", "saved", "--allow", "example.com")
     key = alone("key", "create").strip()
@@ -100,12 +101,14 @@ def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster):
         ("snapshot", "ls"),
         ("volume", "ls"),
         ("audit", "gone"),
+        ("usage",),
+        ("webhook", "ls"),
     ]
     assert "a daemon is running" in a.attempt("cluster", "import").stderr
     alone.stop()
     assert "airlock cluster import" in refusal_of(a)
     assert "airlock stop --suspend" in a.attempt("cluster", "import").stderr
-    alone.serve()
+    alone.serve(*world.serve_flags())
     alone("suspend", sandbox.id)
     before = [alone(*words, "--json") for words in lists]
     alone.stop()

@@ -55,5 +55,15 @@ SERVICE_TEST(Usage, CountsTheTimeWithAGuestAcrossSuspendsAndRollbacksAndOutlives
   EXPECT_TRUE((co_await usage_in(daemon, {.updated_since = now_ms() + 1000})).empty());
 }
 
+SERVICE_TEST(Usage, CountsAShortLivedWriterOfAVolume) {
+  co_await daemon.service.volumes().create(kOperator, {.name = "data", .size_mib = 16});
+  const service::CreateSpec spec{.volumes = {{"data", "/data"}}};
+  const auto sandbox = co_await daemon.create(spec);
+  co_await sleep_for(20s);
+  co_await sandbox->remove(kOperator);
+  EXPECT_THAT((co_await usage_in(daemon, {.sandbox = sandbox->record().id})).at(0).totals.guest_ms,
+              about(20s));
+}
+
 }  // namespace
 }  // namespace airlock::test

@@ -5,7 +5,8 @@ namespace airlock::test {
 namespace {
 
 TEST(WebhookTable, BoundsWhatOneSandboxQueuesAndHowLongMessagesWait) {
-  store::Catalog catalog(":memory:");
+  const OwnedFolder folder = scratch_folder();
+  store::Catalog catalog(folder.path() / "db");
   store::WebhookTable table = catalog.webhooks();
   table.create({.project = kDefaultProject, .id = "hook"});
   catalog.add_event({kDefaultProject, "sandbox.created", "sb1"});

@@ -21,7 +21,7 @@ from .transport import AsyncTransport
 
 def _write_build(body: IO[bytes], settings: dict[str, Any], context: Path, dockerfile: Path) -> None:
     body.write(json.dumps(settings | {"dockerfile": dockerfile.read_text(encoding="utf-8-sig")}).encode() + b"\n")
-    pack(context, body, IgnoreFile(context, dockerfile).keeps)
+    pack(context, body, IgnoreFile(context, dockerfile).judge)
     body.seek(0)
 
 

@@ -3,13 +3,14 @@
 import base64
 import secrets
 import subprocess
+import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Self
 
 from .. import errors, types
 from .._calls import Backoff, is_interruption
-from .._concurrency import AsyncBackground, async_shield, async_sleep
+from .._concurrency import AsyncBackground, AsyncLock, AsyncReader, async_shield, async_sleep
 from .._results import CompletedProcess, Output
 from .api import AsyncApi
 
@@ -33,11 +34,12 @@ class AsyncProcess:
         self._sandbox = sandbox
         self._reader = reader
         self._request: types.Exec | None = None
-        self._events: AsyncGenerator[types.OutputEvent, None] | None = None
+        self._events: AsyncReader[types.OutputEvent] | None = None
         self._acknowledged = offset
         self._unacknowledged_events = 0
         self._writer = secrets.token_hex(8)
         self._written = 0
+        self._writing = AsyncLock()
         self._input_failure: errors.AirlockError | None = None
 
     @classmethod
@@ -72,19 +74,22 @@ class AsyncProcess:
     async def _next_event(self) -> types.OutputEvent:
         backoff = Backoff(self._api.transport.patience)
         while True:
-            is_resumed = self._events is None and self._request is None
-            self._events = self._events or self._open()
+            is_resumed, begun = self._events is None and self._request is None, time.monotonic()
+            self._events = self._events or AsyncReader(self._open())
             try:
                 # A resumed stream begins by describing the command again, which is no progress.
                 if is_resumed:
-                    await anext(self._events, None)
-                if event := await anext(self._events, None):
+                    await self._events.next()
+                if event := await self._events.next():
                     return event
                 raise errors.StreamBrokenError(f"the output of the command {self.id} broke off")
             except errors.AirlockError as error:
                 self._events = None
                 if not is_interruption(error):
                     raise
+                # The stream of a quiet command has worked if it has stayed open for a while.
+                if time.monotonic() - begun > 1:
+                    backoff = Backoff(self._api.transport.patience)
                 await async_sleep(backoff.after(error))
 
     async def _acknowledge_if_due(self) -> None:
@@ -117,7 +122,7 @@ class AsyncProcess:
                 self.exit = event
                 # A connection is used again only if its reply has been read to the end.
                 with suppress(errors.StreamBrokenError):
-                    await anext(self._events, None)
+                    await self._events.next()
         raise StopAsyncIteration
 
     async def wait(self) -> int:
@@ -130,10 +135,12 @@ class AsyncProcess:
     async def write(self, data: str | bytes, *, close: bool = False) -> None:
         """Writes to its standard input or its terminal. It waits while the command does not read."""
         content = data.encode() if isinstance(data, str) else data
-        await self._api.write_stdin(
-            self._sandbox, self.id, content, close=close, offset=self._written, writer=self._writer
-        )
-        self._written += len(content)
+        async with self._writing:
+            writer, offset = self._writer, self._written
+            # If this write fails or is cancelled, nobody knows how much of it has arrived. The next then counts anew.
+            self._writer, self._written = secrets.token_hex(8), 0
+            await self._api.write_stdin(self._sandbox, self.id, content, close=close, offset=offset, writer=writer)
+            self._writer, self._written = writer, offset + len(content)
 
     async def close_stdin(self) -> None:
         await self.write(b"", close=True)

@@ -4,13 +4,14 @@
 import base64
 import secrets
 import subprocess
+import time
 from collections.abc import Generator
 from contextlib import suppress
 from typing import Self
 
 from .. import errors, types
 from .._calls import Backoff, is_interruption
-from .._concurrency import Background, sleep
+from .._concurrency import Background, Lock, Reader, sleep
 from .._results import CompletedProcess, Output
 from .api import Api
 
@@ -34,11 +35,12 @@ class Process:
         self._sandbox = sandbox
         self._reader = reader
         self._request: types.Exec | None = None
-        self._events: Generator[types.OutputEvent, None] | None = None
+        self._events: Reader[types.OutputEvent] | None = None
         self._acknowledged = offset
         self._unacknowledged_events = 0
         self._writer = secrets.token_hex(8)
         self._written = 0
+        self._writing = Lock()
         self._input_failure: errors.AirlockError | None = None
 
     @classmethod
@@ -73,19 +75,22 @@ class Process:
     def _next_event(self) -> types.OutputEvent:
         backoff = Backoff(self._api.transport.patience)
         while True:
-            is_resumed = self._events is None and self._request is None
-            self._events = self._events or self._open()
+            is_resumed, begun = self._events is None and self._request is None, time.monotonic()
+            self._events = self._events or Reader(self._open())
             try:
                 # A resumed stream begins by describing the command again, which is no progress.
                 if is_resumed:
-                    next(self._events, None)
-                if event := next(self._events, None):
+                    self._events.next()
+                if event := self._events.next():
                     return event
                 raise errors.StreamBrokenError(f"the output of the command {self.id} broke off")
             except errors.AirlockError as error:
                 self._events = None
                 if not is_interruption(error):
                     raise
+                # The stream of a quiet command has worked if it has stayed open for a while.
+                if time.monotonic() - begun > 1:
+                    backoff = Backoff(self._api.transport.patience)
                 sleep(backoff.after(error))
 
     def _acknowledge_if_due(self) -> None:
@@ -118,7 +123,7 @@ class Process:
                 self.exit = event
                 # A connection is used again only if its reply has been read to the end.
                 with suppress(errors.StreamBrokenError):
-                    next(self._events, None)
+                    self._events.next()
         raise StopIteration
 
     def wait(self) -> int:
@@ -131,8 +136,12 @@ class Process:
     def write(self, data: str | bytes, *, close: bool = False) -> None:
         """Writes to its standard input or its terminal. It waits while the command does not read."""
         content = data.encode() if isinstance(data, str) else data
-        self._api.write_stdin(self._sandbox, self.id, content, close=close, offset=self._written, writer=self._writer)
-        self._written += len(content)
+        with self._writing:
+            writer, offset = self._writer, self._written
+            # If this write fails or is cancelled, nobody knows how much of it has arrived. The next then counts anew.
+            self._writer, self._written = secrets.token_hex(8), 0
+            self._api.write_stdin(self._sandbox, self.id, content, close=close, offset=offset, writer=writer)
+            self._writer, self._written = writer, offset + len(content)
 
     def close_stdin(self) -> None:
         self.write(b"", close=True)

@@ -6,6 +6,7 @@ that sandbox, with only the task's own network.
 
 import asyncio
 import hashlib
+import re
 import tarfile
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +16,8 @@ from pathlib import Path
 from typing import IO
 
 from .. import AsyncClient, AsyncSandbox, errors, types
-from .._archives import pack
-from ._machine import Container
+from .._archives import Packing, pack
+from ._machine import Container, Machine
 from ._templates import NEVER_IDLE, WAIT_FOR_ROOM_SECONDS, lock_for, name_for, when_room
 
 FOLDER = "/task"
@@ -33,7 +34,7 @@ _SNAPSHOT_LIFETIME_MS = 7 * 24 * 3600 * 1000
 
 def with_tunnels(rules: Sequence[str]) -> list[str]:
     """Containers do not trust the gateway's certificates, so TLS to a wholly allowed host passes through."""
-    hosts = [rule for rule in rules if not {" ", "/", "@"} & set(rule) and not rule[:1].isdigit()]
+    hosts = [rule for rule in rules if not {" ", "/", "@"} & set(rule) and not re.fullmatch(r"[\d.:]+", rule)]
     return [*rules, *(f"tls://{host}" for host in hosts)]
 
 
@@ -73,12 +74,19 @@ class ComposeProject:
     build_allow: Sequence[str]
     size: types.CreateOptions = field(default_factory=types.CreateOptions)
     variables: Mapping[str, str] = field(default_factory=dict)
-    is_wanted: Callable[[str], bool] = lambda _: True
+    judge: Callable[[str], Packing] = lambda _: "keep"
+    runtime_override: str = "{}"
+    """One more Compose file, which the images do not depend on."""
 
-    async def _compose(self, sandbox: AsyncSandbox, *args: str) -> str:
+    @property
+    def _build_variables(self) -> dict[str, str]:
+        """The others may be keys, and stay out of the sandbox whose memory is kept as a snapshot."""
+        return {name: value for name, value in self.variables.items() if any(name in text for text in self.files)}
+
+    async def _compose(self, sandbox: AsyncSandbox, variables: Mapping[str, str], *args: str) -> None:
         files = [f"--file=/etc/compose/{index}.yaml" for index in range(len(self.files))]
         command = ["docker", "compose", "--project-name=task", f"--project-directory={FOLDER}", *files, *args]
-        return (await sandbox.run(command, env=self.variables, check=True, truncate=True)).stdout
+        await sandbox.run(command, env=variables, check=True, truncate=True)
 
     async def _prepare(self, client: AsyncClient, archive: IO[bytes], snapshot: str) -> None:
         await _provide_template(client)
@@ -87,17 +95,19 @@ class ComposeProject:
             await client.write_archive(sandbox.id, archive, path=FOLDER)
             for index, text in enumerate(self.files):
                 await sandbox.path(f"/etc/compose/{index}.yaml").write_text(text)
-            await self._compose(sandbox, "pull", "--ignore-buildable", "--policy=missing", "--quiet")
-            await self._compose(sandbox, "build")
+            await self._compose(
+                sandbox, self._build_variables, "pull", "--ignore-buildable", "--policy=missing", "--quiet"
+            )
+            await self._compose(sandbox, self._build_variables, "build")
             # Another process may have prepared the same.
             with suppress(errors.NameTakenError):
                 await sandbox.snapshot(name=snapshot, ttl_ms=_SNAPSHOT_LIFETIME_MS)
 
     async def _provide_snapshot(self, client: AsyncClient) -> str:
         with tempfile.TemporaryFile() as archive:
-            await asyncio.to_thread(pack, self.folder, archive, self.is_wanted)
+            await asyncio.to_thread(pack, self.folder, archive, self.judge)
             content = await asyncio.to_thread(_digest, archive)
-            name = name_for("compose", content, self.files, self.size, self.variables)
+            name = name_for("compose", content, self.files, self.size, self._build_variables)
             async with lock_for(name):
                 try:
                     await client.get_snapshot(name)
@@ -105,8 +115,10 @@ class ComposeProject:
                     await self._prepare(client, archive, name)
         return name
 
-    async def start(self, client: AsyncClient, allow: Sequence[str], labels: Mapping[str, str]) -> AsyncSandbox:
-        """Returns once every service runs, or is healthy if it has a check."""
+    async def start(
+        self, client: AsyncClient, allow: Sequence[str], labels: Mapping[str, str], main: str
+    ) -> dict[str, Machine]:
+        """Returns the containers by service, with `main` first, once each runs, or is healthy if it has a check."""
         async with AsyncExitStack() as unless_started:
             sandbox = await AsyncSandbox.create(
                 client=client,
@@ -117,13 +129,17 @@ class ComposeProject:
                 wait=WAIT_FOR_ROOM_SECONDS,
             )
             await unless_started.enter_async_context(sandbox)
-            await self._compose(sandbox, "up", "--detach", "--wait", "--no-build", "--pull=never")
+            await sandbox.path("/etc/compose/runtime.yaml").write_text(self.runtime_override)
+            up = ["--file=/etc/compose/runtime.yaml", "up", "--detach", "--wait", "--no-build", "--pull=never"]
+            await self._compose(sandbox, self.variables, *up)
+            containers = await self._containers(sandbox)
+            if main not in containers:
+                raise ValueError(f"the Compose file has not started its service {main!r}")
             unless_started.pop_all()
-        return sandbox
+        return {main: containers[main], **containers}
 
     @staticmethod
-    async def containers(sandbox: AsyncSandbox) -> dict[str, Container]:
-        """By service."""
+    async def _containers(sandbox: AsyncSandbox) -> dict[str, Container]:
         command = ["docker", "ps", "--all", '--format={{.Label "com.docker.compose.service"}} {{.ID}}']
         rows = (line.partition(" ") for line in (await sandbox.run(command, check=True)).stdout.splitlines())
         return {service: Container(sandbox, id) for service, _, id in rows if service}

@@ -27,6 +27,11 @@ def file_error(message: str, path: str) -> OSError:
     return OSError(number, os.strerror(number), path) if number else OSError(message)
 
 
+def _with_system_tools(script: str, path: str) -> list[str]:
+    """An image's own PATH may begin with a folder that the agent can write, and root must run nothing from there."""
+    return ["/bin/sh", "-c", f"PATH=/usr/bin:/bin; {script}", "sh", path]
+
+
 class Machine:
     def __init__(self, sandbox: AsyncSandbox) -> None:
         self.sandbox = sandbox
@@ -96,20 +101,25 @@ class Container(Machine):
             cwd = str(PurePosixPath("/", workdir.strip(), cwd))
         # A command outlives the `docker exec` that has started it, and is found by this variable.
         mark = f"AIRLOCK_COMMAND={secrets.token_hex(8)}"
-        options = [f"--env={mark}", *(f"--env={name}={value}" for name, value in (env or {}).items())]
+        # A command's arguments are in the audit log, and its variables are not.
+        variables = {f"V{index}": f"{name}={value}" for index, (name, value) in enumerate((env or {}).items())}
+        script = " ".join(["exec docker exec", *(f'--env="${name}"' for name in variables), '"$@"'])
+        options = [f"--env={mark}"]
         options += ["--interactive"] if input is not None else []
         options += [f"--workdir={cwd}"] if cwd else []
         options += [f"--user={user}"] if user else []
         try:
-            command = ["docker", "exec", *options, self.id, *args]
-            return await super().run(command, input=input, timeout=timeout, max_output=max_output)
+            command = ["sh", "-c", script, "sh", *options, self.id, *args]
+            return await super().run(command, input=input, env=variables, timeout=timeout, max_output=max_output)
         except subprocess.TimeoutExpired:
-            script = 'grep -lzFx "$1" /proc/[0-9]*/environ | cut -d/ -f3 | xargs -r kill -KILL'
-            await self.sandbox.run(["sh", "-c", script, "sh", mark])
+            killer = 'grep -lzFx "$1" /proc/[0-9]*/environ | cut -d/ -f3 | xargs -r kill -KILL'
+            await self.sandbox.run(["sh", "-c", killer, "sh", mark])
             raise
 
     async def read(self, path: str, user: str | None, max_bytes: int) -> bytes:
-        result = await self.run(["head", "-c", str(max_bytes + 1), "--", path], user=user, max_output=max_bytes + 4096)
+        result = await self.run(
+            _with_system_tools(f'head -c {max_bytes + 1} -- "$1"', path), user=user, max_output=max_bytes + 4096
+        )
         if result.returncode != 0:
             raise file_error(result.stderr or result.stdout, path)
         if len(result.stdout_bytes) > max_bytes:
@@ -118,7 +128,7 @@ class Container(Machine):
 
     async def write(self, path: str, data: bytes, user: str | None) -> None:
         script = 'mkdir -p -- "$(dirname -- "$1")" && cat > "$1"'
-        result = await self.run(["sh", "-c", script, "sh", path], input=data, user=user)
+        result = await self.run(_with_system_tools(script, path), input=data, user=user)
         if result.returncode != 0:
             raise file_error(result.stderr or result.stdout, path)
 
@@ -126,7 +136,7 @@ class Container(Machine):
         staged = f"/var/tmp/airlock-{secrets.token_hex(8)}"
         await super().upload(source, staged)
         folder = path if source.is_dir() else str(PurePosixPath(path).parent)
-        (await self.run(["mkdir", "-p", "--", folder], user="0")).check_returncode()
+        (await self.run(_with_system_tools('mkdir -p -- "$1"', folder), user="0")).check_returncode()
         await self._docker("cp", f"{staged}/." if source.is_dir() else staged, f"{self.id}:{path}")
         await self.sandbox.run(["rm", "-rf", staged])
 

@@ -100,9 +100,9 @@ class AirlockEnvironment(BaseEnvironment):
             "CPUS": str(size["cpus"] or 1),
             "MEMORY": f"{size['memory_mib'] or 1024}M",
         }
-        # These are given by name alone, so that their values are not stored in the snapshot.
-        files.append(json.dumps({"services": {_MAIN: {"environment": list(self._startup_env())}}}))
-        return ComposeProject(self.environment_dir, files, self.options.build_allow, size, variables)
+        override = json.dumps({"services": {_MAIN: {"environment": list(self._startup_env())}}})
+        allow = self.options.build_allow
+        return ComposeProject(self.environment_dir, files, allow, size, variables, runtime_override=override)
 
     async def start(self, force_build: bool) -> None:
         config = self.task_env_config
@@ -118,10 +118,7 @@ class AirlockEnvironment(BaseEnvironment):
         }
         allow, labels = self._rules_for(self.network_policy), {"harbor.session": self.session_id}
         if self._uses_compose:
-            sandbox = await self._compose_project(image, options).start(self._client, allow, labels)
-            # So that stop() finds the sandbox even if the next step fails.
-            self._services[_MAIN] = Machine(sandbox)
-            self._services = {**await ComposeProject.containers(sandbox)}
+            self._services = await self._compose_project(image, options).start(self._client, allow, labels, _MAIN)
         else:
             options |= {"image": image, "allow": allow, "labels": labels, "lifetime": NEVER_IDLE}
             if not image:

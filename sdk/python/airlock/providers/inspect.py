@@ -21,9 +21,10 @@ from inspect_ai.util import (
     SandboxTimeoutError,
     SandboxUnavailableError,
 )
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from .. import AsyncClient, AsyncSandbox, errors, types
+from .._archives import Packing
 from .._ignore_file import IgnoreFile
 from ._compose import ComposeProject
 from ._machine import Machine
@@ -49,6 +50,12 @@ class AirlockConfig(BaseModel, frozen=True, extra="forbid"):
     memory_mib: int | None = None
     disk_mib: int | None = None
 
+    @field_validator("file")
+    @classmethod
+    def _from_the_tasks_folder(cls, file: str | None) -> str | None:
+        """Inspect loads a task inside that task's folder, and runs its samples elsewhere."""
+        return file and os.path.abspath(file)
+
 
 def _config_of(given: SandboxEnvironmentConfigType | None) -> AirlockConfig:
     config = AirlockConfig(file=given) if isinstance(given, str | None) else given
@@ -59,7 +66,7 @@ def _config_of(given: SandboxEnvironmentConfigType | None) -> AirlockConfig:
     return config
 
 
-def _files_used_by(compose: dict[str, Any], folder: Path) -> Callable[[str], bool]:
+def _files_used_by(compose: dict[str, Any], folder: Path) -> Callable[[str], Packing]:
     """The rest of the folder, which may have the answers and the user's keys, stays out of the sandbox."""
 
     def listed(value: Any) -> list[Any]:
@@ -79,13 +86,20 @@ def _files_used_by(compose: dict[str, Any], folder: Path) -> Callable[[str], boo
     wanted = [Path(posixpath.normpath(path)) for path in paths if path]
     if outside := [path for path in (*wanted, *map(Path, contexts)) if path.is_absolute() or ".." in path.parts]:
         raise ValueError(f"the Compose file uses {outside[0]}, which is outside its folder {folder}")
-    return lambda name: (
-        any(map(Path(name).is_relative_to, wanted))
-        or any(
-            Path(name).is_relative_to(context) and ignored.keeps(posixpath.relpath(name, context))
+
+    def judge(name: str) -> Packing:
+        path = Path(name)
+        verdicts = {
+            ignored.judge(posixpath.relpath(name, context))
             for context, ignored in contexts.items()
-        )
-    )
+            if path.is_relative_to(context)
+        }
+        if "keep" in verdicts or any(map(path.is_relative_to, wanted)):
+            return "keep"
+        leads_there = any(each.is_relative_to(path) for each in (*wanted, *map(Path, contexts)))
+        return "search" if leads_there or "search" in verdicts else "skip"
+
+    return judge
 
 
 async def _start_services(
@@ -93,7 +107,7 @@ async def _start_services(
 ) -> dict[str, Machine]:
     if config.secrets or config.user:
         raise ValueError("secrets and user do not reach the containers of a Compose file")
-    file = Path(config.file or "").resolve()
+    file = Path(config.file or "")
     text = file.read_text(encoding="utf-8-sig")
     compose = yaml.safe_load(text)
     services = compose["services"]
@@ -102,10 +116,10 @@ async def _start_services(
         raise ValueError(f"{file} has no service that is named 'default', or is marked with 'x-default: true'")
     offered = {f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": str(value) for key, value in metadata.items()}
     variables = {name: value for name, value in offered.items() if name in text}
-    is_wanted = _files_used_by(compose, file.parent)
-    project = ComposeProject(file.parent, [text], config.build_allow, size, variables, is_wanted)
-    containers = await project.containers(await project.start(client, config.allow, {_LABEL: task_name}))
-    return {default: containers[default], **containers}
+    project = ComposeProject(
+        file.parent, [text], config.build_allow, size, variables, _files_used_by(compose, file.parent)
+    )
+    return await project.start(client, config.allow, {_LABEL: task_name}, default)
 
 
 class AirlockEnvironment(SandboxEnvironment):
@@ -136,7 +150,7 @@ class AirlockEnvironment(SandboxEnvironment):
             return {service: cls(machine) for service, machine in machines.items()}
         options |= {"template": given.template, "image": given.image, "user": given.user, "allow": list(given.allow)}
         if given.file:
-            dockerfile = Path(given.file).resolve()
+            dockerfile = Path(given.file)
             name = name_for("inspect", socket.gethostname(), getpass.getuser(), dockerfile)
             options["template"] = await build_once(client, name, dockerfile, given.build_allow)
         options |= {"labels": {_LABEL: task_name}, "lifetime": NEVER_IDLE}

@@ -210,6 +210,8 @@ const scenarios = {
     assert.throws(() => client.closePort("made", ".."), /not an id/);
     assert.deepEqual(await all(client.listVolumes()), [1, 2, 3]);
     await assert.rejects(all(client.readFile("made", { path: "cut" })), airlock.StreamBrokenError);
+    const quiet = (await Sandbox.get("made", { client: new Client({ patienceMs: 500 }) })).attach("quiet");
+    assert.equal(await quiet.wait(), 7);
     const nobody = new Client({ url: "http://127.0.0.1:1" });
     assert(!("Authorization" in nobody.transport.daemon.headers));
     await assert.rejects(nobody.describeDaemon(), airlock.NotConnectedError);

@@ -218,6 +218,8 @@ async def retries():
         assert [item async for item in client.list_volumes()] == [1, 2, 3]
         with raises(errors.StreamBrokenError):
             b"".join([chunk async for chunk in client.read_file("made", path="cut")])
+    async with AsyncClient(patience=0.5) as client:
+        assert await (await AsyncSandbox.get("made", client=client)).attach("quiet").wait() == 7
     async with AsyncClient("http://127.0.0.1:1") as nobody:
         assert "Authorization" not in nobody.transport.daemon.headers
         with raises(errors.NotConnectedError, "127.0.0.1:1"):
