@@ -71,7 +71,9 @@ def test_a_fork_and_a_resume_wait_too(small):
         assert not resume.done()
         small("rm", child.id)
         resume.result()
-    assert [record["verdict"] for record in parent.audit("sandbox") if record["action"] == "fork"] == ["allowed"]
+    verdicts = [record["verdict"] for record in parent.audit("sandbox") if record["action"] == "fork"]
+    # In a cluster, the sandbox's own host records a refusal, once a minute.
+    assert verdicts in (["allowed"], ["failed", "allowed"])
 
 
 def test_removal_by_label_takes_only_what_has_every_label_in_the_callers_project(airlock, small):

@@ -1,5 +1,7 @@
 #include "server/http/call_record.h"
 
+#include "server/http/errors.h"
+
 namespace airlock::server {
 
 Task<> CallRecord::write(const Actor& caller, const StringMap& arguments, const std::optional<Error>& error) {
@@ -19,7 +21,10 @@ Task<> CallRecord::write(const Actor& caller, const StringMap& arguments, const 
     record.reason = printable(std::string_view(error->what()).substr(0, 1024));
   }
   if (logs.empty()) logs = {""};
-  if (!audited->folds_repeats || audit_->is_first_lately(logs.front() + encode(record)))
+  // A call that waits for room on another host is passed to this one again and again.
+  const bool folds_repeats =
+      audited->folds_repeats || (error && retry_hint_of(error->code()) && arguments.contains("wait_ms"));
+  if (!folds_repeats || audit_->is_first_lately(logs.front() + encode(record)))
     co_await shield(audit_->append(caller.project, logs, std::move(record)));
   if (!error) audited_ = audited;
 }
