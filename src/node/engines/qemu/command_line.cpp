@@ -58,8 +58,10 @@ wire::StartVmm common_command(const Setup& setup, const Hardware& hardware) {
             ? fmt::format("cache=writeback,discard=unmap,werror=report,throttling.bps-total={}",
                           setup.limits.disk_mib_per_second << 20)
             : "readonly=on";
-    add(command, {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,{}", name,
-                                        jailed(name), access)});
+    // By default a restore empties the host's page cache of each drive, which other guests share.
+    add(command,
+        {"-drive", fmt::format("id={},file={},format=raw,if=none,file.locking=off,file.drop-cache=off,{}",
+                               name, jailed(name), access)});
     const bool is_on_pci = has_pci(setup, hardware) && i >= kMmioDrivesWithKvm;
     add(command,
         {"-device", fmt::format("{0},drive={1},serial={1}", is_on_pci ? kPciDrive : kMmioDrive, name)});
