@@ -125,10 +125,10 @@ def test_the_roles_are_those_that_were_meant():
         "PUT /templates/uploads/{token}",
     }
     assert set(needing("admin")) == {
-        *("POST /v1/webhooks", "GET /v1/webhooks", "DELETE /v1/webhooks/{webhook}"),
         route
         for route in REST | E2B
-        if re.search(r"/(keys|storage|hosts|daemon/stop)|^(?!GET).*/(secrets|approvals|ceiling|projects)", route)
+        if re.search(r"/(keys|storage|hosts|webhooks|daemon/stop)", route)
+        or re.search(r"^(?!GET).*/(secrets|approvals|ceiling|projects)", route)
     }
     assert {route for route in REST | E2B if not route.startswith("GET")} - set(needing("use")) == {
         "POST /v1/policy-files",

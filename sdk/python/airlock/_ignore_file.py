@@ -1,5 +1,7 @@
 """Reads `.dockerignore`, which the daemon leaves to its clients."""
 
+import codecs
+import os
 import posixpath
 import re
 from dataclasses import dataclass
@@ -41,11 +43,12 @@ class IgnoreFile:
     def __init__(self, context: Path, dockerfile: Path) -> None:
         candidates = (dockerfile.with_name(f"{dockerfile.name}.dockerignore"), context / ".dockerignore")
         file = next((each for each in candidates if each.exists()), None)
-        text = file.read_text(encoding="utf-8-sig", errors="surrogateescape") if file else ""
+        # It is decoded as the names of files are, with which its patterns are compared.
+        text = os.fsdecode(file.read_bytes().removeprefix(codecs.BOM_UTF8)) if file else ""
         if "\0" in text:
             raise ValueError(f"{file} has a NUL byte: save it as UTF-8, not as UTF-16")
         self._patterns: list[_Pattern] = []
-        for line in (line.strip() for line in text.split("\n") if not line.startswith("#")):
+        for line in (line.strip() for line in re.split(r"[\r\n]", text) if not line.startswith("#")):
             glob = posixpath.normpath("/" + line.removeprefix("!").strip().lstrip("/"))
             if glob != "/":
                 self._patterns.append(_Pattern.parse(glob, is_exception=line.startswith("!")))

@@ -21,7 +21,7 @@ export function readIgnoreFile(context: string, dockerfile: string): Judge {
   const text = file ? new TextDecoder().decode(fs.readFileSync(file)) : "";
   if (text.includes("\0")) throw new TypeError(`${file} has a NUL byte: save it as UTF-8, not as UTF-16`);
   const patterns = text
-    .split("\n")
+    .split(/[\r\n]/)
     .filter((line) => !line.startsWith("#"))
     .map((line) => line.trim())
     .map((line) => ({ keeps: line.startsWith("!"), glob: path.posix.resolve("/", line.replace(/^!/, "").trim()) }))
