@@ -83,7 +83,8 @@ class Description:
         name = operation["operationId"]
         parameters = operation.get("parameters", [])
         query = {each["name"]: each for each in parameters if each["in"] == "query"}
-        kind, media = next(iter(operation.get("requestBody", {}).get("content", {}).items()), (None, {}))
+        bodies: Json = operation.get("requestBody", {}).get("content", {})
+        kind = next(iter(bodies), None)
         replies = {status: reply.get("content", {}) for status, reply in operation["responses"].items()}
         replies.pop("default")
         takes_key = any(each["name"] == "Idempotency-Key" for each in parameters)
@@ -92,7 +93,7 @@ class Description:
             "verb": verb,
             "path": path,
             "path_parameters": [each for each in parameters if each["in"] == "path"],
-            "body": name_of(media["schema"]) if kind == JSON else None,
+            "body": name_of(bodies[JSON]["schema"]) if kind == JSON else None,
             "takes_bytes": kind not in (None, JSON),
             "takes_idempotency_key": takes_key,
             "is_repeatable": verb != "POST" or takes_key or name in REPEATABLE_POSTS,
