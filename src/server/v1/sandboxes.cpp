@@ -121,6 +121,15 @@ Task<> remove_one_of_many(service::Service& service, Actor caller, std::string i
   }
 }
 
+Task<> remove_each(service::Service& service, Actor caller, api::Strings ids, TaskGroup& removals,
+                   api::RemovedSandboxes& result) {
+  for (const std::string& id : ids) {
+    co_await removals.drain(kRemovalsAtOnce - 1);
+    removals.spawn(remove_one_of_many(service, caller, id, result));
+  }
+  co_await removals.drain();
+}
+
 }  // namespace
 
 api::Sandbox sandbox_view(const Context& context, const service::Sandbox& sandbox) {
@@ -223,14 +232,7 @@ Task<> remove_sandboxes(Context& context, Exchange& exchange) {
     ids.push_back(listed.sandbox->record().id);
   api::RemovedSandboxes result;
   TaskGroup removals(co_await this_executor);
-  const auto remove_all = [&]() -> Task<> {
-    for (const std::string& id : ids) {
-      co_await removals.drain(kRemovalsAtOnce - 1);
-      removals.spawn(remove_one_of_many(context.service, exchange.caller, id, result));
-    }
-    co_await removals.drain();
-  };
-  co_await removals.run_with(remove_all());
+  co_await removals.run_with(remove_each(context.service, exchange.caller, ids, removals, result));
   co_await exchange.reply(result.failed.empty() ? 200 : 207, to_json(result));
 }
 
