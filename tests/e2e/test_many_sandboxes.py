@@ -15,6 +15,14 @@ def names(airlock):
     return [item["name"] for item in json.loads(airlock("ls", "--json")) if item["state"] != "creating"]
 
 
+def begin_to_wait(client, **fields):
+    connection, key = client.connect(), client.env["AIRLOCK_API_KEY"]
+    connection.request("POST", "/v1/sandboxes?wait_ms=60000", json.dumps(fields), {"Authorization": f"Bearer {key}"})
+    # Nothing shows when the daemon has refused its first try.
+    time.sleep(1)
+    return connection
+
+
 @pytest.fixture
 def small(airlock, request):
     """A client whose project has room for two running sandboxes."""
@@ -26,15 +34,11 @@ def small(airlock, request):
 def test_those_that_wait_for_room_get_it_in_their_order(small):
     for name in ("a", "b"):
         small("create", "--name", name)
-    with ThreadPoolExecutor() as threads:
-        waiting = []
-        for name in ("c", "d", "e"):
-            waiting.append(threads.submit(small, "create", "--name", name, "--wait", "1m"))
-            time.sleep(0.7)
-        for leaving, expected in [("a", ["b", "c"]), ("b", ["c", "d"]), ("c", ["d", "e"])]:
-            small("rm", leaving)
-            assert eventually(lambda: len(found := names(small)) == 2 and found) == expected
-        assert all(each.result() for each in waiting)
+    waiting = [begin_to_wait(small, name=name) for name in ("c", "d", "e")]
+    for leaving, expected in [("a", ["b", "c"]), ("b", ["c", "d"]), ("c", ["d", "e"])]:
+        small("rm", leaving)
+        assert eventually(lambda: len(found := names(small)) == 2 and found) == expected
+    assert [connection.getresponse().status for connection in waiting] == [201] * 3
 
 
 def test_a_wait_ends_at_its_limit_or_with_its_client(small):
@@ -45,12 +49,7 @@ def test_a_wait_ends_at_its_limit_or_with_its_client(small):
     assert small.request("POST", "/v1/sandboxes?wait_ms=3600000", {"cpus": 3})[0] == 422
     for query in ("wait_ms=-1", "wait_ms=86400001", "wait=1"):
         assert small.request("POST", f"/v1/sandboxes?{query}", {})[0] == 400
-    connection = small.connect()
-    connection.request(
-        "POST", "/v1/sandboxes?wait_ms=60000", "{}", {"Authorization": f"Bearer {small.env['AIRLOCK_API_KEY']}"}
-    )
-    time.sleep(0.3)
-    connection.close()
+    begin_to_wait(small).close()
     small("rm", box.id)
     small("create", "--name", "later", "--cpus", "2", "--wait", "20s")
     assert names(small) == ["later"]

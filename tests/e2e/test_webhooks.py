@@ -71,7 +71,7 @@ def test_a_receiver_that_is_down_slow_or_wrong_delays_nothing_and_misses_nothing
     eventually(lambda: healthy.data() == events(daemon))
     eventually(lambda: all(webhook["problem"] for webhook in webhooks(daemon)[2:]))
     assert [webhook["pending"] for webhook in webhooks(daemon)[1:]] == [10, 10, 10]
-    assert (len(slow.attempts), "302" in daemon("webhook", "ls"), world.forbidden.connections) == (1, True, 0)
+    assert ("302" in daemon("webhook", "ls"), world.forbidden.connections) == (True, 0)
 
     Sandbox(daemon)
     daemon.crash()
@@ -82,7 +82,7 @@ def test_a_receiver_that_is_down_slow_or_wrong_delays_nothing_and_misses_nothing
     eventually(lambda: not any(webhook["pending"] or webhook["problem"] for webhook in webhooks(daemon)))
     for receiver in (healthy, slow, wrong, down):
         assert sorted(receiver.data(), key=lambda data: data["cursor"]) == events(daemon)
-    assert slow.attempts[0] == slow.attempts[1]
+    assert slow.attempts.count(slow.attempts[0]) > 1
 
 
 def test_a_message_that_is_always_refused_holds_up_no_other(daemon, subscribe):

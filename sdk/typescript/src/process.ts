@@ -73,10 +73,13 @@ export class Process {
     }
     process.#reader = randomName();
     process.#request = { ...request, id: process.id, reader: process.#reader };
+    const starting = process.#nextEvent();
     try {
-      await unlessAborted(process.#nextEvent(), signal);
+      await unlessAborted(starting, signal);
     } catch (error) {
-      if (!(error instanceof ApiError)) await process[Symbol.asyncDispose]();
+      // A kill must not overtake the call that starts the command.
+      const kill = () => process[Symbol.asyncDispose]();
+      if (!(error instanceof ApiError)) void starting.then(kill, kill);
       throw error;
     }
     process.#request = undefined;

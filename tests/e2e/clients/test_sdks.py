@@ -34,6 +34,10 @@ WITHOUT_DAEMON = ["retries", "hostile_archives", "webhooks"]
 LANGUAGES = ["python", "typescript", "asyncio"]
 
 
+def node_release():
+    return int(subprocess.check_output([NODE, "-p", "parseInt(process.versions.node)"])) if NODE else 0
+
+
 def command_for(language, source, folder):
     """Of a program that can find nothing of the SDK but its installed copy."""
     if language != "typescript":
@@ -118,7 +122,7 @@ def test_a_scenario(airlock, world, tmp_path, pytestconfig, language, name):
 
 @pytest.mark.parametrize("language", ["python", "typescript"])
 def test_the_docs_first_example_starts_the_daemon_by_itself(fresh, tmp_path, language):
-    if language == "typescript" and int(subprocess.check_output([NODE, "-p", "parseInt(process.versions.node)"])) < 24:
+    if language == "typescript" and node_release() < 24:
         pytest.skip("`await using` needs Node.js 24")
     fresh("secret", "set", "GITHUB_TOKEN", "--for", "api.github.com", input="ghp_0123456789")
     made_before = fresh("events").count("sandbox.created")
@@ -147,6 +151,37 @@ asyncio.run(main())
 """
     env = airlock.env | {"PYTHONPATH": PYTHON_SDK}
     assert subprocess.check_output(command_for("asyncio", source, tmp_path), env=env, text=True) == "aaabbb 6\n"
+
+
+@pytest.mark.fake_guests
+@pytest.mark.parametrize("language", ["python", "typescript"])
+def test_a_remote_daemon_is_checked_and_is_reached_through_a_proxy(fresh, world, tmp_path, language):
+    if language == "typescript" and node_release() < 24:
+        pytest.skip("an older Node.js may not know proxies")
+    certificate, key = world.authority.issue("daemon", ["DNS:airlock.example.com", "IP:127.0.0.1"])
+    fresh.serve("--listen", "127.0.0.1:0", "--tls-cert", certificate, "--tls-key", key)
+    env = fresh.with_key().env | {"PYTHONPATH": PYTHON_SDK, "HTTPS_PROXY": "http://staff:word@127.0.0.1:3130"}
+    source = {
+        "python": "import airlock\nwith airlock.Sandbox.create() as box: print(box.run(['echo', 'hi']).stdout)",
+        "typescript": 'import { Sandbox } from "airlock-sdk"; await using box = await Sandbox.create();'
+        'console.log((await box.run(["echo", "hi"])).stdout);',
+    }[language]
+    command = command_for(language, source, tmp_path)
+
+    def attempt():
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    assert re.search("NotConnectedError: .*certificate", attempt().stderr)
+    env["AIRLOCK_CA"] = str(world.authority.root)
+    # The proxy is not running yet, and a loopback address needs none.
+    assert attempt().stdout.split() == ["hi"]
+    env["AIRLOCK_URL"] = env["AIRLOCK_URL"].replace("127.0.0.1", "airlock.example.com")
+    (tmp_path / "hosts").write_text("127.0.0.1 airlock.example.com\n")
+    (tmp_path / "settings").write_text("Listen 127.0.0.1\nPort 3130\nBasicAuth staff word\n")
+    with_hosts = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--ro-bind", tmp_path / "hosts", "/etc/hosts"]
+    with Child([*with_hosts, "tinyproxy", "-d", "-c", tmp_path / "settings"], stdout=subprocess.DEVNULL) as proxy:
+        eventually(lambda: attempt().stdout.split() == ["hi"], 20)
+        proxy.kill()
 
 
 @pytest.mark.single_host("its webhook goes to the host's own loopback")

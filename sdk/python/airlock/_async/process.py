@@ -165,9 +165,11 @@ class AsyncProcess:
 
     async def _abandon(self) -> None:
         """This is a clean-up, whose own failure would only hide the reason for it."""
-        if self.exit is None:
-            with suppress(errors.AirlockError):
-                await self.kill()
+        with suppress(errors.AirlockError):
+            # A kill must not overtake the call that starts the command.
+            if self._request and self._events:
+                await self._events.next()
+            await self.kill()
         await self.aclose()
 
     async def __aenter__(self) -> Self:

@@ -166,9 +166,11 @@ class Process:
 
     def _abandon(self) -> None:
         """This is a clean-up, whose own failure would only hide the reason for it."""
-        if self.exit is None:
-            with suppress(errors.AirlockError):
-                self.kill()
+        with suppress(errors.AirlockError):
+            # A kill must not overtake the call that starts the command.
+            if self._request and self._events:
+                self._events.next()
+            self.kill()
         self.close()
 
     def __enter__(self) -> Self:

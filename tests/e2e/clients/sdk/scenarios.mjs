@@ -41,7 +41,7 @@ const scenarios = {
       await assert.rejects(box.run(["false"], { check: true }), airlock.CommandFailedError);
       await assert.rejects(box.run(["sleep", "60"], { timeoutMs: 200 }), airlock.CommandTimedOutError);
       await assert.rejects(box.run(["yes"], { maxOutputBytes: 1000 }), airlock.OutputTooLargeError);
-      await assert.rejects(box.run(["sleep", "60"], { signal: AbortSignal.timeout(300) }), { name: "TimeoutError" });
+      await assert.rejects(box.run(["sleep", "600"], { signal: AbortSignal.timeout(5) }), { name: "TimeoutError" });
       await assert.rejects(box.run(["absent"]), airlock.ProgramNotFoundError);
       await assert.rejects(box.run("echo hi"), airlock.InvalidRequestError);
 
@@ -56,7 +56,8 @@ const scenarios = {
       assert.equal(await textOf(box.attach(detached.id, 7)), "789\n");
       const sleeper = await within(await box.start(["sleep", "600"]), () => {});
       assert.equal(await box.attach(sleeper.id).wait(), 137);
-      assert.deepEqual(await all(box.client.listCommands(box.id, { state: "running" })), []);
+      for (const { id } of await all(box.client.listCommands(box.id, { state: "running" })))
+        assert.equal(await box.attach(id).wait(), 137);
     });
   },
 
