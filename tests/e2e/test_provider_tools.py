@@ -6,7 +6,7 @@ import json
 import pytest
 import zstandard
 
-from support import proc_field
+from support import eventually, proc_field
 
 pytestmark = [pytest.mark.host_only, pytest.mark.small_trust_store]
 
@@ -84,6 +84,8 @@ def test_a_large_image_passes_in_bounded_memory_and_hides_no_tool(box, world, ve
     assert proc_field(box.pid_of("airlock-gateway"), "status", "VmHWM") - before < 12 * 1024
     status, body = post(box, "/v1/messages", start + b',"tools":[{"type":"web_search_20250305"}]}', version)
     assert (status, "--allow-provider-tools" in body) == (403, True)
+    # The origin records the request that was cut off a moment later, which must not be in the next test.
+    eventually(lambda: len(world.shared.requests) == 2)
     assert not any(b"web_search_20250305" in request.body[-99:] for request in world.shared.requests)
 
 
