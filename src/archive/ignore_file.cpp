@@ -4,6 +4,7 @@
 
 #include <fnmatch.h>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace airlock {
@@ -15,6 +16,26 @@ std::vector<std::string> names_in(std::string_view path) {
     if (!name.empty()) names.push_back(name);
   }
   return names;
+}
+
+// To Docker, "**" crosses slashes in the middle of a name too: "a**/b" matches "ab" and "ax/y/b". This gives
+// the patterns that together match the same, and have "**" only at the start of a name.
+std::vector<std::string> without_inner_wildcards(const std::string& pattern, int room = 4) {
+  size_t at = pattern.find("**");
+  while (at != std::string::npos && (at == 0 || pattern[at - 1] == '/' || pattern[at - 1] == '\\'))
+    at = pattern.find("**", at + 2);
+  if (at == std::string::npos) return {pattern};
+  if (room == 0)
+    fail(Code::invalid_request, "a pattern of .dockerignore has more than four '**' inside names");
+  const std::string before = pattern.substr(0, at);
+  const std::string after = pattern.substr(at + 2);
+  const std::string rest = after.substr(after.starts_with('/') ? 1 : 0);
+  std::vector<std::string> forms{before + "*" + after};
+  if (!rest.empty()) forms.insert(forms.end(), {before + rest, before + "*/**/" + rest});
+  std::vector<std::string> patterns;
+  for (const std::string& form : forms)
+    std::ranges::move(without_inner_wildcards(form, room - 1), std::back_inserter(patterns));
+  return patterns;
 }
 
 struct Match {
@@ -48,13 +69,16 @@ IgnoreFile::IgnoreFile(std::string_view text) {
     if (line.starts_with('#')) continue;
     line = trim(line);
     const bool is_exception = line.starts_with('!');
-    Names names;
-    for (std::string& name : names_in(trim(line.substr(is_exception ? 1 : 0)))) {
-      // To Docker, "**.log" is "**/*.log".
-      if (name.size() > 2 && name.starts_with("**")) names.emplace_back("**");
-      names.push_back(std::move(name));
+    for (const auto& pattern :
+         without_inner_wildcards(std::string(trim(line.substr(is_exception ? 1 : 0))))) {
+      Names names;
+      for (std::string& name : names_in(pattern)) {
+        // To Docker, "**.log" is "**/*.log".
+        if (name.size() > 2 && name.starts_with("**")) names.emplace_back("**");
+        names.push_back(std::move(name));
+      }
+      if (!names.empty()) patterns_.push_back({std::move(names), is_exception});
     }
-    if (!names.empty()) patterns_.push_back({std::move(names), is_exception});
   }
 }
 

@@ -19,6 +19,15 @@ TEST(IgnoreFile, APatternStartsAtTheTopAndCoversWhatIsBelow) {
   EXPECT_TRUE(is_sent("a/**", "a"));
 }
 
+TEST(IgnoreFile, TwoStarsCrossSlashesInsideANameToo) {
+  for (const char* path : {"keys/a.pem", "keys-old/b/a.pem", "keysa.pem"})
+    EXPECT_FALSE(is_sent("keys**/*.pem", path)) << path;
+  EXPECT_TRUE(is_sent("keys**/*.pem", "keys/a.txt"));
+  EXPECT_TRUE(is_sent("keys**/*.pem", "other/a.pem"));
+  EXPECT_FALSE(is_sent("a**z", "ab/c/z"));
+  EXPECT_THROW(IgnoreFile("a**b**c**d**e**f"), Error);
+}
+
 TEST(IgnoreFile, TheLastMatchDecides) {
   EXPECT_TRUE(is_sent("*.md\n!README*.md\nREADME-secret.md", "README.md"));
   EXPECT_FALSE(is_sent("*.md\n!README*.md\nREADME-secret.md", "README-secret.md"));
