@@ -3,7 +3,7 @@
 import copy
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from typing import Self, Unpack
+from typing import Self, TypeVar, Unpack
 
 from .. import errors, types
 from .._calls import error_from, milliseconds
@@ -18,16 +18,18 @@ from .transport import AsyncTransport, AsyncTunnel
 _MOST_OUTPUT_BYTES = 64 * 1024**2
 
 
-def _strings(values: Sequence[str], name: str) -> list[str]:
+Item = TypeVar("Item")
+
+
+def _listed(values: Sequence[Item], name: str) -> list[Item]:
+    """A string is a sequence too, and would become its characters."""
     if isinstance(values, str):
         raise TypeError(f"{name} must be a list, such as [{values!r}]")
     return list(values)
 
 
 def _bindings(secrets: Sequence[str | types.Binding]) -> list[types.Binding]:
-    if isinstance(secrets, str):
-        raise TypeError(f"secrets must be a list, such as [{secrets!r}]")
-    return [{"name": secret} if isinstance(secret, str) else secret for secret in secrets]
+    return [{"name": secret} if isinstance(secret, str) else secret for secret in _listed(secrets, "secrets")]
 
 
 class AsyncSandbox:
@@ -122,7 +124,7 @@ class AsyncSandbox:
         As with a pipe, the command waits while 4 MiB of its output are unread. With `detach` it never waits, and only
         its latest output is kept, which suits a server.
         """
-        request: types.Exec = {"argv": _strings(args, "args"), "open_stdin": stdin or tty is not None}
+        request: types.Exec = {"argv": _listed(args, "args"), "open_stdin": stdin or tty is not None}
         if env:
             request["env"] = dict(env)
         if cwd:
