@@ -3,8 +3,6 @@
 #include <csignal>
 #include <cstdlib>
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -29,18 +27,13 @@ struct Inputs {
   Fd metrics;
   Fd peers;
   std::optional<server::TlsIdentity> tls;
+  server::ConsolePages console{own_executable().parent_path() / "console"};
   std::optional<std::string> supervisor;  // The socket on which systemd waits for us.
 };
 
 Fd listen_tcp(const std::optional<SocketAddress>& address, std::vector<uint16_t>& ports) {
   if (!address) return {};
-  Fd listener = listen_on(*address);
-  // A client whose machine has vanished must not hold its sandbox for ever.
-  set_socket_option(listener.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
-  set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPINTVL, 10);
-  // A reply is often written in two small pieces, and the second must not wait for an acknowledgement.
-  set_socket_option(listener.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  Fd listener = listen_for_clients(*address);
   ports.push_back(SocketAddress::local_of(listener.get()).port());
   return listener;
 }
@@ -108,6 +101,7 @@ Task<> serve_until_stopped(const Settings& settings, server::v1::Context& contex
       {"metrics", inputs.metrics ? SocketAddress::local_of(inputs.metrics.get()).str() : ""},
       {"proxy", proxy ? fmt::format("{}:{}", proxy->host, proxy->port) : ""}};
   if (inputs.context) server.listen(std::move(inputs.context), server::Server::Access::by_key);
+  co_await try_to("open the console's port again", server.reopen_console_port());
   if (inputs.metrics) server.listen(std::move(inputs.metrics), server::Server::Access::monitoring);
   if (inputs.peers) {
     server.listen(std::move(inputs.peers), server::Server::Access::peers);
@@ -129,7 +123,9 @@ Task<> serve_until_stopped(const Settings& settings, server::v1::Context& contex
 Task<> run(const Settings& settings, node::Backend& backend, Inputs& inputs, std::vector<Fd>& stop_waiters) {
   service::Service service(store::Layout(settings.home), backend, settings.service, co_await this_executor);
   server::Clients clients(settings.max_project_connections);
-  service.keys().set_revocation_handler([&](const std::string& holder) { clients.cut_off(holder); });
+  const auto cut_off = [&](const std::string& credential) { clients.cut_off(credential); };
+  service.keys().set_revocation_handler(cut_off);
+  service.sessions().set_revocation_handler(cut_off);
   server::Metrics metrics(service, clients);
   service.events().set_observer([&](const EventRecord& event) {
     metrics.count_event(event.project, event.type);
@@ -141,6 +137,7 @@ Task<> run(const Settings& settings, node::Backend& backend, Inputs& inputs, std
   });
 
   server::v1::Context context{service, clients, metrics, settings.previews, stop_waiters};
+  context.console_url = settings.console_url;
   std::optional<server::e2b::Adapter> e2b;
   if (inputs.context) {
     const std::string scheme = inputs.tls ? "https" : "http";
@@ -152,7 +149,7 @@ Task<> run(const Settings& settings, node::Backend& backend, Inputs& inputs, std
   } else {
     context.previews.reset();
   }
-  server::Server server(co_await this_executor, context, e2b ? &*e2b : nullptr,
+  server::Server server(co_await this_executor, context, inputs.console, e2b ? &*e2b : nullptr,
                         inputs.tls ? &*inputs.tls : nullptr);
   auto serving =
       finally(serve_until_stopped(settings, context, server, inputs), stop_serving(context, server));

@@ -8,7 +8,9 @@
 #include "base/os/home.h"
 #include "base/units.h"
 #include "model/validation.h"
+#include "net/url.h"
 #include "policy/document.h"
+#include "server/console/pages.h"
 
 namespace airlock::admin {
 namespace {
@@ -62,6 +64,26 @@ bool parse_boolean(Text text) {
   return word == "true" || word == "yes" || word == "1";
 }
 
+// As a browser writes it in the header Origin.
+std::string parse_origin(Text text) {
+  auto url = Url::parse(to_lower(text));
+  if (url && is_one_of(url->path, {"/console", "/console/"})) url->path.clear();
+  if (!url || !url->is_web() || !url->is_origin() || url->has_login)
+    fail(Code::invalid_request, "{} is not a scheme and a host, like https://airlock.example.com",
+         quote(text));
+  if (url->port == (url->scheme == "http" ? 80 : 443)) url->port.reset();
+  return url->scheme + "://" + url->host_and_port();
+}
+
+void complete_openid(Settings& settings) {
+  service::OpenIdOptions& openid = settings.service.openid;
+  if (openid.issuer.empty()) return;
+  if (openid.client_id.empty() || !settings.console_url || openid.group_roles.empty())
+    fail(Code::invalid_request,
+         "the setting oidc_issuer needs oidc_client_id, console_url and at least one oidc_group");
+  openid.redirect_url = *settings.console_url + std::string(server::kConsolePath);
+}
+
 // clang-format off
 constexpr auto kSettings = std::to_array<Setting>({
     {"home", Setting::path, "DIR", "The state folder (/var/lib/airlock for root, else ~/.local/state/airlock)",
@@ -86,6 +108,23 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text value) { s.service.audit_retention = value == "forever" ? 0ms : parse_duration(value); }},
     {"audit_limit", Setting::text, "SIZE", "Cut off a sandbox's network once its compressed audit log reaches this size (256M)",
      [](Settings& s, Text value) { s.service.audit_limit_bytes = parse_size_mib(value) * kMiB; }},
+
+    {"console_url", Setting::text, "URL", "Where browsers reach the TCP listener, for sign-in links and OpenID Connect",
+     [](Settings& s, Text value) { s.console_url = parse_origin(value); }},
+    {"oidc_issuer", Setting::text, "URL", "Let people sign in to the console through this OpenID Connect provider",
+     [](Settings& s, Text value) { service::require_secure_url(s.service.openid.issuer = value); }},
+    {"oidc_client_id", Setting::text, "ID", "The console's client id at that provider",
+     [](Settings& s, Text value) { s.service.openid.client_id = value; }},
+    {"oidc_client_secret_file", Setting::path, "FILE", "A file with the client's secret, if it has one",
+     [](Settings& s, Text value) { s.service.openid.client_secret_file = value; }},
+    {"oidc_group", Setting::texts, "GROUP=PROJECT:ROLE", "Give a group's members a role in a project, or GROUP=operator",
+     [](Settings& s, Text value) { s.service.openid.group_roles.push_back(GroupRole::parse(value)); }},
+    {"oidc_groups_claim", Setting::text, "NAME", "The claim that lists a person's groups (groups)",
+     [](Settings& s, Text value) { s.service.openid.groups_claim = value; }},
+    {"oidc_name_claim", Setting::text, "NAME", "The claim that names a person in the audit log (email if it is verified, else sub)",
+     [](Settings& s, Text value) { s.service.openid.name_claim = value; }},
+    {"oidc_scopes", Setting::text, "WORDS", "The scopes to ask the provider for (openid email profile)",
+     [](Settings& s, Text value) { s.service.openid.scopes = value; }},
 
     {"ceiling", Setting::path, "FILE|none", "A policy file that no sandbox can exceed (the last one given)",
      [](Settings& s, Text value) { s.service.ceiling_file = value == "none" ? "" : value; }},
@@ -265,6 +304,9 @@ Settings load_settings(const SettingFlags& flags) {
   // Whoever has given only a key expects TLS, and must not get plain HTTP.
   if (settings.tls_key && !settings.tls_cert)
     fail(Code::invalid_request, "the setting tls_key needs tls_cert");
+  if (settings.console_url && !settings.listen)
+    fail(Code::invalid_request, "the setting console_url needs listen");
+  complete_openid(settings);
   return settings;
 }
 

@@ -20,6 +20,7 @@ struct Settings {
   std::optional<Path> tls_cert;
   std::optional<Path> tls_key;
   std::optional<server::PreviewBase> previews;
+  std::optional<std::string> console_url;
   size_t max_project_connections = 1024;
   std::optional<std::string> proxy;
   std::optional<std::string> no_proxy;

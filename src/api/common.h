@@ -15,6 +15,8 @@ using Strings = std::vector<std::string>;
 // The header with which the operator chooses a project.
 inline constexpr std::string_view kProjectHeader = "Airlock-Project";
 inline constexpr std::string_view kIdempotencyHeader = "Idempotency-Key";
+// With the value "true", a call for a sandbox that is not running is refused, and so does not wake it.
+inline constexpr std::string_view kOnlyIfRunningHeader = "Airlock-Only-If-Running";
 
 struct Time {
   static Time parse(std::string_view text) { return {parse_time(text)}; }

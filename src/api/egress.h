@@ -41,8 +41,11 @@ struct Explanation {
   std::string rule;
   std::string reason;
   Strings secrets;  // The secrets whose placeholders would be swapped.
+  // For a refusal: the narrowest rule that would lift it if it were added to `allow`. Null under a deny
+  // rule or a ceiling, and if no rule can name just this path, as with a `*` in it.
+  std::optional<Name<policy::Rule>> narrowest_rule;
 };
-BOOST_DESCRIBE_STRUCT(Explanation, (), (verdict, protocol, rule, reason, secrets))
+BOOST_DESCRIBE_STRUCT(Explanation, (), (verdict, protocol, rule, reason, secrets, narrowest_rule))
 
 struct SuggestedPolicy {
   policy::Spec policy;

@@ -127,6 +127,23 @@ BOOST_DESCRIBE_STRUCT(Template, (),
                       (name, digest, source, created_at, image_digest, image_bytes, env, user, workdir,
                        command, start, cpus, memory_mib, disk_mib))
 
+// A build or an import that has ended.
+struct Build {
+  std::string id;
+  std::string template_;
+  std::optional<std::string> source;  // The image, if it was an import.
+  std::string actor;                  // As in the audit log.
+  Time started_at;
+  Time ended_at;
+  bool succeeded = false;
+};
+BOOST_DESCRIBE_STRUCT(Build, (), (id, template_, source, actor, started_at, ended_at, succeeded))
+
+struct BuildDetail : Build {
+  std::string log;  // Its steps, their output and its error. Of a log over 256 KiB, the middle is left out.
+};
+BOOST_DESCRIBE_STRUCT(BuildDetail, (Build), (log))
+
 BOOST_DEFINE_FIXED_ENUM_CLASS(TemplateEventType, uint8_t, status, step, output, template_, error)
 
 // One line of an import's or a build's stream. The last has the type `template` or `error`.

@@ -12,6 +12,7 @@
 #include "api/records.h"
 #include "api/route.h"
 #include "api/sandboxes.h"
+#include "api/sessions.h"
 #include "api/webhooks.h"
 
 namespace airlock::api {
@@ -19,7 +20,7 @@ namespace airlock::api {
 // Create a sandbox. 201: The sandbox is ready to run a command. {"takes_idempotency_key": true}
 inline constexpr Route<RoomQuery, CreateSandbox, Reply<201, Sandbox>> kCreateSandbox{"POST", "/v1/sandboxes",
                                                                                      Role::use};
-// List sandboxes, oldest first.
+// List sandboxes, by default oldest first.
 inline constexpr Route<SandboxQuery, None, Pages<ListedSandbox>> kListSandboxes{"GET", "/v1/sandboxes",
                                                                                 Role::read};
 // Remove every sandbox that has these labels. 200: All of them are removed. 207: Some could not be removed.
@@ -238,6 +239,10 @@ inline constexpr Route<None, None, Reply<200, Template>> kGetTemplate{"GET", "/v
 // Remove a template. Its sandboxes and snapshots stay.
 inline constexpr Route<None, None, Reply<204>> kRemoveTemplate{"DELETE", "/v1/templates/{template}",
                                                                Role::use};
+// List the project's latest 50 builds and imports, oldest first.
+inline constexpr Route<None, None, Pages<Build>> kListBuilds{"GET", "/v1/builds", Role::read};
+// Describe a build or an import, with its log.
+inline constexpr Route<None, None, Reply<200, BuildDetail>> kGetBuild{"GET", "/v1/builds/{build}", Role::use};
 
 // Make a volume, which is empty or a clone of another.
 inline constexpr Route<None, CreateVolume, Reply<201, Volume>> kCreateVolume{"POST", "/v1/volumes",
@@ -285,6 +290,28 @@ inline constexpr Route<None, CreateKey, Reply<201, NewKey>> kCreateKey{"POST", "
 inline constexpr Route<None, None, Pages<Key>> kListKeys{"GET", "/v1/keys", Role::operator_};
 // Revoke an API key by its id or name, and cut its connections.
 inline constexpr Route<None, None, Reply<204>> kRemoveKey{"DELETE", "/v1/keys/{key}", Role::operator_};
+
+// Learn how a browser can sign in to the console.
+inline constexpr Route<None, None, Reply<200, SignInOptions>> kDescribeSignIn{"GET", "/v1/sign-in",
+                                                                              std::nullopt};
+// Make a link that signs a browser in to the console, once and within ten minutes. A session cannot call
+// this.
+inline constexpr Route<None, None, Reply<201, SignInLink>> kCreateSignInLink{"POST", "/v1/sign-in/links",
+                                                                             Role::read};
+// Begin to sign in through the OpenID provider.
+inline constexpr Route<None, None, Reply<200, OpenIdAttempt>> kBeginOpenIdSignIn{"POST", "/v1/sign-in/openid",
+                                                                                 std::nullopt};
+// Sign a browser in. 201: The reply also sets the session's cookie.
+inline constexpr Route<None, SignIn, Reply<201, NewSession>> kSignIn{"POST", "/v1/session", std::nullopt};
+// Describe the caller's own session.
+inline constexpr Route<None, None, Reply<200, Session>> kGetSession{"GET", "/v1/session", Role::read};
+// End the caller's own session.
+inline constexpr Route<None, None, Reply<204>> kSignOut{"DELETE", "/v1/session", Role::read};
+// List the console's sessions, oldest first.
+inline constexpr Route<None, None, Pages<Session>> kListSessions{"GET", "/v1/sessions", Role::operator_};
+// End a session, and cut its connections.
+inline constexpr Route<None, None, Reply<204>> kRemoveSession{"DELETE", "/v1/sessions/{session}",
+                                                              Role::operator_};
 
 // List the hosts of the cluster, in the order in which they joined.
 inline constexpr Route<None, None, Reply<200, List<Host>>> kListHosts{"GET", "/v1/hosts", Role::operator_};

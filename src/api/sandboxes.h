@@ -115,8 +115,9 @@ BOOST_DESCRIBE_STRUCT(ForkSandbox, (), (count, children, remove_on_disconnect, l
 struct SandboxQuery {
   std::optional<SandboxState> state;
   LabelFilters label;
+  bool newest_first = false;
 };
-BOOST_DESCRIBE_STRUCT(SandboxQuery, (), (state, label))
+BOOST_DESCRIBE_STRUCT(SandboxQuery, (), (state, label, newest_first))
 
 struct RoomQuery {
   // If the host or the project's quota is full, wait up to this long for room, in the order of arrival.

@@ -15,7 +15,8 @@
 
 namespace airlock {
 
-// These names appear in the REST API and in the wire protocols: add, but never rename.
+// These names appear in the REST API and in the wire protocols: add, but never rename. The macro takes at
+// most 52.
 BOOST_DEFINE_FIXED_ENUM_CLASS(Code, uint8_t, internal, invalid_request, unauthorized, forbidden,
                               route_not_found, method_not_allowed, sandbox_not_found, template_not_found,
                               secret_not_found, key_not_found, command_not_found, program_not_found,
@@ -27,7 +28,7 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(Code, uint8_t, internal, invalid_request, unauthor
                               registry_unreachable, project_not_found, quota_exceeded, host_full,
                               too_many_requests, too_slow, not_ready, unavailable, sandbox_moved,
                               bucket_failed, host_not_found, volume_not_found, volume_in_use,
-                              webhook_not_found)
+                              webhook_not_found, session_not_found, build_not_found)
 
 class Error : public std::runtime_error {
  public:

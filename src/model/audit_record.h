@@ -10,7 +10,7 @@ namespace airlock {
 // A gateway may report the first three. The shim adds `overflow`, and the daemon the rest.
 BOOST_DEFINE_FIXED_ENUM_CLASS(AuditKind, uint8_t, dns, connection, request, overflow, command, policy, secret,
                               approval, sandbox, template_, project, key, file, port, snapshot, host, volume,
-                              webhook)
+                              webhook, session)
 BOOST_DEFINE_FIXED_ENUM_CLASS(AuditVerdict, uint8_t, denied, allowed, failed)
 
 struct AuditRecord {
@@ -32,8 +32,8 @@ struct AuditRecord {
   int64_t duration_ms = 0;
   std::string reason;
   std::string approval;  // The id of the approval that was waited for, or that was answered.
-  // `operator`, `key:ID`, `e2b-token`, `visitor`, `guest` for an exit, `host` for the daemon itself, or
-  // `source` for a secret that was renewed.
+  // `operator`, `operator:console`, `key:ID`, `user:NAME`, `e2b-token`, `visitor`, `guest` for an exit,
+  // `host` for the daemon itself, or `source` for a secret that was renewed.
   std::string actor;
   std::string action;
   // What the call acted on, such as a command, a policy, a path or a port. {"type": ["object", "null"]}

@@ -1,5 +1,7 @@
 #include "net/curl.h"
 
+#include <functional>
+
 #include "base/os/files.h"
 #include "base/os/process.h"
 #include "base/text.h"
@@ -8,7 +10,7 @@ namespace airlock {
 namespace {
 
 struct Download {
-  Fd file;
+  std::function<void(std::string_view)> store;
   uint64_t room = 0;
   std::optional<Error> error;
 };
@@ -16,14 +18,21 @@ struct Download {
 // An exception must not pass through libcurl, which takes a short count as a failure.
 size_t store_piece(const char* bytes, size_t /*always 1*/, size_t count, Download* download) {
   try {
-    if (count > download->room) fail(Code::too_large, "the file is too large");
+    if (count > download->room) fail(Code::too_large, "the reply is too large");
     download->room -= count;
-    write_all(download->file.get(), {bytes, count});
+    download->store({bytes, count});
     return count;
   } catch (const Error& error) {
     download->error = error;
     return 0;
   }
+}
+
+void transfer(Curl& curl, Download download) {
+  curl.set(CURLOPT_WRITEFUNCTION, store_piece);
+  curl.set(CURLOPT_WRITEDATA, &download);
+  if (const CURLcode code = curl_easy_perform(curl.get()); code != CURLE_OK)
+    throw download.error.value_or(Error(Code::unreachable, curl.describe(code)));
 }
 
 }  // namespace
@@ -44,8 +53,19 @@ std::string Curl::describe(CURLcode code) const {
   return printable(error_[0] != 0 ? error_.data() : curl_easy_strerror(code));
 }
 
+Curl::Reply Curl::perform(const std::vector<std::string>& headers, size_t most_bytes) {
+  curl_slist* lines = nullptr;
+  const ScopeExit free_lines([&] { curl_slist_free_all(lines); });
+  for (const auto& header : headers) lines = curl_slist_append(lines, header.c_str());
+  set(CURLOPT_HTTPHEADER, lines);
+  Reply reply;
+  transfer(*this, {[&](std::string_view piece) { reply.body += piece; }, most_bytes});
+  curl_easy_getinfo(get(), CURLINFO_RESPONSE_CODE, &reply.status);
+  return reply;
+}
+
 void download(const std::string& url, const Path& file, uint64_t most_bytes) {
-  Download download{open_file(file, O_WRONLY | O_CREAT | O_TRUNC), most_bytes};
+  const Fd output = open_file(file, O_WRONLY | O_CREAT | O_TRUNC);
   Curl curl(url);
   curl.set(CURLOPT_PROTOCOLS_STR, "http,https,file");
   curl.set(CURLOPT_FOLLOWLOCATION, 1L);
@@ -59,10 +79,7 @@ void download(const std::string& url, const Path& file, uint64_t most_bytes) {
     if (const auto bundle = environment_variable(name)) curl.set(CURLOPT_CAINFO, bundle->c_str());
   }
   if (const auto folder = environment_variable("SSL_CERT_DIR")) curl.set(CURLOPT_CAPATH, folder->c_str());
-  curl.set(CURLOPT_WRITEFUNCTION, store_piece);
-  curl.set(CURLOPT_WRITEDATA, &download);
-  if (const CURLcode code = curl_easy_perform(curl.get()); code != CURLE_OK)
-    throw download.error.value_or(Error(Code::unreachable, curl.describe(code)));
+  transfer(curl, {[&](std::string_view piece) { write_all(output.get(), piece); }, most_bytes});
 }
 
 }  // namespace airlock

@@ -1,9 +1,10 @@
-// Outbound connections of the CLI and of setup, through libcurl. It follows the usual proxy variables. All of
-// this blocks.
+// Outbound connections of the CLI, of setup and to an OpenID provider, through libcurl. It follows the usual
+// proxy variables. All of this blocks.
 #pragma once
 
 #include <array>
 #include <memory>
+#include <vector>
 
 #include <curl/curl.h>
 
@@ -27,6 +28,13 @@ class Curl {
   CURL* get() const { return handle_.get(); }
   // Why the latest call has failed with this code.
   std::string describe(CURLcode code) const;
+
+  struct Reply {
+    long status = 0;
+    std::string body;
+  };
+  // Sends the request, with these lines among its headers. Throws `unreachable` or too_large.
+  Reply perform(const std::vector<std::string>& headers, size_t most_bytes);
 
  private:
   std::array<char, CURL_ERROR_SIZE> error_{};

@@ -3,6 +3,7 @@
 #include "base/os/sockets.h"
 #include "server/cluster/peer_routes.h"
 #include "server/cluster/routing.h"
+#include "server/console/browser.h"
 #include "server/log.h"
 #include "service/cluster/peer_calls.h"
 
@@ -20,15 +21,45 @@ bool is_for_sandbox(const Exchange& exchange, const e2b::Adapter* e2b) {
 
 }  // namespace
 
-Server::Server(Executor executor, v1::Context& context, e2b::Adapter* e2b, TlsIdentity* tls)
+Server::Server(Executor executor, v1::Context& context, const ConsolePages& console, e2b::Adapter* e2b,
+               TlsIdentity* tls)
     : context_(context),
       routes_(v1::routes(context)),
       monitoring_routes_(v1::monitoring_routes(context)),
       peer_routes_(peer_routes(context.service)),
+      console_(console),
       e2b_(e2b),
       tls_(tls),
       tasks_(std::move(executor)) {
   if (tls != nullptr) tasks_.spawn(tls->follow_files());
+  context.local_origin = [this] { return local_origin(); };
+}
+
+void Server::open_console_port(uint16_t port) {
+  Fd listener = listen_for_clients(SocketAddress::from("127.0.0.1", port));
+  console_port_ = SocketAddress::local_of(listener.get()).port();
+  if (!context_.previews)
+    context_.previews = PreviewBase::parse(fmt::format("http://localhost:{}", *console_port_));
+  listen(std::move(listener), Access::local_console);
+}
+
+Task<> Server::reopen_console_port() {
+  if (context_.console_url) co_return;
+  if (const auto port = co_await context_.service.recall_console_port()) open_console_port(*port);
+}
+
+// A certificate is seldom for the name of loopback, so a listener with TLS will not do.
+Task<std::string> Server::local_origin() {
+  if (context_.url && tls_ == nullptr) {
+    std::string origin = *context_.url;
+    replace_all(origin, "//0.0.0.0:", "//127.0.0.1:");
+    replace_all(origin, "//[::]:", "//[::1]:");
+    co_return origin;
+  }
+  if (!console_port_) open_console_port(0);
+  const uint16_t port = console_port_.value();
+  co_await context_.service.remember_console_port(port);
+  co_return fmt::format("http://127.0.0.1:{}", port);
 }
 
 Task<> Server::accept_clients(Pollable listener, Access access) {
@@ -76,6 +107,11 @@ Task<> Server::serve_requests(ClientConnection& link, Access access) {
 }
 
 Task<> Server::handle(Exchange& exchange, Access access) {
+  if (access == Access::local_console) {
+    if (!is_for_loopback(exchange.request()) && !context_.previews.value().target_of(exchange.request()))
+      fail(Code::forbidden, "this port serves only the names localhost and 127.0.0.1, and previews");
+    access = Access::by_key;
+  }
   // A call that another host has passed on waits there.
   const bool may_wait = RoomQueue::is_asked_for(exchange.request()) &&
                         (access == Access::operator_only ||
@@ -116,9 +152,9 @@ Task<> Server::serve_here(Exchange& exchange, Access access) {
     if (const auto target =
             context_.previews ? context_.previews->target_of(exchange.request()) : std::nullopt) {
       exchange.route = "preview";
-      co_return co_await serve_preview(exchange, context_.service, context_.service.audit(),
-                                       context_.service.keys(), *context_.previews, *target);
+      co_return co_await serve_preview(exchange, context_.service, *context_.previews, *target);
     }
+    if (ConsolePages::is_asked_for(exchange.request())) co_return co_await console_.serve(exchange);
   }
   co_await dispatch(access == Access::monitoring ? monitoring_routes_ : routes_, exchange,
                     [&] { authenticate(exchange, access); });
@@ -131,6 +167,10 @@ void Server::authenticate(Exchange& exchange, Access access) const {
     const std::string name(project.value_or(kDefaultProject));
     exchange.caller = {context_.service.projects().get(name).name, kOperatorName, Role::operator_};
     exchange.caller.is_forwarded = exchange.connection().is_from_peer;
+  } else if (const auto proof = session_proof_in(exchange.request()); proof && access == Access::by_key) {
+    require_same_origin(exchange.request(), context_.console_url);
+    const Actor holder = context_.service.sessions().authenticate(*proof, project);
+    exchange.admit(holder, {holder.name, holder.credential()});
   } else if (access == Access::by_key) {
     const Actor holder =
         context_.service.keys().find_holder(service::bearer_key(headers.get("Authorization")));
@@ -147,7 +187,9 @@ void Server::authenticate(Exchange& exchange, Access access) const {
 void Server::record(Exchange& exchange, SteadyClock::time_point begun) const {
   context_.metrics.count_request(exchange.route, exchange.status(), SteadyClock::now() - begun);
   const auto& error = exchange.error();
-  const bool is_probe = (exchange.connection().is_from_peer && exchange.caller.name.empty()) ||
+  // An open console asks for news every few seconds.
+  const bool is_probe = (!exchange.caller.session.empty() && exchange.request().method == "GET") ||
+                        (exchange.connection().is_from_peer && exchange.caller.name.empty()) ||
                         std::ranges::any_of(monitoring_routes_, [&](const Route& route) {
                           return exchange.route == "GET " + route.pattern;
                         });

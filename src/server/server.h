@@ -1,7 +1,8 @@
 // Accepts connections, learns who is calling, and runs each request through the routes, or passes it to a
-// preview or to E2B's API.
+// preview, the console's pages or E2B's API.
 #pragma once
 
+#include "server/console/pages.h"
 #include "server/e2b/adapter.h"
 #include "server/http/tls_identity.h"
 #include "server/room_queue.h"
@@ -11,21 +12,26 @@ namespace airlock::server {
 
 class Server {
  public:
-  // A Unix socket's clients are the operator. Those of the API's port need a key, and those of the metrics'
-  // port can see only metrics and health. Peers are the cluster's other daemons, which say for whom they
-  // call.
-  enum class Access : uint8_t { operator_only, by_key, monitoring, peers };
+  // A Unix socket's clients are the operator. Those of the API's port need a key or a session, and those of
+  // the metrics' port can see only metrics and health. Peers are the cluster's other daemons, which say for
+  // whom they call. The console's own port is as the API's, but is on loopback and never has TLS.
+  enum class Access : uint8_t { operator_only, by_key, monitoring, peers, local_console };
 
   // `e2b` is null without a port for the API, and `tls` is null unless that port has it.
-  Server(Executor executor, v1::Context& context, e2b::Adapter* e2b, TlsIdentity* tls);
+  Server(Executor executor, v1::Context& context, const ConsolePages& console, e2b::Adapter* e2b,
+         TlsIdentity* tls);
 
   void listen(Fd listener, Access access) {
     tasks_.spawn(accept_clients(Pollable(std::move(listener)), access));
   }
+  // Opens the port again that an earlier daemon has opened for the console, if a browser may still use it.
+  Task<> reopen_console_port();
   // Cuts off all clients, and waits for the changes that they began.
   Task<> stop() { return tasks_.stop(); }
 
  private:
+  void open_console_port(uint16_t port);
+  Task<std::string> local_origin();
   Task<> accept_clients(Pollable listener, Access access);
   Task<> serve_client(Fd socket, Access access);
   Task<> serve_requests(ClientConnection& link, Access access);
@@ -39,6 +45,8 @@ class Server {
   std::vector<Route> routes_;
   std::vector<Route> monitoring_routes_;
   std::vector<Route> peer_routes_;
+  const ConsolePages& console_;
+  std::optional<uint16_t> console_port_;
   e2b::Adapter* e2b_;
   TlsIdentity* tls_;
   RoomQueue room_queue_;

@@ -7,6 +7,8 @@ namespace {
 constexpr uint64_t kGuestsForEachCpu = 64;
 // Long enough for the bill of a quarter.
 constexpr Duration kUsageRetention = std::chrono::days(100);
+// Holds a port and a time, with a space between them.
+constexpr const char* kConsolePortSetting = "console_port";
 
 std::unique_ptr<Hosts> make_hosts(const store::Layout& layout, const ClusterOptions& cluster) {
   if (cluster.storage == nullptr) return std::make_unique<Hosts>();
@@ -58,6 +60,8 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
               options.max_running.value_or(kGuestsForEachCpu * node::Capacity::measure(layout).cpus),
               node::available_memory_mib),
       keys_(catalog_, *audit_, *hosts_),
+      sessions_(catalog_, keys_, projects_, *audit_, *hosts_, options.openid),
+      openid_(options.openid, layout.upstream_roots(), options.images.proxy_env),
       secrets_(catalog_, vault_),
       header_rules_(catalog_, vault_, secrets_),
       policies_(catalog_, local_catalog_, projects_, secrets_, options.ceiling_file,
@@ -74,7 +78,8 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
       volumes_(volume_store_, sandboxes_, sandbox_store_),
       launcher_(sandboxes_, node_, pool_, templates_, snapshots_, volumes_, policies_, quotas_, *hosts_),
       storage_(node_, local_catalog_, catalog_, templates_, pool_),
-      images_(node_, templates_, launcher_, storage_, quotas_, policies_, options.images),
+      build_logs_(catalog_, vault_),
+      images_(node_, templates_, launcher_, storage_, quotas_, policies_, build_logs_, options.images),
       token_renewals_(catalog_, secrets_, policies_, events_, *hosts_, node_.shims().egress()),
       secret_service_(secrets_, token_renewals_, *audit_, sandboxes_, *hosts_, executor),
       policy_service_(policies_, secrets_, header_rules_, *audit_),
@@ -91,6 +96,7 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
                              sandboxes_,
                              approvals_,
                              keys_,
+                             sessions_,
                              projects_,
                              quotas_,
                              events_};
@@ -107,6 +113,7 @@ Task<> Service::start() {
   co_await sandboxes_.recover();
   background_.spawn(keep_running("expire snapshots", [this] { return snapshots_.run_expiry_loop(); }));
   background_.spawn(keep_running("expire keys", [this] { return keys_.run_expiry_loop(); }));
+  background_.spawn(keep_running("expire sessions", [this] { return sessions_.run_expiry_loop(); }));
   background_.spawn(pool_.run());
   background_.spawn(webhooks_.run());
   background_.spawn(keep_running("prune old records", [this] { return prune_regularly(); }));
@@ -163,6 +170,22 @@ Task<> Service::back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink)
          "a cluster is backed up through its database and its bucket, as docs/cluster.md describes");
   return write_backup({node_, catalog_, *audit_, templates_, snapshots_, sandboxes_, volumes_, volume_store_},
                       std::move(without_memory), std::move(sink));
+}
+
+Task<> Service::remember_console_port(uint16_t port) {
+  policies_.set_console_port(port);
+  const std::string value = fmt::format("{} {}", port, now_ms() + (kLinkLifetime + kSessionLifetime).count());
+  co_await offload_query([&] { local_catalog_.set_host_setting(kConsolePortSetting, value); });
+}
+
+Task<std::optional<uint16_t>> Service::recall_console_port() {
+  const std::string value =
+      (co_await offload_query([&] { return local_catalog_.host_setting(kConsolePortSetting); })).value_or("");
+  const auto [number, until] = cut(value, ' ');
+  const auto port = parse_integer<uint16_t>(number);
+  if (!port || parse_integer<int64_t>(until.value_or("")) < now_ms()) co_return std::nullopt;
+  policies_.set_console_port(*port);
+  co_return port;
 }
 
 Task<EngineInfo> Service::engine() {

@@ -8,8 +8,8 @@
 #include "service/secrets/secret_service.h"
 #include "service/storage/backup.h"
 #include "service/templates/images.h"
-#include "service/tenancy/keys.h"
 #include "service/tenancy/project_service.h"
+#include "service/tenancy/sessions.h"
 #include "service/volumes/volume_files.h"
 #include "store/artifacts/local_artifacts.h"
 
@@ -25,6 +25,7 @@ struct ServiceOptions {
   node::NodeOptions node;
   ImageOptions images;
   ClusterOptions cluster;
+  OpenIdOptions openid;
 };
 
 struct EngineInfo {
@@ -57,11 +58,14 @@ class Service {
   Templates& templates() { return templates_; }
   Volumes& volumes() { return volumes_; }
   Images& images() { return images_; }
+  BuildLogs& build_logs() { return build_logs_; }
   SecretService& secrets() { return secret_service_; }
   PolicyService& policies() { return policy_service_; }
   Approvals& approvals() { return approvals_; }
   ProjectService& projects() { return project_service_; }
   Keys& keys() { return keys_; }
+  Sessions& sessions() { return sessions_; }
+  OpenIdProvider& openid() { return openid_; }
   Events& events() { return events_; }
   Webhooks& webhooks() { return webhooks_; }
   AuditLogs& audit() { return *audit_; }
@@ -80,6 +84,11 @@ class Service {
   Task<> remove_project(std::string name);
   // See backup.h.
   Task<> back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink);
+
+  // The port on loopback that was opened for the console. It is remembered for as long as a session that
+  // begins there can last, so that the next daemon can open it again.
+  Task<> remember_console_port(uint16_t port);
+  Task<std::optional<uint16_t>> recall_console_port();
 
   // The first call runs the trial boots. Throws if `airlock setup` has not been run.
   Task<EngineInfo> engine();
@@ -104,6 +113,8 @@ class Service {
   Projects projects_;
   Quotas quotas_;
   Keys keys_;
+  Sessions sessions_;
+  OpenIdProvider openid_;
   Secrets secrets_;
   HeaderRules header_rules_;
   Policies policies_;
@@ -118,6 +129,7 @@ class Service {
   Volumes volumes_;
   Launcher launcher_;
   Storage storage_;
+  BuildLogs build_logs_;
   Images images_;
   TokenRenewals token_renewals_;
   SecretService secret_service_;

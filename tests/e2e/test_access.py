@@ -52,10 +52,12 @@ def owner(airlock, tmp_path_factory):
         "project": "owner",
         "port": "80",
         "host": "absent",
+        "session": "absent",
         "hash": "abc",
         "token": "guess",
     }
-    return SimpleNamespace(admin=admin, box=box, names=names, token=made["envdAccessToken"])
+    build = admin("template", "builds", "-q").strip()
+    return SimpleNamespace(admin=admin, box=box, names=names, build=build, token=made["envdAccessToken"])
 
 
 def belongings(airlock, owner):
@@ -85,6 +87,8 @@ def attempt(client, route, owner):
     """Makes a request of that route which would work for the owner, and which names what the owner has."""
     method, pattern = route.split()
     names = owner.names | {"name": "its_secret" if "/secrets/" in pattern else "its-policy"}
+    if pattern.startswith("/v1/builds"):
+        names["build"] = owner.build
     body = {
         "POST /v1/sandboxes": {"template": names["snapshot"]},
         "POST /v1/sandboxes/{id}/exec": {"argv": ["true"]},
@@ -122,17 +126,21 @@ def test_the_roles_are_those_that_were_meant():
     assert {route for route, role in (REST | E2B).items() if role == "none"} == {
         "GET /healthz",
         "GET /readyz",
+        "GET /v1/sign-in",
+        "POST /v1/sign-in/openid",
+        "POST /v1/session",
         "PUT /templates/uploads/{token}",
     }
     assert set(needing("admin")) == {
         route
         for route in REST | E2B
-        if re.search(r"/(keys|storage|hosts|webhooks|daemon/stop)", route)
+        if re.search(r"/(keys|storage|hosts|webhooks|sessions|daemon/stop)", route)
         or re.search(r"^(?!GET).*/(secrets|approvals|ceiling|projects)", route)
     }
     assert {route for route in REST | E2B if not route.startswith("GET")} - set(needing("use")) == {
         "POST /v1/policy-files",
         "POST /v1/sandboxes/{id}/policy/explain",
+        *("POST /v1/sign-in/links", "POST /v1/sign-in/openid", "POST /v1/session", "DELETE /v1/session"),
         "PUT /templates/uploads/{token}",
     }
 
@@ -167,7 +175,7 @@ def test_a_key_that_may_read_does_so_and_gets_no_way_in(airlock, owner):
     client = airlock.with_key("--project", "owner", "--role", "read")
     routes = [route for route in set(needing("read")) - set(needing("use")) if route.startswith("GET")]
     replies = {route: attempt(client, route, owner) for route in routes}
-    assert {route for route, (status, _) in replies.items() if status != 200} == set()
+    assert {route for route, (status, _) in replies.items() if status != 200} == {"GET /v1/session"}
     assert sum(MARK in str(reply) for reply in replies.values()) > 15
     assert (owner.token in str(replies), "'private'" in str(replies)) == (False, False)
 

@@ -104,6 +104,9 @@ def test_replies_match_the_document(airlock, document):
     names["project"] = call("POST", "/v1/projects", body={"name": "doc", "quota": {"cpus": 1}})["name"]
     call("PATCH", "/v1/projects/{project}", body={"quota": {"cpus": None}})
     names["key"] = call("POST", "/v1/keys", body={"name": "doc"})["id"]
+    names["build"] = call("GET", "/v1/builds")["items"][-1]["id"]
+    link = call("POST", "/v1/sign-in/links")["url"].partition("#link=")[2]
+    names["session"] = call("POST", "/v1/session", body={"link": link})["id"]
     for route in (
         command,
         sandbox,
@@ -133,6 +136,9 @@ def test_replies_match_the_document(airlock, document):
         "/v1/usage",
         "/v1/webhooks",
         sandbox + "/stats",
+        "/v1/builds/{build}",
+        "/v1/sign-in",
+        "/v1/sessions",
         "/healthz",
         "/readyz",
     ):
@@ -148,6 +154,7 @@ def test_replies_match_the_document(airlock, document):
         "/v1/secrets/{name}",
         "/v1/policies/{name}",
         "/v1/keys/{key}",
+        "/v1/sessions/{session}",
         "/v1/projects/{project}",
         "/v1/ceiling",
     ):
@@ -164,6 +171,8 @@ def test_replies_match_the_document(airlock, document):
         # These have the handlers of a sandbox's files, and test_volumes.py calls them.
         ("GET", "/v1/volumes/{volume}/stat"),
         *((method, "/v1/volumes/{volume}/" + part) for method in ("GET", "PUT") for part in ("file", "archive")),
+        # These need a browser's session or an OpenID provider, which the tests in console/ have.
+        *(("GET", "/v1/session"), ("DELETE", "/v1/session"), ("POST", "/v1/sign-in/openid")),
         # Only a cluster has these, and cluster/test_calls.py checks their replies.
         ("GET", "/v1/hosts"),
         ("POST", "/v1/hosts/{host}/drain"),

@@ -16,6 +16,7 @@ UNRECORDED = {
     *(f"GET /v1/{name}" for name in ("sandboxes", "policies", "approvals", "audit", "events", "stats", "ceiling")),
     *(f"GET /v1/{name}" for name in ("snapshots", "templates", "storage", "secrets", "projects", "keys", "daemon")),
     *("GET /v1/policies/{name}", "GET /v1/hosts", "GET /v1/usage", "GET /v1/webhooks"),
+    *("GET /v1/builds", "GET /v1/sign-in", "POST /v1/sign-in/openid", "GET /v1/session", "GET /v1/sessions"),
     *(f"GET /v1/{name}s/{{{name}}}" for name in ("snapshot", "template", "project")),
     *(f"GET /v1/sandboxes/{{id}}{rest}" for rest in ("", "/stat", "/stats", "/audit", "/policy", "/policy/suggestion")),
     *("GET /v1/sandboxes/{id}/commands", "GET /v1/sandboxes/{id}/commands/{command}"),
@@ -34,6 +35,8 @@ UNRECORDED = {
 }
 # Only a cluster has these, and cluster/test_failures.py checks their records.
 OF_A_CLUSTER = {"POST /v1/hosts/{host}/drain", "POST /v1/hosts/{host}/undrain"}
+# Only a browser's session can call this, and console/test_sessions.py checks its record.
+OF_A_SESSION = {"DELETE /v1/session"}
 # These need boot snapshots of their own. test_volumes.py has those, and checks the records.
 OF_A_VOLUMES_FILES = {
     f"{method} /v1/volumes/{{volume}}/{part}" for method in ("GET", "PUT") for part in ("file", "archive")
@@ -214,6 +217,11 @@ def walk_project(walk):
         walk(f"DELETE /v1/{place}")
     walk.names["key"] = walk("POST /v1/keys", {})["id"]
     walk("DELETE /v1/keys/{key}")
+    link = walk("POST /v1/sign-in/links")["url"].partition("#link=")[2]
+    walk.names["session"] = walk("POST /v1/session", {"link": link})["id"]
+    walk("DELETE /v1/sessions/{session}")
+    walk.names["build"] = walk.airlock("template", "builds", "-q").split()[0]
+    walk("GET /v1/builds/{build}")
     walk("POST /v1/projects", {"name": "walked"})
     walk("PATCH /v1/projects/{project}", {"quota": {"cpus": 1}})
     walk("DELETE /v1/projects/{project}")
@@ -249,7 +257,7 @@ def test_the_walk(fresh, world, tmp_path):
     assert "stop" in [json.loads(line)["action"] for line in fresh("audit", "--json").splitlines()]
     assert (
         walk.recorded | {"POST /v1/daemon/stop"}
-        == {*REST, *E2B, *ENVD} - UNRECORDED - OF_A_CLUSTER - OF_A_VOLUMES_FILES
+        == {*REST, *E2B, *ENVD} - UNRECORDED - OF_A_CLUSTER - OF_A_SESSION - OF_A_VOLUMES_FILES
     )
 
 

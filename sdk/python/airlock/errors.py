@@ -214,6 +214,14 @@ class WebhookNotFoundError(ApiError):
     """The code `webhook_not_found`."""
 
 
+class SessionNotFoundError(ApiError):
+    """The code `session_not_found`."""
+
+
+class BuildNotFoundError(ApiError):
+    """The code `build_not_found`."""
+
+
 BY_CODE: dict[str, type[ApiError]] = {
     "internal": InternalError,
     "invalid_request": InvalidRequestError,
@@ -265,4 +273,6 @@ BY_CODE: dict[str, type[ApiError]] = {
     "volume_not_found": VolumeNotFoundError,
     "volume_in_use": VolumeInUseError,
     "webhook_not_found": WebhookNotFoundError,
+    "session_not_found": SessionNotFoundError,
+    "build_not_found": BuildNotFoundError,
 }

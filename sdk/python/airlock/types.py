@@ -79,6 +79,7 @@ class AuditRecord(TypedDict):
         "host",
         "volume",
         "webhook",
+        "session",
     ]
     verdict: Literal["denied", "allowed", "failed"]
     forwarded: bool
@@ -104,8 +105,8 @@ class AuditRecord(TypedDict):
     approval: str
     """The id of the approval that was waited for, or that was answered."""
     actor: str
-    """`operator`, `key:ID`, `e2b-token`, `visitor`, `guest` for an exit, `host` for the daemon itself, or `source`
-    for a secret that was renewed."""
+    """`operator`, `operator:console`, `key:ID`, `user:NAME`, `e2b-token`, `visitor`, `guest` for an exit, `host`
+    for the daemon itself, or `source` for a secret that was renewed."""
     action: str
     detail: dict[str, Any] | None
     """What the call acted on, such as a command, a policy, a path or a port."""
@@ -155,6 +156,40 @@ class BoundSecret(TypedDict):
     placeholder: str
     rules: list[Rule]
     """Empty unless the sandbox may use the secret in fewer places than it was stored for."""
+
+
+class Build(TypedDict):
+    """A build or an import that has ended."""
+
+    id: str
+    template: str
+    source: str | None
+    """The image, if it was an import."""
+    actor: str
+    """As in the audit log."""
+    started_at: str
+    ended_at: str
+    succeeded: bool
+
+
+class BuildDetail(TypedDict):
+    id: str
+    template: str
+    source: str | None
+    """The image, if it was an import."""
+    actor: str
+    """As in the audit log."""
+    started_at: str
+    ended_at: str
+    succeeded: bool
+    log: str
+    """Its steps, their output and its error. Of a log over 256 KiB, the middle is left out."""
+
+
+class BuildList(TypedDict):
+    items: list[Build]
+    next: str | None
+    """Pass this as `after` for the next page. Null on the last page."""
 
 
 class BuildTemplate(TypedDict):
@@ -411,6 +446,8 @@ class Error(TypedDict):
         "volume_not_found",
         "volume_in_use",
         "webhook_not_found",
+        "session_not_found",
+        "build_not_found",
     ]
     """A code never changes its meaning. Later versions may add more."""
     message: str
@@ -473,6 +510,8 @@ class ErrorEvent(TypedDict):
         "volume_not_found",
         "volume_in_use",
         "webhook_not_found",
+        "session_not_found",
+        "build_not_found",
     ]
     """A code never changes its meaning. Later versions may add more."""
     message: str
@@ -641,6 +680,9 @@ class Explanation(TypedDict):
     reason: str
     secrets: list[str]
     """The secrets whose placeholders would be swapped."""
+    narrowest_rule: Rule | None
+    """For a refusal: the narrowest rule that would lift it if it were added to `allow`. Null under a deny rule or a
+    ceiling, and if no rule can name just this path, as with a `*` in it."""
 
 
 class FailedRemoval(TypedDict):
@@ -953,6 +995,18 @@ class NewKey(TypedDict):
     key: str
 
 
+class NewSession(TypedDict):
+    id: str
+    actor: str
+    """As in the audit log."""
+    method: Literal["link", "key", "openid"]
+    roles: list[ProjectRole]
+    created_at: str
+    expires_at: str
+    token: str
+    """Send this as `Airlock-Session`. It works only together with the reply's cookie."""
+
+
 class NewWebhook(TypedDict):
     id: str
     url: str
@@ -975,6 +1029,20 @@ class NoticeEvent(TypedDict):
 
     type: Literal["notice"]
     message: str
+
+
+class OpenIdAttempt(TypedDict):
+    url: str
+    """Where to send the browser."""
+    state: str
+    """The browser must come back with the same, or else the attempt is someone else's."""
+    verifier: str
+    """Keep this in the browser, to send with the code."""
+
+
+class OpenIdCode(TypedDict):
+    code: str
+    verifier: str
 
 
 class OpenPort(TypedDict):
@@ -1028,6 +1096,15 @@ class ProjectList(TypedDict):
     items: list[Project]
     next: str | None
     """Pass this as `after` for the next page. Null on the last page."""
+
+
+class ProjectRole(TypedDict):
+    """The role `operator` holds in every project, and `project` is then only the one to start in."""
+
+    project: str
+    role: Literal["read", "use", "admin", "operator"]
+    can_approve: bool
+    """Whether waiting requests may be answered."""
 
 
 class ProjectUsage(TypedDict):
@@ -1314,6 +1391,22 @@ class SecretList(TypedDict):
     """Pass this as `after` for the next page. Null on the last page."""
 
 
+class Session(TypedDict):
+    id: str
+    actor: str
+    """As in the audit log."""
+    method: Literal["link", "key", "openid"]
+    roles: list[ProjectRole]
+    created_at: str
+    expires_at: str
+
+
+class SessionList(TypedDict):
+    items: list[Session]
+    next: str | None
+    """Pass this as `after` for the next page. Null on the last page."""
+
+
 class SetSecret(TypedDict):
     value: NotRequired[str]
     """For every kind but `token`, this is the text of a JSON object."""
@@ -1336,6 +1429,27 @@ class SetSecret(TypedDict):
     """How long each value from `command` is good for. AWS keys can state that themselves."""
     kind: NotRequired[Literal["token", "aws", "oauth", "github-app", "gcp", "postgres"] | None]
     """A new secret is a `token` by default, and one that exists keeps its kind."""
+
+
+class SignIn(TypedDict):
+    """Give exactly one of the fields."""
+
+    link: NotRequired[str | None]
+    """What follows `#link=` in a sign-in link."""
+    key: NotRequired[str | None]
+    """An API key."""
+    openid: NotRequired[OpenIdCode | None]
+
+
+class SignInLink(TypedDict):
+    url: str
+    """Whoever opens it first is signed in, with the caller's role."""
+    expires_at: str
+
+
+class SignInOptions(TypedDict):
+    openid_provider: str | None
+    """The host name of the OpenID provider. Null if the daemon has none."""
 
 
 class SignalCommand(TypedDict):

@@ -151,6 +151,17 @@ Fd receive_descriptor(int socket) {
   return Fd(descriptor);
 }
 
+Fd listen_for_clients(const SocketAddress& address) {
+  Fd listener = listen_on(address);
+  // A client whose machine has vanished must not hold its sandbox for ever.
+  set_socket_option(listener.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  set_socket_option(listener.get(), IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  // A reply is often written in two small pieces, and the second must not wait for an acknowledgement.
+  set_socket_option(listener.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  return listener;
+}
+
 Task<Fd> accept_from(Pollable& listener) {
   if (listener.should_yield()) co_await yield();
   for (;;) {

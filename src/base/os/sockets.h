@@ -50,6 +50,8 @@ void reset_on_close(int socket) noexcept;
 
 // Binds, and listens too if `type` is SOCK_STREAM.
 Fd listen_on(const SocketAddress& address, int type = SOCK_STREAM);
+// The same for a server of HTTP, whose connections get keep-alive probes and no delay.
+Fd listen_for_clients(const SocketAddress& address);
 Task<Fd> accept_from(Pollable& listener);
 // Connects a TCP socket, and turns Nagle's algorithm off. Throws `unreachable`.
 Task<Fd> connect_to(Fd socket, SocketAddress address);

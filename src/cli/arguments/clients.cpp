@@ -34,6 +34,20 @@ void CommandLine::add_project_commands() {
       ->required();
 }
 
+void CommandLine::add_console_commands() {
+  add(app_, "console", "Open the web console, with a link that signs one browser in", [this] {
+    open_console(only_print_);
+  }).add_flag("--print", only_print_, "Print the link, but start no browser");
+  CLI::App& session =
+      *app_.add_subcommand("session", "Manage the browsers that have signed in to the console")
+           ->require_subcommand(1);
+  with_format(add(session, "ls", "List sessions", [this] { list_sessions(format_); }));
+  add(session, "rm", "Sign browsers out, and close their connections",
+      [this] { return call_for_each(api::kRemoveSession, names_); })
+      .add_option("SESSION", names_, "Their ids")
+      ->required();
+}
+
 void CommandLine::add_client_commands() {
   auto& mcp = with_create_options(add(app_, "mcp",
                                       "Give a model sandboxes, as an MCP server on standard input and output",

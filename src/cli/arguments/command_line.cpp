@@ -26,7 +26,8 @@ void group_commands_by_topic(CLI::App& program) {
       {"Pausing, snapshots, templates and volumes",
        {"pause", "suspend", "resume", "fork", "rollback", "snapshot", "template", "volume"}},
       {"Network policy and secrets", {"audit", "policy", "approvals", "approve", "deny", "secret"}},
-      {"Teams and other clients", {"ceiling", "project", "key", "usage", "webhook", "mcp", "env", "socket"}},
+      {"Teams and other clients",
+       {"console", "session", "ceiling", "project", "key", "usage", "webhook", "mcp", "env", "socket"}},
       {"The host",
        {"stats", "events", "df", "prune", "backup", "restore", "setup", "doctor", "serve", "stop"}},
       {"Many hosts", {"host", "cluster"}}};
@@ -53,6 +54,7 @@ CommandLine::CommandLine() {
   add_approval_commands();
   add_secret_commands();
   add_project_commands();
+  add_console_commands();
   add_client_commands();
   add_monitoring_commands();
   add_webhook_commands();

@@ -72,6 +72,7 @@ class CommandLine {
   void add_approval_commands();
   void add_secret_commands();
   void add_project_commands();
+  void add_console_commands();
   void add_client_commands();
   void add_agent_command();
   void add_ssh_commands();

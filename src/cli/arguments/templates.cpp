@@ -58,6 +58,10 @@ void CommandLine::add_template_commands() {
   add(group, "inspect", "Describe a template, in JSON", [this] { inspect_template(name_); })
       .add_option("NAME", name_, "Its name")
       ->required();
+  with_format(add(group, "builds", "List the latest builds and imports", [this] { list_builds(format_); }));
+  add(group, "logs", "Print the log of a build or an import", [this] { print_build_log(name_); })
+      .add_option("BUILD", name_, "The build's id, or a template's name for its latest build")
+      ->required();
   add(group, "rm", "Remove templates; their sandboxes and snapshots stay",
       [this] { return call_for_each(api::kRemoveTemplate, names_); })
       .add_option("NAME", names_, "Their names")

@@ -220,6 +220,9 @@ void build_template(const std::string& folder, const TemplateOptions& options, c
                     const SandboxOptions& network);
 void list_templates(const ListOptions& format);
 void inspect_template(const std::string& name);
+void list_builds(const ListOptions& format);
+// For a template, that of its latest build.
+void print_build_log(const std::string& build_or_template);
 
 // volumes.cpp
 void create_volume(const std::string& name, const VolumeOptions& options);
@@ -274,6 +277,10 @@ void list_keys(const ListOptions& format);
 void show_stats(const Strings& sandboxes, const ListOptions& format);
 void show_events(const ListOptions& format, bool follow);
 void show_usage(const Strings& labels, const OptionalString& since, const ListOptions& format);
+
+// console.cpp
+void open_console(bool only_print);
+void list_sessions(const ListOptions& format);
 
 // webhooks.cpp
 void create_webhook(const std::string& url, const Strings& events, bool json);

@@ -165,4 +165,25 @@ void inspect_template(const std::string& name) {
   print_json(connect().open(api::kGetTemplate(name)).read_json());
 }
 
+void list_builds(const ListOptions& format) {
+  const auto to_row = [](const api::Build& build) -> Strings {
+    return {build.id, build.template_, text_of(build.ended_at), build.actor,
+            build.succeeded ? "succeeded" : "failed"};
+  };
+  print_list<api::Build>(connect().list(api::kListBuilds()), format,
+                         {"ID", "TEMPLATE", "ENDED", "BY", "RESULT"}, to_row);
+}
+
+void print_build_log(const std::string& build_or_template) {
+  const client::Client client = connect();
+  std::string id = build_or_template;
+  for (const auto& build : client.list(api::kListBuilds())) {
+    if (text_of(build, "template") == build_or_template) id = text_of(build, "id");
+  }
+  const api::BuildDetail build = client.call(api::kGetBuild(id));
+  std::string log(trim(build.log));
+  replace_all(log, "\r\n", "\n");
+  for (const auto line : split(log, '\n')) print_line(printable(line));
+}
+
 }  // namespace airlock::cli

@@ -26,6 +26,8 @@ int http_status_of(Code code) {
     case Code::host_not_found:
     case Code::volume_not_found:
     case Code::webhook_not_found:
+    case Code::session_not_found:
+    case Code::build_not_found:
       return 404;
     case Code::method_not_allowed:
       return 405;

@@ -161,6 +161,8 @@ http::Head Exchange::make_head(int status, std::string_view content_type, http::
   if (!content_type.empty()) head.headers.add("Content-Type", content_type);
   // A guest's file must never be taken for a page of the API's origin.
   head.headers.add("X-Content-Type-Options", "nosniff");
+  if (!reply_headers.get("Content-Security-Policy")) head.headers.add("Content-Security-Policy", "sandbox");
+  if (!caller.session.empty()) head.headers.add("Cache-Control", "no-store");
   head.headers.add(kRequestIdHeader, id_);
   if (status == 401) head.headers.add("WWW-Authenticate", "Bearer");
   add_peer_headers(head.headers);
@@ -180,9 +182,9 @@ Task<> Exchange::reply(int status, const json::value& body) {
   co_await reply(status, "application/json", json_line(body));
 }
 
-Task<> Exchange::reply_no_content() {
+Task<> Exchange::reply_no_content(int status) {
   co_await record_call();
-  co_await connection_.http.write_head(make_head(204, "", {}));
+  co_await connection_.http.write_head(make_head(status, "", {}));
   finished_ = true;
 }
 
@@ -201,6 +203,8 @@ Task<> Exchange::reply_error(const Error& error) {
     // A stream that just breaks off is one that its client can take up again.
   } else if (sending_lines_) {
     co_await write_line(to_json(api::ErrorEvent{body}));
+    // A browser drops what it has not yet read of a stream that breaks, and so would lose that line.
+    if (!caller.session.empty()) co_await end_stream();
   } else if (!relaying_) {
     // A chunk that is announced and never sent: every client sees a broken stream, and ours can read why.
     co_await connection_.socket.write(fmt::format("1;error={}\r\n", percent_encode(error.what())));

@@ -102,7 +102,7 @@ class Exchange {
 
   Task<> reply(int status, std::string_view content_type, std::string_view body);
   Task<> reply(int status, const json::value& body);
-  Task<> reply_no_content();
+  Task<> reply_no_content(int status = 204);
   // Keeps it for the log, and gives the reply its retry hint.
   void note_error(const Error& error);
   const std::optional<Error>& error() const { return error_; }

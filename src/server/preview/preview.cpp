@@ -55,13 +55,14 @@ struct PreviewRequest {
   std::vector<std::string> in_cookie;
 };
 
+// Whether the key or the session that got a token still has access.
+using IssuerCheck = std::function<bool(const std::string&)>;
+
 std::optional<PreviewToken> valid_among(const std::vector<std::string>& texts, const Preview& preview,
-                                        const service::Keys& keys) {
+                                        const IssuerCheck& is_valid) {
   for (const auto& text : texts) {
     auto token = PreviewToken::verify(preview, text);
-    if (token && token->expires_at > now_ms() &&
-        (token->issuer == kOperatorName || keys.is_valid(token->issuer)))
-      return token;
+    if (token && token->expires_at > now_ms() && is_valid(token->issuer)) return token;
   }
   return std::nullopt;
 }
@@ -76,10 +77,10 @@ bool is_from_another_page(const http::Head& request, const std::string& origin) 
 
 // Returns who issued the token that lets it in, if it needs one.
 std::vector<std::string> admit(const PreviewRequest& visitor, const Preview& preview,
-                               const service::Keys& keys, const std::string& origin) {
+                               const IssuerCheck& is_valid, const std::string& origin) {
   if (preview.public_) return {};
   for (const auto* texts : {&visitor.in_query, &visitor.in_header, &visitor.in_cookie}) {
-    const auto token = valid_among(*texts, preview, keys);
+    const auto token = valid_among(*texts, preview, is_valid);
     if (token && texts == &visitor.in_cookie && is_from_another_page(visitor.request, origin))
       fail(Code::forbidden, "another site's page may not use this preview");
     if (token) return {token->issuer};
@@ -149,8 +150,8 @@ std::optional<PreviewBase::Target> PreviewBase::target_of(const http::Head& requ
   return Target{std::string(*sandbox), *port};
 }
 
-Task<> serve_preview(Exchange& exchange, service::Service& service, service::AuditLogs& audit,
-                     const service::Keys& keys, const PreviewBase& base, PreviewBase::Target target) {
+Task<> serve_preview(Exchange& exchange, service::Service& service, const PreviewBase& base,
+                     PreviewBase::Target target) {
   const auto sandbox = co_await service.sandboxes().find_by_id(target.sandbox);
   const auto* found = sandbox ? find_preview(sandbox->record(), target.port) : nullptr;
   if (found == nullptr)
@@ -158,14 +159,17 @@ Task<> serve_preview(Exchange& exchange, service::Service& service, service::Aud
   const Preview preview = *found;
   const std::string origin = base.origin_of(target);
   PreviewRequest visitor(exchange.request());
-  exchange.admit_visitor(sandbox->record().project, admit(visitor, preview, keys, origin));
+  const IssuerCheck is_valid = [&](const std::string& issuer) {
+    return service.sessions().is_valid(issuer, sandbox->record().project);
+  };
+  exchange.admit_visitor(sandbox->record().project, admit(visitor, preview, is_valid, origin));
 
-  if (const auto token = valid_among(visitor.in_query, preview, keys);
+  if (const auto token = valid_among(visitor.in_query, preview, is_valid);
       token && is_a_browsers_page(visitor.request)) {
     co_return co_await hand_out_cookie(exchange, origin + visitor.request.target, token->sign(preview),
                                        token->expires_at);
   }
-  co_await record_port_visit(exchange, audit, sandbox->record().id, target.port);
+  co_await record_port_visit(exchange, service.audit(), sandbox->record().id, target.port);
   visitor.request.headers.set("X-Forwarded-Proto", base.scheme());
   co_await race(proxy_to_port(exchange, *sandbox, target.port, visitor.request),
                 watch_preview(*sandbox, preview));

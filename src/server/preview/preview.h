@@ -4,7 +4,6 @@
 
 #include "server/http/exchange.h"
 #include "service/service.h"
-#include "service/tenancy/keys.h"
 
 namespace airlock::server {
 
@@ -33,7 +32,7 @@ class PreviewBase {
   std::string port_;  // With its colon, or empty.
 };
 
-Task<> serve_preview(Exchange& exchange, service::Service& service, service::AuditLogs& audit,
-                     const service::Keys& keys, const PreviewBase& base, PreviewBase::Target target);
+Task<> serve_preview(Exchange& exchange, service::Service& service, const PreviewBase& base,
+                     PreviewBase::Target target);
 
 }  // namespace airlock::server

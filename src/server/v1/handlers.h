@@ -11,7 +11,8 @@ Handler create_sandbox, list_sandboxes, get_sandbox, update_sandbox, remove_sand
     renew_lease;
 Handler pause_sandbox, suspend_sandbox, resume_sandbox, fork_sandbox, roll_back_sandbox;
 Handler create_snapshot, import_snapshot, list_snapshots, get_snapshot, remove_snapshot, export_snapshot;
-Handler import_template, build_template, list_templates, get_template, remove_template;
+Handler import_template, build_template, list_templates, get_template, remove_template, list_builds,
+    get_build;
 Handler create_volume, list_volumes, get_volume, remove_volume;
 Handler describe_storage, prune_storage, back_up;
 Handler open_port, close_port, tunnel;
@@ -29,6 +30,8 @@ Handler set_secret, list_secrets, remove_secret;
 Handler create_project, list_projects, get_project, update_project, remove_project;
 Handler list_hosts, drain_host, undrain_host;
 Handler create_key, list_keys, remove_key;
+Handler describe_sign_in, create_sign_in_link, begin_openid_sign_in, sign_in, get_session, sign_out,
+    list_sessions, remove_session;
 Handler describe_daemon, stop_daemon, describe_api, get_metrics, get_all_metrics, check_health,
     check_readiness;
 
@@ -36,6 +39,10 @@ Handler describe_daemon, stop_daemon, describe_api, get_metrics, get_all_metrics
 inline Task<std::shared_ptr<service::Sandbox>> find_sandbox(Context& context, Exchange& exchange) {
   auto sandbox =
       co_await context.service.sandboxes().find(exchange.caller.project, exchange.path_parameters.at("id"));
+  if (exchange.request().headers.get(api::kOnlyIfRunningHeader) == "true" &&
+      sandbox->visible_state() != SandboxState::running)
+    fail(Code::wrong_state, "the sandbox is {}, and this call may not wake it",
+         name_of(sandbox->visible_state()));
   exchange.call_record.logs = {sandbox->record().id};
   co_return sandbox;
 }

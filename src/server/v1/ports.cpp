@@ -32,8 +32,9 @@ Task<> open_port(Context& context, Exchange& exchange) {
   const auto expires_at = preview.public_ ? std::nullopt : std::optional(now_ms() + body.token_ttl_ms);
   exchange.call_record.detail = {
       {"port", port}, {"public", preview.public_}, {"token_expires_at", to_json(api::Time::of(expires_at))}};
-  const auto token = expires_at ? std::optional(PreviewToken{*expires_at, exchange.caller.name}.sign(preview))
-                                : std::nullopt;
+  const auto token =
+      expires_at ? std::optional(PreviewToken{*expires_at, exchange.caller.credential()}.sign(preview))
+                 : std::nullopt;
   const api::OpenedPort opened{port, preview.public_,
                                context.previews->link_to({sandbox->record().id, port}, token), token,
                                api::Time::of(expires_at)};

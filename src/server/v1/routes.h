@@ -20,7 +20,10 @@ struct Context {
   std::vector<Fd>& stop_waiters;
   Event stop_requested;
   bool suspends_at_stop = false;
-  std::optional<std::string> url;  // Of the TCP listener.
+  std::optional<std::string> url;          // Of the TCP listener.
+  std::optional<std::string> console_url;  // The setting, as an origin.
+  // Where a browser on this host finds the console. The server sets this, and may open a port for it.
+  std::function<Task<std::string>()> local_origin;
 
   struct Readiness {
     AsyncMutex checking;

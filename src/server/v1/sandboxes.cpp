@@ -176,7 +176,8 @@ Task<> create_sandbox(Context& context, Exchange& exchange) {
 
 Task<> list_sandboxes(Context& context, Exchange& exchange) {
   const auto query = query_of(exchange, api::kListSandboxes);
-  const service::SandboxFilter filter{query.state, parse_labels(query.label)};
+  const service::SandboxFilter filter{
+      .state = query.state, .labels = parse_labels(query.label), .newest_first = query.newest_first};
   const auto listed =
       co_await context.service.sandboxes().list(exchange.caller.project, filter, page_request(exchange));
   Page<json::value> page{.next = listed.next};

@@ -31,6 +31,11 @@ api::Template template_view(const TemplateRecord& record) {
           .disk_mib = size.disk_mib};
 }
 
+api::Build build_view(const BuildRecord& build) {
+  return {build.id,           build.template_,  build.source,   build.actor,
+          {build.started_at}, {build.ended_at}, build.succeeded};
+}
+
 // Tells the client of an import or a build. A stream begins with its first event, so that a request which is
 // refused outright gets an ordinary error.
 class Reporter {
@@ -159,6 +164,18 @@ Task<> get_template(Context& context, Exchange& exchange) {
 Task<> remove_template(Context& context, Exchange& exchange) {
   co_await context.service.images().remove(exchange.caller, template_in(exchange));
   co_await exchange.reply_no_content();
+}
+
+Task<> list_builds(Context& context, Exchange& exchange) {
+  const auto page =
+      co_await context.service.build_logs().list(exchange.caller.project, page_request(exchange));
+  co_await exchange.reply(200, page_view(page, build_view));
+}
+
+Task<> get_build(Context& context, Exchange& exchange) {
+  const auto found = co_await context.service.build_logs().get(exchange.caller.project,
+                                                               exchange.path_parameters.at("build"));
+  co_await exchange.reply(200, to_json(api::BuildDetail{build_view(found.first), found.second}));
 }
 
 }  // namespace airlock::server::v1

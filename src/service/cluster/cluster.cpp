@@ -108,7 +108,8 @@ void Cluster::note_warm(const std::string& source) {
 
 Task<std::vector<SandboxHandle>> Cluster::reload_for(const std::vector<store::AccessChange>& changes) {
   using Change = store::AccessChange;
-  if (std::ranges::count(changes, Change::keys, &Change::kind) > 0) co_await parts_.keys.reload();
+  const bool have_keys_changed = std::ranges::count(changes, Change::keys, &Change::kind) > 0;
+  if (have_keys_changed) co_await parts_.keys.reload();
   if (std::ranges::count(changes, Change::project, &Change::kind) > 0) {
     const auto before = parts_.projects.all();
     co_await offload_query([&] { parts_.projects.reload(); });
@@ -121,6 +122,8 @@ Task<std::vector<SandboxHandle>> Cluster::reload_for(const std::vector<store::Ac
     }
     co_await offload([&] { parts_.audit.set_aside_all_but(after); }, ThreadPool::lease);
   }
+  // After the keys and the projects, without which a session counts as ended.
+  if (have_keys_changed) co_await parts_.sessions.reload();
   std::vector<SandboxHandle> concerned;
   for (const auto& [id, sandbox] : parts_.sandboxes.loaded()) {
     const SandboxRecord& record = sandbox->record();

@@ -6,7 +6,7 @@
 #include "service/cluster/membership.h"
 #include "service/cluster/shared_audit_logs.h"
 #include "service/sandboxes/registry.h"
-#include "service/tenancy/keys.h"
+#include "service/tenancy/sessions.h"
 
 namespace airlock::service {
 
@@ -22,6 +22,7 @@ class Cluster {
     Registry& sandboxes;
     Approvals& approvals;
     Keys& keys;
+    Sessions& sessions;
     Projects& projects;
     Quotas& quotas;
     Events& events;

@@ -110,6 +110,7 @@ class Import {
               {"webhook", "id", "asking_sandbox", "record"}, {"attempts", "due_at", "queued_at"});
     copy_rows(local_.database(), shared_.database(), "usage_records", {"project", "sandbox", "record"},
               {"changed_at", "removed_at"});
+    copy_rows(local_.database(), shared_.database(), "builds", {"project", "id", "record", "log"});
     for (const auto& record : templates_) shared_.save(record);
     for (const auto& volume : volumes_) shared_.create_volume(volume);
     for (const auto& sandbox : sandboxes_) {

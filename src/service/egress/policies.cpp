@@ -187,12 +187,16 @@ bool Policies::is_possible(const std::string& project, const policy::Rule& rule)
   }
 }
 
+bool Policies::is_daemon_port(uint16_t port) const {
+  return port == console_port_ || std::ranges::count(daemon_ports_, port) > 0;
+}
+
 void Policies::require_may_open(const Actor& actor, uint16_t host_port) const {
   // In a cluster, the host whose socket the operator has opened may have passed the call on.
   if (actor.name != kOperatorName)
     fail(Code::forbidden,
          "only the operator may open a port of the host to a sandbox, through the daemon's Unix socket");
-  if (std::ranges::count(daemon_ports_, host_port) > 0)
+  if (is_daemon_port(host_port))
     fail(Code::forbidden, "port {} is the Airlock daemon's own, which no sandbox may reach", host_port);
   require_possible(ceilings(actor.project), policy::rule_for_host_port(host_port));
 }
@@ -222,8 +226,7 @@ policy::Rulebook Policies::rulebook(const SandboxRecord& sandbox,
   for (const auto& preset : sandbox.presets) policy::add_rules(rulebook.policy.allow, preset.rules);
   // The daemon may have taken one of them since, and a shim knows only the ports of the daemon that started
   // it.
-  std::erase_if(rulebook.policy.host_ports,
-                [&](uint16_t port) { return std::ranges::count(daemon_ports_, port) > 0; });
+  std::erase_if(rulebook.policy.host_ports, [&](uint16_t port) { return is_daemon_port(port); });
   for (const uint16_t port : rulebook.policy.host_ports)
     policy::add_rules(rulebook.policy.allow, {policy::rule_for_host_port(port)});
   for (const auto& credential : credentials) policy::add_rules(rulebook.secret_rules, credential.rules);

@@ -2,6 +2,8 @@
 // enforces.
 #pragma once
 
+#include <atomic>
+
 #include "service/egress/presets.h"
 #include "service/secrets/header_rules.h"
 #include "service/tenancy/projects.h"
@@ -46,6 +48,9 @@ class Policies {
   policy::Rulebook rulebook(const SandboxRecord& sandbox,
                             const std::vector<policy::Credential>& credentials) const;
 
+  // One more port of the daemon, which no sandbox may be given. This does not block.
+  void set_console_port(uint16_t port) { console_port_ = port; }
+
   // Saved policies. A sandbox takes a copy, so a later change does not reach it.
   PolicyRecord save(const std::string& project, const std::string& name, policy::Spec spec);
   PolicyRecord find(const std::string& project, const std::string& name);
@@ -60,6 +65,7 @@ class Policies {
 
   void require_possible(const std::vector<policy::Ceiling>& limits, const policy::Rule& rule) const;
 
+  bool is_daemon_port(uint16_t port) const;
   void require_may_open(const Actor& actor, uint16_t host_port) const;
 
   store::Catalog& catalog_;
@@ -69,6 +75,7 @@ class Policies {
   std::optional<policy::Ceiling> operators_ceiling_;
   bool any_host_is_unchecked_;
   std::vector<uint16_t> daemon_ports_;
+  std::atomic<uint16_t> console_port_ = 0;
 };
 
 }  // namespace airlock::service

@@ -60,6 +60,15 @@ policy::Request git_request_to(const Destination& destination, bool tls, const s
   return request;
 }
 
+// The rule, if adding it to those that allow would lift the refusal of a request or a tunnel.
+template <class Refused>
+std::optional<policy::Rule> if_it_lifts(const std::optional<policy::Rule>& rule, policy::Rulebook rulebook,
+                                        const Refused& refused) {
+  if (!rule) return std::nullopt;
+  rulebook.policy.allow.push_back(*rule);
+  return rulebook.judge(refused).is_denied() ? std::nullopt : rule;
+}
+
 // Returns false if rules about git have nothing to do with the record.
 bool learn_of_git(policy::Suggestion& suggestion, const AuditRecord& record, const Destination& destination) {
   const bool refused = record.verdict == AuditVerdict::denied;
@@ -127,6 +136,8 @@ api::Explanation explain(const Policies& policies, Secrets& secrets, const Sandb
   if (destination.protocol != Protocol::http) {
     const policy::Verdict verdict = rulebook.judge(destination);
     api::Explanation explanation{verdict.decision, destination.protocol, verdict.rule, verdict.reason};
+    if (verdict.is_denied())
+      explanation.narrowest_rule = if_it_lifts(policy::Rule::for_all_of(destination), rulebook, destination);
     for (const auto& credential : credentials) {
       if (!verdict.is_denied() &&
           std::ranges::count(credential.rules, policy::Rule::for_all_of(destination)) > 0)
@@ -145,6 +156,9 @@ api::Explanation explain(const Policies& policies, Secrets& secrets, const Sandb
                 target_of(url));
   const policy::Verdict verdict = rulebook.judge(request);
   api::Explanation explanation{verdict.decision, Protocol::http, verdict.rule, verdict.reason};
+  if (verdict.is_denied())
+    explanation.narrowest_rule = if_it_lifts(
+        request.git ? policy::Rule::for_git(request) : policy::Rule::for_only(request), rulebook, request);
   for (const auto& credential : credentials) {
     if (!verdict.is_denied() && policy::applies_to(credential, request) &&
         std::ranges::count(explanation.secrets, credential.name) == 0)

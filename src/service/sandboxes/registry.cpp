@@ -215,7 +215,8 @@ Task<Page<Registry::Listed>> Registry::list(std::string project, SandboxFilter f
       filter.state || !filter.labels.empty() ? kMostInBatch : std::min(page.limit, kMostInBatch) + 1;
   Page<Listed> found;
   for (int64_t after = page.after;;) {
-    const auto rows = co_await store_.query(&store::Catalog::list_sandboxes, project, after, batch);
+    const auto rows =
+        co_await store_.query(&store::Catalog::list_sandboxes, project, after, batch, filter.newest_first);
     for (const auto& status : rows) {
       after = status.cursor;
       const SandboxView sandbox = co_await view_of(status, filter);

@@ -17,6 +17,7 @@ struct SandboxFilter {
   std::optional<SandboxState> state;
   LabelFilter labels;
   bool skip_suspended = false;
+  bool newest_first = false;
 };
 
 class Registry {

@@ -85,6 +85,14 @@ Task<Hold> Images::build(Actor actor, BuildSpec spec, Context context, ProgressS
   require_supported(spec.dockerfile.stages[spec.dockerfile.find_target(spec.target)]);
   // Now, since a build that comes from the cache would never notice a mistake in it.
   co_await launcher_.check_overrides(actor, spec.network);
+  const BuildRecord build{.project = actor.project, .template_ = *spec.result.name, .actor = actor.name};
+  co_return co_await logs_.record(build, BuildLogs::Keep::always, progress, [&](ProgressSink noting) {
+    return build_unlogged(actor, spec, context, std::move(noting), supervise);
+  });
+}
+
+Task<Hold> Images::build_unlogged(const Actor& actor, const BuildSpec& spec, const Context& context,
+                                  ProgressSink progress, const std::function<Task<>(Task<>)>& supervise) {
   Hold result;
   co_await finally(with_imager([&](const Imager& imager) {
                      return run_build(imager, actor, spec, context, progress, supervise, result);

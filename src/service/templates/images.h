@@ -5,21 +5,13 @@
 #include "api/images.h"
 #include "service/sandboxes/launcher.h"
 #include "service/storage/storage.h"
+#include "service/templates/build_logs.h"
 #include "service/templates/builds/dockerfile.h"
 #include "service/templates/skopeo.h"
 
 namespace airlock::service {
 
 using Hold = Templates::Hold;
-
-struct Progress {
-  enum Kind : uint8_t { status, step, output };
-  Kind kind = status;
-  std::string text;  // A step's is its instruction. Output is a guest's own bytes.
-  size_t line = 0;
-  bool cached = false;
-};
-using ProgressSink = std::function<Task<>(Progress)>;
 
 struct TemplateSpec {
   std::optional<std::string> name;
@@ -29,8 +21,6 @@ struct TemplateSpec {
   std::optional<uint64_t> disk_mib;
   std::string build_id;
 };
-
-// `missing` is content with what was imported earlier under the same name.
 
 struct ImportSpec {
   std::string source;
@@ -57,13 +47,14 @@ class Images {
   using Context = vm::AsyncSource;
 
   Images(node::Node& node, Templates& templates, Launcher& launcher, Storage& storage, Quotas& quotas,
-         const Policies& policies, ImageOptions options)
+         const Policies& policies, BuildLogs& logs, ImageOptions options)
       : node_(node),
         templates_(templates),
         launcher_(launcher),
         storage_(storage),
         quotas_(quotas),
         policies_(policies),
+        logs_(logs),
         options_(std::move(options)) {}
 
   Task<Hold> import_image(Actor actor, ImportSpec spec, ProgressSink progress);
@@ -86,6 +77,10 @@ class Images {
   // Writes a client's files for a build, and grows `room` to their size.
   Task<> receive(Path path, std::string_view what, vm::AsyncSource source, Quotas::Claim& room);
   Task<> with_imager(Work work);
+  // These two keep no log. The import of a build's base image is a part of that build's log.
+  Task<Hold> import_unlogged(Actor actor, ImportSpec spec, ProgressSink progress);
+  Task<Hold> build_unlogged(const Actor& actor, const BuildSpec& spec, const Context& context,
+                            ProgressSink progress, const std::function<Task<>(Task<>)>& supervise);
   Task<> run_import(const Actor& actor, const ImportSpec& spec, bool tags_by_digest,
                     const ProgressSink& progress, Hold& result);
   Task<> fetch(const Imager& imager, const Actor& actor, const ImportSpec& spec, const ProgressSink& progress,
@@ -103,6 +98,7 @@ class Images {
   Storage& storage_;
   Quotas& quotas_;
   const Policies& policies_;
+  BuildLogs& logs_;
   ImageOptions options_;
   KeyedMutex importing_;  // By project and name.
 };

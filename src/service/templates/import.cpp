@@ -64,6 +64,17 @@ Task<> watch_download(const Path& folder, uint64_t max_bytes, const ProgressSink
 
 Task<Hold> Images::import_image(Actor actor, ImportSpec spec, ProgressSink progress) {
   const Source source = Source::parse(spec.source);
+  const BuildRecord build{.project = actor.project,
+                          .template_ = template_name(spec.result.name.value_or(source.default_name())),
+                          .source = source.str(),
+                          .actor = actor.name};
+  co_return co_await logs_.record(
+      build, spec.pull == api::Pull::missing ? BuildLogs::Keep::unless_cached : BuildLogs::Keep::always,
+      progress, [&](ProgressSink noting) { return import_unlogged(actor, spec, std::move(noting)); });
+}
+
+Task<Hold> Images::import_unlogged(Actor actor, ImportSpec spec, ProgressSink progress) {
+  const Source source = Source::parse(spec.source);
   const bool tags_by_digest = spec.pull == api::Pull::missing && !source.reference && !spec.result.name;
   spec.result.name = template_name(spec.result.name.value_or(source.default_name()));
   // Those who ask for the same at once wait for one pull.

@@ -33,6 +33,11 @@ ProjectRecord Projects::get(const std::string& name) const {
   return found->second;
 }
 
+bool Projects::has(const std::string& name) const {
+  const std::scoped_lock lock(mutex_);
+  return projects_.contains(name);
+}
+
 std::vector<ProjectRecord> Projects::all() const {
   const std::scoped_lock lock(mutex_);
   std::vector<ProjectRecord> records;

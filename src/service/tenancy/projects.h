@@ -14,6 +14,7 @@ class Projects {
 
   // Throws project_not_found.
   ProjectRecord get(const std::string& name) const;
+  bool has(const std::string& name) const;
   // Oldest first.
   std::vector<ProjectRecord> all() const;
 

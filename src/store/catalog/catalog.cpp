@@ -50,8 +50,7 @@ bool remove_by_name(Database& database, std::string_view table, const Values& pr
   return !database.query(sql, project_and_name).empty();
 }
 
-// The subjects of access changes. No name has a space.
-constexpr const char* kKeysSubject = "keys";
+// The subject of an access change. No name has a space.
 std::string secret_subject(const std::string& project, const std::string& name) {
   return fmt::format("secret {} {}", project, name);
 }
@@ -227,6 +226,7 @@ void Catalog::remove_project(const std::string& name) {
     database_.query("DELETE FROM requests WHERE project = ?", {name});
     database_.query("DELETE FROM events WHERE project = ?", {name});
     database_.query("DELETE FROM budgets WHERE project = ?", {name});
+    database_.query("DELETE FROM builds WHERE project = ?", {name});
     database_.query("DELETE FROM usage_records WHERE project = ?", {name});
     database_.query("DELETE FROM projects WHERE name = ?", {name});
     note_access_change(project_subject(name));
@@ -444,38 +444,6 @@ bool Catalog::remove_policy(const std::string& project, const std::string& name)
   bool was_there = false;
   change(project, {}, [&] { was_there = remove_by_name(database_, "policies", {project, name}); });
   return was_there;
-}
-
-void Catalog::save(const KeyRecord& key) {
-  change(key.project, {}, [&] {
-    save_unique(database_, "key", key.name,
-                "INSERT INTO api_keys (project, id, name, hash, record) VALUES (?, ?, ?, ?, ?)",
-                {key.project, key.id, nullable(key.name), key.hash, encode(key)});
-    note_access_change(kKeysSubject);
-  });
-}
-
-void Catalog::update(const KeyRecord& key) {
-  change(key.project, {}, [&] {
-    const auto old = database_.query("SELECT record FROM api_keys WHERE id = ?", {key.id});
-    if (old.empty() || decode<KeyRecord>(old[0].at(0)).last_used_at > key.last_used_at) return;
-    database_.query("UPDATE api_keys SET record = ?, revision = revision + 1 WHERE id = ?",
-                    {encode_over(old[0].at(0), key), key.id});
-  });
-}
-
-std::vector<KeyRecord> Catalog::all_keys() { return all_of<KeyRecord>(database_, vault_, "api_keys"); }
-
-Page<KeyRecord> Catalog::list_keys(const std::optional<std::string>& project, PageRequest page) {
-  return page_of<KeyRecord>(database_, vault_, "api_keys", "project = coalesce(?, project)",
-                            {nullable(project)}, page);
-}
-
-void Catalog::remove_key(const KeyRecord& key) {
-  change(key.project, {}, [&] {
-    database_.query("DELETE FROM api_keys WHERE id = ?", {key.id});
-    note_access_change(kKeysSubject);
-  });
 }
 
 }  // namespace airlock::store

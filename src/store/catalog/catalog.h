@@ -4,7 +4,9 @@
 // the fields that a later release has written and this one does not know.
 #pragma once
 
+#include "model/build.h"
 #include "model/event.h"
+#include "model/session.h"
 #include "model/usage.h"
 #include "store/catalog/footprints.h"
 #include "store/catalog/webhook_table.h"
@@ -85,7 +87,9 @@ class Catalog final : public HostSettings {
   // With no project, only an id is found.
   std::optional<SandboxStatus> find_status(const std::optional<std::string>& project,
                                            const std::string& id_or_name);
-  std::vector<SandboxStatus> list_sandboxes(const std::string& project, int64_t after, size_t limit);
+  // In either order, an `after` of 0 begins the list.
+  std::vector<SandboxStatus> list_sandboxes(const std::string& project, int64_t after, size_t limit,
+                                            bool newest_first);
   std::vector<SandboxStatus> all_sandbox_statuses();
   // By project and state.
   std::map<std::pair<std::string, SandboxState>, uint64_t> count_sandboxes();
@@ -196,6 +200,20 @@ class Catalog final : public HostSettings {
   // With no project, those of all.
   Page<KeyRecord> list_keys(const std::optional<std::string>& project, PageRequest page);
   void remove_key(const KeyRecord& key);
+
+  // Sessions and sign-in links. Saving one drops those that have expired, and those of its actor that are
+  // older than the latest kKeptSessions.
+  static constexpr int64_t kKeptSessions = 64;
+  void save(const SessionRecord& session);
+  std::vector<SessionRecord> all_sessions();
+  // Of several callers at once, only one is told that it was there.
+  bool remove_session(const std::string& id);
+
+  // Each project keeps its latest kKeptBuilds.
+  static constexpr int64_t kKeptBuilds = 50;
+  void save(const BuildRecord& build, const Sealed& log);
+  Page<BuildRecord> list_builds(const std::string& project, PageRequest page);
+  std::optional<std::pair<BuildRecord, Sealed>> find_build(const std::string& project, const std::string& id);
 
   // Each project keeps its latest kKeptEvents.
   static constexpr int64_t kKeptEvents = 4096;

@@ -109,9 +109,13 @@ std::optional<std::string> Catalog::find_sandbox_id(const std::string& project,
   return status ? std::optional(status->id) : std::nullopt;
 }
 
-std::vector<SandboxStatus> Catalog::list_sandboxes(const std::string& project, int64_t after, size_t limit) {
-  return statuses_where(database_, "project = ? AND seq > ? ORDER BY seq LIMIT ?",
-                        {project, after, static_cast<int64_t>(limit)});
+std::vector<SandboxStatus> Catalog::list_sandboxes(const std::string& project, int64_t after, size_t limit,
+                                                   bool newest_first) {
+  return statuses_where(
+      database_,
+      newest_first ? "project = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+                   : "project = ? AND seq > ? ORDER BY seq LIMIT ?",
+      {project, newest_first && after == 0 ? INT64_MAX : after, static_cast<int64_t>(limit)});
 }
 
 std::vector<SandboxStatus> Catalog::all_sandbox_statuses() { return statuses_where(database_, "true", {}); }

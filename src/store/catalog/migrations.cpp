@@ -201,6 +201,23 @@ CREATE TABLE usage_records (
 );
 CREATE INDEX usage_records_by_project ON usage_records (project, seq);
 CREATE INDEX usage_records_by_removal ON usage_records (removed_at) WHERE removed_at IS NOT NULL;
+)",
+    R"(
+CREATE TABLE sessions (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  id TEXT NOT NULL UNIQUE,
+  actor TEXT NOT NULL,
+  expires_at INTEGER NOT NULL,
+  record TEXT NOT NULL
+);
+CREATE TABLE builds (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  project TEXT NOT NULL,
+  id TEXT NOT NULL UNIQUE,
+  record TEXT NOT NULL,
+  log TEXT NOT NULL
+);
+CREATE INDEX builds_by_project ON builds (project, seq);
 )"};
 
 }  // namespace

@@ -12,6 +12,8 @@ namespace airlock::store {
 
 // The lock that a project's transactions take, and the subject of its access changes.
 inline std::string project_subject(const std::string& project) { return "project " + project; }
+// The subject of the access changes of keys and of sessions.
+inline constexpr const char* kKeysSubject = "keys";
 
 // The text to store for `record`, in place of `old_text`.
 template <class Record>
@@ -75,6 +77,17 @@ Page<Record> page_of(Database& database, const std::optional<Vault>& vault, std:
   }
   for (const auto& row : rows) page.items.push_back(decode<Record>(open_row<Record>(vault, row.at(0))));
   return page;
+}
+
+// Deletes all but the newest of the rows that meet a condition, whose parameters must be numbered. Returns
+// how many it has deleted.
+inline size_t keep_newest(Database& database, std::string_view table, std::string_view condition,
+                          const Database::Values& values, int64_t count) {
+  const std::string sql = fmt::format(
+      "DELETE FROM {0} WHERE {1} AND seq <= (SELECT seq FROM {0} WHERE {1} ORDER BY seq DESC LIMIT 1 OFFSET "
+      "{2}) RETURNING seq",
+      table, condition, count);
+  return database.query(sql, values).size();
 }
 
 // Narrows a condition to the rows whose records have these labels.

@@ -4,19 +4,6 @@
 #include "store/catalog/rows.h"
 
 namespace airlock::store {
-namespace {
-
-// Of the messages that meet a condition. Returns how many it has deleted.
-size_t keep_newest(Database& database, std::string_view condition, const Database::Values& values,
-                   int64_t count) {
-  const std::string sql = fmt::format(
-      "DELETE FROM webhook_messages WHERE {0} AND seq <= (SELECT seq FROM webhook_messages WHERE {0} ORDER "
-      "BY seq DESC LIMIT 1 OFFSET {1}) RETURNING seq",
-      condition, count);
-  return database.query(sql, values).size();
-}
-
-}  // namespace
 
 void WebhookTable::create(const WebhookRecord& webhook) {
   database_.transaction(project_subject(webhook.project), [&] {
@@ -78,10 +65,11 @@ void WebhookTable::enqueue(const std::string& project, const WebhookMessage& mes
     }
     edit(webhook, [&](WebhookRecord& latest) {
       insert(latest);
-      latest.dropped += keep_newest(database_, "webhook = ?1 AND asking_sandbox = ?2",
+      latest.dropped += keep_newest(database_, "webhook_messages", "webhook = ?1 AND asking_sandbox = ?2",
                                     {webhook.id, *asking_sandbox}, kMostApprovalsOfSandbox);
       latest.dropped +=
-          keep_newest(database_, "webhook = ?1 AND asking_sandbox IS NOT NULL", {webhook.id}, kMostApprovals);
+          keep_newest(database_, "webhook_messages", "webhook = ?1 AND asking_sandbox IS NOT NULL",
+                      {webhook.id}, kMostApprovals);
     });
   }
 }

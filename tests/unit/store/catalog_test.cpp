@@ -117,11 +117,36 @@ TEST_P(AnyCatalog, KeepsSandboxesByProjectWithUniqueNames) {
   EXPECT_EQ(catalog.find_sandbox_id("default", "one"), "a");
   EXPECT_FALSE(catalog.find_sandbox_id("another", "a"));
 
-  const auto first = catalog.list_sandboxes("default", 0, 2);
+  const auto first = catalog.list_sandboxes("default", 0, 2, false);
   catalog.remove_sandbox({"default", "b"});
-  const auto second = catalog.list_sandboxes("default", first.at(1).cursor, 2);
+  const auto second = catalog.list_sandboxes("default", first.at(1).cursor, 2, false);
   ASSERT_EQ(second.size(), 1U);
   EXPECT_EQ(second[0].id, "c");
+  const auto newest = catalog.list_sandboxes("default", 0, 1, true);
+  EXPECT_EQ(newest.at(0).id, "c");
+  EXPECT_EQ(catalog.list_sandboxes("default", newest.at(0).cursor, 2, true).at(0).id, "a");
+}
+
+TEST_P(AnyCatalog, KeepsOnlyTheLatestSessionsOfAnActorAndBuildsOfAProject) {
+  store::Catalog catalog = open();
+  const int64_t later = now_ms() + 3'600'000;
+  catalog.save(SessionRecord{.id = "expired", .actor = "other", .expires_at = 1});
+  catalog.save(SessionRecord{.id = "kept", .actor = "other", .expires_at = later});
+  for (int i = 0; i <= store::Catalog::kKeptSessions; ++i) {
+    catalog.save(SessionRecord{.id = std::to_string(i), .actor = "busy", .expires_at = later});
+    catalog.save(BuildRecord{.project = "default", .id = std::to_string(i)}, Sealed());
+  }
+  const auto sessions = catalog.all_sessions();
+  ASSERT_EQ(std::ssize(sessions), store::Catalog::kKeptSessions + 1);
+  EXPECT_EQ(sessions[0].id, "kept");
+  EXPECT_EQ(sessions[1].id, "1");
+  EXPECT_TRUE(catalog.remove_session("kept"));
+  EXPECT_FALSE(catalog.remove_session("kept"));
+
+  EXPECT_EQ(std::ssize(catalog.list_builds("default", {}).items), store::Catalog::kKeptBuilds);
+  EXPECT_FALSE(catalog.find_build("default", "0"));
+  EXPECT_TRUE(catalog.find_build("default", "64"));
+  EXPECT_FALSE(catalog.find_build("another", "64"));
 }
 
 TEST_P(AnyCatalog, RefusesAChangeThatIsBasedOnAnOlderRevision) {

@@ -36,10 +36,13 @@ class AsyncApi:
         *,
         state: Literal["creating", "running", "paused", "suspended", "dead", "removing"] | None = None,
         label: list[str] | None = None,
+        newest_first: bool | None = None,
         after: str | None = None,
     ) -> AsyncGenerator[types.ListedSandbox, None]:
-        """List sandboxes, oldest first."""
-        return self.transport.items(Call("GET", "/v1/sandboxes", {"state": state, "label": label, "after": after}))
+        """List sandboxes, by default oldest first."""
+        return self.transport.items(
+            Call("GET", "/v1/sandboxes", {"state": state, "label": label, "newest_first": newest_first, "after": after})
+        )
 
     async def remove_sandboxes(self, *, label: list[str] | None = None) -> types.RemovedSandboxes:
         """Remove every sandbox that has these labels."""
@@ -573,6 +576,14 @@ class AsyncApi:
         """Remove a template."""
         await self.transport.json(Call("DELETE", f"/v1/templates/{segment(template)}"))
 
+    def list_builds(self, *, after: str | None = None) -> AsyncGenerator[types.Build, None]:
+        """List the project's latest 50 builds and imports, oldest first."""
+        return self.transport.items(Call("GET", "/v1/builds", {"after": after}))
+
+    async def get_build(self, build: str, /) -> types.BuildDetail:
+        """Describe a build or an import, with its log."""
+        return cast("types.BuildDetail", await self.transport.json(Call("GET", f"/v1/builds/{segment(build)}")))
+
     async def create_volume(self, **body: Unpack[types.CreateVolume]) -> types.Volume:
         """Make a volume, which is empty or a clone of another."""
         return cast(
@@ -669,6 +680,44 @@ class AsyncApi:
     async def remove_key(self, key: str, /) -> None:
         """Revoke an API key by its id or name, and cut its connections."""
         await self.transport.json(Call("DELETE", f"/v1/keys/{segment(key)}"))
+
+    async def describe_sign_in(self) -> types.SignInOptions:
+        """Learn how a browser can sign in to the console."""
+        return cast("types.SignInOptions", await self.transport.json(Call("GET", "/v1/sign-in")))
+
+    async def create_sign_in_link(self) -> types.SignInLink:
+        """Make a link that signs a browser in to the console, once and within ten minutes."""
+        return cast(
+            "types.SignInLink", await self.transport.json(Call("POST", "/v1/sign-in/links", is_repeatable=False))
+        )
+
+    async def begin_open_id_sign_in(self) -> types.OpenIdAttempt:
+        """Begin to sign in through the OpenID provider."""
+        return cast(
+            "types.OpenIdAttempt", await self.transport.json(Call("POST", "/v1/sign-in/openid", is_repeatable=False))
+        )
+
+    async def sign_in(self, **body: Unpack[types.SignIn]) -> types.NewSession:
+        """Sign a browser in."""
+        return cast(
+            "types.NewSession", await self.transport.json(Call("POST", "/v1/session", json=body, is_repeatable=False))
+        )
+
+    async def get_session(self) -> types.Session:
+        """Describe the caller's own session."""
+        return cast("types.Session", await self.transport.json(Call("GET", "/v1/session")))
+
+    async def sign_out(self) -> None:
+        """End the caller's own session."""
+        await self.transport.json(Call("DELETE", "/v1/session"))
+
+    def list_sessions(self, *, after: str | None = None) -> AsyncGenerator[types.Session, None]:
+        """List the console's sessions, oldest first."""
+        return self.transport.items(Call("GET", "/v1/sessions", {"after": after}))
+
+    async def remove_session(self, session: str, /) -> None:
+        """End a session, and cut its connections."""
+        await self.transport.json(Call("DELETE", f"/v1/sessions/{segment(session)}"))
 
     async def list_hosts(self) -> types.HostList:
         """List the hosts of the cluster, in the order in which they joined."""

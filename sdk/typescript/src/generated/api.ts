@@ -24,14 +24,14 @@ export class Api {
     });
   }
 
-  /** List sandboxes, oldest first. */
+  /** List sandboxes, by default oldest first. */
   listSandboxes(
-    options: { state?: "creating" | "running" | "paused" | "suspended" | "dead" | "removing"; label?: string[]; after?: string } & CallOptions = {},
+    options: { state?: "creating" | "running" | "paused" | "suspended" | "dead" | "removing"; label?: string[]; newest_first?: boolean; after?: string } & CallOptions = {},
   ): AsyncGenerator<types.ListedSandbox> {
     return this.transport.items({
       method: "GET",
       path: "/v1/sandboxes",
-      query: { state: options.state, label: options.label, after: options.after },
+      query: { state: options.state, label: options.label, newest_first: options.newest_first, after: options.after },
       signal: options.signal,
     });
   }
@@ -1042,6 +1042,30 @@ export class Api {
     });
   }
 
+  /** List the project's latest 50 builds and imports, oldest first. */
+  listBuilds(
+    options: { after?: string } & CallOptions = {},
+  ): AsyncGenerator<types.Build> {
+    return this.transport.items({
+      method: "GET",
+      path: "/v1/builds",
+      query: { after: options.after },
+      signal: options.signal,
+    });
+  }
+
+  /** Describe a build or an import, with its log. */
+  getBuild(
+    build: string,
+    options: CallOptions = {},
+  ): Promise<types.BuildDetail> {
+    return this.transport.json({
+      method: "GET",
+      path: `/v1/builds/${segment(build)}`,
+      signal: options.signal,
+    });
+  }
+
   /** Make a volume, which is empty or a clone of another. */
   createVolume(
     body: types.CreateVolume,
@@ -1259,6 +1283,101 @@ export class Api {
     return this.transport.json({
       method: "DELETE",
       path: `/v1/keys/${segment(key)}`,
+      signal: options.signal,
+    });
+  }
+
+  /** Learn how a browser can sign in to the console. */
+  describeSignIn(
+    options: CallOptions = {},
+  ): Promise<types.SignInOptions> {
+    return this.transport.json({
+      method: "GET",
+      path: "/v1/sign-in",
+      signal: options.signal,
+    });
+  }
+
+  /** Make a link that signs a browser in to the console, once and within ten minutes. */
+  createSignInLink(
+    options: CallOptions = {},
+  ): Promise<types.SignInLink> {
+    return this.transport.json({
+      method: "POST",
+      path: "/v1/sign-in/links",
+      isRepeatable: false,
+      signal: options.signal,
+    });
+  }
+
+  /** Begin to sign in through the OpenID provider. */
+  beginOpenIdSignIn(
+    options: CallOptions = {},
+  ): Promise<types.OpenIdAttempt> {
+    return this.transport.json({
+      method: "POST",
+      path: "/v1/sign-in/openid",
+      isRepeatable: false,
+      signal: options.signal,
+    });
+  }
+
+  /** Sign a browser in. */
+  signIn(
+    body: types.SignIn = {},
+    options: CallOptions = {},
+  ): Promise<types.NewSession> {
+    return this.transport.json({
+      method: "POST",
+      path: "/v1/session",
+      json: body,
+      isRepeatable: false,
+      signal: options.signal,
+    });
+  }
+
+  /** Describe the caller's own session. */
+  getSession(
+    options: CallOptions = {},
+  ): Promise<types.Session> {
+    return this.transport.json({
+      method: "GET",
+      path: "/v1/session",
+      signal: options.signal,
+    });
+  }
+
+  /** End the caller's own session. */
+  signOut(
+    options: CallOptions = {},
+  ): Promise<void> {
+    return this.transport.json({
+      method: "DELETE",
+      path: "/v1/session",
+      signal: options.signal,
+    });
+  }
+
+  /** List the console's sessions, oldest first. */
+  listSessions(
+    options: { after?: string } & CallOptions = {},
+  ): AsyncGenerator<types.Session> {
+    return this.transport.items({
+      method: "GET",
+      path: "/v1/sessions",
+      query: { after: options.after },
+      signal: options.signal,
+    });
+  }
+
+  /** End a session, and cut its connections. */
+  removeSession(
+    session: string,
+    options: CallOptions = {},
+  ): Promise<void> {
+    return this.transport.json({
+      method: "DELETE",
+      path: `/v1/sessions/${segment(session)}`,
       signal: options.signal,
     });
   }

@@ -52,6 +52,8 @@ export class HostNotFoundError extends ApiError {}
 export class VolumeNotFoundError extends ApiError {}
 export class VolumeInUseError extends ApiError {}
 export class WebhookNotFoundError extends ApiError {}
+export class SessionNotFoundError extends ApiError {}
+export class BuildNotFoundError extends ApiError {}
 
 export const errorsByCode = new Map<string, typeof ApiError>([
   ["internal", InternalError],
@@ -104,4 +106,6 @@ export const errorsByCode = new Map<string, typeof ApiError>([
   ["volume_not_found", VolumeNotFoundError],
   ["volume_in_use", VolumeInUseError],
   ["webhook_not_found", WebhookNotFoundError],
+  ["session_not_found", SessionNotFoundError],
+  ["build_not_found", BuildNotFoundError],
 ]);

@@ -54,7 +54,7 @@ export interface ApproveRequest {
 export interface AuditRecord {
   /** When the record was written. */
   time: string;
-  kind: "dns" | "connection" | "request" | "overflow" | "command" | "policy" | "secret" | "approval" | "sandbox" | "template" | "project" | "key" | "file" | "port" | "snapshot" | "host" | "volume" | "webhook";
+  kind: "dns" | "connection" | "request" | "overflow" | "command" | "policy" | "secret" | "approval" | "sandbox" | "template" | "project" | "key" | "file" | "port" | "snapshot" | "host" | "volume" | "webhook" | "session";
   verdict: "denied" | "allowed" | "failed";
   /** Whether any of a request or a tunnel left, even if it was then cut. */
   forwarded: boolean;
@@ -79,8 +79,8 @@ export interface AuditRecord {
   /** The id of the approval that was waited for, or that was answered. */
   approval: string;
   /**
-   * `operator`, `key:ID`, `e2b-token`, `visitor`, `guest` for an exit, `host` for the daemon itself, or `source`
-   * for a secret that was renewed.
+   * `operator`, `operator:console`, `key:ID`, `user:NAME`, `e2b-token`, `visitor`, `guest` for an exit, `host` for
+   * the daemon itself, or `source` for a secret that was renewed.
    */
   actor: string;
   action: string;
@@ -131,6 +131,39 @@ export interface BoundSecret {
   placeholder: string;
   /** Empty unless the sandbox may use the secret in fewer places than it was stored for. */
   rules: Rule[];
+}
+
+/** A build or an import that has ended. */
+export interface Build {
+  id: string;
+  template: string;
+  /** The image, if it was an import. */
+  source: string | null;
+  /** As in the audit log. */
+  actor: string;
+  started_at: string;
+  ended_at: string;
+  succeeded: boolean;
+}
+
+export interface BuildDetail {
+  id: string;
+  template: string;
+  /** The image, if it was an import. */
+  source: string | null;
+  /** As in the audit log. */
+  actor: string;
+  started_at: string;
+  ended_at: string;
+  succeeded: boolean;
+  /** Its steps, their output and its error. Of a log over 256 KiB, the middle is left out. */
+  log: string;
+}
+
+export interface BuildList {
+  items: Build[];
+  /** Pass this as `after` for the next page. Null on the last page. */
+  next: string | null;
 }
 
 export interface BuildTemplate {
@@ -346,7 +379,7 @@ export interface Drained {
 
 export interface ErrorBody {
   /** A code never changes its meaning. Later versions may add more. */
-  code: "internal" | "invalid_request" | "unauthorized" | "forbidden" | "route_not_found" | "method_not_allowed" | "sandbox_not_found" | "template_not_found" | "secret_not_found" | "key_not_found" | "command_not_found" | "program_not_found" | "program_not_executable" | "user_not_found" | "file_not_found" | "file_error" | "name_taken" | "wrong_state" | "too_large" | "insufficient_resources" | "disk_full" | "unreachable" | "bad_peer" | "timeout" | "snapshot_not_found" | "snapshot_damaged" | "snapshot_incompatible" | "port_not_found" | "port_closed" | "idempotency_conflict" | "policy_not_found" | "approval_not_found" | "image_not_found" | "image_invalid" | "build_failed" | "file_exists" | "registry_unreachable" | "project_not_found" | "quota_exceeded" | "host_full" | "too_many_requests" | "too_slow" | "not_ready" | "unavailable" | "sandbox_moved" | "bucket_failed" | "host_not_found" | "volume_not_found" | "volume_in_use" | "webhook_not_found";
+  code: "internal" | "invalid_request" | "unauthorized" | "forbidden" | "route_not_found" | "method_not_allowed" | "sandbox_not_found" | "template_not_found" | "secret_not_found" | "key_not_found" | "command_not_found" | "program_not_found" | "program_not_executable" | "user_not_found" | "file_not_found" | "file_error" | "name_taken" | "wrong_state" | "too_large" | "insufficient_resources" | "disk_full" | "unreachable" | "bad_peer" | "timeout" | "snapshot_not_found" | "snapshot_damaged" | "snapshot_incompatible" | "port_not_found" | "port_closed" | "idempotency_conflict" | "policy_not_found" | "approval_not_found" | "image_not_found" | "image_invalid" | "build_failed" | "file_exists" | "registry_unreachable" | "project_not_found" | "quota_exceeded" | "host_full" | "too_many_requests" | "too_slow" | "not_ready" | "unavailable" | "sandbox_moved" | "bucket_failed" | "host_not_found" | "volume_not_found" | "volume_in_use" | "webhook_not_found" | "session_not_found" | "build_not_found";
   /** Names the cause, and says what to do. */
   message: string;
   /** If there was no room for the request: when to try again. The header `Retry-After` says the same. */
@@ -356,7 +389,7 @@ export interface ErrorBody {
 /** The last line of any stream that fails. */
 export interface ErrorEvent {
   /** A code never changes its meaning. Later versions may add more. */
-  code: "internal" | "invalid_request" | "unauthorized" | "forbidden" | "route_not_found" | "method_not_allowed" | "sandbox_not_found" | "template_not_found" | "secret_not_found" | "key_not_found" | "command_not_found" | "program_not_found" | "program_not_executable" | "user_not_found" | "file_not_found" | "file_error" | "name_taken" | "wrong_state" | "too_large" | "insufficient_resources" | "disk_full" | "unreachable" | "bad_peer" | "timeout" | "snapshot_not_found" | "snapshot_damaged" | "snapshot_incompatible" | "port_not_found" | "port_closed" | "idempotency_conflict" | "policy_not_found" | "approval_not_found" | "image_not_found" | "image_invalid" | "build_failed" | "file_exists" | "registry_unreachable" | "project_not_found" | "quota_exceeded" | "host_full" | "too_many_requests" | "too_slow" | "not_ready" | "unavailable" | "sandbox_moved" | "bucket_failed" | "host_not_found" | "volume_not_found" | "volume_in_use" | "webhook_not_found";
+  code: "internal" | "invalid_request" | "unauthorized" | "forbidden" | "route_not_found" | "method_not_allowed" | "sandbox_not_found" | "template_not_found" | "secret_not_found" | "key_not_found" | "command_not_found" | "program_not_found" | "program_not_executable" | "user_not_found" | "file_not_found" | "file_error" | "name_taken" | "wrong_state" | "too_large" | "insufficient_resources" | "disk_full" | "unreachable" | "bad_peer" | "timeout" | "snapshot_not_found" | "snapshot_damaged" | "snapshot_incompatible" | "port_not_found" | "port_closed" | "idempotency_conflict" | "policy_not_found" | "approval_not_found" | "image_not_found" | "image_invalid" | "build_failed" | "file_exists" | "registry_unreachable" | "project_not_found" | "quota_exceeded" | "host_full" | "too_many_requests" | "too_slow" | "not_ready" | "unavailable" | "sandbox_moved" | "bucket_failed" | "host_not_found" | "volume_not_found" | "volume_in_use" | "webhook_not_found" | "session_not_found" | "build_not_found";
   /** Names the cause, and says what to do. */
   message: string;
   /** If there was no room for the request: when to try again. The header `Retry-After` says the same. */
@@ -489,6 +522,11 @@ export interface Explanation {
   reason: string;
   /** The secrets whose placeholders would be swapped. */
   secrets: string[];
+  /**
+   * For a refusal: the narrowest rule that would lift it if it were added to `allow`. Null under a deny rule or a
+   * ceiling, and if no rule can name just this path, as with a `*` in it.
+   */
+  narrowest_rule: Rule | null;
 }
 
 export interface FailedRemoval {
@@ -805,6 +843,18 @@ export interface NewKey {
   key: string;
 }
 
+export interface NewSession {
+  id: string;
+  /** As in the audit log. */
+  actor: string;
+  method: "link" | "key" | "openid";
+  roles: ProjectRole[];
+  created_at: string;
+  expires_at: string;
+  /** Send this as `Airlock-Session`. It works only together with the reply's cookie. */
+  token: string;
+}
+
 export interface NewWebhook {
   id: string;
   url: string;
@@ -826,6 +876,20 @@ export interface NewWebhook {
 export interface NoticeEvent {
   type: "notice";
   message: string;
+}
+
+export interface OpenIdAttempt {
+  /** Where to send the browser. */
+  url: string;
+  /** The browser must come back with the same, or else the attempt is someone else's. */
+  state: string;
+  /** Keep this in the browser, to send with the code. */
+  verifier: string;
+}
+
+export interface OpenIdCode {
+  code: string;
+  verifier: string;
 }
 
 export interface OpenPort {
@@ -887,6 +951,14 @@ export interface ProjectList {
   items: Project[];
   /** Pass this as `after` for the next page. Null on the last page. */
   next: string | null;
+}
+
+/** The role `operator` holds in every project, and `project` is then only the one to start in. */
+export interface ProjectRole {
+  project: string;
+  role: "read" | "use" | "admin" | "operator";
+  /** Whether waiting requests may be answered. */
+  can_approve: boolean;
 }
 
 export interface ProjectUsage {
@@ -1194,6 +1266,22 @@ export interface SecretList {
   next: string | null;
 }
 
+export interface Session {
+  id: string;
+  /** As in the audit log. */
+  actor: string;
+  method: "link" | "key" | "openid";
+  roles: ProjectRole[];
+  created_at: string;
+  expires_at: string;
+}
+
+export interface SessionList {
+  items: Session[];
+  /** Pass this as `after` for the next page. Null on the last page. */
+  next: string | null;
+}
+
 export interface SetSecret {
   /** For every kind but `token`, this is the text of a JSON object. */
   value?: string;
@@ -1218,6 +1306,26 @@ export interface SetSecret {
   ttl_ms?: number | null;
   /** A new secret is a `token` by default, and one that exists keeps its kind. */
   kind?: "token" | "aws" | "oauth" | "github-app" | "gcp" | "postgres" | null;
+}
+
+/** Give exactly one of the fields. */
+export interface SignIn {
+  /** What follows `#link=` in a sign-in link. */
+  link?: string | null;
+  /** An API key. */
+  key?: string | null;
+  openid?: OpenIdCode | null;
+}
+
+export interface SignInLink {
+  /** Whoever opens it first is signed in, with the caller's role. */
+  url: string;
+  expires_at: string;
+}
+
+export interface SignInOptions {
+  /** The host name of the OpenID provider. Null if the daemon has none. */
+  openid_provider: string | null;
 }
 
 export interface SignalCommand {

@@ -147,7 +147,7 @@ Task<Hold> Build::find_image(std::string name) {
   if (known) wanted.result = {{}, {}, known->cpus, known->memory_mib, known->disk_mib};
   if (const auto start = known ? known->start : std::nullopt)
     wanted.result.start = {start->argv, start->ready_argv, start->ready_port, start->timeout_ms};
-  co_return co_await images_.import_image(actor_, wanted, progress_);
+  co_return co_await images_.import_unlogged(actor_, wanted, progress_);
 }
 
 Task<StageFiles> Build::files_of_image(std::string name) {
