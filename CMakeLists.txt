@@ -14,6 +14,7 @@ foreach(folder base net archive disk policy model api wire audit outbound jail g
                server admin client cli)
   add_subdirectory(src/${folder})
 endforeach()
+include(cmake/Console.cmake)
 include(cmake/Install.cmake)
 add_subdirectory(tests/fakes EXCLUDE_FROM_ALL)
 add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)

@@ -15,6 +15,7 @@ install(TARGETS airlock airlock-gateway airlock-guest airlock-imager airlock-shi
 configure_file(packaging/install-apparmor-profile ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} COPYONLY)
 install(PROGRAMS packaging/install-apparmor-profile DESTINATION ${own})
 install(DIRECTORY agents templates DESTINATION ${own} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${console_folder} DESTINATION ${own})
 install(FILES ${PROJECT_BINARY_DIR}/installed/airlock DESTINATION bin)
 
 set(manual ${PROJECT_BINARY_DIR}/installed/airlock.1)

@@ -34,6 +34,7 @@ mv /usr/bin/gpg /hidden
 export AIRLOCK_HOME=/var/lib/second
 airlock setup --no-storage-pool --mirror "$(cat /mirror)" 2> /setup.out || { cat /setup.out; exit 1; }
 """
+CHECK_CONSOLE = 'link=$(airlock console); curl -sSf "${link%%#*}-/console.js" | grep -c Airlock-Session;'
 TOKEN = "ghp_" + "0123456789" * 3
 # Each sandbox has a network namespace, whose settings are in /proc/sys/net.
 NSPAWN = ["env", "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network", "systemd-nspawn", "--capability=CAP_NET_ADMIN"]
@@ -57,6 +58,15 @@ def make_root(root: Path, suite: str, *packages: str) -> None:
     with open(root / "etc/apt/apt.conf.d/99unattended", "w") as file:
         print('APT::Get::Assume-Yes "true"; quiet "2"; Dpkg::Use-Pty "false";', file=file)
     (root / "mirror").write_text(places[suite])
+
+
+def copy_npm_settings(root: Path) -> None:
+    """The host's registry, and the authorities that vouch for it, from which the build gets the console's packages."""
+    lines = [f"registry={output_of('npm', 'config', 'get', 'registry')}"]
+    if (authorities := Path(output_of("npm", "config", "get", "cafile"))).is_file():
+        (root / "npm-authorities.pem").write_bytes(authorities.read_bytes())
+        lines.append("cafile=/npm-authorities.pem")
+    (root / "root/.npmrc").write_text("\n".join(lines) + "\n")
 
 
 def use_mirror_lists(root: Path) -> None:
@@ -134,6 +144,7 @@ def check_service(sh: Booted, world: World) -> None:
     sh("airlock stop; ! AIRLOCK_POOL=0 airlock ls 2>&1", "AIRLOCK_POOL would not reach")
     sh(commands_for(__file__, "airlock doctor"), "Linux .*daemon +running")
     sh("systemctl is-active airlock", "^active")
+    sh(CHECK_CONSOLE)
 
     job = commands_for(__file__, "GITHUB_TOKEN")
     printed = sh(job, "200 hello from api.github.com.*403 airlock: request to example.com denied")
@@ -209,12 +220,14 @@ def check_package(folder: Path) -> None:
 
 def check_clone(folder: Path, suite: str) -> None:
     make_root(folder / "root", suite, "git", "sudo")
+    copy_npm_settings(folder / "root")
     script = f"""git config --global safe.directory '*'; git clone --quiet file:///origin /airlock; cd /airlock
 {commands_for(__file__, "scripts/quickstart")}
 {commands_for(__file__, "cmake --install")}
 /usr/local/bin/airlock run -- true
 {commands_for(__file__, "scripts/package")}
 /usr/bin/airlock run -- true; airlock stop
+{CHECK_CONSOLE} airlock stop
 scripts/install-dependencies --tests; cmake --preset default; cmake --build build --target unit-tests
 build/bin/unit-tests --gtest_brief=1"""
     run_in(folder / "root", script, f"--bind-ro={ROOT}/.git:/origin")
