@@ -111,7 +111,7 @@ def through_a_gateway(airlock: Airlock) -> Iterator[Route]:
             run_ip("link set egress down", "address flush dev egress", "link set egress name unplugged")
         with client_behind(namespace, "egress") as client:
             yield Route(client, SHARED, 443, placeholder)
-    (log,) = airlock.home.glob(f"audit/*/{sandbox}*")
+    (log,) = airlock.home.glob(f"audit/*/{sandbox}.jsonl")
     require(b'"overflow"' not in log.read_bytes(), "the audit log ran full")
     airlock("rm", sandbox)
 
