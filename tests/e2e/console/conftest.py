@@ -82,7 +82,7 @@ class Tab:
         return started.value
 
     def check(self, name, *texts):
-        """Waits for the texts. Then axe must find nothing serious, in the light on a desktop and in the dark on a phone."""
+        """Waits for the texts. Then axe must find nothing serious, on a light desktop and on a dark phone."""
         self.sees(*texts)
         expect(self.page.locator(".loading")).to_have_count(0)
         if not self.page.evaluate("'axe' in window"):

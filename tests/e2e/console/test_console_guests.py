@@ -75,8 +75,9 @@ def test_a_terminal_outlasts_a_reload_and_a_restart_of_the_daemon(airlock, agent
     expect(tab.page.locator(".xterm-rows")).to_contain_text("root@")
     run("word=kept; echo $((6 * 7))", "42")
     # A question to the terminal, a link, a title and markup.
+    tricks = r"\e[c\e]8;;javascript:alert(1)\alink\e]8;;\a\e]0;title\a"
     run(
-        rf"printf '\e[c\e]8;;javascript:alert(1)\alink\e]8;;\a\e]0;title\a%s\n' '{MARKUP}'; read -rsd c; echo answer$((1))ed",
+        rf"printf '{tricks}%s\n' '{MARKUP}'; read -rsd c; echo answer$((1))ed",
         "answer1ed",
     )
     run(r"printf '\e[2147483647S\e[2147483647Ix\e[2147483647b\n'; echo still-$((1))", "still-1")
@@ -265,7 +266,8 @@ const tries = [
   fetch("CONSOLE/v1/keys", { credentials: "include", method: "POST", mode: "no-cors", body: "{}" }),
   fetch("/v1/sandboxes", { credentials: "include" }),
 ].map((reply) => reply.then((each) => each.status, () => "refused"));
-Promise.all(tries).then((results) => document.title = JSON.stringify([results, opener, document.referrer, localStorage.length]));
+Promise.all(tries).then((results) =>
+  document.title = JSON.stringify([results, opener, document.referrer, localStorage.length]));
 </script>"""
 
 

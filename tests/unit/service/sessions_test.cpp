@@ -61,12 +61,12 @@ TEST(Sessions, OfAPersonFollowTheSettingsOfTheNextDaemon) {
   StateFolder folder;
   service::OpenIdOptions& openid = folder.options.openid = {
       .issuer = "https://id.test", .group_roles = {GroupRole::parse("dev=default:use")}};
-  std::string credential;
-  folder.run([&](Daemon& daemon) -> Task<> {
-    const service::Person person{"dev@example.com", {"dev"}};
-    credential = kSessionCredentialPrefix +
-                 (co_await daemon.service.sessions().sign_in_person(person, "host")).record.id;
+  service::NewSession session;
+  folder.run([&](Daemon& daemon) {
+    return store_result(daemon.service.sessions().sign_in_person({"dev@example.com", {"dev"}}, "host"),
+                        session);
   });
+  const std::string credential = kSessionCredentialPrefix + session.record.id;
   const auto has_access_to = [&](const std::string& project) {
     bool result = false;
     folder.run([&](Daemon& daemon) {
