@@ -34,7 +34,7 @@ mv /usr/bin/gpg /hidden
 export AIRLOCK_HOME=/var/lib/second
 airlock setup --no-storage-pool --mirror "$(cat /mirror)" 2> /setup.out || { cat /setup.out; exit 1; }
 """
-CHECK_CONSOLE = 'link=$(airlock console); curl -sSf "${link%%#*}-/console.js" | grep -c Airlock-Session;'
+CHECK_CONSOLE = 'link=$(airlock console); curl -sSf "${link%%#*}-/console.js" | grep -c "Sign in to Airlock";'
 TOKEN = "ghp_" + "0123456789" * 3
 # Each sandbox has a network namespace, whose settings are in /proc/sys/net.
 NSPAWN = ["env", "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network", "systemd-nspawn", "--capability=CAP_NET_ADMIN"]
