@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import tarfile
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -173,11 +174,14 @@ def test_a_refusal_is_lifted_with_one_click_and_the_log_is_exported_as_text(agen
     tab.check(
         "network", "no rule allows this request", "GET example.com/docs/install", "No rule for just this would allow it"
     )
-    # A click is refused just after the button has moved, as it has with the window's size.
+    # With the clock stopped, the button has always just moved.
+    tab.page.clock.set_fixed_time(time.time())
     tab.page.reload()
-    tab.sees("GET example.com/docs/install")
-    tab.page.wait_for_timeout(1000)
-    tab.page.get_by_role("button", name="Allow").click()
+    tab.press("Allow")
+    tab.sees("The list had just moved")
+    assert agent.inspect()["allow"] == ["api.anthropic.com"]
+    tab.page.clock.set_fixed_time(time.time() + 5)
+    tab.press("Allow")
     tab.sees("The rules allow this now")
     assert [agent.curl(f"https://example.com/docs/{page}")[0] for page in ("install", "other")] == [200, 403]
 

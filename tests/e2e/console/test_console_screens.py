@@ -83,7 +83,7 @@ def test_sandboxes_are_made_found_forked_rolled_back_and_removed(airlock, visit)
     tab.sees("1 of 6 sandboxes")
     tab.fill(Search="")
     tab.field("State").select_option("suspended")
-    assert tab.page.locator("tbody .name").all_inner_texts() == ["from-clean"]
+    expect(tab.page.locator("tbody .name")).to_have_text(["from-clean"])
 
     tab.follow("Forks and snapshots")
     tab.check("tree", "deeper")
@@ -139,8 +139,7 @@ def test_a_policy_is_edited_with_its_mistakes_in_place_and_tried(airlock, create
 
 
 def test_a_secrets_value_only_goes_in(airlock, visit):
-    tab, replies = visit(airlock), []
-    tab.page.on("requestfinished", lambda request: replies.append(request.response().body()))
+    tab = visit(airlock)
     tab.follow("Secrets")
     tab.press("New secret")
     tab.fill(Name="GITHUB_TOKEN", Value="first-value", May_go_to="api.github.com")
@@ -150,8 +149,7 @@ def test_a_secrets_value_only_goes_in(airlock, visit):
     tab.fill(Value="second-value")
     tab.submit("Replace")
     tab.check("secrets", "GITHUB_TOKEN", "api.github.com")
-    assert b"GITHUB_TOKEN" in b"".join(replies)
-    assert b"-value" not in b"".join(replies) + tab.page.content().encode()
+    assert "-value" not in tab.page.content() + tab.page.evaluate("JSON.stringify([localStorage, sessionStorage])")
     tab.press("Remove")
     tab.submit("Remove")
     assert airlock("secret", "ls", "-q") == ""

@@ -29,9 +29,8 @@ class Connection {
   readonly #fit = new FitAddon();
   readonly #target: string;
   readonly #reader: OutputReader;
+  // Only once old output is drawn. That may ask the terminal questions, whose answers must not reach today's prompt.
   #isAttached = false;
-  // Old output may ask the terminal questions, whose answers must not be typed into today's prompt.
-  #isReplaying = false;
   #unsent = "";
   #isSending = false;
 
@@ -79,7 +78,7 @@ class Connection {
 
   // One request at a time, so that keys arrive in their order.
   async #type(text: string): Promise<void> {
-    if (!this.#isAttached || this.#isReplaying || this.#unsent.length > MOST_UNSENT_CHARACTERS) return;
+    if (!this.#isAttached || this.#unsent.length > MOST_UNSENT_CHARACTERS) return;
     this.#unsent += text;
     if (this.#isSending) return;
     this.#isSending = true;
@@ -97,10 +96,8 @@ class Connection {
     try {
       for await (const piece of this.#reader.read(signal)) {
         if (piece.type === "bytes") {
-          this.#isReplaying = piece.isOld;
           await this.#draw(piece.bytes);
-          this.#isReplaying = false;
-        } else if (piece.type === "attached") {
+        } else if (piece.type === "current") {
           this.#isAttached = true;
           this.onError(undefined);
           this.#tellSize();
