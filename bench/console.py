@@ -55,13 +55,17 @@ def measure_list(airlock: Airlock, rounds: int) -> Report:
     samples = Samples()
     original = create(airlock, "restore")
     airlock("suspend", original)
+    # With a listener of its own, the session outlasts the restarts.
+    listen = ("--listen", "127.0.0.1:7700")
+    airlock.stop()
+    airlock.serve(*listen)
     with signed_in(airlock) as page:
         url = page.url
         for count in [100, 10_000] * rounds + [1]:
             page.goto("about:blank")
             airlock.stop()
             fill_catalog(airlock, original, count)
-            airlock.serve()
+            airlock.serve(*listen)
             if count == 1:
                 break
             # The daemon's first housekeeping is no part of a list.

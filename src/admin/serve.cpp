@@ -101,7 +101,6 @@ Task<> serve_until_stopped(const Settings& settings, server::v1::Context& contex
       {"metrics", inputs.metrics ? SocketAddress::local_of(inputs.metrics.get()).str() : ""},
       {"proxy", proxy ? fmt::format("{}:{}", proxy->host, proxy->port) : ""}};
   if (inputs.context) server.listen(std::move(inputs.context), server::Server::Access::by_key);
-  co_await try_to("open the console's port again", server.reopen_console_port());
   if (inputs.metrics) server.listen(std::move(inputs.metrics), server::Server::Access::monitoring);
   if (inputs.peers) {
     server.listen(std::move(inputs.peers), server::Server::Access::peers);
@@ -161,6 +160,7 @@ Task<> run(const Settings& settings, node::Backend& backend, Inputs& inputs, std
 void serve(Settings settings, const std::function<std::unique_ptr<node::Backend>()>& make_backend) {
   settings.service.node.proxy = choose_proxy(settings);
   settings.service.images.proxy_env = proxy_variables(settings);
+  settings.service.sessions_end_with_daemon = !settings.listen;
   ::umask(077);
   ignore_sigpipe();
   raise_descriptor_limit();

@@ -29,9 +29,11 @@ struct SessionRecord {
   std::string host;    // The Host header with which the browser signed in.
   int64_t created_at = 0;
   int64_t expires_at = 0;
+  bool ends_with_daemon = false;
 };
 BOOST_DESCRIBE_STRUCT(SessionRecord, (),
-                      (id, is_link, hash, actor, method, role, groups, issuer, host, created_at, expires_at))
+                      (id, is_link, hash, actor, method, role, groups, issuer, host, created_at, expires_at,
+                       ends_with_daemon))
 
 // The setting that gives the members of an OpenID provider's group a role.
 struct GroupRole {

@@ -35,31 +35,26 @@ Server::Server(Executor executor, v1::Context& context, const ConsolePages& cons
   context.local_origin = [this] { return local_origin(); };
 }
 
-void Server::open_console_port(uint16_t port) {
-  Fd listener = listen_for_clients(SocketAddress::from("127.0.0.1", port));
-  console_port_ = SocketAddress::local_of(listener.get()).port();
-  if (!context_.previews)
-    context_.previews = PreviewBase::parse(fmt::format("http://localhost:{}", *console_port_));
-  listen(std::move(listener), Access::local_console);
-}
-
-Task<> Server::reopen_console_port() {
-  if (context_.console_url) co_return;
-  if (const auto port = co_await context_.service.recall_console_port()) open_console_port(*port);
-}
-
-// A certificate is seldom for the name of loopback, so a listener with TLS will not do.
-Task<std::string> Server::local_origin() {
-  if (context_.url && tls_ == nullptr) {
+std::string Server::local_origin() {
+  if (tls_ != nullptr && context_.url)
+    fail(Code::wrong_state,
+         "a link to the console needs the name that the daemon's certificate is for: put console_url = "
+         "\"https://NAME:PORT\" in the config file, and restart the daemon");
+  if (context_.url) {
     std::string origin = *context_.url;
     replace_all(origin, "//0.0.0.0:", "//127.0.0.1:");
     replace_all(origin, "//[::]:", "//[::1]:");
-    co_return origin;
+    return origin;
   }
-  if (!console_port_) open_console_port(0);
-  const uint16_t port = console_port_.value();
-  co_await context_.service.remember_console_port(port);
-  co_return fmt::format("http://127.0.0.1:{}", port);
+  // Each daemon takes a new port, and so a new origin, in which nobody can have left a script behind.
+  if (!console_port_) {
+    Fd listener = listen_for_clients(SocketAddress::from("127.0.0.1", 0));
+    const uint16_t port = console_port_.emplace(SocketAddress::local_of(listener.get()).port());
+    context_.service.reserve_console_port(port);
+    context_.previews = PreviewBase::parse(fmt::format("http://localhost:{}", port));
+    listen(std::move(listener), Access::local_console);
+  }
+  return fmt::format("http://127.0.0.1:{}", *console_port_);
 }
 
 Task<> Server::accept_clients(Pollable listener, Access access) {

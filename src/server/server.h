@@ -14,7 +14,7 @@ class Server {
  public:
   // A Unix socket's clients are the operator. Those of the API's port need a key or a session, and those of
   // the metrics' port can see only metrics and health. Peers are the cluster's other daemons, which say for
-  // whom they call. The console's own port is as the API's, but is on loopback and never has TLS.
+  // whom they call. The console's own port takes the place of the API's, if there is none.
   enum class Access : uint8_t { operator_only, by_key, monitoring, peers, local_console };
 
   // `e2b` is null without a port for the API, and `tls` is null unless that port has it.
@@ -24,14 +24,11 @@ class Server {
   void listen(Fd listener, Access access) {
     tasks_.spawn(accept_clients(Pollable(std::move(listener)), access));
   }
-  // Opens the port again that an earlier daemon has opened for the console, if a browser may still use it.
-  Task<> reopen_console_port();
   // Cuts off all clients, and waits for the changes that they began.
   Task<> stop() { return tasks_.stop(); }
 
  private:
-  void open_console_port(uint16_t port);
-  Task<std::string> local_origin();
+  std::string local_origin();
   Task<> accept_clients(Pollable listener, Access access);
   Task<> serve_client(Fd socket, Access access);
   Task<> serve_requests(ClientConnection& link, Access access);

@@ -7,8 +7,6 @@ namespace {
 constexpr uint64_t kGuestsForEachCpu = 64;
 // Long enough for the bill of a quarter.
 constexpr Duration kUsageRetention = std::chrono::days(100);
-// Holds a port and a time, with a space between them.
-constexpr const char* kConsolePortSetting = "console_port";
 
 std::unique_ptr<Hosts> make_hosts(const store::Layout& layout, const ClusterOptions& cluster) {
   if (cluster.storage == nullptr) return std::make_unique<Hosts>();
@@ -60,7 +58,8 @@ Service::Service(const store::Layout& layout, node::Backend& backend, const Serv
               options.max_running.value_or(kGuestsForEachCpu * node::Capacity::measure(layout).cpus),
               node::available_memory_mib),
       keys_(catalog_, *audit_, *hosts_),
-      sessions_(catalog_, keys_, projects_, *audit_, *hosts_, options.openid),
+      sessions_(catalog_, keys_, projects_, *audit_, *hosts_, options.openid,
+                options.sessions_end_with_daemon),
       openid_(options.openid, layout.upstream_roots(), options.images.proxy_env),
       secrets_(catalog_, vault_),
       header_rules_(catalog_, vault_, secrets_),
@@ -170,22 +169,6 @@ Task<> Service::back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink)
          "a cluster is backed up through its database and its bucket, as docs/cluster.md describes");
   return write_backup({node_, catalog_, *audit_, templates_, snapshots_, sandboxes_, volumes_, volume_store_},
                       std::move(without_memory), std::move(sink));
-}
-
-Task<> Service::remember_console_port(uint16_t port) {
-  policies_.set_console_port(port);
-  const std::string value = fmt::format("{} {}", port, now_ms() + (kLinkLifetime + kSessionLifetime).count());
-  co_await offload_query([&] { local_catalog_.set_host_setting(kConsolePortSetting, value); });
-}
-
-Task<std::optional<uint16_t>> Service::recall_console_port() {
-  const std::string value =
-      (co_await offload_query([&] { return local_catalog_.host_setting(kConsolePortSetting); })).value_or("");
-  const auto [number, until] = cut(value, ' ');
-  const auto port = parse_integer<uint16_t>(number);
-  if (!port || parse_integer<int64_t>(until.value_or("")) < now_ms()) co_return std::nullopt;
-  policies_.set_console_port(*port);
-  co_return port;
 }
 
 Task<EngineInfo> Service::engine() {

@@ -26,6 +26,9 @@ struct ServiceOptions {
   ImageOptions images;
   ClusterOptions cluster;
   OpenIdOptions openid;
+  // For a console whose port the daemon has chosen. Once the daemon has stopped, another user of the host can
+  // take that port, and an open tab would send that user its session.
+  bool sessions_end_with_daemon = false;
 };
 
 struct EngineInfo {
@@ -85,10 +88,8 @@ class Service {
   // See backup.h.
   Task<> back_up(WithoutMemory without_memory, Snapshots::AsyncSink sink);
 
-  // The port on loopback that was opened for the console. It is remembered for as long as a session that
-  // begins there can last, so that the next daemon can open it again.
-  Task<> remember_console_port(uint16_t port);
-  Task<std::optional<uint16_t>> recall_console_port();
+  // Keeps sandboxes from being given the port that was opened for the console.
+  void reserve_console_port(uint16_t port) { policies_.set_console_port(port); }
 
   // The first call runs the trial boots. Throws if `airlock setup` has not been run.
   Task<EngineInfo> engine();

@@ -45,8 +45,8 @@ export function App(): ReactNode {
     <>
       {isAway && (
         <p className="offline" role="alert">
-          <strong>The daemon does not answer.</strong> What you see may be out of date, and the console keeps trying. On
-          the host, <code>airlock doctor</code> looks for the cause.
+          <strong>The daemon does not answer.</strong> What you see may be out of date, and the console keeps trying. If
+          the daemon is back and this stays, run <code>airlock console</code> for a new link.
         </p>
       )}
       {state === undefined ? (

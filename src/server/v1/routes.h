@@ -23,7 +23,7 @@ struct Context {
   std::optional<std::string> url;          // Of the TCP listener.
   std::optional<std::string> console_url;  // The setting, as an origin.
   // Where a browser on this host finds the console. The server sets this, and may open a port for it.
-  std::function<Task<std::string>()> local_origin;
+  std::function<std::string()> local_origin;
 
   struct Readiness {
     AsyncMutex checking;

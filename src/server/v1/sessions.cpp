@@ -21,11 +21,11 @@ bool client_uses_tls(Exchange& exchange) {
          headers.get("Origin").value_or("").starts_with("https:");
 }
 
-Task<std::string> console_origin(Context& context, Exchange& exchange) {
-  if (context.console_url) co_return *context.console_url;
-  if (exchange.caller.is_on_host()) co_return co_await context.local_origin();
-  co_return fmt::format("{}://{}", client_uses_tls(exchange) ? "https" : "http",
-                        exchange.request().headers.get("Host").value_or(""));
+std::string console_origin(Context& context, Exchange& exchange) {
+  if (context.console_url) return *context.console_url;
+  if (exchange.caller.is_on_host()) return context.local_origin();
+  return fmt::format("{}://{}", client_uses_tls(exchange) ? "https" : "http",
+                     exchange.request().headers.get("Host").value_or(""));
 }
 
 const std::string& own_session(const Exchange& exchange) {
@@ -54,7 +54,7 @@ Task<> describe_sign_in(Context& context, Exchange& exchange) {
 
 // The token is in the fragment, which a browser sends to no server and no proxy's log.
 Task<> create_sign_in_link(Context& context, Exchange& exchange) {
-  const std::string origin = co_await console_origin(context, exchange);
+  const std::string origin = console_origin(context, exchange);
   const auto link = co_await context.service.sessions().create_link(exchange.caller);
   const api::SignInLink view{fmt::format("{}{}#link={}", origin, kConsolePath, link.token),
                              {link.record.expires_at}};

@@ -22,15 +22,22 @@ ProjectRole role_held_by(const Actor& actor) { return {actor.project, actor.role
 }  // namespace
 
 Sessions::Sessions(store::Catalog& catalog, const Keys& keys, const Projects& projects, AuditLogs& audit,
-                   Hosts& hosts, const OpenIdOptions& openid)
+                   Hosts& hosts, const OpenIdOptions& openid, bool end_with_daemon)
     : catalog_(catalog),
       keys_(keys),
       projects_(projects),
       audit_(audit),
       hosts_(hosts),
+      end_with_daemon_(end_with_daemon),
       issuer_(openid.issuer),
       group_roles_(openid.group_roles) {
-  for (const auto& record : catalog.all_sessions()) by_id_[record.id] = record;
+  for (const auto& record : catalog.all_sessions()) {
+    if (record.ends_with_daemon) {
+      catalog.remove_session(record.id);
+    } else {
+      by_id_[record.id] = record;
+    }
+  }
 }
 
 Task<NewSession> Sessions::create_link(Actor actor) {
@@ -85,6 +92,7 @@ Task<NewSession> Sessions::begin(SessionRecord record) {
                   .cookie = record.is_link ? "" : random_text(32)};
   record.hash = hash_of_secrets(made.token, made.cookie);
   record.created_at = now_ms();
+  record.ends_with_daemon = end_with_daemon_;
   record.expires_at = record.created_at + (record.is_link ? kLinkLifetime : kSessionLifetime).count();
   made.record = std::move(record);
   co_await shield(add(made.record));

@@ -32,7 +32,7 @@ class Sessions {
  public:
   // Blocks.
   Sessions(store::Catalog& catalog, const Keys& keys, const Projects& projects, AuditLogs& audit,
-           Hosts& hosts, const OpenIdOptions& openid);
+           Hosts& hosts, const OpenIdOptions& openid, bool end_with_daemon);
   // It is told a session's credential, as Actor names it, once the session has ended.
   void set_revocation_handler(std::function<void(const std::string&)> handler) {
     on_revoked_ = std::move(handler);
@@ -78,6 +78,7 @@ class Sessions {
   const Projects& projects_;
   AuditLogs& audit_;
   Hosts& hosts_;
+  bool end_with_daemon_;
   std::string issuer_;
   std::vector<GroupRole> group_roles_;
   std::map<std::string, int> begun_this_minute_;  // By actor.

@@ -67,13 +67,14 @@ def test_a_role_sees_only_what_it_may_do_until_its_key_is_revoked(airlock, visit
 
 
 def test_the_page_says_that_the_daemon_is_away_and_goes_on_when_it_is_back(fresh, visit):
-    fresh.serve()
+    listen = ("--listen", f"127.0.0.1:{free_port()}")
+    fresh.serve(*listen)
     Sandbox(fresh, "--name", "early")
     tab = visit(fresh)
     tab.sees("early")
     fresh.crash()
     tab.check("daemon-away", "The daemon does not answer", "early")
-    fresh.serve()
+    fresh.serve(*listen)
     Sandbox(fresh, "--name", "later")
     tab.sees("later")
     tab.lacks("The daemon does not answer")

@@ -142,17 +142,30 @@ def test_the_pages_are_served_under_a_strict_policy(airlock):
     assert visitor.open("GET", "/healthz").getheader("Content-Security-Policy") == "sandbox"
 
 
-def test_without_a_listener_the_console_gets_a_port_that_outlasts_a_restart(fresh):
+def test_without_a_listener_the_console_gets_a_port_whose_sessions_end_with_the_daemon(fresh):
     fresh.serve()
-    visitor = Visitor(fresh("console")).sign_in()
+    visitor, unused = Visitor(fresh("console")).sign_in(), Visitor(fresh("console"))
     port = visitor.address.removeprefix("127.0.0.1:")
-    assert Visitor(fresh("console")).address == visitor.address
-    for _ in range(2):
-        assert (visitor.status(), visitor.status(path="/console/", Host=f"rebound.test:{port}")) == (200, 403)
-        assert "daemon's own" in fresh.attempt("create", "--host-port", port).stderr
-        assert f".localhost:{port}/" in fresh("port", Sandbox(fresh).id, "80", "--url")
-        fresh.crash()
-        fresh.serve()
+    assert unused.address == visitor.address
+    assert (visitor.status(), visitor.status(path="/console/", Host=f"rebound.test:{port}")) == (200, 403)
+    assert "daemon's own" in fresh.attempt("create", "--host-port", port).stderr
+    sandbox = Sandbox(fresh)
+    assert f".localhost:{port}/" in json.load(visitor.open("PUT", sandbox.path + "/ports/80"))["url"]
+    assert "listens on TCP" in fresh.attempt("port", sandbox.id, "80", "--url").stderr
+    # Whoever takes the port now gets nothing that works later, even at the same address.
+    fresh.crash()
+    fresh.serve("--listen", visitor.address)
+    assert (visitor.status(), unused.status("POST", "/v1/session", {"link": unused.link})) == (401, 401)
+
+
+def test_with_tls_a_link_needs_the_consoles_url(fresh, world):
+    certificate, key = map(str, world.authority.issue("console", ["DNS:airlock.test"]))
+    flags = ("--listen", "127.0.0.1:0", "--tls-cert", certificate, "--tls-key", key)
+    fresh.serve(*flags)
+    assert "console_url" in fresh.attempt("console").stderr
+    fresh.stop()
+    fresh.serve(*flags, "--console-url", "https://Airlock.test:443/console/")
+    assert fresh("console").startswith("https://airlock.test/console/#link=")
 
 
 def test_the_link_reaches_a_browser_but_not_through_its_arguments(airlock, tmp_path):
