@@ -212,6 +212,7 @@ Task<Cluster::Location> Cluster::locate(Lookup lookup) {
   if (host && host != own_id) {
     if (!membership().find(*host) || membership().find(*host)->is_lost) co_await membership().refresh();
     location.host = membership().find(*host);
+    if (location.host && location.host->is_lost && !lookup.needs_owner) co_return Location{status->id};
   } else {
     location.held = co_await sandboxes.claim(status->id);
   }

@@ -75,7 +75,12 @@ Task<> Membership::leave(bool has_guests, int64_t applied_revision) {
 }
 
 Task<> Membership::refresh() {
-  hosts_ = co_await offload_query([&] { return table_.all(); });
+  const uint64_t reading = ++readings_begun_;
+  auto hosts = co_await offload_query([&] { return table_.all(); });
+  // An older reading that ends later could call a host lost which has come back.
+  if (reading < latest_reading_) co_return;
+  latest_reading_ = reading;
+  hosts_ = std::move(hosts);
   refreshed_.notify_all();
 }
 

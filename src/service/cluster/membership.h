@@ -88,6 +88,8 @@ class Membership final : public Hosts {
   int64_t last_renewed_ = 0;
   int64_t connected_since_ = 0;
   std::vector<HostStatus> hosts_;
+  uint64_t readings_begun_ = 0;
+  uint64_t latest_reading_ = 0;  // The one that `hosts_` is from.
   Condition refreshed_;
   std::mt19937 random_{std::random_device()()};
 };
