@@ -204,7 +204,9 @@ def test_no_acknowledged_write_is_lost_and_nothing_leaks(fresh, world, pytestcon
     flags = [*world.serve_flags(), "--listen", "127.0.0.1:7720", "--pool", "2"]
     bystanders = set(processes())
     fresh.serve(*flags)
-    projects = [fresh("project", "create", f"team-{n}", "--sandboxes", str(count)).strip() for n in range(2)]
+    # A client has a sandbox and its child. A fork that is repeated claims room for one more, until its name is refused.
+    quota = 3 * ((count + 1) // 2)
+    projects = [fresh("project", "create", f"team-{n}", "--sandboxes", str(quota)).strip() for n in range(2)]
     clients = [Client(fresh.with_key("--role", "admin", "--project", projects[n % 2]), n) for n in range(count)]
     clients += [Jobs(fresh), Jobs(fresh.with_key()), Conversation(fresh)]
     before = resources(fresh, bystanders)
