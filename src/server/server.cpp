@@ -183,15 +183,15 @@ void Server::record(Exchange& exchange, SteadyClock::time_point begun) const {
   context_.metrics.count_request(exchange.route, exchange.status(), SteadyClock::now() - begun);
   const auto& error = exchange.error();
   // An open console asks for news every few seconds.
-  const bool is_probe = (!exchange.caller.session.empty() && exchange.request().method == "GET") ||
-                        (exchange.connection().is_from_peer && exchange.caller.name.empty()) ||
-                        std::ranges::any_of(monitoring_routes_, [&](const Route& route) {
-                          return exchange.route == "GET " + route.pattern;
-                        });
+  const bool is_routine = (!exchange.caller.session.empty() && exchange.request().method == "GET") ||
+                          (exchange.connection().is_from_peer && exchange.caller.name.empty()) ||
+                          std::ranges::any_of(monitoring_routes_, [&](const Route& route) {
+                            return exchange.route == "GET " + route.pattern;
+                          });
   const auto sandbox = exchange.path_parameters.find("id");
   const auto peer = SocketAddress::peer_of(exchange.connection().socket.io().fd());
   log(error && error->code() == Code::internal ? Level::error
-      : is_probe && !error                     ? Level::debug
+      : is_routine && !error                   ? Level::debug
                                                : Level::info,
       "request",
       {{"request_id", exchange.id()},

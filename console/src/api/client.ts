@@ -2,7 +2,7 @@
 import { Store } from "../lib/store";
 import type { ErrorBody } from "./types";
 
-const TOKEN_KEY = "airlock-session";
+export const TOKEN_KEY = "airlock-session";
 const LONGEST_READ_MS = 20_000;
 /** The console asks for this all the time. Other calls can stall because of one guest or one host. */
 export const HEARTBEAT = "/v1/approvals?limit=100";

@@ -31,3 +31,8 @@ export function formatDuration(ms: number): string {
 export function totalTokens(byModel: Record<string, { input: number; output: number }>): number {
   return Object.values(byModel).reduce((sum, count) => sum + count.input + count.output, 0);
 }
+
+/** Compares two of the API's times for sort(). They all have one form, and so sort as text. */
+export function newestFirst(a: string, b: string): number {
+  return Number(a < b) - Number(a > b);
+}

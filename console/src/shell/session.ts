@@ -1,5 +1,5 @@
 // Signing in and out.
-import { Api, hasCode, sessionRefusal, sessionToken } from "../api/client";
+import { Api, hasCode, sessionRefusal, sessionToken, TOKEN_KEY } from "../api/client";
 import { isPassing, sleep } from "../api/hooks";
 import type { NewSession, OpenIdAttempt, Session, SignIn } from "../api/types";
 import { navigate } from "../lib/router";
@@ -19,7 +19,7 @@ function endSession(error?: unknown): void {
 
 sessionRefusal.subscribe(() => sessionRefusal.get() !== null && endSession(sessionRefusal.get()));
 // Another tab has signed in or out.
-addEventListener("storage", (event) => event.key === "airlock-session" && void resumeSession());
+addEventListener("storage", (event) => event.key === TOKEN_KEY && void resumeSession());
 
 export async function signIn(proof: SignIn): Promise<void> {
   const { token, ...session } = await api.send<NewSession>("POST", "/v1/session", proof);

@@ -23,7 +23,8 @@ Task<> open_port(Context& context, Exchange& exchange) {
          "public");
   validate_duration("token_ttl_ms", body.token_ttl_ms);
   const auto sandbox = co_await find_sandbox(context, exchange);
-  // A token for the console's own port has to end with that port, as only a session's does.
+  // Without `listen`, previews use the console's port, which closes with the daemon. Only a session's tokens
+  // end then too, so other callers get none.
   if (!context.previews || (!context.url && exchange.caller.session.empty())) {
     fail(Code::wrong_state,
          "preview URLs need a daemon that listens on TCP: put listen = \"127.0.0.1:7700\" in the config "

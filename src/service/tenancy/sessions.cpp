@@ -10,7 +10,8 @@ namespace {
 
 // The operator's browser is not on this host's Unix socket, and so lacks the rights that come with that.
 constexpr const char* kOperatorInConsole = "operator:console";
-// Each one is stored, audited and announced to every host.
+// For one actor. Each session or link is stored, audited and announced to every host, so a flood would be
+// costly.
 constexpr int kMostBegunInAMinute = 60;
 
 std::string hash_of_secrets(std::string_view token, std::string_view cookie) {

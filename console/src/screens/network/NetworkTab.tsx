@@ -11,7 +11,7 @@ import { Badge, Code, CodeList, Empty, Problem, Spinner, When } from "../../ui/b
 import { Checkbox, Input, PERIODS, Select, sinceOf } from "../../ui/forms";
 import { Table } from "../../ui/Table";
 import { Remedy } from "./Remedy";
-import { type Entry, type HostTraffic, Traffic } from "./traffic";
+import { type Entry, type HostTraffic, Traffic, withoutCliAdvice } from "./traffic";
 
 const HOSTS_AT_ONCE = 20;
 const OPEN_HOSTS = 6;
@@ -30,8 +30,7 @@ function RequestLine({ record }: { record: AuditRecord }): ReactNode {
 }
 
 function Refusal({ id, entry: { record, count } }: { id: string; entry: Entry }): ReactNode {
-  // The daemon's advice is for the CLI, and the button beside it does the same.
-  const reason = record.reason.replace(/; to allow it, use --allow .*/s, "");
+  const reason = withoutCliAdvice(record.reason);
   return (
     <li>
       <div>

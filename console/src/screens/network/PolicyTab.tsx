@@ -8,6 +8,7 @@ import { visible } from "../../lib/text";
 import { ActionButton, submitting, useAction } from "../../ui/actions";
 import { Await, Badge, Code, CodeList, Facts, Problem, Section } from "../../ui/basics";
 import { type Form, Input, Select, VERBATIM } from "../../ui/forms";
+import { withoutCliAdvice } from "./traffic";
 
 const FILE_NAME = "policy.toml";
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "GIT-FETCH", "GIT-PUSH", "GIT-DELETE"];
@@ -167,7 +168,7 @@ function Trial({ id }: { id: string }): ReactNode {
                   facts={{
                     Verdict: <Badge>{verdict}</Badge>,
                     Rule: rule !== "" && <Code>{rule}</Code>,
-                    Reason: reason !== "" && reason.replace(/; to allow it, use --allow .*/s, ""),
+                    Reason: reason !== "" && withoutCliAdvice(reason),
                     Secrets: secrets.length > 0 && <CodeList items={secrets} />,
                     "Would allow it": narrowest_rule && <Code>{narrowest_rule}</Code>,
                   }}

@@ -114,3 +114,8 @@ export function questionsAbout(record: AuditRecord): ExplainPolicy[] {
   const isFetch = repository !== url && !url.endsWith("/git-receive-pack") && !record.reason.includes("a push");
   return [isFetch ? { method: "GIT-FETCH", url: repository } : { method: record.method, url }];
 }
+
+/** A refusal's reason without its advice for the CLI, since the console shows the rule itself. */
+export function withoutCliAdvice(reason: string): string {
+  return reason.replace(/; to allow it, use --allow .*/s, "");
+}

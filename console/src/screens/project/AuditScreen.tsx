@@ -4,7 +4,7 @@ import { useAccess } from "../../api/access";
 import { path, withQuery } from "../../api/client";
 import { useLoad } from "../../api/hooks";
 import type { AuditRecord } from "../../api/types";
-import { countOf } from "../../lib/format";
+import { countOf, newestFirst } from "../../lib/format";
 import { Link, useParameter } from "../../lib/router";
 import { saveCsv, saveFile } from "../../lib/save";
 import { commandLine, matches, visible } from "../../lib/text";
@@ -125,7 +125,7 @@ export function AuditScreen(): ReactNode {
       let total = 0;
       // The daemon goes through one log after another, so the newest records can come at any point.
       const keepNewest = (): AuditRecord[] =>
-        records.sort((a, b) => Number(a.time < b.time) - Number(a.time > b.time)).slice(0, MOST_RECORDS);
+        records.sort((a, b) => newestFirst(a.time, b.time)).slice(0, MOST_RECORDS);
       const target = withQuery("/v1/audit", { all: true, since: sinceOf(period), denied: refused !== "" });
       for await (const page of api.pages<AuditRecord>(target, signal)) {
         const found = page.filter(

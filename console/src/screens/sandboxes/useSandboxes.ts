@@ -4,6 +4,7 @@ import { useAccess } from "../../api/access";
 import { type Api, hasCode, linesOf, path } from "../../api/client";
 import { throttled, useFollow } from "../../api/hooks";
 import type { Event, ListedSandbox } from "../../api/types";
+import { newestFirst } from "../../lib/format";
 
 export type SandboxRow = Pick<
   ListedSandbox,
@@ -39,7 +40,7 @@ async function followSandboxes(api: Api, signal: AbortSignal, show: (list: Sandb
     () => {
       const rows = [...known.values()].filter((row) => row !== null);
       show({
-        rows: rows.sort((a, b) => Number(a.created_at < b.created_at) - Number(a.created_at > b.created_at)),
+        rows: rows.sort((a, b) => newestFirst(a.created_at, b.created_at)),
         isComplete,
       });
     },
