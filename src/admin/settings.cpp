@@ -143,7 +143,7 @@ constexpr auto kSettings = std::to_array<Setting>({
 
     {"max_running", Setting::text, "N", "The most sandboxes that run or are paused at once (64 for each CPU)",
      [](Settings& s, Text value) { s.service.max_running = parse_count(value, 1, 1'000'000); }},
-    {"pool", Setting::text, "N", "The most guests to keep ready for new sandboxes (2)",
+    {"pool", Setting::text, "N", "The most guests to keep ready for new sandboxes, as demand and memory allow (128)",
      [](Settings& s, Text value) { s.service.pool = parse_count(value, 0, 1024); }},
     {"disk_rate", Setting::text, "SIZE", "Limit each sandbox's disk I/O to this much per second",
      [](Settings& s, Text value) { s.service.node.engine.limits.disk_mib_per_second = parse_size_mib(value); }},

@@ -120,7 +120,12 @@ class Unpacker {
       fail(Code::file_error, "refusing the archive: it would replace the destination folder");
     }
 
-    const Fd parent = open_folder(path.parent_path());
+    // Most entries are files in the same folder as the last.
+    if (!parent_ || path.parent_path() != parent_path_) {
+      parent_path_ = path.parent_path();
+      parent_ = open_folder(parent_path_);
+    }
+    const Fd& parent = parent_;
     if (hard_link != nullptr) {
       link_or_copy(place(hard_link), parent.get(), name, attributes);
     } else if (type == AE_IFDIR) {
@@ -229,6 +234,8 @@ class Unpacker {
   const ByteSource& source_;
   const UnpackOptions& options_;
   Fd top_;
+  Path parent_path_;
+  Fd parent_;
   bool ended_ = false;
   std::exception_ptr failure_;
   std::optional<std::string> root_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json_writer.h"
 #include "base/os/files.h"
 #include "base/random.h"
 #include "base/units.h"
@@ -20,8 +21,10 @@ struct JournalEntry {
 BOOST_DESCRIBE_STRUCT(JournalEntry, (), (id, record))
 
 // Each starts with a line break, so that it stands even after one that was cut short.
-std::string entry_line(uint64_t id, const AuditRecord& record) {
-  return fmt::format("\n{{\"id\":{},\"record\":{}}}", id, to_text(changed_fields(record)));
+void append_entry(std::string& lines, uint64_t id, const AuditRecord* record) {
+  append_json(lines += "\n{\"id\":", id);
+  if (record != nullptr) append_json_object(lines += ",\"record\":", *record, JsonFields::changed);
+  lines += '}';
 }
 
 std::optional<JournalEntry> parse_entry(std::string_view line) {
@@ -64,31 +67,43 @@ void Journal::start_new_file() {
   const Path draft = path_.native() + ".new";
   Fd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
   check(::flock(file.get(), LOCK_EX), "lock {}", draft.native());
-  for (const auto& [id, record] : records_) write_all(file.get(), entry_line(id, record));
+  std::string lines;
+  for (const auto& [id, record] : records_) append_entry(lines, id, &record);
+  write_all(file.get(), lines);
   check(::rename(draft.c_str(), path_.c_str()), "rename {}", draft.native());
   file_ = std::move(file);
   bytes_ = 0;
 }
 
-void Journal::write(const std::string& line) {
+void Journal::write(const std::string& lines) {
+  if (lines.empty()) return;
   if (!file_ || bytes_ > kMiB) start_new_file();
-  write_all(file_.get(), line);
-  bytes_ += line.size();
+  // After a failure the file may hold some of the lines, so the next write begins a new one.
+  const uint64_t bytes_before = std::exchange(bytes_, UINT32_MAX);
+  write_all(file_.get(), lines);
+  bytes_ = bytes_before + lines.size();
 }
 
-void Journal::add(uint64_t id, const AuditRecord& record) {
-  AuditRecord begun = record;
-  begun.time = format_time(now_ms());
-  write(entry_line(id, begun));
-  records_[id] = std::move(begun);
+void Journal::add(Entries entries) {
+  const std::string time = format_time(now_ms());
+  std::string lines;
+  for (auto& [id, record] : entries) {
+    record.time = time;
+    append_entry(lines, id, &record);
+  }
+  write(lines);
+  for (auto& [id, record] : entries) records_.insert_or_assign(id, std::move(record));
 }
 
-void Journal::remove(uint64_t id) noexcept {
-  if (records_.erase(id) == 0) return;
+void Journal::remove(std::span<const uint64_t> ids) noexcept {
   try {
-    write(fmt::format("\n{{\"id\":{}}}", id));
+    std::string lines;
+    for (const uint64_t id : ids) {
+      if (records_.erase(id) > 0) append_entry(lines, id, nullptr);
+    }
+    write(lines);
   } catch (const std::exception&) {
-    // If the shim is killed before the next file is begun, the log will have this record twice.
+    // If the shim is killed before the next file is begun, the log will have these records twice.
     bytes_ = UINT32_MAX;
   }
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "audit/log.h"
 
@@ -17,15 +18,17 @@ class Journal {
   Journal& operator=(const Journal&) = delete;
   ~Journal();
 
-  // Throws if it cannot be written, and then does not have the record.
-  void add(uint64_t id, const AuditRecord& record);
-  // Call this once the finished record is in the log.
-  void remove(uint64_t id) noexcept;
+  using Entries = std::vector<std::pair<uint64_t, AuditRecord>>;
+
+  // Throws if they cannot be written, and then does not have the records.
+  void add(Entries entries);
+  // Call this once the finished records are in the log.
+  void remove(std::span<const uint64_t> ids) noexcept;
   const std::map<uint64_t, AuditRecord>& records() const { return records_; }
 
  private:
   void start_new_file();
-  void write(const std::string& line);
+  void write(const std::string& lines);
 
   Path folder_;
   Path path_;

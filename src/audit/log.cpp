@@ -8,6 +8,7 @@
 #include <zstd.h>
 
 #include "base/clock.h"
+#include "base/json_writer.h"
 #include "base/os/files.h"
 #include "base/units.h"
 
@@ -54,7 +55,11 @@ void compress(const Path& plain_file) {
 
 std::string to_line(AuditRecord record) {
   if (record.time.empty()) record.time = format_time(now_ms());
-  return to_valid_utf8(encode(record)) + "\n";
+  constexpr size_t kUsualBytes = 512;
+  std::string line;
+  line.reserve(kUsualBytes);
+  append_json_object(line, record, JsonFields::all);
+  return to_valid_utf8(line += '\n');
 }
 
 Fd Log::open_latest() const {
@@ -65,11 +70,15 @@ Fd Log::open_latest() const {
   }
 }
 
-bool Log::append(std::string_view lines, uint64_t segment_bytes) const {
+bool Log::append(std::string_view lines, uint64_t segment_bytes, size_t* written) const {
   const Fd file = open_latest();
   const off_t size = status_of(file.get()).st_size;
   // A full disk can cut a line short, and the next must not run on from it.
-  write_all(file.get(), ends_a_line(file.get(), size) ? lines : "\n" + std::string(lines));
+  const std::string text = std::string(ends_a_line(file.get(), size) ? "" : "\n").append(lines);
+  for (std::string_view rest = text; !rest.empty();) {
+    rest.remove_prefix(check(::write(file.get(), rest.data(), rest.size()), "write"));
+    if (written != nullptr) *written = lines.size() - std::min(lines.size(), rest.size());
+  }
   return std::cmp_greater_equal(size, segment_bytes) && rotate(file.get());
 }
 

@@ -33,8 +33,10 @@ class Log {
   // It is made only when something has to go into it.
   Path folder() const { return Path(latest_file_).replace_extension(".d"); }
 
-  // Returns whether that has made a new segment, which compress_segments() should then see to.
-  bool append(std::string_view lines, uint64_t segment_bytes = kSegmentBytes) const;
+  // Returns whether that has made a new segment, which compress_segments() should then see to. If it throws,
+  // `written` has been set to how many of the bytes are in the log, if any.
+  bool append(std::string_view lines, uint64_t segment_bytes = kSegmentBytes,
+              size_t* written = nullptr) const;
   void compress_segments() const;
   // Oldest first. The operator may have moved some away.
   std::vector<Segment> segments() const;

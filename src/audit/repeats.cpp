@@ -1,5 +1,7 @@
 #include "audit/repeats.h"
 
+#include "base/json_writer.h"
+
 namespace airlock::audit {
 namespace {
 
@@ -25,7 +27,11 @@ AuditRecord only_host(const AuditRecord& record) {
           .reason = "there were too many to list"};
 }
 
-std::string key_of(const AuditRecord& record) { return to_text(changed_fields(record)); }
+std::string key_of(const AuditRecord& record) {
+  std::string key;
+  append_json_object(key, record, JsonFields::changed);
+  return key;
+}
 
 size_t listed_under(const std::map<std::string, size_t>& listed, const std::string& key) {
   const auto found = listed.find(key);

@@ -1,9 +1,12 @@
 #include "base/json.h"
 
+#include <algorithm>
 #include <array>
 
 #include <boost/json/serialize.hpp>
 #include <boost/json/stream_parser.hpp>
+
+#include "base/json_writer.h"
 
 namespace airlock {
 
@@ -22,6 +25,15 @@ json::value parse_json(std::string_view text) {
 }
 
 std::string to_text(const json::value& value) { return json::serialize(value); }
+
+void append_json_string(std::string& text, std::string_view value) {
+  const auto is_special = [](unsigned char byte) { return byte < ' ' || byte == '"' || byte == '\\'; };
+  if (std::ranges::any_of(value, is_special)) {
+    text += json::serialize(json::string_view(value));
+  } else {
+    text.append(1, '"').append(value).push_back('"');
+  }
+}
 
 json::value with_unknown_fields(json::value next, const json::value& known, const json::value& stored) {
   if (next.kind() != known.kind() || next.kind() != stored.kind()) return next;
@@ -64,10 +76,14 @@ json::value write_members(std::initializer_list<MemberToWrite> members) {
 
 void read_members(std::initializer_list<MemberToRead> members, const json::value& value,
                   UnknownFields unknown, const std::string& where) {
+  const auto name_of_member = [](const MemberToRead& one) { return field_name(one.name); };
+  const auto* member = members.begin();
   for (const auto& field : object_at(value, where)) {
     const std::string path = member_path(where, field.key());
-    const auto* const member = std::ranges::find(
-        members, std::string_view(field.key()), [](const MemberToRead& one) { return field_name(one.name); });
+    // Our own programs write the fields in the order of the members.
+    member = std::ranges::find(member, members.end(), std::string_view(field.key()), name_of_member);
+    if (member == members.end())
+      member = std::ranges::find(members, std::string_view(field.key()), name_of_member);
     if (member != members.end()) {
       member->read(member->address, field.value(), unknown, path);
     } else if (unknown == UnknownFields::refuse) {

@@ -219,18 +219,6 @@ json::value to_json(const T& value) {
   }
 }
 
-// Only the members that differ from their defaults, which from_json() makes the same value of.
-template <class T>
-json::object changed_fields(const T& value) {
-  static const T kDefaults{};
-  json::object fields(16);
-  boost::mp11::mp_for_each<json_detail::Members<T>>([&](auto member) {
-    if (value.*member.pointer != kDefaults.*member.pointer)
-      fields[json_detail::field_name(member.name)] = to_json(value.*member.pointer);
-  });
-  return fields;
-}
-
 template <class T>
 T from_json(const json::value& value, UnknownFields unknown, const std::string& where) {
   using namespace json_detail;

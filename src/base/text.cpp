@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/hex.hpp>
 #include <boost/beast/core/detail/base64.hpp>
 #include <fmt/core.h>
 
@@ -129,6 +130,7 @@ bool replace_all(std::string& text, std::string_view from, std::string_view to) 
 }
 
 std::string to_valid_utf8(std::string_view bytes) {
+  if (std::ranges::none_of(bytes, [](unsigned char byte) { return byte >= 0x80; })) return std::string(bytes);
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
@@ -176,7 +178,7 @@ std::string shell_quote(std::string_view text) {
 
 std::string to_hex(std::string_view bytes) {
   std::string text;
-  for (const char c : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(c));
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), std::back_inserter(text));
   return text;
 }
 

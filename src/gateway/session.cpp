@@ -74,12 +74,12 @@ class Session {
     if (by_address && !may_be_named) co_return by_address;
 
     // A client that waits for the server to speak first is not speaking HTTP, and should not be left hanging.
-    if (!co_await race(guest_->io().readable(), sleep_for(by_address ? 1s : may_be_named ? 5min : 5s))) {
+    if (!co_await finishes_within(by_address ? 1s : may_be_named ? 5min : 5s, guest_->io().readable())) {
       if (!by_address) throw note_other_protocol("the client sent nothing");
       co_return by_address;
     }
     record_->tls = peek(1) == std::string(1, kTlsHandshakeByte);
-    if (!record_->tls && !by_address) co_return std::nullopt;
+    if (!by_address && !(record_->tls && rulebook().has_passthrough_rule())) co_return std::nullopt;
     // What has a rule by name is judged by name, also inside an allowed range.
     const auto name = co_await peek_name(by_address ? 1s : 60s);
     if (name && record_->tls && rulebook().passes_through(*name, port))

@@ -1,5 +1,9 @@
 #include "gateway/uplink.h"
 
+#include <fmt/compile.h>
+
+#include "base/json_writer.h"
+
 namespace airlock::gateway {
 
 Task<> Uplink::run() { return both(send_queued(), deliver_replies()); }
@@ -10,10 +14,16 @@ void Uplink::post(const wire::Call& call) {
 }
 
 void Uplink::report(uint64_t id, bool finished, const AuditRecord& record, bool wants_reply) {
-  // A wire::Report. Most of a record's fields are for other kinds, and two of these go with every request.
-  json::object body{{"id", id}, {"finished", finished}, {"wants_reply", wants_reply}};
-  body["record"] = changed_fields(record);
-  post({wire::kVersion, std::string(wire::Report::kOp), std::move(body)});
+  // The call of a wire::Report. Most of a record's fields are for other kinds, and two of these go with every
+  // request.
+  report_text_.clear();
+  fmt::format_to(
+      std::back_inserter(report_text_),
+      FMT_COMPILE(R"({{"version":{},"op":"{}","body":{{"id":{},"finished":{},"wants_reply":{},"record":)"),
+      wire::kVersion, wire::Report::kOp, id, finished, wants_reply);
+  append_json_object(report_text_, record, JsonFields::changed);
+  channel_.enqueue_frame(wire::FrameType::message, report_text_ += "}}");
+  queued_.notify_all();
 }
 
 Task<> Uplink::report_and_confirm(uint64_t id, const AuditRecord& record) {

@@ -58,6 +58,7 @@ class Uplink {
 
   wire::Channel channel_;
   Condition queued_;
+  std::string report_text_;  // Kept for its capacity.
   uint64_t last_id_ = 0;
   std::map<uint64_t, Pending*> pending_;
   size_t questions_ = 0;

@@ -13,6 +13,7 @@
 #include "guest/ports.h"
 #include "guest/system/connections.h"
 #include "guest/system/identity.h"
+#include "guest/system/page_map.h"
 #include "guest/system/volumes.h"
 #include "guest/usage.h"
 #include "wire/machine_layout.h"
@@ -31,6 +32,7 @@ class Agent {
 
   Task<> run() {
     share({});
+    if_possible([&] { page_map_ = read_page_map(); });
     tasks_.spawn(reap_forever());
     Pollable incoming(std::move(network_.listener));
     for (;;) tasks_.spawn(serve_connection(co_await accept_from(incoming)));
@@ -47,7 +49,9 @@ class Agent {
 
   Task<> serve_connection(Fd socket) {
     wire::Channel channel(std::move(socket));
-    co_await channel.answer(dispatch(channel));
+    do {
+      co_await channel.answer(dispatch(channel));
+    } while (co_await channel.wait_for_next_call());
   }
 
   Task<> dispatch(wire::Channel& channel) {
@@ -63,17 +67,19 @@ class Agent {
       const auto command = commands_.find(request.id);
       co_await command->receive_input(channel, request);
     } else if (call.is<wire::ListCommands>()) {
-      co_await channel.send(commands_.list(call.as<wire::ListCommands>().only_running));
+      co_await channel.end_call(commands_.list(call.as<wire::ListCommands>().only_running));
     } else if (call.is<wire::GetCommand>()) {
-      co_await channel.send(commands_.find(call.as<wire::GetCommand>().id)->info());
+      co_await channel.end_call(commands_.find(call.as<wire::GetCommand>().id)->info());
     } else if (call.is<wire::ReleaseReaders>()) {
-      co_await channel.send(commands_.release_readers(call.as<wire::ReleaseReaders>()));
+      co_await channel.end_call(commands_.release_readers(call.as<wire::ReleaseReaders>()));
     } else if (call.is<wire::GetActivity>()) {
-      co_await channel.send(commands_.activity());
+      co_await channel.end_call(commands_.activity());
     } else if (call.is<wire::MeasureResources>()) {
-      co_await channel.send(co_await measure_resources());
+      co_await channel.end_call(co_await measure_resources());
+    } else if (call.is<wire::DescribePages>()) {
+      co_await channel.end_call(page_map_);
     } else if (call.is<wire::ReadWatch>()) {
-      co_await channel.send(co_await watches_.read(call.as<wire::ReadWatch>()));
+      co_await channel.end_call(co_await watches_.read(call.as<wire::ReadWatch>()));
     } else if (call.is<wire::ConnectPort>()) {
       co_await forward_port(channel, call.as<wire::ConnectPort>().port);
     } else if (is_file_call(call)) {
@@ -81,7 +87,7 @@ class Agent {
       start_file_worker(call, channel.io().fd(), layers_);
     } else {
       perform(call, channel.io().fd());
-      co_await channel.send(wire::Done{});
+      co_await channel.end_call(wire::Done{});
     }
   }
 
@@ -139,6 +145,7 @@ class Agent {
   Fd random_ = open_file("/dev/urandom", O_WRONLY);
   wire::Resync last_awakening_;
   StringMap shared_env_;
+  wire::PageMap page_map_;
   Commands commands_;
   Watches watches_;
   TaskGroup tasks_;

@@ -25,17 +25,6 @@ bool may_create_in(const Path& folder) {
   return ::access(folder.c_str(), W_OK) == 0 && ::access((folder / "cgroup.procs").c_str(), W_OK) == 0;
 }
 
-// Our own cgroup in the hierarchy that has this controller; for v2, the controller is "".
-Path own_cgroup(std::string_view controller) {
-  const std::string memberships = read_file("/proc/self/cgroup");
-  for (const auto line : split(trim(memberships), '\n')) {
-    const auto [controllers, path] = cut(cut(line, ':').after.value_or(""), ':');
-    if (std::ranges::count(split(controllers, ','), controller) > 0)
-      return Path(path.value_or("")).relative_path();
-  }
-  return {};
-}
-
 // A v2 cgroup that has processes cannot have capped children, so ours go beside it, or higher up.
 CgroupPlace find_v2() {
   for (Path relative = own_cgroup("");; relative = relative.parent_path()) {

@@ -68,7 +68,13 @@ Task<size_t> MaybeTlsStream::read_some(std::span<char> buffer) {
 
 Task<size_t> MaybeTlsStream::read_tls(std::span<char> buffer) {
   if (lost_) fail(Code::unreachable, "the connection was lost");
-  if (io().should_yield()) co_await yield();
+  // An answer to what we have just written cannot have come yet, so a read would be wasted.
+  if (std::exchange(has_just_written_, false) && SSL_has_pending(tls_.get()) == 0 &&
+      SSL_get_shutdown(tls_.get()) == 0 && !has_ended_unannounced()) {
+    co_await io().probably_readable();
+  } else if (io().should_yield()) {
+    co_await yield();
+  }
   buffer = buffer.first(std::min(buffer.size(), kMaxReadBytes));
   for (;;) {
     size_t count = 0;
@@ -101,12 +107,16 @@ Task<> MaybeTlsStream::write(std::string_view bytes) {
     if (SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &count) != 1) co_await wait_or_fail(0);
     bytes.remove_prefix(count);
   }
+  has_just_written_ = true;
 }
 
 bool MaybeTlsStream::is_idle() {
   char byte = 0;
   if (lost_) return false;
-  if (!tls_) return ::recv(socket_.fd(), &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN;
+  const bool is_quiet = ::recv(socket_.fd(), &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN;
+  if (!tls_) return is_quiet;
+  if (is_quiet && SSL_has_pending(tls_.get()) == 0 && SSL_get_shutdown(tls_.get()) == 0) return true;
+  // What has come may be TLS's own, such as a session ticket.
   const int result = SSL_peek(tls_.get(), &byte, 1);
   const bool idle = SSL_get_error(tls_.get(), result) == SSL_ERROR_WANT_READ;
   ERR_clear_error();

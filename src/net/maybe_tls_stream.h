@@ -45,6 +45,7 @@ class MaybeTlsStream final : public Stream {
   FdStream socket_;
   Tls tls_{nullptr, SSL_free};
   bool lost_ = false;
+  bool has_just_written_ = false;
   bool is_reset_ = false;
   uint64_t bytes_read_ = 0;
   uint64_t bytes_written_ = 0;

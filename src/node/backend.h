@@ -2,6 +2,7 @@
 // through the Shim and the Engine that this gives, so tests can put fake guests in their place.
 #pragma once
 
+#include "node/capacity.h"
 #include "node/vm/machine.h"
 #include "store/host_settings.h"
 #include "store/layout.h"
@@ -40,6 +41,7 @@ class Backend {
   // Ends the jails that have lost their shim.
   virtual void kill_orphans() = 0;
   virtual Path gateway_program() = 0;
+  virtual HostMemory measure_memory() const = 0;
 
   // It changes with the agent that new guests get.
   virtual std::string agent_digest() = 0;

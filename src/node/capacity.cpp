@@ -6,6 +6,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/os/cgroup_files.h"
 #include "base/os/files.h"
 #include "base/units.h"
 #include "store/storage.h"
@@ -19,6 +20,25 @@ constexpr uint64_t kDiskReserveMib = 256;
 constexpr uint64_t kCatalogReserveBytes = 4 * kMiB;
 // Firecracker's limit, applied to every engine so that they behave the same.
 constexpr uint32_t kMostCpus = 32;
+
+// The number after `label`, at the start of a line of a file such as /proc/meminfo.
+uint64_t figure_in(const Path& file, std::string_view label) {
+  const std::string text = read_file_if_present(file).value_or("");
+  for (const auto line : split(text, '\n')) {
+    if (line.starts_with(label))
+      return parse_integer<uint64_t>(cut(trim(line.substr(label.size())), ' ').before).value_or(0);
+  }
+  return 0;
+}
+
+// Where each version of cgroups has a limit, and the memory that the kernel cannot take back.
+struct MemoryController {
+  const char* name;
+  const char* limit_file;
+  const char* anonymous_label;
+};
+constexpr std::array<MemoryController, 2> kMemoryControllers{
+    {{"", "memory.max", "anon "}, {"memory", "memory.limit_in_bytes", "total_rss "}}};
 
 }  // namespace
 
@@ -58,10 +78,23 @@ bool host_has_idle_cpu() {
   return parse_integer<long>(cut(split(load, ' ').at(3), '/').before) <= ::sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-uint64_t available_memory_mib() {
-  const std::string memory = read_file("/proc/meminfo");
-  const std::string_view rest = std::string_view(memory).substr(memory.find("MemAvailable:"));
-  return parse_integer<uint64_t>(cut(trim(cut(rest, ':').after.value()), ' ').before).value_or(0) / 1024;
+uint64_t available_memory_mib() { return figure_in("/proc/meminfo", "MemAvailable:") / 1024; }
+
+HostMemory HostMemory::measure() {
+  HostMemory memory{figure_in("/proc/meminfo", "MemTotal:") / 1024, available_memory_mib()};
+  for (const auto& [name, limit_file, anonymous_label] : kMemoryControllers) {
+    for (Path cgroup = own_cgroup(name);; cgroup = cgroup.parent_path()) {
+      const Path folder = Path("/sys/fs/cgroup") / name / cgroup;
+      const uint64_t limit_mib = figure_in(folder / limit_file, "") / kMiB;
+      if (limit_mib > 0 && limit_mib < memory.total_mib) {
+        const uint64_t used_mib =
+            std::min(limit_mib, figure_in(folder / "memory.stat", anonymous_label) / kMiB);
+        memory = {limit_mib, std::min(memory.available_mib, limit_mib - used_mib)};
+      }
+      if (cgroup.empty()) break;
+    }
+  }
+  return memory;
 }
 
 DiskSpace::DiskSpace(store::Layout layout)

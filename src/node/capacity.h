@@ -18,9 +18,17 @@ struct Capacity {
   uint64_t free_disk_mib = 0;
 };
 
-// Both are about this moment, and read only /proc.
+// These are about this moment, and read only /proc and /sys.
 bool host_has_idle_cpu();
 uint64_t available_memory_mib();
+
+struct HostMemory {
+  // In a cgroup with a limit, such as a container's, both figures are within that limit.
+  static HostMemory measure();
+
+  uint64_t total_mib = 0;
+  uint64_t available_mib = 0;
+};
 
 // Refuses work that would leave running guests no room to write. It may be used from any thread.
 class DiskSpace {

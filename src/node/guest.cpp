@@ -12,6 +12,12 @@ constexpr Duration kBootTimeout = 5min;
 
 constexpr Duration kFreezeTimeout = 10s;
 
+// The sandbox's own folder, and the folder of all sandboxes.
+void sync_parents(const Path& machine_folder) {
+  sync_path(machine_folder.parent_path());
+  sync_path(machine_folder.parent_path().parent_path());
+}
+
 }  // namespace
 
 Guest::Guest(Environment environment, std::unique_ptr<vm::Shim> shim, const LaunchSpec& launch_spec,
@@ -55,7 +61,8 @@ Task<> Guest::run_start(const LaunchSpec& launch_spec) {
                   for (const vm::Drive& drive : hardware_.drives) {
                     if (drive.writable || drive.is_for_volume) sync_path(folder / drive.file);
                   }
-                  for (const Path& path : {folder, folder.parent_path()}) sync_path(path);
+                  sync_path(folder);
+                  sync_parents(folder);
                 }));
 }
 
@@ -85,7 +92,7 @@ Task<> Guest::claim(Path folder, Path audit_file) {
   co_await shim_->move_to(folder);
   // It knows its VMM's socket by the old path.
   machine_.reset();
-  co_await both(shim_->claim(audit_file), offload([&] { sync_path(folder.parent_path()); }));
+  co_await both(shim_->claim(audit_file), offload([&] { sync_parents(folder); }));
 }
 
 Task<> Guest::resync_guest(std::vector<wire::MountVolume> mounts) {
@@ -110,7 +117,16 @@ Task<> Guest::pause() {
 Task<> Guest::flush_if_able(Duration timeout) {
   if (is_awake())
     co_await try_to("have " + hostname_ + " write out its page cache",
-                    with_timeout(timeout, "the guest to flush", agent_.call(wire::Flush{})));
+                    with_timeout(timeout, "the guest to flush", flush_and_describe_pages()));
+}
+
+// Every pause and capture begins with a flush, and a guest that is paused cannot be asked.
+Task<> Guest::flush_and_describe_pages() {
+  co_await agent_.call(wire::Flush{});
+  if (page_map_) co_return;
+  const auto error = co_await attempt(store_result(agent_.call(wire::DescribePages{}), page_map_));
+  // An agent that is older than the call has no map.
+  if (error && error->code() == Code::invalid_request) page_map_.emplace();
 }
 
 Task<> Guest::close_volumes() {
@@ -156,6 +172,7 @@ Task<> Guest::run_wake() {
 }
 
 Task<> Guest::capture(vm::CaptureTarget into, AfterCapture then, Duration flush_timeout) {
+  into.guest_resumes = then == AfterCapture::resume;
   const auto error =
       co_await attempt(while_alive("the sandbox died", run_capture(into, then, flush_timeout)));
   if (!error) co_return;
@@ -163,10 +180,11 @@ Task<> Guest::capture(vm::CaptureTarget into, AfterCapture then, Duration flush_
   throw Error(*error);
 }
 
-Task<> Guest::run_capture(const vm::CaptureTarget& into, AfterCapture then, Duration flush_timeout) {
+Task<> Guest::run_capture(vm::CaptureTarget into, AfterCapture then, Duration flush_timeout) {
   // Before the flush too, which on a full disk would have the guest paused.
   co_await offload([&] { environment_.disk.promise(0); });
   co_await flush_if_able(flush_timeout);
+  into.page_map = page_map_.value_or(wire::PageMap());
   // What the guest has freed would stay taken for as long as it is suspended.
   if (then == AfterCapture::stay_paused && is_awake())
     co_await try_to("reclaim the free space of " + hostname_,

@@ -83,9 +83,10 @@ class Guest {
 
   Task<> run_start(const LaunchSpec& launch_spec);
   Task<> start_machine(const LaunchSpec& launch_spec);
-  Task<> run_capture(const vm::CaptureTarget& into, AfterCapture then, Duration flush_timeout);
+  Task<> run_capture(vm::CaptureTarget into, AfterCapture then, Duration flush_timeout);
   Task<> save_frozen(const vm::CaptureTarget& into);
   Task<> flush_if_able(Duration timeout);
+  Task<> flush_and_describe_pages();
   Task<> run_pause();
   Task<> stop_cpu();
   Task<> fail_when_stuck();
@@ -101,6 +102,7 @@ class Guest {
   std::string hostname_;
   std::unique_ptr<vm::Machine> machine_;
   vm::Agent agent_;
+  std::optional<wire::PageMap> page_map_;
   RunState run_state_ = RunState::unknown;
   std::optional<bool> is_outdated_ = false;
   bool commands_frozen_ = true;

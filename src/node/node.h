@@ -4,6 +4,7 @@
 
 #include "node/guest.h"
 #include "node/shims.h"
+#include "node/start_queue.h"
 #include "store/artifacts/artifact_store.h"
 
 namespace airlock::node {
@@ -35,6 +36,8 @@ class Node {
   store::ArtifactStore& artifacts() { return artifacts_; }
   DiskSpace& disk() { return disk_; }
   Shims& shims() { return shims_; }
+  StartQueue& start_queue() { return start_queue_; }
+  HostMemory measure_memory() const { return backend_.measure_memory(); }
   const Engines& engines() const { return engines_; }
   // It changes whenever a guest that boots here would come up differently.
   std::string boot_fingerprint() const;
@@ -91,6 +94,7 @@ class Node {
   DiskSpace disk_;
   Engines engines_;
   Shims shims_;
+  StartQueue start_queue_;
   InFlightCounter shim_replacements_;
   uint64_t clock_mhz_;
 };

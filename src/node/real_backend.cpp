@@ -60,6 +60,7 @@ class RealBackend final : public Backend {
   Task<std::unique_ptr<vm::Shim>> find_shim(Path folder) override { return vm::ShimProcess::find(folder); }
   void kill_orphans() override { vm::kill_orphaned_jails(); }
   Path gateway_program() override { return vm::companion_program("airlock-gateway"); }
+  HostMemory measure_memory() const override { return HostMemory::measure(); }
 
   std::string agent_digest() override { return sha256(agent_); }
   void write_boot_files(const Path& kernel, const Path& folder) override {

@@ -40,7 +40,9 @@ Task<> Shims::clear_subfolders(Path folder, std::string kept) {
 }
 
 Task<std::unique_ptr<vm::Shim>> Shims::take_spare(Path folder, uint64_t network_mib) {
-  note_demand(network_mib);
+  if (spares_.empty()) spares_network_mib_ = network_mib;
+  demand_.note_request();
+  announce_demand();
   if (spares_.empty() || spares_network_mib_ != network_mib) co_return nullptr;
   auto shim = std::move(spares_.back());
   spares_.pop_back();
@@ -56,14 +58,12 @@ Task<bool> Shims::add_spare(Path folder) {
   co_return true;
 }
 
-Task<> Shims::discard_spares() {
-  for (const auto& shim : std::exchange(spares_, {})) co_await discard_shim(*shim);
-}
-
-void Shims::note_demand(uint64_t network_mib) {
-  if (spares_.empty()) spares_network_mib_ = network_mib;
-  last_demand_ = SteadyClock::now();
-  demand_noted_.notify_all();
+Task<> Shims::discard_spares(size_t kept) {
+  while (spares_.size() > kept) {
+    const auto shim = std::move(spares_.back());
+    spares_.pop_back();
+    co_await discard_shim(*shim);
+  }
 }
 
 Task<> discard_shim(vm::Shim& shim) {

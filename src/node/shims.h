@@ -3,6 +3,7 @@
 
 #include "node/backend.h"
 #include "node/capacity.h"
+#include "node/pool/demand.h"
 
 namespace airlock::node {
 
@@ -26,13 +27,12 @@ class Shims {
   Task<std::unique_ptr<vm::Shim>> take_spare(Path folder, uint64_t network_mib);
   // Starts one in an empty folder. Returns false if it is no longer of use, and has been dropped.
   Task<bool> add_spare(Path folder);
-  Task<> discard_spares();
+  Task<> discard_spares(size_t kept);
   size_t spare_count() const { return spares_.size(); }
 
-  // The pool keeps spares only while starts are being asked for.
-  void note_demand(uint64_t network_mib);
-  void forget_demand() { last_demand_.reset(); }
-  std::optional<SteadyClock::time_point> last_demand() const { return last_demand_; }
+  // The calls of take_spare(), from which the pool knows how many spares to keep.
+  Demand& demand() { return demand_; }
+  void announce_demand() { demand_noted_.notify_all(); }
   Task<> wait_for_demand() { return demand_noted_.wait(); }
 
  private:
@@ -42,7 +42,7 @@ class Shims {
   std::optional<Path> cgroup_;
   std::vector<std::unique_ptr<vm::Shim>> spares_;
   uint64_t spares_network_mib_ = 0;  // The rate limit that all spares have.
-  std::optional<SteadyClock::time_point> last_demand_;
+  Demand demand_;
   Condition demand_noted_;
 };
 

@@ -249,6 +249,11 @@ bool Rulebook::passes_through(const HostName& name, uint16_t port) const {
          std::ranges::none_of(secret_rules, has_secret);
 }
 
+bool Rulebook::has_passthrough_rule() const {
+  return find_rule({&policy.allow, &policy.ask, &policy.approved, &secret_rules},
+                   [](const Rule& rule) { return rule.protocol() == Protocol::tls; }) != nullptr;
+}
+
 bool Rulebook::has_named_rule(const std::optional<HostName>& name, uint16_t port) const {
   const auto grants = [&](const Rule& rule) {
     return rule.protocol() != Protocol::tcp && rule.matches_port(port) && (!name || rule.matches_name(*name));

@@ -74,6 +74,8 @@ struct Rulebook {
   std::optional<HostName> tunnelled_name_at(const Address& address, uint16_t port) const;
   // Whether TLS for this name is passed through, instead of being ended.
   bool passes_through(const HostName& name, uint16_t port) const;
+  // Without one, passes_through() is false for every name.
+  bool has_passthrough_rule() const;
   // Whether a rule for HTTP or TLS has a say on this name, or with none on any name, at this port.
   bool has_named_rule(const std::optional<HostName>& name, uint16_t port) const;
 };

@@ -18,7 +18,7 @@ namespace airlock::service {
 // The operator's choices.
 struct ServiceOptions {
   std::optional<uint64_t> max_running;
-  size_t pool = 2;
+  size_t pool = 128;
   std::optional<std::string> ceiling_file;
   Duration audit_retention = std::chrono::days(30);
   uint64_t audit_limit_bytes = wire::kDefaultAuditLimit;

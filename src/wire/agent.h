@@ -45,6 +45,29 @@ struct Freeze {
 };
 BOOST_DESCRIBE_STRUCT(Freeze, (), ())
 
+// Where the guest's kernel keeps its `struct page` for each page of memory. From those, the host can tell
+// which pages of a stopped guest are free, and leave them out of a capture.
+struct PageMap {
+  static constexpr uint64_t kEntryBytes = 64;
+  static constexpr uint64_t kSectionBytes = uint64_t{128} << 20;
+
+  // The physical address of the entries for each section of the physical addresses, or 0 if it is not known.
+  std::vector<uint64_t> sections;
+  uint64_t memory_end = 0;  // The address after the last page.
+  // Offsets in an entry.
+  uint8_t type_at = 0;
+  uint8_t order_at = 0;
+  uint8_t references_at = 0;
+  int32_t free_type = 0;  // Of the first page of a free block.
+};
+BOOST_DESCRIBE_STRUCT(PageMap, (), (sections, memory_end, type_at, order_at, references_at, free_type))
+
+struct DescribePages {
+  static constexpr std::string_view kOp = "describe_pages";
+  using Reply = PageMap;
+};
+BOOST_DESCRIBE_STRUCT(DescribePages, (), ())
+
 struct MountVolume {
   std::string drive;
   std::string path;
@@ -151,10 +174,13 @@ struct StartCommand {
   std::optional<StringMap> shared_env;
   bool may_replace_term = false;  // With a common one, if the guest has no description of the TERM in `env`.
   bool without_network = false;
+  // The reply may wait a moment for the command's end, so that a short command is answered in one packet.
+  bool may_delay_reply = false;
 };
 BOOST_DESCRIBE_STRUCT(StartCommand, (),
                       (id, argv, env, workdir, user, timeout_ms, tty, open_stdin, follow, unlisted, once,
-                       resident, note, reader, shared_env, may_replace_term, without_network))
+                       resident, note, reader, shared_env, may_replace_term, without_network,
+                       may_delay_reply))
 
 // An offset counts the bytes of both streams, in the order in which they were read. After the reply come data
 // frames and OutputNotes, and last an end frame.

@@ -18,12 +18,27 @@ struct alignas(cmsghdr) ControlBuffer {
 
 [[noreturn]] void channel_closed() { fail(Code::unreachable, "the connection was closed"); }
 
+// As decode_message<Call>(), which would copy the body.
+Call decode_call(const Frame& frame) {
+  if (frame.type != FrameType::message) return decode_message<Call>(frame);
+  try {
+    json::value fields = parse_json(frame.payload);
+    json::value* const body = fields.is_object() ? fields.get_object().if_contains("body") : nullptr;
+    json::value taken = body != nullptr ? std::move(*body) : nullptr;
+    Call call = from_json<Call>(fields, UnknownFields::ignore);
+    call.body = std::move(taken);
+    return call;
+  } catch (const Error& error) {
+    fail(Code::bad_peer, "got a bad message: {}", error.what());
+  }
+}
+
 }  // namespace
 
-Task<> Channel::fill(size_t count) {
+Task<bool> Channel::fill(size_t count) {
   while (input_.data().size() < count) {
     if (io_.should_yield()) co_await yield();
-    const auto room = input_.prepare(std::max<size_t>(count - input_.data().size(), 4096));
+    const auto room = input_.prepare(std::max<size_t>(count - input_.data().size(), read_bytes_));
     iovec part{room.data(), room.size()};
     ControlBuffer control;
     msghdr message{.msg_iov = &part, .msg_iovlen = 1};
@@ -36,8 +51,9 @@ Task<> Channel::fill(size_t count) {
       co_await io_.probably_readable();
       continue;
     }
-    if (got <= 0) channel_closed();
+    if (got <= 0) co_return false;
     input_.commit(got);
+    if (std::cmp_equal(got, room.size())) read_bytes_ = kBatchBytes;
     const cmsghdr* header = CMSG_FIRSTHDR(&message);
     if (header == nullptr || header->cmsg_type != SCM_RIGHTS) continue;
     for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
@@ -46,26 +62,35 @@ Task<> Channel::fill(size_t count) {
       received_.emplace_back(fd);
     }
   }
+  co_return true;
 }
 
 Task<Frame> Channel::next() {
   // One read can bring thousands of frames.
   if (io_.should_yield()) co_await yield();
-  co_await fill(kFrameHeaderBytes);
+  if (input_.data().size() < kFrameHeaderBytes && !co_await fill(kFrameHeaderBytes)) channel_closed();
   const FrameHeader header = decode_frame_header(input_.data());
-  co_await fill(kFrameHeaderBytes + header.length);
+  const size_t size = kFrameHeaderBytes + header.length;
+  if (input_.data().size() < size && !co_await fill(size)) channel_closed();
   const Frame frame{header.type, input_.data().substr(kFrameHeaderBytes, header.length)};
-  input_.consume(kFrameHeaderBytes + header.length);
+  input_.consume(size);
   throw_if_failure(frame);
   co_return frame;
 }
 
+bool Channel::has_whole_frame() const {
+  const std::string_view unread = input_.data();
+  return unread.size() >= kFrameHeaderBytes &&
+         unread.size() - kFrameHeaderBytes >= decode_frame_header(unread).length;
+}
+
 Task<Call> Channel::receive_call() {
-  Call call = co_await receive<Call>();
+  Call call = decode_call(co_await next());
   if (call.version != kVersion) {
     fail(Code::bad_peer, "protocol version {} is not supported here; this is version {}", call.version,
          kVersion);
   }
+  is_asked_to_keep_open_ = call.keep_open;
   co_return call;
 }
 
@@ -83,12 +108,10 @@ Task<> Channel::send_frame(FrameType type, std::string_view payload, std::vector
   return flush();
 }
 
-void Channel::enqueue_frame(std::string frame) {
-  if (output_.empty() || output_.back().bytes.size() > kBatchBytes) {
-    output_.push_back({std::move(frame)});
-  } else {
-    output_.back().bytes += frame;
-  }
+void Channel::enqueue_frame(FrameType type, std::string_view payload) {
+  const std::string header = encode_frame_header({type, payload.size()});
+  if (output_.empty() || output_.back().bytes.size() > kBatchBytes) output_.emplace_back();
+  output_.back().bytes.append(header).append(payload);
 }
 
 Task<> Channel::flush() {
@@ -129,6 +152,23 @@ Task<> Channel::answer(Task<> handler) {
     co_await try_with_peer("report a failure to its caller",
                            send_frame(FrameType::failure, encode_failure(*error)));
   }
+}
+
+Task<> Channel::end_call() {
+  has_offered_ = is_asked_to_keep_open_;
+  if (has_offered_) enqueue_frame(FrameType::ready, {});
+  return flush();
+}
+
+Task<bool> Channel::wait_for_next_call() { co_return std::exchange(has_offered_, false) && co_await fill(1); }
+
+bool Channel::take_offer() {
+  const std::string offer = encode_frame(FrameType::ready, {});
+  const std::string_view unread = input_.data();
+  if (!output_.empty() || (unread != offer && unread != encode_frame(FrameType::end, {}) + offer))
+    return false;
+  input_.consume(unread.size());
+  return true;
 }
 
 std::vector<Fd> attach(Fd descriptor) {

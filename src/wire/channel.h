@@ -23,6 +23,8 @@ class Channel {
     co_return decode_message<Message>(co_await next());
   }
   Task<Call> receive_call();
+  // Whether next() would return without reading more.
+  bool has_whole_frame() const;
   // The oldest descriptor that has arrived and not been taken.
   Fd take_descriptor();
 
@@ -36,8 +38,9 @@ class Channel {
   // For where nothing can be awaited. It goes out, in order, with the next send or flush.
   template <class Message>
   void enqueue(const Message& message) {
-    enqueue_frame(encode_frame(FrameType::message, encode(message)));
+    enqueue_frame(FrameType::message, encode(message));
   }
+  void enqueue_frame(FrameType type, std::string_view payload);
   // In system calls still to be made, each of up to about 16 KiB if it was enqueued.
   size_t backlog() const { return output_.size(); }
   Task<> flush();
@@ -50,6 +53,19 @@ class Channel {
 
   // Runs the callee's side of a call. If `handler` throws, the caller is sent the error.
   Task<> answer(Task<> handler);
+  // For a callee that has read all of its call: sends what is queued as the call's end, and offers the
+  // connection for another call if the caller has asked for that.
+  Task<> end_call();
+  template <class Message>
+  Task<> end_call(const Message& reply) {
+    enqueue(reply);
+    return end_call();
+  }
+  // Returns false if no offer was made, or if the caller has hung up instead.
+  Task<bool> wait_for_next_call();
+  // For a caller: whether all that it has yet to read is the end of its call and such an offer, which it
+  // takes.
+  bool take_offer();
 
   Pollable& io() { return io_; }
 
@@ -59,15 +75,18 @@ class Channel {
     std::vector<Fd> attached;
     size_t sent = 0;
   };
-  void enqueue_frame(std::string frame);
-  Task<> fill(size_t count);
+  // Returns false if the connection has ended first.
+  Task<bool> fill(size_t count);
   bool try_send(Outgoing& outgoing);
 
   Pollable io_;
   Descriptors descriptors_;
   ReadBuffer input_;
+  size_t read_bytes_ = 4096;  // It grows once the peer has sent more at a time.
   std::deque<Fd> received_;
   std::deque<Outgoing> output_;
+  bool is_asked_to_keep_open_ = false;
+  bool has_offered_ = false;
 };
 
 std::vector<Fd> attach(Fd descriptor);

@@ -26,7 +26,8 @@ FrameHeader decode_frame_header(std::string_view bytes) {
   FrameHeader header{static_cast<FrameType>(bytes.at(0)), 0};
   for (size_t i = 1; i < kFrameHeaderBytes; ++i)
     header.length = header.length << 8 | static_cast<uint8_t>(bytes.at(i));
-  if (header.type < FrameType::message || header.type > FrameType::end || header.length > kMaxPayloadBytes) {
+  if (header.type < FrameType::message || header.type > FrameType::ready ||
+      header.length > kMaxPayloadBytes) {
     fail(Code::bad_peer, "got bytes that are not a frame");
   }
   return header;

@@ -1,7 +1,8 @@
 // The framing that all our programs speak: a type byte, a four-byte big-endian length, and the payload.
 //
 // Unless its messages say otherwise, a connection carries one call. Its first frame is a Call; then come the
-// callee's replies, or a failure.
+// callee's replies, or a failure. A callee may then offer the connection for another call, if it was asked
+// to.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +27,7 @@ enum class FrameType : uint8_t {
   data = 3,        // A file's bytes, or standard input or output.
   error_data = 4,  // Standard error.
   end = 5,         // No more data. A connection that just closes has failed.
+  ready = 6,       // The call is over, and the callee waits for another.
 };
 
 struct Frame {
@@ -42,6 +44,7 @@ struct Call {
   int version = 0;
   std::string op;
   json::value body;
+  bool keep_open = false;  // The caller would like a `ready` frame.
 
   template <class Request>
   bool is() const {
@@ -53,7 +56,7 @@ struct Call {
   }
   [[noreturn]] void unsupported() const;
 };
-BOOST_DESCRIBE_STRUCT(Call, (), (version, op, body))
+BOOST_DESCRIBE_STRUCT(Call, (), (version, op, body, keep_open))
 
 template <class Request>
 Call make_call(const Request& request) {

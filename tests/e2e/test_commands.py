@@ -66,6 +66,41 @@ def test_a_command_that_cannot_start_says_why(airlock, box, arguments, status, c
 
 
 @pytest.mark.quick
+def test_a_program_is_found_and_started_as_a_shell_would(box):
+    box.sh("mkdir -p /opt/a /opt/b; touch /opt/a/tool; echo 'echo $0 $1' >/opt/b/tool; chmod +x /opt/b/tool")
+    command = ["exec", "-e", "PATH=/missing:/opt/a:/opt/b", box.id, "--", "tool", "word"]
+    assert box.airlock(*command) == "/opt/b/tool word\n"
+    signals = box.airlock("exec", box.id, "--", "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status")
+    assert signals.split()[1::2] == ["0" * 16] * 2
+    assert box.airlock("exec", box.id, "--", "ls", "/proc/self/fd").split() == ["0", "1", "2", "3"]
+
+
+def test_commands_run_whatever_root_does_to_the_cgroup_that_is_ready_for_the_next(create):
+    sandbox = create()
+    cgroups = "/sys/fs/cgroup/airlock"
+
+    def do_to_next_cgroup(action):
+        # It is made once a command has ended, and has the number after that command's.
+        script = f"read name; next={cgroups}/command-$((name + 1)); until test -d $next; do sleep 0.1; done; {action}"
+        with sandbox.airlock.popen(
+            "exec", "-i", sandbox.id, "--", "sh", "-c", f"echo; {script}", stdin=subprocess.PIPE
+        ) as helper:
+            helper.stdout.readline()
+            helper.communicate(sandbox.sh("sed 's/.*-//' /proc/self/cgroup").encode())
+        assert helper.returncode == 0
+
+    do_to_next_cgroup("rmdir $next")
+    assert sandbox.sh("echo alive") == "alive\n"
+
+    # A process that cannot reach its program holds up only its own call.
+    do_to_next_cgroup("echo 1 >$next/cgroup.freeze")
+    with sandbox.airlock.popen("exec", sandbox.id, "--", "echo", "thawed") as frozen:
+        eventually(lambda: "thawed" in sandbox.airlock("ps", sandbox.id))
+        assert frozen.poll() is None
+        sandbox.sh(f"echo 0 | tee {cgroups}/*/cgroup.freeze")
+        assert frozen.communicate()[0] == b"thawed\n"
+
+
 def test_binary_data_passes_through_a_pipe(box):
     data = os.urandom(12_000_000)
     assert hashlib.sha256(box.sh("cat", input=data, text=False)).digest() == hashlib.sha256(data).digest()

@@ -113,3 +113,40 @@ def test_a_guest_that_was_saved_with_a_balloon_cannot_have_firecracker_1_16_1_re
     assert sandbox.sh(free + "; cat /dev/shm/note") == "kept\n"
     eventually(lambda: "discard_range: mmap failed" in (sandbox.machine / "console.log").read_text())
     assert (holes(), sandbox.sh("echo alive")) == (0, "alive\n")
+
+
+# Two processes keep taking memory, filling it, checking it and freeing it.
+CHURN = """
+import os, random
+os.fork()
+blocks = []
+while not os.path.exists("/dev/shm/stop"):
+    fill = bytes([random.randrange(1, 256)])
+    blocks.append((fill, fill * random.randrange(140_000, 4_000_000)))
+    if len(blocks) > 8:
+        fill, block = blocks.pop(random.randrange(8))
+        assert block == fill * len(block)
+print("intact", flush=True)
+"""
+
+
+@pytest.mark.parametrize("memory", ["512M", pytest.param("4G", marks=pytest.mark.slow)])
+def test_a_capture_leaves_out_free_memory_and_keeps_all_that_is_in_use(airlock, create, memory):
+    parent = create("--memory", memory)
+    parent.sh("head -c 4M /dev/urandom >/dev/shm/kept; yes | head -c 200M >/dev/shm/freed; rm /dev/shm/freed")
+    checksum = parent.sh("md5sum /dev/shm/kept")
+    snapshot = airlock("snapshot", "create", parent.id).strip()
+    with open(airlock.data / "snapshots" / snapshot / "memory", "rb") as saved:
+        freed_pages = sum(piece.count(b"y\n" * 2048) for piece in iter(lambda: saved.read(1 << 20), b""))
+    assert freed_pages * 4096 < 50 << 20
+    airlock("snapshot", "rm", snapshot)
+
+    parent.write("/root/churn.py", CHURN)
+    parent.detach("MALLOC_MMAP_THRESHOLD_=65536 python3 /root/churn.py >/dev/shm/result 2>&1")
+    eventually(lambda: parent.sh("pgrep -c python3 || true") == "2\n")
+    (child,) = parent.fork()
+    parent.sh("touch /dev/shm/stop")
+    (grandchild,) = child.fork()
+    for sandbox in (child, grandchild):
+        sandbox.sh("touch /dev/shm/stop; while pgrep python3; do sleep 0.2; done")
+        assert (sandbox.read("/dev/shm/result"), sandbox.sh("md5sum /dev/shm/kept")) == ("intact\n" * 2, checksum)

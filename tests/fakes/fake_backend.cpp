@@ -111,11 +111,11 @@ class FakeMachine final : public vm::Machine {
   }
 
  private:
-  Task<> prepare_capture(const Path&) override { return yield(); }
-  Task<> save(const Path& into) override {
+  Task<> prepare_capture(const vm::CaptureTarget&) override { return yield(); }
+  Task<> save(const vm::CaptureTarget& target) override {
     fake_shim().begin("save");
     if (fake_shim().guest().state.cpu_runs) fail(Code::internal, "a guest was saved while its CPU ran");
-    FakeGuest::write_image(into / vm::file::kMemory, to_json(memory()), memory_bytes());
+    FakeGuest::write_image(target.folder / vm::file::kMemory, to_json(memory()), memory_bytes());
     fs::create_directories(output(""));
     write_file(output(vm::file::kState), "fake");
     co_await yield();

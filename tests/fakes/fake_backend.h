@@ -15,6 +15,7 @@ class FakeBackend final : public node::Backend {
   Task<std::unique_ptr<vm::Shim>> find_shim(Path folder) override;
   void kill_orphans() override {}
   Path gateway_program() override { return "fake"; }
+  node::HostMemory measure_memory() const override { return memory; }
   std::string agent_digest() override { return "fake"; }
   void write_boot_files(const Path& kernel, const Path& folder) override;
   void create_disk(const Path& file, uint64_t size_mib) override;
@@ -25,6 +26,7 @@ class FakeBackend final : public node::Backend {
   // It is called before each call of a shim or an agent, and each operation of a VMM, and can fail it by
   // throwing.
   std::function<void(std::string_view operation)> before_operation = [](std::string_view) {};
+  node::HostMemory memory{.total_mib = 65536, .available_mib = 65536};
 
  private:
   Task<std::unique_ptr<vm::Shim>> shim_in(Path folder);

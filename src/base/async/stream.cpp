@@ -98,7 +98,7 @@ Task<> wait_for_hangup(Pollable& socket) {
 
 Task<> close_gently(FdStream& socket) {
   co_await socket.finish();
-  co_await try_with_peer("close a connection", discard_result(race(discard_input(socket), sleep_for(2s))));
+  co_await try_with_peer("close a connection", discard_result(finishes_within(2s, discard_input(socket))));
 }
 
 std::span<char> ReadBuffer::prepare(size_t count) {

@@ -165,9 +165,14 @@ Task<> keep_running(std::string action, std::function<Task<>()> loop) {
   }
 }
 
-Task<> with_timeout(Duration limit, std::string_view what, Task<> task) {
+Task<bool> finishes_within(Duration limit, Task<> task) {
   LoopTimer timer(co_await this_executor, limit);
-  if (!co_await run_before(timer, std::move(task))) fail(Code::timeout, "timed out waiting for {}", what);
+  co_return co_await run_before(timer, std::move(task));
+}
+
+Task<> with_timeout(Duration limit, std::string_view what, Task<> task) {
+  if (!co_await finishes_within(limit, std::move(task)))
+    fail(Code::timeout, "timed out waiting for {}", what);
 }
 
 // A timer that never expires: cancelling it wakes every waiter.
@@ -193,6 +198,18 @@ Task<> Condition::wait() {
   co_await throw_if_cancelled();
 }
 
+Task<bool> Condition::wait_for(Duration limit) {
+  const auto executor = co_await this_executor;
+  const auto timer = shared_timer(executor);
+  LoopTimer deadline(executor, limit);
+  const auto [order, ignored, also_ignored] =
+      co_await asio::experimental::make_parallel_group(timer->async_wait(asio::deferred),
+                                                       deadline.async_wait(asio::deferred))
+          .async_wait(asio::experimental::wait_for_one(), asio::use_awaitable);
+  co_await throw_if_cancelled();
+  co_return order[0] == 0;
+}
+
 void Condition::notify_all() {
   if (const auto timer = timer_.lock()) timer->cancel();
 }
@@ -204,6 +221,11 @@ void Event::set() {
 
 Task<> Event::wait() {
   while (!set_) co_await changed_.wait();
+}
+
+Task<bool> Event::wait_for(Duration limit) {
+  if (!set_) co_await changed_.wait_for(limit);
+  co_return set_;
 }
 
 Task<bool> Event::unless_set(Task<> task) {

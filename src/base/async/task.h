@@ -33,6 +33,8 @@ Task<> wait_forever();
 // Lets everything else that is ready run first.
 Task<> yield();
 
+// Returns whether the task ended in time. If it does, this is far cheaper than a race with a sleep.
+Task<bool> finishes_within(Duration limit, Task<> task);
 // Runs both until one ends, then cancels the other and waits for it. Returns whether `first` was the one, or
 // rethrows what that one threw.
 Task<bool> race(Task<> first, Task<> second);
@@ -126,6 +128,8 @@ class Condition {
  public:
   Task<> wait();
   void notify_all();
+  // Returns whether it was notified in time. Unlike a race, this throws no exception within.
+  Task<bool> wait_for(Duration limit);
   // As race(task, wait()), and cheaper.
   Task<bool> unless_notified(Task<> task);
 
@@ -142,6 +146,8 @@ class Event {
   void set();
   bool is_set() const { return set_; }
   Task<> wait();
+  // Returns whether it is set.
+  Task<bool> wait_for(Duration limit);
   // As race(task, wait()), and cheaper.
   Task<bool> unless_set(Task<> task);
 

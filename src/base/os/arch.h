@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <cpuid.h>
+#include <sys/syscall.h>
 
 #if !defined(__x86_64__)
 #error "Airlock runs on x86-64 only"
@@ -19,6 +20,19 @@ namespace airlock::arch {
 inline constexpr std::string_view kName = "x86_64";
 inline constexpr std::string_view kDebianName = "amd64";
 inline constexpr size_t kPageSize = 4096;
+
+// Both VMMs leave this range of a guest's physical addresses to devices. A memory file has no gap there.
+inline constexpr uint64_t kDeviceGapStart = uint64_t{3} << 30;
+inline constexpr uint64_t kDeviceGapEnd = uint64_t{4} << 30;
+
+// Each level of the page tables translates nine bits of an address.
+struct PageTable {
+  static constexpr unsigned kIndexBits = 9;
+  static constexpr unsigned kHugePageBits = 21;
+  static constexpr uint64_t kPresent = 1;
+  static constexpr uint64_t kHuge = 1 << 7;
+  static constexpr uint64_t kAddressMask = 0x000f'ffff'ffff'f000;
+};
 
 // The official release that `airlock setup` installs, and the checksum of its archive.
 inline constexpr std::string_view kFirecrackerVersion = "1.18.0";
@@ -97,6 +111,35 @@ inline std::string cpu_identity() {
   const uint32_t model = (signature >> 4 & 0xf) | (signature >> 12 & 0xf0);
   return std::string(reinterpret_cast<const char*>(vendor.data()), sizeof vendor) + " family " +
          std::to_string(family) + " model " + std::to_string(model);
+}
+
+// It returns a negative error number, and leaves errno alone.
+template <class A = long, class B = long, class C = long, class D = long>
+long system_call(long number, A first = 0, B second = 0, C third = 0, D fourth = 0) {
+  const auto word = []<class T>(T value) {
+    if constexpr (std::is_pointer_v<T>) {
+      return reinterpret_cast<long>(value);
+    } else {
+      return static_cast<long>(value);
+    }
+  };
+  asm volatile("mov %4, %%r10; syscall"
+               : "+a"(number)
+               : "D"(word(first)), "S"(word(second)), "d"(word(third)), "r"(word(fourth))
+               : "rcx", "r10", "r11", "memory");
+  return number;
+}
+
+// clone3() with a new stack, for which libc has no wrapper. The new process calls `function`, which must not
+// return.
+inline long clone_and_call(const void* clone_arguments, size_t size, void (*function)(void*),
+                           void* argument) {
+  long result = SYS_clone3;
+  asm volatile("syscall; test %%rax, %%rax; jnz 1f; mov %%rbx, %%rdi; call *%%rdx; ud2; 1:"
+               : "+a"(result)
+               : "D"(clone_arguments), "S"(size), "d"(function), "b"(argument)
+               : "rcx", "r11", "memory", "cc");
+  return result;
 }
 
 inline unsigned long long cycle_counter() { return __builtin_ia32_rdtsc(); }

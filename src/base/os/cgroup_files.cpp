@@ -12,6 +12,16 @@
 
 namespace airlock {
 
+Path own_cgroup(std::string_view controller) {
+  const std::string memberships = read_file("/proc/self/cgroup");
+  for (const auto line : split(trim(memberships), '\n')) {
+    const auto [controllers, path] = cut(cut(line, ':').after.value_or(""), ':');
+    if (std::ranges::count(split(controllers, ','), controller) > 0)
+      return Path(path.value_or("")).relative_path();
+  }
+  return {};
+}
+
 bool counts_oom_kill(std::string_view events) {
   return std::ranges::any_of(split(events, '\n'),
                              [](auto line) { return line.starts_with("oom_kill ") && line != "oom_kill 0"; });

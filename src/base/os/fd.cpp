@@ -72,6 +72,16 @@ void read_to(int fd, const std::function<void(std::string_view)>& sink) {
   while (const size_t count = read_some(fd, buffer)) sink({buffer.data(), count});
 }
 
+void read_exactly_at(int fd, std::span<char> buffer, uint64_t offset) {
+  while (!buffer.empty()) {
+    const ssize_t count =
+        check(::pread(fd, buffer.data(), buffer.size(), static_cast<off_t>(offset)), "read");
+    if (count == 0) fail(Code::unreachable, "a file has ended before its byte {}", offset);
+    buffer = buffer.subspan(count);
+    offset += count;
+  }
+}
+
 void write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(fd, bytes.data(), bytes.size());

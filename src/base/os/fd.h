@@ -53,6 +53,8 @@ size_t read_some(int fd, std::span<char> buffer);
 std::string read_all(int fd, size_t limit);
 // Passes on all the rest, piece by piece.
 void read_to(int fd, const std::function<void(std::string_view)>& sink);
+// Throws `unreachable` if the file ends first.
+void read_exactly_at(int fd, std::span<char> buffer, uint64_t offset);
 void write_all(int fd, std::string_view bytes);
 void write_all_at(int fd, std::string_view bytes, off_t offset);
 

@@ -60,13 +60,6 @@ void reset_signals(bool blocks_shutdown_signals) {
   ::sigprocmask(SIG_SETMASK, &blocked, nullptr);
 }
 
-[[noreturn]] void fail_to_run(const std::string& program, int error) {
-  if (error == ENOENT || error == ENOTDIR)
-    fail(Code::program_not_found, "program {} was not found", quote(program));
-  fail(Code::program_not_executable, "cannot run {}: {}", quote(program),
-       std::generic_category().message(error));
-}
-
 // Unlike a fork, this is safe in a program that has threads, and does not copy its page tables.
 pid_t spawn_without_fork(const SpawnOptions& options) {
   const auto require = [](int error) {
@@ -140,6 +133,13 @@ Spawning begin_spawn(const SpawnOptions& options) {
   const pid_t pid = check(fork_into(options.cgroup), "start a process");
   if (pid == 0) become(options, report.write.get());
   return {pid, std::move(report.read)};
+}
+
+void fail_to_run(const std::string& program, int error) {
+  if (error == ENOENT || error == ENOTDIR)
+    fail(Code::program_not_found, "program {} was not found", quote(program));
+  fail(Code::program_not_executable, "cannot run {}: {}", quote(program),
+       std::generic_category().message(error));
 }
 
 void exit_with_report(int report) noexcept {

@@ -42,6 +42,8 @@ struct Spawning {
 };
 Spawning begin_spawn(const SpawnOptions& options);
 void throw_if_spawn_failed(std::string_view report);
+// Throws the error for an exec that has failed with this errno.
+[[noreturn]] void fail_to_run(const std::string& program, int error);
 // For a forked child: sends the exception in flight as its report, and exits.
 [[noreturn]] void exit_with_report(int report) noexcept;
 

@@ -1,6 +1,7 @@
 #include "gateway/replies/scrubber.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -14,6 +15,23 @@ using Encoding = policy::Mask::Encoding;
 
 // The bytes of nearly all keys, also when they are encoded.
 constexpr std::string_view kUsualPunctuation = "-_+/=.%\\~*:|";
+
+// One bit for each byte. Words are made of whole classes, so that what is held back does not show which bytes
+// a secret has.
+constexpr auto kByteClasses = [] {
+  std::array<uint8_t, 256> classes{};
+  for (size_t index = 0; index < classes.size(); ++index) {
+    const char byte = static_cast<char>(index);
+    if (is_letter(byte) || is_digit(byte) || kUsualPunctuation.find(byte) != std::string_view::npos) {
+      classes[index] = 1;
+    } else if (byte == '\r' || byte == '\n') {
+      classes[index] = 2;
+    } else {
+      classes[index] = byte == ' ' || is_control(byte) ? 4 : 8;
+    }
+  }
+  return classes;
+}();
 
 // Unlike string_view's, this skips ahead by up to the secret's length.
 size_t find(std::string_view text, std::string_view secret, size_t from) {
@@ -43,6 +61,12 @@ bool may_end_inside(std::string_view text, const policy::Mask& mask, size_t leng
                   std::string_view(mask.secret).substr(0, length));
 }
 
+bool has_secret(std::string_view text, const std::vector<policy::Mask>& masks) {
+  return std::ranges::any_of(masks, [&](const policy::Mask& mask) {
+    return mask.secret.size() <= text.size() && contains(text, mask.secret);
+  });
+}
+
 // How much of a secret's start makes the last word wait. Every stream of text would be delayed if a short
 // line waited for no more reason than an unfinished word does.
 size_t length_that_holds(const policy::Mask& mask, bool after_short_line) {
@@ -52,25 +76,23 @@ size_t length_that_holds(const policy::Mask& mask, bool after_short_line) {
 
 }  // namespace
 
-void Scrubber::Pass::learn_new_masks() {
-  if (masks_seen_ == masks_.size()) return;
-  // Bytes are added by whole classes, so that what is held back does not show which of them a secret has.
-  const auto add_class_of = [&](char member) {
-    const auto class_of = [](char byte) {
-      if (is_letter(byte) || is_digit(byte) || kUsualPunctuation.find(byte) != std::string_view::npos)
-        return 0;
-      return byte == '\r' || byte == '\n' ? 1 : byte == ' ' || is_control(byte) ? 2 : 3;
-    };
-    if (is_word_byte(member)) return;
-    for (size_t byte = 0; byte < word_bytes_.size(); ++byte)
-      word_bytes_[byte] = word_bytes_[byte] || class_of(static_cast<char>(byte)) == class_of(member);
-  };
+bool Scrubber::Pass::is_word_byte(char byte) const {
+  return (kByteClasses[static_cast<uint8_t>(byte)] & word_classes_) != 0;
+}
+
+// It also learns of the masks that have been added since the last call.
+bool Scrubber::Pass::has_masks() {
+  if (masks_seen_ == masks_.size()) return !order_.empty();
   for (; masks_seen_ < masks_.size(); ++masks_seen_) {
     if (masks_[masks_seen_].earned_id.has_value() != is_for_earned_) continue;
+    order_.reserve(masks_.size());
     order_.push_back(masks_seen_);
-    std::ranges::for_each(masks_[masks_seen_].secret, add_class_of);
+    uint8_t classes = 0;
+    for (const char byte : masks_[masks_seen_].secret) classes |= kByteClasses[static_cast<uint8_t>(byte)];
+    word_classes_ |= classes;
   }
   std::ranges::sort(order_, {}, [&](size_t index) { return masks_[index].secret.size(); });
+  return !order_.empty();
 }
 
 void Scrubber::Pass::note_match(const policy::Mask& mask, size_t start, size_t length) {
@@ -100,16 +122,30 @@ void Scrubber::Pass::refuse_overlaps() {
   }
 }
 
+// A word of `length` bytes that covers `probe` has about half of them on one side of it. A glance at a few
+// rules out most text, with one branch, and one that is easy to predict. `probe` is at least `length - 1`.
+bool Scrubber::Pass::may_be_in_long_word(std::string_view text, size_t probe, size_t length) const {
+  constexpr size_t kGlances = 3;
+  const size_t step = (length - 1) / 2 / kGlances;
+  bool before = is_word_byte(text[probe]);
+  bool after = before;
+  for (size_t glance = 1; glance <= kGlances; ++glance) {
+    before &= is_word_byte(text[probe - (glance * step)]);
+    after &= is_word_byte(text[std::min(probe + (glance * step), text.size() - 1)]);
+  }
+  return before || after;
+}
+
 void Scrubber::Pass::search(std::string_view text, size_t old_bytes,
                             const std::function<void(const policy::Mask&, size_t)>& found) const {
   // A word that can hold a secret covers at least one of the places that are probed.
   const size_t shortest = masks_[order_.front()].secret.size();
   for (size_t probe = shortest - 1; probe < text.size(); probe += shortest) {
-    if (!is_word_byte(text[probe])) continue;
+    if (!may_be_in_long_word(text, probe, shortest)) continue;
     size_t start = probe;
     while (start > 0 && is_word_byte(text[start - 1])) --start;
     while (probe < text.size() && is_word_byte(text[probe])) ++probe;
-    if (probe <= old_bytes) continue;
+    if (probe <= old_bytes || probe - start < shortest) continue;
     for (const size_t index : order_) {
       const std::string& secret = masks_[index].secret;
       if (secret.size() > probe - start) break;
@@ -120,23 +156,23 @@ void Scrubber::Pass::search(std::string_view text, size_t old_bytes,
   }
 }
 
-void Scrubber::Pass::mask_within_lines(std::string_view raw, std::string& masked) {
+void Scrubber::Pass::find_within_lines(std::string_view raw, std::vector<Replacement>& found) {
   search(raw, kept_raw_.size(), [&](const policy::Mask& mask, size_t at) {
     const size_t size = mask.secret.size();
-    masked.replace(at, size, policy::fit_placeholder(mask.placeholder, size));
+    found.push_back({at, policy::fit_placeholder(mask.placeholder, size)});
     note_match(mask, at, size);
     has_found_secret_ = true;
   });
 }
 
-void Scrubber::Pass::mask_across_lines(const JoinedLines& joined, std::string& masked) {
+void Scrubber::Pass::find_across_lines(const JoinedLines& joined, std::vector<Replacement>& found) {
   search(joined.text(), 0, [&](const policy::Mask& mask, size_t at) {
     const size_t size = mask.secret.size();
     const size_t start = joined.offset_in_piece(at);
     const size_t end = joined.offset_in_piece(at + size - 1) + 1;
     const bool has_been_found = end - start == size || end <= kept_raw_.size();
     if (has_been_found) return;
-    joined.overwrite(masked, at, policy::fit_placeholder(mask.placeholder, size));
+    found.push_back({at, policy::fit_placeholder(mask.placeholder, size), /*is_in_joined_lines=*/true});
     note_match(mask, start, end - start);
     has_found_secret_ = true;
   });
@@ -168,15 +204,16 @@ Scrubber::Pass::LastWord Scrubber::Pass::last_word_of(std::string_view raw, cons
   return {start_of_last(word), must_wait};
 }
 
-std::string Scrubber::Pass::feed(std::string bytes) {
-  learn_new_masks();
-  if (order_.empty() || bytes.empty()) return bytes;
-  const std::string with_kept = kept_raw_.empty() ? "" : kept_raw_ + bytes;
-  const std::string_view raw = kept_raw_.empty() ? bytes : with_kept;
-  std::string masked = std::move(kept_masked_.append(bytes));
-  mask_within_lines(raw, masked);
+std::string Scrubber::Pass::feed(std::string_view bytes) {
+  if (!has_masks() || bytes.empty()) return std::string(bytes);
+  // This one copy is first searched as it came, and then masked in place.
+  std::string text;
+  text.reserve(kept_raw_.size() + bytes.size());
+  const std::string_view raw = text.append(kept_raw_).append(bytes);
+  std::vector<Replacement> found;
+  find_within_lines(raw, found);
   const auto joined = JoinedLines::of(raw);
-  if (joined) mask_across_lines(*joined, masked);
+  if (joined) find_across_lines(*joined, found);
 
   // A value that has only begun counts as a match for this piece alone, since the next may go on otherwise.
   std::vector<Match> whole_matches = matches_;
@@ -199,10 +236,18 @@ std::string Scrubber::Pass::feed(std::string bytes) {
   kept_offset_ += keep_from;
   std::erase_if(matches_, [&](const Match& match) { return match.end <= kept_offset_; });
   kept_raw_ = raw.substr(keep_from);
-  kept_masked_ = masked.substr(keep_from);
-  masked.resize(send_until);
-  masked.erase(0, std::exchange(kept_but_sent_, send_until - keep_from));
-  return masked;
+  kept_masked_.copy(text.data(), kept_masked_.size());
+  for (const auto& [at, mask, is_in_joined_lines] : found) {
+    if (is_in_joined_lines) {
+      joined.value().overwrite(text, at, mask);
+    } else {
+      text.replace(at, mask.size(), mask);
+    }
+  }
+  kept_masked_ = text.substr(keep_from);
+  text.resize(send_until);
+  text.erase(0, std::exchange(kept_but_sent_, send_until - keep_from));
+  return text;
 }
 
 std::string Scrubber::Pass::finish() {
@@ -223,6 +268,11 @@ bool Scrubber::Pass::may_be_cut_inside_secret() const {
          });
 }
 
+std::string Scrubber::feed(std::string_view bytes) {
+  std::string text = stored_.feed(bytes);
+  return earned_.has_masks() ? earned_.feed(text) : std::move(text);
+}
+
 std::string Scrubber::finish() {
   const std::string rest = earned_.feed(stored_.finish());
   return rest + earned_.finish();
@@ -236,6 +286,7 @@ std::optional<std::string> Scrubber::finish_unless_cut_inside_secret() {
 }
 
 std::string scrub(std::string text, const std::vector<policy::Mask>& masks, Suspicion& suspicion) {
+  if (!has_secret(text, masks)) return text;
   for (const bool earned : {false, true}) {
     std::vector<policy::Mask> found;
     for (const auto& mask : masks) {
@@ -251,9 +302,11 @@ std::string scrub(std::string text, const std::vector<policy::Mask>& masks, Susp
 }
 
 void scrub(http::Headers& headers, const std::vector<policy::Mask>& masks, Suspicion& suspicion) {
-  for (auto& header : headers)
-    header = {scrub(std::move(header.name), masks, suspicion),
-              scrub(std::move(header.value), masks, suspicion)};
+  for (auto& header : headers) {
+    for (std::string* text : {&header.name, &header.value}) {
+      if (has_secret(*text, masks)) *text = scrub(std::move(*text), masks, suspicion);
+    }
+  }
 }
 
 }  // namespace airlock::gateway

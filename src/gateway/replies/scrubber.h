@@ -1,7 +1,6 @@
 // Replaces secrets in a stream of bytes with masks of the same length, however the stream is cut into pieces.
 #pragma once
 
-#include <array>
 #include <functional>
 
 #include "gateway/replies/wrapped_lines.h"
@@ -32,7 +31,7 @@ class Scrubber {
   Scrubber(const std::vector<policy::Mask>& masks, Suspicion& suspicion)
       : stored_(masks, suspicion, false), earned_(masks, suspicion, true) {}
 
-  std::string feed(std::string_view bytes) { return earned_.feed(stored_.feed(std::string(bytes))); }
+  std::string feed(std::string_view bytes);
   // What was held back. The next piece begins a new stream.
   std::string finish();
   // For a stream whose end cannot be told from a cut. It is empty if what was held back has to be dropped.
@@ -46,7 +45,9 @@ class Scrubber {
     Pass(const std::vector<policy::Mask>& masks, Suspicion& suspicion, bool is_for_earned)
         : masks_(masks), suspicion_(suspicion), is_for_earned_(is_for_earned) {}
 
-    std::string feed(std::string bytes);
+    // Whether it has anything to search for.
+    bool has_masks();
+    std::string feed(std::string_view bytes);
     std::string finish();
     bool has_found_secret() const { return has_found_secret_; }
     bool may_be_cut_inside_secret() const;
@@ -64,14 +65,21 @@ class Scrubber {
       bool must_wait;
     };
 
-    bool is_word_byte(char byte) const { return word_bytes_[static_cast<uint8_t>(byte)]; }
-    void learn_new_masks();
+    // A part of a piece, and what the guest gets in its place.
+    struct Replacement {
+      size_t at;
+      std::string bytes;
+      bool is_in_joined_lines = false;
+    };
+
+    bool is_word_byte(char byte) const;
+    bool may_be_in_long_word(std::string_view text, size_t probe, size_t length) const;
     // Calls `found` with a mask and an offset for each secret in `text` that ends after its first
     // `old_bytes`.
     void search(std::string_view text, size_t old_bytes,
                 const std::function<void(const policy::Mask&, size_t)>& found) const;
-    void mask_within_lines(std::string_view raw, std::string& masked);
-    void mask_across_lines(const JoinedLines& joined, std::string& masked);
+    void find_within_lines(std::string_view raw, std::vector<Replacement>& found);
+    void find_across_lines(const JoinedLines& joined, std::vector<Replacement>& found);
     bool has_earned_value_after(uint64_t offset) const;
     // With `joined`, the last word may span lines.
     LastWord last_word_of(std::string_view raw, const JoinedLines* joined = nullptr);
@@ -84,8 +92,8 @@ class Scrubber {
     size_t masks_seen_ = 0;
     // Indexes into masks_, shortest first: one secret may hold another, and the longer one's mask stands.
     std::vector<size_t> order_;
-    // The bytes that secrets are made of. Only runs of these, called words, are searched.
-    std::array<bool, 256> word_bytes_{};
+    // The classes of the bytes that secrets are made of. Only runs of these, called words, are searched.
+    uint8_t word_classes_ = 0;
     // The end of the stream so far, in which a secret may have begun. Its first `kept_but_sent_` bytes did
     // not have to wait, and are kept only so that the rest of such a secret is recognised.
     uint64_t kept_offset_ = 0;

@@ -40,6 +40,7 @@ std::optional<JoinedLines> JoinedLines::of(std::string_view piece) {
   JoinedLines joined;
   size_t line = 0;
   const auto take_line = [&](size_t end) {
+    joined.text_.reserve(piece.size());
     joined.lines_.push_back({joined.text_.size(), line});
     joined.text_.append(piece.substr(line, end - line));
   };
@@ -53,8 +54,9 @@ std::optional<JoinedLines> JoinedLines::of(std::string_view piece) {
     return std::ranges::min(found);
   };
   for (size_t at = 0; (at = next_candidate(std::max(at, line) + 1)) < piece.size();) {
+    if (!is_encoding_digit(piece[at - 1])) continue;
     const size_t end = at + break_length(piece.substr(at));
-    if (end == at || !is_encoding_digit(piece[at - 1])) continue;
+    if (end == at) continue;
     if (end < piece.size() && !is_encoding_digit(piece[end])) continue;
     joined.ends_with_short_line_ = end == piece.size() && contains(piece.substr(at), "\n") &&
                                    !ends_with_digits(piece.substr(0, at), kShortestUsualLine);

@@ -16,6 +16,10 @@ constexpr size_t kMaxEarnedBytes = 64 * kKiB;
 }  // namespace
 
 void Keyring::replace(std::vector<policy::Credential> fresh) {
+  for (auto& credential : fresh) {
+    credential.spellings.reset();
+    credential.spellings = std::make_shared<std::vector<policy::Mask>>(policy::spellings_of(credential));
+  }
   for (auto& old : std::exchange(credentials_, std::move(fresh))) {
     if (std::ranges::count(credentials_, old.value, &policy::Credential::value) > 0) continue;
     if (former_.size() >= kMaxFormerValues) former_.erase(former_.begin());

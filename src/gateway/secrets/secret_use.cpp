@@ -88,10 +88,10 @@ std::vector<Credential> SecretUse::with_earned_tokens(const http::Head& head) co
 void SecretUse::refuse_other_credentials(const http::Head& head) const {
   if (!has_secret_for_host()) return;
   const auto extended = with_earned_tokens(head);
-  http::Head rest = head;
+  std::optional<http::Head> unsigned_head;
   // A signature that will be replaced, or that names a placeholder, cannot be a stranger's.
   if (aws_signing_for(head) || has_aws_placeholder(head)) {
-    rest.headers.remove("Authorization");
+    unsigned_head.emplace(head).headers.remove("Authorization");
   } else if (policy::has_aws_key_in_query(head)) {
     for (const Credential& bound : keyring_.credentials()) {
       if (std::holds_alternative<policy::AwsSecretKey>(bound.kind) && !bound.slots.allow_other_credentials &&
@@ -99,8 +99,11 @@ void SecretUse::refuse_other_credentials(const http::Head& head) const {
         policy::refuse_other_credential("the URL", bound);
     }
   }
-  policy::refuse_other_credentials(extended.empty() ? keyring_.credentials() : extended, request_, rest);
-  open_cookies(rest.headers, keyring_.credentials(), request_);
+  policy::refuse_other_credentials(extended.empty() ? keyring_.credentials() : extended, request_,
+                                   unsigned_head ? *unsigned_head : head);
+  if (!head.headers.get("Cookie")) return;
+  http::Headers headers = head.headers;
+  open_cookies(headers, keyring_.credentials(), request_);
 }
 
 bool SecretUse::wants_body(const http::Head& head) const {

@@ -47,12 +47,17 @@ bool commands_are_alive() {
   });
 }
 
-CommandCgroup::CommandCgroup(const std::string& name, bool resident)
-    : path_(commands_cgroup() / (std::string(resident ? kResidentPrefix : "") + name)) {
+CommandCgroup::CommandCgroup(uint64_t number, bool resident)
+    : path_(commands_cgroup() / fmt::format("{}{}", resident ? kResidentPrefix : "command-", number)) {
   check(::mkdir(path_.c_str(), 0755), "make a cgroup for the command");
 }
 
-Fd CommandCgroup::open() const { return open_file(path_, O_PATH | O_DIRECTORY); }
+Fd CommandCgroup::open() const {
+  if (Fd folder(::open(path_.c_str(), O_PATH | O_CLOEXEC)); folder) return folder;
+  // Root may have cleared away empty cgroups since this one was made.
+  fs::create_directory(path_);
+  return open_file(path_, O_PATH);
+}
 
 void CommandCgroup::signal_all(int signal) const {
   if (removed_) return;

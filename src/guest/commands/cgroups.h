@@ -16,7 +16,7 @@ bool commands_are_alive();
 
 class CommandCgroup {
  public:
-  CommandCgroup(const std::string& name, bool resident);
+  CommandCgroup(uint64_t number, bool resident);
   CommandCgroup(const CommandCgroup&) = delete;
   CommandCgroup& operator=(const CommandCgroup&) = delete;
   ~CommandCgroup() { try_remove(); }

@@ -5,13 +5,11 @@
 #include <csignal>
 
 #include <pty.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/os/files.h"
-#include "base/os/interface.h"
 #include "base/units.h"
 #include "guest/account.h"
 #include "guest/commands/environment.h"
@@ -39,31 +37,6 @@ std::vector<std::string> abridged(const std::vector<std::string>& argv) {
   return kept;
 }
 
-// The guest's clock runs on while the host has stopped its VMM for want of disk space. Such a stop, however
-// long, takes at most one step of this sleep.
-Task<> sleep_while_running(Duration duration) {
-  constexpr Duration kStep = 1s;
-  while (duration > 0ms) {
-    const auto begun = SteadyClock::now();
-    co_await sleep_for(std::min(duration, kStep));
-    duration -= std::min(elapsed_since(begun), 2 * kStep);
-  }
-}
-
-void enter_directory(const std::string& workdir, const Account& account) {
-  account.go_home();
-  if (!workdir.empty() &&
-      ::chdir((workdir.starts_with("~/") ? account.resolve(workdir) : Path(workdir)).c_str()) != 0) {
-    fail(errno == ENOENT ? Code::file_not_found : Code::file_error, "cannot work in {}: {}", quote(workdir),
-         std::generic_category().message(errno));
-  }
-}
-
-void leave_network() {
-  check(::unshare(CLONE_NEWNET), "leave the network");
-  Interface("lo").bring_up();
-}
-
 // Without this, Backspace at a plain prompt erases one byte of a character.
 void use_utf8(const Fd& terminal) {
   termios settings{};
@@ -74,25 +47,15 @@ void use_utf8(const Fd& terminal) {
 
 }  // namespace
 
-Command::Command(const wire::StartCommand& request, int64_t number)
-    : timeout_(request.timeout_ms), cgroup_(request.id, request.resident), log_(kLogBytes) {
+Command::Command(const wire::StartCommand& request, int64_t number, std::unique_ptr<CommandCgroup> cgroup)
+    : timeout_(request.timeout_ms), cgroup_(std::move(cgroup)), log_(kLogBytes) {
   const Account account = Account::find(request.user);
-  const std::vector<Fd> streams = open_streams(request, account.uid);
-  const Fd cgroup = cgroup_.open();
-  Spawning child = begin_spawn({.argv = request.argv,
-                                .env = environment_for(request, account),
-                                .fds = {streams[0].get(), streams[1].get(), streams[2].get()},
-                                .new_session = true,
-                                .cgroup = cgroup.get(),
-                                .prepare = [&] {
-                                  if (request.tty)
-                                    check(::ioctl(streams[0].get(), TIOCSCTTY, 0), "take the terminal");
-                                  if (request.without_network) leave_network();
-                                  account.assume();
-                                  enter_directory(request.workdir, account);
-                                }});
-  spawn_report_ = std::move(child.report);
-  info_ = {request.id, abridged(request.argv), account.name, child.pid, request.tty.has_value(), now_ms()};
+  std::vector<Fd> streams = open_streams(request, account.uid);
+  start_ = std::make_unique<ProgramStart>(request, account, environment_for(request, account));
+  const pid_t pid =
+      start_->begin({streams[0].get(), streams[1].get(), streams[2].get()}, cgroup_->open().get());
+  if (!request.tty) std::move(streams.begin() + 1, streams.end(), std::back_inserter(held_ends_));
+  info_ = {request.id, abridged(request.argv), account.name, pid, request.tty.has_value(), now_ms()};
   info_.number = number;
   info_.note = request.note;
 }
@@ -125,14 +88,13 @@ std::vector<Fd> Command::open_streams(const wire::StartCommand& request, uid_t o
   for (const Fd& end : ends) {
     if (end && owner != 0) check(::fchown(end.get(), owner, -1), "hand over a stream");
   }
+  if (!ends[0]) ends[0] = open_file("/dev/null", O_RDWR);
   return ends;
 }
 
 Task<> Command::wait_until_started() {
-  FdStream report(std::move(spawn_report_));
-  std::string text(4096, '\0');
-  text.resize(co_await report.read_some(text));
-  throw_if_spawn_failed(text);
+  if (!has_ended()) co_await start_->wait();
+  std::exchange(start_, nullptr)->throw_if_failed();
 }
 
 Task<> Command::run() {
@@ -189,12 +151,25 @@ std::optional<size_t> Command::read_once(Output& output) {
   return count;
 }
 
+// Returns whether the process has ended. The guest's clock runs on while the host has stopped its VMM for
+// want of disk space. Such a stop, however long, takes at most one step of this wait.
+Task<bool> Command::wait_while_running(Duration limit) {
+  constexpr Duration kStep = 1s;
+  while (limit > 0ms && !has_ended()) {
+    const auto begun = SteadyClock::now();
+    co_await ended_.wait_for(std::min(limit, kStep));
+    limit -= std::min(elapsed_since(begun), 2 * kStep);
+  }
+  co_return has_ended();
+}
+
 Task<> Command::enforce_timeout() {
-  if (timeout_ && co_await race(sleep_while_running(*timeout_), ended_.wait()) && !has_ended()) {
+  if (timeout_ && !co_await wait_while_running(*timeout_)) {
     timed_out_ = true;
     signal(SIGKILL, /*descendants=*/true);
   }
   co_await ended_.wait();
+  held_ends_.clear();
 }
 
 void Command::on_exit(ExitStatus status) {
@@ -210,7 +185,7 @@ void Command::on_exit(ExitStatus status) {
   info_.exit = {.exit_code = status.code,
                 .signal = status.signal,
                 .timed_out = timed_out_,
-                .oom_killed = !status.success() && cgroup_.saw_oom_kill(),
+                .oom_killed = !status.success() && cgroup_->saw_oom_kill(),
                 .ended_at = now_ms()};
   ended_.set();
   log_grew_.notify_all();
@@ -224,15 +199,17 @@ Task<> Command::send_output(wire::Channel& channel, OutputLog::Reader& reader, b
     const auto piece = reader.next();
     if (piece.missed > 0) channel.enqueue(wire::OutputNote{.missed = piece.missed});
     if (piece.bytes.empty()) {
-      co_await (piece.missed > 0 ? channel.flush() : log_grew_.wait());
+      co_await (channel.backlog() > 0 ? channel.flush() : log_grew_.wait());
       continue;
     }
     log_drained_.notify_all();
     const bool is_error = piece.source == OutputLog::Source::err;
-    co_await channel.send_frame(is_error ? wire::FrameType::error_data : wire::FrameType::data, piece.bytes);
+    channel.enqueue_frame(is_error ? wire::FrameType::error_data : wire::FrameType::data, piece.bytes);
+    if (channel.backlog() > 1) co_await channel.flush();
   }
   if (has_ended()) channel.enqueue(wire::OutputNote{.exit = info_.exit});
-  co_await channel.send_frame(wire::FrameType::end, {});
+  channel.enqueue_frame(wire::FrameType::end, {});
+  co_await channel.end_call();
 }
 
 Task<> Command::receive_input(wire::Channel& channel, wire::WriteInput request) {
@@ -255,7 +232,7 @@ Task<> Command::receive_input(wire::Channel& channel, wire::WriteInput request) 
     const auto lock = co_await input_mutex_.lock();
     input_.reset();
   }
-  co_await channel.send(wire::Done{});
+  co_await channel.end_call(wire::Done{});
 }
 
 Task<> Command::write_input(std::string_view bytes, const wire::WriteInput& request) {
@@ -275,7 +252,7 @@ Task<> Command::write_input(std::string_view bytes, const wire::WriteInput& requ
 void Command::signal(int number, bool descendants) {
   // Root can leave its cgroup, so a kill goes both ways. Other signals must arrive only once.
   if (!has_ended() && (!descendants || number == SIGKILL)) ::kill(-pid(), number);
-  if (descendants) cgroup_.signal_all(number);
+  if (descendants) cgroup_->signal_all(number);
 }
 
 void Command::resize(TerminalSize size) {

@@ -4,6 +4,7 @@
 #include "base/os/process.h"
 #include "guest/commands/cgroups.h"
 #include "guest/commands/named_readers.h"
+#include "guest/commands/program_start.h"
 #include "wire/agent.h"
 #include "wire/channel.h"
 
@@ -11,12 +12,13 @@ namespace airlock::guest {
 
 class Command {
  public:
-  // Forks the process. Nothing is read from it until run().
-  Command(const wire::StartCommand& request, int64_t number);
+  // Makes the process. Nothing is read from it until run().
+  Command(const wire::StartCommand& request, int64_t number, std::unique_ptr<CommandCgroup> cgroup);
 
   // Throws if the program could not be started.
   Task<> wait_until_started();
   Task<> wait_until_ended() { return ended_.wait(); }
+  Task<bool> wait_until_ended(Duration limit) { return ended_.wait_for(limit); }
   // Collects output and enforces the timeout. It ends when the process has ended and nothing holds its
   // streams: what the command left in the background may go on writing.
   Task<> run();
@@ -34,7 +36,7 @@ class Command {
   pid_t pid() const { return info_.pid; }
   bool has_ended() const { return ended_.is_set(); }
   // Whether it has ended and left no process behind.
-  bool is_over() { return has_ended() && cgroup_.try_remove(); }
+  bool is_over() { return has_ended() && cgroup_->try_remove(); }
   OutputLog& log() { return log_; }
   NamedReaders& readers() { return readers_; }
   // Call it after a reader has moved on or gone, since the command may be waiting for that.
@@ -54,13 +56,17 @@ class Command {
   // Returns the number of bytes, 0 at the stream's end, or nothing if it would block.
   std::optional<size_t> read_once(Output& output);
   Task<> enforce_timeout();
+  Task<bool> wait_while_running(Duration limit);
   Task<> write_input(std::string_view bytes, const wire::WriteInput& request);
 
   wire::CommandInfo info_;
   std::optional<Duration> timeout_;
   bool timed_out_ = false;
-  CommandCgroup cgroup_;
-  Fd spawn_report_;
+  std::unique_ptr<CommandCgroup> cgroup_;
+  std::unique_ptr<ProgramStart> start_;
+  // The process's ends of its output pipes. While the agent has them too, the process's exit wakes it only
+  // once.
+  std::vector<Fd> held_ends_;
 
   std::optional<FdStream> input_;
   AsyncMutex input_mutex_;

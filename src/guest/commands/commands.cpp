@@ -5,12 +5,14 @@
 #include <sys/wait.h>
 
 #include "base/units.h"
+#include "guest/system/boot.h"
 
 namespace airlock::guest {
 namespace {
 
 constexpr size_t kRememberedCommands = 256;
 constexpr size_t kRememberedOutputBytes = 16 * kMiB;
+constexpr Duration kLongestReplyDelay = 50ms;
 
 Task<> stream_output(Command& command, wire::Channel& channel, NamedReaders::Handle reader, bool follow) {
   bool has_all = false;
@@ -18,21 +20,27 @@ Task<> stream_output(Command& command, wire::Channel& channel, NamedReaders::Han
     command.readers().disconnect(reader, has_all);
     command.note_progress();
   });
-  co_await channel.send(command.info());
-  // A reader that has left must not keep a quiet command's log pinned.
-  has_all = co_await race_with_head_start(200ms, command.send_output(channel, *reader, follow),
-                                          wait_for_hangup(channel.io()));
+  channel.enqueue(command.info());
+  auto sending = command.send_output(channel, *reader, follow);
+  if (command.has_ended()) {
+    co_await std::move(sending);
+    has_all = true;
+  } else {
+    // A reader that has left must not keep a quiet command's log pinned.
+    has_all = co_await race_with_head_start(200ms, std::move(sending), wait_for_hangup(channel.io()));
+  }
 }
 
 }  // namespace
 
 Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
   if (request.once && started_once_.contains(request.id)) co_return co_await rejoin(channel, request);
-  const auto command = std::make_shared<Command>(request, ++started_);
+  const auto command = std::make_shared<Command>(request, ++started_, take_cgroup(request.resident));
   if (request.once) started_once_.insert(request.id);
   const auto reader = request.follow ? command->readers().connect(request.reader, 0) : nullptr;
   commands_.push_back(command);
   running_.spawn(run(command, request.unlisted));
+  if (request.may_delay_reply) co_await command->wait_until_ended(kLongestReplyDelay);
   if (const auto error = co_await attempt(command->wait_until_started())) {
     // It stays in the table until it has been reaped, or its cgroup could not be removed.
     co_await command->wait_until_ended();
@@ -41,7 +49,7 @@ Task<> Commands::start(wire::Channel& channel, wire::StartCommand request) {
     throw Error(*error);
   }
   co_await (reader ? stream_output(*command, channel, reader, /*follow=*/true)
-                   : channel.send(command->info()));
+                   : channel.end_call(command->info()));
 }
 
 Task<> Commands::rejoin(wire::Channel& channel, wire::StartCommand request) {
@@ -51,7 +59,7 @@ Task<> Commands::rejoin(wire::Channel& channel, wire::StartCommand request) {
   }
   co_await (request.follow
                 ? read_output(channel, {.id = request.id, .follow = true, .reader = request.reader})
-                : channel.send(find(request.id)->info()));
+                : channel.end_call(find(request.id)->info()));
 }
 
 Task<> Commands::read_output(wire::Channel& channel, wire::ReadOutput request) {
@@ -93,6 +101,12 @@ Task<> Commands::run(std::shared_ptr<Command> command, bool unlisted) {
   // To the back, so that a long command is not the first to be forgotten.
   if (commands_.remove(command) > 0 && !unlisted) commands_.push_back(command);
   forget_old_commands();
+  if (!spare_cgroup_) if_possible([&] { spare_cgroup_ = take_cgroup(/*resident=*/false); });
+}
+
+std::unique_ptr<CommandCgroup> Commands::take_cgroup(bool resident) {
+  if (spare_cgroup_ && !resident) return std::move(spare_cgroup_);
+  return std::make_unique<CommandCgroup>(++cgroups_made_, resident);
 }
 
 void Commands::forget_old_commands() {
@@ -130,9 +144,10 @@ void Commands::reap_children() {
   int status = 0;
   for (pid_t pid = ::waitpid(-1, &status, WNOHANG); pid > 0; pid = ::waitpid(-1, &status, WNOHANG)) {
     last_reaped_ = SteadyClock::now();
-    const auto found = std::ranges::find_if(
-        commands_, [&](const auto& command) { return command->pid() == pid && !command->has_ended(); });
-    if (found != commands_.end()) (*found)->on_exit(ExitStatus::from_wait_status(status));
+    const auto found = std::find_if(commands_.rbegin(), commands_.rend(), [&](const auto& command) {
+      return command->pid() == pid && !command->has_ended();
+    });
+    if (found != commands_.rend()) (*found)->on_exit(ExitStatus::from_wait_status(status));
   }
 }
 

@@ -30,9 +30,13 @@ class Commands {
   Task<> rejoin(wire::Channel& channel, wire::StartCommand request);
   Task<> run(std::shared_ptr<Command> command, bool unlisted);
   void forget_old_commands();
+  std::unique_ptr<CommandCgroup> take_cgroup(bool resident);
 
   std::list<std::shared_ptr<Command>> commands_;  // Those that ended longest ago come first.
   int64_t started_ = 0;
+  // A cgroup takes longer to make than a short command takes to run, so the next one is made beforehand.
+  std::unique_ptr<CommandCgroup> spare_cgroup_;
+  uint64_t cgroups_made_ = 0;
   std::set<std::string> started_once_;  // Their ids, which are never forgotten.
   SteadyClock::time_point last_reaped_ = SteadyClock::now();
   TaskGroup running_;

@@ -10,7 +10,10 @@
 namespace airlock::node {
 namespace {
 
-constexpr Duration kKeptUnused = 10min;
+// So many guests are kept on a host that is short of memory, too.
+constexpr size_t kSmallestPool = 2;
+constexpr size_t kDiscardsAtOnce = 8;
+constexpr Duration kMemoryCheckInterval = 2s;
 // A create is followed at once by its first commands, which a refill must not compete with.
 constexpr Duration kRefillDelay = 500ms;
 
@@ -43,37 +46,54 @@ std::unique_ptr<Guest> Pool::take(const LaunchSpec& launch_spec) {
   if (size_ == 0) return nullptr;
   Bucket& bucket = buckets_[launch_spec.folder.value()];
   bucket.launch_spec = launch_spec;
-  bucket.last_asked = SteadyClock::now();
-  node_.shims().note_demand(node_.network_mib_for(launch_spec));
-  if (bucket.ready.empty()) {
-    want_one_more(bucket);
-    return nullptr;
-  }
+  bucket.demand.note_request();
+  node_.shims().announce_demand();
+  if (bucket.ready.empty()) return nullptr;
   auto guest = std::move(bucket.ready.front());
   bucket.ready.pop_front();
   return guest;
 }
 
-// In a full pool, that is at the cost of the kind that has gone unused for longest.
-void Pool::want_one_more(Bucket& bucket) {
-  size_t total = 0;
-  Bucket* stalest = nullptr;
-  for (auto& [snapshot, each] : buckets_) {
-    total += each.wanted;
-    if (each.wanted > 0 && (stalest == nullptr || each.last_asked < stalest->last_asked)) stalest = &each;
+size_t Pool::ready_count() const {
+  size_t count = 0;
+  for (const auto& [snapshot, bucket] : buckets_) count += bucket.ready.size();
+  return count;
+}
+
+// The pool grows while half of the host's memory is available, and shrinks once less than a third is. It
+// gives back a quarter of its guests at a time, and then looks again.
+size_t Pool::affordable_count() const {
+  const HostMemory memory = node_.measure_memory();
+  if (memory.available_mib > memory.total_mib / 2) return size_;
+  const size_t ready = ready_count();
+  return std::clamp(memory.available_mib > memory.total_mib / 3 ? ready : ready * 3 / 4,
+                    std::min(kSmallestPool, size_), size_);
+}
+
+bool Pool::has_memory_for(const Bucket& bucket) const {
+  return node_.measure_memory().available_mib > bucket.launch_spec.size.memory_mib;
+}
+
+// Each kind gets one guest in turn, beginning with the kind that was asked for last.
+void Pool::share_out(size_t count) {
+  std::vector<Bucket*> kinds;
+  for (auto& [snapshot, bucket] : buckets_) kinds.emplace_back(&bucket)->wanted = 0;
+  std::ranges::sort(kinds, std::greater(), [](const Bucket* kind) { return kind->demand.last_request(); });
+  while (count > 0 && !kinds.empty()) {
+    std::erase_if(kinds, [](const Bucket* kind) { return kind->wanted == kind->demand.largest_burst(); });
+    for (size_t i = 0; i < kinds.size() && count > 0; ++i, --count) ++kinds[i]->wanted;
   }
-  if (total == size_ && stalest != nullptr) --stalest->wanted;
-  ++bucket.wanted;
 }
 
 Task<> Pool::run() {
   while (size_ > 0) {
-    const auto asked = node_.shims().last_demand();
     if (const auto error = co_await attempt(discard_result(race(refill(), drained_.wait())))) {
       report(std::string("cannot refill the pool: ") + error->what());
       co_await sleep_for(10s);
     }
-    if (asked == node_.shims().last_demand()) co_await race(node_.shims().wait_for_demand(), sleep_for(1min));
+    const bool is_in_use = !buckets_.empty() || wanted_spare_shims() > 0 || node_.shims().spare_count() > 0;
+    co_await race(node_.shims().wait_for_demand(),
+                  is_in_use ? sleep_for(kMemoryCheckInterval) : wait_forever());
   }
 }
 
@@ -81,17 +101,14 @@ Task<> Pool::run() {
 Task<> Pool::refill() {
   const auto lock = co_await refill_mutex_.lock();
   for (;;) {
-    for (auto& [snapshot, bucket] : buckets_) {
-      if (elapsed_since(bucket.last_asked) > kKeptUnused) bucket.wanted = 0;
-    }
     co_await shield(drop_surplus());
-    const auto short_of = std::ranges::find_if(
-        buckets_, [](const auto& entry) { return entry.second.ready.size() < entry.second.wanted; });
-    if (wants_spare_shims() && node_.shims().spare_count() < size_) {
+    const auto short_of = std::ranges::find_if(buckets_, [&](const auto& entry) {
+      return entry.second.ready.size() < entry.second.wanted && has_memory_for(entry.second);
+    });
+    if (node_.shims().spare_count() < wanted_spare_shims()) {
       co_await wait_until_idle(0s);
       co_await with_new_folder(std::bind_front(&Pool::add_shim, this));
-    } else if (short_of != buckets_.end() &&
-               available_memory_mib() > short_of->second.launch_spec.size.memory_mib) {
+    } else if (short_of != buckets_.end()) {
       // Not for ever, or one background job would keep the pool empty.
       co_await wait_until_idle(5s);
       co_await with_new_folder(std::bind_front(&Pool::add_guest, this, short_of->first));
@@ -102,14 +119,22 @@ Task<> Pool::refill() {
 }
 
 Task<> Pool::drop_surplus() {
+  share_out(affordable_count());
   std::vector<std::unique_ptr<Guest>> guests;
   for (auto& [snapshot, bucket] : buckets_) {
     for (; bucket.ready.size() > bucket.wanted; bucket.ready.pop_back())
       guests.push_back(std::move(bucket.ready.back()));
   }
-  std::erase_if(buckets_, [](const auto& entry) { return entry.second.wanted == 0; });
-  for (const auto& guest : guests) co_await discard_shim(guest->shim());
-  if (!wants_spare_shims()) co_await node_.shims().discard_spares();
+  std::erase_if(buckets_, [](const auto& entry) {
+    return entry.second.ready.empty() && entry.second.demand.largest_burst() == 0;
+  });
+  TaskGroup discards(co_await this_executor);
+  for (const auto& guest : guests) {
+    co_await discards.drain(kDiscardsAtOnce - 1);
+    discards.spawn(discard_shim(guest->shim()));
+  }
+  co_await discards.drain();
+  co_await node_.shims().discard_spares(wanted_spare_shims());
 }
 
 Task<> Pool::wait_until_idle(Duration longest_for_cpu) const {
@@ -128,11 +153,6 @@ Task<> Pool::with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill
                    clear_unless_kept(node_.shims(), folder, kept));
 }
 
-bool Pool::wants_spare_shims() {
-  const auto last_demand = node_.shims().last_demand();
-  return last_demand && elapsed_since(*last_demand) <= kKeptUnused;
-}
-
 Task<> Pool::add_shim(const Path& folder, bool& kept) { kept = co_await node_.shims().add_spare(folder); }
 
 Task<> Pool::add_guest(Path snapshot, const Path& folder, bool& kept) {
@@ -141,7 +161,7 @@ Task<> Pool::add_guest(Path snapshot, const Path& folder, bool& kept) {
   std::unique_ptr<Guest> guest;
   if (const auto error = co_await attempt(make_guest(node_, folder, launch_spec, guest))) {
     // Its snapshot may have been pruned. The next create says whether it is wanted still.
-    bucket.wanted = 0;
+    bucket.demand = {};
     throw Error(*error);
   }
   bucket.ready.push_back(std::move(guest));
@@ -150,9 +170,9 @@ Task<> Pool::add_guest(Path snapshot, const Path& folder, bool& kept) {
 
 Task<> Pool::drain(std::optional<LayerDigests> image) {
   for (auto& [snapshot, bucket] : buckets_) {
-    if (!image || bucket.launch_spec.layers == image) bucket.wanted = 0;
+    if (!image || bucket.launch_spec.layers == image) bucket.demand = {};
   }
-  if (!image) node_.shims().forget_demand();
+  if (!image) node_.shims().demand() = {};
   drained_.notify_all();
   const auto lock = co_await refill_mutex_.lock();
   co_await shield(drop_surplus());

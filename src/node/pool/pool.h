@@ -1,8 +1,7 @@
 // Guests that are restored, warmed and paused before anyone asks for them, and shims that wait for any guest.
 //
-// It holds nothing until there is demand: each create that finds no guest makes it keep one more of that
-// kind, and a kind that is not asked for is let go. All of it is in the scratch folder, and ends with the
-// daemon.
+// It holds nothing until there is demand. Then it keeps enough for the largest recent burst, as far as the
+// host's memory allows. All of it is in the scratch folder, and ends with the daemon.
 #pragma once
 
 #include <deque>
@@ -27,13 +26,16 @@ class Pool {
  private:
   struct Bucket {
     LaunchSpec launch_spec;
+    Demand demand;
     size_t wanted = 0;
-    SteadyClock::time_point last_asked;
     std::deque<std::unique_ptr<Guest>> ready;
   };
 
-  void want_one_more(Bucket& bucket);
-  bool wants_spare_shims();
+  size_t ready_count() const;
+  size_t affordable_count() const;
+  void share_out(size_t count);
+  bool has_memory_for(const Bucket& bucket) const;
+  size_t wanted_spare_shims() { return std::min(size_, node_.shims().demand().largest_burst()); }
   Task<> refill();
   Task<> drop_surplus();
   Task<> with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill);

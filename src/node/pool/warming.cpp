@@ -103,6 +103,7 @@ Task<> run_idle_commands(vm::Agent& agent) {
   for (const auto& argv : {std::vector<std::string>{"bash", "-c", "echo"}, {"true"}}) {
     wire::StartCommand command = command_in({}, argv);
     command.timeout_ms = 10'000;
+    command.may_delay_reply = argv.size() == 1;
     co_await try_to("warm a pooled guest with " + argv.front(), run_to_end(agent, command, ignored));
   }
 }

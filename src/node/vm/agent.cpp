@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <poll.h>
+
 #include "base/os/sockets.h"
 
 namespace airlock::vm {
@@ -33,6 +35,12 @@ Code sanitized_code(Code code) {
   }
 }
 
+// Root in the guest may have ended a connection while it was idle.
+bool is_quiet(int socket) {
+  pollfd state{.fd = socket, .events = POLLIN};
+  return ::poll(&state, 1, 0) == 0;
+}
+
 Task<std::string_view> take_piece(std::string_view& rest) {
   const std::string_view piece = rest.substr(0, size_t{64} << 10);
   rest.remove_prefix(piece.size());
@@ -45,13 +53,18 @@ AsyncSource source_of(std::string_view bytes) {
   return [bytes]() mutable { return take_piece(bytes); };
 }
 
-AgentCall::AgentCall(Agent& agent, Fd socket) : agent_(agent), channel_(std::move(socket)) {
+AgentCall::AgentCall(Agent& agent, wire::Channel channel) : agent_(agent), channel_(std::move(channel)) {
   agent_.open_sockets_.insert(channel_.io().fd());
 }
 
-AgentCall::~AgentCall() { agent_.open_sockets_.erase(channel_.io().fd()); }
+AgentCall::~AgentCall() {
+  agent_.open_sockets_.erase(channel_.io().fd());
+  if (!agent_.idle_channel_ && !agent_.cut_off_reason_ && channel_.take_offer())
+    agent_.idle_channel_.emplace(std::move(channel_));
+}
 
 Task<wire::Frame> AgentCall::exchange(wire::Call call) {
+  call.keep_open = true;
   // If this fails, so will the read, with a better message.
   co_await try_with_peer("send a call to an agent", channel_.send(call));
   co_return co_await next();
@@ -149,6 +162,8 @@ Task<> Agent::refill_spare_sockets() {
 }
 
 Task<std::unique_ptr<AgentCall>> Agent::connect(Duration timeout) {
+  if (auto idle = std::exchange(idle_channel_, std::nullopt); idle && is_quiet(idle->io().fd()))
+    co_return std::make_unique<AgentCall>(*this, std::move(*idle));
   std::optional<Error> error;
   if (spare_sockets_.empty() && !cut_off_reason_) error = co_await attempt(refill_spare_sockets());
   if (cut_off_reason_) {
@@ -162,7 +177,7 @@ Task<std::unique_ptr<AgentCall>> Agent::connect(Duration timeout) {
   // A socket that lingered would keep the namespace alive after its sandbox has gone.
   reset_on_close(socket.get());
 
-  auto call = std::make_unique<AgentCall>(*this, duplicate(socket.get()));
+  auto call = std::make_unique<AgentCall>(*this, wire::Channel(duplicate(socket.get())));
   if (co_await attempt(with_timeout(timeout, "the agent", shim_.dial_agent(std::move(socket)))))
     fail_unreachable();
   co_return call;
@@ -188,6 +203,7 @@ Duration Agent::uptime() const {
 void Agent::cut_off(Error reason) {
   if (!cut_off_reason_) cut_off_reason_ = std::move(reason);
   spare_sockets_.clear();
+  idle_channel_.reset();
   for (const int socket : open_sockets_) ::shutdown(socket, SHUT_RDWR);
 }
 

@@ -25,10 +25,10 @@ struct OutputEvent {
 
 class Agent;
 
-// One call, on a connection of its own. It must not outlive its Agent.
+// One call, which has its connection to itself. It must not outlive its Agent.
 class AgentCall {
  public:
-  AgentCall(Agent& agent, Fd socket);
+  AgentCall(Agent& agent, wire::Channel channel);
   AgentCall(const AgentCall&) = delete;
   AgentCall& operator=(const AgentCall&) = delete;
   ~AgentCall();
@@ -93,6 +93,8 @@ class Agent {
 
   Shim& shim_;
   std::vector<Fd> spare_sockets_;
+  // The agent waits here for another call, which spares a guest a handshake and the end of a connection.
+  std::optional<wire::Channel> idle_channel_;
   std::set<int> open_sockets_;
   std::optional<Error> cut_off_reason_;
   Duration earlier_uptime_{};

@@ -59,11 +59,11 @@ Task<> Machine::begin_capture(CaptureTarget target) {
     // Cloning flushes the source, and that wait does not belong in the pause.
     for (const auto& name : writable_files(drives_in(target))) sync_path(folder() / name);
   });
-  co_await prepare_capture(target.folder);
+  co_await prepare_capture(target);
 }
 
 Task<> Machine::capture_paused(CaptureTarget target) {
-  co_await save(target.folder);
+  co_await save(target);
   co_await offload_bulk([&] {
     for (const auto& name : writable_files(drives_in(target)))
       clone_file(folder() / name, target.folder / name);
@@ -73,7 +73,7 @@ Task<> Machine::capture_paused(CaptureTarget target) {
 Task<> Machine::end_capture(CaptureTarget target) {
   co_await offload_bulk([&] {
     take_from_vmm(file::kState, target.folder, kMaxStateBytes);
-    finish_capture(target.folder);
+    finish_capture(target);
     // Readable by any uid, since each VMM has its own. The folders above keep other users out.
     auto names = writable_files(drives_in(target));
     names.insert(names.end(), {file::kMemory, file::kState});
@@ -83,6 +83,7 @@ Task<> Machine::end_capture(CaptureTarget target) {
 
 Task<> Machine::clear_failed_capture() {
   co_await offload_bulk([&] {
+    abandon_capture();
     for (const Path& leftover : {folder() / kCaptureDraft, output(file::kMemory), output(file::kState)})
       fs::remove(leftover);
   });

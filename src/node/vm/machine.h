@@ -7,6 +7,7 @@
 #include "model/size.h"
 #include "model/volume.h"
 #include "node/vm/shim.h"
+#include "wire/agent.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::vm {
@@ -49,6 +50,8 @@ std::vector<Drive> drives_for(size_t layers, const VolumeMounts& volumes);
 struct CaptureTarget {
   Path folder;
   bool with_volumes = false;
+  bool guest_resumes = false;  // Then a short pause is worth more than the host's memory.
+  wire::PageMap page_map;      // Without one, the guest's free pages are saved too.
 };
 
 // One VMM, which its shim starts in a jail. Only one operation may be in flight.
@@ -79,11 +82,13 @@ class Machine {
   static constexpr const char* kCaptureDraft = "capture-draft";
 
   // The part of a capture that can be done while the guest runs.
-  virtual Task<> prepare_capture(const Path& into) = 0;
+  virtual Task<> prepare_capture(const CaptureTarget& target) = 0;
   // Saves memory, and has the VMM write the state file to its output folder. The guest is paused.
-  virtual Task<> save(const Path& into) = 0;
+  virtual Task<> save(const CaptureTarget& target) = 0;
   // The part that can wait until the guest runs again. It blocks.
-  virtual void finish_capture(const Path&) {}
+  virtual void finish_capture(const CaptureTarget&) {}
+  // Frees what it holds for a capture that will not be finished.
+  virtual void abandon_capture() {}
   // The most new disk that the memory of a capture could take. It blocks.
   virtual uint64_t memory_to_write(uint64_t dirty_bytes, bool reflinks) const = 0;
 

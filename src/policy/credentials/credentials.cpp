@@ -142,12 +142,23 @@ bool is_for_host(const Credential& credential, const Request& request) {
 
 bool is_usual_slot(std::string_view header) { return is_slot({}, std::string(header)); }
 
+std::vector<Mask> spellings_of(const Credential& credential) {
+  if (credential.spellings) return *credential.spellings;
+  std::vector<Mask> masks;
+  add_spellings(masks, credential.value, credential.placeholder, earned_id_of(credential));
+  if (const auto* aws = std::get_if<AwsSecretKey>(&credential.kind))
+    add_spellings(masks, aws->session_token, credential.placeholder, std::nullopt);
+  return masks;
+}
+
 void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request) {
   for (const auto& credential : credentials) {
     if (!is_for_host(credential, request)) continue;
-    add_spellings(masks, credential.value, credential.placeholder, earned_id_of(credential));
-    if (const auto* aws = std::get_if<AwsSecretKey>(&credential.kind))
-      add_spellings(masks, aws->session_token, credential.placeholder, std::nullopt);
+    if (masks.empty()) {
+      masks = spellings_of(credential);
+    } else {
+      for (Mask& mask : spellings_of(credential)) add_mask(masks, std::move(mask));
+    }
   }
 }
 

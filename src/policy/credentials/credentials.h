@@ -1,6 +1,7 @@
 // Placeholders, and their swap for real values on the way out.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -84,6 +85,9 @@ struct Credential {
   // Whether this is such a cookie or token. Only the gateway makes these.
   bool is_earned = false;
   CredentialKind kind;
+  // What spellings_of() gives, if its holder has worked that out already. Whoever changes the value must drop
+  // it.
+  std::shared_ptr<const std::vector<Mask>> spellings;
 
   // Whether the value itself takes the placeholder's place in a request.
   bool is_token() const {
@@ -109,6 +113,7 @@ struct Additions {
   std::vector<Mask> masks;         // For the reply. They cover every secret of that host.
 };
 
+std::vector<Mask> spellings_of(const Credential& credential);
 // For each secret of the request's host, also if it carries none: an origin may show what it has kept.
 void add_masks(std::vector<Mask>& masks, std::span<const Credential> credentials, const Request& request);
 

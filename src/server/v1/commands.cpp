@@ -158,19 +158,21 @@ Task<> exec(Context& context, Exchange& exchange) {
   StringMap env = body.env;
   const bool uses_term = body.tty && body.term && env.emplace("TERM", *body.term).second;
   sandbox->readers().note_return(body.reader);
-  auto attachment = co_await sandbox->start_command(exchange.caller,
-                                                    {.id = body.id,
-                                                     .argv = body.argv,
-                                                     .env = env,
-                                                     .workdir = body.workdir,
-                                                     .user = body.user,
-                                                     .timeout_ms = body.timeout_ms,
-                                                     .tty = body.tty,
-                                                     .open_stdin = body.open_stdin || input,
-                                                     .follow = body.mode != ExecMode::detach,
-                                                     .reader = body.reader,
-                                                     .may_replace_term = uses_term},
-                                                    idempotency_of(exchange, to_text(identity)));
+  auto attachment = co_await sandbox->start_command(
+      exchange.caller,
+      {.id = body.id,
+       .argv = body.argv,
+       .env = env,
+       .workdir = body.workdir,
+       .user = body.user,
+       .timeout_ms = body.timeout_ms,
+       .tty = body.tty,
+       .open_stdin = body.open_stdin || input,
+       .follow = body.mode != ExecMode::detach,
+       .reader = body.reader,
+       .may_replace_term = uses_term,
+       .may_delay_reply = body.mode == ExecMode::wait && !input && !body.open_stdin},
+      idempotency_of(exchange, to_text(identity)));
   auto feeding = feed_stdin(*sandbox, attachment.command.id, std::move(input), !body.open_stdin);
   if (body.mode == ExecMode::detach) {
     co_await exchange.while_connected(std::move(feeding));

@@ -210,7 +210,6 @@ Task<> Lifecycle::enter_in_catalog(const std::optional<RequestRecord>& request) 
   co_await offload([&] {
     store_.audit().create(record.project, record.id);
     OwnedFolder::create(folder_).keep();
-    sync_path(folder_.parent_path());
   });
 }
 
@@ -281,16 +280,21 @@ Task<> Lifecycle::launch(node::LaunchSpec launch_spec, SandboxRecord next, Sandb
   if (error) throw Error(*error);
 }
 
-Task<> Lifecycle::start_and_commit(const node::LaunchSpec& launch_spec, SandboxRecord next,
-                                   SandboxEvent event, Edit finish, std::unique_ptr<node::Guest>& guest) {
-  const Path folder = folder_ / next.folder;
+Task<> Lifecycle::start_guest(const node::LaunchSpec& launch_spec, Path folder,
+                              std::unique_ptr<node::Guest>& guest) {
   co_await offload([&] {
     // A sandbox that has come from another host has no folder here yet.
-    if (fs::create_directory(folder_)) sync_path(folder_.parent_path());
+    fs::create_directory(folder_);
     OwnedFolder::create(folder).keep();
   });
-  guest = co_await node_.prepare_guest(folder, launch_spec, record_.id, audit_file());
-  if (!co_await race(guest->start(launch_spec), removal_forced_.wait()))
+  co_await shield(store_result(node_.prepare_guest(folder, launch_spec, record_.id, audit_file()), guest));
+  co_await guest->start(launch_spec);
+}
+
+Task<> Lifecycle::start_and_commit(const node::LaunchSpec& launch_spec, SandboxRecord next,
+                                   SandboxEvent event, Edit finish, std::unique_ptr<node::Guest>& guest) {
+  auto start = node_.start_queue().run(next.project, start_guest(launch_spec, folder_ / next.folder, guest));
+  if (!co_await removal_forced_.unless_set(std::move(start)))
     fail(Code::unreachable, "the sandbox was removed");
   const auto check = has_kept_room(event.cause) ? store::QuotaCheck::skip : store::QuotaCheck::enforce;
   co_await commit(std::move(next), std::move(event), std::move(finish), check);

@@ -165,6 +165,7 @@ class Lifecycle {
   Task<> run_remove(Cause cause);
 
   Task<> launch(node::LaunchSpec launch_spec, SandboxRecord next, SandboxEvent event, Edit finish = nullptr);
+  Task<> start_guest(const node::LaunchSpec& launch_spec, Path folder, std::unique_ptr<node::Guest>& guest);
   Task<> start_and_commit(const node::LaunchSpec& launch_spec, SandboxRecord next, SandboxEvent event,
                           Edit finish, std::unique_ptr<node::Guest>& guest);
   Task<> save_to_disk(Cause cause);

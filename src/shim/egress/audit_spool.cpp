@@ -12,6 +12,10 @@ constexpr size_t kMaxRefText = 256;
 // Twice the flows, since a record is sent a moment after its flow has ended.
 constexpr size_t kMaxUnfinished = 2 * wire::kMaxFlows;
 
+void make_printable(std::string& text, size_t limit) {
+  if (!text.empty()) text = printable(shorten(std::move(text), limit));
+}
+
 void make_harmless(AuditRecord& record) {
   // A gateway must not be able to speak for a person.
   if (record.kind > AuditKind::request) fail(Code::bad_peer, "it sent a kind of record that is not its own");
@@ -19,17 +23,16 @@ void make_harmless(AuditRecord& record) {
   record.detail = nullptr;
   record.count = 1;
   record.secrets.resize(std::min<size_t>(record.secrets.size(), 16));
-  std::vector<std::string*> texts{&record.host,   &record.method,   &record.path,    &record.rule,
-                                  &record.reason, &record.protocol, &record.approval};
-  for (auto& name : record.secrets) texts.push_back(&name);
-  if (record.model) texts.push_back(&*record.model);
-  if (record.refs) {
-    record.refs->resize(std::min(record.refs->size(), wire::kMaxRecordedRefs));
-    for (auto& [ref, old_id, new_id] : *record.refs) {
-      for (std::string* text : {&ref, &old_id, &new_id}) *text = printable(shorten(*text, kMaxRefText));
-    }
+  for (std::string* text : {&record.host, &record.method, &record.path, &record.rule, &record.reason,
+                            &record.protocol, &record.approval})
+    make_printable(*text, kMaxAuditText);
+  for (auto& name : record.secrets) make_printable(name, kMaxAuditText);
+  if (record.model) make_printable(*record.model, kMaxAuditText);
+  if (!record.refs) return;
+  record.refs->resize(std::min(record.refs->size(), wire::kMaxRecordedRefs));
+  for (auto& [ref, old_id, new_id] : *record.refs) {
+    for (std::string* text : {&ref, &old_id, &new_id}) make_printable(*text, kMaxRefText);
   }
-  for (std::string* text : texts) *text = printable(shorten(*text, kMaxAuditText));
 }
 
 }  // namespace
@@ -45,45 +48,61 @@ void AuditSpool::set_limit(uint64_t bytes) {
   if (has_chores()) chore_added_.notify_all();
 }
 
-std::optional<Error> AuditSpool::obstacle() const {
+std::optional<Error> AuditSpool::obstacle(std::optional<uint64_t> record) const {
   const auto refusal = [](std::string_view cause) {
     return Error(Code::insufficient_resources,
                  fmt::format("nothing is forwarded that cannot be recorded, and {}", cause));
   };
   if (!log_) return refusal("the sandbox has no audit log");
-  if (write_failure_) return refusal("the sandbox's audit log cannot be written");
   if (is_full()) return refusal("the sandbox's audit log is full; the operator can raise --audit-limit");
+  if (write_failure_ || (record && !journal_.value().records().contains(*record)))
+    return refusal("the sandbox's audit log cannot be written");
   return std::nullopt;
 }
 
 void AuditSpool::take(wire::Report report) {
   make_harmless(report.record);
   if (!log_) return;
-  report.finished ? finish(report.id, std::move(report.record)) : begin(report.id, report.record);
+  report.finished ? finish(report.id, std::move(report.record)) : begin(report.id, std::move(report.record));
+}
+
+void AuditSpool::write_taken() {
+  if (!log_) return;
+  // A log that has failed is tried again as a chore.
+  if (!write_failure_) write_queued();
+  write_begun();
   if (has_chores()) chore_added_.notify_all();
 }
 
-void AuditSpool::begin(uint64_t id, const AuditRecord& record) {
+void AuditSpool::begin(uint64_t id, AuditRecord record) {
   if (obstacle()) return;
-  if (journal_.value().records().size() >= kMaxUnfinished) fail(Code::bad_peer, "it has too much under way");
+  const auto count_unfinished = [&] { return journal_.value().records().size() + begun_.size(); };
+  // The journal may still have some that are finished.
+  if (count_unfinished() >= kMaxUnfinished) write_taken();
+  if (count_unfinished() >= kMaxUnfinished) fail(Code::bad_peer, "it has too much under way");
+  begun_.emplace_back(id, std::move(record));
+}
+
+void AuditSpool::write_begun() {
   try {
-    journal_.value().add(id, record);
+    if (!begun_.empty()) journal_.value().add(std::exchange(begun_, {}));
   } catch (const Error& error) {
     write_failure_ = error.what();
   }
 }
 
 void AuditSpool::finish(uint64_t id, AuditRecord record) {
+  if (std::ranges::any_of(begun_, [&](const auto& entry) { return entry.first == id; })) write_begun();
   const bool has_left = journal_.value().records().contains(id);
   if (!has_left && obstacle()) return repeats_.count_bare(record);
   if (!has_left && record.verdict != AuditVerdict::allowed && !repeats_.admit(record, SteadyClock::now()))
     return;
   queue_.push_back({id, audit::to_line(std::move(record))});
-  write_queued();
 }
 
 void AuditSpool::close_unfinished() {
   if (!journal_) return;
+  write_begun();
   for (auto [id, record] : journal_->records()) {
     if (std::ranges::count(queue_, id, &Unwritten::id) > 0) continue;
     record.reason = "it was cut off when the gateway died, so its size is not known";
@@ -100,16 +119,22 @@ void AuditSpool::queue_counts() {
 }
 
 void AuditSpool::write_queued() {
+  std::string lines;
+  for (const Unwritten& each : queue_) lines += each.line;
+  size_t written = 0;
   try {
-    for (; !queue_.empty(); queue_.pop_front()) {
-      if (log_.value().append(queue_.front().line)) has_new_segment_ = true;
-      if (const auto id = queue_.front().id) journal_.value().remove(*id);
-    }
+    if (!lines.empty() && log_.value().append(lines, audit::kSegmentBytes, &written)) has_new_segment_ = true;
     write_failure_.reset();
   } catch (const Error& error) {
     if (!std::exchange(write_failure_, error.what()))
       report(fmt::format("traffic is refused: {}", error.what()));
   }
+  std::vector<uint64_t> logged;
+  for (; !queue_.empty() && queue_.front().line.size() <= written; queue_.pop_front()) {
+    written -= queue_.front().line.size();
+    if (const auto id = queue_.front().id) logged.push_back(*id);
+  }
+  journal_.value().remove(logged);
 }
 
 bool AuditSpool::has_chores() const {

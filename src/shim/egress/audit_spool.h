@@ -17,10 +17,12 @@ class AuditSpool {
   void record_into(const Path& file);
   void set_limit(uint64_t bytes);
 
-  // Throws bad_peer for what no gateway may report.
+  // Throws bad_peer for what no gateway may report. The record is written by the next write_taken().
   void take(wire::Report report);
-  // Why nothing may leave now.
-  std::optional<Error> obstacle() const;
+  // Under load, many records then share a few system calls.
+  void write_taken();
+  // Why nothing may leave now. With the id of a record, that must be in the journal too.
+  std::optional<Error> obstacle(std::optional<uint64_t> record = {}) const;
   // Records what was under way when the gateway ended.
   void close_unfinished();
 
@@ -36,7 +38,8 @@ class AuditSpool {
   bool is_full() const { return segment_bytes_ >= limit_bytes_; }
   bool has_chores() const;
   Task<> do_chores();
-  void begin(uint64_t id, const AuditRecord& record);
+  void begin(uint64_t id, AuditRecord record);
+  void write_begun();
   void finish(uint64_t id, AuditRecord record);
   void queue_counts();
   void write_queued();
@@ -44,6 +47,7 @@ class AuditSpool {
   std::optional<audit::Log> log_;
   std::optional<audit::Journal> journal_;
   audit::Repeats repeats_;
+  audit::Journal::Entries begun_;  // Not yet in the journal.
   std::deque<Unwritten> queue_;
   std::optional<std::string> write_failure_;
   uint64_t limit_bytes_ = wire::kDefaultAuditLimit;

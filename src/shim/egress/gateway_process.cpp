@@ -21,6 +21,10 @@ constexpr Duration kLongestRestartDelay = 15s;
 constexpr jail::Limits kGatewayLimits{
     .cpu_percent = 100, .memory_bytes = 512 * kMiB, .tasks = 4, .file_bytes = 0, .descriptors = 16384};
 
+std::optional<wire::Failure> failure_of(const std::optional<Error>& error) {
+  return error ? std::optional<wire::Failure>({error->code(), error->what()}) : std::nullopt;
+}
+
 }  // namespace
 
 GatewayProcess::GatewayProcess(wire::Prepare request, const Path& folder,
@@ -95,6 +99,7 @@ Task<> GatewayProcess::relaunch() {
 
 Task<> GatewayProcess::serve_until_gone() {
   const ScopeExit account([&] {
+    unconfirmed_.clear();
     audit_.close_unfinished();
     meter_.charge_pending();
   });
@@ -117,10 +122,10 @@ void GatewayProcess::kill() {
   if (jail_) jail_->signal(SIGKILL);
 }
 
-std::optional<Error> GatewayProcess::obstacle() const {
+std::optional<Error> GatewayProcess::obstacle(std::optional<uint64_t> record) const {
   if (lease_.has_ended())
     return Error(Code::insufficient_resources, "this host has lost touch with its cluster");
-  return audit_.obstacle();
+  return audit_.obstacle(record);
 }
 
 Task<> GatewayProcess::stop() {
@@ -168,13 +173,17 @@ Task<> GatewayProcess::send_settings() {
 
 Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
   for (;;) {
-    co_await calls.drain(kMaxCalls);
+    if (calls.size() > kMaxCalls) co_await calls.drain(kMaxCalls);
     // A gateway that reads no replies must not pile up calls.
-    co_await uplink_->flush();
+    if (uplink_->backlog() > 0) co_await uplink_->flush();
     const wire::Call call = co_await uplink_->receive_call();
     if (call.is<wire::Report>()) {
       take_report(call.as<wire::Report>());
-    } else if (call.is<wire::ReportGuessAtToken>()) {
+      if (!uplink_->has_whole_frame()) confirm_reports();
+      continue;
+    }
+    confirm_reports();
+    if (call.is<wire::ReportGuessAtToken>()) {
       health_.note_guess_at_token();
     } else if (call.is<wire::CheckBudget>()) {
       calls.spawn(reply_after(call.as<wire::CheckBudget>().id, meter_.check_budget()));
@@ -206,12 +215,21 @@ Task<> GatewayProcess::serve_uplink(TaskGroup& calls, TaskGroup& relays) {
 }
 
 void GatewayProcess::take_report(wire::Report report) {
-  wire::UplinkReply confirmation{.id = report.id};
-  const bool wants_reply = report.wants_reply;
+  if (report.wants_reply) unconfirmed_.push_back({.id = report.id, .failure = failure_of(obstacle())});
   audit_.take(std::move(report));
-  if (!wants_reply) return;
-  if (const auto error = obstacle()) confirmation.failure = {error->code(), error->what()};
-  uplink_->enqueue(confirmation);
+}
+
+void GatewayProcess::confirm_reports() {
+  audit_.write_taken();
+  for (wire::UplinkReply& confirmation : unconfirmed_) {
+    if (!confirmation.failure) confirmation.failure = failure_of(obstacle(confirmation.id));
+    if (confirmation.failure) {
+      uplink_->enqueue(confirmation);
+    } else {
+      uplink_->enqueue_frame(wire::FrameType::message, fmt::format(R"({{"id":{}}})", confirmation.id));
+    }
+  }
+  unconfirmed_.clear();
 }
 
 Task<> GatewayProcess::look_up(wire::Lookup request) {
@@ -251,7 +269,7 @@ Task<> GatewayProcess::reply_after(uint64_t id, Task<> work) {
 
 Task<> GatewayProcess::reply(wire::UplinkReply message, std::optional<Error> error,
                              std::vector<Fd> attached) {
-  if (error) message.failure = {error->code(), error->what()};
+  message.failure = failure_of(error);
   co_await try_with_peer("answer the gateway", uplink_->send(message, std::move(attached)));
 }
 

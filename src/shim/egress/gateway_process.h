@@ -39,13 +39,15 @@ class GatewayProcess {
 
  private:
   // Why nothing may leave now.
-  std::optional<Error> obstacle() const;
+  std::optional<Error> obstacle(std::optional<uint64_t> record = {}) const;
   void launch();
   Task<> relaunch();
   Task<> send_settings();
   Task<> check_and_send_settings();
   Task<> keep_gateway_running();
   void take_report(wire::Report report);
+  // Writes the reports that were taken, and only then answers those that wait for that.
+  void confirm_reports();
   Task<> serve_until_gone();
   Task<> serve_uplink(TaskGroup& calls, TaskGroup& relays);
   Task<> look_up(wire::Lookup request);
@@ -68,6 +70,7 @@ class GatewayProcess {
   Questions questions_;
   TokenMeter meter_{health_};
   AuditSpool audit_;
+  std::vector<wire::UplinkReply> unconfirmed_;
   Fd output_;
   std::unique_ptr<wire::Channel> settings_;
   AsyncMutex settings_mutex_;

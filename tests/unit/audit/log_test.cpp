@@ -60,10 +60,10 @@ TEST(AuditJournal, WhatWasUnderWayReachesTheLogOnlyOnceItsWriterHasGone) {
   const audit::Log log(folder.path() / "a.jsonl");
   {
     audit::Journal journal(log);
-    journal.add(0, {.path = "/under-way"});
+    journal.add({{0, {.path = "/under-way"}}});
     for (uint64_t id = 1; id < 50; ++id) {
-      journal.add(id, {.path = "/done", .reason = std::string(50'000, 'x')});
-      journal.remove(id);
+      journal.add({{id, {.path = "/done", .reason = std::string(50'000, 'x')}}});
+      journal.remove({&id, 1});
     }
     audit::recover_journals(log);
     EXPECT_THAT(paths_in({log, 0}), ElementsAre());

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "store/catalog/catalog.h"
 #include "support.h"
 

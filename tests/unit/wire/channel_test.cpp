@@ -1,5 +1,6 @@
 #include "wire/channel.h"
 
+#include "base/json_writer.h"
 #include "base/os/sockets.h"
 #include "model/audit_record.h"
 #include "support.h"
@@ -66,9 +67,47 @@ TEST(Channel, EnqueuedMessagesShareWritesAndArriveInOrder) {
 
 TEST(Channel, ARecordNeedsOnlyItsChangedFields) {
   const AuditRecord record{.forwarded = true, .host = "example.com", .secrets = {"TOKEN"}};
-  const json::object fields = changed_fields(record);
-  EXPECT_EQ(fields.size(), 3);
-  EXPECT_EQ(encode(from_json<AuditRecord>(fields, UnknownFields::refuse)), encode(record));
+  std::string text;
+  append_json_object(text, record, JsonFields::changed);
+  EXPECT_EQ(text, R"({"forwarded":true,"host":"example.com","secrets":["TOKEN"]})");
+  EXPECT_EQ(encode(decode<AuditRecord>(text, UnknownFields::refuse)), encode(record));
+}
+
+TEST(Channel, ARecordThatIsWrittenDirectlyHasTheTextOfItsEncoding) {
+  check_property([] {
+    const auto text = [] {
+      return text_from({"a", "\"", "\\", "\n", std::string(1, '\0'), "\x7f", "\xff", "é", "{"}, 6);
+    };
+    AuditRecord record{.kind = AuditKind::template_,
+                       .host = text(),
+                       .secrets = {text(), text()},
+                       .bytes_sent = *rc::gen::arbitrary<uint64_t>(),
+                       .duration_ms = *rc::gen::arbitrary<int64_t>()};
+    if (*rc::gen::arbitrary<bool>()) record.detail = json::object{{text(), 1}};
+    if (*rc::gen::arbitrary<bool>()) record.model = text();
+    std::string written;
+    append_json_object(written, record, JsonFields::all);
+    RC_ASSERT(written == encode(record));
+  });
+}
+
+TEST(Channel, CarriesAnotherCallOnlyOnceTheLastHasBeenReadToItsEnd) {
+  run_loop([]() -> Task<> {
+    auto [ours, theirs] = make_socket_pair();
+    Channel caller(std::move(ours));
+    Channel callee(std::move(theirs));
+    for (const bool keep_open : {true, true, false}) {
+      co_await caller.send(wire::Call{wire::kVersion, "count", {}, keep_open});
+      EXPECT_EQ((co_await callee.receive_call()).op, "count");
+      callee.enqueue(1);
+      co_await callee.end_call(2);
+      EXPECT_EQ(co_await caller.receive<int>(), 1);
+      EXPECT_FALSE(caller.take_offer());
+      EXPECT_EQ(co_await caller.receive<int>(), 2);
+      EXPECT_EQ(caller.take_offer(), keep_open);
+    }
+    EXPECT_FALSE(co_await callee.wait_for_next_call());
+  }());
 }
 
 }  // namespace

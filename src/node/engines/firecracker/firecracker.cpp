@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "base/version.h"
 #include "node/engines/firecracker/api.h"
+#include "node/vm/free_pages.h"
 #include "wire/machine_layout.h"
 
 namespace airlock::vm::firecracker {
@@ -121,7 +122,7 @@ class FirecrackerMachine final : public Machine {
   }
 
   // Firecracker merges a Diff into a file that already has the memory's size.
-  Task<> prepare_capture(const Path&) override {
+  Task<> prepare_capture(const CaptureTarget&) override {
     diff_ = co_await offload_bulk([&] {
       const Path draft = folder() / kCaptureDraft;
       if (!fs::exists(folder() / kCaptureBase)) return false;
@@ -135,16 +136,19 @@ class FirecrackerMachine final : public Machine {
     });
   }
 
-  Task<> save(const Path&) override {
+  Task<> save(const CaptureTarget&) override {
     return api_.put("/snapshot/create", {{"snapshot_type", diff_ ? "Diff" : "Full"},
                                          {"snapshot_path", jailed_output(file::kState)},
                                          {"mem_file_path", jailed_output(file::kMemory)}});
   }
 
-  void finish_capture(const Path& into) override {
+  void finish_capture(const CaptureTarget& target) override {
+    const Path& into = target.folder;
     take_from_vmm(file::kMemory, into, memory_bytes());
     if (fs::file_size(into / file::kMemory) != memory_bytes())
       fail(Code::bad_peer, "Firecracker wrote a memory file that is smaller than the guest's memory");
+    // The next Diff has any of these pages that the guest writes to again.
+    punch_out_free_pages(target.page_map, into / file::kMemory);
     share_file(into / file::kMemory, folder() / kCaptureBase);
   }
 

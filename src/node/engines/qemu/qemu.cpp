@@ -7,8 +7,9 @@
 #include "base/os/process.h"
 #include "base/os/sockets.h"
 #include "base/version.h"
+#include "node/capacity.h"
 #include "node/engines/qemu/command_line.h"
-#include "node/engines/qemu/dirty_pages.h"
+#include "node/engines/qemu/memory_capture.h"
 #include "node/engines/qemu/qmp.h"
 
 namespace airlock::vm::qemu {
@@ -79,20 +80,30 @@ class QemuMachine final : public Machine {
     co_await qmp_->execute(command, arguments);
   }
 
-  Task<> prepare_capture(const Path& into) override {
-    co_await offload_bulk([&] { clone_file(folder() / file::kMemory, into / file::kMemory); });
+  Task<> prepare_capture(const CaptureTarget& target) override {
+    auto files = co_await shim().fetch(wire::OpenVmmMemory{}, 3);
+    co_await offload_bulk([&] {
+      const Path base = folder() / file::kMemory;
+      clone_file(base, target.folder / file::kMemory);
+      const uint64_t largest_buffer =
+          target.guest_resumes ? (node::HostMemory::measure().available_mib << 20) / 4 : 0;
+      capture_.emplace(VmmMemory({std::move(files[0]), std::move(files[1]), std::move(files[2])}, base),
+                       target.page_map, open_file(target.folder / file::kMemory, O_WRONLY), largest_buffer);
+    });
   }
 
-  Task<> save(const Path& into) override {
+  Task<> save(const CaptureTarget&) override {
     // Despite its name this needs no Xen. It is the one command that saves the devices without RAM.
     co_await execute("xen-save-devices-state",
                      fmt::format(R"({{"filename":"{}","live":false}})", jailed_output(file::kState)));
-    auto files = co_await shim().fetch(wire::OpenVmmMemory{}, 3);
-    const ProcessMemory memory{std::move(files[0]), std::move(files[1]), std::move(files[2])};
-    co_await offload_bulk([&] {
-      write_dirty_pages(memory, folder() / file::kMemory, open_file(into / file::kMemory, O_WRONLY).get());
-    });
+    co_await offload_bulk([&] { capture_.value().copy(); });
   }
+
+  void finish_capture(const CaptureTarget&) override {
+    capture_.value().write_buffer();
+    capture_.reset();
+  }
+  void abandon_capture() override { capture_.reset(); }
 
   uint64_t memory_to_write(uint64_t dirty_bytes, bool reflinks) const override {
     return dirty_bytes + (reflinks ? 0 : allocated_bytes(folder() / file::kMemory));
@@ -100,6 +111,7 @@ class QemuMachine final : public Machine {
 
   Setup setup_;
   std::unique_ptr<Qmp> qmp_;
+  std::optional<MemoryCapture> capture_;
 };
 
 constexpr std::string_view kCpuMark = " as ";

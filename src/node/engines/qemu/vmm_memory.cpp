@@ -1,14 +1,17 @@
-#include "node/engines/qemu/dirty_pages.h"
+#include "node/engines/qemu/vmm_memory.h"
 
 #include <algorithm>
+#include <climits>
 #include <sstream>
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/os/arch.h"
+#include "base/os/files.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -16,6 +19,7 @@ namespace airlock::vm::qemu {
 namespace {
 
 using arch::kPageSize;
+using Mapping = VmmMemory::Mapping;
 
 constexpr uint64_t kStep = 4 * kMiB;
 
@@ -26,14 +30,6 @@ struct PageRun {
   uint64_t categories = 0;
 };
 
-struct Mapping {
-  uint64_t address = 0;
-  uint64_t length = 0;
-  uint64_t offset = 0;
-};
-
-// The kernel splits a mapping wherever its flags differ, so there can be several, which together must be the
-// file.
 std::vector<Mapping> mappings_of(int maps, const Path& file) {
   struct stat status{};
   check(::stat(file.c_str(), &status), "examine {}", file.native());
@@ -54,7 +50,7 @@ std::vector<Mapping> mappings_of(int maps, const Path& file) {
     covered += mapping.length;
     mappings.push_back(mapping);
   }
-  if (covered != static_cast<uint64_t>(status.st_size))
+  if (mappings.empty() || covered != static_cast<uint64_t>(status.st_size))
     fail(Code::bad_peer, "cannot find the guest's memory in the VMM");
   return mappings;
 }
@@ -67,10 +63,11 @@ bool is_dirty(uint64_t entry) {
   return (entry & (kPresent | kSwapped)) != 0 && (entry & kFileBacked) == 0;
 }
 
-void read_exactly_at(int file, void* buffer, size_t size, uint64_t offset) {
-  const ssize_t count =
-      check(::pread(file, buffer, size, static_cast<off_t>(offset)), "read the VMM's memory");
-  if (static_cast<size_t>(count) != size) fail(Code::unreachable, "the VMM ended during the capture");
+// Empty if that number means another process to us.
+std::optional<pid_t> pid_of(int process_file) {
+  const Path path = fs::read_symlink(path_of(process_file));
+  return is_file_at(path, process_file) ? parse_integer<pid_t>(path.parent_path().filename().native())
+                                        : std::nullopt;
 }
 
 // It takes time for every page of the mapping, touched or not.
@@ -80,7 +77,7 @@ std::vector<PageRun> read_dirty_pages(int pagemap, const Mapping& mapping) {
   for (uint64_t done = 0; done < mapping.length; done += kStep) {
     const uint64_t start = mapping.address + done;
     entries.resize(std::min(kStep, mapping.length - done) / kPageSize);
-    read_exactly_at(pagemap, entries.data(), entries.size() * sizeof(uint64_t),
+    read_exactly_at(pagemap, {reinterpret_cast<char*>(entries.data()), entries.size() * sizeof(uint64_t)},
                     start / kPageSize * sizeof(uint64_t));
     const auto address = [&](auto entry) { return start + ((entry - entries.begin()) * kPageSize); };
     for (auto first = std::ranges::find_if(entries, is_dirty); first != entries.end();) {
@@ -120,31 +117,63 @@ std::optional<std::vector<PageRun>> scan_for_dirty_pages(int pagemap, const Mapp
     runs.insert(runs.end(), found.begin(), found.begin() + count);
     if (static_cast<size_t>(count) < found.size()) break;
   }
-  // A scan of a process that has ended finds nothing, where a read fails.
-  uint64_t entry = 0;
-  read_exactly_at(pagemap, &entry, sizeof entry, mapping.address / kPageSize * sizeof entry);
   return runs;
 }
 
 }  // namespace
 
-uint64_t write_dirty_pages(const ProcessMemory& process, const Path& mapped_file, int target, Search search) {
-  std::string pages;
-  uint64_t written = 0;
-  for (const Mapping& mapping : mappings_of(process.maps.get(), mapped_file)) {
+VmmMemory::VmmMemory(ProcessFiles process, const Path& mapped_file, Method method)
+    : process_(std::move(process)),
+      method_(method),
+      mappings_(mappings_of(process_.maps.get(), mapped_file)),
+      pid_(method == Method::fastest ? pid_of(process_.mem.get()) : std::nullopt) {}
+
+// A scan of a process that has ended finds nothing, and its PID may be another's by then. This read fails.
+void VmmMemory::require_alive() const {
+  std::array<char, sizeof(uint64_t)> entry{};
+  if (::pread(process_.pagemap.get(), entry.data(), entry.size(), 0) <= 0)
+    fail(Code::unreachable, "the VMM ended during the capture");
+}
+
+Extents VmmMemory::find_dirty_pages() const {
+  Extents dirty;
+  for (const Mapping& mapping : mappings_) {
     auto runs =
-        search == Search::fastest ? scan_for_dirty_pages(process.pagemap.get(), mapping) : std::nullopt;
-    if (!runs) runs = read_dirty_pages(process.pagemap.get(), mapping);
-    for (const PageRun& run : *runs) {
-      for (uint64_t at = run.start; at < run.end; at += pages.size()) {
-        pages.resize(std::min(kStep, run.end - at));
-        read_exactly_at(process.mem.get(), pages.data(), pages.size(), at);
-        write_all_at(target, pages, static_cast<off_t>(mapping.offset + at - mapping.address));
-        written += pages.size();
-      }
+        method_ == Method::fastest ? scan_for_dirty_pages(process_.pagemap.get(), mapping) : std::nullopt;
+    if (!runs) runs = read_dirty_pages(process_.pagemap.get(), mapping);
+    for (const PageRun& run : *runs)
+      dirty.push_back({mapping.offset + (run.start - mapping.address), run.end - run.start});
+  }
+  require_alive();
+  return dirty;
+}
+
+void VmmMemory::read(std::span<const Extent> extents, std::span<char> buffer) const {
+  std::vector<iovec> pieces;
+  for (const Extent& extent : extents) {
+    for (const Mapping& mapping : mappings_) {
+      const uint64_t start = std::max(extent.offset, mapping.offset);
+      const uint64_t end = std::min(extent.end(), mapping.offset + mapping.length);
+      if (start < end)
+        pieces.push_back({std::bit_cast<void*>(mapping.address + (start - mapping.offset)), end - start});
     }
   }
-  return written;
+  for (std::span<const iovec> rest = pieces; !rest.empty();) {
+    const auto batch = rest.first(std::min<size_t>(rest.size(), IOV_MAX));
+    rest = rest.subspan(batch.size());
+    // This copies each page once, where /proc/PID/mem copies it twice.
+    const iovec ours{buffer.data(), buffer.size()};
+    size_t copied =
+        pid_ ? std::max<ssize_t>(0, ::process_vm_readv(*pid_, &ours, 1, batch.data(), batch.size(), 0)) : 0;
+    for (const iovec& piece : batch) {
+      if (copied < piece.iov_len)
+        read_exactly_at(process_.mem.get(), buffer.first(piece.iov_len),
+                        std::bit_cast<uint64_t>(piece.iov_base));
+      copied -= std::min(copied, piece.iov_len);
+      buffer = buffer.subspan(piece.iov_len);
+    }
+  }
+  require_alive();
 }
 
 }  // namespace airlock::vm::qemu
