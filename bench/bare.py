@@ -30,7 +30,8 @@ class Model:
 
     def __init__(self, airlock: Airlock, sandbox: str, scratch: Path) -> None:
         (memory,) = (airlock.data / "sandboxes" / sandbox).glob("*/memory")
-        (self.snapshot,) = (file.parent for file in airlock.data.glob("boot/*/memory") if file.samefile(memory))
+        saved = [*airlock.data.glob("boot/*/memory"), *airlock.data.glob("snapshots/*/memory")]
+        (self.snapshot,) = (file.parent for file in saved if file.samefile(memory))
         self.scratch = scratch
         self.root_certificate = airlock("exec", sandbox, "--", "cat", "/usr/local/share/ca-certificates/airlock.crt")
         vmm = vmm_of(airlock, sandbox)
@@ -60,8 +61,8 @@ class BareVmm(abc.ABC):
 
     def __exit__(self, *_: object) -> None:
         if self.process:
-            self.process.kill()
-            self.process.wait()
+            with self.process:
+                self.process.kill()
         os.close(self.namespace)
         shutil.rmtree(self.folder)
 
@@ -92,6 +93,14 @@ class BareVmm(abc.ABC):
         self.load()
         self.go()
         self.run("/bin/true")
+
+    def ask_on_console(self) -> bytes:
+        """Sends a byte to the guest's serial port, and returns the first that comes back."""
+        assert self.process
+        assert self.process.stdin
+        assert self.process.stdout
+        self.process.stdin.write(b".")
+        return os.read(self.process.stdout.fileno(), 1)
 
     def run(self, *argv: str) -> str:
         return self._call("start", id="cmd" + secrets.token_hex(8), argv=argv, follow=True).decode()
@@ -129,13 +138,17 @@ class BareQemu(BareVmm):
             listener.bind("")
             listener.listen()
             argv = [word.replace("/vm/", "").replace("fd=3", f"fd={listener.fileno()}") for word in self.model.argv]
+            # These four words are the shim's own monitor.
+            at = argv.index("socket,id=events,fd=4") - 1
+            del argv[at : at + 4]
             with entered(self.namespace):
                 self.process = subprocess.Popen(
                     argv,
                     cwd=self.folder,
                     pass_fds=[listener.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    bufsize=0,
                 )
             monitor.connect(listener.getsockname())
             self._monitor = monitor.makefile("rwb")
@@ -179,7 +192,7 @@ class BareFirecracker(BareVmm):
             for name in ("/usr", "/lib", "/lib64", "/dev", "/proc", "/sys")
             for word in ("--dev-bind-try", name, name)
         ]
-        script = "echo; read _; exec /vm/firecracker --api-sock /vm/api --level Warn > /dev/null"
+        script = "echo; read _; exec /vm/firecracker --api-sock /vm/api --level Error"
         with entered(self.namespace):
             self.process = subprocess.Popen(
                 ["bwrap", "--die-with-parent", *shared, "--bind", ".", "/vm", "/usr/bin/sh", "-c", script],

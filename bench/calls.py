@@ -3,11 +3,16 @@
 import contextlib
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from lab.airlock import Airlock
+from lab.airlock import PROGRAM, Airlock
+
+SPAWNER = "/usr/local/bin/spawner"
+CALM_SECONDS = 2
+CALM_SHARE = 0.2  # Of one core.
 
 
 def require(holds: bool, what: object) -> None:
@@ -15,10 +20,10 @@ def require(holds: bool, what: object) -> None:
         raise RuntimeError(f"a wrong result was measured: {what}")
 
 
-def create(airlock: Airlock, started_by: str, **fields: Any) -> str:
-    """Its gateway holds a secret."""
+def create(airlock: Airlock, started_by: str | None, **fields: Any) -> str:
+    """Its gateway holds a secret. With `started_by`, it must have started in that way."""
     _, sandbox = airlock.request("POST", "/v1/sandboxes", {"secrets": [{"name": "TOKEN"}], **fields})
-    require(sandbox.get("started_by") == started_by, sandbox)
+    require(sandbox.get("state") == "running" and started_by in (None, sandbox["started_by"]), sandbox)
     return str(sandbox["id"])
 
 
@@ -32,13 +37,20 @@ def sh(airlock: Airlock, sandbox: str, script: str) -> str:
     return run(airlock, sandbox, "bash", "-ec", script)
 
 
+def install_spawner(airlock: Airlock, sandbox: str) -> None:
+    airlock("cp", PROGRAM.with_name("spawner"), f"{sandbox}:{SPAWNER}")
+
+
 def check_answer(runner: Callable[..., str], *first: Any) -> None:
     word = secrets.token_hex(8)
     require(runner(*first, "echo", word) == word + "\n", "an echo")
 
 
 def family_of(process: Path) -> list[Path]:
-    children = [pid for task in process.glob("task/*/children") for pid in task.read_text().split()]
+    children = []
+    # A process may end while it is looked at.
+    with contextlib.suppress(OSError):
+        children = [pid for task in process.glob("task/*/children") for pid in task.read_text().split()]
     return [process, *(member for pid in children for member in family_of(Path("/proc", pid)))]
 
 
@@ -61,6 +73,25 @@ def vmm_of(airlock: Airlock, sandbox: str) -> Path:
 def namespace_of(airlock: Airlock, sandbox: str) -> Iterator[int]:
     with open(vmm_of(airlock, sandbox) / "ns/net") as namespace:
         yield namespace.fileno()
+
+
+def wait_until_calm(airlock: Airlock) -> None:
+    """Until the daemon and all that it has started use next to no CPU, as when the pool is full."""
+    assert airlock.daemon
+    daemon = Path(f"/proc/{airlock.daemon.pid}")
+
+    def used_seconds() -> float:
+        ticks = 0
+        for process in family_of(daemon):
+            with contextlib.suppress(OSError):
+                ticks += sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:13]))
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    while True:
+        before = used_seconds()
+        time.sleep(CALM_SECONDS)
+        if abs(used_seconds() - before) < CALM_SHARE * CALM_SECONDS:
+            return
 
 
 def mib_in(file: Path, field: str) -> float:

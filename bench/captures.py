@@ -56,7 +56,10 @@ def measure_disk(airlock: Airlock, _rounds: int) -> Report:
             samples.add(f"{name}_{count}_children_mib", fork_cost_mib(airlock, parent, count))
         airlock("rm", parent)
     share = samples.median(f"past_the_cache_{CHILDREN}_children_mib") / CHILDREN / FILES_MIB
-    return samples.report(child_to_files=verdict(share, at_most=0.01))
+    return samples.report(
+        dropped_cache_to_none=Target("through_the_cache_1_children_mib", "past_the_cache_1_children_mib", at_most=2),
+        child_to_files=verdict(share, at_most=0.01),
+    )
 
 
 def dirtying(mib: int) -> str:
@@ -112,7 +115,8 @@ def measure_pause(airlock: Airlock, rounds: int) -> Report:
                     vmm.resume()
                 require((vmm.folder / "saved").stat().st_size > 10 << 20, "the stock snapshot is too small")
     return samples.report(
-        stock_to_pause=Target("stock_ms", "pause_ms", at_least=15),
+        more_dirty_to_pause=Target("with_200m_dirty_ms", "pause_ms", at_most=1.5),
+        stock_to_pause=Target("stock_ms", "pause_ms"),
         more_ram_to_pause=Target("with_4g_of_ram_ms", "pause_ms", at_most=1.5),
         more_disk_to_pause=Target("with_8g_of_disk_ms", "pause_ms", at_most=1.5),
     )

@@ -1,17 +1,22 @@
-"""A file into and out of a guest over REST, in turns with raw TCP over the same tap."""
+"""A large file into and out of a guest, in turns with raw TCP over the same tap; and small files, in turns with tar."""
 
 import os
 import socket
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 from bare import AGENT
-from calls import create, namespace_of, require, sh
+from calls import create, namespace_of, require, run, sh
 from figures import Report, Samples, Target
 from lab.airlock import Airlock
 from lab.network import entered
 
 SIZE = 64 << 20
 PORT = 7001
+FOLDERS, FILES_A_FOLDER, SMALL_SIZE = 100, 100, 1024
+ROUNDS_A_TREE = 3
 # It finds the control tap's namespace through the agent's own listener. Then, for each connection, it moves a file in
 # or out, or only takes or gives that many bytes.
 SERVER = f"""
@@ -47,7 +52,7 @@ def raw_copy(namespace: int, content: bytes, with_file: bool) -> bytes:
         return stream.read(SIZE)
 
 
-def measure(airlock: Airlock, rounds: int) -> Report:
+def measure_large_file(airlock: Airlock, rounds: int) -> Report:
     samples, content = Samples(), os.urandom(SIZE)
     sandbox = create(airlock, "restore")
     route = f"/v1/sandboxes/{sandbox}/file?path=/root/file"
@@ -83,3 +88,34 @@ def measure(airlock: Airlock, rounds: int) -> Report:
         in_to_raw=Target("in_mb_per_s", "raw_in_mb_per_s", at_least=0.8),
         out_to_raw=Target("out_mb_per_s", "raw_out_mb_per_s", at_least=0.8),
     )
+
+
+def make_tree(top: Path) -> None:
+    for folder in range(FOLDERS):
+        (top / str(folder)).mkdir(parents=True)
+        for file in range(FILES_A_FOLDER):
+            (top / str(folder) / str(file)).write_bytes(os.urandom(SMALL_SIZE))
+
+
+def measure_small_files(airlock: Airlock, rounds: int) -> Report:
+    """The archive is in the guest's memory already. Unlike tar, a copy ends only once its files are on the disk."""
+    samples = Samples()
+    with tempfile.TemporaryDirectory() as scratch:
+        tree, archive = Path(scratch, "tree"), Path(scratch, "tree.tar")
+        make_tree(tree)
+        subprocess.run(["tar", "-cf", archive, "-C", tree, "."], check=True)
+        for _ in range(max(1, rounds // ROUNDS_A_TREE)):
+            # A new guest for each, since ext4 is slow to use again the inodes that it has just freed.
+            for name in ("tar_ms", "cp_ms"):
+                sandbox = create(airlock, "restore")
+                airlock("cp", archive, f"{sandbox}:/dev/shm/")
+                sh(airlock, sandbox, "mkdir /srv/tree; tar --version")
+                with samples.timing(name):
+                    if name == "cp_ms":
+                        airlock("cp", f"{tree}/.", f"{sandbox}:/srv/tree")
+                    else:
+                        run(airlock, sandbox, "tar", "-xf", "/dev/shm/tree.tar", "-C", "/srv/tree")
+                # This compares each file with the archive.
+                run(airlock, sandbox, "tar", "-df", "/dev/shm/tree.tar", "-C", "/srv/tree")
+                airlock("rm", sandbox)
+    return samples.report(cp_to_tar=Target("cp_ms", "tar_ms", at_most=1.2))

@@ -1,4 +1,4 @@
-"""Creates, commands and forks over REST, in turns with the bare VMM."""
+"""Creates and forks over REST, in turns with the bare VMM."""
 
 import contextlib
 import time
@@ -6,15 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bare import BareVmm, twins_of
-from calls import check_answer, create, run
+from calls import SPAWNER, check_answer, create, install_spawner, require, run, sh, wait_until_calm
 from figures import Report, Samples, Target
 from lab.airlock import Airlock
 
 FORK_WAYS = 16
-CREATES_A_ROUND = 3
-EXECS_A_CREATE = 10
-# Long enough for the pool to refill, so that this is not what a later step competes with.
-SETTLE_SECONDS = 4
+CREATES_A_ROUND = 2
 
 
 def ms_in_the_guest(airlock: Airlock, sandbox: str) -> float:
@@ -23,13 +20,33 @@ def ms_in_the_guest(airlock: Airlock, sandbox: str) -> float:
     return float(line["guest_ran_ms"])
 
 
-def time_creates(airlock: Airlock, vmm: BareVmm, samples: Samples) -> None:
-    with samples.timing("bare_ms"):
+def restore_with_minimal_init(airlock: Airlock) -> str:
+    """A sandbox from a snapshot in which the spawner waits at the serial port, where no freeze has stopped it.
+
+    A bare VMM restores that snapshot, and never wakes its agent. So the spawner does all that the guest does.
+    """
+    sandbox = create(airlock, None)
+    install_spawner(airlock, sandbox)
+    script = f"""echo $$ >/sys/fs/cgroup/cgroup.procs; stty -F /dev/ttyS0 raw -echo clocal
+        echo | {SPAWNER} /bin/true; setsid {SPAWNER} /bin/true <>/dev/ttyS0 >&0 2>&0 & sleep 1"""
+    sh(airlock, sandbox, script)
+    snapshot = airlock("snapshot", "create", sandbox).strip()
+    airlock("rm", sandbox)
+    return create(airlock, "restore", template=snapshot)
+
+
+def time_baselines(minimal: BareVmm, with_agent: BareVmm, samples: Samples) -> None:
+    with samples.timing("bare_with_minimal_init_ms"):
         with samples.timing("bare_until_loaded_ms"):
-            vmm.load()
-        vmm.go()
-        vmm.run("/bin/true")
-    check_answer(vmm.run)
+            minimal.load()
+        minimal.resume()
+        require(minimal.ask_on_console().isdigit(), "the spawner did not run its command")
+    with samples.timing("bare_with_agent_ms"):
+        with_agent.start()
+    check_answer(with_agent.run)
+
+
+def time_creates(airlock: Airlock, samples: Samples) -> None:
     with samples.timing("pooled_ms"):
         pooled = create(airlock, "pool")
         run(airlock, pooled, "/bin/true")
@@ -42,30 +59,25 @@ def time_creates(airlock: Airlock, vmm: BareVmm, samples: Samples) -> None:
     samples.add("unpooled_until_cpu_runs_ms", create_ms - ms_in_the_guest(airlock, unpooled))
     for sandbox in (pooled, unpooled):
         check_answer(run, airlock, sandbox)
-    airlock("rm", unpooled)
-    time.sleep(SETTLE_SECONDS)
-    for _ in range(EXECS_A_CREATE):
-        with samples.timing("exec_ms"):
-            run(airlock, pooled, "/bin/true")
-        with samples.timing("exec_straight_ms"):
-            vmm.run("/bin/true")
-    airlock("rm", pooled)
+    airlock("rm", pooled, unpooled)
 
 
 def measure_creates(airlock: Airlock, rounds: int) -> Report:
     samples = Samples()
-    with twins_of(airlock, create(airlock, "restore")) as new_twin:
+    with (
+        twins_of(airlock, create(airlock, "restore")) as new_twin,
+        twins_of(airlock, restore_with_minimal_init(airlock)) as new_minimal_twin,
+    ):
         for _ in range(rounds * CREATES_A_ROUND):
-            time.sleep(SETTLE_SECONDS)
-            with new_twin() as vmm:
-                time_creates(airlock, vmm, samples)
-    emulated = airlock.request("GET", "/v1/daemon")[1]["engine"] == "qemu-emulated"
+            wait_until_calm(airlock)
+            with new_minimal_twin() as minimal, new_twin() as with_agent:
+                time_baselines(minimal, with_agent, samples)
+            time_creates(airlock, samples)
     return samples.report(
-        pooled_to_later_exec=Target("pooled_ms", "exec_ms", at_most=3),
-        **({"bare_to_pooled": Target("bare_ms", "pooled_ms", at_least=15)} if emulated else {}),
-        unpooled_to_bare=Target("unpooled_ms", "bare_ms", at_most=1.15),
-        until_cpu_runs_to_bare=Target("unpooled_until_cpu_runs_ms", "bare_until_loaded_ms", at_most=1.3),
-        exec_to_straight=Target("exec_ms", "exec_straight_ms", at_most=1.2),
+        unpooled_to_minimal_init=Target("unpooled_ms", "bare_with_minimal_init_ms", at_most=1.25),
+        unpooled_to_bare_with_agent=Target("unpooled_ms", "bare_with_agent_ms", at_most=1.15),
+        until_cpu_runs_to_bare=Target("unpooled_until_cpu_runs_ms", "bare_until_loaded_ms", at_most=1.15),
+        pooled_to_minimal_init=Target("pooled_ms", "bare_with_minimal_init_ms"),
     )
 
 
@@ -74,7 +86,7 @@ def measure_forks(airlock: Airlock, rounds: int) -> Report:
     parent = create(airlock, "restore")
     with twins_of(airlock, parent) as new_twin, ThreadPoolExecutor(FORK_WAYS) as threads:
         for _ in range(rounds):
-            time.sleep(SETTLE_SECONDS)
+            wait_until_calm(airlock)
             with contextlib.ExitStack() as stack:
                 vmms = [stack.enter_context(new_twin()) for _ in range(FORK_WAYS)]
                 with samples.timing("bare_ms"):

@@ -33,6 +33,7 @@ def draw(results: Report) -> str:
         (f"{part}: {name}", result)
         for part, report in results["parts"].items()
         for name, result in report["targets"].items()
+        if "at_least" in result or "at_most" in result
     ]
     bottom, line = TOP + ROW * len(rows), BARS_AT + TARGET_LENGTH
     return "\n".join(

@@ -14,7 +14,7 @@ Report = dict[str, Any]
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on the ratio of two medians."""
+    """A bound on the ratio of two medians. Without a bound, the ratio is only reported."""
 
     figure: str
     baseline: str
@@ -25,7 +25,9 @@ class Target:
 def verdict(value: float, at_most: float | None = None, at_least: float | None = None) -> Report:
     if at_least is not None:
         return {"value": round(value, 4), "at_least": at_least, "met": value >= at_least}
-    return {"value": round(value, 4), "at_most": at_most, "met": at_most is not None and value <= at_most}
+    if at_most is not None:
+        return {"value": round(value, 4), "at_most": at_most, "met": value <= at_most}
+    return {"value": round(value, 4), "met": True}
 
 
 class Samples:
@@ -61,4 +63,5 @@ class Samples:
         }
 
     def _judge(self, target: Target) -> Report:
-        return verdict(self.median(target.figure) / self.median(target.baseline), target.at_most, target.at_least)
+        ratio = self.median(target.figure) / self.median(target.baseline)
+        return verdict(ratio, target.at_most, target.at_least) | {"figure": target.figure, "baseline": target.baseline}

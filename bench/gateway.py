@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from calls import create, namespace_of, require, sh
+from calls import create, namespace_of, require, sh, wait_until_calm
 from figures import Report, Samples, Target
 from lab.airlock import ROOT, Airlock
 from lab.certificates import Authority
@@ -177,14 +177,39 @@ class Bench:
         totals = self.load(route, "small", 8, "-H", "Connection: close")
         samples.add(f"{proxy}_connections_per_s", totals["requests"] / totals["seconds"])
 
-    def measure(self, airlock: Airlock, rounds: int) -> Report:
+    @contextlib.contextmanager
+    def origin(self) -> Iterator[None]:
         for name, size in BODY_BYTES.items():
             (self.folder / name).write_bytes(os.urandom(size))
-        (self.folder / "wrk.lua").write_text(WRK_SCRIPT)
-        samples = Samples()
         with contextlib.ExitStack() as stack:
             with self.network.in_world():
                 stack.enter_context(serving((SHARED, 443), *self.nginx("origin", ORIGIN)))
+            yield
+
+    def measure_first_request(self, airlock: Airlock, rounds: int) -> Report:
+        """From a create to the first reply that curl in the guest gets with a secret."""
+        samples = Samples()
+
+        def request(sandbox: str) -> None:
+            curl = 'exec curl -sSf -o /dev/null -w %{size_download} -H "Authorization: Bearer $TOKEN"'
+            require(sh(airlock, sandbox, f"{curl} https://{NAME}/small") == str(BODY_BYTES["small"]), "a reply")
+
+        with self.origin():
+            airlock("rm", create(airlock, "restore"))
+            for _ in range(rounds):
+                wait_until_calm(airlock)
+                with samples.timing("pooled_ms"):
+                    request(pooled := create(airlock, "pool"))
+                with samples.timing("later_request_ms"):
+                    request(pooled)
+                airlock("rm", pooled)
+        return samples.report(pooled_to_later_request=Target("pooled_ms", "later_request_ms"))
+
+    def measure(self, airlock: Airlock, rounds: int) -> Report:
+        (self.folder / "wrk.lua").write_text(WRK_SCRIPT)
+        samples = Samples()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.origin())
             stack.enter_context(serving(("127.0.0.1", NGINX_PORT), *self.nginx("proxy", PROXY)))
             stack.enter_context(serving(("127.0.0.1", MITMPROXY_PORT), *self.mitmproxy()))
             host = stack.enter_context(open("/proc/thread-self/ns/net"))
@@ -195,8 +220,8 @@ class Bench:
                 self.sample(samples, "nginx", Route(client, LINK, NGINX_PORT))
                 self.sample(samples, "mitmproxy", Route(client, LINK, MITMPROXY_PORT), only_requests=True)
         return samples.report(
-            requests_to_nginx=Target("gateway_requests_per_s", "nginx_requests_per_s", at_least=0.7),
-            bulk_to_nginx=Target("gateway_mb_per_s", "nginx_mb_per_s", at_least=0.7),
-            connections_to_nginx=Target("gateway_connections_per_s", "nginx_connections_per_s", at_least=0.7),
+            requests_to_nginx=Target("gateway_requests_per_s", "nginx_requests_per_s", at_least=0.9),
+            bulk_to_nginx=Target("gateway_mb_per_s", "nginx_mb_per_s", at_least=0.9),
+            connections_to_nginx=Target("gateway_connections_per_s", "nginx_connections_per_s", at_least=0.9),
             requests_to_mitmproxy=Target("gateway_requests_per_s", "mitmproxy_requests_per_s", at_least=10),
         )

@@ -46,7 +46,7 @@ def measure_idle(airlock: Airlock, rounds: int) -> Report:
         for vmm in vmms:
             assert vmm.process
             samples.add("bare_mib", pss_mib(family_of(Path(f"/proc/{vmm.process.pid}"))[-1]))
-    return samples.report(mib_more_than_bare=verdict(samples.median("sandbox_mib") - samples.median("bare_mib"), 5))
+    return samples.report(mib_more_than_bare=verdict(samples.median("sandbox_mib") - samples.median("bare_mib"), 3))
 
 
 def measure_return(airlock: Airlock, rounds: int) -> Report:

@@ -90,13 +90,16 @@ def run_while_prodding(outer: Airlock, host: str, command: list[str]) -> int:
                 outer("exec", host, "--", "true")
 
 
-def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: list[str]) -> list[int]:
+def run_nested(engines: list[str], firecracker: str | None, arguments: list[str]) -> list[int]:
+    """The arguments are Python's."""
     Network()
-    # This leaves compiled modules behind, which the emulated CPU would otherwise have to make.
-    subprocess.run([sys.executable, "-m", "pytest", "--collect-only", *pytest_arguments], stdout=subprocess.DEVNULL)
+    if "pytest" in arguments:
+        # This leaves compiled modules behind, which the emulated CPU would otherwise have to make.
+        subprocess.run([sys.executable, *arguments, "--collect-only"], stdout=subprocess.DEVNULL)
+        arguments = [*arguments, "--basetemp=/mnt/pytest"]
     with tempfile.TemporaryDirectory(dir=ROOT / "build", prefix="kvm-") as folder:
         gather_payload(Path(folder) / "payload", firecracker)
-        if "--cluster" in pytest_arguments:
+        if "--cluster" in arguments:
             add_cluster_servers(Path(folder) / "payload")
         copy_state_folder(SEED, Path(folder) / "home")
         outer = Airlock(Path(folder) / "home")
@@ -113,7 +116,8 @@ def run_nested(engines: list[str], firecracker: str | None, pytest_arguments: li
                 # A nested boot on a busy host can take two minutes.
                 env += ["AIRLOCK_TRIAL_TIMEOUT=300s"]
                 env += [f"AIRLOCK_FIRECRACKER=/opt/{Path(firecracker).name}"] if firecracker else []
-                command = ["env", *env, PYTHON.name, "-m", "pytest", "--basetemp=/mnt/pytest", *pytest_arguments]
+                env += ["TMPDIR=/mnt"] if "bench/run" in arguments else []
+                command = ["env", *env, PYTHON.name, *arguments]
                 statuses.append(run_while_prodding(outer, host, command))
             return statuses
         finally:
@@ -130,8 +134,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--short", action="store_true", help="only the tests marked short")
     parser.add_argument("--cluster", action="store_true", help="only one move of a sandbox to another host")
+    parser.add_argument("--bench", action="store_true", help="run bench/run with the other arguments instead")
     parser.add_argument("--engine", choices=["qemu-kvm", "firecracker"], help="only this engine")
-    options, pytest_arguments = parser.parse_known_args()
+    options, others = parser.parse_known_args()
     if options.cluster:
         selection = ["--cluster", "--moves=1", "-k", "round_three_hosts", "tests/e2e/cluster/test_real_guests.py"]
     elif options.short:
@@ -143,7 +148,7 @@ def main() -> int:
             "--ignore=tests/e2e/clients",
             "--ignore=tests/e2e/cluster",
         ]
-    pytest_arguments = ["--slow", *selection, *pytest_arguments]
+    arguments = ["bench/run", *others] if options.bench else ["-m", "pytest", "--slow", *selection, *others]
 
     firecracker = os.environ.get("AIRLOCK_FIRECRACKER")
     engines = [options.engine] if options.engine else ["qemu-kvm", "firecracker"]
@@ -155,8 +160,8 @@ def main() -> int:
     seed.env.pop("AIRLOCK_FIRECRACKER", None)
     doctor = {finding["topic"]: finding for finding in json.loads(seed("doctor", "--json"))}
     if doctor.get("isolation", {}).get("health") != "ok":
-        return 1 if any(run_nested(engines, firecracker, pytest_arguments)) else 0
-    command = [sys.executable, "-m", "pytest", *pytest_arguments]
+        return 1 if any(run_nested(engines, firecracker, arguments)) else 0
+    command = [sys.executable, *arguments]
     statuses = [subprocess.call(command, env={**os.environ, "AIRLOCK_ENGINE": engine}) for engine in engines]
     return 1 if any(statuses) else 0
 

@@ -2,6 +2,11 @@
 airlock_program(jail-probe SOURCES jail_probe.cpp LINKS wire jail)
 airlock_program(capture-sequence SOURCES capture_sequence.cpp LINKS service)
 add_custom_target(test-programs DEPENDS airlock-with-fake-guests jail-probe capture-sequence)
+if(NOT AIRLOCK_SANITIZE)
+  add_executable(spawner spawner.cpp)
+  target_link_options(spawner PRIVATE -static -s)
+  add_dependencies(test-programs spawner)
+endif()
 
 if(AIRLOCK_SANITIZE)
   foreach(program airlock airlock-with-fake-guests airlock-shim airlock-gateway)

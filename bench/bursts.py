@@ -1,0 +1,79 @@
+"""Many creates at once, each timed to the end of its first command."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from calls import check_answer, create, run, wait_until_calm
+from figures import Report, Samples, Target
+from lab.airlock import Airlock
+
+SIZE = 50
+SINGLE_CREATES = 5
+ROUNDS_A_BURST = 4
+
+
+def start_and_run(airlock: Airlock, started_by: str | None) -> str:
+    sandbox = create(airlock, started_by)
+    run(airlock, sandbox, "/bin/true")
+    return sandbox
+
+
+def time_at_once(samples: Samples, name: str, work: Callable[[int], str]) -> list[str]:
+    """Each is timed from the one moment at which all were let go."""
+    starts: list[float] = []
+    barrier = threading.Barrier(SIZE, lambda: starts.append(time.perf_counter()))
+
+    def timed(index: int) -> str:
+        barrier.wait()
+        result = work(index)
+        samples.add(name, (time.perf_counter() - starts[0]) * 1000)
+        return result
+
+    with ThreadPoolExecutor(SIZE) as threads:
+        return list(threads.map(timed, range(SIZE)))
+
+
+def restart(airlock: Airlock) -> None:
+    """With the same flags, and an empty pool."""
+    assert airlock.daemon
+    assert isinstance(airlock.daemon.args, list)
+    flags = airlock.daemon.args[2:]
+    airlock.close()
+    airlock.serve(*flags)
+
+
+def measure_round(airlock: Airlock, samples: Samples) -> None:
+    for _ in range(SINGLE_CREATES):
+        restart(airlock)
+        with samples.timing("one_create_ms"):
+            start_and_run(airlock, "restore")
+    restart(airlock)
+    cold = time_at_once(samples, "cold_burst_ms", lambda _: start_and_run(airlock, "restore"))
+    check_answer(run, airlock, cold[-1])
+    airlock("rm", *cold)
+
+    wait_until_calm(airlock)
+    warm = time_at_once(samples, "repeated_burst_ms", lambda _: start_and_run(airlock, None))
+    check_answer(run, airlock, warm[-1])
+
+    # These have run a command before, as a pooled guest has.
+    for sandbox in warm:
+        airlock("pause", sandbox)
+    wait_until_calm(airlock)
+    time_at_once(samples, "commands_in_paused_ms", lambda index: run(airlock, warm[index], "/bin/true"))
+
+
+def measure(airlock: Airlock, rounds: int) -> Report:
+    samples = Samples()
+    # This makes the boot snapshot.
+    create(airlock, "restore")
+    for _ in range(max(1, rounds // ROUNDS_A_BURST)):
+        measure_round(airlock, samples)
+    samples.add("orderly_queue_ms", samples.median("one_create_ms") * (SIZE / len(os.sched_getaffinity(0)) + 1) / 2)
+    return samples.report(
+        cold_burst_to_queue=Target("cold_burst_ms", "orderly_queue_ms", at_most=1.25),
+        repeated_burst_to_paused=Target("repeated_burst_ms", "commands_in_paused_ms", at_most=1.5),
+    )
