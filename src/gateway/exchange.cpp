@@ -339,10 +339,11 @@ class Exchange {
     record_->status = reply.status;
     reply_begun_ = true;
     if (reply.status != 101) guest_.gather();
-    co_await guest_.send_head(reply);
-    if (reply.status == 101) co_return co_await both(relay_frames(), relay_reply_body());
+    const bool has_body = reply.framing.has_body();
+    co_await guest_.send_head(std::move(reply));
+    if (record_->status == 101) co_return co_await both(relay_frames(), relay_reply_body());
     // An HTTP/2 origin could send data that the head has ruled out.
-    const auto error = co_await attempt(reply.framing.has_body() ? relay_reply_body() : guest_.end({}));
+    const auto error = co_await attempt(has_body ? relay_reply_body() : guest_.end({}));
     if (!error) co_return;
     // A guest that had seen no head might send its request again.
     co_await try_with_peer("flush a reply", guest_.flush());

@@ -1,5 +1,7 @@
 #include "net/maybe_tls_stream.h"
 
+#include <atomic>
+
 #include <openssl/err.h>
 #include <sys/socket.h>
 
@@ -12,8 +14,41 @@ namespace {
 // In a gateway, a flow whose guest has stopped reading holds about four times this, and all flows together
 // must stay well within its memory.
 constexpr size_t kMaxReadBytes = 32768;
+// While the process has no more streams than this, a read may fill its caller's buffer instead.
+constexpr size_t kMostStreamsWithLargeReads = 256;
+
+std::atomic<size_t> stream_count = 0;
 
 }  // namespace
+
+MaybeTlsStream::MaybeTlsStream(Fd socket) : socket_(std::move(socket)) { ++stream_count; }
+MaybeTlsStream::~MaybeTlsStream() { --stream_count; }
+
+// OpenSSL writes each record by itself. With MSG_MORE the kernel joins them into larger packets.
+int MaybeTlsStream::send_record(BIO* bio, const char* bytes, int count) {
+  const auto& self = *static_cast<const MaybeTlsStream*>(BIO_get_data(bio));
+  BIO_clear_retry_flags(bio);
+  const ssize_t sent = ::send(self.socket_.fd(), bytes, count, self.has_more_to_write_ ? MSG_MORE : 0);
+  if (sent < 0 && BIO_sock_should_retry(-1) == 1) BIO_set_retry_write(bio);
+  return static_cast<int>(sent);
+}
+
+BIO* MaybeTlsStream::make_sender() {
+  static const BIO_METHOD* const kMethod = [] {
+    BIO_METHOD* method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "joining sender");
+    const auto control = [](BIO*, int command, long, void*) -> long {
+      return command == BIO_CTRL_FLUSH ? 1 : 0;
+    };
+    require_tls(method != nullptr && BIO_meth_set_write(method, send_record) == 1 &&
+                BIO_meth_set_ctrl(method, control) == 1);
+    return method;
+  }();
+  BIO* sender = BIO_new(kMethod);
+  require_tls(sender != nullptr);
+  BIO_set_data(sender, this);
+  BIO_set_init(sender, 1);
+  return sender;
+}
 
 Task<> MaybeTlsStream::wait_or_fail(int result) {
   const int error = SSL_get_error(tls_.get(), result);
@@ -31,8 +66,8 @@ Task<> MaybeTlsStream::wait_or_fail(int result) {
 Task<> MaybeTlsStream::handshake(Tls tls) {
   tls_ = std::move(tls);
   SSL_set_default_read_buffer_len(tls_.get(), kMaxReadBytes + SSL3_RT_MAX_ENCRYPTED_OVERHEAD);
-  if (SSL_set_fd(tls_.get(), socket_.fd()) != 1)
-    fail(Code::internal, "cannot start TLS: {}", openssl_error());
+  require_tls(SSL_set_rfd(tls_.get(), socket_.fd()) == 1);
+  SSL_set0_wbio(tls_.get(), make_sender());
   for (;;) {
     ERR_clear_error();
     const int result = SSL_do_handshake(tls_.get());
@@ -75,20 +110,23 @@ Task<size_t> MaybeTlsStream::read_tls(std::span<char> buffer) {
   } else if (io().should_yield()) {
     co_await yield();
   }
-  buffer = buffer.first(std::min(buffer.size(), kMaxReadBytes));
+  if (stream_count > kMostStreamsWithLargeReads)
+    buffer = buffer.first(std::min(buffer.size(), kMaxReadBytes));
   for (;;) {
     size_t count = 0;
     if (SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count) == 1)
-      co_return count + read_pending(buffer.subspan(count));
+      co_return read_more(buffer, count);
     if (SSL_get_error(tls_.get(), 0) == SSL_ERROR_ZERO_RETURN) co_return 0;
     co_await wait_or_fail(0);
   }
 }
 
-// OpenSSL gives one record at a time, and may have read more. A failure is for the next read to throw.
-size_t MaybeTlsStream::read_pending(std::span<char> buffer) {
-  size_t total = 0;
-  for (size_t count = 0; total < buffer.size() && SSL_has_pending(tls_.get()) == 1; total += count) {
+// OpenSSL gives one record at a time. It may have read more, and after a full record more is likely to have
+// come. A failure is for the next read to throw.
+size_t MaybeTlsStream::read_more(std::span<char> buffer, size_t total) {
+  for (size_t count = total;
+       total < buffer.size() && (count == SSL3_RT_MAX_PLAIN_LENGTH || SSL_has_pending(tls_.get()) == 1);
+       total += count) {
     if (SSL_read_ex(tls_.get(), buffer.subspan(total).data(), buffer.size() - total, &count) == 1) continue;
     const int error = SSL_get_error(tls_.get(), 0);
     lost_ = error == SSL_ERROR_SSL || error == SSL_ERROR_SYSCALL;
@@ -104,7 +142,10 @@ Task<> MaybeTlsStream::write(std::string_view bytes) {
   if (io().should_yield()) co_await yield();
   while (!bytes.empty()) {
     size_t count = 0;
-    if (SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &count) != 1) co_await wait_or_fail(0);
+    has_more_to_write_ = bytes.size() > SSL3_RT_MAX_PLAIN_LENGTH;
+    const int result = SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &count);
+    has_more_to_write_ = false;
+    if (result != 1) co_await wait_or_fail(0);
     bytes.remove_prefix(count);
   }
   has_just_written_ = true;

@@ -8,7 +8,10 @@ namespace airlock {
 
 class MaybeTlsStream final : public Stream {
  public:
-  explicit MaybeTlsStream(Fd socket) : socket_(std::move(socket)) {}
+  explicit MaybeTlsStream(Fd socket);
+  MaybeTlsStream(const MaybeTlsStream&) = delete;
+  MaybeTlsStream& operator=(const MaybeTlsStream&) = delete;
+  ~MaybeTlsStream() override;
 
   // From here on, all that is read and written goes through `tls`.
   Task<> handshake(Tls tls);
@@ -37,15 +40,19 @@ class MaybeTlsStream final : public Stream {
   Pollable& io() { return socket_.io(); }
 
  private:
+  static int send_record(BIO* bio, const char* bytes, int count);
+  BIO* make_sender();
   // Waits for what OpenSSL needs after a call that returned `result`, or throws its error.
   Task<> wait_or_fail(int result);
   Task<size_t> read_tls(std::span<char> buffer);
-  size_t read_pending(std::span<char> buffer);
+  // Returns how many bytes the buffer then has.
+  size_t read_more(std::span<char> buffer, size_t total);
 
   FdStream socket_;
   Tls tls_{nullptr, SSL_free};
   bool lost_ = false;
   bool has_just_written_ = false;
+  bool has_more_to_write_ = false;
   bool is_reset_ = false;
   uint64_t bytes_read_ = 0;
   uint64_t bytes_written_ = 0;

@@ -12,8 +12,6 @@ namespace airlock::node {
 namespace {
 
 constexpr size_t kReplacementsAtOnce = 8;
-// A start waits for the disk as well as for a CPU.
-constexpr size_t kStartsForEachCpu = 2;
 
 // The middle of three samples, since this thread may lose its CPU between the two clocks.
 uint64_t measure_clock_mhz() {
@@ -60,7 +58,8 @@ Node::Node(store::Layout layout, Backend& backend, store::HostSettings& settings
       disk_(layout_),
       engines_(layout_, settings, backend, options.engine),
       shims_(backend, disk_, prepare_egress(layout_, options), options.shim_cgroup),
-      start_queue_(kStartsForEachCpu * std::thread::hardware_concurrency()),
+      // While a start waits for the disk, the CPU goes to the first commands of earlier ones.
+      start_queue_(std::max(2U, std::thread::hardware_concurrency())),
       clock_mhz_(artifacts.is_shared() ? measure_clock_mhz() : 0) {}
 
 MachineClass Node::machine_class(const vm::Engine& engine) const {

@@ -1,5 +1,7 @@
 #include "shim/network.h"
 
+#include <netinet/tcp.h>
+
 #include "base/os/sockets.h"
 #include "jail/packet_rules.h"
 #include "wire/machine_layout.h"
@@ -14,6 +16,14 @@ jail::Tap tap_of(const wire::Link& link) {
   return {link.tap, link.host_mac, link.host_address, wire::kLinkNetmask, link.guest_address};
 }
 
+// The guest is no distance away, so a host's choice of BBR would only spend timers and smaller packets on it.
+// Every kernel has Reno. The connections of a listener inherit this.
+void send_without_pacing(int socket) {
+  constexpr std::string_view kAlgorithm = "reno";
+  check(::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, kAlgorithm.data(), kAlgorithm.size()),
+        "choose a socket's congestion control");
+}
+
 }  // namespace
 
 GatewayListeners build_network(const jail::NetworkNamespace& network, uid_t vmm_uid, uint64_t network_mib) {
@@ -26,6 +36,7 @@ GatewayListeners build_network(const jail::NetworkNamespace& network, uid_t vmm_
     jail::create_tap(control, vmm_uid);
     std::vector<Fd> listeners;
     listeners.push_back(listen_on(SocketAddress::from(egress.address, kWebPort)));
+    send_without_pacing(listeners.back().get());
     listeners.push_back(listen_on(SocketAddress::from(egress.address, kDnsPort)));
     listeners.push_back(listen_on(SocketAddress::from(egress.address, kDnsPort), SOCK_DGRAM));
     return listeners;

@@ -75,25 +75,17 @@ def test_a_program_is_found_and_started_as_a_shell_would(box):
     assert box.airlock("exec", box.id, "--", "ls", "/proc/self/fd").split() == ["0", "1", "2", "3"]
 
 
-def test_commands_run_whatever_root_does_to_the_cgroup_that_is_ready_for_the_next(create):
+def test_commands_run_whatever_root_does_to_the_cgroups_that_are_ready_for_them(create):
     sandbox = create()
     cgroups = "/sys/fs/cgroup/airlock"
-
-    def do_to_next_cgroup(action):
-        # It is made once a command has ended, and has the number after that command's.
-        script = f"read name; next={cgroups}/command-$((name + 1)); until test -d $next; do sleep 0.1; done; {action}"
-        with sandbox.airlock.popen(
-            "exec", "-i", sandbox.id, "--", "sh", "-c", f"echo; {script}", stdin=subprocess.PIPE
-        ) as helper:
-            helper.stdout.readline()
-            helper.communicate(sandbox.sh("sed 's/.*-//' /proc/self/cgroup").encode())
-        assert helper.returncode == 0
-
-    do_to_next_cgroup("rmdir $next")
+    # Before a capture or a pause the agent makes two, and the next command takes one.
+    spare = f"$(dirname $(grep -l 'populated 0' {cgroups}/*/cgroup.events))"
+    sandbox.sh(f"rmdir {spare}")
     assert sandbox.sh("echo alive") == "alive\n"
 
     # A process that cannot reach its program holds up only its own call.
-    do_to_next_cgroup("echo 1 >$next/cgroup.freeze")
+    sandbox.airlock("pause", sandbox.id)
+    sandbox.sh(f"echo 1 >{spare}/cgroup.freeze")
     with sandbox.airlock.popen("exec", sandbox.id, "--", "echo", "thawed") as frozen:
         eventually(lambda: "thawed" in sandbox.airlock("ps", sandbox.id))
         assert frozen.poll() is None

@@ -61,6 +61,29 @@ bool may_end_inside(std::string_view text, const policy::Mask& mask, size_t leng
                   std::string_view(mask.secret).substr(0, length));
 }
 
+// Where the first run of at least `length` ASCII bytes starts, or else the run that `text` ends with.
+// Compressed data has no such run, and this passes over it by testing eight bytes at once, and only those
+// that a run must cover.
+size_t start_of_ascii_run(std::string_view text, size_t length) {
+  constexpr uint64_t kHighBits = 0x8080'8080'8080'8080;
+  const auto is_ascii = [&](size_t at) { return static_cast<uint8_t>(text[at]) < 0x80; };
+  const auto start_of_run_before = [&](size_t at) {
+    while (at > 0 && is_ascii(at - 1)) --at;
+    return at;
+  };
+  uint64_t bytes = 0;
+  if (length < sizeof bytes) return 0;
+  for (size_t probe = 0; probe + sizeof bytes <= text.size(); probe += length - (sizeof bytes - 1)) {
+    std::memcpy(&bytes, &text[probe], sizeof bytes);
+    if ((bytes & kHighBits) != 0) continue;
+    const size_t start = start_of_run_before(probe);
+    size_t end = probe;
+    while (end < text.size() && end - start < length && is_ascii(end)) ++end;
+    if (end - start >= length) return start;
+  }
+  return start_of_run_before(text.size());
+}
+
 bool has_secret(std::string_view text, const std::vector<policy::Mask>& masks) {
   return std::ranges::any_of(masks, [&](const policy::Mask& mask) {
     return mask.secret.size() <= text.size() && contains(text, mask.secret);
@@ -122,26 +145,12 @@ void Scrubber::Pass::refuse_overlaps() {
   }
 }
 
-// A word of `length` bytes that covers `probe` has about half of them on one side of it. A glance at a few
-// rules out most text, with one branch, and one that is easy to predict. `probe` is at least `length - 1`.
-bool Scrubber::Pass::may_be_in_long_word(std::string_view text, size_t probe, size_t length) const {
-  constexpr size_t kGlances = 3;
-  const size_t step = (length - 1) / 2 / kGlances;
-  bool before = is_word_byte(text[probe]);
-  bool after = before;
-  for (size_t glance = 1; glance <= kGlances; ++glance) {
-    before &= is_word_byte(text[probe - (glance * step)]);
-    after &= is_word_byte(text[std::min(probe + (glance * step), text.size() - 1)]);
-  }
-  return before || after;
-}
-
-void Scrubber::Pass::search(std::string_view text, size_t old_bytes,
+void Scrubber::Pass::search(std::string_view text, size_t from, size_t old_bytes,
                             const std::function<void(const policy::Mask&, size_t)>& found) const {
   // A word that can hold a secret covers at least one of the places that are probed.
   const size_t shortest = masks_[order_.front()].secret.size();
-  for (size_t probe = shortest - 1; probe < text.size(); probe += shortest) {
-    if (!may_be_in_long_word(text, probe, shortest)) continue;
+  for (size_t probe = from + shortest - 1; probe < text.size(); probe += shortest) {
+    if (!is_word_byte(text[probe])) continue;
     size_t start = probe;
     while (start > 0 && is_word_byte(text[start - 1])) --start;
     while (probe < text.size() && is_word_byte(text[probe])) ++probe;
@@ -156,8 +165,8 @@ void Scrubber::Pass::search(std::string_view text, size_t old_bytes,
   }
 }
 
-void Scrubber::Pass::find_within_lines(std::string_view raw, std::vector<Replacement>& found) {
-  search(raw, kept_raw_.size(), [&](const policy::Mask& mask, size_t at) {
+void Scrubber::Pass::find_within_lines(std::string_view raw, size_t from, std::vector<Replacement>& found) {
+  search(raw, from, kept_raw_.size(), [&](const policy::Mask& mask, size_t at) {
     const size_t size = mask.secret.size();
     found.push_back({at, policy::fit_placeholder(mask.placeholder, size)});
     note_match(mask, at, size);
@@ -166,7 +175,7 @@ void Scrubber::Pass::find_within_lines(std::string_view raw, std::vector<Replace
 }
 
 void Scrubber::Pass::find_across_lines(const JoinedLines& joined, std::vector<Replacement>& found) {
-  search(joined.text(), 0, [&](const policy::Mask& mask, size_t at) {
+  search(joined.text(), 0, 0, [&](const policy::Mask& mask, size_t at) {
     const size_t size = mask.secret.size();
     const size_t start = joined.offset_in_piece(at);
     const size_t end = joined.offset_in_piece(at + size - 1) + 1;
@@ -211,8 +220,11 @@ std::string Scrubber::Pass::feed(std::string_view bytes) {
   text.reserve(kept_raw_.size() + bytes.size());
   const std::string_view raw = text.append(kept_raw_).append(bytes);
   std::vector<Replacement> found;
-  find_within_lines(raw, found);
-  const auto joined = JoinedLines::of(raw);
+  // A secret of ASCII bytes lies within a run of those, also when it is broken into lines.
+  const size_t from =
+      is_word_byte('\x80') ? 0 : start_of_ascii_run(raw, masks_[order_.front()].secret.size());
+  find_within_lines(raw, from, found);
+  const auto joined = JoinedLines::of(raw, from);
   if (joined) find_across_lines(*joined, found);
 
   // A value that has only begun counts as a match for this piece alone, since the next may go on otherwise.

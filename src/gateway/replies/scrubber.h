@@ -73,12 +73,11 @@ class Scrubber {
     };
 
     bool is_word_byte(char byte) const;
-    bool may_be_in_long_word(std::string_view text, size_t probe, size_t length) const;
     // Calls `found` with a mask and an offset for each secret in `text` that ends after its first
-    // `old_bytes`.
-    void search(std::string_view text, size_t old_bytes,
+    // `old_bytes`. None starts before `from`.
+    void search(std::string_view text, size_t from, size_t old_bytes,
                 const std::function<void(const policy::Mask&, size_t)>& found) const;
-    void find_within_lines(std::string_view raw, std::vector<Replacement>& found);
+    void find_within_lines(std::string_view raw, size_t from, std::vector<Replacement>& found);
     void find_across_lines(const JoinedLines& joined, std::vector<Replacement>& found);
     bool has_earned_value_after(uint64_t offset) const;
     // With `joined`, the last word may span lines.

@@ -36,20 +36,20 @@ bool ends_with_digits(std::string_view text, size_t count) {
 
 }  // namespace
 
-std::optional<JoinedLines> JoinedLines::of(std::string_view piece) {
+std::optional<JoinedLines> JoinedLines::of(std::string_view piece, size_t from) {
   JoinedLines joined;
-  size_t line = 0;
+  size_t line = from;
   const auto take_line = [&](size_t end) {
-    joined.text_.reserve(piece.size());
+    joined.text_.reserve(piece.size() - from);
     joined.lines_.push_back({joined.text_.size(), line});
     joined.text_.append(piece.substr(line, end - line));
   };
   // A search for each first byte of a break is much faster than one search for any of them.
   constexpr std::string_view kFirstBytes = "\r\n\\";
   std::array<size_t, kFirstBytes.size()> found{};
-  const auto next_candidate = [&](size_t from) {
+  const auto next_candidate = [&](size_t start) {
     for (size_t index = 0; index < found.size(); ++index) {
-      if (found[index] < from) found[index] = piece.find(kFirstBytes[index], from);
+      if (found[index] < start) found[index] = piece.find(kFirstBytes[index], start);
     }
     return std::ranges::min(found);
   };
@@ -63,7 +63,7 @@ std::optional<JoinedLines> JoinedLines::of(std::string_view piece) {
     take_line(at);
     line = end;
   }
-  if (line == 0) return std::nullopt;
+  if (line == from) return std::nullopt;
   take_line(piece.size());
   return joined;
 }

@@ -15,8 +15,8 @@ constexpr size_t kMostBytesPerWrappedDigit = 21;
 // digits at the piece's end. A break may be escaped as in a JSON string, and the next line may be indented.
 class JoinedLines {
  public:
-  // Empty if `piece` has no such break.
-  static std::optional<JoinedLines> of(std::string_view piece);
+  // Of the part that begins at `from`. Empty if that has no such break.
+  static std::optional<JoinedLines> of(std::string_view piece, size_t from = 0);
 
   // Whether the piece ends with a whole line break after so few digits that it is most likely ordinary text.
   bool ends_with_short_line() const { return ends_with_short_line_; }

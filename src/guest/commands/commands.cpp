@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kRememberedCommands = 256;
 constexpr size_t kRememberedOutputBytes = 16 * kMiB;
 constexpr Duration kLongestReplyDelay = 50ms;
+// With two, a sandbox that runs only one command neither makes nor removes a cgroup.
+constexpr size_t kSpareCgroups = 2;
 
 Task<> stream_output(Command& command, wire::Channel& channel, NamedReaders::Handle reader, bool follow) {
   bool has_all = false;
@@ -100,13 +102,22 @@ Task<> Commands::run(std::shared_ptr<Command> command, bool unlisted) {
   co_await command->run();
   // To the back, so that a long command is not the first to be forgotten.
   if (commands_.remove(command) > 0 && !unlisted) commands_.push_back(command);
+  if (spare_cgroups_.empty()) tidy_up();
+}
+
+void Commands::tidy_up() {
   forget_old_commands();
-  if (!spare_cgroup_) if_possible([&] { spare_cgroup_ = take_cgroup(/*resident=*/false); });
+  if_possible([&] {
+    while (spare_cgroups_.size() < kSpareCgroups)
+      spare_cgroups_.push_back(std::make_unique<CommandCgroup>(++cgroups_made_, /*resident=*/false));
+  });
 }
 
 std::unique_ptr<CommandCgroup> Commands::take_cgroup(bool resident) {
-  if (spare_cgroup_ && !resident) return std::move(spare_cgroup_);
-  return std::make_unique<CommandCgroup>(++cgroups_made_, resident);
+  if (resident || spare_cgroups_.empty()) return std::make_unique<CommandCgroup>(++cgroups_made_, resident);
+  auto cgroup = std::move(spare_cgroups_.front());
+  spare_cgroups_.pop_front();
+  return cgroup;
 }
 
 void Commands::forget_old_commands() {

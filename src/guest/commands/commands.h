@@ -23,6 +23,8 @@ class Commands {
   std::shared_ptr<Command> find(const std::string& id) const;
   wire::CommandList list(bool only_running) const;
   wire::Activity activity() const;
+  // Clears away what old commands have left, and makes ready what the next ones need.
+  void tidy_up();
   // As PID 1 we inherit every orphan, so this reaps more than our commands.
   void reap_children();
 
@@ -34,8 +36,8 @@ class Commands {
 
   std::list<std::shared_ptr<Command>> commands_;  // Those that ended longest ago come first.
   int64_t started_ = 0;
-  // A cgroup takes longer to make than a short command takes to run, so the next one is made beforehand.
-  std::unique_ptr<CommandCgroup> spare_cgroup_;
+  // A cgroup takes longer to make than a short command takes to run, so the next ones are made beforehand.
+  std::list<std::unique_ptr<CommandCgroup>> spare_cgroups_;
   uint64_t cgroups_made_ = 0;
   std::set<std::string> started_once_;  // Their ids, which are never forgotten.
   SteadyClock::time_point last_reaped_ = SteadyClock::now();

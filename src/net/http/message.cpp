@@ -11,7 +11,9 @@ namespace airlock::http {
 namespace {
 
 auto named(std::string_view name) {
-  return [name](const Header& header) { return equal_ignoring_case(header.name, name); };
+  return [name](const Header& header) {
+    return header.name.size() == name.size() && equal_ignoring_case(header.name, name);
+  };
 }
 
 bool fits_on_a_line(std::string_view text) {
@@ -51,6 +53,8 @@ std::string first_line(const Head& head) {
 }  // namespace
 
 void Headers::add(std::string_view name, std::string_view value) {
+  constexpr size_t kUsualCount = 12;
+  if (headers_.empty()) headers_.reserve(kUsualCount);
   headers_.push_back({std::string(name), std::string(value)});
 }
 
@@ -83,7 +87,9 @@ bool upgrades_to(const Head& head, std::string_view protocol) {
 bool is_token(std::string_view text) { return !text.empty() && is_word(text, "!#$%&'*+-.^_`|~"); }
 
 std::string serialize(const Head& head) {
+  constexpr size_t kUsualBytes = 512;
   std::string text = first_line(head);
+  text.reserve(kUsualBytes);
   for (const auto& header : head.headers) {
     if (named("Transfer-Encoding")(header) || named("Connection")(header)) continue;
     if (named("Content-Length")(header) && head.framing.kind != Framing::none) continue;
@@ -96,7 +102,8 @@ std::string serialize(const Head& head) {
   } else if (!head.keep_alive) {
     text += "Connection: close\r\n";
   }
-  return text + "\r\n";
+  text += "\r\n";
+  return text;
 }
 
 std::string encode_last_chunk(const Headers& trailers) {

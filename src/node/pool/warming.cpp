@@ -103,7 +103,9 @@ Task<> run_idle_commands(vm::Agent& agent) {
   for (const auto& argv : {std::vector<std::string>{"bash", "-c", "echo"}, {"true"}}) {
     wire::StartCommand command = command_in({}, argv);
     command.timeout_ms = 10'000;
+    // The two differ, since the agent has other code for each of these.
     command.may_delay_reply = argv.size() == 1;
+    if (argv.size() > 1) command.shared_env = command.env = {{"AIRLOCK_WARMING", "1"}};
     co_await try_to("warm a pooled guest with " + argv.front(), run_to_end(agent, command, ignored));
   }
 }

@@ -18,12 +18,13 @@ std::string_view injected_name(const Slots& slots) {
   return slots.inject ? trim(cut(*slots.inject, ':').before) : "";
 }
 
-bool is_slot(const Credential& credential, std::string header) {
+bool is_slot(const Credential& credential, std::string_view as_written) {
   // CGI-style servers read '_' as '-'.
-  const std::string as_written = header;
+  std::string header(as_written);
   std::ranges::replace(header, '_', '-');
   const auto same = [&](std::string_view name) {
-    return equal_ignoring_case(name, header) || equal_ignoring_case(name, as_written);
+    return name.size() == header.size() &&
+           (equal_ignoring_case(name, header) || equal_ignoring_case(name, as_written));
   };
   return std::ranges::any_of(kUsualHeaders, same) || std::ranges::any_of(credential.slots.headers, same) ||
          same(injected_name(credential.slots));
@@ -140,7 +141,7 @@ bool is_for_host(const Credential& credential, const Request& request) {
   });
 }
 
-bool is_usual_slot(std::string_view header) { return is_slot({}, std::string(header)); }
+bool is_usual_slot(std::string_view header) { return is_slot({}, header); }
 
 std::vector<Mask> spellings_of(const Credential& credential) {
   if (credential.spellings) return *credential.spellings;

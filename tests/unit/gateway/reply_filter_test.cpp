@@ -181,6 +181,25 @@ TEST(ReplyFilter, AnEchoThatIsWrappedIntoLinesIsMaskedHoweverItIsSplit) {
       300);
 }
 
+TEST(ReplyFilter, AnEchoIsFoundAnywhereInBinaryData) {
+  auto echoes = spellings(kValue);
+  echoes.insert(echoes.end(), {kValue, wrapped(to_hex(kValue), 16, "\r\n")});
+  check_property([&] {
+    const auto binary = [] {
+      return text_from({"\x80", "\xff\xfe\x90", "\xc3", "a\xe0", "seven77\x81", "\n\x99"}, 40);
+    };
+    const std::string echo = *rc::gen::elementOf(echoes);
+    const std::string before = binary();
+    const std::string after = binary();
+    const std::string masked_echo = receive({.status = 200}, echo).body;
+    RC_ASSERT(masked_echo != echo);
+    const size_t piece_size = *rc::gen::inRange<size_t>(1, 400);
+    RC_ASSERT(
+        receive({.status = 200, .framing = {Framing::chunked}}, before + echo + after, piece_size).body ==
+        before + masked_echo + after);
+  });
+}
+
 TEST(ReplyFilter, OnlyALineThatLooksWrappedWaitsForTheNext) {
   const auto released = [](const std::string& piece) {
     return receive({.status = 200, .framing = {Framing::chunked}}, piece, 999, false).body;
