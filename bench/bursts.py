@@ -58,6 +58,8 @@ def measure_round(airlock: Airlock, samples: Samples) -> None:
     wait_until_calm(airlock)
     warm = time_at_once(samples, "repeated_burst_ms", lambda _: start_and_run(airlock, None))
     check_answer(run, airlock, warm[-1])
+    described = [airlock.request("GET", f"/v1/sandboxes/{sandbox}")[1] for sandbox in warm]
+    samples.add("repeated_from_the_pool", sum(sandbox["started_by"] == "pool" for sandbox in described))
 
     # These have run a command before, as a pooled guest has.
     for sandbox in warm:

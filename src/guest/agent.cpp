@@ -127,7 +127,7 @@ class Agent {
   }
 
   void resync(wire::Resync request, int socket) {
-    take_identity(request, last_awakening_, random_.get());
+    take_identity(request, last_awakening_, random_.get(), layers_.names.get());
     if (request.instance != last_awakening_.instance) {
       for (const auto& mount : request.mounts) mount_volume(layers_.drives, mount);
       abort_outside_connections(network_.control_connections.get(), wire::kControlLink.guest_address, socket);

@@ -13,6 +13,9 @@ namespace {
 
 constexpr size_t kReplacementsAtOnce = 8;
 
+// While a start waits for the disk, its CPU goes to the first commands of earlier ones.
+size_t starts_at_once() { return std::max(2U, std::thread::hardware_concurrency()); }
+
 // The middle of three samples, since this thread may lose its CPU between the two clocks.
 uint64_t measure_clock_mhz() {
   std::array<uint64_t, 3> samples{};
@@ -58,8 +61,8 @@ Node::Node(store::Layout layout, Backend& backend, store::HostSettings& settings
       disk_(layout_),
       engines_(layout_, settings, backend, options.engine),
       shims_(backend, disk_, prepare_egress(layout_, options), options.shim_cgroup),
-      // While a start waits for the disk, the CPU goes to the first commands of earlier ones.
-      start_queue_(std::max(2U, std::thread::hardware_concurrency())),
+      start_queue_(starts_at_once()),
+      wake_queue_(starts_at_once()),
       clock_mhz_(artifacts.is_shared() ? measure_clock_mhz() : 0) {}
 
 MachineClass Node::machine_class(const vm::Engine& engine) const {

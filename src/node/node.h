@@ -37,6 +37,8 @@ class Node {
   DiskSpace& disk() { return disk_; }
   Shims& shims() { return shims_; }
   StartQueue& start_queue() { return start_queue_; }
+  // For pooled guests, which must not wait behind the far slower starts.
+  StartQueue& wake_queue() { return wake_queue_; }
   HostMemory measure_memory() const { return backend_.measure_memory(); }
   const Engines& engines() const { return engines_; }
   // It changes whenever a guest that boots here would come up differently.
@@ -95,6 +97,7 @@ class Node {
   Engines engines_;
   Shims shims_;
   StartQueue start_queue_;
+  StartQueue wake_queue_;
   InFlightCounter shim_replacements_;
   uint64_t clock_mhz_;
 };

@@ -14,6 +14,7 @@
 #include "base/os/files.h"
 #include "base/text.h"
 #include "guest/system/drives.h"
+#include "guest/system/identity.h"
 #include "guest/system/modules.h"
 #include "wire/machine_layout.h"
 
@@ -52,7 +53,9 @@ std::string mount_image(const Drives& drives) {
 }
 
 Layers enter_root(const Drives& drives) {
-  const std::string lower = mount_image(drives);
+  const std::string lower = "/names:" + mount_image(drives);
+  mount_at("/names", "tmpfs", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755");
+  if_possible([] { fill_name_layer("/names", "/image"); });
   // The disk is sparse, so its inode tables already read as zeros; writing them would only take up space.
   mount_at("/disk", "ext4", drives.at(wire::kDiskDrive), MS_NOATIME, "noinit_itable");
   fs::create_directories("/disk/upper");
@@ -62,7 +65,11 @@ Layers enter_root(const Drives& drives) {
            "lowerdir=" + lower + ",upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
   Layers layers{
       Fd(check(::open_tree(AT_FDCWD, "/new", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "clone the root")),
-      open_file("/image", O_PATH), open_file("/disk/upper", O_PATH), open_file("/disk", O_PATH), drives};
+      open_file("/image", O_PATH),
+      open_file("/disk/upper", O_PATH),
+      open_file("/disk", O_PATH),
+      open_file("/names", O_PATH),
+      drives};
   switch_root("/new");
   return layers;
 }

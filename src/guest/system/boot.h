@@ -15,6 +15,7 @@ struct Layers {
   Fd image;
   Fd upper;
   Fd disk;
+  Fd names;  // A layer in memory, just above the image, with the files that hold the hostname.
   Drives drives;
 };
 

@@ -4,6 +4,7 @@
 
 #include <linux/random.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/os/files.h"
@@ -46,7 +47,19 @@ std::string machine_id_of(const std::string& hostname) {
   return fmt::format("{:016x}{:016x}\n", hash(hostname), hash(hostname + "."));
 }
 
-void write_files(const wire::Resync& request, const wire::Resync& last) {
+// The overlay shows the layer's file unless a command has changed it, which is seen by reading it back.
+void put_name_file(int name_layer, const Path& path, const std::string& content) {
+  const Fd file(::openat(name_layer, path.relative_path().c_str(), O_WRONLY | O_CLOEXEC));
+  if (file) {
+    write_all(file.get(), content);
+    check(::ftruncate(file.get(), std::ssize(content)), "write {}", path.native());
+  }
+  if (!file || fs::symlink_status(path).type() != fs::file_type::regular ||
+      fs::file_size(path) != content.size() || read_file(path) != content)
+    put_file(path, content);
+}
+
+void write_files(const wire::Resync& request, const wire::Resync& last, int name_layer) {
   const bool booted = last.instance.empty();
   if (booted) put_file("/etc/resolv.conf", resolver_settings());
   if (request.root_certificate != last.root_certificate) install_trust(request);
@@ -54,14 +67,27 @@ void write_files(const wire::Resync& request, const wire::Resync& last) {
   // sudo and Java look the hostname up.
   std::string hosts = without_own_entry(read_file_if_present("/etc/hosts").value_or(""));
   if (booted && hosts.find("localhost") == std::string::npos) hosts = kHosts;
-  put_file("/etc/hosts", hosts.append(kOwnHostsEntry).append(request.hostname).append("\n"));
-  put_file("/etc/hostname", request.hostname + "\n");
-  put_file("/etc/machine-id", machine_id_of(request.hostname));
+  put_name_file(name_layer, "/etc/hosts", hosts.append(kOwnHostsEntry).append(request.hostname).append("\n"));
+  put_name_file(name_layer, "/etc/hostname", request.hostname + "\n");
+  put_name_file(name_layer, "/etc/machine-id", machine_id_of(request.hostname));
 }
 
 }  // namespace
 
-void take_identity(const wire::Resync& request, const wire::Resync& last, int random_device) {
+void fill_name_layer(const Path& layer, const Path& image) {
+  struct stat etc{};
+  if (::lstat((image / "etc").c_str(), &etc) != 0 || !S_ISDIR(etc.st_mode)) return;
+  // The overlay takes a folder's owner and mode from the highest layer that has it.
+  fs::create_directory(layer / "etc", image / "etc");
+  check(::chown((layer / "etc").c_str(), etc.st_uid, etc.st_gid), "set the owner of /etc");
+  // An image's link to another file is left for put_name_file() to read through.
+  for (const Path path : {"/etc/hosts", "/etc/hostname", "/etc/machine-id"}) {
+    if (!fs::is_symlink(image / path.relative_path()))
+      write_file(layer / path.relative_path(), text_in(image, path), 0644);
+  }
+}
+
+void take_identity(const wire::Resync& request, const wire::Resync& last, int random_device, int name_layer) {
   constexpr int64_t kSecond = 1'000'000'000;
   const timespec now{request.time_ns / kSecond, request.time_ns % kSecond};
   check(::clock_settime(CLOCK_REALTIME, &now), "set the clock");
@@ -69,7 +95,7 @@ void take_identity(const wire::Resync& request, const wire::Resync& last, int ra
   if (request.hostname != last.hostname)
     check(::sethostname(request.hostname.data(), request.hostname.size()), "set the hostname");
   try {
-    write_files(request, last);
+    write_files(request, last, name_layer);
   } catch (const std::exception& error) {
     // A full disk must not keep a guest from waking.
     report(error.what());

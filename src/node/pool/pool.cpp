@@ -16,6 +16,8 @@ constexpr size_t kDiscardsAtOnce = 8;
 constexpr Duration kMemoryCheckInterval = 2s;
 // A create is followed at once by its first commands, which a refill must not compete with.
 constexpr Duration kRefillDelay = 500ms;
+// A new guest stays awake until its kernel's periodic work has run once, and so has been warmed too.
+constexpr Duration kSettlingTime = 2500ms;
 
 // An emulator is slow the first time that it meets any code, so the guest goes through what it will be asked
 // for.
@@ -27,8 +29,6 @@ Task<> make_guest(Node& node, Path folder, const LaunchSpec& launch_spec, std::u
   guest->set_hostname(random_id(kSandboxIdPrefix));
   co_await guest->wake();
   co_await run_idle_commands(guest->agent());
-  co_await guest->pause();
-  co_await guest->agent().refill_spare_sockets();
 }
 
 Task<> create_and_fill(const Path& folder, Task<> fill) {
@@ -101,6 +101,7 @@ Task<> Pool::run() {
 Task<> Pool::refill() {
   const auto lock = co_await refill_mutex_.lock();
   for (;;) {
+    co_await shield(pause_settled_guests());
     co_await shield(drop_surplus());
     const auto short_of = std::ranges::find_if(buckets_, [&](const auto& entry) {
       return entry.second.ready.size() < entry.second.wanted && has_memory_for(entry.second);
@@ -114,6 +115,25 @@ Task<> Pool::refill() {
       co_await with_new_folder(std::bind_front(&Pool::add_guest, this, short_of->first));
     } else {
       co_return;
+    }
+  }
+}
+
+// Each is out of the pool meanwhile, since a guest takes one operation at a time.
+Task<> Pool::pause_settled_guests() {
+  const auto has_settled = [](const auto& guest) {
+    return guest->is_awake() && guest->running_for() >= kSettlingTime;
+  };
+  for (auto& [snapshot, bucket] : buckets_) {
+    for (auto found = std::ranges::find_if(bucket.ready, has_settled); found != bucket.ready.end();
+         found = std::ranges::find_if(bucket.ready, has_settled)) {
+      auto guest = std::move(*found);
+      bucket.ready.erase(found);
+      if (co_await try_to("pause a pooled guest", guest->pause())) {
+        bucket.ready.push_front(std::move(guest));
+      } else {
+        co_await discard_shim(guest->shim());
+      }
     }
   }
 }

@@ -38,6 +38,7 @@ class Pool {
   size_t wanted_spare_shims() { return std::min(size_, node_.shims().demand().largest_burst()); }
   Task<> refill();
   Task<> drop_surplus();
+  Task<> pause_settled_guests();
   Task<> with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill);
   Task<> add_guest(Path snapshot, const Path& folder, bool& kept);
   Task<> add_shim(const Path& folder, bool& kept);

@@ -53,10 +53,10 @@ void copy_access(const SandboxRecord& from, SandboxRecord& to) {
   access_of(to) = access_of(from);
 }
 
-Task<> wake_as(std::string hostname, node::Guest* pooled) {
+Task<> wake_as(const SandboxRecord& record, node::Guest* pooled, node::StartQueue& queue) {
   if (pooled == nullptr) co_return;
-  pooled->set_hostname(std::move(hostname));
-  co_await try_to("wake a pooled guest", with_timeout(10s, "it", pooled->wake()));
+  pooled->set_hostname(record.id);
+  co_await try_to("wake a pooled guest", queue.run(record.project, with_timeout(10s, "it", pooled->wake())));
 }
 
 }  // namespace
@@ -236,7 +236,8 @@ Task<> Lifecycle::run_create(const node::LaunchSpec& launch_spec, const std::opt
   const SandboxEvent created{"created", cause};
   // Side by side, since both mostly wait. The guest has no network until the sandbox is in the catalog.
   std::optional<Error> error;
-  co_await both(store_result(attempt(enter_in_catalog(request)), error), wake_as(record_.id, pooled.get()));
+  co_await both(store_result(attempt(enter_in_catalog(request)), error),
+                wake_as(record_, pooled.get(), node_.wake_queue()));
   if (pooled && error) co_await try_to("discard a pooled guest", node::discard_shim(pooled->shim()));
   if (pooled && !error) error = co_await attempt(adopt(std::move(pooled), created));
   if (!error && !guest_) error = co_await attempt(launch(launch_spec, record_, created));
