@@ -120,7 +120,9 @@ class Shim {
     } else if (call.is<wire::RunTool>()) {
       co_return co_await serve_tool(call.as<wire::RunTool>(), channel);
     } else if (call.is<wire::MakeSockets>()) {
-      attached = agent_.value().make_sockets(call.as<wire::MakeSockets>().count);
+      const size_t count = call.as<wire::MakeSockets>().count;
+      attached = count == first_sockets_.size() ? std::exchange(first_sockets_, {})
+                                                : agent_.value().make_sockets(count);
     } else if (call.is<wire::OpenVmmMemory>()) {
       for (const char* name : {"maps", "pagemap", "mem"}) {
         attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().pid(), name), O_RDONLY));
@@ -180,6 +182,7 @@ class Shim {
     const ScopeExit end_unless_claimed([this] {
       if (standing_by_) abandoned_.set();
     });
+    first_sockets_ = agent_.value().make_sockets(wire::MakeSockets::kUsualCount);
     co_await channel.send(wire::Done{});
     const auto claim = (co_await channel.receive_call()).as<wire::Claim>();
     if (!gateway_.value().is_running()) fail(Code::wrong_state, "its gateway has ended");
@@ -252,6 +255,7 @@ class Shim {
   std::optional<jail::SpareUids> uids_ = jail::spare_uids();
   std::optional<jail::NetworkNamespace> network_;
   std::optional<GuestAgent> agent_;
+  std::vector<Fd> first_sockets_;  // Made while it stands by, so that they do not delay its VMM's start.
   std::optional<disk::Space> space_;
   Health health_;
   HostLease lease_;

@@ -161,6 +161,8 @@ BOOST_DESCRIBE_STRUCT(RunTool, (), (program, arguments, env, mounts, file_bytes,
 // The reply brings that many unconnected TCP sockets from inside the namespace.
 struct MakeSockets {
   static constexpr std::string_view kOp = "sockets";
+  // Making sockets in the namespace costs a fork, so they are fetched a few at a time.
+  static constexpr size_t kUsualCount = 8;
   using Reply = Done;
   size_t count = 1;
 };

@@ -11,8 +11,6 @@ namespace {
 
 using wire::FrameType;
 
-// Making a socket in the namespace costs a fork, so they are fetched a few at a time.
-constexpr size_t kSocketBatch = 8;
 constexpr uint64_t kMaxLateBytes = uint64_t{64} << 20;
 
 // A guest must not be able to pass for the daemon, and say that a key is bad or a sandbox is gone.
@@ -158,7 +156,8 @@ Task<OutputEvent> AgentCall::next_until_exit() {
 }
 
 Task<> Agent::refill_spare_sockets() {
-  spare_sockets_ = co_await shim_.fetch(wire::MakeSockets{kSocketBatch}, kSocketBatch);
+  constexpr size_t kCount = wire::MakeSockets::kUsualCount;
+  spare_sockets_ = co_await shim_.fetch(wire::MakeSockets{kCount}, kCount);
 }
 
 Task<std::unique_ptr<AgentCall>> Agent::connect(Duration timeout) {
