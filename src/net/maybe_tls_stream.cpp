@@ -103,7 +103,8 @@ Task<size_t> MaybeTlsStream::read_some(std::span<char> buffer) {
 
 Task<size_t> MaybeTlsStream::read_tls(std::span<char> buffer) {
   if (lost_) fail(Code::unreachable, "the connection was lost");
-  // An answer to what we have just written cannot have come yet, so a read would be wasted.
+  // An answer to what we have just written has seldom come yet, so a read would be wasted. The wait also ends
+  // for bytes that are there already.
   if (std::exchange(has_just_written_, false) && SSL_has_pending(tls_.get()) == 0 &&
       SSL_get_shutdown(tls_.get()) == 0 && !has_ended_unannounced()) {
     co_await io().probably_readable();

@@ -81,15 +81,18 @@ bool host_has_idle_cpu() {
 uint64_t available_memory_mib() { return figure_in("/proc/meminfo", "MemAvailable:") / 1024; }
 
 HostMemory HostMemory::measure() {
-  HostMemory memory{figure_in("/proc/meminfo", "MemTotal:") / 1024, available_memory_mib()};
+  const uint64_t total_mib = std::max<uint64_t>(1, figure_in("/proc/meminfo", "MemTotal:") / 1024);
+  HostMemory memory{.available_mib = available_memory_mib()};
+  memory.available_percent = memory.available_mib * 100 / total_mib;
   for (const auto& [name, limit_file, anonymous_label] : kMemoryControllers) {
     for (Path cgroup = own_cgroup(name);; cgroup = cgroup.parent_path()) {
       const Path folder = Path("/sys/fs/cgroup") / name / cgroup;
       const uint64_t limit_mib = figure_in(folder / limit_file, "") / kMiB;
-      if (limit_mib > 0 && limit_mib < memory.total_mib) {
-        const uint64_t used_mib =
-            std::min(limit_mib, figure_in(folder / "memory.stat", anonymous_label) / kMiB);
-        memory = {limit_mib, std::min(memory.available_mib, limit_mib - used_mib)};
+      if (limit_mib > 0 && limit_mib < total_mib) {
+        const uint64_t left_mib =
+            limit_mib - std::min(limit_mib, figure_in(folder / "memory.stat", anonymous_label) / kMiB);
+        memory = {std::min(memory.available_mib, left_mib),
+                  std::min(memory.available_percent, left_mib * 100 / limit_mib)};
       }
       if (cgroup.empty()) break;
     }

@@ -22,12 +22,13 @@ struct Capacity {
 bool host_has_idle_cpu();
 uint64_t available_memory_mib();
 
+// Each figure is the lowest of the host's own and those of the daemon's cgroups that have a limit, as in a
+// container.
 struct HostMemory {
-  // In a cgroup with a limit, such as a container's, both figures are within that limit.
   static HostMemory measure();
 
-  uint64_t total_mib = 0;
   uint64_t available_mib = 0;
+  uint64_t available_percent = 0;
 };
 
 // Refuses work that would leave running guests no room to write. It may be used from any thread.

@@ -237,6 +237,12 @@ def test_a_build_streams_its_log_and_leaves_nothing_when_cut_short(airlock, lab,
 
 
 @pytest.mark.quick
+def test_every_step_has_the_guests_names(airlock, busybox, tmp_path):
+    step = """RUN grep -q localhost /etc/hosts && grep -q $(hostname) /etc/hosts && grep -q $(hostname) /etc/hostname"""
+    write(tmp_path, {"Dockerfile": f"FROM busybox\n{step}\n{step} && test -s /etc/machine-id"})
+    assert len(steps_run(build(airlock, tmp_path, "named"))) == 2
+
+
 def test_a_build_over_rest_and_copies_with_no_guest(airlock, busybox):
     marked = layer(entry("f", b"x", xattrs={"user.mark": b"kept"}))
     settings = {"name": "rest", "dockerfile": "FROM scratch\nCOPY f /g\n"}

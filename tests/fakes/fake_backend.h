@@ -26,7 +26,7 @@ class FakeBackend final : public node::Backend {
   // It is called before each call of a shim or an agent, and each operation of a VMM, and can fail it by
   // throwing.
   std::function<void(std::string_view operation)> before_operation = [](std::string_view) {};
-  node::HostMemory memory{.total_mib = 65536, .available_mib = 65536};
+  node::HostMemory memory{.available_mib = 65536, .available_percent = 100};
 
  private:
   Task<std::unique_ptr<vm::Shim>> shim_in(Path folder);

@@ -168,7 +168,7 @@ void Scrubber::Pass::search(std::string_view text, size_t from, size_t old_bytes
 void Scrubber::Pass::find_within_lines(std::string_view raw, size_t from, std::vector<Replacement>& found) {
   search(raw, from, kept_raw_.size(), [&](const policy::Mask& mask, size_t at) {
     const size_t size = mask.secret.size();
-    found.push_back({at, policy::fit_placeholder(mask.placeholder, size)});
+    found.push_back({at, &mask});
     note_match(mask, at, size);
     has_found_secret_ = true;
   });
@@ -181,7 +181,7 @@ void Scrubber::Pass::find_across_lines(const JoinedLines& joined, std::vector<Re
     const size_t end = joined.offset_in_piece(at + size - 1) + 1;
     const bool has_been_found = end - start == size || end <= kept_raw_.size();
     if (has_been_found) return;
-    found.push_back({at, policy::fit_placeholder(mask.placeholder, size), /*is_in_joined_lines=*/true});
+    found.push_back({at, &mask, /*is_in_joined_lines=*/true});
     note_match(mask, start, end - start);
     has_found_secret_ = true;
   });
@@ -250,10 +250,11 @@ std::string Scrubber::Pass::feed(std::string_view bytes) {
   kept_raw_ = raw.substr(keep_from);
   kept_masked_.copy(text.data(), kept_masked_.size());
   for (const auto& [at, mask, is_in_joined_lines] : found) {
+    const std::string fitted = policy::fit_placeholder(mask->placeholder, mask->secret.size());
     if (is_in_joined_lines) {
-      joined.value().overwrite(text, at, mask);
+      joined.value().overwrite(text, at, fitted);
     } else {
-      text.replace(at, mask.size(), mask);
+      text.replace(at, fitted.size(), fitted);
     }
   }
   kept_masked_ = text.substr(keep_from);

@@ -65,10 +65,11 @@ class Scrubber {
       bool must_wait;
     };
 
-    // A part of a piece, and what the guest gets in its place.
+    // Where a piece has a secret. A value that repeats itself is found at every offset, so this must stay
+    // small.
     struct Replacement {
       size_t at;
-      std::string bytes;
+      const policy::Mask* mask;
       bool is_in_joined_lines = false;
     };
 

@@ -140,7 +140,8 @@ Task<> Command::watch_for_stall() {
 
 std::optional<size_t> Command::read_once(Output& output) {
   if (!output.pipe) return 0;
-  // Not on the stack, which is probed page by page: after a fork, each of those would be a fault.
+  // Not on the stack, which is probed page by page: after a restore or a file worker's fork, each of those
+  // would be a fault.
   static std::array<char, 65536> buffer;
   const ssize_t count = ::read(output.pipe->fd(), buffer.data(), buffer.size());
   if (count < 0 && errno == EAGAIN) return std::nullopt;

@@ -12,7 +12,9 @@ namespace airlock::guest {
 class BuildLayers {
  public:
   explicit BuildLayers(Layers& layers)
-      : layers_(layers), beneath_("upper:" + path_of(layers.image.get()).native()) {}
+      : layers_(layers),
+        beneath_(fmt::format("upper:{}:{}", path_of(layers.names.get()).native(),
+                             path_of(layers.image.get()).native())) {}
   // Changes the calling process's root.
   void begin(const wire::BeginLayer& request);
   // Takes the step's mounts away, with the places that were made for them.

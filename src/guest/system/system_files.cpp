@@ -24,7 +24,8 @@ bool can_overwrite(const Path& path, size_t size, mode_t mode) {
 }  // namespace
 
 void put_file(const Path& path, std::string_view content, mode_t mode) {
-  // Most first commands come here, and the kernel's code for a create and a rename costs an emulator 2 MiB.
+  // A sandbox's first command comes here for its shared environment, and the kernel's code for a create and a
+  // rename costs an emulator 2 MiB.
   if (can_overwrite(path, content.size(), mode)) return write_all(open_file(path, O_WRONLY).get(), content);
   const Path draft = path.native() + ".airlock";
   const ScopeExit discard([&] { ::unlink(draft.c_str()); });

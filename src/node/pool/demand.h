@@ -9,7 +9,7 @@ namespace airlock::node {
 
 class Demand {
  public:
-  // Requests that come within this time of each other are one burst.
+  // A burst is all the requests in a window of this length.
   static constexpr Duration kBurstLength = 5s;
   static constexpr Duration kMemoryLength = 10min;
 

@@ -10,7 +10,7 @@
 namespace airlock::node {
 namespace {
 
-// So many guests are kept on a host that is short of memory, too.
+// The pool keeps this many even when the host is short of memory.
 constexpr size_t kSmallestPool = 2;
 constexpr size_t kDiscardsAtOnce = 8;
 constexpr Duration kMemoryCheckInterval = 2s;
@@ -62,16 +62,20 @@ size_t Pool::ready_count() const {
 
 // The pool grows while half of the host's memory is available, and shrinks once less than a third is. It
 // gives back a quarter of its guests at a time, and then looks again.
-size_t Pool::affordable_count() const {
-  const HostMemory memory = node_.measure_memory();
-  if (memory.available_mib > memory.total_mib / 2) return size_;
-  const size_t ready = ready_count();
-  return std::clamp(memory.available_mib > memory.total_mib / 3 ? ready : ready * 3 / 4,
-                    std::min(kSmallestPool, size_), size_);
+size_t Pool::affordable_count(size_t present) const {
+  const uint64_t percent = node_.measure_memory().available_percent;
+  if (percent >= 50) return size_;
+  return std::clamp(percent >= 33 ? present : present * 3 / 4, std::min(kSmallestPool, size_), size_);
 }
 
+size_t Pool::wanted_spare_shims() const {
+  return std::min(affordable_count(node_.shims().spare_count()), node_.shims().demand().largest_burst());
+}
+
+// A guest that nobody has used takes far less than its size.
 bool Pool::has_memory_for(const Bucket& bucket) const {
-  return node_.measure_memory().available_mib > bucket.launch_spec.size.memory_mib;
+  return node_.measure_memory().available_mib >
+         std::min(bucket.launch_spec.size.memory_mib, kDefaultSize.memory_mib);
 }
 
 // Each kind gets one guest in turn, beginning with the kind that was asked for last.
@@ -80,7 +84,7 @@ void Pool::share_out(size_t count) {
   for (auto& [snapshot, bucket] : buckets_) kinds.emplace_back(&bucket)->wanted = 0;
   std::ranges::sort(kinds, std::greater(), [](const Bucket* kind) { return kind->demand.last_request(); });
   while (count > 0 && !kinds.empty()) {
-    std::erase_if(kinds, [](const Bucket* kind) { return kind->wanted == kind->demand.largest_burst(); });
+    std::erase_if(kinds, [](const Bucket* kind) { return kind->wanted >= kind->demand.largest_burst(); });
     for (size_t i = 0; i < kinds.size() && count > 0; ++i, --count) ++kinds[i]->wanted;
   }
 }
@@ -100,22 +104,23 @@ Task<> Pool::run() {
 // Only the holder of the lock removes a bucket.
 Task<> Pool::refill() {
   const auto lock = co_await refill_mutex_.lock();
-  for (;;) {
+  for (auto last_added = SteadyClock::now();;) {
     co_await shield(pause_settled_guests());
     co_await shield(drop_surplus());
     const auto short_of = std::ranges::find_if(buckets_, [&](const auto& entry) {
       return entry.second.ready.size() < entry.second.wanted && has_memory_for(entry.second);
     });
     if (node_.shims().spare_count() < wanted_spare_shims()) {
-      co_await wait_until_idle(0s);
+      if (!co_await wait_until_idle({})) continue;
       co_await with_new_folder(std::bind_front(&Pool::add_shim, this));
     } else if (short_of != buckets_.end()) {
       // Not for ever, or one background job would keep the pool empty.
-      co_await wait_until_idle(5s);
+      if (!co_await wait_until_idle(last_added + 5s)) continue;
       co_await with_new_folder(std::bind_front(&Pool::add_guest, this, short_of->first));
     } else {
       co_return;
     }
+    last_added = SteadyClock::now();
   }
 }
 
@@ -139,7 +144,7 @@ Task<> Pool::pause_settled_guests() {
 }
 
 Task<> Pool::drop_surplus() {
-  share_out(affordable_count());
+  share_out(affordable_count(ready_count()));
   std::vector<std::unique_ptr<Guest>> guests;
   for (auto& [snapshot, bucket] : buckets_) {
     for (; bucket.ready.size() > bucket.wanted; bucket.ready.pop_back())
@@ -157,11 +162,15 @@ Task<> Pool::drop_surplus() {
   co_await node_.shims().discard_spares(wanted_spare_shims());
 }
 
-Task<> Pool::wait_until_idle(Duration longest_for_cpu) const {
-  const auto begun = SteadyClock::now();
-  while (starts_.count() > 0 || elapsed_since(starts_.last_left()) < kRefillDelay ||
-         (elapsed_since(begun) < longest_for_cpu && !host_has_idle_cpu()))
+// Returns false if it is time to look at the host's memory again first.
+Task<bool> Pool::wait_until_idle(SteadyClock::time_point needs_idle_cpu_until) const {
+  for (const auto begun = SteadyClock::now(); elapsed_since(begun) < kMemoryCheckInterval;) {
+    if (starts_.count() == 0 && elapsed_since(starts_.last_left()) >= kRefillDelay &&
+        (SteadyClock::now() >= needs_idle_cpu_until || host_has_idle_cpu()))
+      co_return true;
     co_await sleep_for(100ms);
+  }
+  co_return false;
 }
 
 // `fill` makes something in a new folder, and says whether it has been kept. However else it ends, nothing is

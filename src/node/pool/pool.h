@@ -1,4 +1,4 @@
-// Guests that are restored, warmed and paused before anyone asks for them, and shims that wait for any guest.
+// Guests that are restored and warmed before anyone asks for them, and shims that wait for any guest.
 //
 // It holds nothing until there is demand. Then it keeps enough for the largest recent burst, as far as the
 // host's memory allows. All of it is in the scratch folder, and ends with the daemon.
@@ -32,17 +32,17 @@ class Pool {
   };
 
   size_t ready_count() const;
-  size_t affordable_count() const;
+  size_t affordable_count(size_t present) const;
   void share_out(size_t count);
   bool has_memory_for(const Bucket& bucket) const;
-  size_t wanted_spare_shims() { return std::min(size_, node_.shims().demand().largest_burst()); }
+  size_t wanted_spare_shims() const;
   Task<> refill();
   Task<> drop_surplus();
   Task<> pause_settled_guests();
   Task<> with_new_folder(std::function<Task<>(const Path&, bool& kept)> fill);
   Task<> add_guest(Path snapshot, const Path& folder, bool& kept);
   Task<> add_shim(const Path& folder, bool& kept);
-  Task<> wait_until_idle(Duration longest_for_cpu) const;
+  Task<bool> wait_until_idle(SteadyClock::time_point needs_idle_cpu_until) const;
 
   Node& node_;
   size_t size_;

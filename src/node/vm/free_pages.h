@@ -1,5 +1,6 @@
 // Finds the pages that a stopped guest's kernel has on its free lists. Their content is of no use to it, so a
-// capture need not keep it. A guest that lies about them can only damage its own copies.
+// capture need not keep it. That would not hold under `init_on_free` or `page_poison`, which Airlock's kernel
+// does not use. A guest that lies about them can only damage its own copies.
 #pragma once
 
 #include <functional>

@@ -59,14 +59,29 @@ TEST(Pool, StopsGrowingAndThenShrinksAsMemoryRunsShort) {
   run_with_pool(128, [](Daemon& daemon) -> Task<> {
     node::HostMemory& memory = daemon.backend.memory;
     co_await create_at_once(daemon, 5);
-    memory.available_mib = memory.total_mib * 2 / 5;
+    memory.available_percent = 40;
     co_await sleep_for(10s);
     EXPECT_EQ(count_pooled(daemon), 5);
     EXPECT_EQ(co_await create_at_once(daemon, 1), 1);
     EXPECT_EQ(count_pooled(daemon), 4);
-    memory.available_mib = memory.total_mib / 4;
+    memory.available_percent = 25;
     co_await sleep_for(10s);
     EXPECT_EQ(count_pooled(daemon), 2);
+    // The two others are spare shims.
+    EXPECT_EQ(daemon.backend.guests().size(), 4);
+    co_await wait_until_pool_is_empty(daemon);
+  });
+}
+
+TEST(Pool, ShrinksAlsoWhileCreatesKeepComing) {
+  run_with_pool(128, [](Daemon& daemon) -> Task<> {
+    co_await create_at_once(daemon, 5);
+    for (int round = 0; round < 60; ++round) {
+      if (round == 20) daemon.backend.memory.available_percent = 25;
+      co_await (co_await daemon.create({.memory_mib = 256}))->remove(kOperator);
+      co_await sleep_for(200ms);
+    }
+    EXPECT_LE(count_pooled(daemon), 2);
     co_await wait_until_pool_is_empty(daemon);
   });
 }

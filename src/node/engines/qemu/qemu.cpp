@@ -1,6 +1,7 @@
 #include "node/engines/qemu/qemu.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/os/arch.h"
 #include "base/os/files.h"
@@ -85,6 +86,9 @@ class QemuMachine final : public Machine {
     co_await offload_bulk([&] {
       const Path base = folder() / file::kMemory;
       clone_file(base, target.folder / file::kMemory);
+      // Each capture must see the memory that the others' buffers have taken.
+      static std::mutex buffers_mutex;
+      const std::scoped_lock lock(buffers_mutex);
       const uint64_t largest_buffer =
           target.guest_resumes ? (node::HostMemory::measure().available_mib << 20) / 4 : 0;
       capture_.emplace(VmmMemory({std::move(files[0]), std::move(files[1]), std::move(files[2])}, base),
