@@ -69,6 +69,18 @@ void stage(const std::vector<Binding>& bindings, uid_t uid) {
   }
 }
 
+// With the restrictions that bubblewrap gives its own.
+Fd detached_mount_of(const Mount& mount) {
+  Fd tree(check(::open_tree(AT_FDCWD, mount.source.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "bind {}",
+                mount.source.native()));
+  mount_attr attributes{
+      .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (mount.writable ? 0U : MOUNT_ATTR_RDONLY),
+      .propagation = MS_PRIVATE};
+  check(::mount_setattr(tree.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes), "restrict {}",
+        mount.source.native());
+  return tree;
+}
+
 void become_uid(uid_t uid) {
   check(::setgroups(0, nullptr), "drop groups");
   check(::setresgid(uid, uid, uid), "change group");
@@ -97,6 +109,8 @@ std::vector<std::string> bubblewrap_command(const Spec& spec, const std::vector<
   for (size_t i = 0; i < bindings.size(); ++i) {
     add({bindings[i].option, spec.uid ? staged(i) : bindings[i].source, bindings[i].target});
   }
+  for (const Path& target : spec.late_targets) add({"--ro-bind", "/dev/null", target});
+  if (!spec.late_targets.empty()) add({"--block-fd", std::to_string(spec.fds.size() + 2)});
 #ifdef AIRLOCK_SANITIZER_REPORTS
   // AddressSanitizer reads the bounds of the stack there.
   if (spec.program.filename() == "airlock-gateway") add({"--proc", "/proc"});
@@ -122,12 +136,21 @@ std::optional<SpareUids> spare_uids() {
 }
 
 Jail::Jail(const Spec& spec, const NetworkNamespace& network)
-    : cgroup_(spec.name, spec.limits, spec.cgroup_ledger), program_name_(spec.program.filename()) {
+    : cgroup_(spec.name, spec.limits, spec.cgroup_ledger),
+      program_name_(spec.program.filename()),
+      uid_(spec.uid) {
   const auto bindings = bindings_for(spec, "/usr/bin" / spec.program.filename());
   const Fd filter = make_jail_filter(spec.seccomp_options);
   Pipe info = make_pipe();
   SpawnOptions options{.argv = bubblewrap_command(spec, bindings), .env = spec.env, .fds = spec.fds};
   options.fds.insert(options.fds.end(), {filter.get(), info.write.get()});
+  Pipe hold;
+  if (!spec.late_targets.empty()) {
+    last_late_target_ = spec.late_targets.back();
+    hold = make_pipe();
+    hold_ = std::move(hold.write);
+    options.fds.push_back(hold.read.get());
+  }
   options.cgroup = cgroup_.birthplace();
   // Only its owner ends a jail, so that the owner can first have a guest write out its disk.
   options.blocks_shutdown_signals = true;
@@ -153,6 +176,38 @@ Jail::Jail(const Spec& spec, const NetworkNamespace& network)
     fail(Code::internal, "bubblewrap {} before it made the jail", bubblewrap_->wait().describe());
   pid_ = parse_json(description).at("child-pid").to_number<pid_t>();
   program_.emplace(Process::adopt(pid_));
+}
+
+// Bubblewrap makes the jail's root its own last of all.
+Task<> Jail::wait_until_built() {
+  const Path target = fmt::format("/proc/{}/root{}", pid_, last_late_target_.native());
+  for (struct stat status{}; ::stat(target.c_str(), &status) != 0 || !S_ISCHR(status.st_mode);) {
+    if (read_process_file(pid_, "comm").empty())
+      fail(Code::internal, "bubblewrap ended before it made the jail");
+    co_await sleep_for(2ms);
+  }
+}
+
+void Jail::release(const std::vector<Mount>& late_mounts, const NetworkNamespace& network) {
+  // That helper has the powers of the user namespace which the jail's own is beneath.
+  network.run_inside([&] {
+    if (!uid_) check(::unshare(CLONE_NEWNS), "make a mount namespace");
+    std::vector<Fd> trees;
+    trees.reserve(late_mounts.size());
+    for (const Mount& mount : late_mounts) {
+      if (mount.writable && uid_)
+        check(::chown(mount.source.c_str(), *uid_, *uid_), "hand over {}", mount.source.native());
+      trees.push_back(detached_mount_of(mount));
+    }
+    check(::setns(program_->pidfd(), CLONE_NEWNS), "enter the jail");
+    for (size_t i = 0; i < trees.size(); ++i) {
+      const Path& target = late_mounts[i].target;
+      check(::move_mount(trees[i].get(), "", AT_FDCWD, target.c_str(), MOVE_MOUNT_F_EMPTY_PATH), "mount {}",
+            target.native());
+    }
+    return std::string();
+  });
+  hold_.reset();
 }
 
 Task<> Jail::wait_until_started() {

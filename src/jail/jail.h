@@ -34,6 +34,8 @@ struct Spec {
   Path program;
   std::vector<std::string> arguments;
   std::vector<Mount> mounts;
+  // With these, the program waits in its finished jail until release() has mounted a file on each.
+  std::vector<Path> late_targets;
   std::vector<Path> devices;  // Beside null, zero and urandom.
   std::vector<int> fds;       // What becomes its descriptor 0, 1, 2...
   std::optional<uid_t> uid;   // The host uid to run as, which is also given the writable mounts.
@@ -50,6 +52,9 @@ class Jail {
 
   // The program's own PID, as the host sees it.
   pid_t pid() const { return pid_; }
+  // These two are for a spec with late targets, and go in this order.
+  Task<> wait_until_built();
+  void release(const std::vector<Mount>& late_mounts, const NetworkNamespace& network);
   // Until this has returned, the jail has one more process, its watchdog.
   Task<> wait_until_started();
   // For a WriteGate. It is empty if the spec did not ask for one, or if this host cannot give one.
@@ -63,6 +68,9 @@ class Jail {
   StartWatchdog watchdog_;
   std::string program_name_;
   Fd write_listener_;
+  std::optional<uid_t> uid_;
+  Path last_late_target_;
+  Fd hold_;  // The program starts when this pipe is closed.
   std::optional<Process> bubblewrap_;
   std::optional<Process> program_;
   pid_t pid_ = 0;

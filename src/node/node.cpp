@@ -105,6 +105,8 @@ void Node::lay_out(const LaunchSpec& launch_spec, const Path& folder) {
 Task<std::unique_ptr<Guest>> Node::prepare_guest(Path folder, const LaunchSpec& launch_spec,
                                                  std::string hostname, std::optional<Path> audit_file) {
   const uint64_t network_mib = network_mib_for(launch_spec);
+  if (launch_spec.how == StartedBy::restore)
+    shims_.expect_restore(*launch_spec.engine, {launch_spec.size, launch_spec.drives()});
   auto shim = audit_file ? co_await shims_.take_spare(folder, network_mib) : nullptr;
   // The files come first, since a copy can take longer than a shim waits for its VMM.
   const auto error = co_await attempt(offload_bulk([&] { lay_out(launch_spec, folder); }));

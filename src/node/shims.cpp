@@ -53,6 +53,10 @@ Task<std::unique_ptr<vm::Shim>> Shims::take_spare(Path folder, uint64_t network_
 Task<bool> Shims::add_spare(Path folder) {
   const uint64_t network_mib = spares_network_mib_;
   auto shim = co_await start(folder, network_mib, std::nullopt);
+  if (expected_) {
+    const auto machine = expected_->first->machine(*shim, expected_->second);
+    co_await try_to("prepare the jail of a spare shim", machine->prepare_restore());
+  }
   if (network_mib != spares_network_mib_) co_return false;
   spares_.push_back(std::move(shim));
   co_return true;

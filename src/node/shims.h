@@ -25,6 +25,10 @@ class Shims {
 
   // A spare shim, whose folder has taken the place of the empty `folder`. Null if there is none.
   Task<std::unique_ptr<vm::Shim>> take_spare(Path folder, uint64_t network_mib);
+  // Later spares get a jail for a restore like this one.
+  void expect_restore(const vm::Engine& engine, vm::Hardware hardware) {
+    expected_ = {&engine, std::move(hardware)};
+  }
   // Starts one in an empty folder. Returns false if it is no longer of use, and has been dropped.
   Task<bool> add_spare(Path folder);
   Task<> discard_spares(size_t kept);
@@ -43,6 +47,7 @@ class Shims {
   std::vector<std::unique_ptr<vm::Shim>> spares_;
   uint64_t spares_network_mib_ = 0;  // The rate limit that all spares have.
   Demand demand_;
+  std::optional<std::pair<const vm::Engine*, vm::Hardware>> expected_;
   Condition demand_noted_;
 };
 

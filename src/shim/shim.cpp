@@ -13,14 +13,10 @@
 #include "shim/spool.h"
 #include "shim/tool.h"
 #include "shim/usage.h"
+#include "shim/vmm_jail.h"
 
 namespace airlock::shim {
 namespace {
-
-// QEMU has a thread for each CPU, and up to 64 for its disks.
-constexpr uint32_t kMaxVmmTasks = 128;
-// Firecracker has the kernel allocate its whole table of descriptors when it starts.
-constexpr uint64_t kMaxVmmDescriptors = 2048;
 
 constexpr Duration kFlushTimeout = 60s;
 constexpr Duration kSuspendTimeout = 10min;
@@ -69,13 +65,13 @@ class Shim {
     }
     if (!vmm_) co_return co_await tool_ended_.wait();
     ExitStatus status;
-    co_await both(store_result(vmm_.value().exited(), status),
-                  spool_output(std::move(console_), folder_ / wire::kConsoleFile,
+    co_await both(store_result(vmm_.value().jail().exited(), status),
+                  spool_output(vmm_->take_console(), folder_ / wire::kConsoleFile,
                                [this](std::string_view piece) { damage_->read_console(piece); }));
     // bubblewrap passes a signal on as a shell does. Statuses from 148 up are Firecracker's own.
     if (status.code > 128 && status.code <= 128 + SIGTERM) status.signal = status.code - 128;
     write_file(folder_ / wire::kExitFile,
-               vmm_->ran_out_of_memory() ? "was killed for want of memory" : status.describe());
+               vmm_->jail().ran_out_of_memory() ? "was killed for want of memory" : status.describe());
   }
 
   Task<> fence_without_lease() {
@@ -116,7 +112,9 @@ class Shim {
     } else if (call.is<wire::ListFeatures>()) {
       co_return co_await channel.send(gateway_.value().features());
     } else if (call.is<wire::StartVmm>()) {
-      start_vmm(call.as<wire::StartVmm>(), channel);
+      co_return co_await channel.send(start_vmm(call.as<wire::StartVmm>(), channel));
+    } else if (call.is<wire::PrepareJail>()) {
+      co_await prepare_jail(call.as<wire::PrepareJail>().vmm, channel);
     } else if (call.is<wire::RunTool>()) {
       co_return co_await serve_tool(call.as<wire::RunTool>(), channel);
     } else if (call.is<wire::MakeSockets>()) {
@@ -125,10 +123,10 @@ class Shim {
                                                 : agent_.value().make_sockets(count);
     } else if (call.is<wire::OpenVmmMemory>()) {
       for (const char* name : {"maps", "pagemap", "mem"}) {
-        attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().pid(), name), O_RDONLY));
+        attached.push_back(open_file(fmt::format("/proc/{}/{}", vmm_.value().jail().pid(), name), O_RDONLY));
       }
     } else if (call.is<wire::MeasureVmm>()) {
-      co_return co_await channel.send(measure_vmm(vmm_.value().pid()));
+      co_return co_await channel.send(measure_vmm(vmm_.value().jail().pid()));
     } else if (call.is<wire::DescribeJail>()) {
       const auto place = jail::CgroupPlace::find();
       co_return co_await channel.send(
@@ -192,47 +190,35 @@ class Shim {
     in_use_since_ = SteadyClock::now();
   }
 
-  void start_vmm(const wire::StartVmm& request, wire::Channel& channel) {
-    if (vmm_) fail(Code::wrong_state, "the sandbox already has a VMM");
-    Pipe console = make_pipe();
-    jail::Spec spec{.name = fmt::format("airlock-{}-vmm", folder_.filename().native()),
-                    .limits = {request.cpu_percent, request.memory_bytes, kMaxVmmTasks, request.file_bytes,
-                               kMaxVmmDescriptors},
-                    .cgroup_ledger = folder_ / wire::kCgroupsFile,
-                    .program = request.program,
-                    .arguments = request.arguments,
-                    .devices = {"/dev/net/tun"},
-                    .fds = {-1, console.write.get(), console.write.get()},
-                    .uid = uids_ ? std::optional(uids_->first) : std::nullopt,
-                    .gates_writes = true,
-                    .gates_remaps = request.never_remap.has_value()};
-    if (request.kvm) spec.devices.emplace_back("/dev/kvm");
-    for (const auto& name : request.read_only)
-      spec.mounts.push_back({folder_ / name, Path(wire::kJailFolder) / name});
-    for (const auto& name : request.writable)
-      spec.mounts.push_back({folder_ / name, Path(wire::kJailFolder) / name, true});
-    for (const auto& path : request.host_data) spec.mounts.push_back({path, path});
-    std::vector<Fd> passed;
-    while (passed.size() < request.descriptors)
-      spec.fds.push_back(passed.emplace_back(channel.take_descriptor()).get());
+  Task<> prepare_jail(wire::StartVmm request, wire::Channel& channel) {
+    if (vmm_ || !standing_by_) fail(Code::wrong_state, "only a shim that stands by can prepare a jail");
+    co_await vmm_.emplace(request, folder_, network_.value(), vmm_uid(), channel, VmmJail::Start::later)
+        .jail()
+        .wait_until_built();
+  }
 
+  std::optional<uid_t> vmm_uid() const { return uids_ ? std::optional(uids_->first) : std::nullopt; }
+
+  wire::VmmStarted start_vmm(const wire::StartVmm& request, wire::Channel& channel) {
+    if (started_.is_set()) fail(Code::wrong_state, "the sandbox already has a VMM");
     std::vector<Fd> disks;
     disks.push_back(open_file(folder_ / request.disk.file, O_RDWR));
     for (const auto& name : request.disk.volumes) disks.push_back(open_file(folder_ / name, O_RDONLY));
-    auto [events, their_events] = make_socket_pair();
-    if (request.disk.reports_by_qmp) spec.fds.push_back(their_events.get());
-    vmm_.emplace(spec, network_.value());
-    tasks_.spawn(vmm_->wait_until_started());
+    const bool in_prepared_jail = vmm_ && vmm_->start_if_prepared_for(request, folder_, network_.value());
+    if (!in_prepared_jail)
+      vmm_.emplace(request, folder_, network_.value(), vmm_uid(), channel, VmmJail::Start::now);
+    jail::Jail& jail = vmm_->jail();
+    tasks_.spawn(jail.wait_until_started());
 
     tasks_.spawn(guard_
-                     .emplace(std::move(disks), space_.value(), *vmm_, stopper_.emplace(*vmm_), *agent_,
+                     .emplace(std::move(disks), space_.value(), jail, stopper_.emplace(jail), *agent_,
                               health_, request.never_remap)
                      .run());
     tasks_.spawn(damage_.emplace(request.disk, health_).record_in(folder_));
-    if (request.disk.reports_by_qmp) tasks_.spawn(damage_->read_qmp_events(std::move(events)));
+    if (request.disk.reports_by_qmp) tasks_.spawn(damage_->read_qmp_events(vmm_->take_events()));
     tasks_.spawn(fence_without_lease());
-    console_ = std::move(console.read);
     started_.set();
+    return {in_prepared_jail};
   }
 
   Task<> serve_tool(wire::RunTool request, wire::Channel& channel) {
@@ -260,12 +246,11 @@ class Shim {
   Health health_;
   HostLease lease_;
   std::optional<GatewayProcess> gateway_;
-  std::optional<jail::Jail> vmm_;
+  std::optional<VmmJail> vmm_;
   std::optional<VmmStopper> stopper_;
   std::optional<DiskGuard> guard_;
   std::optional<DamageWatch> damage_;
   bool expects_suspend_ = false;
-  Fd console_;
   Event started_;  // Its VMM, or its tool.
   Event tool_ended_;
   bool standing_by_ = false;

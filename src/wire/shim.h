@@ -101,10 +101,15 @@ struct GuardedDisk {
 };
 BOOST_DESCRIBE_STRUCT(GuardedDisk, (), (file, volumes, failure_messages, reports_by_qmp))
 
+struct VmmStarted {
+  bool in_prepared_jail = false;  // It then has the descriptors of PrepareJail, and not those of this call.
+};
+BOOST_DESCRIBE_STRUCT(VmmStarted, (), (in_prepared_jail))
+
 // Starts the VMM in its jail. Descriptors that come with the call become its 3, 4 and so on.
 struct StartVmm {
   static constexpr std::string_view kOp = "start_vmm";
-  using Reply = Done;
+  using Reply = VmmStarted;
   std::string program;
   std::vector<std::string> arguments;
   std::vector<std::string> read_only;  // Names in the sandbox's folder.
@@ -122,6 +127,15 @@ struct StartVmm {
 BOOST_DESCRIBE_STRUCT(StartVmm, (),
                       (program, arguments, read_only, writable, host_data, kvm, descriptors, cpu_percent,
                        memory_bytes, file_bytes, disk, never_remap))
+
+// For a shim that stands by: makes the jail for this VMM, whose files need not exist yet. If a different VMM
+// is started after all, it gets a new jail.
+struct PrepareJail {
+  static constexpr std::string_view kOp = "prepare_jail";
+  using Reply = Done;
+  StartVmm vmm;
+};
+BOOST_DESCRIBE_STRUCT(PrepareJail, (), (vmm))
 
 struct ToolMount {
   std::string source;

@@ -103,3 +103,36 @@ def test_the_gateways_jail(fresh, world, tmp_path):
     assert list(report["dials"].values()) == ["forbidden"] * 6
     assert (world.shared.connections, world.forbidden.connections, world.private.connections) == (1, 0, 0)
     assert "evil.example.net" not in world.dns.queries
+
+
+def test_a_jail_that_was_made_ahead_is_like_any_other(fresh):
+    def describe_jail(sandbox):
+        pid = sandbox.vmm()
+        # Of several mounts at one place, the last is the one that is seen.
+        mounts = {
+            fields[4]: fields[5] for fields in map(str.split, Path(f"/proc/{pid}/mountinfo").read_text().splitlines())
+        }
+        status = [line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(limits)]
+        descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))
+        return mounts, status, descriptors, Path(f"/proc/{pid}/limits").read_text()
+
+    def wait_for_spare_jail():
+        eventually(
+            lambda: [argv for argv in sandbox_processes(fresh.data / "tmp").values() if "--block-fd" in argv], 120
+        )
+
+    limits = ("Cap", "NoNewPrivs", "Seccomp")
+    fresh.serve("--pool", "1")
+    parent = Sandbox(fresh)
+    parent.write("/root/mark", "parent")
+    wait_for_spare_jail()
+    # A guest of the pool is made only once the spare shim is ready.
+    eventually(lambda: len(list(fresh.data.glob("tmp/run-*"))) == 2, 120)
+    (child,) = parent.fork()
+    assert any("--block-fd" in argv for argv in sandbox_processes(child.machine).values())
+    assert describe_jail(child) == describe_jail(parent)
+    assert child.fork()[0].read("/root/mark") == "parent"
+
+    # A VMM of another size gets a jail of its own.
+    wait_for_spare_jail()
+    assert Sandbox(fresh, "--memory", "256M", "--cold").sh("echo alive") == "alive\n"

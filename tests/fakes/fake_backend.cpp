@@ -101,6 +101,7 @@ class FakeMachine final : public vm::Machine {
         from_json<FakeMemory>(FakeGuest::read_image(folder() / vm::file::kMemory), UnknownFields::refuse);
     co_await set_cpu(true);
   }
+  Task<> prepare_restore() override { return yield(); }
   Task<> pause() override {
     fake_shim().begin("pause");
     co_await set_cpu(false);

@@ -99,13 +99,13 @@ Task<uint64_t> Machine::capture_bytes(CaptureTarget target, bool reflinks) {
   });
 }
 
-Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
+Task<wire::StartVmm> Machine::complete(wire::StartVmm command, size_t descriptors) {
   co_await offload([&] { fs::create_directory(folder() / kOutputFolder); });
   for (const Drive& drive : hardware_.drives)
     (drive.writable ? command.writable : command.read_only).push_back(drive.file);
   command.writable.emplace_back(kOutputFolder);
   command.disk.file = file::kDisk;
-  command.descriptors = descriptors.size();
+  command.descriptors = descriptors;
   command.cpu_percent = (size().cpus * 100) + kVmmCpuPercent;
   command.memory_bytes = memory_bytes() + (memory_bytes() / 64) + kVmmMemoryBytes;
   command.file_bytes = std::max(memory_bytes(), size().disk_mib * kMiB);
@@ -114,7 +114,17 @@ Task<> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
     command.disk.volumes.push_back(drive.file);
     command.file_bytes = std::max(command.file_bytes, drive.volume_mib * kMiB);
   }
-  co_await shim_.call(command, std::move(descriptors));
+  co_return command;
+}
+
+Task<wire::VmmStarted> Machine::start_vmm(wire::StartVmm command, std::vector<Fd> descriptors) {
+  const wire::StartVmm request = co_await complete(std::move(command), descriptors.size());
+  co_return co_await shim_.call(request, std::move(descriptors));
+}
+
+Task<> Machine::prepare_jail(wire::StartVmm command, std::vector<Fd> descriptors) {
+  const wire::PrepareJail request{co_await complete(std::move(command), descriptors.size())};
+  co_await shim_.call(request, std::move(descriptors));
 }
 
 Path Machine::output(std::string_view name) const { return folder() / kOutputFolder / name; }

@@ -63,6 +63,9 @@ class Machine {
   // Both return once the guest's CPU runs. A restore needs the memory and state files too.
   virtual Task<> boot() = 0;
   virtual Task<> restore() = 0;
+  // For a spare shim, whose folder has no files yet: makes the jail in which a restore of this hardware will
+  // run. Another Machine may then make that restore.
+  virtual Task<> prepare_restore() = 0;
   // Both are safe to repeat.
   virtual Task<> pause() = 0;
   virtual Task<> resume() = 0;
@@ -92,8 +95,9 @@ class Machine {
   // The most new disk that the memory of a capture could take. It blocks.
   virtual uint64_t memory_to_write(uint64_t dirty_bytes, bool reflinks) const = 0;
 
-  // Adds what every VMM is given, and its limits.
-  Task<> start_vmm(wire::StartVmm command, std::vector<Fd> descriptors);
+  // Both add what every VMM is given, and its limits.
+  Task<wire::VmmStarted> start_vmm(wire::StartVmm command, std::vector<Fd> descriptors);
+  Task<> prepare_jail(wire::StartVmm command, std::vector<Fd> descriptors);
 
   Shim& shim() const { return shim_; }
   const Path& folder() const { return shim_.folder(); }
@@ -106,6 +110,7 @@ class Machine {
   void take_from_vmm(std::string_view name, const Path& into, uint64_t max_bytes) const;
 
  private:
+  Task<wire::StartVmm> complete(wire::StartVmm command, size_t descriptors);
   std::vector<Drive> drives_in(const CaptureTarget& target) const;
 
   Shim& shim_;

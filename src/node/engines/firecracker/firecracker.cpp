@@ -91,11 +91,13 @@ class FirecrackerMachine final : public Machine {
     co_await resume();
   }
 
+  Task<> prepare_restore() override { return prepare_jail(command_with({file::kMemory, file::kState}), {}); }
+
   Task<> pause() override { return api_.patch("/vm", {{"state", "Paused"}}); }
   Task<> resume() override { return api_.patch("/vm", {{"state", "Resumed"}}); }
 
  private:
-  Task<> start(std::vector<std::string> files) {
+  wire::StartVmm command_with(std::vector<std::string> files) const {
     const bool restores = std::ranges::count(files, file::kMemory) > 0;
     wire::StartVmm command{.program = program_,
                            .arguments = {"--api-sock", jailed_output(kApiSocket), "--level", "Warn"},
@@ -104,7 +106,11 @@ class FirecrackerMachine final : public Machine {
     command.disk.failure_messages = {"Failed to execute Out virtio block request: FileEngine",
                                      "Failed to execute Flush virtio block request: FileEngine"};
     if (restores && !balloon_is_safe_) command.never_remap = jailed(file::kMemory);
-    co_await start_vmm(std::move(command), {});
+    return command;
+  }
+
+  Task<> start(std::vector<std::string> files) {
+    co_await start_vmm(command_with(std::move(files)), {});
     co_await api_.wait_until_listening();
   }
 

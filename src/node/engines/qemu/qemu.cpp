@@ -17,6 +17,7 @@ namespace airlock::vm::qemu {
 namespace {
 
 constexpr const char* kQmpSocket = "qmp.sock";
+constexpr const char* kQmpSocketOfPreparedJail = "prepared-qmp.sock";
 
 Task<uint64_t> measure_cycle_counter_khz() {
   struct Sample {
@@ -66,13 +67,19 @@ class QemuMachine final : public Machine {
     co_await resume();
   }
 
+  Task<> prepare_restore() override {
+    Fd listener = co_await offload([&] { return listen_unix(folder() / kQmpSocketOfPreparedJail); });
+    co_await prepare_jail(restore_command(setup_, hardware()), wire::attach(std::move(listener)));
+  }
+
   Task<> pause() override { return execute("stop"); }
   Task<> resume() override { return execute("cont"); }
 
  private:
   Task<> start(wire::StartVmm command) {
     Fd listener = co_await offload([&] { return listen_unix(folder() / kQmpSocket); });
-    co_await start_vmm(std::move(command), wire::attach(std::move(listener)));
+    if ((co_await start_vmm(std::move(command), wire::attach(std::move(listener)))).in_prepared_jail)
+      co_await offload([&] { fs::rename(folder() / kQmpSocketOfPreparedJail, folder() / kQmpSocket); });
     qmp_ = co_await Qmp::connect(folder() / kQmpSocket);
   }
 
