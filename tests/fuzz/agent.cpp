@@ -4,6 +4,7 @@
 #include "archive/tar.h"
 #include "base/os/files.h"
 #include "base/os/sockets.h"
+#include "node/vm/free_pages.h"
 #include "node/vm/shim_process.h"
 #include "targets.h"
 
@@ -51,7 +52,7 @@ Task<> converse(Conversation* conversation, std::string_view input) {
   ::shutdown(theirs.get(), SHUT_WR);
   vm::ShimProcess shim("", Process(Fd()));
   vm::Agent agent(shim);
-  vm::AgentCall call(agent, std::move(ours));
+  vm::AgentCall call(agent, wire::Channel(std::move(ours)));
   const auto error = co_await attempt(conversation(call));
   if (!error) co_return;
   // It can neither write to a terminal, nor pass for the daemon, nor have its failure taken for a bug of
@@ -76,6 +77,23 @@ void unpack(std::string_view archive) {
 void agent(std::string_view input) {
   const unsigned choice = take_byte(input) % (kConversations.size() + 1);
   choice == 0 ? unpack(input) : run_loop(converse(kConversations.at(choice - 1), input));
+}
+
+// A line with the agent's reply, and then bytes of which all of the guest's memory is made.
+void page_map(std::string_view input) {
+  constexpr uint64_t kMemoryBytes = uint64_t{16} << 20;
+  const auto [reply, pattern] = cut(input, '\n');
+  if (!pattern || pattern->empty()) return;
+  const auto read = [&, bytes = *pattern](std::span<char> buffer, uint64_t offset) {
+    require(offset <= kMemoryBytes && buffer.size() <= kMemoryBytes - offset);
+    while (!buffer.empty()) buffer = buffer.subspan(bytes.copy(buffer.data(), buffer.size()));
+  };
+  uint64_t end = 0;
+  for (const Extent& extent :
+       vm::find_free_pages(decode<wire::PageMap>(reply), kMemoryBytes, {{0, kMemoryBytes}}, read)) {
+    require(extent.offset >= end && extent.bytes > 0 && extent.end() <= kMemoryBytes);
+    end = extent.end();
+  }
 }
 
 }  // namespace airlock::fuzz

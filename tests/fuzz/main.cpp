@@ -10,6 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
                                                             {"hello-and-dns", fuzz::hello_and_dns},
                                                             {"reply", fuzz::reply},
                                                             {"agent", fuzz::agent},
+                                                            {"page-map", fuzz::page_map},
                                                             {"layer", fuzz::layer},
                                                             {"secret-exchange", fuzz::secret_exchange},
                                                             {"provider-request", fuzz::provider_request},

@@ -11,7 +11,7 @@ namespace airlock::fuzz {
 
 using Target = void(std::string_view input);
 Target http1, http2, hello_and_dns, reply, secret_exchange, provider_request, agent, layer, dockerfile;
-Target git_push, aws_request, postgres, model_reply, credential_file;
+Target git_push, aws_request, postgres, model_reply, credential_file, page_map;
 
 inline void require(bool invariant) {
   if (!invariant) std::abort();
