@@ -11,7 +11,8 @@ from typing import Any
 from lab.airlock import PROGRAM, Airlock
 
 SPAWNER = "/usr/local/bin/spawner"
-CALM_SECONDS = 2
+# A new guest in the pool idles for up to this long before it is paused, and cannot be taken during that pause.
+CALM_SECONDS = 5
 CALM_SHARE = 0.2  # Of one core.
 
 
@@ -87,11 +88,11 @@ def wait_until_calm(airlock: Airlock) -> None:
                 ticks += sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:13]))
         return ticks / os.sysconf("SC_CLK_TCK")
 
-    while True:
+    calm_seconds = 0
+    while calm_seconds < CALM_SECONDS:
         before = used_seconds()
-        time.sleep(CALM_SECONDS)
-        if abs(used_seconds() - before) < CALM_SHARE * CALM_SECONDS:
-            return
+        time.sleep(1)
+        calm_seconds = calm_seconds + 1 if abs(used_seconds() - before) < CALM_SHARE else 0
 
 
 def mib_in(file: Path, field: str) -> float:

@@ -35,10 +35,16 @@ def settled_free_mib(airlock: Airlock) -> float:
     return readings[-1] / 2**20
 
 
+def ballast_mib(airlock: Airlock) -> float:
+    """A storage pool gains free space by shrinking this file, which it may do at any time."""
+    return sum(file.stat().st_blocks for file in airlock.data.glob("ballast")) * 512 / 2**20
+
+
 def fork_cost_mib(airlock: Airlock, parent: str, count: int) -> float:
     before = settled_free_mib(airlock)
+    ballast_before = ballast_mib(airlock)
     children = airlock("fork", parent, "-n", str(count)).split()
-    cost = before - settled_free_mib(airlock)
+    cost = before - settled_free_mib(airlock) + ballast_before - ballast_mib(airlock)
     for child in children:
         total = sh(airlock, child, "cmp -n 1M /srv/9 /dev/shm/block; du -smc --apparent-size /srv/* | tail -1")
         require(total.split()[0] == str(FILES_MIB), f"child {child} lacks its parent's files")
