@@ -84,7 +84,7 @@ class Agent {
       co_await forward_port(channel, call.as<wire::ConnectPort>().port);
     } else if (is_file_call(call)) {
       if (call.is<wire::ReadLayer>()) build_layers_.end();
-      // A capture begins with this call, and so each of its copies finds that work done.
+      // Every capture begins with a flush, so guests that are restored from it have their spare cgroups.
       if (call.is<wire::Flush>()) commands_.tidy_up();
       start_file_worker(call, channel.io().fd(), layers_);
     } else {

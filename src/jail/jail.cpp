@@ -178,7 +178,8 @@ Jail::Jail(const Spec& spec, const NetworkNamespace& network)
   program_.emplace(Process::adopt(pid_));
 }
 
-// Bubblewrap makes the jail's root its own last of all.
+// Bubblewrap enters the jail's root as its last step, so a placeholder is visible there only once all is
+// built.
 Task<> Jail::wait_until_built() {
   const Path target = fmt::format("/proc/{}/root{}", pid_, last_late_target_.native());
   for (struct stat status{}; ::stat(target.c_str(), &status) != 0 || !S_ISCHR(status.st_mode);) {
@@ -189,7 +190,8 @@ Task<> Jail::wait_until_built() {
 }
 
 void Jail::release(const std::vector<Mount>& late_mounts, const NetworkNamespace& network) {
-  // That helper has the powers of the user namespace which the jail's own is beneath.
+  // The network's helper process may mount in the jail, since its user namespace is an ancestor of the
+  // jail's.
   network.run_inside([&] {
     if (!uid_) check(::unshare(CLONE_NEWNS), "make a mount namespace");
     std::vector<Fd> trees;

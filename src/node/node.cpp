@@ -13,8 +13,8 @@ namespace {
 
 constexpr size_t kReplacementsAtOnce = 8;
 
-// One for each CPU, which goes to the first commands of earlier starts while this one waits for the disk.
-// With a single turn, one slow start would hold up all others.
+// One start for each CPU is enough: while a start waits for the disk, the first commands of earlier starts
+// use its CPU. There are at least two, so that one slow start does not hold up all others.
 size_t starts_at_once() { return std::max(2U, std::thread::hardware_concurrency()); }
 
 // The middle of three samples, since this thread may lose its CPU between the two clocks.

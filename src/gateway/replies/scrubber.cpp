@@ -16,8 +16,8 @@ using Encoding = policy::Mask::Encoding;
 // The bytes of nearly all keys, also when they are encoded.
 constexpr std::string_view kUsualPunctuation = "-_+/=.%\\~*:|";
 
-// One bit for each byte. Words are made of whole classes, so that what is held back does not show which bytes
-// a secret has.
+// The class of each byte value, as one bit of a set. Words are made of whole classes, so that what is held
+// back does not show which bytes a secret has.
 constexpr auto kByteClasses = [] {
   std::array<uint8_t, 256> classes{};
   for (size_t index = 0; index < classes.size(); ++index) {

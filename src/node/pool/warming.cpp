@@ -100,13 +100,14 @@ Task<> fill_caches(vm::Agent& agent, const TemplateRecord& source) {
 
 Task<> run_idle_commands(vm::Agent& agent) {
   Outcome ignored;
-  for (const auto& argv : {std::vector<std::string>{"bash", "-c", "echo"}, {"true"}}) {
-    wire::StartCommand command = command_in({}, argv);
+  // Between them, the two take the agent through a change of the shared environment and both kinds of reply.
+  wire::StartCommand with_variables = command_in({}, {"bash", "-c", "echo"});
+  with_variables.shared_env = with_variables.env = {{"AIRLOCK_WARMING", "1"}};
+  wire::StartCommand with_delayed_reply = command_in({}, {"true"});
+  with_delayed_reply.may_delay_reply = true;
+  for (wire::StartCommand command : {with_variables, with_delayed_reply}) {
     command.timeout_ms = 10'000;
-    // The two differ, since the agent has other code for each of these.
-    command.may_delay_reply = argv.size() == 1;
-    if (argv.size() > 1) command.shared_env = command.env = {{"AIRLOCK_WARMING", "1"}};
-    co_await try_to("warm a pooled guest with " + argv.front(), run_to_end(agent, command, ignored));
+    co_await try_to("warm a pooled guest with " + command.argv.front(), run_to_end(agent, command, ignored));
   }
 }
 
