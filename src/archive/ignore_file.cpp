@@ -38,6 +38,17 @@ std::vector<std::string> without_inner_wildcards(const std::string& pattern, int
   return patterns;
 }
 
+// To Docker, only "^" negates a class of characters. To fnmatch(), "!" does too unless it is escaped.
+std::string with_literal_exclamation_marks(std::string_view name) {
+  std::string escaped;
+  for (size_t at = 0; at < name.size(); ++at) {
+    if (name[at] == '!') escaped += '\\';
+    if (name[at] == '\\' && at + 1 < name.size()) escaped += name[at++];
+    escaped += name[at];
+  }
+  return escaped;
+}
+
 struct Match {
   bool covers = false;       // The path, or a folder above it.
   bool goes_deeper = false;  // Perhaps something under it.
@@ -72,10 +83,10 @@ IgnoreFile::IgnoreFile(std::string_view text) {
     for (const auto& pattern :
          without_inner_wildcards(std::string(trim(line.substr(is_exception ? 1 : 0))))) {
       Names names;
-      for (std::string& name : names_in(pattern)) {
+      for (const std::string& name : names_in(pattern)) {
         // To Docker, "**.log" is "**/*.log".
         if (name.size() > 2 && name.starts_with("**")) names.emplace_back("**");
-        names.push_back(std::move(name));
+        names.push_back(with_literal_exclamation_marks(name));
       }
       if (!names.empty()) patterns_.push_back({std::move(names), is_exception});
     }

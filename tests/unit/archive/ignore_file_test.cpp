@@ -28,6 +28,14 @@ TEST(IgnoreFile, TwoStarsCrossSlashesInsideANameToo) {
   EXPECT_THROW(IgnoreFile("a**b**c**d**e**f"), Error);
 }
 
+TEST(IgnoreFile, OnlyACaretNegatesAClass) {
+  EXPECT_TRUE(is_sent("[^a].key", "a.key"));
+  EXPECT_FALSE(is_sent("[^a].key", "b.key"));
+  EXPECT_TRUE(is_sent("[!a].key", "b.key"));
+  for (const char* path : {"a.key", "!.key"}) EXPECT_FALSE(is_sent("[!a].key", path)) << path;
+  for (const char* pattern : {"a!", "a\\!"}) EXPECT_FALSE(is_sent(pattern, "a!")) << pattern;
+}
+
 TEST(IgnoreFile, TheLastMatchDecides) {
   EXPECT_TRUE(is_sent("*.md\n!README*.md\nREADME-secret.md", "README.md"));
   EXPECT_FALSE(is_sent("*.md\n!README*.md\nREADME-secret.md", "README-secret.md"));
