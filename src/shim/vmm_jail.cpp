@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <sys/prctl.h>
+
 #include "base/os/files.h"
 #include "base/os/sockets.h"
 
@@ -21,6 +23,9 @@ jail::Mount mount_of(const std::string& name, const wire::StartVmm& request, con
 
 VmmJail::VmmJail(const wire::StartVmm& request, const Path& folder, const jail::NetworkNamespace& network,
                  std::optional<uid_t> uid, wire::Channel& channel, Start start) {
+  // The jail inherits this. An emulator asks for huge pages for its translated code, and an idle guest leaves
+  // megabytes of them unused. With KVM they make a guest faster.
+  check(::prctl(PR_SET_THP_DISABLE, request.kvm ? 0 : 1, 0, 0, 0), "choose the VMM's page size");
   Pipe console = make_pipe();
   jail::Spec spec{.name = fmt::format("airlock-{}-vmm", folder.filename().native()),
                   .limits = {request.cpu_percent, request.memory_bytes, kMaxVmmTasks, request.file_bytes,

@@ -20,6 +20,12 @@ def test_captures_are_right_also_after_one_has_failed(fresh):
     assert sorted(len(sums.splitlines()) for sums in result["actual"].values()) == [4, 8, 10, 12]
 
 
+def test_only_a_vmm_that_uses_kvm_gets_huge_pages(box):
+    is_offered = proc_field("self", "status", "THP_enabled") == 1
+    uses_kvm = box.inspect()["isolation"] == "hardware"
+    assert proc_field(box.vmm(), "status", "THP_enabled") == (is_offered and uses_kvm)
+
+
 def test_a_snapshot_records_what_made_it(box, airlock):
     details = box.inspect()
     (manifest,) = [json.loads(path.read_text())["maker"] for path in airlock.home.glob("data/boot/*/manifest.json")]
