@@ -169,17 +169,15 @@ class Router {
 
   Task<> choose_host_for_create() {
     const std::string& project = exchange_.caller.project;
-    service::PlacementWish wish{.source = source()};
-    // A retry goes to the sandbox that its first try has made, or else to the host that is still making it.
+    // A retry goes to the sandbox that its first try has made. Between two that overlap, the catalog decides.
     if (const auto key = exchange_.request().headers.get(api::kIdempotencyHeader)) {
       if (const auto earlier = co_await cluster_.find_created_under(project, std::string(*key)))
         co_return co_await go_to_sandbox({project, *earlier});
-      wish.sticky_key = project + std::string(*key);
     }
     // The operator's image may be a file of this host, or need its logins.
     if (is_forwarded() || (exchange_.caller.is_on_host() && text_field(*exchange_.kept_body(), {"image"})))
       co_return;
-    go_to_first(hosts_.rank(wish, refused_));
+    go_to_first(hosts_.rank({.source = source()}, refused_));
   }
 
   Task<> go_to_sandbox(service::Cluster::Lookup lookup) {

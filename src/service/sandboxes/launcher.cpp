@@ -52,7 +52,11 @@ Task<SandboxHandle> Launcher::create(Actor actor, CreateSpec spec, std::optional
   if (!sandbox) {
     const auto error = co_await attempt(store_result(create_new(actor, spec, idempotency), sandbox));
     if (!error) co_return sandbox;
-    if (error->code() != Code::idempotency_conflict || !hosts_.is_cluster()) throw Error(*error);
+    if (!hosts_.is_cluster()) throw Error(*error);
+    // Another host's try may meanwhile have taken the key, and with it the quota or a volume.
+    if (error->code() != Code::idempotency_conflict &&
+        !co_await sandboxes_.find_created_under(actor.project, *idempotency))
+      throw Error(*error);
   }
   fail(Code::sandbox_moved, "another host has had a create with this idempotency key");
 }

@@ -125,6 +125,26 @@ def test_racing_creates_never_pass_a_quota_and_a_key_makes_one_sandbox(hosts):
     assert json.loads(hosts[2]("project", "inspect", "small"))["usage"]["sandboxes"] == 5
 
 
+def test_a_retry_is_not_refused_for_the_quota_that_its_first_try_takes(hosts):
+    hosts[0]("project", "create", "single", "--sandboxes", "1")
+    for key in "abcd":
+        headers = {"Airlock_Project": "single", "Idempotency_Key": key}
+        replies = on_each(hosts, lambda host, headers=headers: host.request("POST", "/v1/sandboxes", {}, **headers))
+        assert {(status, reply.get("id")) for status, reply in replies} == {(201, replies[0][1].get("id"))}
+        hosts[0]("--project", "single", "rm", replies[0][1]["id"])
+
+
+def test_creates_with_idempotency_keys_go_to_the_host_that_has_their_template(make_cluster):
+    cluster = make_cluster("--max-running", "1000")
+    Sandbox(cluster.add("warm"))
+    # A host tells the others when it renews its lease.
+    eventually(lambda: json.loads(cluster.sql("SELECT record FROM hosts"))["warm_sources"])
+    cold = cluster.add("cold")
+    eventually(lambda: cluster.states() == {"warm": "ready", "cold": "ready"})
+    # The CLI sends a new key with each.
+    assert {Sandbox(cold).inspect()["host"] for _ in range(10)} == {"warm"}
+
+
 def test_a_sandbox_that_goes_with_its_connection_does_so_through_any_host(hosts):
     connections = [hosts[0].connect() for _ in range(8)]
     for connection in connections:
