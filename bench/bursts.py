@@ -1,11 +1,13 @@
 """Many creates at once, each timed to the end of its first command."""
 
+import contextlib
 import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from bare import BareVmm, twins_of
 from calls import check_answer, create, run, wait_until_calm
 from figures import Report, Samples, Target
 from lab.airlock import Airlock
@@ -13,6 +15,7 @@ from lab.airlock import Airlock
 SIZE = 50
 SINGLE_CREATES = 5
 ROUNDS_A_BURST = 4
+CORES = len(os.sched_getaffinity(0))
 
 
 def start_and_run(airlock: Airlock, started_by: str | None) -> str:
@@ -34,6 +37,22 @@ def time_at_once(samples: Samples, name: str, work: Callable[[int], str]) -> lis
 
     with ThreadPoolExecutor(SIZE) as threads:
         return list(threads.map(timed, range(SIZE)))
+
+
+def time_bare_vmms_in_order(airlock: Airlock, samples: Samples) -> None:
+    """One restore at a time on each core, with no daemon: the least that a burst can cost with this VMM and agent."""
+    with twins_of(airlock, create(airlock, None)) as new_twin, contextlib.ExitStack() as stack:
+        restart(airlock)
+        vmms = [stack.enter_context(new_twin()) for _ in range(SIZE)]
+        began = time.perf_counter()
+
+        def start(vmm: BareVmm) -> None:
+            vmm.start()
+            samples.add("bare_in_order_ms", (time.perf_counter() - began) * 1000)
+
+        with ThreadPoolExecutor(CORES) as threads:
+            list(threads.map(start, vmms))
+        check_answer(vmms[-1].run)
 
 
 def restart(airlock: Airlock) -> None:
@@ -70,12 +89,12 @@ def measure_round(airlock: Airlock, samples: Samples) -> None:
 
 def measure(airlock: Airlock, rounds: int) -> Report:
     samples = Samples()
-    # This makes the boot snapshot.
-    create(airlock, "restore")
     for _ in range(max(1, rounds // ROUNDS_A_BURST)):
+        time_bare_vmms_in_order(airlock, samples)
         measure_round(airlock, samples)
-    samples.add("orderly_queue_ms", samples.median("one_create_ms") * (SIZE / len(os.sched_getaffinity(0)) + 1) / 2)
+    samples.add("orderly_queue_ms", samples.median("one_create_ms") * (SIZE / CORES + 1) / 2)
     return samples.report(
         cold_burst_to_queue=Target("cold_burst_ms", "orderly_queue_ms", at_most=1.25),
+        cold_burst_to_bare_in_order=Target("cold_burst_ms", "bare_in_order_ms"),
         repeated_burst_to_paused=Target("repeated_burst_ms", "commands_in_paused_ms", at_most=1.5),
     )

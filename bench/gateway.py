@@ -23,7 +23,7 @@ from lab.network import SHARED, Network, entered, run_ip, spare_namespace
 NAME = "api.example.com"
 RIVALS = ROOT / "build/rivals"
 LINK, GUEST = "198.18.0.1", "198.18.0.2"
-NGINX_PORT, MITMPROXY_PORT = 8001, 8002
+NGINX_PORT, MITMPROXY_PORT, NGINX_WITH_CHAIN_PORT = 8001, 8002, 8003
 SECONDS = 2
 BODY_BYTES = {"small": 1024, "large": 16 << 20}
 # The jailed gateway has OpenSSL's defaults. A host's own settings may choose a slower key exchange.
@@ -136,11 +136,17 @@ class Bench:
         self.network, self.root, self.secret, self.folder = network, authority.root, secret, folder
         self.certificate, self.key = authority.issue("origin", [f"DNS:{NAME}"])
 
-    def nginx(self, role: str, body: str) -> list[str | Path]:
+    def nginx(self, role: str, body: str, **settings: object) -> list[str | Path]:
         config = self.folder / f"{role}.conf"
-        values = vars(self) | {"role": role, "name": NAME, "address": SHARED, "port": NGINX_PORT}
+        values = vars(self) | {"role": role, "name": NAME, "address": SHARED, "port": NGINX_PORT} | settings
         config.write_text(NGINX.format(body=body.format(**values), **values))
         return [RIVALS / "usr/sbin/nginx", "-e", "stderr", "-p", self.folder, "-c", config]
+
+    def nginx_with_chain(self) -> list[str | Path]:
+        """It presents two certificates, as the gateway does, and a client has to parse both."""
+        chain = self.folder / "chain.pem"
+        chain.write_text(self.certificate.read_text() + self.root.read_text())
+        return self.nginx("chain", PROXY, certificate=chain, port=NGINX_WITH_CHAIN_PORT)
 
     def mitmproxy(self) -> list[str | Path]:
         (self.folder / "both.pem").write_text(self.key.read_text() + self.certificate.read_text())
@@ -174,6 +180,9 @@ class Bench:
             return
         totals = self.load(route, "large", 2)
         samples.add(f"{proxy}_mb_per_s", totals["bytes"] / 1e6 / totals["seconds"])
+        self.sample_connections(samples, proxy, route)
+
+    def sample_connections(self, samples: Samples, proxy: str, route: Route) -> None:
         totals = self.load(route, "small", 8, "-H", "Connection: close")
         samples.add(f"{proxy}_connections_per_s", totals["requests"] / totals["seconds"])
 
@@ -211,6 +220,7 @@ class Bench:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.origin())
             stack.enter_context(serving(("127.0.0.1", NGINX_PORT), *self.nginx("proxy", PROXY)))
+            stack.enter_context(serving(("127.0.0.1", NGINX_WITH_CHAIN_PORT), *self.nginx_with_chain()))
             stack.enter_context(serving(("127.0.0.1", MITMPROXY_PORT), *self.mitmproxy()))
             host = stack.enter_context(open("/proc/thread-self/ns/net"))
             client = stack.enter_context(client_behind(host.fileno(), "rivals"))
@@ -218,10 +228,12 @@ class Bench:
                 with through_a_gateway(airlock) as route:
                     self.sample(samples, "gateway", route)
                 self.sample(samples, "nginx", Route(client, LINK, NGINX_PORT))
+                self.sample_connections(samples, "nginx_with_chain", Route(client, LINK, NGINX_WITH_CHAIN_PORT))
                 self.sample(samples, "mitmproxy", Route(client, LINK, MITMPROXY_PORT), only_requests=True)
         return samples.report(
             requests_to_nginx=Target("gateway_requests_per_s", "nginx_requests_per_s", at_least=0.9),
             bulk_to_nginx=Target("gateway_mb_per_s", "nginx_mb_per_s", at_least=0.9),
             connections_to_nginx=Target("gateway_connections_per_s", "nginx_connections_per_s", at_least=0.9),
+            connections_to_nginx_with_chain=Target("gateway_connections_per_s", "nginx_with_chain_connections_per_s"),
             requests_to_mitmproxy=Target("gateway_requests_per_s", "mitmproxy_requests_per_s", at_least=10),
         )
