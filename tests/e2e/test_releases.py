@@ -6,12 +6,13 @@ import json
 import lzma
 import operator
 import shutil
+import tarfile
 
 import pytest
 
 from lab.airlock import ROOT, Airlock
-from lab.release import command_words
-from support import Sandbox
+from lab.release import AWS_KEYS, command_words
+from support import Sandbox, fake_guest_of
 
 pytestmark = pytest.mark.host_only
 
@@ -30,6 +31,18 @@ def narrowed(new, old):
     if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
         return [narrowed(*pair) for pair in zip(new, old, strict=True)]
     return new
+
+
+def check_layers_volumes_and_aws_keys(team, world):
+    reader = Sandbox(team, "--template", "layered", "--volume", "data:/data:ro")
+    assert [reader.read(path) for path in ("/from-image", "/from-layer", "/data/note")] == [
+        "image\n",
+        "layer\n",
+        "volume",
+    ]
+    signing = '--aws-sigv4 aws:amz:us-east-1:s3 -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY"'
+    assert Sandbox(team, "--secret", "S3").curl(f"{signing} https://api.example.com/")[0] == 200
+    assert f"Credential={AWS_KEYS['access_key_id']}/" in world.shared.requests[-1].headers["Authorization"]
 
 
 @each_release
@@ -60,9 +73,34 @@ def test_its_state_folder_opens_whole(release, world, tmp_path):
         assert user.curl('-H "X-Token: $TOKEN" https://api.example.com/')[0] == 200
         assert world.shared.requests[-1].headers["X-Token"] == stored["secret"]
         assert "the project's ceiling" in user.curl("https://evil.example.net/")[1]
+        if release.name != "0.1.0":
+            check_layers_volumes_and_aws_keys(team, world)
     finally:
         airlock.close()
         shutil.rmtree(airlock.home)
+
+
+@pytest.mark.parametrize(
+    "backup", sorted(ROOT.glob("tests/releases/*/cluster.tar.xz")), ids=lambda path: path.parent.name
+)
+def test_its_cluster_opens_whole(backup, make_cluster, postgres, minio, tmp_path):
+    with tarfile.open(backup) as archive:
+        files = {entry.name: archive.extractfile(entry).read() for entry in archive}
+    cluster, expected = make_cluster(), json.loads(files.pop("expected.json"))
+    cluster.key_file.write_bytes(files.pop("master.key"))
+    (tmp_path / "dump").write_bytes(files.pop("database.sql"))
+    postgres.run("psql", "-X", "--set=ON_ERROR_STOP=1", "--file", tmp_path / "dump", postgres.url(cluster.database))
+    for name, content in files.items():
+        minio.write(cluster.prefix + name.removeprefix("bucket"), content)
+
+    host = cluster.add("b")
+    for path, then in expected["replies"].items():
+        assert narrowed(host.request("GET", path)[1], then) == then
+    client = host.client_with(expected["key"])
+    box, twin = Sandbox(client, existing="box"), Sandbox(client, "--template", "saved")
+    assert [box.read("/dev/shm/thought"), twin.read("/dev/shm/thought")] == ["sandbox", "snapshot"]
+    assert fake_guest_of(host, Sandbox(host, "--secret", "TOKEN"))["secret_values"] == [expected["secret"]]
+    assert Sandbox(client, "--volume", "data:/data:ro").read("/data/note") == "volume"
 
 
 @each_release

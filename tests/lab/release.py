@@ -1,6 +1,7 @@
 """Writes tests/releases/VERSION/: what this build stores and offers, which every later one has to honour."""
 
 import contextlib
+import io
 import json
 import shutil
 import sqlite3
@@ -11,11 +12,13 @@ import tempfile
 from pathlib import Path
 
 from lab.airlock import ROOT, Airlock
+from lab.cluster import Cluster, Minio, Postgres
 from lab.network import Network
 
 # They hold Debian's kernel, and are large.
 LEFT_OUT = {"memory", "state", "kernel", "modules", "initramfs"}
 SECRET = "a made-up value"
+AWS_KEYS = {"access_key_id": "MADEUPKEYID", "secret_access_key": "a-made-up-secret-key"}
 
 
 def command_words(airlock: Airlock, *command: str) -> set[str]:
@@ -40,7 +43,15 @@ def fill(airlock: Airlock, folder: Path) -> dict[str, str]:
     recipe = "FROM scratch\nENV WORD=kept\nCOPY <<END /from-image\nimage\nEND\n"
     (folder / "empty").mkdir()
     airlock("template", "build", "-t", "tiny", *size, "-f", "-", folder / "empty", input=recipe)
-    traits = ["--label", "a=b", "--env", "C=d", "--policy", "reader", "--secret", "TOKEN"]
+    recipe = "FROM tiny\nCOPY <<END /from-layer\nlayer\nEND\n"
+    airlock("template", "build", "-t", "layered", *size, "-f", "-", folder / "empty", input=recipe)
+    airlock("secret", "set", "S3", "--kind", "aws", "--for", "api.example.com", input=json.dumps(AWS_KEYS))
+    airlock("webhook", "create", "https://hooks.example.com/", "--event", "sandbox.died")
+    airlock("volume", "create", "data", "--size", "16M")
+    writer = airlock("create", "--template", "tiny", "--volume", "data:/data").strip()
+    airlock.request("PUT", f"/v1/sandboxes/{writer}/file?path=/data/note", b"volume", Airlock_Project="team")
+    airlock("rm", writer)
+    traits = ["--label", "a=b", "--env", "C=d", "--policy", "reader", "--secret", "TOKEN", "--token-budget", "5k"]
     airlock("create", "--name", "box", "--template", "tiny", *traits)
     airlock("port", "box", "80", "--public")
     for word, command in [("snapshot", ["snapshot", "create", "--name", "saved"]), ("sandbox", ["suspend"])]:
@@ -65,6 +76,48 @@ def write_state(airlock: Airlock, folder: Path, target: Path) -> None:
     subprocess.run(["tar", "-cJf", target, *options, "-C", copy, "keys", "audit", "data", "catalog.db"], check=True)
 
 
+def fill_cluster(host: Airlock) -> dict[str, object]:
+    """Its guests are fakes, whose memory is small enough to keep."""
+    key = host("key", "create").strip()
+    host("secret", "set", "TOKEN", "--for", "api.example.com", input=SECRET)
+    host("volume", "create", "data", "--size", "16M")
+    writer = host("create", "--volume", "data:/data").strip()
+    host.request("PUT", f"/v1/sandboxes/{writer}/file?path=/data/note", b"volume")
+    host("rm", writer)
+    host("create", "--name", "box", "--secret", "TOKEN")
+    for word, command in [("snapshot", ["snapshot", "create", "--name", "saved"]), ("sandbox", ["suspend"])]:
+        host.request("PUT", "/v1/sandboxes/box/file?path=/dev/shm/thought", word.encode())
+        host(*command, "box")
+    host("host", "drain")
+    paths = [f"/v1/{name}" for name in ("snapshots", "volumes", "secrets", "sandboxes/box/audit")]
+    return {"key": key, "secret": SECRET, "replies": {path: host.request("GET", path)[1] for path in paths}}
+
+
+def write_cluster(folder: Path, target: Path) -> None:
+    """A cluster's backup, which is its database, its bucket and its master key, with what it should answer."""
+    with contextlib.closing(Postgres()) as postgres, contextlib.closing(Minio(folder)) as minio:
+        with contextlib.closing(Cluster(postgres, minio, folder, fake_guests=True)) as cluster:
+            host = cluster.add("a")
+            expected = fill_cluster(host)
+            host.stop()
+        dump = postgres.run("pg_dump", "--no-owner", postgres.url(cluster.database)).splitlines(keepends=True)
+        files = {
+            # Older versions of psql do not know those two commands.
+            "database.sql": "".join(
+                line for line in dump if not line.startswith(("\\restrict", "\\unrestrict"))
+            ).encode(),
+            "master.key": cluster.key_file.read_bytes(),
+            "expected.json": json.dumps(expected).encode(),
+        }
+        for name in minio.sizes(f"{cluster.prefix}/"):
+            files["bucket" + name.removeprefix(cluster.prefix)] = minio.read(name)
+    with tarfile.open(target, "w:xz") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+
+
 def main() -> int:
     Network()
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as name:
@@ -77,11 +130,13 @@ def main() -> int:
         try:
             keys = fill(airlock, folder)
             lists = ["sandboxes", "snapshots", "secrets", "policies", "keys", "templates/tiny", "projects/team"]
-            paths = [f"/v1/{name}" for name in [*lists, "sandboxes/box/audit", "audit"]]
+            lists += ["volumes", "webhooks", "builds", "usage?label=a%3Db", "events", "sandboxes/box/audit", "audit"]
+            paths = [f"/v1/{name}" for name in lists]
             replies = {path: airlock.request("GET", path, Airlock_Project="team")[1] for path in paths}
             write_state(airlock, folder, target / "state.tar.xz")
         finally:
             airlock.close()
+        write_cluster(folder, target / "cluster.tar.xz")
         (target / "state.json").write_text(
             json.dumps({"keys": keys, "secret": SECRET, "replies": replies}, indent=1) + "\n"
         )
