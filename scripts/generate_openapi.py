@@ -67,10 +67,10 @@ IDEMPOTENCY_KEY: Json = {
 INFO: Json = {
     "title": "Airlock",
     "version": "1",
-    "description": "Over TCP a call needs an API key whose role is at least the operation's `x-role`: read, use or "
-    "admin. The Unix socket needs none. Its callers are the operator, who chooses a project with the header "
-    "`Airlock-Project`. Unknown fields and parameters are refused; replies may gain fields, and their enums may gain "
-    "values.",
+    "description": "Over TCP a call needs an API key whose role is at least the operation's `x-role`: read, use, "
+    "admin or operator. The Unix socket needs none. Its callers are the operator, who chooses a project with the "
+    "header `Airlock-Project`. Unknown fields and parameters are refused; replies may gain fields, and their enums may "
+    "gain values.",
     "license": {"name": "Apache-2.0", "identifier": "Apache-2.0"},
 }
 
