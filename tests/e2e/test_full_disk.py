@@ -228,8 +228,9 @@ def test_where_an_ancestor_has_the_seccomp_listener_the_guard_polls(pooled):
     pooled.serve(preexec_fn=listen, close_fds=False)
     sandbox = Sandbox(pooled)
     assert not any("seccomp" in os.readlink(link) for link in Path(f"/proc/{sandbox.shim()}/fd").iterdir())
-    release = fill(pooled.data, 700)
-    job = sandbox.detach("dd if=/dev/zero of=big bs=1M count=700 oflag=direct && rm big")
+    release = fill(pooled.data, 600)
+    # Once the room is back, this leaves more than the 512M below which a fast writer is paused.
+    job = sandbox.detach("dd if=/dev/zero of=big bs=1M count=400 oflag=direct && rm big")
     eventually(lambda: sandbox.state == "paused")
     release()
     eventually(lambda: sandbox.command(job).get("exit_code") == 0)
