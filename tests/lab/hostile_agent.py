@@ -19,14 +19,12 @@ def frame(kind: int, payload: bytes) -> bytes:
     return struct.pack(">BI", kind, len(payload)) + payload
 
 
-def take_listener() -> socket.socket:
-    agent = os.pidfd_open(1)
+def take_sockets() -> list[socket.socket]:
+    agent, sockets = os.pidfd_open(1), []
     for name in os.listdir("/proc/1/fd"):
         with contextlib.suppress(OSError, ValueError):
-            found = socket.socket(fileno=libc.syscall(PIDFD_GETFD, agent, int(name), 0))
-            if found.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-                return found
-    raise LookupError("the agent has no listener")
+            sockets.append(socket.socket(fileno=libc.syscall(PIDFD_GETFD, agent, int(name), 0)))
+    return sockets
 
 
 def answer(stream: socket.socket) -> None:
@@ -50,9 +48,15 @@ def answer(stream: socket.socket) -> None:
         stream.recv(1)
 
 
-listener = take_listener()
 if libc.ptrace(PTRACE_ATTACH, 1, 0, 0) != 0:
     raise OSError(ctypes.get_errno(), "cannot stop the agent")
+os.waitpid(1, 0)
+sockets = [each for each in take_sockets() if (each.family, each.type) == (socket.AF_INET, socket.SOCK_STREAM)]
+listener = next(each for each in sockets if each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
+# The daemon may have kept one of these for its next call, which the stopped agent would never answer.
+for connection in set(sockets) - {listener}:
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 listener.setblocking(True)
 with open("/dev/console", "w") as console:
     print("taken over", file=console)

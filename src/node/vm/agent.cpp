@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "base/os/sockets.h"
 
@@ -63,9 +65,25 @@ AgentCall::~AgentCall() {
 
 Task<wire::Frame> AgentCall::exchange(wire::Call call) {
   call.keep_open = true;
+  wire::Frame reply{.type = FrameType::end};
+  co_await race_with_head_start(Agent::kConnectTimeout, store_result(send_and_await_reply(call), reply),
+                                fail_if_unacknowledged());
+  co_return reply;
+}
+
+Task<wire::Frame> AgentCall::send_and_await_reply(const wire::Call& call) {
   // If this fails, so will the read, with a better message.
   co_await try_with_peer("send a call to an agent", channel_.send(call));
   co_return co_await next();
+}
+
+// A connection that was kept from an earlier call has had no handshake to show that the guest's kernel is
+// alive.
+Task<> AgentCall::fail_if_unacknowledged() {
+  int unacknowledged_bytes = 0;
+  check(::ioctl(channel_.io().fd(), SIOCOUTQ, &unacknowledged_bytes), "examine the connection to an agent");
+  if (unacknowledged_bytes > 0) agent_.fail_unreachable();
+  co_await wait_forever();
 }
 
 Task<wire::Frame> AgentCall::next() {

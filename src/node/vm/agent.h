@@ -55,6 +55,8 @@ class AgentCall {
  private:
   static constexpr Duration kCallTimeout = 120s;
   Task<wire::Frame> exchange(wire::Call call);
+  Task<wire::Frame> send_and_await_reply(const wire::Call& call);
+  Task<> fail_if_unacknowledged();
   Task<wire::Frame> next();
   Task<wire::Frame> next_in_time();
   Task<> wait_until_overdue() const;
@@ -69,9 +71,11 @@ class AgentCall {
 
 class Agent {
  public:
+  static constexpr Duration kConnectTimeout = 30s;
+
   explicit Agent(Shim& shim) : shim_(shim) {}
 
-  Task<std::unique_ptr<AgentCall>> connect(Duration timeout = 30s);
+  Task<std::unique_ptr<AgentCall>> connect(Duration timeout = kConnectTimeout);
   template <class Request, class Reply = typename Request::Reply>
   Task<Reply> call(const Request& request) {
     co_return co_await (co_await connect())->begin(request);
