@@ -256,6 +256,14 @@ def test_a_build_over_rest_and_copies_with_no_guest(airlock, busybox):
     assert described(airlock, "rest") == made
 
 
+@pytest.mark.slow
+def test_etc_keeps_its_extended_attributes_under_the_layer_that_has_the_hostname(airlock):
+    recipe = """FROM base\nRUN python3 -c 'import os; os.setxattr("/etc", "user.mark", b"kept")'\n"""
+    assert airlock.request("POST", "/v1/templates/build", {"name": "marked", "dockerfile": recipe})[0] == 201
+    script = 'import os; print(os.getxattr("/etc", "user.mark").decode())'
+    assert airlock("run", "--template", "marked", "--cold", "--", "python3", "-c", script) == "kept\n"
+
+
 SERVER = """
     FROM busybox
     COPY <<"EOF" /serve

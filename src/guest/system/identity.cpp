@@ -5,6 +5,7 @@
 #include <linux/random.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/os/files.h"
@@ -77,13 +78,18 @@ void write_files(const wire::Resync& request, const wire::Resync& last, int name
 void fill_name_layer(const Path& layer, const Path& image) {
   struct stat etc{};
   if (::lstat((image / "etc").c_str(), &etc) != 0 || !S_ISDIR(etc.st_mode)) return;
-  // The overlay takes a folder's owner and mode from the highest layer that has it.
+  // The overlay takes a folder's owner, mode and extended attributes from the highest layer that has it.
   fs::create_directory(layer / "etc", image / "etc");
   check(::chown((layer / "etc").c_str(), etc.st_uid, etc.st_gid), "set the owner of /etc");
   // An image's link to another file is left for put_name_file() to read through.
   for (const Path path : {"/etc/hosts", "/etc/hostname", "/etc/machine-id"}) {
     if (!fs::is_symlink(image / path.relative_path()))
       write_file(layer / path.relative_path(), text_in(image, path), 0644);
+  }
+  for (const auto& [name, value] : xattrs_of(image / "etc")) {
+    if (name.starts_with("trusted.overlay.")) continue;
+    check(::setxattr((layer / "etc").c_str(), name.c_str(), value.data(), value.size(), 0),
+          "set the attribute {} of /etc", quote(name));
   }
 }
 
