@@ -51,7 +51,7 @@ def output_of(daemon, folder, script, **variables):
     path = f"{HARNESSES}:{PROGRAM.parent}:{daemon.env['PATH']}"
     # Left to themselves, both would report to their makers.
     quiet = {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LANGSMITH_TRACING": "false"}
-    env = daemon.env | quiet | {"PATH": path, "HOME": str(folder), **variables}
+    env = daemon.env | quiet | {"PATH": path, "HOME": str(folder), "PYTEST_ADDOPTS": "", **variables}
     done = subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert daemon("ls", "-q") == ""
