@@ -106,3 +106,17 @@ def test_backspace_erases_a_whole_character(airlock, box):
         terminal.expect("go")
         terminal.type("é\x7fa\n")
         assert terminal.expect("0a").split()[-1] == "61"
+
+
+@pytest.mark.slow
+@pytest.mark.host_only
+def test_pip_upgrades_a_package_that_came_from_debian(create):
+    sandbox, info = create(), "typing_extensions-99.dist-info"
+    sandbox.sh(f"""set -e; mkdir -p /tmp/wheel/{info}; cd /tmp/wheel; echo 'release = 99' > typing_extensions.py
+        printf 'Metadata-Version: 2.1\\nName: typing_extensions\\nVersion: 99\\n' > {info}/METADATA
+        printf 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n' > {info}/WHEEL; touch {info}/RECORD
+        zip -qr ../typing_extensions-99-py3-none-any.whl .""")
+    sandbox.sh("pip install --no-index /tmp/typing_extensions-99-py3-none-any.whl", timeout=600)
+    assert sandbox.sh("python3 -c 'import typing_extensions as new; print(new.release)'") == "99\n"
+    assert sandbox.sh("dpkg --verify python3-typing-extensions | grep dist-packages || true") == ""
+    assert "let-pip-upgrade" in sandbox.sh("apt-config dump DPkg::Post-Invoke")

@@ -27,6 +27,21 @@ printf "[global]\nbreak-system-packages = true\nroot-user-action = ignore\n" > /
 sed -i -E "s#://[^/@ ]*@#://#" /etc/apt/sources.list
 rm -f /etc/hostname /etc/resolv.conf')";
 
+// Debian's Python packages have no list of their files, and pip refuses to upgrade such a package. Given an
+// empty list, pip leaves Debian's files alone and installs under /usr/local, where Python looks first.
+constexpr const char* kLetPipUpgrade = R"sh(chroot "$1" sh -ec '
+cat > /usr/local/sbin/let-pip-upgrade <<"END"
+#!/bin/sh
+# Gives each Python package from Debian the file RECORD, without which pip installs no other version of it.
+for folder in /usr/lib/python3/dist-packages/*.dist-info; do
+  # Of a package that apt has removed, only that file is left.
+  if [ -e "$folder/METADATA" ]; then : >> "$folder/RECORD"; else rm -rf "$folder"; fi
+done
+END
+chmod 755 /usr/local/sbin/let-pip-upgrade
+echo "DPkg::Post-Invoke { \"/usr/local/sbin/let-pip-upgrade || true\"; };" > /etc/apt/apt.conf.d/50let-pip-upgrade
+/usr/local/sbin/let-pip-upgrade')sh";
+
 // Debian has no package of uv, so this takes its makers' wheel, with the host's index and certificate
 // authorities. A host may have only a mirror of Debian, and the base is of use without uv.
 constexpr const char* kInstallUv = R"sh(chroot "$1" sh -ec '
@@ -71,6 +86,7 @@ std::string build_base_image(const Bootstrap& bootstrap, const Path& scratch, co
   std::vector<std::string> options{"--variant=minbase", std::string("--include=") + kPackages};
   std::ranges::move(hooks_for_uv(scratch), std::back_inserter(options));
   options.push_back(std::string("--customize-hook=") + kCustomize);
+  options.push_back(std::string("--customize-hook=") + kLetPipUpgrade);
   // With a bare environment, since this is about the image's own settings.
   options.push_back(
       fmt::format("--customize-hook=chroot \"$1\" env -i PATH=/usr/bin sh -c 'echo {} | base64 -d | sh -s "
