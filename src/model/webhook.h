@@ -12,7 +12,7 @@ inline constexpr std::string_view kApprovalWaiting = "approval.waiting";
 struct WebhookRecord {
   std::string project;
   std::string id;
-  std::string url;
+  Sealed url;                       // It may hold a token.
   std::vector<std::string> events;  // Types, or families such as "sandbox.*". With none, it takes all.
   Sealed signing_key;
   int64_t created_at = 0;

@@ -17,18 +17,23 @@ constexpr Duration kMessageLifetime = std::chrono::days(30);
 constexpr std::string_view kApprovalPurpose = "webhook approval";
 
 std::string signing_key_purpose(const WebhookRecord& webhook) { return "webhook " + webhook.id; }
-
-api::Webhook webhook_view(const WebhookRecord& webhook, uint64_t pending) {
-  return {webhook.id,           webhook.url,    webhook.events,
-          {webhook.created_at}, pending,        api::Time::of(webhook.delivered_at),
-          webhook.problem,      webhook.dropped};
-}
+std::string url_purpose(const WebhookRecord& webhook) { return "webhook url " + webhook.id; }
 
 }  // namespace
 
+std::string Webhooks::url_of(const WebhookRecord& webhook) const {
+  return vault_.open(webhook.url, url_purpose(webhook));
+}
+
+api::Webhook Webhooks::view_of(const WebhookRecord& webhook, uint64_t pending) const {
+  return {webhook.id,           url_of(webhook), webhook.events,
+          {webhook.created_at}, pending,         api::Time::of(webhook.delivered_at),
+          webhook.problem,      webhook.dropped};
+}
+
 outbound::HttpClient::Post Webhooks::post_to(const WebhookRecord& webhook) const {
   // create() lets nobody but the operator name this host.
-  return {.request = outbound::HttpClient::parse_url(webhook.url),
+  return {.request = outbound::HttpClient::parse_url(url_of(webhook)),
           .ceilings = policies_.ceilings(webhook.project),
           .may_dial_this_host = !hosts_.is_cluster(),
           .reads_reply_body = false};
@@ -38,7 +43,8 @@ Task<api::NewWebhook> Webhooks::create(Actor actor, api::CreateWebhook spec) {
   if (spec.url.size() > kLongestUrl)
     fail(Code::invalid_request, "a webhook's URL can have at most {} bytes", kLongestUrl);
   validate_event_filters(spec.events);
-  WebhookRecord webhook{actor.project, random_id("hook"), spec.url, spec.events, {}, now_ms()};
+  WebhookRecord webhook{actor.project, random_id("hook"), {}, spec.events, {}, now_ms()};
+  webhook.url = vault_.seal(spec.url, url_purpose(webhook));
   const auto post = post_to(webhook);
   if (post.request.destination().is_host_loopback()) {
     actor.require_on_host("have a webhook sent to a port of the host");
@@ -50,20 +56,20 @@ Task<api::NewWebhook> Webhooks::create(Actor actor, api::CreateWebhook spec) {
   const std::string key = random_bytes(kSigningKeyBytes);
   webhook.signing_key = vault_.seal(key, signing_key_purpose(webhook));
   co_await offload_query([&] { table_.create(webhook); });
-  co_return api::NewWebhook{webhook_view(webhook, 0), "whsec_" + to_base64(key)};
+  co_return api::NewWebhook{view_of(webhook, 0), "whsec_" + to_base64(key)};
 }
 
 Task<std::vector<api::Webhook>> Webhooks::list(std::string project) {
   co_return co_await offload_query([&] {
     std::vector<api::Webhook> views;
     for (const auto& webhook : table_.all_of(project))
-      views.push_back(webhook_view(webhook, table_.count_messages(webhook.id)));
+      views.push_back(view_of(webhook, table_.count_messages(webhook.id)));
     return views;
   });
 }
 
 Task<std::string> Webhooks::remove(std::string project, std::string id) {
-  co_return co_await offload_query([&] { return table_.remove(project, id).url; });
+  co_return co_await offload_query([&] { return url_of(table_.remove(project, id)); });
 }
 
 Task<> Webhooks::announce_waiting(SandboxRecord sandbox, api::Approval approval) {

@@ -43,6 +43,8 @@ class Webhooks {
   Task<> send_those_due(std::string id);
   Task<> send_until_failure(const std::string& id);
   Task<> send(const store::QueuedMessage& queued);
+  std::string url_of(const WebhookRecord& webhook) const;
+  api::Webhook view_of(const WebhookRecord& webhook, uint64_t pending) const;
   outbound::HttpClient::Post post_to(const WebhookRecord& webhook) const;
   std::string body_of(const WebhookMessage& message) const;
   void look_again();

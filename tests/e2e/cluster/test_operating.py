@@ -132,16 +132,15 @@ def test_a_dump_of_the_database_and_a_copy_of_the_bucket_restore_a_cluster(make_
     a("secret", "set", "TOKEN", "--for", "api.example.com", input=VALUE)
     sandbox = Sandbox(a, "--secret", "TOKEN", "--env", "PRIVATE=in-a-variable")
     token = a.request("PUT", sandbox.path + "/ports/80")[1]["token"]
+    a("webhook", "create", "https://absent.example.com/in-a-url", "--event", "sandbox.died")
     sandbox.write("/dev/shm/thought", "in the backup")
     sandbox.snapshot("--label", "kind=early")
     assert [len(a("snapshot", "ls", "-q", "--label", f"kind={kind}").split()) for kind in ("early", "late")] == [1, 0]
     a("suspend", sandbox.id)
     postgres.run("pg_dump", "--format=custom", "--file", tmp_path / "dump", postgres.url(cluster.database))
     text = postgres.run("pg_dump", postgres.url(cluster.database))
-    assert (sandbox.id in text, [word for word in (VALUE, "in-a-variable", "previews", token) if word in text]) == (
-        True,
-        [],
-    )
+    assert sandbox.id in text
+    assert [word for word in (VALUE, "in-a-variable", "in-a-url", "previews", token) if word in text] == []
     sandbox.write("/dev/shm/thought", "after it")
     a("suspend", sandbox.id)
 
