@@ -38,15 +38,16 @@ std::vector<std::string> without_inner_wildcards(const std::string& pattern, int
   return patterns;
 }
 
-// To Docker, only "^" negates a class of characters. To fnmatch(), "!" does too unless it is escaped.
-std::string with_literal_exclamation_marks(std::string_view name) {
-  std::string escaped;
-  for (size_t at = 0; at < name.size(); ++at) {
-    if (name[at] == '!') escaped += '\\';
-    if (name[at] == '\\' && at + 1 < name.size()) escaped += name[at++];
-    escaped += name[at];
+// A shell reads "[!a]" as "not a", and Docker as "! or a". A wrong guess would send files that were meant to
+// stay.
+void refuse_ambiguous_class(std::string_view pattern) {
+  for (size_t at = 0; at < pattern.size(); at += pattern[at] == '\\' ? 2 : 1) {
+    if (pattern.substr(at).starts_with("[!"))
+      fail(Code::invalid_request,
+           "the pattern {} of .dockerignore has '[!', which a shell and Docker read differently: "
+           "write '[^' to negate the class",
+           quote(pattern));
   }
-  return escaped;
 }
 
 struct Match {
@@ -79,6 +80,7 @@ IgnoreFile::IgnoreFile(std::string_view text) {
   for (std::string_view line : split(without_bom(text), '\n')) {
     if (line.starts_with('#')) continue;
     line = trim(line);
+    refuse_ambiguous_class(line);
     const bool is_exception = line.starts_with('!');
     for (const auto& pattern :
          without_inner_wildcards(std::string(trim(line.substr(is_exception ? 1 : 0))))) {
@@ -86,7 +88,7 @@ IgnoreFile::IgnoreFile(std::string_view text) {
       for (const std::string& name : names_in(pattern)) {
         // To Docker, "**.log" is "**/*.log".
         if (name.size() > 2 && name.starts_with("**")) names.emplace_back("**");
-        names.push_back(with_literal_exclamation_marks(name));
+        names.push_back(name);
       }
       if (!names.empty()) patterns_.push_back({std::move(names), is_exception});
     }

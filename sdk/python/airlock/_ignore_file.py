@@ -17,6 +17,8 @@ def _translate(token: re.Match[str]) -> str:
         return ".*" if token.end() == len(token.string) else "(?:.*/)?"
     if text in ("*", "?"):
         return "[^/]*" if text == "*" else "[^/]"
+    if text.startswith("[!"):
+        raise ValueError(f"a shell and Docker read {text} in .dockerignore differently: write '[^' to negate the class")
     return text if text.startswith("[") and text != "[" else re.escape(text[-1])
 
 

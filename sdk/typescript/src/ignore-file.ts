@@ -10,6 +10,9 @@ function toRegExp(pattern: string): RegExp {
     if (token.startsWith("**")) return at + token.length === pattern.length ? ".*" : "(?:.*/)?";
     if (token === "*") return "[^/]*";
     if (token === "?") return "[^/]";
+    if (token.startsWith("[!")) {
+      throw new TypeError(`a shell and Docker read ${token} in .dockerignore differently: write '[^' to negate the class`);
+    }
     return token.startsWith("[") && token.length > 1 ? token : literal(token.replace(/^\\(?=.)/s, ""));
   });
   return new RegExp(`^${source}(?:/|$)`, "s");

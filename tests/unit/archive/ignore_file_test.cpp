@@ -31,8 +31,8 @@ TEST(IgnoreFile, TwoStarsCrossSlashesInsideANameToo) {
 TEST(IgnoreFile, OnlyACaretNegatesAClass) {
   EXPECT_TRUE(is_sent("[^a].key", "a.key"));
   EXPECT_FALSE(is_sent("[^a].key", "b.key"));
-  EXPECT_TRUE(is_sent("[!a].key", "b.key"));
-  for (const char* path : {"a.key", "!.key"}) EXPECT_FALSE(is_sent("[!a].key", path)) << path;
+  EXPECT_THROW(IgnoreFile("[!a].key"), Error);
+  EXPECT_FALSE(is_sent("\\[!a].key", "[!a].key"));
   for (const char* pattern : {"a!", "a\\!"}) EXPECT_FALSE(is_sent(pattern, "a!")) << pattern;
 }
 

@@ -152,6 +152,8 @@ const scenarios = {
     fs.writeFileSync("context/Dockerfile", "FROM base\nCOPY . /context\n");
     const client = new Client();
     await client.build("context", { name: "sdk/built" });
+    fs.writeFileSync("context/.dockerignore", "[!a].key\n");
+    await assert.rejects(client.build("context", { name: "sdk/refused" }), /to negate the class/);
     await client.createVolume({ name: "data", size_mib: 16 });
     await client.volumePath("data", "/in").upload("context/private");
     const volumes = [{ volume: "data", path: "/data" }];

@@ -156,6 +156,9 @@ async def volumes_and_templates():
     Path("context/Dockerfile").write_text("FROM base\nCOPY . /context\n")
     async with AsyncClient() as client:
         await client.build("context", name="sdk/built")
+        Path("context/.dockerignore").write_text("[!a].key\n")
+        with raises(ValueError, "to negate the class"):
+            await client.build("context", name="sdk/refused")
         await client.create_volume(name="data", size_mib=16)
         await client.volume_path("data", "/in").upload("context/private")
         mount = {"volume": "data", "path": "/data"}
