@@ -66,8 +66,7 @@ AgentCall::~AgentCall() {
 Task<wire::Frame> AgentCall::exchange(wire::Call call) {
   call.keep_open = true;
   wire::Frame reply{.type = FrameType::end};
-  co_await race_with_head_start(Agent::kConnectTimeout, store_result(send_and_await_reply(call), reply),
-                                fail_if_unacknowledged());
+  co_await race(store_result(send_and_await_reply(call), reply), fail_when_unanswered());
   co_return reply;
 }
 
@@ -77,13 +76,15 @@ Task<wire::Frame> AgentCall::send_and_await_reply(const wire::Call& call) {
   co_return co_await next();
 }
 
-// A connection that was kept from an earlier call has had no handshake to show that the guest's kernel is
-// alive.
-Task<> AgentCall::fail_if_unacknowledged() {
+Task<> AgentCall::fail_when_unanswered() {
+  // A connection that was kept from an earlier call has had no handshake to show that the guest's kernel is
+  // alive.
+  co_await sleep_for(Agent::kConnectTimeout);
   int unacknowledged_bytes = 0;
   check(::ioctl(channel_.io().fd(), SIOCOUTQ, &unacknowledged_bytes), "examine the connection to an agent");
   if (unacknowledged_bytes > 0) agent_.fail_unreachable();
-  co_await wait_forever();
+  co_await sleep_for(kCallTimeout - Agent::kConnectTimeout);
+  fail(Code::timeout, "timed out waiting for the sandbox's agent");
 }
 
 Task<wire::Frame> AgentCall::next() {

@@ -35,8 +35,7 @@ class AgentCall {
 
   template <class Request, class Reply = typename Request::Reply>
   Task<Reply> begin(const Request& request) {
-    co_return wire::decode_message<Reply>(
-        co_await with_timeout(kCallTimeout, "the sandbox's agent", exchange(wire::make_call(request))));
+    co_return wire::decode_message<Reply>(co_await exchange(wire::make_call(request)));
   }
 
   // The next piece of a download; empty at its end.
@@ -56,7 +55,7 @@ class AgentCall {
   static constexpr Duration kCallTimeout = 120s;
   Task<wire::Frame> exchange(wire::Call call);
   Task<wire::Frame> send_and_await_reply(const wire::Call& call);
-  Task<> fail_if_unacknowledged();
+  Task<> fail_when_unanswered();
   Task<wire::Frame> next();
   Task<wire::Frame> next_in_time();
   Task<> wait_until_overdue() const;
