@@ -193,9 +193,7 @@ class Transfer {
     for (const auto& [name, value] : xattrs_of(fs::canonical(path))) {
       if (name.starts_with(request.xattr_prefix)) ::fremovexattr(file.get(), name.c_str());
     }
-    for (const auto& [name, value] : request.xattrs)
-      check(::fsetxattr(file.get(), name.c_str(), value.data(), value.size(), 0), "set the attribute {}",
-            quote(name));
+    set_xattrs(file.get(), request.xattrs);
     flush_file(file.get());
     flush_names();
     send_uploaded();

@@ -5,7 +5,6 @@
 #include <linux/random.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/os/files.h"
@@ -86,11 +85,9 @@ void fill_name_layer(const Path& layer, const Path& image) {
     if (!fs::is_symlink(image / path.relative_path()))
       write_file(layer / path.relative_path(), text_in(image, path), 0644);
   }
-  for (const auto& [name, value] : xattrs_of(image / "etc")) {
-    if (name.starts_with("trusted.overlay.")) continue;
-    check(::setxattr((layer / "etc").c_str(), name.c_str(), value.data(), value.size(), 0),
-          "set the attribute {} of /etc", quote(name));
-  }
+  StringMap xattrs = xattrs_of(image / "etc");
+  std::erase_if(xattrs, [](const auto& xattr) { return xattr.first.starts_with("trusted.overlay."); });
+  set_xattrs(open_file(layer / "etc", O_RDONLY | O_DIRECTORY).get(), xattrs);
 }
 
 void take_identity(const wire::Resync& request, const wire::Resync& last, int random_device, int name_layer) {

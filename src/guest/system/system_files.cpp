@@ -55,4 +55,10 @@ StringMap xattrs_of(const Path& path) {
   return xattrs;
 }
 
+void set_xattrs(int file, const StringMap& xattrs) {
+  for (const auto& [name, value] : xattrs)
+    check(::fsetxattr(file, name.c_str(), value.data(), value.size(), 0), "set the attribute {}",
+          quote(name));
+}
+
 }  // namespace airlock::guest

@@ -13,5 +13,6 @@ std::string text_in(const Path& tree, const Path& path);
 
 // Of a link, its own.
 StringMap xattrs_of(const Path& path);
+void set_xattrs(int file, const StringMap& xattrs);
 
 }  // namespace airlock::guest
