@@ -30,6 +30,13 @@ def command_words(airlock: Airlock, *command: str) -> set[str]:
     return words
 
 
+def fill_volume(airlock: Airlock, *create_options: str, **headers: str) -> None:
+    airlock("volume", "create", "data", "--size", "16M")
+    writer = airlock("create", *create_options, "--volume", "data:/data").strip()
+    airlock.request("PUT", f"/v1/sandboxes/{writer}/file?path=/data/note", b"volume", **headers)
+    airlock("rm", writer)
+
+
 def fill(airlock: Airlock, folder: Path) -> dict[str, str]:
     airlock("project", "create", "team", "--sandboxes", "9", "--cpus", "8", "--memory", "7G", "--disk", "60G")
     keys = {
@@ -47,10 +54,7 @@ def fill(airlock: Airlock, folder: Path) -> dict[str, str]:
     airlock("template", "build", "-t", "layered", *size, "-f", "-", folder / "empty", input=recipe)
     airlock("secret", "set", "S3", "--kind", "aws", "--for", "api.example.com", input=json.dumps(AWS_KEYS))
     airlock("webhook", "create", "https://hooks.example.com/", "--event", "sandbox.died")
-    airlock("volume", "create", "data", "--size", "16M")
-    writer = airlock("create", "--template", "tiny", "--volume", "data:/data").strip()
-    airlock.request("PUT", f"/v1/sandboxes/{writer}/file?path=/data/note", b"volume", Airlock_Project="team")
-    airlock("rm", writer)
+    fill_volume(airlock, "--template", "tiny", Airlock_Project="team")
     traits = ["--label", "a=b", "--env", "C=d", "--policy", "reader", "--secret", "TOKEN", "--token-budget", "5k"]
     airlock("create", "--name", "box", "--template", "tiny", *traits)
     airlock("port", "box", "80", "--public")
@@ -80,10 +84,7 @@ def fill_cluster(host: Airlock) -> dict[str, object]:
     """Its guests are fakes, whose memory is small enough to keep."""
     key = host("key", "create").strip()
     host("secret", "set", "TOKEN", "--for", "api.example.com", input=SECRET)
-    host("volume", "create", "data", "--size", "16M")
-    writer = host("create", "--volume", "data:/data").strip()
-    host.request("PUT", f"/v1/sandboxes/{writer}/file?path=/data/note", b"volume")
-    host("rm", writer)
+    fill_volume(host)
     host("create", "--name", "box", "--secret", "TOKEN")
     for word, command in [("snapshot", ["snapshot", "create", "--name", "saved"]), ("sandbox", ["suspend"])]:
         host.request("PUT", "/v1/sandboxes/box/file?path=/dev/shm/thought", word.encode())
