@@ -6,12 +6,12 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "archive/tar.h"
 #include "base/error.h"
 #include "base/os/files.h"
+#include "base/os/xattrs.h"
 #include "base/random.h"
 #include "base/text.h"
 
@@ -199,9 +199,7 @@ class Unpacker {
     // First, since a change of owner clears set-id bits and capabilities.
     if (options_.exact) {
       check(::fchown(file, attributes.uid, attributes.gid), "set a file's owner");
-      for (const auto& [name, value] : attributes.xattrs)
-        check(::fsetxattr(file, name.c_str(), value.data(), value.size(), 0), "set the attribute {}",
-              quote(name));
+      set_xattrs(file, attributes.xattrs);
     }
     const std::array<timespec, 2> times{{{.tv_nsec = UTIME_OMIT}, {.tv_sec = attributes.modified}}};
     check(::fchmod(file, attributes.mode), "set a file's mode");

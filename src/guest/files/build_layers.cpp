@@ -8,7 +8,7 @@
 
 #include "archive/tar_writer.h"
 #include "base/os/files.h"
-#include "guest/system/system_files.h"
+#include "base/os/xattrs.h"
 
 namespace airlock::guest {
 namespace {
@@ -45,8 +45,7 @@ class LayerPacker {
     }
     metadata.xattrs = xattrs_of(path);
     const bool is_opaque = metadata.xattrs["trusted.overlay.opaque"] == "y";
-    std::erase_if(metadata.xattrs,
-                  [](const auto& xattr) { return xattr.first.starts_with("trusted.overlay."); });
+    metadata.xattrs = without_overlay_marks(std::move(metadata.xattrs));
     writer_.add(name, metadata);
     if (S_ISREG(status.st_mode)) writer_.write_file(path, metadata.size);
     if (is_opaque) add_mark(name / kOpaqueWhiteout);

@@ -6,8 +6,8 @@
 
 #include "base/os/accounts.h"
 #include "base/os/files.h"
+#include "base/os/xattrs.h"
 #include "guest/files/changes.h"
-#include "guest/system/system_files.h"
 
 namespace airlock::guest {
 namespace {

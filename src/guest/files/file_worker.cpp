@@ -7,12 +7,12 @@
 
 #include "archive/tar.h"
 #include "base/os/files.h"
+#include "base/os/xattrs.h"
 #include "guest/account.h"
 #include "guest/files/build_layers.h"
 #include "guest/files/changes.h"
 #include "guest/files/entries.h"
 #include "guest/files/free_space.h"
-#include "guest/system/system_files.h"
 #include "guest/system/volumes.h"
 
 namespace airlock::guest {

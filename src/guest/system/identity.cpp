@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/os/files.h"
+#include "base/os/xattrs.h"
 #include "guest/system/system_files.h"
 #include "guest/system/trust.h"
 #include "wire/machine_layout.h"
@@ -85,9 +86,8 @@ void fill_name_layer(const Path& layer, const Path& image) {
     if (!fs::is_symlink(image / path.relative_path()))
       write_file(layer / path.relative_path(), text_in(image, path), 0644);
   }
-  StringMap xattrs = xattrs_of(image / "etc");
-  std::erase_if(xattrs, [](const auto& xattr) { return xattr.first.starts_with("trusted.overlay."); });
-  set_xattrs(open_file(layer / "etc", O_RDONLY | O_DIRECTORY).get(), xattrs);
+  set_xattrs(open_file(layer / "etc", O_RDONLY | O_DIRECTORY).get(),
+             without_overlay_marks(xattrs_of(image / "etc")));
 }
 
 void take_identity(const wire::Resync& request, const wire::Resync& last, int random_device, int name_layer) {

@@ -1,7 +1,8 @@
 // The small files that the agent keeps in the guest's root.
 #pragma once
 
-#include "base/json.h"
+#include <string>
+
 #include "base/os/fd.h"
 
 namespace airlock::guest {
@@ -10,9 +11,5 @@ namespace airlock::guest {
 void put_file(const Path& path, std::string_view content, mode_t mode = 0644);
 // The content of an absolute path inside a tree, or "" unless that is a regular file.
 std::string text_in(const Path& tree, const Path& path);
-
-// Of a link, its own.
-StringMap xattrs_of(const Path& path);
-void set_xattrs(int file, const StringMap& xattrs);
 
 }  // namespace airlock::guest
