@@ -170,9 +170,10 @@ Task<bool> finishes_within(Duration limit, Task<> task) {
   co_return co_await run_before(timer, std::move(task));
 }
 
+void fail_timed_out(std::string_view what) { fail(Code::timeout, "timed out waiting for {}", what); }
+
 Task<> with_timeout(Duration limit, std::string_view what, Task<> task) {
-  if (!co_await finishes_within(limit, std::move(task)))
-    fail(Code::timeout, "timed out waiting for {}", what);
+  if (!co_await finishes_within(limit, std::move(task))) fail_timed_out(what);
 }
 
 // A timer that never expires: cancelling it wakes every waiter.

@@ -80,6 +80,8 @@ Task<bool> try_to(std::string action, Task<T> task) {
 }
 
 // Throws "timed out waiting for <what>".
+[[noreturn]] void fail_timed_out(std::string_view what);
+// Calls fail_timed_out() if the task takes longer.
 Task<> with_timeout(Duration limit, std::string_view what, Task<> task);
 template <class T>
 Task<T> with_timeout(Duration limit, std::string_view what, Task<T> task) {

@@ -84,7 +84,7 @@ Task<> AgentCall::fail_when_unanswered() {
   check(::ioctl(channel_.io().fd(), SIOCOUTQ, &unacknowledged_bytes), "examine the connection to an agent");
   if (unacknowledged_bytes > 0) agent_.fail_unreachable();
   co_await sleep_for(kCallTimeout - Agent::kConnectTimeout);
-  fail(Code::timeout, "timed out waiting for the sandbox's agent");
+  fail_timed_out("the sandbox's agent");
 }
 
 Task<wire::Frame> AgentCall::next() {
