@@ -1,7 +1,9 @@
 """A project's events and waiting requests reach its webhooks, whatever a receiver or the daemon does meanwhile."""
 
+import contextlib
 import json
 import re
+import sqlite3
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -149,6 +151,19 @@ def test_the_operator_can_have_a_port_of_the_host_told(daemon):
         box = Sandbox(daemon)
         assert eventually(lambda: bodies)[0]["data"]["id"] == box.id
     assert "daemon's own port" in eventually(lambda: webhooks(daemon)[1]["problem"])
+
+
+def test_a_webhook_whose_key_is_lost_is_listed_and_can_be_removed(daemon, world):
+    daemon("webhook", "create", "https://absent.example.com/lost")
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.home / "catalog.db")) as catalog, catalog:
+        catalog.execute("UPDATE webhooks SET record = json_set(record, '$.url.key_id', 'gone')")
+    daemon.serve(*world.serve_flags())
+    daemon("webhook", "create", "https://absent.example.com/whole")
+    lost, whole = webhooks(daemon)
+    assert "gone.key is missing" in lost["problem"]
+    daemon("webhook", "rm", lost["id"])
+    assert webhooks(daemon) == [whole]
 
 
 def test_a_webhook_can_ask_for_every_type_of_event():

@@ -5,6 +5,7 @@ namespace {
 
 // Of the URL only the host is recorded, since the rest may hold a token.
 json::object webhook_detail(const std::string& id, const std::string& url) {
+  if (url.empty()) return {{"id", id}};
   return {{"id", id}, {"host", outbound::HttpClient::parse_url(url).authority()}};
 }
 

@@ -25,10 +25,18 @@ std::string Webhooks::url_of(const WebhookRecord& webhook) const {
   return vault_.open(webhook.url, url_purpose(webhook));
 }
 
+// A webhook whose key file is lost must still be listed, so that it can be removed.
 api::Webhook Webhooks::view_of(const WebhookRecord& webhook, uint64_t pending) const {
-  return {webhook.id,           url_of(webhook), webhook.events,
-          {webhook.created_at}, pending,         api::Time::of(webhook.delivered_at),
-          webhook.problem,      webhook.dropped};
+  api::Webhook view{webhook.id,      "",
+                    webhook.events,  {webhook.created_at},
+                    pending,         api::Time::of(webhook.delivered_at),
+                    webhook.problem, webhook.dropped};
+  try {
+    view.url = url_of(webhook);
+  } catch (const Error& error) {
+    view.problem = fmt::format("its URL cannot be read: {}", error.what());
+  }
+  return view;
 }
 
 outbound::HttpClient::Post Webhooks::post_to(const WebhookRecord& webhook) const {
@@ -69,7 +77,7 @@ Task<std::vector<api::Webhook>> Webhooks::list(std::string project) {
 }
 
 Task<std::string> Webhooks::remove(std::string project, std::string id) {
-  co_return co_await offload_query([&] { return url_of(table_.remove(project, id)); });
+  co_return co_await offload_query([&] { return view_of(table_.remove(project, id), 0).url; });
 }
 
 Task<> Webhooks::announce_waiting(SandboxRecord sandbox, api::Approval approval) {

@@ -28,7 +28,7 @@ class Webhooks {
   Task<api::NewWebhook> create(Actor actor, api::CreateWebhook spec);
   // Oldest first.
   Task<std::vector<api::Webhook>> list(std::string project);
-  // Returns its URL. Throws webhook_not_found.
+  // Returns its URL, which is empty if it cannot be read. Throws webhook_not_found.
   Task<std::string> remove(std::string project, std::string id);
 
   // It is safe to repeat. The message also has the sandbox's name and labels.
