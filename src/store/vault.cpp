@@ -79,8 +79,9 @@ std::string Vault::open(const Sealed& sealed, std::string_view purpose) const {
   auto value = decrypt(key->second, from_base64(sealed.ciphertext).value_or(""), purpose);
   if (!value)
     fail(Code::internal,
-         "a stored secret does not decrypt: its value or its rules were changed in the catalog. Store the "
-         "secret again");
+         "a sealed record does not decrypt, because it was changed in the catalog. If it is a secret, remove "
+         "it "
+         "and store it again");
   return std::move(*value);
 }
 

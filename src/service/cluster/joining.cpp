@@ -41,23 +41,6 @@ void share_base_template(const store::Layout& layout, store::Catalog& local, sto
   shared.save(*own);
 }
 
-// A row has a null as empty text, and none of the tables that are copied stores empty text.
-void copy_rows(store::Database& from, store::Database& to, std::string_view table,
-               std::vector<std::string> columns, const std::vector<std::string>& integer_columns = {}) {
-  const size_t text_count = columns.size();
-  columns.insert(columns.end(), integer_columns.begin(), integer_columns.end());
-  const std::string names = join(columns, ", ");
-  const std::string marks = join(std::vector<std::string>(columns.size(), "?"), ", ");
-  for (const auto& row : from.query(fmt::format("SELECT {} FROM {} ORDER BY seq", names, table))) {
-    store::Database::Values values(row.size());
-    for (size_t i = 0; i < row.size(); ++i) {
-      if (!row[i].empty())
-        values[i] = i < text_count ? store::Database::Value(row[i]) : store::integer_at(row, i);
-    }
-    to.query(fmt::format("INSERT INTO {} ({}) VALUES ({})", table, names, marks), values);
-  }
-}
-
 // The files go first, since an upload cannot be a part of a transaction.
 class Import {
  public:
@@ -65,6 +48,7 @@ class Import {
       : layout_(layout),
         local_(local),
         shared_(storage.catalog()),
+        vault_(storage.vault()),
         artifacts_(layout, shared_.database(), storage.bucket(), storage.vault()),
         host_(std::move(host)) {}
 
@@ -99,18 +83,17 @@ class Import {
       if (secret.source) secret.source->host = host_;
       shared_.save(secret);
     }
-    copy_rows(local_.database(), shared_.database(), "policies", {"project", "name", "record"});
+    copy_rows<PolicyRecord>("policies", {"project", "name"});
     for (const auto& request :
          store::records_in<RequestRecord>(local_.database().query("SELECT record FROM requests")))
       shared_.claim_request(request);
     for (const auto& event : local_.all_events()) shared_.add_event(event);
     // After the events, which would otherwise be sent again.
-    copy_rows(local_.database(), shared_.database(), "webhooks", {"project", "id", "record"});
-    copy_rows(local_.database(), shared_.database(), "webhook_messages",
-              {"webhook", "id", "asking_sandbox", "record"}, {"attempts", "due_at", "queued_at"});
-    copy_rows(local_.database(), shared_.database(), "usage_records", {"project", "sandbox", "record"},
-              {"changed_at", "removed_at"});
-    copy_rows(local_.database(), shared_.database(), "builds", {"project", "id", "record", "log"});
+    copy_rows<WebhookRecord>("webhooks", {"project", "id"});
+    copy_rows<WebhookMessage>("webhook_messages", {"webhook", "id", "asking_sandbox"},
+                              {"attempts", "due_at", "queued_at"});
+    copy_rows<StoredUsageRecord>("usage_records", {"project", "sandbox"}, {"changed_at", "removed_at"});
+    copy_rows<BuildRecord>("builds", {"project", "id", "log"});
     for (const auto& record : templates_) shared_.save(record);
     for (const auto& volume : volumes_) shared_.create_volume(volume);
     for (const auto& sandbox : sandboxes_) {
@@ -144,6 +127,27 @@ class Import {
   }
 
  private:
+  // Copies the column `record`, and the others that are named. A row has a null as empty text, and none of
+  // the tables that are copied stores empty text.
+  template <class Record>
+  void copy_rows(std::string_view table, std::vector<std::string> columns,
+                 const std::vector<std::string>& integer_columns = {}) {
+    columns.insert(columns.begin(), "record");
+    const size_t text_count = columns.size();
+    columns.insert(columns.end(), integer_columns.begin(), integer_columns.end());
+    const std::string names = join(columns, ", ");
+    const std::string marks = join(std::vector<std::string>(columns.size(), "?"), ", ");
+    for (auto& row : local_.database().query(fmt::format("SELECT {} FROM {} ORDER BY seq", names, table))) {
+      row[0] = store::seal_row<Record>(vault_, std::move(row[0]));
+      store::Database::Values values(row.size());
+      for (size_t i = 0; i < row.size(); ++i) {
+        if (!row[i].empty())
+          values[i] = i < text_count ? store::Database::Value(row[i]) : store::integer_at(row, i);
+      }
+      shared_.database().query(fmt::format("INSERT INTO {} ({}) VALUES ({})", table, names, marks), values);
+    }
+  }
+
   void upload(const std::string& owner, const std::string& id, const Path& folder,
               const std::string& project) {
     try {
@@ -156,6 +160,7 @@ class Import {
   const store::Layout& layout_;
   store::Catalog& local_;
   store::Catalog& shared_;
+  std::optional<store::Vault> vault_;
   store::BucketArtifacts artifacts_;
   std::string host_;
   std::vector<TemplateRecord> templates_ = local_.all_templates();

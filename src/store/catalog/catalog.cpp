@@ -32,8 +32,7 @@ void save_by_name(Database& database, const std::optional<Vault>& vault, std::st
                   "UPDATE SET record = excluded.record, revision = {0}.revision + 1",
                   table),
       {record.project, record.name,
-       seal_row<Record>(vault, old.empty() ? encode(record)
-                                           : encode_over(open_row<Record>(vault, old[0].at(0)), record))});
+       old.empty() ? new_row(vault, record) : changed_row(vault, old[0].at(0), record)});
 }
 
 template <class Record>
@@ -106,7 +105,7 @@ void Catalog::add_event(EventRecord event) {
     const int64_t position = last.empty() ? 1 : integer_at(last[0], 0) + 1;
     if (is_shared()) event.follow(last.empty() ? 0 : integer_at(last[0], 1));
     database_.query("INSERT INTO events (project, position, cursor, record) VALUES (?, ?, ?, ?)",
-                    {event.project, position, event.cursor, encode(event)});
+                    {event.project, position, event.cursor, new_row(vault_, event)});
     if (position > kKeptEvents)
       database_.query("DELETE FROM events WHERE project = ? AND position = ?",
                       {event.project, position - kKeptEvents});
@@ -115,12 +114,14 @@ void Catalog::add_event(EventRecord event) {
 }
 
 std::vector<EventRecord> Catalog::all_events() {
-  return records_in<EventRecord>(database_.query("SELECT record FROM events ORDER BY position"));
+  return records_in<EventRecord>(database_.query("SELECT record FROM events ORDER BY position"), vault_);
 }
 
 std::vector<EventRecord> Catalog::events_after(const std::string& project, int64_t cursor) {
-  return records_in<EventRecord>(database_.query(
-      "SELECT record FROM events WHERE project = ? AND cursor > ? ORDER BY cursor", {project, cursor}));
+  return records_in<EventRecord>(
+      database_.query("SELECT record FROM events WHERE project = ? AND cursor > ? ORDER BY cursor",
+                      {project, cursor}),
+      vault_);
 }
 
 // Under the lock, revisions are in the order of their commits. They follow the time, so that none is given
@@ -185,7 +186,7 @@ void Catalog::rebuild_derived_rows() {
 void Catalog::create_project(const ProjectRecord& project) {
   change(project.name, {}, [&] {
     save_unique(database_, "project", project.name, "INSERT INTO projects (name, record) VALUES (?, ?)",
-                {project.name, encode(project)});
+                {project.name, new_row(vault_, project)});
     note_access_change(project_subject(project.name));
   });
 }
@@ -199,7 +200,7 @@ void Catalog::update(ProjectRecord& project) {
            "the project {} was changed or removed by another writer of the catalog: try again",
            quote(project.name));
     database_.query("UPDATE projects SET record = ?, revision = revision + 1 WHERE name = ?",
-                    {encode_over(old[0].at(0), project), project.name});
+                    {changed_row(vault_, old[0].at(0), project), project.name});
     note_access_change(project_subject(project.name));
   });
   ++project.revision;
@@ -208,7 +209,8 @@ void Catalog::update(ProjectRecord& project) {
 std::vector<ProjectRecord> Catalog::all_projects() {
   std::vector<ProjectRecord> projects;
   for (const auto& row : database_.query("SELECT record, revision FROM projects ORDER BY name"))
-    projects.emplace_back(decode<ProjectRecord>(row.at(0))).revision = integer_at(row, 1);
+    projects.emplace_back(decode<ProjectRecord>(open_row<ProjectRecord>(vault_, row.at(0)))).revision =
+        integer_at(row, 1);
   return projects;
 }
 
@@ -249,8 +251,7 @@ void Catalog::save(const SnapshotRecord& snapshot, const std::optional<EventReco
                 "INSERT INTO snapshots (project, id, name, sandbox, record, due_at, is_checkpoint) VALUES "
                 "(?, ?, ?, ?, ?, ?, ?)",
                 {snapshot.project, snapshot.id, nullable(snapshot.name), nullable(snapshot.sandbox),
-                 seal_row<SnapshotRecord>(vault_, encode(snapshot)), nullable(snapshot.expires_at),
-                 int64_t{snapshot.is_checkpoint}});
+                 new_row(vault_, snapshot), nullable(snapshot.expires_at), int64_t{snapshot.is_checkpoint}});
     store_footprint(database_, snapshot.project, snapshot.id, footprint_of(snapshot), QuotaCheck::enforce);
     keep_artifact(snapshot.id, snapshot.id);
   });
@@ -316,7 +317,8 @@ std::vector<VolumeRecord> Catalog::all_volumes() {
 std::optional<RequestRecord> Catalog::find_request(const std::string& project, const std::string& key) {
   return first_record<RequestRecord>(
       database_.query("SELECT record FROM requests WHERE project = ? AND key = ? AND created_at >= ?",
-                      {project, key, oldest_remembered_request()}));
+                      {project, key, oldest_remembered_request()}),
+      vault_);
 }
 
 RequestRecord Catalog::claim_request(const RequestRecord& request) {
@@ -326,8 +328,9 @@ RequestRecord Catalog::claim_request(const RequestRecord& request) {
     if (earlier) return;
     database_.query("DELETE FROM requests WHERE project = ? AND created_at < ?",
                     {request.project, oldest_remembered_request()});
-    database_.query("INSERT INTO requests VALUES (?, ?, ?, ?, ?)",
-                    {request.project, request.key, request.result, request.created_at, encode(request)});
+    database_.query(
+        "INSERT INTO requests VALUES (?, ?, ?, ?, ?)",
+        {request.project, request.key, request.result, request.created_at, new_row(vault_, request)});
   });
   return earlier.value_or(request);
 }
@@ -404,7 +407,8 @@ std::optional<SecretRecord> Catalog::edit_secret(const std::string& project, con
 std::vector<SecretRecord> Catalog::secrets_due_first(size_t limit) {
   return records_in<SecretRecord>(
       database_.query("SELECT record FROM secrets WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
-                      {static_cast<int64_t>(limit)}));
+                      {static_cast<int64_t>(limit)}),
+      vault_);
 }
 
 std::optional<SecretRecord> Catalog::find_secret(const std::string& project, const std::string& name) {

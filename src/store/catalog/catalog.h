@@ -42,13 +42,12 @@ struct AccessChange {
 class Catalog final : public HostSettings {
  public:
   explicit Catalog(const Path& file);
-  // With a vault, the records of sandboxes, snapshots and templates are sealed, since they hold tokens and
-  // variables.
+  // With a vault, the records that may hold a token are sealed. See kIsSealed in rows.h.
   Catalog(std::shared_ptr<Database> database, std::optional<Vault> vault);
 
   bool is_shared() const { return database_.is_shared(); }
   Database& database() { return database_; }
-  WebhookTable webhooks() { return WebhookTable(database_); }
+  WebhookTable webhooks() { return {database_, vault_}; }
 
   std::optional<std::string> host_setting(const std::string& name) override;
   void set_host_setting(const std::string& name, const std::string& value) override;

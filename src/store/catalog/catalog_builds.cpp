@@ -9,7 +9,7 @@ void Catalog::save(const BuildRecord& build, const Sealed& log) {
     // A later project of the same name must not read the log of one that was removed during the build.
     if (database_.query("SELECT 1 FROM projects WHERE name = ?", {build.project}).empty()) return;
     database_.query("INSERT INTO builds (project, id, record, log) VALUES (?, ?, ?, ?)",
-                    {build.project, build.id, encode(build), encode(log)});
+                    {build.project, build.id, new_row(vault_, build), encode(log)});
     keep_newest(database_, "builds", "project = ?1", {build.project}, kKeptBuilds);
   });
 }
@@ -23,7 +23,7 @@ std::optional<std::pair<BuildRecord, Sealed>> Catalog::find_build(const std::str
   const auto rows =
       database_.query("SELECT record, log FROM builds WHERE project = ? AND id = ?", {project, id});
   if (rows.empty()) return std::nullopt;
-  return std::pair(decode<BuildRecord>(rows[0].at(0)), decode<Sealed>(rows[0].at(1)));
+  return std::pair(first_record<BuildRecord>(rows, vault_).value(), decode<Sealed>(rows[0].at(1)));
 }
 
 }  // namespace airlock::store

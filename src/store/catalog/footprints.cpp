@@ -29,10 +29,10 @@ void add_to_usage(Database& database, const std::string& project, const Footprin
 void check_quota(Database& database, const std::string& name, const Footprint& held,
                  const Footprint& wanted) {
   const auto rows = database.query("SELECT record FROM projects WHERE name = ?", {name});
-  const auto project = decode<ProjectRecord>(rows.at(0).at(0));
-  const Quota& quota = project.quota;
+  // The quota can be read in a sealed row too.
+  const Quota quota = decode<ProjectRecord>(rows.at(0).at(0)).quota;
   if (quota.sandboxes || quota.cpus || quota.memory_mib || quota.disk_mib)
-    require_within_quota(project, stored_usage(database, name), held, wanted);
+    require_within_quota({.name = name, .quota = quota}, stored_usage(database, name), held, wanted);
 }
 
 }  // namespace

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "base/json.h"
+#include "model/build.h"
 #include "model/page.h"
+#include "model/project.h"
 #include "model/snapshot.h"
 #include "model/template.h"
+#include "model/webhook.h"
 #include "store/catalog/database.h"
 #include "store/vault.h"
 
@@ -23,24 +26,45 @@ std::string encode_over(std::string_view old_text, const Record& record) {
   return to_text(with_unknown_fields(to_json(record), known, stored));
 }
 
-// These have variables, which may be tokens. Sandboxes are sealed too, each under its own id.
+// A cluster seals every record that has more of a user's text than names and labels. A variable, a command, a
+// rule's path and an error's message can each hold a token. Sandboxes are sealed too, each under its own id.
 template <class Record>
-constexpr bool kIsSealed = std::is_same_v<Record, SnapshotRecord> || std::is_same_v<Record, TemplateRecord>;
+constexpr bool kIsSealed = boost::mp11::mp_contains<
+    boost::mp11::mp_list<BuildRecord, EventRecord, PolicyRecord, ProjectRecord, RequestRecord, SecretRecord,
+                         SnapshotRecord, TemplateRecord, WebhookMessage, WebhookRecord>,
+    Record>::value;
 inline constexpr std::string_view kRowPurpose = "catalog row";
 
-// The labels stay readable, since queries filter by them.
+// Labels and a project's quota stay readable, for the queries that filter by them and check against it.
 template <class Record>
 std::string seal_row(const std::optional<Vault>& vault, std::string text) {
   if (!kIsSealed<Record> || !vault) return text;
   json::object row = to_json(vault->seal(text, kRowPurpose)).as_object();
   const json::value record = parse_json(text);
-  if (const auto* labels = record.as_object().if_contains("labels")) row["labels"] = *labels;
+  for (const char* field : {"labels", "quota"}) {
+    if (const auto* value = record.as_object().if_contains(field)) row[field] = *value;
+  }
   return to_text(row);
 }
 
 template <class Record>
 std::string open_row(const std::optional<Vault>& vault, const std::string& stored) {
-  return kIsSealed<Record> && vault ? vault->open(decode<Sealed>(stored), kRowPurpose) : stored;
+  if (!kIsSealed<Record> || !vault) return stored;
+  const auto sealed = decode<Sealed>(stored);
+  // The schema makes the row of the default project, before there is a key to seal it with.
+  if (std::is_same_v<Record, ProjectRecord> && sealed.key_id.empty()) return stored;
+  return vault->open(sealed, kRowPurpose);
+}
+
+template <class Record>
+std::string new_row(const std::optional<Vault>& vault, const Record& record) {
+  return seal_row<Record>(vault, encode(record));
+}
+
+// The text to store for `record`, in place of the row `stored`.
+template <class Record>
+std::string changed_row(const std::optional<Vault>& vault, const std::string& stored, const Record& record) {
+  return seal_row<Record>(vault, encode_over(open_row<Record>(vault, stored), record));
 }
 
 // Of rows whose first column is `record`.

@@ -11,13 +11,13 @@ void WebhookTable::create(const WebhookRecord& webhook) {
       fail(Code::invalid_request, "a project can have at most {} webhooks: remove one first",
            kMostForProject);
     database_.query("INSERT INTO webhooks (project, id, record) VALUES (?, ?, ?)",
-                    {webhook.project, webhook.id, encode(webhook)});
+                    {webhook.project, webhook.id, new_row(vault_, webhook)});
   });
 }
 
 std::vector<WebhookRecord> WebhookTable::all_of(const std::string& project) {
   return records_in<WebhookRecord>(
-      database_.query("SELECT record FROM webhooks WHERE project = ? ORDER BY seq", {project}));
+      database_.query("SELECT record FROM webhooks WHERE project = ? ORDER BY seq", {project}), vault_);
 }
 
 uint64_t WebhookTable::count_messages(const std::string& id) {
@@ -29,7 +29,8 @@ WebhookRecord WebhookTable::remove(const std::string& project, const std::string
   std::optional<WebhookRecord> removed;
   database_.transaction(project_subject(project), [&] {
     removed = first_record<WebhookRecord>(
-        database_.query("DELETE FROM webhooks WHERE project = ? AND id = ? RETURNING record", {project, id}));
+        database_.query("DELETE FROM webhooks WHERE project = ? AND id = ? RETURNING record", {project, id}),
+        vault_);
     if (removed) database_.query("DELETE FROM webhook_messages WHERE webhook = ?", {id});
   });
   if (!removed)
@@ -41,11 +42,11 @@ WebhookRecord WebhookTable::remove(const std::string& project, const std::string
 void WebhookTable::edit(const WebhookRecord& webhook, const std::function<void(WebhookRecord&)>& change) {
   database_.transaction(project_subject(webhook.project), [&] {
     const auto old = database_.query("SELECT record FROM webhooks WHERE id = ?", {webhook.id});
-    auto latest = first_record<WebhookRecord>(old);
+    auto latest = first_record<WebhookRecord>(old, vault_);
     if (!latest) return;
     change(*latest);
     database_.query("UPDATE webhooks SET record = ? WHERE id = ?",
-                    {encode_over(old[0].at(0), *latest), webhook.id});
+                    {changed_row(vault_, old[0].at(0), *latest), webhook.id});
   });
 }
 
@@ -55,7 +56,7 @@ void WebhookTable::enqueue(const std::string& project, const WebhookMessage& mes
     database_.query(
         "INSERT INTO webhook_messages (webhook, id, asking_sandbox, due_at, queued_at, record) VALUES (?1, "
         "?2, ?3, ?4, ?4, ?5) ON CONFLICT DO NOTHING",
-        {webhook.id, message.id, nullable(asking_sandbox), now_ms(), encode(message)});
+        {webhook.id, message.id, nullable(asking_sandbox), now_ms(), new_row(vault_, message)});
   };
   for (const WebhookRecord& webhook : all_of(project)) {
     if (!webhook.wants(message.type)) continue;
@@ -90,7 +91,8 @@ std::optional<QueuedMessage> WebhookTable::next_due(const std::string& id, int64
       "webhooks.id = webhook WHERE webhook = ? AND due_at <= ? ORDER BY due_at, messages.seq LIMIT 1",
       {id, now});
   if (rows.empty()) return std::nullopt;
-  return QueuedMessage{decode<WebhookRecord>(rows[0].at(0)), decode<WebhookMessage>(rows[0].at(1)),
+  return QueuedMessage{first_record<WebhookRecord>(rows, vault_).value(),
+                       decode<WebhookMessage>(open_row<WebhookMessage>(vault_, rows[0].at(1))),
                        integer_at(rows[0], 2)};
 }
 
@@ -116,7 +118,8 @@ void WebhookTable::drop_older_than(int64_t time) {
   for (const auto& failing :
        records_in<WebhookRecord>(database_.query("SELECT record FROM webhooks WHERE id IN (SELECT webhook "
                                                  "FROM webhook_messages WHERE queued_at < ?)",
-                                                 {time}))) {
+                                                 {time}),
+                                 vault_)) {
     edit(failing, [&](WebhookRecord& webhook) {
       webhook.dropped +=
           database_

@@ -7,6 +7,7 @@
 #include "model/page.h"
 #include "model/webhook.h"
 #include "store/catalog/database.h"
+#include "store/vault.h"
 
 namespace airlock::store {
 
@@ -23,7 +24,7 @@ class WebhookTable {
   static constexpr int64_t kMostApprovalsOfSandbox = 100;
   static constexpr int64_t kMostApprovals = 2000;
 
-  explicit WebhookTable(Database& database) : database_(database) {}
+  WebhookTable(Database& database, const std::optional<Vault>& vault) : database_(database), vault_(vault) {}
 
   // Throws invalid_request if the project has kMostForProject already.
   void create(const WebhookRecord& webhook);
@@ -49,6 +50,7 @@ class WebhookTable {
   void edit(const WebhookRecord& webhook, const std::function<void(WebhookRecord&)>& change);
 
   Database& database_;
+  const std::optional<Vault>& vault_;
 };
 
 }  // namespace airlock::store

@@ -77,7 +77,7 @@ def test_a_wrong_setting_stops_the_daemon_with_its_cause_and_changes_nothing(mak
     assert "has this state folder's identity" in refusal_of(new)
 
 
-def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster, world):
+def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster, postgres, world):
     cluster = make_cluster(*world.serve_flags())
     a = cluster.new_host("a")
     alone = Airlock(a.home, a.daemon_program)
@@ -114,6 +114,7 @@ def test_a_single_host_moves_into_a_cluster_with_all_that_it_has(make_cluster, w
     alone.stop()
 
     assert "Imported 1 sandboxes, 1 snapshots, 0 templates, 1 volumes, 1 secrets and 1 keys" in a("cluster", "import")
+    assert "example.com" not in postgres.run("pg_dump", postgres.url(cluster.database))
     a.serve()
     b = cluster.add("b")
     assert [b(*words, "--json") for words in lists] == before
@@ -130,7 +131,22 @@ def test_a_dump_of_the_database_and_a_copy_of_the_bucket_restore_a_cluster(make_
     cluster = make_cluster("--host-lease", "3s")
     a = cluster.add("a")
     a("secret", "set", "TOKEN", "--for", "api.example.com", input=VALUE)
-    sandbox = Sandbox(a, "--secret", "TOKEN", "--env", "PRIVATE=in-a-variable")
+    command = "true in-a-command; echo another-long-value"
+    a(
+        "secret",
+        "set",
+        "FETCHED",
+        "--for",
+        "api.example.com/in-a-secrets-rule",
+        "--from-command",
+        command,
+        "--ttl",
+        "1h",
+    )
+    a("policy", "save", "saved", "--allow", "example.com/in-a-policy")
+    a("project", "create", "team", "--cpus", "3")
+    a("ceiling", "set", "--project", "team", "--allow", "example.com/in-a-ceiling")
+    sandbox = Sandbox(a, "--secret", "TOKEN", "--env", "PRIVATE=in-a-variable", "--idempotency-key", "first")
     token = a.request("PUT", sandbox.path + "/ports/80")[1]["token"]
     a("webhook", "create", "https://absent.example.com/in-a-url", "--event", "sandbox.died")
     sandbox.write("/dev/shm/thought", "in the backup")
@@ -140,7 +156,8 @@ def test_a_dump_of_the_database_and_a_copy_of_the_bucket_restore_a_cluster(make_
     postgres.run("pg_dump", "--format=custom", "--file", tmp_path / "dump", postgres.url(cluster.database))
     text = postgres.run("pg_dump", postgres.url(cluster.database))
     assert sandbox.id in text
-    assert [word for word in (VALUE, "in-a-variable", "in-a-url", "previews", token) if word in text] == []
+    # A request's fingerprint is a plain digest, from which a short password among its variables could be guessed.
+    assert [word for word in (VALUE, "in-a-", "absent.example", "fingerprint", "previews", token) if word in text] == []
     sandbox.write("/dev/shm/thought", "after it")
     a("suspend", sandbox.id)
 

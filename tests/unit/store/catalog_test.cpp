@@ -89,7 +89,7 @@ class AnyCatalog : public testing::TestWithParam<std::string> {
 
   store::Catalog open() const {
     if (!url_) return store::Catalog(folder_.path() / "db");
-    return {std::make_shared<store::PostgresDatabase>(*url_, 4), std::nullopt};
+    return {std::make_shared<store::PostgresDatabase>(*url_, 4), vault_};
   }
 
   // A cluster's catalog takes only a snapshot whose files are in the bucket.
@@ -100,6 +100,7 @@ class AnyCatalog : public testing::TestWithParam<std::string> {
  private:
   OwnedFolder folder_ = scratch_folder();
   std::optional<std::string> url_;
+  store::Vault vault_ = store::Vault::with_new_key();
 };
 INSTANTIATE_TEST_SUITE_P(On, AnyCatalog, testing::Values("sqlite", "postgresql"),
                          [](const auto& each) { return each.param; });
