@@ -172,13 +172,14 @@ def test_a_commit_whose_reply_is_lost_is_not_taken_for_a_failure(make_cluster):
     cluster, tripwire = make_cluster(), Tripwire()
     a = behind(tripwire, cluster, cluster.new_host("a"))
     thinker = Thinker(a)
-    for verb in ("suspend", "resume"):
+    for verb, state in (("suspend", b"suspended"), ("resume", b"running")):
         if verb == "suspend":
             thinker.think()
         has_written = []
 
-        def is_reply_to_commit(message, has_written=has_written):
-            has_written += [True] * (b"sandbox." in message)
+        def is_reply_to_commit(message, has_written=has_written, state=state):
+            # In PostgreSQL's protocol, B starts a statement's parameters, and C says that one is complete.
+            has_written += [True] * (message.startswith(b"B") and state in message)
             return bool(has_written) and message.startswith(b"C") and b"COMMIT" in message
 
         tripwire.arm(is_reply_to_commit)

@@ -92,6 +92,8 @@ class AnyCatalog : public testing::TestWithParam<std::string> {
     return {std::make_shared<store::PostgresDatabase>(*url_, 4), vault_};
   }
 
+  const store::Vault& vault() const { return vault_; }
+
   // A cluster's catalog takes only a snapshot whose files are in the bucket.
   static void store_artifact(store::Catalog& catalog, const std::string& id) {
     if (catalog.is_shared()) store::ArtifactTable(catalog.database()).add({id});
@@ -209,16 +211,19 @@ TEST_P(AnyCatalog, TwoWritersCannotTogetherPassAQuota) {
 TEST_P(AnyCatalog, KeepsTheFieldsOfALaterRelease) {
   store::Catalog catalog = open();
   store::Database& database = catalog.database();
-  database.run_script(
-      R"(INSERT INTO sandboxes (project, id, state, record) VALUES ('default', 'a', 'running', '{
+  const std::string later = R"({
       "id": "a", "host": "h1", "labels": {"old": ""}, "lifetime": {"ttl_ms": 1, "grace_ms": 2},
-      "previews": [{"port": 1, "domain": "gone"}, {"port": 2, "domain": "kept"}]}'))");
+      "previews": [{"port": 1, "domain": "gone"}, {"port": 2, "domain": "kept"}]})";
+  database.query("INSERT INTO sandboxes (project, id, state, record) VALUES ('default', 'a', 'running', ?)",
+                 {catalog.is_shared() ? encode(vault().seal(later, "sandbox a")) : later});
   SandboxRecord record = catalog.all_sandboxes().at(0);
   record.labels.clear();
   record.lifetime.ttl_ms = 3;
   record.previews.erase(record.previews.begin());
   catalog.update(record);
-  const json::value stored = parse_json(database.query("SELECT record FROM sandboxes").at(0).at(0));
+  const std::string row = database.query("SELECT record FROM sandboxes").at(0).at(0);
+  const json::value stored =
+      parse_json(catalog.is_shared() ? vault().open(decode<Sealed>(row), "sandbox a") : row);
   json::array picked;
   for (const char* place : {"/host", "/labels", "/lifetime/ttl_ms", "/lifetime/grace_ms", "/previews"})
     picked.push_back(stored.at_pointer(place));
