@@ -41,9 +41,11 @@ def time_at_once(samples: Samples, name: str, work: Callable[[int], str]) -> lis
 
 def time_bare_vmms_in_order(airlock: Airlock, samples: Samples) -> None:
     """One restore at a time on each core, with no daemon: the least that a burst can cost with this VMM and agent."""
-    with twins_of(airlock, create(airlock, None)) as new_twin, contextlib.ExitStack() as stack:
-        restart(airlock)
+    restart(airlock)
+    with twins_of(airlock, create(airlock, "restore")) as new_twin, contextlib.ExitStack() as stack:
+        airlock.remove_sandboxes()
         vmms = [stack.enter_context(new_twin()) for _ in range(SIZE)]
+        wait_until_calm(airlock)
         began = time.perf_counter()
 
         def start(vmm: BareVmm) -> None:
