@@ -89,7 +89,7 @@ Task<wire::ToolExit> run_tool_in_jail(Path folder, wire::RunTool request, std::v
                   .cgroup_ledger = folder / wire::kCgroupsFile,
                   .program = request.program,
                   .arguments = request.arguments,
-                  .uid = uids && !request.as_operator ? std::optional(uids->first) : std::nullopt,
+                  .uid = uids ? std::optional(request.uid.value_or(uids->first)) : std::nullopt,
                   .env = request.env,
                   // skopeo gives the files of an OCI archive their owners.
                   .seccomp_options = {.may_connect = request.network.has_value(), .ignores_chown = true}};

@@ -167,10 +167,10 @@ struct RunTool {
   std::vector<std::string> env;
   std::vector<ToolMount> mounts;
   uint64_t file_bytes = 0;
-  bool as_operator = false;            // Keeps the daemon's uid, to read a private file of the operator's.
+  std::optional<uint32_t> uid;         // In place of a spare uid, to read a private file that this one owns.
   std::optional<ToolNetwork> network;  // Through a proxy that its environment names.
 };
-BOOST_DESCRIBE_STRUCT(RunTool, (), (program, arguments, env, mounts, file_bytes, as_operator, network))
+BOOST_DESCRIBE_STRUCT(RunTool, (), (program, arguments, env, mounts, file_bytes, uid, network))
 
 // The reply brings that many unconnected TCP sockets from inside the namespace.
 struct MakeSockets {

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import random
 import struct
 import subprocess
@@ -148,6 +149,22 @@ def test_layouts_and_archives_give_the_same_image(airlock, busybox, tmp_path):
     assert len(images) == 1
     body = {"source": str(busybox.folder), "pull": "missing"}
     assert airlock.request("POST", "/v1/templates/import", body)[1]["name"] == "local/busybox:" + busybox.digest[7:19]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read another user's files")
+def test_root_imports_what_another_user_has_saved_in_a_private_folder(airlock, busybox, tmp_path):
+    for target in ("docker-archive:saved.tar", "oci:layout"):
+        command = ["skopeo", "--insecure-policy", "copy", "--tmpdir", tmp_path, f"oci:{busybox.folder}", target]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run(["gzip", "-1k", "saved.tar"], cwd=tmp_path, check=True)
+    (tmp_path / "of-root.tar").write_bytes((tmp_path / "saved.tar").read_bytes())
+    subprocess.run(["chmod", "-R", "go=", tmp_path], check=True)
+    subprocess.run(["chown", "-R", "1234:1235", tmp_path], check=True)
+    os.chown(tmp_path / "of-root.tar", 0, 0)
+    for source in ("./saved.tar", "./saved.tar.gz", "./layout", "./of-root.tar"):
+        assert airlock("template", "import", source, "-t", "private", cwd=tmp_path) == "private\n"
+        assert json.loads(airlock("template", "inspect", "private"))["user"] == "app"
+        airlock("template", "rm", "private")
 
 
 def flip_a_byte(path):

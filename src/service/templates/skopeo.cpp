@@ -88,6 +88,10 @@ void Skopeo::prepare() {
   if (!fs::exists(source_.path)) fail(Code::image_not_found, "there is no such file or folder");
   if (fs::is_other(fs::status(source_.path))) fail(Code::image_invalid, "it is not a file or a folder");
   if (source_.transport.empty() && fs::is_directory(source_.path)) source_.transport = "oci";
+  // A jailed tool has no capabilities, so even as root it could not read another user's private file.
+  struct stat status{};
+  check(::stat(source_.path.c_str(), &status), "examine {}", source_.path.native());
+  reader_uid_ = status.st_uid;
 }
 
 // Debian 12's skopeo misreads what `docker save | gzip` gives.
@@ -96,7 +100,7 @@ Task<> Skopeo::undo_gzip() {
   wire::RunTool tool{.arguments = {"--decompress", "--stdout", "--force", kJailedSource},
                      .mounts = {{source_.path, kJailedSource}},
                      .file_bytes = options_.max_bytes,
-                     .as_operator = true};
+                     .uid = reader_uid_};
   const Fd output = co_await offload([&] {
     std::string magic(2, '\0');
     if (fs::is_regular_file(source_.path)) read_some(open_file(source_.path, O_RDONLY).get(), magic);
@@ -106,6 +110,7 @@ Task<> Skopeo::undo_gzip() {
   if (!output) co_return;
   co_await run(tool, output.get());
   readable_ = plain;
+  reader_uid_.reset();
 }
 
 std::string Skopeo::locator(const std::string& digest) const {
@@ -146,7 +151,7 @@ wire::RunTool Skopeo::command(const std::string& verb) const {
     tool.network = network();
   } else {
     tool.mounts.push_back({readable_, kJailedSource});
-    tool.as_operator = true;
+    tool.uid = reader_uid_;
   }
   return tool;
 }

@@ -52,7 +52,8 @@ class Skopeo {
   Actor actor_;
   std::optional<api::Login> login_;
   ImageOptions options_;
-  Path readable_;  // The source's path, or a copy that is not compressed.
+  Path readable_;                       // The source's path, or a copy that is not compressed.
+  std::optional<uint32_t> reader_uid_;  // The owner of `readable_`, unless that is a copy which all may read.
   Path program_;
   bool has_signature_policy_ = false;
   std::vector<wire::ToolMount> host_settings_;
