@@ -89,7 +89,8 @@ def wake(host: Host, sandbox: str) -> float:
 
 def compressed_size(host: Host) -> int:
     """Of the newest snapshot that the host has, without its holes, at the level that packs have."""
-    folder = max(host.data.glob("**/manifest.json"), key=lambda file: file.stat().st_ctime).parent
+    manifests = host.data.glob("cache/snapshots/*/manifest.json")
+    folder = max(manifests, key=lambda file: file.stat().st_mtime).parent
     command = ["tar", "--create", "--sparse", "--use-compress-program=zstd -1", "memory", "disk", "state"]
     return len(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
 
