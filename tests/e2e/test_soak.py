@@ -1,6 +1,7 @@
 """A mixed load, with the daemon killed again and again. `--soak-minutes=30 --soak-clients=20` is the long form."""
 
 import contextlib
+import fcntl
 import http.client
 import itertools
 import os
@@ -224,8 +225,11 @@ def test_no_acknowledged_write_is_lost_and_nothing_leaks(fresh, world, pytestcon
                 with contextlib.suppress(OSError):
                     for ledger in fresh.data.glob("sandboxes/*/*/cgroups"):
                         cgroups |= set(ledger.read_text().split())
-                (fresh.stop if kills % 3 == 2 else fresh.crash)()
-                fresh.serve(*flags)
+                # A job that begins now would otherwise start a daemon of its own, without these flags.
+                with open(fresh.home / "start.lock", "a") as start_lock:
+                    fcntl.flock(start_lock, fcntl.LOCK_EX)
+                    (fresh.stop if kills % 3 == 2 else fresh.crash)()
+                    fresh.serve(*flags)
                 kills += 1
         finally:
             ending = True
