@@ -10,10 +10,15 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import aclosing, contextmanager
 from pathlib import Path
 
 from airlock import AsyncClient, AsyncSandbox, errors, verify_webhook
+
+# When a Unix socket refuses a connection, as during a restart, httpcore 1.0.9 leaves it to Python to close its own
+# socket. One that has ever been connected also shows a `raddr`, so a leaked connection still fails a scenario.
+warnings.filterwarnings("ignore", r"unclosed <socket.socket fd=\d+, family=1, type=1, proto=0>", ResourceWarning)
 
 
 def ask_test(request):
