@@ -16,8 +16,8 @@ from pathlib import Path
 
 from airlock import AsyncClient, AsyncSandbox, errors, verify_webhook
 
-# When a Unix socket refuses a connection, as during a restart, httpcore 1.0.9 leaves it to Python to close its own
-# socket. One that has ever been connected also shows a `raddr`, so a leaked connection still fails a scenario.
+# httpcore 1.0.9 does not close a Unix socket that fails to connect, as happens while the daemon restarts. The warning
+# about a socket that did connect also has `raddr=`, so this pattern still lets a leaked connection fail a scenario.
 warnings.filterwarnings("ignore", r"unclosed <socket.socket fd=\d+, family=1, type=1, proto=0>", ResourceWarning)
 
 
