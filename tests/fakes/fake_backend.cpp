@@ -155,6 +155,7 @@ std::vector<node::InstalledEngine> FakeBackend::find_engines(const store::Layout
 
 Task<std::unique_ptr<vm::Shim>> FakeBackend::shim_in(Path folder) {
   const Executor executor = co_await this_executor;
+  std::erase_if(guests_, [](const auto& entry) { return entry.second.expired(); });
   auto guest = guests_[folder.filename()].lock();
   if (!guest) guests_[folder.filename()] = guest = std::make_shared<FakeGuest>(folder);
   co_return std::make_unique<FakeShim>(folder, guest, before_operation, executor);
